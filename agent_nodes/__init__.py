@@ -1,0 +1,1 @@
+"""The node contract, expressions, and one file per node type."""

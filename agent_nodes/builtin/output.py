@@ -1,0 +1,44 @@
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.errors import StepError
+from agent_nodes.expressions import Mapping, Template
+from agent_nodes.fields import Name, NodeName, Strict
+from agent_nodes.step import Step
+
+
+class Failure(Strict):
+    code: Name = Name("failed")
+    message: Template
+
+
+class OutputNode(NodeType):
+    """Give the run its output, which by default is this node's input, or fail the run."""
+
+    name = "output"
+    nestable = False
+
+    class Config(NodeConfig):
+        value: Mapping | None = Field(None, description="The output.")
+        include: list[NodeName] | None = Field(
+            None, description="Gives the outputs of those of these nodes that succeeded, by id."
+        )
+        fail: Failure | None = Field(None, description="Fails the run with this error.")
+
+        @model_validator(mode="after")
+        def _has_one_form(self) -> Self:
+            if len(self.model_fields_set & {"value", "include", "fail"}) > 1:
+                raise ValueError('An output takes only one of "value", "include" and "fail".')
+            return self
+
+    async def run(self, config: Config, step: Step) -> Result:
+        if config.fail:
+            raise StepError(config.fail.code, step.evaluate(config.fail.message))
+        if config.include is not None:
+            nodes = step.scope["nodes"]
+            return Result({id: nodes[id]["output"] for id in config.include if "output" in nodes[id]})
+        if "value" in config.model_fields_set:
+            return Result(step.evaluate(config.value) if config.value else None)
+        return Result(step.input)

@@ -1,0 +1,17 @@
+from pydantic import Field
+
+from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.fields import ToolName
+from agent_nodes.step import Step
+
+
+class ToolNode(NodeType):
+    """Call a tool with the input. The output is its result."""
+
+    name = "tool"
+
+    class Config(NodeConfig):
+        tool: ToolName = Field(description="A tool of this workflow or of the library.")
+
+    async def run(self, config: Config, step: Step) -> Result:
+        return Result(await step.call_tool(config.tool, step.input))

@@ -1,0 +1,59 @@
+"""The errors that users see. Each has a stable `code` and says what, where and how to fix it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any, Self
+
+
+class DagwrightError(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+
+class NotFoundError(DagwrightError):
+    def __init__(self, kind: str, name: str, known: Iterable[str] = ()) -> None:
+        super().__init__("not_found", f'There is no {kind} "{name}".{did_you_mean(name, known)}')
+
+
+class ConflictError(DagwrightError):
+    """The request was sound, but what it names has moved on."""
+
+
+class ForbiddenError(DagwrightError):
+    def __init__(self, message: str) -> None:
+        super().__init__("forbidden", message)
+
+
+class StepError(DagwrightError):
+    """Fails the attempt. `details` become fields of the step's error, beside `code` and `message`."""
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        *,
+        retryable: bool = False,
+        retry_after_seconds: float | None = None,
+        details: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(code, message)
+        self.retryable = retryable
+        self.retry_after_seconds = retry_after_seconds
+        self.details = details or {}
+
+    def to_json(self) -> dict[str, Any]:
+        return {"code": self.code, "message": self.message, **self.details}
+
+    @classmethod
+    def from_json(cls, error: dict[str, Any], *, retryable: bool = False) -> Self:
+        details = {key: value for key, value in error.items() if key not in ("code", "message")}
+        return cls(error["code"], error["message"], retryable=retryable, details=details)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Return a sentence, with a space before it, that offers the nearest known name; or nothing."""
+    by_folded = {candidate.casefold(): candidate for candidate in known if candidate != name}
+    nearest = get_close_matches(name.casefold(), by_folded, n=1)
+    return f' Did you mean "{by_folded[nearest[0]]}"?' if nearest else ""

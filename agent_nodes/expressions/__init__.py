@@ -1,0 +1,8 @@
+"""Mappings, templates and conditions: parsed once when a workflow is read, evaluated in its steps."""
+
+from agent_nodes.expressions.conditions import Condition
+from agent_nodes.expressions.expression import Expression, Reference
+from agent_nodes.expressions.mappings import Mapping
+from agent_nodes.expressions.templates import JsonTemplate, Template, UrlTemplate
+
+__all__ = ["Condition", "Expression", "JsonTemplate", "Mapping", "Reference", "Template", "UrlTemplate"]

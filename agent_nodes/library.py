@@ -1,0 +1,33 @@
+"""Agents and prompts, as a workflow file or an organisation's library defines them."""
+
+from pydantic import Field
+
+from agent_nodes.expressions import Template
+from agent_nodes.fields import ModelName, Strict, ToolName
+from agent_nodes.schemas import JsonSchema
+
+
+class ModelChoice(Strict):
+    """The fields that say which model answers, and how."""
+
+    model: ModelName | None = Field(None, description='One of the organisation\'s models; else "default".')
+    instructions: Template | None = Field(None, description="The system prompt.")
+    output_schema: JsonSchema | None = Field(None, description="Asks for a value of this shape, not text.")
+    temperature: float | None = Field(None, ge=0, description="By default the model's own.")
+    max_tokens: int | None = Field(None, ge=1, description="The most tokens in one reply.")
+
+
+class Agent(ModelChoice):
+    """A model with instructions and tools."""
+
+    description: str | None = Field(None, description="What the agent is for.")
+    tools: list[ToolName] = Field(default_factory=list, description="The tools that it may call.")
+    require_tool: bool = Field(False, description="Whether its first turn must call a tool.")
+    max_turns: int = Field(10, ge=1, description="The most model calls before it must have answered.")
+
+
+class Prompt(ModelChoice):
+    """A message for one model call."""
+
+    description: str | None = Field(None, description="What the prompt is for.")
+    message: Template = Field(description="What to send.")

@@ -1,0 +1,24 @@
+"""The limits past which Dagwright refuses. Each is a setting named `DAGWRIGHT_` and its name in capitals."""
+
+from pydantic import BaseModel, PositiveFloat, PositiveInt
+
+from agent_nodes.errors import StepError
+
+MEGABYTE = 1024 * 1024
+
+
+class Limits(BaseModel):
+    max_definition_bytes: PositiveInt = 5 * MEGABYTE
+    max_nodes: PositiveInt = 2_000
+    max_value_bytes: PositiveInt = 32 * MEGABYTE
+    max_value_depth: PositiveInt = 100
+    max_map_items: PositiveInt = 10_000
+    max_child_depth: PositiveInt = 8
+    max_template_iterations: PositiveInt = 1_000_000
+    max_template_seconds: PositiveFloat = 5
+    max_match_seconds: PositiveFloat = 1
+
+    def exceeded(self, limit: str, what: str) -> StepError:
+        """Return the refusal for the field `limit`; `what` is a clause such as "The map has 12 items"."""
+        value = f"{getattr(self, limit):,}".removesuffix(".0")
+        return StepError("limit_exceeded", f"{what}; the limit is {value} (DAGWRIGHT_{limit.upper()}).")

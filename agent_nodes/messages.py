@@ -1,0 +1,65 @@
+"""What a node says to a model and gets back, in a form that no provider owns and the journal can hold."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from agent_nodes.values import Json
+
+
+class Usage(BaseModel, frozen=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+    """In US dollars; None if any of the tokens have no known price."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
+
+
+class ToolDescription(BaseModel):
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+
+
+class ToolCall(BaseModel):
+    id: str
+    tool: str
+    input: Json
+
+
+class Message(BaseModel):
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    tool_calls: list[ToolCall] = []
+    answers: ToolCall | None = None
+    """For the role "tool": the call whose result `text` is."""
+    native: Json = None
+    """What the provider needs back in a later turn, such as a signed thought."""
+
+
+class ModelRequest(BaseModel):
+    model: str = "default"
+    instructions: str | None = None
+    messages: list[Message]
+    tools: list[ToolDescription] = []
+    require_tool: bool = False
+    output_schema: dict[str, Any] | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+
+
+class ModelReply(BaseModel):
+    message: Message
+    output: Json = None
+    """Without tool calls: the text, or with an `output_schema` the value read from it."""
+    problem: dict[str, Any] | None = None
+    """Why the reply is of no use although it was paid for, as a step's error. The call has then failed."""
+    model: str
+    scripted: bool = False
+    usage: Usage = Usage()

@@ -1,0 +1,29 @@
+"""What a node asks of a person, a key or an agent, and the answer it gets."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+
+class Decider(BaseModel, frozen=True):
+    kind: Literal["human", "key", "agent", "deadline"]
+    name: str | None
+
+
+class Answer(BaseModel):
+    outcome: str
+    by: Decider
+    comment: str | None = None
+    fields: dict[str, Any] = {}
+
+
+class Question(BaseModel):
+    text: str
+    outcomes: list[str]
+    kind: Literal["human", "key", "agent"] = "human"
+    names: list[str] = []
+    """Who of that kind may answer; none means any."""
+    form: dict[str, Any] | None = None
+    values: dict[str, Any] = {}
+    quorum: int = 1
+    deadline_seconds: float | None = None

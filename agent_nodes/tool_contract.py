@@ -1,0 +1,84 @@
+"""What a tool kind is: a config model, and a coroutine that calls the tool."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field, PlainValidator, WithJsonSchema
+
+from agent_nodes import plugins
+from agent_nodes.fields import Strict
+from agent_nodes.limits import Limits
+from agent_nodes.messages import ToolDescription
+from agent_nodes.schemas import JsonSchema
+from agent_nodes.step import Step
+from agent_nodes.values import Json
+
+
+class ToolConfig(Strict):
+    """The fields that every tool has."""
+
+    kind: str
+    description: str | None = Field(None, description="Tells an agent what the tool does.")
+    input_schema: JsonSchema | None = Field(None, description="The input is checked against this.")
+    idempotent: bool | None = Field(None, description="Whether a call that a crash cut off may be repeated.")
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    name: str
+    scope: dict[str, Json]
+    """The step's names, with the tool's own `input` and the `secrets` that its definition names."""
+    limits: Limits
+    folder: Path | None
+    """Where the workflow's file was, if it came from one."""
+    idempotency_key: str
+    step: Step
+
+
+class ToolKind(ABC):
+    """One instance serves every call on a worker's event loop, so it may keep connections."""
+
+    name: ClassVar[str]
+    Config: ClassVar[type[ToolConfig]]
+    journals_itself: ClassVar[bool] = False
+    """True if `call` works through `context.step`, and so may wait. Otherwise it is one journaled call."""
+
+    @abstractmethod
+    async def call(self, config: Any, context: ToolContext) -> Json:
+        """Return the result for `context.scope["input"]`, or raise `StepError`. Stop when cancelled."""
+
+    async def describe(self, config: Any, context: ToolContext) -> ToolDescription:
+        return ToolDescription(
+            name=context.name,
+            description=config.description or "",
+            input_schema=config.input_schema or {"type": "object", "properties": {}},
+        )
+
+    @classmethod
+    def is_idempotent(cls, config: Any) -> bool:
+        """Give the default for a tool that does not say."""
+        return False
+
+    @classmethod
+    def needs_operator(cls, config: Any) -> bool:
+        """Say whether the tool runs code on this machine, so that only the operator may define it."""
+        return False
+
+    async def close(self) -> None:  # noqa: B027
+        """Let go of connections and processes."""
+
+
+def tool_kind(name: str) -> type[ToolKind]:
+    found: type[ToolKind] = plugins.load(plugins.TOOL_KINDS, name)
+    return found
+
+
+def parse_tool(fields: Any) -> ToolConfig:
+    """Validate a tool's fields with the config model of the kind that they name."""
+    chosen: type[ToolKind] = plugins.choose(plugins.TOOL_KINDS, fields, "kind", "tool")
+    return chosen.Config.model_validate(fields)
+
+
+Tool = Annotated[ToolConfig, PlainValidator(parse_tool), WithJsonSchema({"x-tool": True})]

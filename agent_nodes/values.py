@@ -1,0 +1,46 @@
+"""The JSON values that flow through a run."""
+
+import hashlib
+import json
+from typing import Any, TypeAlias
+
+from agent_nodes.errors import StepError
+from agent_nodes.limits import Limits
+
+Json: TypeAlias = Any
+"""None, a bool, a finite number, text, or a list or text-keyed dict of these. Never changed in place."""
+
+
+def to_text(value: Json) -> str:
+    """Return text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def digest(value: Json) -> str:
+    """Return a hash that is the same for equal values, whatever the order of their keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def check_value(value: Json, what: str, limits: Limits) -> None:
+    """Refuse a value that the journal could not hold. `what` names it, as in "The output"."""
+    _check_shape(value, what, limits)
+    try:
+        size = len(json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode())
+    except (TypeError, ValueError) as error:
+        raise StepError("invalid_value", f"{what} is not JSON: {error}.") from None
+    if size > limits.max_value_bytes:
+        raise limits.exceeded("max_value_bytes", f"{what} is {size:,} bytes")
+
+
+def _check_shape(value: Json, what: str, limits: Limits) -> None:
+    # A mapping can name one large value many times. Counting first keeps that from being written out.
+    level, depth, least_bytes = [value], 0, 0
+    while level:
+        containers = [part for part in level if isinstance(part, dict | list)]
+        least_bytes += sum(len(part) for part in level if isinstance(part, str | dict | list))
+        if least_bytes > limits.max_value_bytes:
+            raise limits.exceeded("max_value_bytes", f"{what} is over {least_bytes:,} bytes")
+        depth += bool(containers)
+        if depth > limits.max_value_depth:
+            raise limits.exceeded("max_value_depth", f"{what} is nested too deeply")
+        level = [child for part in containers for child in (part.values() if isinstance(part, dict) else part)]

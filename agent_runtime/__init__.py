@@ -1,0 +1,1 @@
+"""What moves a run: intake, flow rules, the driver, recovery and restart."""

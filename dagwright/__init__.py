@@ -1,0 +1,1 @@
+"""Durable AI-agent workflows, compiled into Dagster jobs."""

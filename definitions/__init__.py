@@ -1,0 +1,1 @@
+"""A workflow at rest: its format, its validation and its compiler."""

@@ -1,0 +1,1 @@
+"""The outside world: the store, models, tools, secrets and Dagster's internals."""

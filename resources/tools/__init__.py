@@ -1,0 +1,1 @@
+"""The tool kinds that ship with Dagwright."""

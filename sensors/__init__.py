@@ -1,0 +1,1 @@
+"""What notices that a run should start."""

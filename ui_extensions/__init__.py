@@ -1,0 +1,1 @@
+"""The extension of Dagster's webserver: REST routes, sign-in and pages."""
