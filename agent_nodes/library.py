@@ -1,6 +1,8 @@
 """Agents and prompts, as a workflow file or an organisation's library defines them."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from agent_nodes.expressions import Template
 from agent_nodes.fields import ModelName, Strict, ToolName
@@ -24,6 +26,12 @@ class Agent(ModelChoice):
     tools: list[ToolName] = Field(default_factory=list, description="The tools that it may call.")
     require_tool: bool = Field(False, description="Whether its first turn must call a tool.")
     max_turns: int = Field(10, ge=1, description="The most model calls before it must have answered.")
+
+    @model_validator(mode="after")
+    def _can_call_a_required_tool(self) -> Self:
+        if self.require_tool and (not self.tools or self.max_turns < 2):
+            raise ValueError('"require_tool" needs "tools", and a "max_turns" of at least 2.')
+        return self
 
 
 class Prompt(ModelChoice):

@@ -6,6 +6,9 @@ from pydantic import BaseModel
 
 from agent_nodes.values import Json
 
+INVALID_OUTPUT = "invalid_output"
+"""The code of a reply's `problem` that the model may put right if it is told."""
+
 
 class Usage(BaseModel, frozen=True):
     input_tokens: int = 0
@@ -31,6 +34,8 @@ class ToolCall(BaseModel):
     id: str
     tool: str
     input: Json
+    malformed: str | None = None
+    """Why the model's arguments could not be read. `input` is then None."""
 
 
 class Message(BaseModel):

@@ -1,0 +1,46 @@
+from itertools import dropwhile
+
+from pydantic import Field
+
+from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.conversation import converse
+from agent_nodes.errors import StepError
+from agent_nodes.expressions import Template
+from agent_nodes.fields import AgentName
+from agent_nodes.messages import Message
+from agent_nodes.schemas import JsonSchema
+from agent_nodes.step import Step
+from agent_nodes.values import to_text
+
+
+class AgentNode(NodeType):
+    """Let an agent answer a message, calling its tools as it sees fit. The output is its answer."""
+
+    name = "agent"
+
+    class Config(NodeConfig):
+        agent: AgentName = Field(description="An agent of this workflow or of the library.")
+        message: Template | None = Field(None, description="What to send; by default the input, as text.")
+        output_schema: JsonSchema | None = Field(None, description="Replaces the agent's own.")
+        thread: Template | None = Field(None, description="Names a conversation that is kept across runs.")
+        max_history_messages: int = Field(
+            20, ge=2, description="How many of the thread's latest messages to send. An exchange is two."
+        )
+
+    async def run(self, config: Config, step: Step) -> Result:
+        agent = step.agent(config.agent)
+        message = step.evaluate(config.message) if config.message else to_text(step.input)
+        if config.thread is None:
+            return Result(await converse(step, agent, message, output_schema=config.output_schema))
+
+        thread = step.evaluate(config.thread)
+        if not thread.strip():
+            # Everyone whose id is blank would otherwise read each other's conversation.
+            raise StepError("missing_value", f'The thread "{config.thread.source}" gave an empty name.')
+        latest = await step.read_thread(thread, config.max_history_messages)
+        # The limit may cut an exchange in two, and some models refuse to begin with an answer.
+        history = list(dropwhile(lambda earlier: earlier.role != "user", latest))
+        answer = await converse(step, agent, message, output_schema=config.output_schema, history=history)
+        exchange = [Message(role="user", text=message), Message(role="assistant", text=to_text(answer))]
+        await step.extend_thread(thread, exchange)
+        return Result(answer)

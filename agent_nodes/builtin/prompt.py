@@ -1,0 +1,34 @@
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.conversation import converse
+from agent_nodes.expressions import Template
+from agent_nodes.fields import PromptName
+from agent_nodes.library import Agent, ModelChoice
+from agent_nodes.step import Step
+
+
+class PromptNode(NodeType):
+    """Send a model one message. The output is its text, or a value that is valid for `output_schema`."""
+
+    name = "prompt"
+
+    class Config(ModelChoice, NodeConfig):
+        message: Template | None = Field(None, description="What to send.")
+        prompt: PromptName | None = Field(
+            None, description="A prompt of this workflow or of the library. The node's fields override its."
+        )
+
+        @model_validator(mode="after")
+        def _has_a_message(self) -> Self:
+            if self.message is None and self.prompt is None:
+                raise ValueError('A prompt node needs a "message", or the name of a "prompt".')
+            return self
+
+    async def run(self, config: Config, step: Step) -> Result:
+        layers = [step.prompt(config.prompt), config] if config.prompt else [config]
+        fields = {name: value for layer in layers for name, value in layer if value is not None}
+        agent = Agent.model_construct(**{name: fields.get(name) for name in ModelChoice.model_fields})
+        return Result(await converse(step, agent, step.evaluate(fields["message"])))

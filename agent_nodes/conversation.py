@@ -1,0 +1,97 @@
+"""An agent's turns, from a message to an answer.
+
+A step is entered again after a wait or a crash, so all here follows from what `step` answers.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from agent_nodes.errors import StepError, did_you_mean
+from agent_nodes.library import Agent
+from agent_nodes.messages import INVALID_OUTPUT, Message, ModelRequest, ToolCall
+from agent_nodes.step import Step
+from agent_nodes.values import Json, to_text
+
+MOST_CORRECTIONS = 2
+
+BEYOND_MENDING = frozenset({"interrupted", "replay_diverged", "missing_secret", "limit_exceeded"})
+"""Tool errors that fail the step. Told of an interrupted payment, a model might well pay again."""
+
+
+async def converse(
+    step: Step,
+    agent: Agent,
+    message: str,
+    *,
+    output_schema: dict[str, Any] | None = None,
+    history: Sequence[Message] = (),
+) -> Json:
+    """Return the agent's text, or a value that is valid for `output_schema`, else for the agent's own."""
+    request = ModelRequest(
+        model=agent.model or "default",
+        instructions=step.evaluate(agent.instructions) if agent.instructions else None,
+        messages=[*history, Message(role="user", text=message)],
+        tools=[await step.describe_tool(name) for name in dict.fromkeys(agent.tools)],
+        require_tool=agent.require_tool,
+        output_schema=agent.output_schema if output_schema is None else output_schema,
+        temperature=agent.temperature,
+        max_tokens=agent.max_tokens,
+    )
+    corrections = 0
+    for turns_left in reversed(range(agent.max_turns)):
+        reply = await step.call_model(request)
+        calls = reply.message.tool_calls
+        if reply.problem:
+            # The same limit would cut off a second reply, and a refusal is not to be argued with.
+            if reply.problem["code"] != INVALID_OUTPUT or corrections == MOST_CORRECTIONS or not turns_left:
+                raise StepError.from_json(reply.problem, retryable=True)
+            corrections += 1
+            request = _with_correction(request, reply.message, reply.problem["message"])
+        elif not calls:
+            return reply.output
+        elif turns_left:  # With no turn left to read a result in, a tool's effect would be for nothing.
+            results = await step.parallel([partial(_answer, call, agent.tools) for call in calls])
+            request = _with_results(request, reply.message, results)
+    raise StepError(
+        "too_many_turns",
+        f"The agent was still calling tools in turn {agent.max_turns}, its last. "
+        'Raise its "max_turns", or say in its instructions when to stop.',
+    )
+
+
+def _with_correction(request: ModelRequest, invalid: Message, why: str) -> ModelRequest:
+    # Providers refuse an empty message.
+    said = Message(role="assistant", text=invalid.text.strip() or "(nothing)")
+    correction = Message(role="user", text=f"{why}\nReply again, and put that right.")
+    return request.model_copy(update={"messages": [*request.messages, said, correction]})
+
+
+def _with_results(request: ModelRequest, asked: Message, results: list[Message]) -> ModelRequest:
+    offered = {tool.name for tool in request.tools}
+    called_one = any(call.tool in offered and not call.malformed for call in asked.tool_calls)
+    return request.model_copy(
+        update={
+            "messages": [*request.messages, asked, *results],
+            "require_tool": request.require_tool and not called_one,
+        }
+    )
+
+
+async def _answer(call: ToolCall, offered: Sequence[str], step: Step) -> Message:
+    try:
+        result = await _call_tool(call, offered, step)
+    except StepError as error:
+        if error.code in BEYOND_MENDING:
+            raise
+        result = {"error": error.to_json()}
+    return Message(role="tool", text=to_text(result), answers=call)
+
+
+async def _call_tool(call: ToolCall, offered: Sequence[str], step: Step) -> Json:
+    # The step can reach every tool of the workflow, and the agent may have only its own.
+    if call.tool not in offered:
+        raise StepError("unknown_tool", f'You have no tool "{call.tool}".{did_you_mean(call.tool, offered)}')
+    if call.malformed:
+        raise StepError("invalid_input", call.malformed)
+    return await step.call_tool(call.tool, call.input)
