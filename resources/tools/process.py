@@ -1,0 +1,139 @@
+"""A child process that talks in lines, and that outlives neither its `stop` nor this process."""
+
+import asyncio
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+from typing import Self
+
+from agent_nodes.errors import StepError
+
+KEPT_STDERR_BYTES = 256 * 1024
+
+# The guard's input ends when this process does, even by `kill -9`. A thread in the child could not
+# do this job: it would wait behind code that holds the GIL, and an MCP server is not our code.
+GUARD = 'read -r line; kill -s KILL -- "-$0"'
+
+
+class LineTooLongError(Exception):
+    pass
+
+
+class _Tail(asyncio.Protocol):
+    def __init__(self) -> None:
+        self.kept = bytearray()
+
+    def data_received(self, data: bytes) -> None:
+        self.kept += data
+        del self.kept[:-KEPT_STDERR_BYTES]
+
+
+class Process:
+    """Leads a process group, so that what it starts is stopped with it.
+
+    asyncio's own subprocesses are of no use here: waiting for one also waits for its pipes, which a
+    daemon that it started can hold open for ever.
+    """
+
+    _stdin: asyncio.WriteTransport
+
+    def __init__(self, child: Popen[bytes], max_line_bytes: int) -> None:
+        self._child = child
+        self._guard: Popen[bytes] | None = None
+        self._stdout = asyncio.StreamReader(max_line_bytes)
+        self._stderr = _Tail()
+        self._pipes: list[asyncio.BaseTransport] = []
+        self._stopped: asyncio.Future[int] | None = None
+
+    @classmethod
+    async def start(
+        cls, command: list[str], folder: Path | None, environment: dict[str, str], max_line_bytes: int
+    ) -> Self:
+        process = cls(_spawn(command, folder, environment), max_line_bytes)
+        try:
+            process._post_guard()
+            await process._connect()
+        except BaseException:
+            await process.stop()
+            raise
+        return process
+
+    def write_line(self, line: bytes) -> None:
+        """A process that has ended takes no notice; `read_line` then tells."""
+        if not self._stdin.is_closing():
+            self._stdin.write(line + b"\n")
+
+    def end_input(self) -> None:
+        self._stdin.close()
+
+    async def read_line(self) -> bytes | None:
+        """Return None once the output has ended."""
+        try:
+            return await self._stdout.readuntil(b"\n")
+        except asyncio.IncompleteReadError:
+            return None
+        except asyncio.LimitOverrunError:
+            raise LineTooLongError from None
+
+    @property
+    def has_ended(self) -> bool:
+        return self._stdout.at_eof()
+
+    def take_stderr(self) -> str:
+        """Return the end of what was written to standard error since the last take."""
+        text = self._stderr.kept.decode(errors="replace")
+        self._stderr.kept.clear()
+        return text.strip()
+
+    def stop(self) -> asyncio.Future[int]:
+        """Kill the group now, whether or not the caller goes on to await the exit status."""
+        if self._stopped is None:
+            # Nothing has reaped the child yet, so its id cannot have passed to another process.
+            # macOS answers EPERM for a group in which all have exited.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+            if self._guard:
+                self._guard.kill()
+            for pipe in self._pipes:
+                pipe.close()
+            self._stopped = asyncio.get_running_loop().run_in_executor(None, self._reap)
+        return asyncio.shield(self._stopped)
+
+    def _post_guard(self) -> None:
+        command = ["/bin/sh", "-c", GUARD, str(self._child.pid)]
+        self._guard = Popen(
+            command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env={}, start_new_session=True
+        )
+
+    async def _connect(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, self._child.stdin)
+        self._pipes.append(self._stdin)
+        stderr, _ = await loop.connect_read_pipe(lambda: self._stderr, self._child.stderr)
+        self._pipes.append(stderr)
+        lines = asyncio.StreamReaderProtocol(self._stdout)
+        stdout, _ = await loop.connect_read_pipe(lambda: lines, self._child.stdout)
+        self._pipes.append(stdout)
+
+    def _reap(self) -> int:
+        if self._guard:
+            self._guard.communicate()
+        return self._child.wait()
+
+
+def _spawn(command: list[str], folder: Path | None, environment: dict[str, str]) -> Popen[bytes]:
+    try:
+        return Popen(
+            command, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=folder, env=environment, start_new_session=True
+        )
+    except FileNotFoundError as error:
+        if error.filename != command[0]:
+            raise StepError(
+                "not_found", f'The workflow\'s folder "{folder}" is not on this machine.'
+            ) from None
+        hint = ' Put its arguments in "args".' if " " in command[0] else " Install it, or give its path."
+        raise StepError("not_found", f'There is no program "{command[0]}".{hint}') from None
+    except (OSError, ValueError) as error:
+        raise StepError("invalid_tool", f'"{command[0]}" could not be started: {error}.') from None
