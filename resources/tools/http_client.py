@@ -1,0 +1,80 @@
+"""Sends the HTTP tools' requests over one pool of connections, and follows their redirects."""
+
+from contextlib import aclosing
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+# Unlike httpx, this decompresses in bounded pieces, so that a reply's size can be checked as it grows.
+import httpx2
+
+from agent_nodes.errors import StepError
+from agent_nodes.tool_contract import ToolContext
+from agent_nodes.values import Json
+from resources.tools.deadline import deadline
+from resources.tools.http import HttpTool
+from resources.tools.http_reply import read_body, status_error, transport_error
+from resources.tools.http_request import build_request, evaluate_headers
+from resources.tools.quiet_logs import quiet_logs
+
+MOST_CONNECTIONS = 1_000
+MOST_REDIRECTS = 20
+CONNECT_SECONDS = 30
+
+# The library gives each hop its own Host, and a body that is sent again still needs its type.
+HOP_HEADERS = ("host", "content-type")
+
+
+class HttpClient:
+    def __init__(self) -> None:
+        self._pool = httpx2.AsyncClient(
+            limits=httpx2.Limits(max_connections=MOST_CONNECTIONS, max_keepalive_connections=100),
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            # The pool serves every organisation, so it must not remember anyone's session.
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
+        )
+
+    async def call(self, config: HttpTool.Config, context: ToolContext) -> Json:
+        own_headers = evaluate_headers(config.headers, context)
+        request = build_request(config, own_headers, context)
+        try:
+            with quiet_logs():
+                async with (
+                    deadline(context.name, config.timeout_seconds),
+                    aclosing(await self._follow(request, own_headers, context)) as response,
+                ):
+                    if response.status_code >= 400:
+                        raise status_error(response, await _read_error_body(response, context), context)
+                    body = await read_body(response, context)
+        except httpx2.RequestError as error:
+            raise transport_error(error, context) from None
+        if config.response == "full":
+            return {"status": response.status_code, "headers": dict(response.headers), "body": body}
+        return body
+
+    async def close(self) -> None:
+        await self._pool.aclose()
+
+    async def _follow(
+        self, request: httpx2.Request, own_headers: httpx2.Headers, context: ToolContext
+    ) -> httpx2.Response:
+        # The library would follow redirects too, but would carry a header such as X-Api-Key anywhere.
+        for _ in range(MOST_REDIRECTS + 1):
+            response = await self._pool.send(request, stream=True)
+            following = response.next_request
+            if following is None:
+                return response
+            await response.aclose()
+            if following.url.origin != request.url.origin:
+                for name in {*own_headers, "authorization"}.difference(HOP_HEADERS):
+                    following.headers.pop(name, None)
+            elif "Cookie" in request.headers:
+                following.headers.update(httpx2.Headers({"Cookie": request.headers["Cookie"]}, "utf-8"))
+            request = following
+        raise StepError("invalid_reply", f'Tool "{context.name}" was redirected over {MOST_REDIRECTS} times.')
+
+
+async def _read_error_body(response: httpx2.Response, context: ToolContext) -> Json:
+    try:
+        return await read_body(response, context)
+    except (StepError, httpx2.RequestError):
+        # The status says more than what went wrong with the body, and decides whether to retry.
+        return None

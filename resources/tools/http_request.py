@@ -1,0 +1,104 @@
+"""Turns a tool's definition and input into a request, in which no value can become syntax."""
+
+import json
+import re
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import httpx2
+
+from agent_nodes.errors import StepError
+from agent_nodes.expressions import Mapping, UrlTemplate
+from agent_nodes.tool_contract import ToolContext
+from agent_nodes.values import Json, to_text
+from resources.tools.http import HttpTool
+
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+
+# Headers passed on from another request would give the length of that one's body.
+FRAMING_HEADERS = ("content-length", "transfer-encoding")
+
+
+def build_request(
+    config: HttpTool.Config, own_headers: httpx2.Headers, context: ToolContext
+) -> httpx2.Request:
+    """`own_headers` are the tool's, and replace the defaults of the same name."""
+    url = evaluate_url(config.url, context, _evaluate(config.query, context))
+    defaults = {
+        "Accept": "*/*",
+        "Accept-Encoding": "gzip, deflate",
+        "User-Agent": "Dagwright",
+        "Idempotency-Key": context.idempotency_key,
+    }
+    headers = httpx2.Headers(defaults, encoding="utf-8")
+    headers.update(own_headers)
+    return httpx2.Request(config.method, url, headers=headers, **_body(config, headers, context))
+
+
+def evaluate_url(template: UrlTemplate, context: ToolContext, query: Json = None) -> httpx2.URL:
+    text = template.evaluate(context.scope, context.limits).strip()
+    added = urlencode(_fields(query, "query", context), quote_via=quote).encode()
+    try:
+        url = httpx2.URL(text)
+        if added:
+            # Joined as bytes: parsing the URL's own query and writing it again could break a signature.
+            url = url.copy_with(query=b"&".join(filter(None, (url.query, added))))
+    except httpx2.InvalidURL:
+        # The library's message quotes a piece of the URL, and a piece of a secret cannot be redacted.
+        problem = "has a bad host or port, a control character, or over 65,536 characters"
+        raise _invalid(context, f'the URL made from "{template.source}" {problem}') from None
+    if url.scheme not in ("http", "https") or not url.raw_host:
+        raise _invalid(context, f'the URL "{text}" must start with http:// or https:// and a host')
+    if not 0 <= (url.port or 0) <= 65_535:
+        raise _invalid(context, f'the port in the URL made from "{template.source}" must be up to 65535')
+    return url
+
+
+def evaluate_headers(mapping: Mapping | None, context: ToolContext) -> httpx2.Headers:
+    headers = []
+    for name, text in _fields(_evaluate(mapping, context), "headers", context):
+        if not HEADER_NAME.fullmatch(name):
+            raise _invalid(context, f"{json.dumps(name, ensure_ascii=False)} is not a header name")
+        if CONTROL_CHARACTER.search(text):
+            raise _invalid(context, f'the header "{name}" holds a line break or another control character')
+        if name.lower() not in FRAMING_HEADERS:
+            headers.append((name, text.strip(" \t")))
+    return httpx2.Headers(headers, encoding="utf-8")
+
+
+def _body(config: HttpTool.Config, headers: httpx2.Headers, context: ToolContext) -> dict[str, Any]:
+    if config.body is None and config.method not in ("POST", "PUT", "PATCH"):
+        return {}
+    body = context.scope["input"] if config.body is None else _evaluate(config.body, context)
+    if config.body_format == "json":
+        headers.setdefault("Content-Type", "application/json")
+        return {"content": json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()}
+    fields = _fields(body, "body", context)
+    if config.body_format == "form":
+        headers.setdefault("Content-Type", "application/x-www-form-urlencoded")
+        return {"content": urlencode(fields).encode()}
+    # Only the library's own Content-Type names the boundary that it puts between the parts.
+    headers.pop("Content-Type", None)
+    return {"files": [(name, (None, text.encode())) for name, text in fields]}
+
+
+def _fields(value: Json, what: str, context: ToolContext) -> list[tuple[str, str]]:
+    if value is None:
+        return []
+    if not isinstance(value, dict):
+        raise _invalid(context, f'"{what}" must be an object of names and values')
+    return [
+        (name, to_text(item))
+        for name, field in value.items()
+        for item in (field if isinstance(field, list) else [field])
+        if item is not None
+    ]
+
+
+def _evaluate(mapping: Mapping | None, context: ToolContext) -> Json:
+    return None if mapping is None else mapping.evaluate(context.scope, context.limits)
+
+
+def _invalid(context: ToolContext, problem: str) -> StepError:
+    return StepError("invalid_request", f'Tool "{context.name}" cannot send its request: {problem}.')
