@@ -1,0 +1,194 @@
+"""Talks to MCP servers. Each call has a session of its own, so no run sees what another left there."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any
+
+import httpx2
+from mcp import Client, MCPError, types
+from mcp.client.stdio import get_default_environment
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError
+from pydantic import ValidationError
+
+from agent_nodes.errors import StepError, did_you_mean
+from agent_nodes.expressions import UrlTemplate
+from agent_nodes.tool_contract import ToolContext
+from agent_nodes.values import Json, check_value
+from resources.redaction import Redactor
+from resources.tools.arguments import read_arguments
+from resources.tools.deadline import deadline
+from resources.tools.environment import evaluate_environment
+from resources.tools.http_client import CONNECT_SECONDS
+from resources.tools.http_reply import status_error, transport_error
+from resources.tools.http_request import evaluate_headers, evaluate_url
+from resources.tools.mcp import McpTool
+from resources.tools.mcp_stdio import stdio_streams
+from resources.tools.process import LineTooLongError, Process
+from resources.tools.quiet_logs import quiet_logs
+
+MOST_PROCESSES = 16
+GOODBYE_SECONDS = 2
+
+REQUEST_FAULTS = (types.INVALID_REQUEST, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
+
+
+class McpClient:
+    def __init__(self) -> None:
+        self._slots = asyncio.Semaphore(MOST_PROCESSES)
+        self._certificates = httpx2.create_ssl_context()
+
+    async def look_up(self, config: McpTool.Config, context: ToolContext) -> types.Tool:
+        async with self._connect(config, context) as client:
+            return await _find(client, config.tool or context.name)
+
+    async def call(self, config: McpTool.Config, context: ToolContext) -> Json:
+        arguments = read_arguments(context)
+        async with self._connect(config, context) as client:
+            # A server reports an unknown tool like any other failure, which would be retried.
+            tool = await _find(client, config.tool or context.name)
+            reply = await client.call_tool(tool.name, arguments)
+        text = "\n".join(map(_text, reply.content))
+        if reply.is_error:
+            message = _excerpt(f'Tool "{context.name}" failed: {text or "it gave no reason."}', context)
+            raise StepError("tool_error", message, retryable=True)
+        result = text if reply.structured_content is None else reply.structured_content
+        check_value(result, f'The result of "{context.name}"', context.limits)
+        return result
+
+    @asynccontextmanager
+    async def _connect(self, config: McpTool.Config, context: ToolContext) -> AsyncIterator[Client]:
+        with quiet_logs():
+            if config.url:
+                async with (
+                    deadline(context.name, config.timeout_seconds),
+                    self._over_http(config.url, config, context) as client,
+                ):
+                    yield client
+            elif config.command:
+                async with (
+                    self._slots,
+                    deadline(context.name, config.timeout_seconds),
+                    _over_stdio(config.command, config, context) as client,
+                ):
+                    yield client
+
+    @asynccontextmanager
+    async def _over_http(
+        self, url: UrlTemplate, config: McpTool.Config, context: ToolContext
+    ) -> AsyncIterator[Client]:
+        # The SDK reports a refused request without its status, which decides whether to retry.
+        posts: list[httpx2.Response] = []
+
+        async def note_post(response: httpx2.Response) -> None:
+            if response.request.method == "POST":
+                posts.append(response)
+            if int(response.headers.get("Content-Length", 0)) > _max_message_bytes(context):
+                raise LineTooLongError
+
+        address = str(evaluate_url(url, context))
+        async with httpx2.AsyncClient(
+            headers=evaluate_headers(config.headers, context),
+            verify=self._certificates,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            event_hooks={"request": [_hurry_goodbye], "response": [note_post]},
+        ) as http:
+            most_bytes = _max_message_bytes(context)
+            transport = streamable_http_client(address, http_client=http, max_sse_event_size=most_bytes)
+            try:
+                async with _client(transport) as client:
+                    yield client
+            except Exception as error:
+                cause = _first(error)
+                if isinstance(cause, MCPError) and posts and posts[-1].is_error:
+                    raise status_error(posts[-1], cause.message, context) from None
+                raise _step_error(cause, context) from None
+
+
+@asynccontextmanager
+async def _over_stdio(command: str, config: McpTool.Config, context: ToolContext) -> AsyncIterator[Client]:
+    args = [arg.evaluate(context.scope, context.limits) for arg in config.args]
+    environment = get_default_environment() | evaluate_environment(config.env, context)
+    process = await Process.start([command, *args], context.folder, environment, _max_message_bytes(context))
+    try:
+        async with _client(stdio_streams(process)) as client:
+            yield client
+    except Exception as error:
+        cause = _first(error)
+        if isinstance(cause, ConnectionClosedError):
+            said = Redactor(context.scope.get("secrets", {})).excerpt(process.take_stderr(), keep="end")
+            message = f'The MCP server of tool "{context.name}" ended before it answered. {said}'
+            raise StepError("connection_failed", message.strip(), retryable=True) from None
+        raise _step_error(cause, context) from None
+    finally:
+        await process.stop()
+
+
+def _client(transport: AbstractAsyncContextManager[Any]) -> Client:
+    # The tool has had its effect by the time that its result could be found to break its own schema.
+    return Client(transport, cache=None, validate_tool_results=False)
+
+
+async def _find(client: Client, name: str) -> types.Tool:
+    names: list[str] = []
+    cursor = None
+    while True:
+        page = await client.list_tools(cursor=cursor)
+        for tool in page.tools:
+            if tool.name == name:
+                return tool
+            names.append(tool.name)
+        if not (cursor := page.next_cursor):
+            hint = did_you_mean(name, names) or f" It has: {', '.join(names[:50]) or 'none'}."
+            raise StepError("not_found", f'The MCP server has no tool "{name}".{hint}')
+
+
+async def _hurry_goodbye(request: httpx2.Request) -> None:
+    # The SDK ends a session with a DELETE, also when cancelled, and a stuck server would hold that up.
+    if request.method == "DELETE":
+        request.extensions["timeout"] = httpx2.Timeout(GOODBYE_SECONDS).as_dict()
+
+
+def _max_message_bytes(context: ToolContext) -> int:
+    # A message holds a result twice, as text and as structured content, and the text is escaped again.
+    return 3 * context.limits.max_value_bytes + 1024 * 1024
+
+
+def _text(block: types.ContentBlock) -> str:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
+        return block.resource.text
+    if isinstance(block, types.ResourceLink):
+        return str(block.uri)
+    return f"[{block.type} left out]"
+
+
+def _first(error: Exception) -> Exception:
+    """Whatever is raised inside a session comes out wrapped by each of the SDK's task groups."""
+    return _first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
+
+
+def _step_error(error: Exception, context: ToolContext) -> StepError:
+    server = f'The MCP server of tool "{context.name}"'
+    if isinstance(error, StepError):
+        return error
+    if isinstance(error, httpx2.RequestError):
+        return transport_error(error, context)
+    # The SDK tells of an event past its size limit only in the words of a closed connection.
+    if isinstance(error, LineTooLongError) or "Server-sent event exceeded" in str(error):
+        return context.limits.exceeded("max_value_bytes", f'The result of "{context.name}" is too large')
+    if isinstance(error, ConnectionClosedError):
+        return StepError(
+            "connection_failed", _excerpt(f"{server} gave no answer: {error}", context), retryable=True
+        )
+    if isinstance(error, ValidationError):
+        # Pydantic's message quotes the reply with its middle cut out, which could split a secret.
+        return StepError("invalid_reply", f"{server} sent a {error.title} that breaks the protocol.")
+    retryable = isinstance(error, MCPError) and error.code not in REQUEST_FAULTS
+    return StepError("tool_error", _excerpt(f"{server} failed: {error}", context), retryable=retryable)
+
+
+def _excerpt(text: str, context: ToolContext) -> str:
+    return Redactor(context.scope.get("secrets", {})).excerpt(text)
