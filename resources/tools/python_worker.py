@@ -1,0 +1,146 @@
+"""The program in which one Python tool's function runs. The server never imports it.
+
+Each line of input is `{"do": "describe"}` or `{"do": "call", "arguments"}`, and is answered by a line
+with `{"result"}` or `{"error", "retryable"}`.
+"""
+
+import asyncio
+import inspect
+import json
+import os
+import sys
+import traceback
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any, BinaryIO
+
+from pydantic_core import to_json
+
+from agent_nodes.errors import StepError, did_you_mean
+from resources.tools.python_signature import Signature
+
+FUNCTIONS = "dagwright.functions"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    function: Callable[..., Any]
+    signature: Signature
+    source: bytes | None
+
+
+class Worker:
+    def __init__(self, target: str) -> None:
+        file, _, self._name = target.rpartition(":")
+        self._folder = Path.cwd()
+        self._path = self._folder / file if file else None
+        self._loaded: Loaded | None = None
+        # One loop for every call, since a client made at the top of the file stays tied to its first.
+        self._runner = asyncio.Runner()
+
+    def answer(self, request: dict[str, Any]) -> bytes:
+        try:
+            return _encode({"result": self._perform(request)}, self._name)
+        except StepError as error:
+            return json.dumps({"error": error.to_json(), "retryable": error.retryable}, default=str).encode()
+
+    def _perform(self, request: dict[str, Any]) -> Any:
+        try:
+            os.chdir(self._folder)
+            loaded = self._load()
+            if request["do"] == "describe":
+                return loaded.signature.describe()
+        except StepError:
+            raise
+        except BaseException as error:
+            message = f'The function "{self._name}" could not be loaded. {self._explain(error)}'
+            raise StepError("invalid_tool", message) from None
+        try:
+            positional, named = loaded.signature.bind(request["arguments"])
+            result = loaded.function(*positional, **named)
+            if inspect.isawaitable(result):
+                result = self._runner.run(_wait_for(result))
+            return list(result) if inspect.isgenerator(result) else result
+        except StepError:
+            raise
+        except BaseException as error:
+            details = {"type": type(error).__name__}
+            raise StepError("tool_error", self._explain(error), retryable=True, details=details) from None
+
+    def _load(self) -> Loaded:
+        if self._path and not self._path.is_file():
+            hint = did_you_mean(self._path.name, (path.name for path in self._path.parent.glob("*.py")))
+            raise StepError("not_found", f'There is no file "{self._path}".{hint}')
+        # The content is compared, as a quick edit can leave the file's time and size as they were.
+        source = self._path.read_bytes() if self._path else None
+        if self._loaded is None or self._loaded.source != source:
+            function = (
+                _from_file(self._path, source or b"", self._name) if self._path else _from_plugin(self._name)
+            )
+            self._loaded = Loaded(function, Signature(function, self._name), source)
+        return self._loaded
+
+    def _explain(self, error: BaseException) -> str:
+        """Name the exception and the user's line. The line comes first, as a long message gets cut."""
+        code = getattr(inspect.unwrap(self._loaded.function), "__code__", None) if self._loaded else None
+        file = str(self._path) if self._path else code and code.co_filename
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+        where = f" at {Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""
+        text = f"{type(error).__name__}{where}: {error}".removesuffix(": ")
+        return text.encode(errors="replace").decode()
+
+
+def _from_file(path: Path, source: bytes, name: str) -> Any:
+    # Dataclasses and pydantic look a class's module up by name. The prefix lets a file be called json.py.
+    module = ModuleType(f"dagwright_tool_{path.stem.replace('.', '_')}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    exec(compile(source, path, "exec"), vars(module))
+    functions = {key: value for key, value in vars(module).items() if callable(value)}
+    if name not in functions:
+        raise StepError(
+            "not_found", f'"{path.name}" has no function "{name}".{did_you_mean(name, functions)}'
+        )
+    return functions[name]
+
+
+def _from_plugin(name: str) -> Any:
+    plugins = entry_points(group=FUNCTIONS)
+    if name not in plugins.names:
+        hint = did_you_mean(name, plugins.names) or f' For one in a file, write "file.py:{name}".'
+        raise StepError("not_found", f'No installed plugin offers a function "{name}".{hint}')
+    return plugins[name].load()
+
+
+async def _wait_for(result: Awaitable[Any]) -> Any:
+    return await result
+
+
+def _encode(reply: dict[str, Any], name: str) -> bytes:
+    try:
+        return to_json(reply)
+    except ValueError as error:
+        raise StepError("invalid_value", f'The result of "{name}" is not JSON: {error}.') from None
+
+
+def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
+    """Move the protocol to descriptors of its own, out of reach of `print`, `input` and C libraries."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return requests, replies
+
+
+def main() -> None:
+    requests, replies = _take_standard_streams()
+    worker = Worker(sys.argv[1])
+    for line in requests:
+        replies.write(worker.answer(json.loads(line)) + b"\n")
+        replies.flush()
+
+
+if __name__ == "__main__":
+    main()
