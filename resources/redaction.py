@@ -17,7 +17,7 @@ SHORTEST_BASE64 = 5
 
 
 class Redactor:
-    """Replaces each secret by `[secret NAME]`, also where it is percent-encoded, JSON-escaped or in base64."""
+    """Replaces each secret by `[secret NAME]`, also when percent-encoded, JSON-escaped or in base64."""
 
     def __init__(self, secrets: dict[str, str]) -> None:
         # Longest first, or a secret that begins another would leave the other's end in view.
@@ -41,7 +41,7 @@ class Redactor:
 
     def excerpt(self, text: str, keep: Literal["start", "end"] = "start") -> str:
         """Shorten text for an error or a log. It is redacted first, as half a secret would not be found."""
-        text = self.redact(text)
+        text = str(self.redact(text))
         if len(text) <= EXCERPT_CHARACTERS:
             return text
         return f"{text[:EXCERPT_CHARACTERS]}…" if keep == "start" else f"…{text[-EXCERPT_CHARACTERS:]}"
