@@ -1,16 +1,123 @@
-"""Conditions: tests on the values of a run."""
+"""Conditions: tests such as `$.input.score >= 5 && $.vars.country == 'NL'`."""
 
-from agent_nodes.expressions.expression import Expression
-from agent_nodes.expressions.mappings import Mapping
+from lark import v_args
+from pydantic_core import core_schema
+
+from agent_nodes.errors import StepError
+from agent_nodes.expressions.comparisons import OPERATORS, mismatch
+from agent_nodes.expressions.expression import Evaluate, Expression, Literal
+from agent_nodes.expressions.missing import kind_of
+from agent_nodes.expressions.paths import ABSENT, Path, PathBuilder
+from agent_nodes.expressions.patterns import compile_pattern, is_found
+from agent_nodes.expressions.syntax import parse, shorten
 from agent_nodes.limits import Limits
-from agent_nodes.values import Json
+from agent_nodes.values import Json, to_text
 
 
 class Condition(Expression[bool]):
+    """YAML reads an unquoted `true` or `false` as a boolean, so those are sources too."""
+
+    source_schema = core_schema.union_schema(
+        [core_schema.str_schema(), core_schema.bool_schema(strict=True)],
+        custom_error_type="condition_type",
+        custom_error_message='A condition is text, such as "$.input.score >= 5", or true or false',
+    )
+
     def __init__(self, source: str | bool) -> None:
+        builder = _ConditionBuilder()
         self.source = source
-        self._operand = Mapping(source)
-        self.references = self._operand.references
+        self._holds: Evaluate = parse(to_text(source), "condition", builder)
+        self.references = frozenset(builder.references)
 
     def evaluate(self, scope: dict[str, Json], limits: Limits) -> bool:
-        return self._operand.evaluate(scope, limits) is True
+        try:
+            return bool(self._holds(scope, limits))
+        except StepError as error:
+            if error.code != "type_mismatch":
+                raise
+            raise mismatch(f'In the condition "{shorten(self.source)}", {error.message}') from None
+
+
+@v_args(inline=True)
+class _ConditionBuilder(PathBuilder):
+    """Turns each rule of the grammar into a function of the scope and the limits."""
+
+    def condition(self, operand: Evaluate) -> Evaluate:
+        return _boolean(operand)
+
+    def either(self, *operands: Evaluate) -> Evaluate:
+        tests = [_boolean(operand) for operand in operands]
+        return lambda scope, limits: any(test(scope, limits) for test in tests)
+
+    def both(self, *operands: Evaluate) -> Evaluate:
+        tests = [_boolean(operand) for operand in operands]
+        return lambda scope, limits: all(test(scope, limits) for test in tests)
+
+    def negation(self, operand: Evaluate) -> Evaluate:
+        test = _boolean(operand)
+        return lambda scope, limits: not test(scope, limits)
+
+    def comparison(self, left: Evaluate, operator: str, right: Evaluate) -> Evaluate:
+        if operator == "matches":
+            return _matches(left, right)
+        holds = OPERATORS[operator]
+        return lambda scope, limits: holds(left(scope, limits), right(scope, limits))
+
+    def fallback(self, path: Path, default: Evaluate) -> Evaluate:
+        return path.with_default(default)
+
+    def read(self, path: Path) -> Evaluate:
+        return path.evaluate
+
+    def literal(self, value: Json) -> Evaluate:
+        return Literal(value)
+
+    def exists(self, path: Path) -> Evaluate:
+        if path.is_singular:
+            return lambda scope, limits: path.look_up(scope, limits) is not ABSENT
+        return lambda scope, limits: bool(path.look_up(scope, limits))
+
+    def size(self, operand: Evaluate) -> Evaluate:
+        def measure(scope: dict[str, Json], limits: Limits) -> int:
+            value = operand(scope, limits)
+            if not isinstance(value, str | list | dict):
+                raise mismatch(f"size() takes text, a list or an object, not {kind_of(value)}.")
+            return len(value)
+
+        return measure
+
+
+def _boolean(operand: Evaluate) -> Evaluate:
+    def complain(value: Json) -> str:
+        return f"{kind_of(value)} stands where true or false is needed. Compare it, or use exists()."
+
+    def test(scope: dict[str, Json], limits: Limits) -> bool:
+        value = operand(scope, limits)
+        if not isinstance(value, bool):
+            raise mismatch(complain(value))
+        return value
+
+    if isinstance(operand, Literal) and not isinstance(operand.value, bool):
+        raise ValueError(complain(operand.value))
+    return test
+
+
+def _matches(left: Evaluate, right: Evaluate) -> Evaluate:
+    fixed = None
+    if isinstance(right, Literal):
+        if not isinstance(right.value, str):
+            raise ValueError('"matches" takes a pattern in quotes.')
+        # JSON reads \b as a backspace, but whoever writes it in a pattern means a word's edge.
+        fixed = compile_pattern(right.value.replace("\b", r"\b"))
+
+    def test(scope: dict[str, Json], limits: Limits) -> bool:
+        text, source = left(scope, limits), right(scope, limits)
+        if not (isinstance(text, str) and isinstance(source, str)):
+            raise mismatch(f'"matches" takes text on both sides, not {kind_of(text)} and {kind_of(source)}.')
+        try:
+            pattern = fixed or compile_pattern(source)
+        except ValueError:
+            raise mismatch('the value after "matches" is not a usable regular expression.') from None
+        return is_found(pattern, text, limits)
+
+    return test

@@ -1,7 +1,9 @@
 """What mappings, templates and conditions have in common."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
@@ -10,6 +12,22 @@ from agent_nodes.limits import Limits
 from agent_nodes.values import Json
 
 T_co = TypeVar("T_co", covariant=True)
+
+SCOPE_NAMES = frozenset({"input", "run", "vars", "nodes", "output", "item", "index", "visits", "secrets"})
+"""The names that an expression sees in one place or another."""
+
+Evaluate = Callable[[dict[str, Json], Limits], Json]
+"""A parsed part of an expression."""
+
+
+@dataclass(frozen=True)
+class Literal:
+    """The part that is its own value."""
+
+    value: Json
+
+    def __call__(self, scope: dict[str, Json], limits: Limits) -> Json:
+        return self.value
 
 
 class Reference(NamedTuple):
@@ -20,6 +38,12 @@ class Reference(NamedTuple):
 
     root: str | None
     key: str | None
+
+    @classmethod
+    def to(cls, segments: Sequence[object]) -> Self:
+        """Return what a path reads. Its segments are text where they are fixed names."""
+        root, key = (part if isinstance(part, str) else None for part in (*segments, None, None)[:2])
+        return cls(root, None if root is None else key)
 
 
 class Expression(ABC, Generic[T_co]):

@@ -1,46 +1,73 @@
 """Liquid templates that give text, a JSON value or a URL."""
 
-import json
-
-from liquid import FalsyStrictUndefined
-from liquid import Template as parse
-from liquid.exceptions import LiquidError, UndefinedError
+from functools import partial
+from typing import TYPE_CHECKING
 
 from agent_nodes.errors import StepError
-from agent_nodes.expressions.expression import Expression, Reference
+from agent_nodes.expressions.expression import Expression
+from agent_nodes.expressions.templating.json_output import JsonOutput, read_json
+from agent_nodes.expressions.templating.text_output import TextOutput
+from agent_nodes.expressions.templating.url_output import UrlOutput, finish_url
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json
 
+if TYPE_CHECKING:
+    from agent_nodes.expressions.templating.program import Program
+
+
+def has_markup(text: str) -> bool:
+    return "{{" in text or "{%" in text
+
 
 class Template(Expression[str]):
+    """Gives text. Objects and lists print as JSON, and printing a missing value fails."""
+
+    source: str
+
     def __init__(self, source: str) -> None:
         self.source = source
-        try:
-            self._parsed = parse(source, extra=True, undefined=FalsyStrictUndefined)
-        except LiquidError as error:
-            raise ValueError(str(error)) from None
-        self.references = frozenset(
-            Reference(str(path[0]), path[1] if path[1:] and isinstance(path[1], str) else None)
-            for path in self._parsed.global_variable_segments()
-        )
+        self._program = _compile(source)
+        self.references = self._program.references if self._program else frozenset()
 
     def evaluate(self, scope: dict[str, Json], limits: Limits) -> str:
-        try:
-            return self._parsed.render(scope)
-        except LiquidError as error:
-            code = "missing_value" if isinstance(error, UndefinedError) else "template_error"
-            raise StepError(code, str(error.message)) from None
+        return self._program.render(scope, limits, TextOutput) if self._program else self.source
 
 
 class UrlTemplate(Template):
-    pass
+    """Gives a URL, in which all that is printed is percent-encoded unless it is from `vars` or `secrets`."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        self._output = partial(UrlOutput, self._program.origins() if self._program else {})
+
+    def evaluate(self, scope: dict[str, Json], limits: Limits) -> str:
+        return finish_url(self._program.render(scope, limits, self._output)) if self._program else self.source
 
 
 class JsonTemplate(Expression[Json]):
+    """Gives a parsed value. Only the template's own text makes structure; what it prints never does."""
+
+    source: str
+
     def __init__(self, source: str) -> None:
         self.source = source
-        self._text = Template(source)
-        self.references = self._text.references
+        self._program = _compile(source)
+        self.references = self._program.references if self._program else frozenset()
+        try:
+            self._fixed = None if self._program else read_json(source, Limits())
+        except StepError as error:
+            raise ValueError(error.message) from None
 
     def evaluate(self, scope: dict[str, Json], limits: Limits) -> Json:
-        return json.loads(self._text.evaluate(scope, limits))
+        if not self._program:
+            return self._fixed
+        return read_json(self._program.render(scope, limits, JsonOutput), limits)
+
+
+def _compile(source: str) -> "Program | None":
+    if not has_markup(source):
+        return None
+    # Liquid takes a tenth of a second to import, which a command that meets no template need not pay.
+    from agent_nodes.expressions.templating.program import Program
+
+    return Program(source)

@@ -1,0 +1,1 @@
+"""What is put around python-liquid: its limits, its errors, and the encoding of what it prints."""

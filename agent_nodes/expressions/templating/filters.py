@@ -1,0 +1,178 @@
+"""Liquid's filters, held to the limits and to printing values as JSON.
+
+A running filter cannot be stopped, so those that could take very long or make something very large
+are measured beforehand, or replaced.
+"""
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import regex
+from liquid import Environment, is_undefined
+from liquid.builtin.filters import array, misc, string
+from liquid.exceptions import FilterArgumentError, LiquidError
+from liquid.filter import sequence_filter, with_context
+
+from agent_nodes.expressions.missing import kind_of
+from agent_nodes.expressions.templating.text_output import (
+    JsonText,
+    check_size,
+    size_in_bytes,
+    to_json,
+    to_printed,
+)
+from agent_nodes.values import Json
+
+if TYPE_CHECKING:
+    from agent_nodes.expressions.templating.rendering import Rendering
+
+LARGEST_NUMBER_BITS = 4_096
+LONGEST_DATE = 1_000
+WIDEST_INDENT = 8
+HTML = regex.compile(r"(?is)<(script|style)\b.*?</\1\s*>|<!--.*?-->|<[a-z/!?][^>]*+>")
+
+# Left to themselves, these would turn values into text as Python does: None, True, {'a': 1}.
+TEXT_FILTERS = frozenset(
+    {name for name, found in vars(string).items() if getattr(found, "__module__", "") == string.__name__}
+    | {"escapejs"}
+) - {"slice_"}
+
+
+class Concatenated(list[Json]):
+    """Knows its size as JSON, so that a list that is built item by item is not measured again and again."""
+
+    size_bytes: int
+
+
+def replace_filters(environment: Environment) -> None:
+    environment.filters.update(
+        concat=_concat,
+        date=_date,
+        join=_join,
+        json=_json,
+        map=_map,
+        replace=_replace,
+        split=_split,
+        strip_html=_strip_html,
+        uniq=_uniq,
+    )
+
+
+def apply_filter(
+    rendering: "Rendering", name: str, function: Callable[..., Any], /, *values: Json, **options: Json
+) -> Json:
+    rendering.check_time()
+    if name != "default":
+        for value in (*values, *options.values()):
+            if is_undefined(value):
+                value.poke()
+    given = values
+    if name in TEXT_FILTERS:
+        arguments = (one if type(one) in (int, float) else to_printed(one) for one in values[1:])
+        values = (to_printed(values[0]), *arguments)
+    try:
+        result = function(*values, **options)
+    except (
+        LiquidError,
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        OSError,
+        TypeError,
+        ValueError,
+    ) as error:
+        rendering.check_time()
+        # The original message may quote a value, and so a secret.
+        message = f"cannot work with these values ({' and '.join(map(kind_of, given))})"
+        if isinstance(error.__cause__, ZeroDivisionError):
+            message = "cannot divide by zero"
+        raise FilterArgumentError(f'the filter "{name}" {message}', token=None) from None
+    if isinstance(result, str):
+        check_size(size_in_bytes(result), rendering.limits)
+    elif isinstance(result, int) and result.bit_length() > LARGEST_NUMBER_BITS:
+        raise FilterArgumentError(f'the filter "{name}" gives a number that is too large', token=None)
+    return result
+
+
+@with_context
+def _json(value: Json, indent: int | None = None, *, context: "Rendering") -> JsonText:
+    if indent is None:
+        return JsonText(to_json(value))
+    # Indentation can make deep data many times larger, so it is measured as it is made.
+    parts, size = [], 0
+    encoder = json.JSONEncoder(ensure_ascii=False, indent=min(int(indent), WIDEST_INDENT))
+    for part in encoder.iterencode(json.loads(to_json(value))):
+        size += len(part)
+        check_size(size, context.limits)
+        context.check_time()
+        parts.append(part)
+    return JsonText("".join(parts))
+
+
+@with_context
+@sequence_filter
+def _join(items: Json, separator: Json = " ", *, context: "Rendering") -> str:
+    separator = to_printed(separator)
+    check_size(len(separator) * (len(items) - 1), context.limits)
+    texts = []
+    for item in items:
+        context.check_time()
+        texts.append(str(item) if type(item) is int else to_printed(item))
+    return str(separator.join(texts))
+
+
+@with_context
+def _concat(left: Json, right: Json, *, context: "Rendering") -> Concatenated:
+    # This is the one way to make a list larger than its sources, and its items are shared, not copied.
+    size = sum(
+        one.size_bytes if isinstance(one, Concatenated) else len(to_json(one)) for one in (left, right)
+    )
+    check_size(size, context.limits)
+    result = Concatenated(array.concat(left, list(right) if isinstance(right, range) else right))
+    context.check_iterations(len(result))
+    result.size_bytes = size
+    return result
+
+
+def _map(items: Json, key: Json) -> Json:
+    # For a missing key Liquid gives an object that only equals nil, which `compact` and `if` would keep.
+    found = array.map_(items, key)
+    return found and [None if one in (None,) else one for one in found]
+
+
+@with_context
+def _replace(text: str, old: Json, new: Json = "", *, context: "Rendering") -> str:
+    old, new = to_printed(old), to_printed(new)
+    check_size(len(text) + text.count(old) * (len(new) - len(old)), context.limits)
+    return text.replace(old, new)
+
+
+@with_context
+def _split(text: str, separator: Json, *, context: "Rendering") -> Json:
+    context.check_iterations(text.count(to_printed(separator)) - 1)
+    return string.split(text, separator)
+
+
+@with_context
+def _strip_html(text: str, *, context: "Rendering") -> str:
+    return HTML.sub("", text, timeout=context.check_time())
+
+
+@with_context
+@sequence_filter
+def _uniq(items: Json, key: Json = None, *, context: "Rendering") -> list[Json]:
+    # Liquid's own compares every item with every other.
+    firsts: dict[str, Json] = {}
+    for item in items:
+        context.check_time()
+        identity = item if key is None else item.get(key)
+        firsts.setdefault(json.dumps(identity, sort_keys=True, default=str), item)
+    return list(firsts.values())
+
+
+@with_context
+def _date(value: Json, format: Json, *, context: "Rendering") -> Json:
+    if max(len(to_printed(value)), len(to_printed(format))) > LONGEST_DATE:
+        raise ValueError("too long for a date")
+    return misc.date(value, format, environment=context.env)

@@ -1,0 +1,147 @@
+"""A parsed template: checked once, then rendered for any number of scopes at a time."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+
+from liquid import RenderContext, Token
+from liquid.builtin.expressions import FilteredExpression, KeywordArgument, Path
+from liquid.builtin.expressions.filtered import Filter
+from liquid.exceptions import LiquidError, LiquidInterrupt, UndefinedError
+
+from agent_nodes.errors import StepError, did_you_mean
+from agent_nodes.expressions.expression import SCOPE_NAMES, Reference
+from agent_nodes.expressions.missing import missing_value
+from agent_nodes.expressions.syntax import shorten
+from agent_nodes.expressions.templating.dialect import INCLUDES, environment
+from agent_nodes.expressions.templating.origins import find_origins
+from agent_nodes.expressions.templating.rendering import Rendering
+from agent_nodes.expressions.templating.text_output import TextOutput
+from agent_nodes.expressions.templating.tree import all_expressions, all_nodes, instrument
+from agent_nodes.expressions.templating.url_output import Origin
+from agent_nodes.limits import Limits
+from agent_nodes.values import Json
+
+BLOCKS = ("if", "unless", "case", "for", "tablerow", "capture", "ifchanged", "comment", "raw")
+STATEMENTS = ("assign", "echo", "cycle", "increment", "decrement", "liquid", "break", "continue")
+TAGS = (*BLOCKS, *(f"end{name}" for name in BLOCKS), *STATEMENTS, "else", "elsif", "when")
+JINJA_TAGS = {"elif": "elsif", "set": "assign"}
+
+
+class Program:
+    def __init__(self, source: str) -> None:
+        self._source = source
+        try:
+            self._template = environment().from_string(source)
+            self._nodes = list(all_nodes(self._template.nodes, RenderContext(self._template)))
+            expressions = list(all_expressions(one for node in self._nodes for one in node.expressions()))
+            self.references = frozenset(self._find_references())
+        except LiquidError as error:
+            raise ValueError(self._describe(_advise(str(error.message)), error.token)) from None
+        except RecursionError:
+            raise ValueError("The template is nested too deeply.") from None
+        chains = (one.filters or () for one in expressions if isinstance(one, FilteredExpression))
+        problems = [
+            self._describe(problem, applied.token)
+            for chain in chains
+            for applied in chain
+            if (problem := _check_filter(applied))
+        ]
+        if problems:
+            raise ValueError("\n".join(problems))
+        self._paths = {one.token: one for one in expressions if isinstance(one, Path)}
+        instrument(self._nodes, expressions)
+
+    def origins(self) -> dict[object, Origin]:
+        return find_origins(self._nodes, RenderContext(self._template))
+
+    def render(self, scope: dict[str, Json], limits: Limits, output: Callable[[Limits], TextOutput]) -> str:
+        rendering = Rendering(self._template, scope, limits, output)
+        buffer = rendering.get_buffer()
+        for node in self._template.nodes:
+            try:
+                node.render(rendering, buffer)
+            except UndefinedError as error:
+                raise self._missing(error, rendering) from None
+            except LiquidError as error:
+                message = self._describe(f"{error.message}.", error.token or node.token)
+                raise StepError("template_error", message) from None
+            except LiquidInterrupt as error:
+                message = self._describe(f'"{error}" is outside a loop.', node.token)
+                raise StepError("template_error", message) from None
+            except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError):
+                # Python's message may quote a value, and so a secret.
+                message = self._describe("a value cannot be used in this way.", node.token)
+                raise StepError("template_error", message) from None
+        return buffer.result()
+
+    def _find_references(self) -> Iterator[Reference]:
+        analysis = self._template.analyze(include_partials=False)
+        always_assigned = {name for node in self._template.nodes for name in node.template_scope()}
+        for name, uses in analysis.variables.items():
+            if name in ("nodes", "secrets") and name in analysis.locals and name not in always_assigned:
+                # The assignment may be skipped, and these two hold only what is referred to.
+                yield from (Reference.to(use.segments) for use in uses)
+            elif name in SCOPE_NAMES or name not in analysis.locals:
+                # A loop may read a variable of its own above the line that assigns it.
+                yield from (Reference.to(use.segments) for use in analysis.globals.get(name, ()))
+
+    def _missing(self, error: UndefinedError, rendering: Rendering) -> StepError:
+        if error.token is None or error.token not in rendering.gaps:
+            return StepError("missing_value", f"In the template, {error.message}.")
+        segments = self._paths[error.token].path
+        depth, holder = rendering.gaps[error.token]
+        key = segments[depth]
+        fixed_key = None if isinstance(key, Path) else key
+        return missing_value(_spell(segments), _spell(segments[:depth]), holder, fixed_key)
+
+    def _describe(self, problem: str, token: Token | None) -> str:
+        if token is None or token.start_index < 0:
+            return f'In the template "{shorten(self._source)}": {problem}'
+        above = self._source.rstrip().count("\n", 0, token.start_index)
+        line = self._source.split("\n")[above]
+        return f'In line {above + 1} of the template, "{shorten(line)}": {problem}'
+
+
+def _advise(message: str) -> str:
+    if found := re.fullmatch(r"unexpected tag '(\w+)'", message):
+        tag = found[1]
+        if tag in INCLUDES:
+            return f'"{tag}" is not available: a template cannot read files.'
+        if tag in JINJA_TAGS:
+            return f'{message}. Liquid calls it "{JINJA_TAGS[tag]}".'
+        return f"{message}.{'' if tag in TAGS else did_you_mean(tag, TAGS)}"
+    if message == "unexpected '$'":
+        return f'{message}. In a template, write "input.x" for "$.input.x".'
+    return f"{message}."
+
+
+def _check_filter(applied: Filter) -> str | None:
+    filters = environment().filters
+    if applied.name not in filters:
+        return f'there is no filter "{applied.name}".{did_you_mean(applied.name, filters)}'
+    named = {argument.name: None for argument in applied.args if isinstance(argument, KeywordArgument)}
+    try:
+        _signature(applied.name).bind(None, *[None] * (len(applied.args) - len(named)), **named)
+    except TypeError as error:
+        return f'the filter "{applied.name}" is given the wrong arguments ({error}).'
+    return None
+
+
+@cache
+def _signature(filter_name: str) -> inspect.Signature:
+    parameters = inspect.signature(environment().filters[filter_name]).parameters.values()
+    return inspect.Signature([one for one in parameters if one.name not in ("context", "environment")])
+
+
+def _spell(segments: Sequence[str | int | Path]) -> str:
+    """Write a path as its author did, so that the value of a computed key is not shown."""
+    parts = []
+    for segment in segments:
+        if isinstance(segment, Path):
+            parts.append(f"[{_spell(segment.path)}]")
+        else:
+            is_name = isinstance(segment, str) and re.fullmatch(r"[^\s.]+", segment)
+            parts.append(f".{segment}" if is_name else f"[{segment!r}]")
+    return "".join(parts).removeprefix(".")

@@ -1,0 +1,88 @@
+"""The state of one rendering: what it has used of its limits, and where its paths led nowhere."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, TextIO
+
+from liquid import BoundTemplate, FalsyStrictUndefined, RenderContext, Token, is_undefined
+
+from agent_nodes.expressions.templating.filters import apply_filter
+from agent_nodes.expressions.templating.text_output import TextOutput
+from agent_nodes.limits import Limits
+from agent_nodes.values import Json
+
+MOST_FULL_VARIABLES = 8
+
+
+class Rendering(RenderContext):
+    """Liquid's own limits are fixed for each environment and miss time and filters, so they are kept here."""
+
+    def __init__(
+        self,
+        template: BoundTemplate,
+        scope: dict[str, Json],
+        limits: Limits,
+        make_output: Callable[[Limits], TextOutput],
+    ) -> None:
+        super().__init__(template, globals=scope)
+        self.limits = limits
+        self.gaps: dict[Token | None, tuple[int, Json]] = {}
+        """By a path's first token: which of its segments was not there, and the value that lacked it."""
+        self._make_output = make_output
+        self._deadline = time.monotonic() + limits.max_template_seconds
+        self._iterations = 0
+        self._held_characters = 0
+
+    def check_time(self) -> float:
+        """Return the seconds that are left, if there are any."""
+        left_seconds = self._deadline - time.monotonic()
+        if left_seconds <= 0:
+            raise self.limits.exceeded("max_template_seconds", "The template took too many seconds")
+        return left_seconds
+
+    def check_iterations(self, count: int) -> None:
+        if count > self.limits.max_template_iterations:
+            raise self.limits.exceeded("max_template_iterations", "The template needs too many iterations")
+
+    def get(self, path: list[object], *, token: Token | None, default: object = None) -> object:
+        self.check_time()
+        value: Any = self.scope
+        for depth, key in enumerate(path):
+            try:
+                value = self.get_item(value, key) if depth else value[key]
+            except (LookupError, TypeError):
+                # Only the place is noted: most missing values are tested, and never need a message.
+                self.gaps[token] = (depth, value if depth else {**self.globals, **self.locals})
+                return FalsyStrictUndefined("", token=token)
+            if is_undefined(value):
+                break
+        return value
+
+    def assign(self, key: str, val: Any) -> None:
+        self._held_characters += _characters(val) - _characters(self.locals.get(key))
+        if self._held_characters > MOST_FULL_VARIABLES * self.limits.max_value_bytes:
+            what = f"The template's variables hold more than {MOST_FULL_VARIABLES} values of the largest size"
+            raise self.limits.exceeded("max_value_bytes", what)
+        self.locals[key] = val
+
+    def filter(self, name: str, token: Token | None) -> Callable[..., object]:
+        return partial(apply_filter, self, name, super().filter(name, token))
+
+    def loop(self, namespace: Any, forloop: Any) -> AbstractContextManager[RenderContext]:  # type: ignore[override]
+        forloop.it = self._counted(forloop.it)
+        return super().loop(namespace, forloop)
+
+    def get_buffer(self, buf: TextIO | None = None) -> TextOutput:
+        return self._make_output(self.limits)
+
+    def _counted(self, items: Iterator[object]) -> Iterator[object]:
+        for item in items:
+            self._iterations += 1
+            self.check_iterations(self._iterations)
+            yield item
+
+
+def _characters(value: object) -> int:
+    return len(value) if isinstance(value, str | list) else 0

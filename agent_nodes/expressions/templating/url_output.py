@@ -1,0 +1,47 @@
+"""Output that is a URL, in which data stays inside the part that it was printed in."""
+
+import re
+from enum import IntEnum
+from urllib.parse import quote, unquote
+
+from agent_nodes.errors import StepError
+from agent_nodes.expressions.templating.text_output import Captured, EncodingOutput
+from agent_nodes.limits import Limits
+from agent_nodes.values import Json
+
+DATA_MARK = "\0"
+"""Stands in each path segment that holds data, until the URL is whole. No URL has this character."""
+
+
+class Origin(IntEnum):
+    """Where what a statement prints comes from. A mix counts as the highest."""
+
+    AUTHOR = 0
+    ENCODED_DATA = 1
+    DATA = 2
+
+
+class UrlOutput(EncodingOutput):
+    def __init__(self, origins: dict[object, Origin], limits: Limits) -> None:
+        super().__init__(limits)
+        self._origins = origins
+
+    def encode(self, value: Json, text: str, statement: object) -> str:
+        if isinstance(value, Captured):
+            return value.encoded
+        origin = self._origins[statement]
+        if origin is Origin.AUTHOR:
+            return text
+        if origin is Origin.ENCODED_DATA:
+            return DATA_MARK + text.replace("/", f"/{DATA_MARK}")
+        return DATA_MARK + quote(text, safe="")
+
+
+def finish_url(marked: str) -> str:
+    """Return the URL, unless data made a segment `.` or `..`: encoding does not keep those from climbing."""
+    before_query = re.split(r"[?#]", marked.strip(), maxsplit=1)[0]
+    for segment in before_query.split("/"):
+        if DATA_MARK in segment and unquote(segment.replace(DATA_MARK, "")) in (".", ".."):
+            raise StepError("template_error", 'A value would make "." or ".." a segment of the URL\'s path.')
+    # A URL that is written as a YAML block ends in a newline.
+    return marked.replace(DATA_MARK, "").strip()
