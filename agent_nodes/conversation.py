@@ -48,6 +48,9 @@ async def converse(
                 raise StepError.from_json(reply.problem, retryable=True)
             corrections += 1
             request = _with_correction(request, reply.message, reply.problem["message"])
+            if corrections == MOST_CORRECTIONS and not request.require_tool:
+                # A small model may keep to a schema only when its server makes it.
+                request = request.model_copy(update={"forbid_tools": True})
         elif not calls:
             return reply.output
         elif turns_left:  # With no turn left to read a result in, a tool's effect would be for nothing.

@@ -54,6 +54,8 @@ class ModelRequest(BaseModel):
     messages: list[Message]
     tools: list[ToolDescription] = []
     require_tool: bool = False
+    forbid_tools: bool = False
+    """The tools are there only to explain earlier turns, so a server may hold the reply to the schema."""
     output_schema: dict[str, Any] | None = None
     temperature: float | None = None
     max_tokens: int | None = None

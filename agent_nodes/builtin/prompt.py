@@ -30,5 +30,5 @@ class PromptNode(NodeType):
     async def run(self, config: Config, step: Step) -> Result:
         layers = [step.prompt(config.prompt), config] if config.prompt else [config]
         fields = {name: value for layer in layers for name, value in layer if value is not None}
-        agent = Agent.model_construct(**{name: fields.get(name) for name in ModelChoice.model_fields})
+        agent = Agent().model_copy(update={name: fields.get(name) for name in ModelChoice.model_fields})
         return Result(await converse(step, agent, step.evaluate(fields["message"])))
