@@ -1,0 +1,1 @@
+"""Language models: their configuration, and one turn with one of them."""

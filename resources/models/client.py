@@ -1,0 +1,70 @@
+"""Takes turns with models. A provider takes seconds to import, so it is loaded on first use, in a thread."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from typing import TYPE_CHECKING
+
+from agent_nodes.errors import StepError
+from agent_nodes.limits import Limits
+from agent_nodes.messages import ModelReply, ModelRequest
+from resources.models import scripted
+from resources.models.config import ModelConfig
+
+if TYPE_CHECKING:
+    from resources.models.endpoint import Endpoint
+
+
+class Models:
+    """Keeps providers' connections between turns, so it belongs to one event loop."""
+
+    def __init__(self) -> None:
+        self._endpoints: dict[tuple[str, str | None, str | None], Endpoint] = {}
+        self._loading = asyncio.Lock()
+        self._connections = AsyncExitStack()
+
+    async def request(
+        self,
+        config: ModelConfig,
+        api_key: str | None,
+        request: ModelRequest,
+        on_text: Callable[[str], None],
+        limits: Limits,
+    ) -> ModelReply:
+        """Take one turn, passing its text to `on_text` as it arrives.
+
+        A whole reply is returned even if it is of no use, and then has a `problem`. Every other failure
+        is a `StepError`, and is not tried again here.
+        """
+        if config.is_scripted:
+            return scripted.reply(config, request, on_text, limits)
+        endpoint = await self._endpoint(config, api_key)
+        return await endpoint.reply(config, request, on_text, limits)
+
+    async def close(self) -> None:
+        self._endpoints.clear()
+        await self._connections.aclose()
+
+    async def _endpoint(self, config: ModelConfig, api_key: str | None) -> "Endpoint":
+        key = (config.model, config.base_url, api_key)
+        if key not in self._endpoints:
+            async with self._loading:
+                if key not in self._endpoints:
+                    endpoint = await asyncio.to_thread(_load, config, api_key)
+                    await self._connections.enter_async_context(endpoint.model)
+                    self._endpoints[key] = endpoint
+        return self._endpoints[key]
+
+
+def preload(config: ModelConfig) -> None:
+    """Import what the model needs, so that its first turn is quick. This blocks, and calls no address."""
+    if not config.is_scripted:
+        # What is wrong with the model is for the step that uses it to report.
+        with suppress(StepError):
+            _load(config, "never-sent")
+
+
+def _load(config: ModelConfig, api_key: str | None) -> "Endpoint":
+    from resources.models.endpoint import Endpoint
+
+    return Endpoint(config, api_key)

@@ -1,0 +1,82 @@
+"""An organisation's named model. Reading one imports no provider."""
+
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import ConfigDict, Field, JsonValue, field_validator, model_validator
+
+from agent_nodes.fields import Name, Strict
+
+SCRIPTED = "scripted"
+
+
+class ScriptedCall(Strict):
+    tool: Name = Field(description="The tool's name in the workflow.")
+    input: JsonValue = Field(default_factory=dict, description="The tool's input.")
+
+
+class ScriptedReply(Strict):
+    when: str | None = Field(None, description="Text that the last message contains; by default any message.")
+    text: str | None = Field(None, description="What the model says.")
+    output: JsonValue = Field(None, description="A value that the model says as JSON.")
+    tool_calls: list[ScriptedCall] = Field(default_factory=list, description="The tools that it calls.")
+
+    @model_validator(mode="after")
+    def _says_one_thing(self) -> Self:
+        if not self.model_fields_set - {"when"}:
+            raise ValueError('A reply needs "text", "output" or "tool_calls".')
+        if self.output is not None and (self.text is not None or self.tool_calls):
+            raise ValueError('A reply with an "output" takes neither "text" nor "tool_calls".')
+        return self
+
+
+class ModelConfig(Strict):
+    # A key that is pasted into the wrong field must not come back in the refusal.
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    model: str = Field(
+        min_length=1,
+        description='"provider:name", such as "openai:gpt-6.1-sol"; a name on the server at `base_url`; '
+        'or "scripted".',
+    )
+    description: str | None = Field(None, description="What the model is for.")
+    base_url: str | None = Field(
+        None, description="An OpenAI-compatible chat server, such as http://127.0.0.1:11434/v1."
+    )
+    api_key_secret: Name | None = Field(None, description="The name of the secret that holds the API key.")
+    input_price_per_million: float | None = Field(None, ge=0, description="In US dollars per million tokens.")
+    output_price_per_million: float | None = Field(
+        None, ge=0, description="In US dollars per million tokens."
+    )
+    replies: list[ScriptedReply] = Field(
+        default_factory=list, description='For "scripted": the first that matches is given.'
+    )
+
+    @property
+    def is_scripted(self) -> bool:
+        return self.model == SCRIPTED and self.base_url is None
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_a_plain_address(cls, base_url: str | None) -> str | None:
+        if base_url is None:
+            return None
+        url = urlsplit(base_url)
+        if url.username or url.password or url.query or url.fragment:
+            raise ValueError('A base URL holds no password or query. Put the key in "api_key_secret".')
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+            raise ValueError("A base URL looks like http://127.0.0.1:11434/v1.")
+        return base_url
+
+    @model_validator(mode="after")
+    def _fields_go_together(self) -> Self:
+        provider, _, name = self.model.partition(":")
+        if not (self.base_url or self.is_scripted or (provider and name)):
+            raise ValueError(
+                f'The model "{self.model}" needs its provider, as in "openai:gpt-6.1-sol", or a "base_url".'
+            )
+        if self.replies and not self.is_scripted:
+            raise ValueError('"replies" go with "model: scripted" and no "base_url".')
+        if (self.input_price_per_million is None) != (self.output_price_per_million is None):
+            raise ValueError('"input_price_per_million" and "output_price_per_million" go together.')
+        return self

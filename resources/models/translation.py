@@ -1,0 +1,138 @@
+"""Turns our requests into Pydantic AI's, and its responses into our replies."""
+
+import json
+from typing import Any
+
+from pydantic_ai import messages as ai
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from agent_nodes.errors import StepError
+from agent_nodes.limits import Limits
+from agent_nodes.messages import Message, ModelReply, ModelRequest, Usage
+from resources.models import offered_tools
+from resources.models.config import ModelConfig
+from resources.models.replies import judge
+
+
+def to_messages(request: ModelRequest) -> list[ai.ModelMessage]:
+    converted: list[ai.ModelMessage] = []
+    for message in request.messages:
+        if message.role == "assistant":
+            converted.append(_to_response(message, request))
+        elif converted and isinstance(last := converted[-1], ai.ModelRequest):
+            # Providers want all the results of one turn's calls in one message.
+            last.parts = [*last.parts, _to_request_part(message)]
+        else:
+            converted.append(ai.ModelRequest([_to_request_part(message)]))
+    return converted
+
+
+def _to_request_part(message: Message) -> ai.ModelRequestPart:
+    if call := message.answers:
+        return ai.ToolReturnPart(offered_tools.legal_name(call.tool), message.text, tool_call_id=call.id)
+    return ai.UserPromptPart(message.text)
+
+
+def _to_response(message: Message, request: ModelRequest) -> ai.ModelMessage:
+    if message.native:
+        return ai.ModelMessagesTypeAdapter.validate_python([message.native])[0]
+    parts: list[ai.ModelResponsePart] = [ai.TextPart(message.text)] if message.text else []
+    for call in message.tool_calls:
+        arguments = offered_tools.arguments_of(call, request.tools)
+        parts.append(ai.ToolCallPart(offered_tools.legal_name(call.tool), arguments, tool_call_id=call.id))
+    return ai.ModelResponse(parts)
+
+
+def to_parameters(request: ModelRequest, *, enforce_schema: bool) -> ModelRequestParameters:
+    # Strict mode would rewrite a schema: an open object would become one that can only be empty.
+    parameters = ModelRequestParameters(
+        instruction_parts=[ai.InstructionPart(text)] if (text := _instructions(request)) else [],
+        function_tools=[
+            ToolDefinition(
+                name=tool.name,
+                description=tool.description,
+                parameters_json_schema=tool.input_schema,
+                strict=False,
+            )
+            for tool in map(offered_tools.offer, request.tools)
+        ],
+    )
+    if enforce_schema and request.output_schema is not None:
+        parameters.output_mode = "native"
+        parameters.output_object = OutputObjectDefinition(request.output_schema, name="answer", strict=False)
+        parameters.prompted_output_template = False
+    return parameters
+
+
+def _instructions(request: ModelRequest) -> str:
+    if request.output_schema is None:
+        return request.instructions or ""
+    # Also when the server enforces the schema: llama.cpp does so without showing it to the model.
+    schema = json.dumps(request.output_schema, ensure_ascii=False)
+    directions = f"Write your final answer as JSON and nothing else. It must fit this JSON Schema:\n{schema}"
+    return f"{request.instructions}\n\n{directions}" if request.instructions else directions
+
+
+def to_settings(request: ModelRequest, *, enforce_tool_choice: bool) -> ModelSettings:
+    # The SDKs' own retries would pay for a turn again, unseen by `max_attempts`.
+    settings = ModelSettings(max_retries=0)
+    if request.temperature is not None:
+        settings["temperature"] = request.temperature
+    if request.max_tokens is not None:
+        settings["max_tokens"] = request.max_tokens
+    if enforce_tool_choice:
+        settings["tool_choice"] = "required" if request.require_tool else "none"
+    return settings
+
+
+def to_reply(
+    response: ai.ModelResponse, config: ModelConfig, request: ModelRequest, limits: Limits
+) -> ModelReply:
+    text = "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
+    message = Message(role="assistant", text=text)
+    reply = ModelReply(message=message, model=config.model, usage=_usage(response, config))
+    if problem := _stopped_early(response):
+        return reply.model_copy(update={"problem": problem.to_json()})
+    message.tool_calls = [
+        offered_tools.read_call(call.tool_call_id, call.tool_name, call.args, request.tools, limits)
+        for call in response.tool_calls
+    ]
+    if message.tool_calls:
+        message.native = ai.ModelMessagesTypeAdapter.dump_python([response], mode="json")[0]
+    return judge(reply, request, limits)
+
+
+def _stopped_early(response: ai.ModelResponse) -> StepError | None:
+    if response.finish_reason == "length":
+        return StepError(
+            "token_limit",
+            'The reply was cut off at the token limit. Raise "max_tokens", send less, or ask for less.',
+        )
+    if response.finish_reason == "content_filter":
+        details: dict[str, Any] = response.provider_details or {}
+        why = str(details.get("refusal") or "it gave no reason")
+        return StepError("model_refused", f"The model refused to answer: {why:.500}")
+    return None
+
+
+def _usage(response: ai.ModelResponse, config: ModelConfig) -> Usage:
+    used = response.usage
+    return Usage(
+        input_tokens=used.input_tokens, output_tokens=used.output_tokens, cost=_cost(response, config)
+    )
+
+
+def _cost(response: ai.ModelResponse, config: ModelConfig) -> float | None:
+    used = response.usage
+    if used.unmeasured_requests:
+        return None
+    if config.input_price_per_million is not None and config.output_price_per_million is not None:
+        paid_in = used.input_tokens * config.input_price_per_million
+        return (paid_in + used.output_tokens * config.output_price_per_million) / 1_000_000
+    try:
+        return float(response.cost().total_price if used.cost is None else used.cost)
+    except (LookupError, ValueError):
+        return None
