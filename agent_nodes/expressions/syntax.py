@@ -113,4 +113,6 @@ def _advise(source: str, rest: str) -> str:
         return ""
     if found[1] in SCOPE_NAMES:
         return f' A path starts with "$.": write "$.{found[0]}".'
-    return did_you_mean(found[1], WORDS) or " Put text in quotes, and a key with a space in ['…']."
+    # A short code such as NL is nearer to "null" than it looks.
+    nearest = did_you_mean(found[1], WORDS) if len(found[1]) > 3 or found[1].lower() in WORDS else ""
+    return nearest or " Put text in quotes, and a key with a space in ['…']."
