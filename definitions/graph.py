@@ -1,0 +1,105 @@
+"""Order, cycles and ancestry of a directed graph, without recursion."""
+
+import heapq
+from collections.abc import Iterable
+
+
+class Graph:
+    """Sets of nodes are the bits of an int, which keeps the ancestors of 2,000 nodes in half a megabyte."""
+
+    def __init__(self, ids: Iterable[str], edges: Iterable[tuple[str, str]]) -> None:
+        self.ids = list(ids)
+        self._index = {id: index for index, id in enumerate(self.ids)}
+        self._sources: dict[str, list[str]] = {id: [] for id in self.ids}
+        self._targets: dict[str, list[str]] = {id: [] for id in self.ids}
+        for source, target in edges:
+            self._sources[target].append(source)
+            self._targets[source].append(target)
+        self._components = self._find_components()
+        self._ancestors: dict[str, int] = {}
+        for component in self._components:
+            bits = 0
+            for source in {source for id in component for source in self._sources[id]}:
+                bits |= self._ancestors.get(source, 0) | 1 << self._index[source]
+            self._ancestors.update(dict.fromkeys(component, bits))
+
+    def is_upstream(self, id: str, of: str) -> bool:
+        return id in self._index and bool(self._ancestors[of] >> self._index[id] & 1)
+
+    def upstream(self, of: str) -> list[str]:
+        lowest_first = bin(self._ancestors[of])[:1:-1]
+        return [id for id, bit in zip(self.ids, lowest_first, strict=False) if bit == "1"]
+
+    def reached_from(self, starts: Iterable[str]) -> set[str]:
+        queue = list(starts)
+        reached = set(queue)
+        for id in queue:
+            queue += [target for target in set(self._targets[id]) if target not in reached]
+            reached.update(self._targets[id])
+        return reached
+
+    def order(self) -> list[str]:
+        """Return each node after its sources, and else as given. Those in or after a cycle are left out."""
+        waiting = {id: len(sources) for id, sources in self._sources.items()}
+        ready = [self._index[id] for id in self.ids if not waiting[id]]
+        ordered = []
+        while ready:
+            ordered.append(self.ids[heapq.heappop(ready)])
+            for target in self._targets[ordered[-1]]:
+                waiting[target] -= 1
+                if not waiting[target]:
+                    heapq.heappush(ready, self._index[target])
+        return ordered
+
+    def cycles(self) -> list[tuple[list[str], list[str]]]:
+        """For each knot of nodes that lead to each other, return one cycle and the knot's other nodes."""
+        found = []
+        for component in self._components:
+            if self.is_upstream(component[0], component[0]):
+                members = sorted(component, key=self._index.__getitem__)
+                cycle = self._shortest_cycle(members[0], set(members))
+                in_cycle = set(cycle)
+                found.append((cycle, [id for id in members if id not in in_cycle]))
+        return found
+
+    def _shortest_cycle(self, start: str, among: set[str]) -> list[str]:
+        came_from: dict[str, str] = {}
+        queue = [start]
+        for id in queue:
+            for target in self._targets[id]:
+                if target in among and target not in came_from:
+                    came_from[target] = id
+                    queue.append(target)
+        cycle = [came_from[start]]
+        while cycle[-1] != start:
+            cycle.append(came_from[cycle[-1]])
+        return cycle[::-1]
+
+    def _find_components(self) -> list[list[str]]:
+        """Return the strongly connected components, upstream ones first (Kosaraju's two passes)."""
+        finished: list[str] = []
+        unvisited = dict.fromkeys(self.ids)
+        for start in self.ids:
+            if start not in unvisited:
+                continue
+            del unvisited[start]
+            stack = [(start, iter(self._targets[start]))]
+            while stack:
+                target = next((id for id in stack[-1][1] if id in unvisited), None)
+                if target is None:
+                    finished.append(stack.pop()[0])
+                else:
+                    del unvisited[target]
+                    stack.append((target, iter(self._targets[target])))
+        components = []
+        placed: set[str] = set()
+        for start in reversed(finished):
+            if start in placed:
+                continue
+            component = [start]
+            placed.add(start)
+            for id in component:
+                component += [source for source in set(self._sources[id]) if source not in placed]
+                placed.update(self._sources[id])
+            components.append(component)
+        return components

@@ -1,0 +1,156 @@
+"""Checks that each name in an expression or a link stands for something that will be there."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from definitions.draft import Draft, DraftEntry, DraftNode
+from definitions.format import SECTIONS
+from definitions.report import Place, Report, quoted
+from definitions.usage import Usage
+from definitions.wiring import Wiring
+
+LibraryNames = Callable[[str], Iterable[str]]
+
+EVERYWHERE = ("input", "run", "vars", "nodes")
+RUN_KEYS = ("id", "input", "started_via", "started_at")
+ONLY_SEEN = {
+    "output": 'in an edge\'s mapping and in "set"',
+    "item": 'in a map\'s "each"',
+    "index": 'in a map\'s "each"',
+    "secrets": "in a tool's definition",
+}
+
+
+def check_references(
+    draft: Draft, wiring: Wiring, report: Report, library_names: LibraryNames | None
+) -> None:
+    users = [(node.usage, node.place, ()) for node in draft.nodes]
+    users += [(edge.usage, _at_target(edge.place, edge.target, wiring), ()) for edge in draft.edges]
+    entries = [(entry.usage, entry.place, entry_names(entry.kind)) for entry in draft.entries.values()]
+    variables = _variables(draft)
+    for usage, place, more in (*users, *entries):
+        check_names(usage, place, more, report, wiring.nodes)
+        _check_links(usage, place, draft, report, library_names)
+        if variables is not None:
+            _check_variables(usage, place, variables, report)
+    if "nodes" in draft.unread:
+        return
+    for node in draft.nodes:
+        _check_upstream(node, draft, wiring, report)
+    for edge in draft.edges:
+        _check_reads(edge.usage, _at_target(edge.place, edge.target, wiring), edge.target, wiring, report)
+    for entry in draft.entries.values():
+        _check_reads(entry.usage, entry.place, None, wiring, report)
+
+
+def entry_names(kind: str) -> tuple[str, ...]:
+    """Return what an entry sees besides the usual names. Any of them may be used inside a map."""
+    return ("item", "index", "secrets") if kind == "tool" else ("item", "index")
+
+
+def check_names(
+    usage: Usage, place: Place, more: tuple[str, ...], report: Report, nodes: Iterable[str] = ()
+) -> None:
+    """Check the names that need no workflow around them: the roots, and the keys of `run`."""
+    for read in usage.reads:
+        root, key = read.reference
+        seen = (*EVERYWHERE, *read.part.sees, *more)
+        if root is not None and root not in seen:
+            if root in ONLY_SEEN:
+                rest = f"which exists only {ONLY_SEEN[root]}."
+            elif root in nodes:
+                rest = f'which is not a name that it sees. Did you mean "nodes.{root}.output"?'
+            else:
+                hint = report.suggest(root, seen) or f' It sees {quoted(seen)}. Did you mean "input.{root}"?'
+                rest = f"which is not a name that it sees.{hint}"
+            report.error("unknown_name", f'{place.subject} reads "{root}", {rest}', place, *read.path)
+        elif root == "run" and key is not None and key not in RUN_KEYS:
+            hint = report.suggest(key, RUN_KEYS) or f" A run has {quoted(RUN_KEYS)}."
+            message = f'{place.subject} reads "run.{key}", which does not exist.{hint}'
+            report.error("unknown_name", message, place, *read.path)
+        elif root == "secrets" and key is None:
+            message = (
+                f'{place.subject} reads "secrets" without a fixed name. Name one, as in "secrets.token".'
+            )
+            report.error("unnamed_secret", message, place, *read.path)
+
+
+def entries_used(usage: Usage, draft: Draft) -> Iterator[tuple[tuple[str, str], DraftEntry]]:
+    """Yield each entry that is used at any remove, after the link of `usage` that leads to it."""
+    queue = [(link, link) for link in usage.links if link in draft.entries]
+    seen = set(usage.links)
+    for first, link in queue:
+        entry = draft.entries[link]
+        yield first, entry
+        queue += [(first, more) for more in entry.usage.links if more in draft.entries and more not in seen]
+        seen.update(entry.usage.links)
+
+
+def _at_target(place: Place, target: str | None, wiring: Wiring) -> Place:
+    return replace(place, node=target) if target in wiring.nodes else place
+
+
+def _check_links(
+    usage: Usage, place: Place, draft: Draft, report: Report, library_names: LibraryNames | None
+) -> None:
+    for (kind, name), path in usage.links.items():
+        if kind in SECTIONS and (kind, name) not in draft.entries and SECTIONS[kind] not in draft.unread:
+            hint = report.suggest(name, _known(kind, draft, library_names))
+            hint = hint or f' Define it under "{SECTIONS[kind]}", or add it to the library.'
+            message = f'{place.subject} uses the {kind} "{name}", which is not defined.{hint}'
+            report.error(f"unknown_{kind}", message, place, *path)
+
+
+def _known(kind: str, draft: Draft, library_names: LibraryNames | None) -> Iterator[str]:
+    yield from (entry.name for entry in draft.entries.values() if entry.kind == kind)
+    yield from library_names(kind) if library_names else ()
+
+
+def _variables(draft: Draft) -> set[str] | None:
+    if not isinstance(draft.header.variables, dict) or "nodes" in draft.unread:
+        return None
+    return set(draft.header.variables).union(*(node.usage.sets for node in draft.nodes))
+
+
+def _check_variables(usage: Usage, place: Place, variables: set[str], report: Report) -> None:
+    for read in usage.reads:
+        root, key = read.reference
+        if root == "vars" and key is not None and key not in variables:
+            hint = report.suggest(key, variables) or " A run must then be started with it."
+            message = f'{place.subject} reads "vars.{key}", which is not in "variables" or any "set".{hint}'
+            report.warn("unknown_variable", message, place, *read.path)
+
+
+def _check_upstream(node: DraftNode, draft: Draft, wiring: Wiring, report: Report) -> None:
+    place = node.place
+    _check_reads(node.usage, place, node.id, wiring, report)
+    for id, index in node.required_sources.items():
+        if not wiring.may_be_upstream(id, node.id):
+            message = f'{place.subject} requires "{id}", {_why_not(id, node.id, wiring, report)}'
+            report.error("not_upstream", message, place, "required_sources", index)
+    for link, entry in entries_used(node.usage, draft):
+        for id in dict.fromkeys(entry.usage.nodes):
+            # One that is no node at all is reported once, at the entry.
+            if id in wiring.nodes and not wiring.may_be_upstream(id, node.id):
+                rest = _why_not(id, node.id, wiring, report)
+                message = f'{place.subject} uses the {entry.kind} "{entry.name}". That reads "{id}", {rest}'
+                report.error("not_upstream", message, place, *node.usage.links[link])
+
+
+def _check_reads(usage: Usage, place: Place, reader: str | None, wiring: Wiring, report: Report) -> None:
+    for read in usage.reads:
+        root, id = read.reference
+        if root == "nodes" and id is not None and not wiring.may_be_upstream(id, reader):
+            message = f'{place.subject} reads "{id}", {_why_not(id, reader, wiring, report)}'
+            report.error("not_upstream", message, place, *read.path)
+
+
+def _why_not(id: str, reader: str | None, wiring: Wiring, report: Report) -> str:
+    if id == reader:
+        return "which is the node itself, and so is not upstream."
+    if reader is not None and id in wiring.nodes:
+        if wiring.graph.is_upstream(reader, id):
+            return f'which is not upstream: it runs after "{reader}".'
+        return f'which is not upstream. Add an edge from "{id}" to "{reader}", or to a node before that.'
+    hint = report.suggest(id, (known for known in wiring.nodes if wiring.may_be_upstream(known, reader)))
+    return f"which is not upstream.{hint or ' No node has that id.'}"

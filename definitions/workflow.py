@@ -1,0 +1,48 @@
+"""A workflow that is fit to run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from agent_nodes.contract import NodeConfig, NodeType
+from agent_nodes.library import Agent, Prompt
+from agent_nodes.tool_contract import ToolConfig
+from agent_nodes.values import Json
+from definitions.format import Edge
+from definitions.problems import Problem
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    type: NodeType
+    config: NodeConfig
+    required_sources: tuple[str, ...]
+    reads: frozenset[str]
+    """The upstream nodes that its step may read: through its config, its incoming edges or what it uses."""
+    links: frozenset[tuple[str, str]]
+    """Each agent, prompt, tool, model, workflow and secret that it uses at any remove, as (kind, name)."""
+
+
+@dataclass(frozen=True)
+class Workflow:
+    name: str
+    description: str | None
+    variables: dict[str, Json]
+    input_schema: dict[str, Any] | None
+    expires_after_seconds: float
+    agents: dict[str, Agent]
+    prompts: dict[str, Prompt]
+    tools: dict[str, ToolConfig]
+    nodes: dict[str, Node]
+    """Each comes after those that are upstream of it, and otherwise in the order of the file."""
+    edges: tuple[Edge, ...]
+    incoming: dict[str, list[Edge]]
+    outgoing: dict[str, list[Edge]]
+    trigger: str
+    outputs: tuple[str, ...]
+    links: frozenset[tuple[str, str]]
+    operator_tools: tuple[str, ...]
+    """The tools, not counting those just copied from the library, that only the operator may define."""
+    warnings: tuple[Problem, ...]
+    document: dict[str, Json]
+    """The definition as written, with its name and with copies of the library entries that it uses."""
