@@ -61,6 +61,7 @@ class _Error:
 
 def translate(error: ValidationError, subject: str, written: Json, salvage: Salvage) -> Iterator[Finding]:
     """`salvage` must just have read `written`."""
+    hides_input = salvage.models[()].model_config.get("hide_input_in_errors", False)
     for found in _likeliest_forms([_locate(details, written) for details in error.errors()]):
         kind, path = found.details["type"], found.path
         if kind == "extra_forbidden":
@@ -74,7 +75,7 @@ def translate(error: ValidationError, subject: str, written: Json, salvage: Salv
             message = f"{subject}{_inside(path)}: {found.details['msg']}"
             yield Finding(kind, message, (*path, kind.removeprefix("unknown_")))
         elif found.expected:
-            yield Finding("invalid_field", _mismatch(subject, found), path)
+            yield Finding("invalid_field", _mismatch(subject, found, hides_input), path)
         else:
             said = found.details["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
             for at, reason in salvage.mapping_errors.get(path) or [(path, said)]:
@@ -83,7 +84,7 @@ def translate(error: ValidationError, subject: str, written: Json, salvage: Salv
 
 def describe(value: Json) -> str:
     if isinstance(value, dict | list):
-        return ("an object" if value else "{}") if isinstance(value, dict) else ("a list" if value else "[]")
+        return "an object" if isinstance(value, dict) else "a list"
     shown = "empty" if value is None else json.dumps(value, ensure_ascii=False)
     return shown if len(shown) <= 60 else f"{shown[:60]}…"
 
@@ -130,7 +131,7 @@ def _distance(errors: list[_Error]) -> tuple[int, int, int]:
     return sum(not field_meant(key, missing) for key in unknown), len(unknown), len(errors)
 
 
-def _mismatch(subject: str, error: _Error) -> str:
+def _mismatch(subject: str, error: _Error, hides_input: bool) -> str:
     value, expected = error.details["input"], " or ".join(error.expected)
     hint = ""
     if "text" in error.expected and isinstance(value, bool | int | float):
@@ -140,7 +141,8 @@ def _mismatch(subject: str, error: _Error) -> str:
     elif isinstance(value, str) and error.details["type"] != "zoneinfo_str":
         hint = did_you_mean(value[:200], expected.split('"')[1::2])
     what = f'{subject}: "{dotted(error.path)}"' if error.path else subject
-    return f"{what} must be {expected}, not {describe(value)}.{hint}"
+    instead = "" if hides_input else f", not {describe(value)}"
+    return f"{what} must be {expected}{instead}.{hint}"
 
 
 def _inside(path: Path) -> str:

@@ -12,6 +12,9 @@ from definitions.wiring import Wiring
 
 SUCCESS = ""
 
+MOST_COMPARISONS = 50
+"""How many of a node's other edges each one is compared with, so that a join of thousands stays linear."""
+
 
 class Branches:
     """What follows from an edge being taken.
@@ -102,7 +105,9 @@ def _warn_of_bypasses(node: DraftNode, edges: list[DraftEdge], branches: Branche
     for edge in edges:
         by_source.setdefault(edge.source, []).append(edge)
     required = branches.when_required(node, edges)
+    # An edge on which little depends is the likeliest to get round a condition.
     facts = [(edge, branches.when_taken(edge) | required) for edge in edges]
+    facts = sorted(facts, key=lambda fact: fact[1].bit_count())[:MOST_COMPARISONS]
     for source, gates in by_source.items():
         taking = reduce(or_, map(branches.taking, gates))
         closed = branches.endings[source] & ~taking
@@ -139,10 +144,11 @@ def _warn_of_bypass(
 
 def _warn_of_shared_keys(node: DraftNode, edges: list[DraftEdge], branches: Branches, report: Report) -> None:
     writers: dict[str, list[tuple[DraftEdge, int, int]]] = {}
-    for edge in edges:
+    # An edge that is written twice is already an error.
+    for edge in {(edge.source, edge.condition): edge for edge in edges}.values():
         when, enough = branches.when_taken(edge), branches.enough_to_take(edge)
         for key in edge.input_keys():
-            for other, other_when, other_enough in writers.setdefault(key, []):
+            for other, other_when, other_enough in writers.setdefault(key, [])[-MOST_COMPARISONS:]:
                 follows = not enough & ~other_when or not other_enough & ~when
                 if follows and not branches.is_impossible(when | other_when):
                     message = (

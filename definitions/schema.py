@@ -8,7 +8,9 @@ from pydantic import BaseModel, create_model
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from agent_nodes import plugins
-from definitions.format import Placement, WorkflowFile, with_placement
+from agent_nodes.contract import NodeConfig
+from agent_nodes.tool_contract import ToolConfig
+from definitions.format import PlacedNode, Placement, WorkflowFile, with_placement
 
 MARKERS = {"x-node": "Node", "x-nested-node": "NestedNode", "x-tool": "Tool"}
 
@@ -41,6 +43,11 @@ def workflow_schema() -> dict[str, Any]:
     definitions["Node"] = _choice("type", node_references) | {"required": ["id", "type"]}
     definitions["NestedNode"] = _choice("type", nestable) | unplaced
     definitions["Tool"] = _choice("kind", tool_references)
+
+    # pydantic also describes what a marked field is parsed into, which nothing refers to.
+    for parsed in (PlacedNode, Placement, NodeConfig, ToolConfig):
+        if f'"#/$defs/{parsed.__name__}"' not in json.dumps(definitions):
+            definitions.pop(parsed.__name__, None)
 
     top = definitions.pop("WorkflowFile") | {"title": "Dagwright workflow"}
     whole = {"$schema": GenerateJsonSchema.schema_dialect, **top, "$defs": dict(sorted(definitions.items()))}

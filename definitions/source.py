@@ -15,7 +15,7 @@ from definitions.outline import Outline, Repeat
 from definitions.problems import InvalidWorkflowError, Path, Problem, dotted, refusal
 from definitions.yaml_text import read_yaml
 
-OPENS_AS_JSON = re.compile(r'[\s\[]*\{\s*"')
+OPENS_AS_JSON = re.compile(r'(?:[\s\[]|//.*)*+\{(?:\s|//.*)*+"')
 JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}]+')
 
 
@@ -54,6 +54,10 @@ def read_source(data: bytes, limits: Limits, *, size_limit: str = "max_definitio
         # YAML would take much broken JSON for something else: `None` for text, `[1 2]` for one item.
         if OPENS_AS_JSON.match(text):
             message = f"This is not valid JSON: {error.msg.removesuffix(' at')} (column {error.colno})."
+            if text.startswith(("/", "#"), error.pos):
+                message += " JSON has no comments."
+            elif text.startswith(("}", "]"), error.pos) and text[: error.pos].rstrip().endswith(","):
+                message += " Remove the comma before the closing bracket."
             raise refusal("syntax_error", message, error.lineno) from None
     outline = Outline(limits, size_limit)
     read_yaml(text, outline)

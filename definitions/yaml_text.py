@@ -28,6 +28,7 @@ SCALARS: tuple[tuple[str, re.Pattern[str], Callable[[str], Json]], ...] = (
 )
 
 HINTS = (
+    (re.compile(r"^```"), "Remove the Markdown fence around the text."),
     (re.compile(r"^ *\t"), "Indent with spaces, not tabs."),
     (re.compile(r"[:,\[-] +[^\"':]*\{[{%]"), UNQUOTED_TEMPLATE),
     (re.compile(r"[{\[].*[ \[]\$[^\"',]*[\[{]"), 'Inside {…} or […], a path with a "[" needs quotes.'),
@@ -117,4 +118,7 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> InvalidWorkflowError:
         message += f", {error.context} that begins on line {error.context_mark.line + 1}"
     written = "".join(text.split("\n")[mark.line : mark.line + 1])[:300]
     hint = next((f" {hint}" for pattern, hint in HINTS if pattern.search(written)), "")
+    if not hint and (at := text.find(":\xa0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        hint = f" On line {line}, a no-break space follows a colon. Replace it with an ordinary space."
     return refusal("syntax_error", f"{message}.{hint}", mark.line + 1)
