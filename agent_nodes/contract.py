@@ -36,7 +36,8 @@ class NodeConfig(Strict):
     retry_delay_seconds: float = Field(1, ge=0, description="The pause before the second attempt.")
     retry_backoff: float = Field(2, ge=1, description="What each later pause is multiplied by.")
     idempotent: bool | None = Field(
-        None, description="Whether a tool call that a crash cut off may be repeated. By default the tool says."
+        None,
+        description="Whether a tool call that a crash cut off may be repeated. By default the tool says.",
     )
     set: Annotated[dict[Name, Mapping], Sees(("output",))] = Field(
         default_factory=dict, description="Variables to set when the step succeeds."

@@ -74,7 +74,7 @@ Outcome = Annotated[str, BeforeValidator(_outcome_text, json_schema_input_type=s
 
 @dataclass(frozen=True)
 class Sees:
-    """Annotates a field whose expressions see more names than usual: `Annotated[Mapping, Sees(("output",))]`."""
+    """Marks a field whose expressions see more names: `Annotated[Mapping, Sees(("output",))]`."""
 
     names: tuple[str, ...]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Expression
@@ -11,7 +11,22 @@ from agent_nodes.messages import Message, ModelReply, ModelRequest, ToolDescript
 from agent_nodes.questions import Answer, Question
 from agent_nodes.values import Json
 
+if TYPE_CHECKING:
+    from agent_nodes.contract import NodeConfig, Result
+
 T = TypeVar("T")
+
+Point = Literal[
+    "before_step",
+    "after_step",
+    "step_error",
+    "state_machine_state",
+    "group_chat_round",
+    "iteration_item",
+    "agent_based_delegation",
+    "sub_workflow_entry",
+    "sub_workflow_exit",
+]
 
 
 class Step(Protocol):
@@ -67,8 +82,19 @@ class Step(Protocol):
         self, workflow: str, input: Json, version: int | None = None, *, started_via: str = "workflow"
     ) -> Json: ...
 
-    async def map(self, items: list[Json], concurrency: int, *, stop_on_error: bool) -> list[Json | StepError]:
+    async def map(
+        self, items: list[Json], concurrency: int, *, stop_on_error: bool
+    ) -> list[Json | StepError]:
         """Run the node type's `each` as one step per item. Return each item's output or error, in order."""
+
+    async def run_nested(self, config: "NodeConfig", input: Json) -> "Result":
+        """Run a nested node, with its own timeout and attempts, or raise its last error.
+
+        What it sets is seen by the rest of this step, and by the run once this step has succeeded.
+        """
+
+    async def checkpoint(self, point: Point, **names: Json) -> None:
+        """Let the debugger stop here. It shows the `names`, and a breakpoint's condition sees them."""
 
     async def parallel(self, branches: Sequence[Callable[["Step"], Awaitable[Any]]]) -> list[Any]:
         """Run the branches at once, each on a step of its own. All settle before an error is raised."""

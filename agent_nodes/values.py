@@ -43,4 +43,6 @@ def _check_shape(value: Json, what: str, limits: Limits) -> None:
         depth += bool(containers)
         if depth > limits.max_value_depth:
             raise limits.exceeded("max_value_depth", f"{what} is nested too deeply")
-        level = [child for part in containers for child in (part.values() if isinstance(part, dict) else part)]
+        level = [
+            child for part in containers for child in (part.values() if isinstance(part, dict) else part)
+        ]

@@ -30,9 +30,9 @@ class WaitNode(NodeType):
             if (self.seconds is None) == (self.until is None):
                 raise ValueError('A wait needs either "seconds" or "until".')
             try:
-                if self.seconds and not self.seconds.references:
+                if self.seconds and self.seconds.is_literal:
                     _duration(self.seconds.source)
-                if self.until and not self.until.references:
+                if self.until and self.until.is_literal:
                     _instant(self.until.source, self.timezone)
             except StepError as error:
                 raise ValueError(error.message) from None
@@ -50,7 +50,9 @@ def _duration(value: Json) -> float:
     if not isinstance(value, bool):
         with suppress(ValidationError):
             return SECONDS.validate_python(value)
-    raise StepError("invalid_time", f'"seconds" must be a number from 0 to 100 years, not {to_text(value):.100}.')
+    raise StepError(
+        "invalid_time", f'"seconds" must be a number from 0 to 100 years, not {to_text(value):.100}.'
+    )
 
 
 def _instant(value: Json, timezone: ZoneInfo | None) -> datetime:

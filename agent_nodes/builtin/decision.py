@@ -1,0 +1,120 @@
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from agent_nodes.contract import TIMEOUT, NodeConfig, NodeType, Result
+from agent_nodes.conversation import converse
+from agent_nodes.errors import StepError, did_you_mean
+from agent_nodes.expressions import Mapping, Template
+from agent_nodes.fields import AgentName, Outcome, Strict
+from agent_nodes.questions import Answer, Decider, Question
+from agent_nodes.schemas import JsonSchema
+from agent_nodes.step import Step
+from agent_nodes.values import Json, to_text
+
+
+class By(Strict):
+    humans: Mapping | None = Field(None, description="The names of the people who may answer.")
+    key: Mapping | None = Field(None, description="The name of the key that may answer.")
+    agent: AgentName | None = Field(None, description="The agent that answers.")
+
+    @model_validator(mode="after")
+    def _names_one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.humans, self.key, self.agent)) != 1:
+            raise ValueError('"by" is "human", or holds one of "humans", "key" and "agent".')
+        return self
+
+
+class DecisionNode(NodeType):
+    """Ask a person, a key or an agent to choose an outcome."""
+
+    name = "decision"
+
+    class Config(NodeConfig):
+        question: Template = Field(description="What to ask.")
+        outcomes: list[Outcome] = Field(min_length=1, description="The possible answers.")
+        by: Literal["human"] | By = Field("human", description="Who may answer.")
+        fields: JsonSchema | None = Field(None, description="A form to fill in with the answer.")
+        values: Mapping | None = Field(None, description="What the form holds at first.")
+        quorum: int = Field(1, ge=1, description="How many people must give the same outcome.")
+        deadline_seconds: float | None = Field(None, gt=0, description="How long to wait for the answer.")
+        on_deadline: Outcome | None = Field(None, description="The outcome at the deadline; else `timeout`.")
+
+        @model_validator(mode="after")
+        def _fields_go_together(self) -> Self:
+            if len(set(self.outcomes)) < len(self.outcomes):
+                raise ValueError("An outcome is listed twice.")
+            if self.on_deadline is not None and self.deadline_seconds is None:
+                raise ValueError('"on_deadline" needs "deadline_seconds".')
+            if self.on_deadline not in (None, TIMEOUT, *self.outcomes):
+                hint = did_you_mean(str(self.on_deadline), self.outcomes)
+                raise ValueError(f'"on_deadline" is "{self.on_deadline}", which is not an outcome.{hint}')
+            if self.quorum > 1 and isinstance(self.by, By) and not self.by.humans:
+                raise ValueError("A quorum needs several people, not a key or an agent.")
+            return self
+
+    def outcomes(self, config: Config) -> list[str]:
+        times_out = config.deadline_seconds is not None and config.on_deadline in (None, TIMEOUT)
+        return list(dict.fromkeys([*config.outcomes, *([TIMEOUT] if times_out else [])]))
+
+    async def run(self, config: Config, step: Step) -> Result:
+        question = _question(config, step)
+        given = await _ask_agent(question, step) if question.kind == "agent" else None
+        answer = await step.ask(question, given) or _at_deadline(config, question, step)
+        return Result(answer.model_dump() | {"input": step.input}, answer.outcome)
+
+
+def _question(config: DecisionNode.Config, step: Step) -> Question:
+    values = step.evaluate(config.values) if config.values else {}
+    if not isinstance(values, dict):
+        raise StepError("type_mismatch", f'"values" must give an object, but gave: {to_text(values):.100}')
+    question = Question(
+        text=step.evaluate(config.question),
+        outcomes=config.outcomes,
+        form=config.fields,
+        values=values,
+        quorum=config.quorum,
+        deadline_seconds=config.deadline_seconds,
+    )
+    if isinstance(by := config.by, By):
+        question.kind = "agent" if by.agent else "key" if by.key else "human"
+        named = by.humans or by.key
+        question.names = _names(step.evaluate(named)) if named else [str(by.agent)]
+        if len(question.names) < config.quorum:
+            raise StepError("no_quorum", f"The quorum is {config.quorum}, but fewer people are asked.")
+    return question
+
+
+def _names(value: Json) -> list[str]:
+    names = value if isinstance(value, list) else [value]
+    if not names or not all(isinstance(name, str) and name.strip() for name in names):
+        raise StepError("type_mismatch", f'"by" must give one or more names, but gave: {to_text(value):.100}')
+    return list(dict.fromkeys(name.strip() for name in names))
+
+
+async def _ask_agent(question: Question, step: Step) -> Answer:
+    properties: dict[str, Any] = {
+        "comment": {"type": "string", "description": "Your reason, in a sentence."},
+        "outcome": {"type": "string", "enum": question.outcomes},
+    }
+    schema = {"type": "object", "properties": properties, "required": ["outcome"]}
+    message = question.text
+    if question.form:
+        properties["fields"] = {"type": "object", **question.form}
+        message += f"\n\nThe form now holds: {to_text(question.values)}"
+        if set(question.form.get("required", ())) - set(question.values):
+            schema["required"] = ["outcome", "fields"]
+    reply = await converse(step, step.agent(question.names[0]), message, output_schema=schema)
+    return Answer(
+        outcome=reply["outcome"],
+        by=Decider(kind="agent", name=question.names[0]),
+        comment=reply.get("comment"),
+        fields=question.values | (reply.get("fields", {}) if question.form else {}),
+    )
+
+
+def _at_deadline(config: DecisionNode.Config, question: Question, step: Step) -> Answer:
+    if config.on_deadline is None and not step.has_edge(TIMEOUT):
+        raise StepError("deadline_passed", f"Nobody answered within {config.deadline_seconds:g} s.")
+    outcome = TIMEOUT if config.on_deadline is None else config.on_deadline
+    return Answer(outcome=outcome, by=Decider(kind="deadline", name=None), fields=question.values)

@@ -1,0 +1,63 @@
+"""The Dagster instance of a home."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from dagster import DagsterInstance, DagsterRun
+from dagster._core.run_coordinator import DefaultRunCoordinator
+from dagster._core.instance import InstanceType
+from dagster._core.launcher import LaunchRunContext, RunLauncher
+from dagster._core.scheduler import DagsterDaemonScheduler
+from dagster._core.storage.noop_compute_log_manager import NoOpComputeLogManager
+from dagster._core.storage.root import LocalArtifactStorage
+from dagster._core.storage.schedules import SqliteScheduleStorage
+from filelock import FileLock
+
+from resources.dagster_bridge.storage import Events, Runs
+
+SETTINGS = {
+    "telemetry": {"enabled": False},
+    "nux": {"enabled": False},
+    "auto_materialize": {"enabled": False},
+}
+
+
+class Launcher(RunLauncher[DagsterInstance]):
+    """Hands the runs that Dagster's UI launches or terminates to our own intake."""
+
+    def __init__(self, launch: Callable[[DagsterRun], None], terminate: Callable[[str], bool]) -> None:
+        super().__init__()
+        self._launch = launch
+        self._terminate = terminate
+
+    def launch_run(self, context: LaunchRunContext) -> None:
+        self._launch(context.dagster_run)
+
+    def terminate(self, run_id: str) -> bool:
+        return self._terminate(run_id)
+
+
+class Instance(DagsterInstance):
+    def __init__(self, folder: Path, launcher: Launcher) -> None:
+        with FileLock(folder / "setup.lock"):
+            self.runs = Runs.from_local(str(folder))
+            self.events = Events(str(folder))
+            schedules = SqliteScheduleStorage.from_local(str(folder))
+        super().__init__(
+            instance_type=InstanceType.PERSISTENT,
+            local_artifact_storage=LocalArtifactStorage(str(folder)),
+            run_storage=self.runs,
+            event_storage=self.events,
+            schedule_storage=schedules,
+            scheduler=DagsterDaemonScheduler(),
+            run_coordinator=DefaultRunCoordinator(),
+            run_launcher=launcher,
+            # Compute logs are captured per process, and one process runs many steps at once.
+            compute_log_manager=NoOpComputeLogManager(),
+            settings=SETTINGS,
+        )
+
+    def get_ref(self) -> Any:
+        """Say that no other process can rebuild this instance, since its launcher is ours."""
+        return None

@@ -1,0 +1,219 @@
+"""Executes a run's steps through Dagster's step machinery, in any order, and stores events in batches."""
+
+import logging
+import os
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, Literal
+
+import dagster as dg
+from dagster import DagsterEvent, DagsterEventType, DagsterRunStatus
+from dagster._core.definitions.scoped_resources_builder import ScopedResourcesBuilder
+from dagster._core.events import EngineEventData, RunFailureReason
+from dagster._core.execution.context.system import (
+    ExecutionData,
+    PlanData,
+    PlanExecutionContext,
+    StepExecutionContext,
+)
+from dagster._core.execution.plan.execute_step import core_dagster_event_sequence_for_step
+from dagster._core.execution.plan.objects import StepFailureData, StepSuccessData, UserFailureData
+from dagster._core.execution.plan.state import KnownExecutionState
+from dagster._core.execution.retries import RetryMode
+from dagster._core.log_manager import DagsterLogManager
+from dagster_shared.error import SerializableErrorInfo
+
+from resources.dagster_bridge.job_plan import JobPlan
+
+Op = tuple[str, int | None]
+"""An op's name, and the index if it is a map's item."""
+
+StepState = Literal["started", "succeeded", "failed", "skipped"]
+
+STATE_AFTER: dict[str | None, StepState] = {
+    DagsterEventType.STEP_START.value: "started",
+    DagsterEventType.STEP_RESTARTED.value: "started",
+    DagsterEventType.STEP_SUCCESS.value: "succeeded",
+    DagsterEventType.STEP_FAILURE.value: "failed",
+    DagsterEventType.STEP_SKIPPED.value: "skipped",
+}
+
+
+class _Silent(DagsterLogManager):
+    """The stock manager turns each event into a log record and back, and stores it alone. We do without."""
+
+    def __init__(self) -> None:
+        self._managed_loggers = []
+
+    @property
+    def metadata(self) -> Any:
+        return {}
+
+    def with_tags(self, **new_tags: str) -> DagsterLogManager:
+        return self
+
+    def log_dagster_event(
+        self, level: str | int, msg: str, dagster_event: DagsterEvent, *_: Any, **__: Any
+    ) -> None:
+        pass
+
+    def isEnabledFor(self, level: int) -> bool:
+        return False
+
+
+def _built_once(resources: Mapping[str, object]) -> ScopedResourcesBuilder:
+    """The stock builder makes a new class for each step."""
+    built = cache(lambda: ScopedResourcesBuilder(resources).build(set(resources)))
+
+    class Builder(ScopedResourcesBuilder):
+        def build(self, required_resource_keys: Any) -> Any:
+            return built()
+
+    return Builder(resources)
+
+
+class RunLog:
+    """A method does nothing if the log already says so, so replaying a whole journal puts the log right."""
+
+    def __init__(self, plan: JobPlan, run: dg.DagsterRun, resources: Mapping[str, object]) -> None:
+        self._plan = plan
+        self._own_plan = plan.for_a_run()
+        self._instance = instance = plan.instance
+        self._run = run
+        self._nothing_known = KnownExecutionState()
+        self._entries: list[dg.EventLogEntry] = []
+        self._contexts: dict[Op, StepExecutionContext] = {}
+        logged = instance.events.kinds_logged(run.run_id)
+        self._states = {key: STATE_AFTER[kind] for key, kind in logged if kind in STATE_AFTER}
+        self._kinds = {kind for _, kind in logged}
+        self._notes = self._stored_notes() if DagsterEventType.ENGINE_EVENT.value in self._kinds else set()
+        self._context = PlanExecutionContext(
+            PlanData(plan.job, run, instance, self._own_plan, retry_mode=RetryMode.DISABLED),
+            ExecutionData(_built_once(resources), plan.config, plan.job.get_definition(), None),
+            _Silent(),
+            output_capture=None,
+            event_loop=None,  # type: ignore[arg-type]  # Only async ops use it.
+        )
+
+    def state(self, op: Op) -> StepState | None:
+        return self._states.get(_step_key(op))
+
+    def start(self, at: float) -> None:
+        if self._run.status in (DagsterRunStatus.NOT_STARTED, DagsterRunStatus.STARTING):
+            self._change_status(DagsterEvent.job_start(self._context), at)
+
+    def end(self, status: Literal["succeeded", "failed", "cancelled"], reason: str, at: float) -> None:
+        self.flush()
+        if status == "succeeded":
+            wanted, event = DagsterRunStatus.SUCCESS, DagsterEvent.job_success(self._context)
+        elif status == "failed":
+            wanted = DagsterRunStatus.FAILURE
+            event = DagsterEvent.job_failure(self._context, reason, RunFailureReason.STEP_FAILURE)
+        else:
+            wanted, event = (
+                DagsterRunStatus.CANCELED,
+                DagsterEvent.job_canceled(self._context, message=reason),
+            )
+        if self._run.status != wanted:
+            self._change_status(event, at)
+
+    def start_step(self, op: Op, at: float) -> None:
+        if (state := self.state(op)) is None:
+            self._keep(DagsterEvent.step_start_event(self._for(op)), at)
+        elif state in ("failed", "skipped"):
+            self._keep(DagsterEvent.step_restarted_event(self._for(op), 1), at)
+
+    def execute_step(self, op: Op, started_at: float, at: float) -> None:
+        """Run the op's body, which tells of work that is already done. The times are that work's."""
+        if self.state(op) != "started":
+            return
+        context = self._for(op)
+        try:
+            # The first and last events are the step's start and success, as of now.
+            for event in list(core_dagster_event_sequence_for_step(context))[1:-1]:
+                self._keep(event, at)
+        except dg.Failure as failure:
+            self.fail_step(op, failure.description or "", at, failure.metadata)
+        else:
+            self._keep(
+                DagsterEvent.step_success_event(context, StepSuccessData((at - started_at) * 1000)), at
+            )
+        self._contexts.pop(op, None)
+
+    def fail_step(self, op: Op, reason: str, at: float, metadata: Mapping[str, Any] | None = None) -> None:
+        if self.state(op) == "started":
+            error = SerializableErrorInfo(reason, stack=[], cls_name=None)
+            failure = StepFailureData(error, UserFailureData("failure", reason, metadata))
+            self._keep(DagsterEvent.step_failure_event(self._for(op), failure), at)
+
+    def skip_step(self, op: Op, at: float) -> None:
+        if self.state(op) in (None, "started"):
+            self._keep(DagsterEvent.step_skipped_event(self._for(op)), at)
+
+    def materialize(self, op: Op, assets: list[dg.AssetMaterialization], at: float) -> None:
+        if DagsterEventType.ASSET_MATERIALIZATION.value not in self._kinds:
+            for asset in assets:
+                self._keep(DagsterEvent.asset_materialization(self._for(op), asset), at)
+
+    def note(self, op: Op | None, message: str, links: Mapping[str, Any], at: float) -> None:
+        key = _step_key(op) if op else None
+        if (key, message) not in self._notes:
+            self._notes.add((key, message))
+            kind, data = DagsterEventType.ENGINE_EVENT.value, EngineEventData(links)
+            self._keep(
+                DagsterEvent(
+                    kind, self._run.job_name, None, None, None, None, data, message, os.getpid(), key
+                ),
+                at,
+            )
+
+    def log(self, op: Op, message: str, at: float) -> None:
+        run = self._run
+        self._entries.append(
+            dg.EventLogEntry(None, logging.INFO, message, run.run_id, at, _step_key(op), run.job_name)
+        )
+
+    def set_tags(self, prefix: str, tags: Mapping[str, str]) -> None:
+        if {key: value for key, value in self._run.tags.items() if key.startswith(prefix)} != tags:
+            self._instance.runs.replace_tags(self._reread(), prefix, tags)
+            self._reread()
+
+    def flush(self) -> None:
+        if self._entries:
+            entries, self._entries = self._entries, []
+            self._instance.events.store_all(entries)
+
+    def _for(self, op: Op) -> StepExecutionContext:
+        if op not in self._contexts:
+            step = self._plan.step(*op)
+            self._own_plan.step_dict[step.handle] = self._own_plan.step_dict_by_key[step.key] = step
+            self._contexts[op] = self._context.for_step(step, self._nothing_known)
+        return self._contexts[op]
+
+    def _entry(self, event: DagsterEvent, at: float) -> dg.EventLogEntry:
+        level = logging.ERROR if event.is_failure else logging.DEBUG
+        return dg.EventLogEntry(None, level, "", self._run.run_id, at, event.step_key, event.job_name, event)
+
+    def _keep(self, event: DagsterEvent, at: float) -> None:
+        self._entries.append(self._entry(event, at))
+        if event.event_type_value in STATE_AFTER:
+            self._states[event.step_key] = STATE_AFTER[event.event_type_value]
+
+    def _change_status(self, event: DagsterEvent, at: float) -> None:
+        entry = self._entry(event, at)
+        if event.event_type_value not in self._kinds:
+            self._instance.events.store_all([entry])
+        self._instance.runs.handle_run_event(self._run.run_id, event, datetime.fromtimestamp(at, UTC))
+
+    def _reread(self) -> dg.DagsterRun:
+        self._run = self._instance.get_run_by_id(self._run.run_id) or self._run
+        return self._run
+
+    def _stored_notes(self) -> set[tuple[str | None, str | None]]:
+        entries = self._instance.all_logs(self._run.run_id, of_type=DagsterEventType.ENGINE_EVENT)
+        return {(entry.step_key, entry.get_dagster_event().message) for entry in entries}
+
+
+def _step_key(op: Op) -> str:
+    return op[0] if op[1] is None else f"{op[0]}[{op[1]}]"

@@ -1,0 +1,98 @@
+"""Which worker may move a run. A lease's epoch shuts out the writes of whoever held it before."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, func, select, union, update
+
+from resources.store.changes import Changes
+from resources.store.records import OPEN_RUN, RunRecord
+from resources.store.run_status import change_run, stir
+from resources.store.runs import read_run, run_tree
+from resources.store.tables import calls, runs
+
+_FREE = (runs.c.lease_holder.is_(None), runs.c.reserved_for.is_not_distinct_from(bindparam("reserved_for")))
+_NEXT_DUE = select(func.min(runs.c.due_at)).where(*_FREE)
+_DUE = select(runs).where(*_FREE, runs.c.due_at <= bindparam("now")).order_by(runs.c.due_at)
+_STANDING = select(runs.c.lease_epoch, runs.c.status).where(runs.c.id == bindparam("id"))
+_WAKE_SEQS = select(runs.c.id, runs.c.wake_seq).where(runs.c.lease_holder == bindparam("holder"))
+_NAMED_WORKERS = union(
+    select(runs.c.lease_holder).where(runs.c.lease_holder > ""),
+    select(runs.c.reserved_for).where(runs.c.reserved_for > ""),
+)
+
+
+class LeaseLostError(Exception):
+    """The run was ended from outside, or taken over. Whatever its holder has not yet written is dropped."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    run_id: str
+    epoch: int
+
+
+def next_due_at(db: Connection, reserved_for: str | None) -> float | None:
+    due_at: float | None = db.scalar(_NEXT_DUE, {"reserved_for": reserved_for})
+    return due_at
+
+
+def claim_due(
+    db: Connection, holder: str, reserved_for: str | None, now: float, most: int
+) -> list[RunRecord]:
+    due = db.execute(_DUE.limit(most), {"reserved_for": reserved_for, "now": now}).mappings().all()
+    for run in (RunRecord(**row) for row in due):
+        change_run(db, run.id, lease_holder=holder, lease_epoch=run.lease_epoch + 1)
+        if run.status == "queued":
+            stir(db, run, now)
+    return [read_run(db, row["id"]) for row in due]
+
+
+def check_lease(db: Connection, lease: Lease) -> None:
+    epoch, status = db.execute(_STANDING, {"id": lease.run_id}).one()
+    if epoch != lease.epoch or status not in OPEN_RUN:
+        raise LeaseLostError
+
+
+def park(db: Connection, lease: Lease, wake_seq: int) -> bool:
+    """Let go of a run until its next timer. Return False, keeping it, if it was woken since `wake_seq`."""
+    check_lease(db, lease)
+    run = read_run(db, lease.run_id)
+    if run.wake_seq != wake_seq:
+        return False
+    timers = select(func.min(calls.c.due_at)).where(calls.c.run_id == run.id, calls.c.status == "waiting")
+    due_at = min(db.scalar(timers) or run.expires_at, run.expires_at)
+    change_run(db, run.id, lease_holder=None, due_at=due_at)
+    return True
+
+
+def release(db: Connection, lease: Lease, due_at: float | None, *, faulted: bool = False) -> None:
+    mine = update(runs).where(runs.c.id == lease.run_id, runs.c.lease_epoch == lease.epoch)
+    db.execute(mine.values(lease_holder=None, due_at=due_at, recoveries=runs.c.recoveries + int(faulted)))
+
+
+def wake_seqs(db: Connection, holder: str) -> dict[str, int]:
+    return {row.id: row.wake_seq for row in db.execute(_WAKE_SEQS, {"holder": holder})}
+
+
+def named_workers(db: Connection) -> list[str]:
+    """Return the workers that hold a lease or a reservation, dead or alive."""
+    return list(db.scalars(_NAMED_WORKERS))
+
+
+def take_over(db: Connection, worker: str, now: float) -> None:
+    """Free the runs of a worker that is gone."""
+    held = update(runs).where(runs.c.lease_holder == worker)
+    freed = held.values(
+        lease_holder=None, lease_epoch=runs.c.lease_epoch + 1, due_at=now, recoveries=runs.c.recoveries + 1
+    )
+    Changes.of(db).woken.update(db.scalars(freed.returning(runs.c.id)))
+    db.execute(update(runs).where(runs.c.reserved_for == worker).values(reserved_for=None))
+
+
+def reserve_tree(db: Connection, run_id: str, worker: str) -> None:
+    """Keep a run and those below it for one worker, unless another has them."""
+    unclaimed = update(runs).where(
+        runs.c.id.in_(select(run_tree(run_id).c.id)), runs.c.reserved_for.is_(None)
+    )
+    db.execute(unclaimed.values(reserved_for=worker))
+    Changes.of(db).woken.add(run_id)

@@ -1,0 +1,296 @@
+"""The first tables, with the operator's organisation and key."""
+
+import time
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    _create_tables()
+    organisation = "INSERT INTO organisations (name, created_at) VALUES ('default', :now)"
+    # The key has no token until a server first starts; the command line needs none.
+    key = (
+        "INSERT INTO keys (organisation_id, name, is_person, is_operator, created_at)"
+        " SELECT id, 'operator', true, true, :now FROM organisations"
+    )
+    for statement in (organisation, key):
+        op.execute(sa.text(statement).bindparams(now=time.time()))
+
+
+def _create_tables() -> None:
+    op.create_table(
+        "organisations",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_organisations"),
+        sa.UniqueConstraint("name", name="uq_organisations_name"),
+    )
+    op.create_table(
+        "keys",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("is_person", sa.Boolean(), nullable=False),
+        sa.Column("is_operator", sa.Boolean(), nullable=False),
+        sa.Column("token_hash", sa.Text()),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("revoked_at", sa.Double()),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_keys_organisation_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_keys"),
+        sa.UniqueConstraint("organisation_id", "name", name="uq_keys_organisation_id_name"),
+        sa.UniqueConstraint("token_hash", name="uq_keys_token_hash"),
+    )
+    op.create_table(
+        "library",
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_library_organisation_id"),
+        sa.PrimaryKeyConstraint("organisation_id", "kind", "name", name="pk_library"),
+    )
+    op.create_table(
+        "secrets",
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("ciphertext", sa.LargeBinary(), nullable=False),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_secrets_organisation_id"),
+        sa.PrimaryKeyConstraint("organisation_id", "name", name="pk_secrets"),
+    )
+    op.create_table(
+        "thread_messages",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("thread", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_thread_messages_organisation_id"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_thread_messages"),
+    )
+    op.create_index("ix_thread_messages_of_thread", "thread_messages", ["organisation_id", "thread", "id"])
+    op.create_table(
+        "workflows",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("job_name", sa.Text(), nullable=False),
+        sa.Column("current_version", sa.Integer(), nullable=False),
+        sa.Column("published", sa.Boolean(), nullable=False),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_workflows_organisation_id"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_workflows"),
+        sa.UniqueConstraint("job_name", name="uq_workflows_job_name"),
+        sa.UniqueConstraint("organisation_id", "name", name="uq_workflows_organisation_id_name"),
+    )
+    op.create_table(
+        "versions",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("workflow_id", sa.Integer(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("folder", sa.Text()),
+        sa.Column("borrowed", sa.Text(), nullable=False),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["key_id"], ["keys.id"], name="fk_versions_key_id"),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_versions_organisation_id"
+        ),
+        sa.ForeignKeyConstraint(["workflow_id"], ["workflows.id"], name="fk_versions_workflow_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_versions"),
+        sa.UniqueConstraint("workflow_id", "number", name="uq_versions_workflow_id_number"),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("key_id", sa.Integer(), nullable=False),
+        sa.Column("workflow_id", sa.Integer(), nullable=False),
+        sa.Column("version_id", sa.Integer(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("started_via", sa.Text(), nullable=False),
+        sa.Column("parent_id", sa.Text()),
+        sa.Column("parent_node", sa.Text()),
+        sa.Column("depth", sa.Integer(), nullable=False),
+        sa.Column("restart_of", sa.Text()),
+        sa.Column("error", sa.Text()),
+        sa.Column("input_tokens", sa.Integer(), nullable=False),
+        sa.Column("output_tokens", sa.Integer(), nullable=False),
+        sa.Column("cost", sa.Double()),
+        sa.Column("scripted", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("started_at", sa.Double()),
+        sa.Column("ended_at", sa.Double()),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("idle", sa.Boolean(), nullable=False),
+        sa.Column("only_decisions_left", sa.Boolean(), nullable=False),
+        sa.Column("due_at", sa.Double()),
+        sa.Column("wake_seq", sa.Integer(), nullable=False),
+        sa.Column("reserved_for", sa.Text()),
+        sa.Column("lease_holder", sa.Text()),
+        sa.Column("lease_epoch", sa.Integer(), nullable=False),
+        sa.Column("recoveries", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["key_id"], ["keys.id"], name="fk_runs_key_id"),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_runs_organisation_id"),
+        sa.ForeignKeyConstraint(["parent_id"], ["runs.id"], name="fk_runs_parent_id"),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], name="fk_runs_version_id"),
+        sa.ForeignKeyConstraint(["workflow_id"], ["workflows.id"], name="fk_runs_workflow_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_runs"),
+    )
+    op.create_index("ix_runs_children", "runs", ["parent_id", "status"])
+    op.create_index("ix_runs_due", "runs", ["lease_holder", "reserved_for", "due_at"])
+    op.create_index("ix_runs_newest", "runs", ["organisation_id", "created_at"])
+    op.create_index("ix_runs_of_workflow", "runs", ["workflow_id", "created_at"])
+    op.create_index("ix_runs_reserved", "runs", ["reserved_for"])
+    op.create_table(
+        "calls",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("node", sa.Text(), nullable=False),
+        sa.Column("item", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text()),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("discarded", sa.Boolean(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("ended_position", sa.Integer()),
+        sa.Column("awaits", sa.Text()),
+        sa.Column("due_at", sa.Double()),
+        sa.Column("error", sa.Text()),
+        sa.Column("retryable", sa.Boolean(), nullable=False),
+        sa.Column("input_tokens", sa.Integer(), nullable=False),
+        sa.Column("output_tokens", sa.Integer(), nullable=False),
+        sa.Column("cost", sa.Double()),
+        sa.Column("scripted", sa.Boolean(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("ended_at", sa.Double()),
+        sa.Column("request", sa.Text()),
+        sa.Column("result", sa.Text()),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_calls_organisation_id"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_calls_run_id"),
+        sa.PrimaryKeyConstraint("run_id", "node", "item", "key", "attempt", name="pk_calls"),
+    )
+    op.create_index("ix_calls_awaits", "calls", ["awaits"])
+    op.create_index("ix_calls_waiting", "calls", ["run_id", "status", "due_at"])
+    op.create_table(
+        "decisions",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("node", sa.Text(), nullable=False),
+        sa.Column("item", sa.Integer(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("deadline_at", sa.Double()),
+        sa.Column("closed_at", sa.Double()),
+        sa.Column("question", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_decisions_organisation_id"
+        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_decisions_run_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_decisions"),
+    )
+    op.create_index("ix_decisions_inbox", "decisions", ["organisation_id", "status", "created_at"])
+    op.create_index("ix_decisions_of_run", "decisions", ["run_id"])
+    op.create_table(
+        "events",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("happened_at", sa.Double(), nullable=False),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_events_organisation_id"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_events_run_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_events"),
+    )
+    op.create_index("ix_events_of_run", "events", ["run_id", "id"])
+    op.create_table(
+        "occurrences",
+        sa.Column("workflow_id", sa.Integer(), nullable=False),
+        sa.Column("trigger", sa.Text(), nullable=False),
+        sa.Column("occurrence", sa.Text(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_occurrences_organisation_id"
+        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_occurrences_run_id"),
+        sa.ForeignKeyConstraint(["workflow_id"], ["workflows.id"], name="fk_occurrences_workflow_id"),
+        sa.PrimaryKeyConstraint("workflow_id", "trigger", "occurrence", name="pk_occurrences"),
+    )
+    op.create_table(
+        "run_values",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("variables", sa.Text(), nullable=False),
+        sa.Column("pinned_versions", sa.Text(), nullable=False),
+        sa.Column("idempotency_seeds", sa.Text(), nullable=False),
+        sa.Column("input", sa.Text()),
+        sa.Column("output", sa.Text()),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_run_values_organisation_id"
+        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_run_values_run_id"),
+        sa.PrimaryKeyConstraint("run_id", name="pk_run_values"),
+    )
+    op.create_table(
+        "steps",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("node", sa.Text(), nullable=False),
+        sa.Column("item", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("ended_position", sa.Integer()),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("reused", sa.Boolean(), nullable=False),
+        sa.Column("busy_seconds", sa.Double(), nullable=False),
+        sa.Column("outcome", sa.Text()),
+        sa.Column("error", sa.Text()),
+        sa.Column("retryable", sa.Boolean(), nullable=False),
+        sa.Column("input_tokens", sa.Integer(), nullable=False),
+        sa.Column("output_tokens", sa.Integer(), nullable=False),
+        sa.Column("cost", sa.Double()),
+        sa.Column("scripted", sa.Boolean(), nullable=False),
+        sa.Column("started_at", sa.Double()),
+        sa.Column("ended_at", sa.Double()),
+        sa.Column("item_count", sa.Integer()),
+        sa.Column("assigned", sa.Text()),
+        sa.Column("input", sa.Text()),
+        sa.Column("output", sa.Text()),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_steps_organisation_id"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_steps_run_id"),
+        sa.PrimaryKeyConstraint("run_id", "node", "item", name="pk_steps"),
+    )
+    op.create_table(
+        "answers",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("decision_id", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Integer()),
+        sa.Column("answered_at", sa.Double(), nullable=False),
+        sa.Column("answer", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["decision_id"], ["decisions.id"], name="fk_answers_decision_id"),
+        sa.ForeignKeyConstraint(["key_id"], ["keys.id"], name="fk_answers_key_id"),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_answers_organisation_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_answers"),
+    )
+    op.create_index("ix_answers_of_decision", "answers", ["decision_id"])

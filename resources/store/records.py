@@ -1,0 +1,158 @@
+"""Rows as the runtime holds them. A field has the name of its column."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from agent_nodes.messages import Usage
+from agent_nodes.values import Json
+
+RunStatus = Literal["queued", "running", "waiting", "paused", "succeeded", "failed", "cancelled", "expired"]
+StepStatus = Literal["running", "waiting", "succeeded", "failed", "skipped", "cancelled"]
+CallStatus = Literal["started", "waiting", "succeeded", "failed", "cancelled"]
+DecisionStatus = Literal["open", "answered", "split", "expired", "cancelled"]
+
+OPEN_RUN: tuple[RunStatus, ...] = ("queued", "running", "waiting", "paused")
+OPEN_STEP: tuple[StepStatus, ...] = ("running", "waiting")
+OPEN_CALL: tuple[CallStatus, ...] = ("started", "waiting")
+
+# The kinds of call that wait. Those of the first two name a decision or a run in `awaits`.
+DECISION = "decision"
+CHILD = "child"
+TIMER = "timer"
+
+
+class StepKey(NamedTuple):
+    node: str
+    item: int | None = None
+
+    def __str__(self) -> str:
+        return self.node if self.item is None else f"{self.node}[{self.item}]"
+
+
+@dataclass(kw_only=True)
+class Spending:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+    scripted: bool = False
+    """Whether any of it came from the scripted model."""
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(input_tokens=self.input_tokens, output_tokens=self.output_tokens, cost=self.cost)
+
+    def spend(self, other: "Spending") -> None:
+        self.input_tokens += other.input_tokens
+        self.output_tokens += other.output_tokens
+        self.cost = None if self.cost is None or other.cost is None else self.cost + other.cost
+        self.scripted |= other.scripted
+
+
+@dataclass(kw_only=True)
+class RunRecord(Spending):
+    id: str
+    organisation_id: int
+    key_id: int
+    workflow_id: int
+    version_id: int
+    started_via: str
+    created_at: float
+    expires_at: float
+    status: RunStatus = "queued"
+    parent_id: str | None = None
+    parent_node: str | None = None
+    depth: int = 0
+    restart_of: str | None = None
+    error: dict[str, Any] | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+    idle: bool = False
+    only_decisions_left: bool = False
+    due_at: float | None = None
+    wake_seq: int = 0
+    reserved_for: str | None = None
+    lease_holder: str | None = None
+    lease_epoch: int = 0
+    recoveries: int = 0
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in OPEN_RUN
+
+
+@dataclass(kw_only=True)
+class RunValues:
+    input: Json
+    variables: dict[str, Json]
+    """Those given at the start, which override the workflow's."""
+    pinned_versions: dict[str, int] = field(default_factory=dict)
+    """The version of each child workflow that was read from a file beside its parent."""
+    idempotency_seeds: dict[str, str] = field(default_factory=dict)
+    """For a restart: the earlier run whose idempotency keys a step goes on using."""
+    output: Json = None
+
+
+@dataclass(kw_only=True)
+class StepRecord(Spending):
+    node: str
+    item: int | None
+    status: StepStatus
+    position: int
+    """When it began, on the run's own counter. It sees only what had ended by then."""
+    ended_position: int | None = None
+    attempts: int = 0
+    reused: bool = False
+    busy_seconds: float = 0
+    outcome: str | None = None
+    error: dict[str, Any] | None = None
+    retryable: bool = False
+    started_at: float | None = None
+    ended_at: float | None = None
+    item_count: int | None = None
+    assigned: dict[str, Json] | None = None
+    input: Json = None
+    output: Json = None
+
+    @property
+    def key(self) -> StepKey:
+        return StepKey(self.node, self.item)
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in OPEN_STEP
+
+
+@dataclass(kw_only=True)
+class CallRecord(Spending):
+    node: str
+    item: int | None
+    key: str
+    attempt: int
+    kind: str
+    digest: str
+    status: CallStatus
+    position: int
+    started_at: float
+    name: str | None = None
+    discarded: bool = False
+    """A later attempt makes this call again. The row stays, as a record of what was paid for."""
+    ended_position: int | None = None
+    awaits: str | None = None
+    due_at: float | None = None
+    error: dict[str, Any] | None = None
+    retryable: bool = False
+    ended_at: float | None = None
+    request: Json = None
+    result: Json = None
+
+    @property
+    def step_key(self) -> StepKey:
+        return StepKey(self.node, self.item)
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: Literal["run", "step", "log", "text", "decision"]
+    happened_at: float
+    data: dict[str, Any]
+    id: int | None = None

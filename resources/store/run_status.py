@@ -1,0 +1,113 @@
+"""Every change of a run's status, with what must change in the same transaction."""
+
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, exists, select, update
+
+from agent_nodes.values import Json
+from resources.store.changes import Changes
+from resources.store.events import add_events
+from resources.store.records import OPEN_CALL, OPEN_RUN, OPEN_STEP, TIMER, Event, RunRecord, RunStatus
+from resources.store.runs import read_run
+from resources.store.tables import calls, decisions, run_values, runs, steps
+
+_CHANGE = update(runs).where(runs.c.id == bindparam("run"))
+
+
+def change_run(db: Connection, run_id: str, **columns: Any) -> None:
+    db.execute(_CHANGE, {"run": run_id, **columns})
+
+
+def _move(db: Connection, run: RunRecord, to: RunStatus, now: float, **columns: Any) -> None:
+    change_run(db, run.id, status=to, **columns)
+    Changes.of(db).moved.add(run.id)
+    if to != run.status:
+        add_events(db, run.organisation_id, run.id, [Event("run", now, {"status": to})])
+
+
+def stir(db: Connection, run: RunRecord, now: float) -> None:
+    """Say that an open run has work to do, so that neither it nor its parents read as waiting."""
+    if run.idle or run.status != "running":
+        _move(
+            db, run, "running", now, idle=False, only_decisions_left=False, started_at=run.started_at or now
+        )
+    while run.parent_id and (run := read_run(db, run.parent_id)).status == "waiting":
+        _move(db, run, "running", now, only_decisions_left=False)
+
+
+def rest(db: Connection, run_id: str, wake_seq: int, now: float) -> None:
+    """Say that none of the run's own steps can move, unless it was woken since `wake_seq` was read."""
+    run = read_run(db, run_id)
+    if run.wake_seq != wake_seq:
+        return
+    change_run(db, run_id, idle=True, recoveries=0)
+    run.idle = True
+    while run.is_open and run.idle:
+        children = select(runs.c.id).where(runs.c.parent_id == run.id)
+        if db.scalar(select(exists(children.where(runs.c.status.in_(("queued", "running")))))):
+            return
+        timers = select(calls.c.key).where(
+            calls.c.run_id == run.id, calls.c.status == "waiting", calls.c.kind == TIMER
+        )
+        timed_children = children.where(runs.c.status == "waiting", ~runs.c.only_decisions_left)
+        has_timers = db.scalar(select(exists(timers) | exists(timed_children)))
+        _move(db, run, "waiting", now, only_decisions_left=not has_timers)
+        if run.parent_id is None:
+            return
+        run = read_run(db, run.parent_id)
+
+
+def deliver(db: Connection, run_id: str, awaited: str, now: float) -> None:
+    """Make due the call that waits for this decision or child run, if one still does."""
+    waiting = update(calls).where(calls.c.awaits == awaited, calls.c.status == "waiting")
+    if db.execute(waiting.values(due_at=now)).rowcount:
+        run = read_run(db, run_id)
+        stir(db, run, now)
+        _wake(db, run, now)
+
+
+def _wake(db: Connection, run: RunRecord, now: float) -> None:
+    change_run(db, run.id, wake_seq=run.wake_seq + 1, due_at=now)
+    Changes.of(db).woken.add(run.id)
+
+
+def end_run(
+    db: Connection,
+    run_id: str,
+    status: RunStatus,
+    now: float,
+    *,
+    output: Json = None,
+    error: dict[str, Any] | None = None,
+) -> bool:
+    """End the run and close all that it has open. Return False if it had already ended."""
+    run = read_run(db, run_id)
+    if not run.is_open:
+        return False
+    if status != "succeeded":
+        _close_what_is_open(db, run, now)
+    if output is not None:
+        db.execute(update(run_values).where(run_values.c.run_id == run_id).values(output=output))
+    _move(db, run, status, now, error=error, ended_at=now, only_decisions_left=False, recoveries=0)
+    # An ended run is due once more: its holder must stop, and Dagster must be told.
+    _wake(db, run, now)
+    if run.parent_id:
+        deliver(db, run.parent_id, run_id, now)
+    return True
+
+
+def _close_what_is_open(db: Connection, run: RunRecord, now: float) -> None:
+    open_steps = update(steps).where(steps.c.run_id == run.id, steps.c.status.in_(OPEN_STEP))
+    closed = db.execute(
+        open_steps.values(status="cancelled", ended_at=now).returning(
+            steps.c.node, steps.c.item, steps.c.status, steps.c.attempts, steps.c.error
+        )
+    )
+    add_events(db, run.organisation_id, run.id, [Event("step", now, dict(row)) for row in closed.mappings()])
+    open_calls = update(calls).where(calls.c.run_id == run.id, calls.c.status.in_(OPEN_CALL))
+    db.execute(open_calls.values(status="cancelled", due_at=None, ended_at=now))
+    open_decisions = update(decisions).where(decisions.c.run_id == run.id, decisions.c.status == "open")
+    db.execute(open_decisions.values(status="cancelled", closed_at=now))
+    children = select(runs.c.id).where(runs.c.parent_id == run.id, runs.c.status.in_(OPEN_RUN))
+    for child_id in db.scalars(children).all():
+        end_run(db, child_id, "cancelled", now)

@@ -1,0 +1,87 @@
+"""A run's steps, and the calls that they made."""
+
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any
+
+from sqlalchemy import Connection, Table, bindparam, func, select
+from sqlalchemy.dialects.sqlite import Insert, insert
+
+from resources.store.records import OPEN_STEP, CallRecord, RunRecord, StepKey, StepRecord
+from resources.store.tables import calls, steps
+
+
+def _upsert(table: Table) -> Insert:
+    statement = insert(table)
+    changing = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+    return statement.on_conflict_do_update(index_elements=table.primary_key.columns, set_=changing)
+
+
+_SAVE_STEP, _SAVE_CALL = _upsert(steps), _upsert(calls)
+_STEPS = (
+    select(*(steps.c[field.name] for field in fields(StepRecord)))
+    .where(steps.c.run_id == bindparam("run_id"))
+    .order_by(steps.c.position)
+)
+_CALLS = (
+    select(*(calls.c[field.name] for field in fields(CallRecord)))
+    .where(calls.c.run_id == bindparam("run_id"))
+    .order_by(calls.c.position)
+)
+_OF_ITS_STEP = (
+    (steps.c.run_id == calls.c.run_id) & (steps.c.node == calls.c.node) & (steps.c.item == calls.c.item)
+)
+_LIVE_CALLS = _CALLS.join(steps, _OF_ITS_STEP).where(
+    ~calls.c.discarded,
+    steps.c.status.in_(OPEN_STEP) | ((steps.c.item >= 0) & (steps.c.status != "succeeded")),
+)
+_WAITING = (calls.c.run_id == bindparam("run_id"), calls.c.status == "waiting")
+_DUE = select(calls.c.node, calls.c.item).where(*_WAITING, calls.c.due_at <= bindparam("now"))
+_NEXT_DUE = select(func.min(calls.c.due_at)).where(*_WAITING, calls.c.due_at > bindparam("now"))
+
+
+def _save(db: Connection, statement: Insert, run: RunRecord, records: Iterable[Any]) -> None:
+    owner = {"run_id": run.id, "organisation_id": run.organisation_id}
+    if rows := [vars(record) | owner for record in records]:
+        db.execute(statement, rows)
+
+
+def save_steps(db: Connection, run: RunRecord, records: Iterable[StepRecord]) -> None:
+    _save(db, _SAVE_STEP, run, records)
+
+
+def save_calls(db: Connection, run: RunRecord, records: Iterable[CallRecord]) -> None:
+    _save(db, _SAVE_CALL, run, records)
+
+
+def read_steps(db: Connection, run_id: str) -> list[StepRecord]:
+    """Return the steps in the order in which they began."""
+    return [StepRecord(**row) for row in db.execute(_STEPS, {"run_id": run_id}).mappings()]
+
+
+def read_calls(db: Connection, run_id: str, node: str | None = None) -> list[CallRecord]:
+    query = _CALLS if node is None else _CALLS.where(calls.c.node == node)
+    return [CallRecord(**row) for row in db.execute(query, {"run_id": run_id}).mappings()]
+
+
+def read_live_calls(db: Connection, run_id: str) -> list[CallRecord]:
+    """Return the calls that a replay may need: those of open steps, and of items that may be tried again."""
+    return [CallRecord(**row) for row in db.execute(_LIVE_CALLS, {"run_id": run_id}).mappings()]
+
+
+def due_steps(db: Connection, run_id: str, now: float) -> tuple[list[StepKey], float | None]:
+    """Return the steps whose wait is over, and when the next one's will be."""
+    arguments = {"run_id": run_id, "now": now}
+    return [StepKey(*row) for row in db.execute(_DUE, arguments)], db.scalar(_NEXT_DUE, arguments)
+
+
+def called_names(db: Connection, run_id: str, kind: str) -> set[str]:
+    """Return what the run's calls of one kind called with success, such as the names of tools."""
+    succeeded = (calls.c.run_id == run_id, calls.c.status == "succeeded", calls.c.kind == kind)
+    return set(db.scalars(select(calls.c.name).where(*succeeded).distinct()))
+
+
+def could_change(db: Connection, run_id: str, node: str) -> bool:
+    """Say whether a failed step's error was one that another attempt might not meet."""
+    failed = (steps.c.run_id == run_id, steps.c.node == node, steps.c.item == -1)
+    return bool(db.scalar(select(steps.c.retryable).where(*failed)))

@@ -1,0 +1,315 @@
+"""The tables. Instants are seconds since the epoch, so UTC. Change nothing here without a migration."""
+
+import json
+from typing import Any
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+from agent_nodes.values import Json
+
+
+class JsonText(TypeDecorator[Json]):
+    """SQLite gives a JSON column numeric affinity, which would turn 1.0 into 1 and round long integers."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Json, dialect: Dialect) -> str | None:
+        return None if value is None else json.dumps(value, separators=(",", ":"))
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Json:
+        return None if value is None else json.loads(value)
+
+
+class Item(TypeDecorator[int | None]):
+    """A map item's index. It is part of primary keys, so "no item" is stored as -1."""
+
+    impl = Integer
+    cache_ok = True
+
+    def process_bind_param(self, value: int | None, dialect: Dialect) -> int:
+        return -1 if value is None else value
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> int | None:
+        return None if value == -1 else value
+
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def _required(name: str, *kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, *kind, nullable=False, **options)
+
+
+def _organisation(*, primary_key: bool = False) -> Column[Any]:
+    return _required("organisation_id", Integer, ForeignKey("organisations.id"), primary_key=primary_key)
+
+
+def _run(*, primary_key: bool = False) -> Column[Any]:
+    return _required("run_id", Text, ForeignKey("runs.id"), primary_key=primary_key)
+
+
+def _usage() -> list[Column[Any]]:
+    return [
+        _required("input_tokens", Integer, default=0),
+        _required("output_tokens", Integer, default=0),
+        Column("cost", Double),
+        _required("scripted", Boolean, default=False),
+    ]
+
+
+organisations = Table(
+    "organisations",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("name", Text, unique=True),
+    _required("created_at", Double),
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _organisation(),
+    _required("name", Text),
+    _required("is_person", Boolean),
+    _required("is_operator", Boolean),
+    Column("token_hash", Text, unique=True),
+    _required("created_at", Double),
+    Column("revoked_at", Double),
+    UniqueConstraint("organisation_id", "name"),
+)
+
+secrets = Table(
+    "secrets",
+    metadata,
+    _organisation(primary_key=True),
+    Column("name", Text, primary_key=True),
+    _required("ciphertext", LargeBinary),
+    _required("updated_at", Double),
+)
+
+library = Table(
+    "library",
+    metadata,
+    _organisation(primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    _required("document", JsonText),
+    _required("updated_at", Double),
+)
+
+workflows = Table(
+    "workflows",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _organisation(),
+    _required("name", Text),
+    _required("job_name", Text, unique=True),
+    _required("current_version", Integer),
+    _required("published", Boolean),
+    _required("updated_at", Double),
+    UniqueConstraint("organisation_id", "name"),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _organisation(),
+    _required("workflow_id", Integer, ForeignKey("workflows.id")),
+    _required("number", Integer),
+    _required("digest", Text),
+    _required("key_id", Integer, ForeignKey("keys.id")),
+    _required("created_at", Double),
+    Column("folder", Text),
+    _required("borrowed", JsonText),
+    _required("document", JsonText),
+    UniqueConstraint("workflow_id", "number"),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _organisation(),
+    _required("key_id", Integer, ForeignKey("keys.id")),
+    _required("workflow_id", Integer, ForeignKey("workflows.id")),
+    _required("version_id", Integer, ForeignKey("versions.id")),
+    _required("status", Text),
+    _required("started_via", Text),
+    Column("parent_id", Text, ForeignKey("runs.id")),
+    Column("parent_node", Text),
+    _required("depth", Integer),
+    Column("restart_of", Text),
+    Column("error", JsonText),
+    *_usage(),
+    _required("created_at", Double),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    _required("expires_at", Double),
+    # Idle: none of the run's own steps can move. It reads as waiting once its children do too.
+    _required("idle", Boolean, default=False),
+    _required("only_decisions_left", Boolean, default=False),
+    Column("due_at", Double),
+    _required("wake_seq", Integer, default=0),
+    Column("reserved_for", Text),
+    Column("lease_holder", Text),
+    _required("lease_epoch", Integer, default=0),
+    _required("recoveries", Integer, default=0),
+    Index("ix_runs_due", "lease_holder", "reserved_for", "due_at"),
+    Index("ix_runs_reserved", "reserved_for"),
+    Index("ix_runs_children", "parent_id", "status"),
+    Index("ix_runs_newest", "organisation_id", "created_at"),
+    Index("ix_runs_of_workflow", "workflow_id", "created_at"),
+)
+
+# Apart from `runs`, because every change to a row rewrites all of it, and these can be megabytes.
+run_values = Table(
+    "run_values",
+    metadata,
+    _run(primary_key=True),
+    _organisation(),
+    _required("variables", JsonText),
+    _required("pinned_versions", JsonText),
+    _required("idempotency_seeds", JsonText),
+    Column("input", JsonText),
+    Column("output", JsonText),
+)
+
+occurrences = Table(
+    "occurrences",
+    metadata,
+    Column("workflow_id", Integer, ForeignKey("workflows.id"), primary_key=True),
+    Column("trigger", Text, primary_key=True),
+    Column("occurrence", Text, primary_key=True),
+    _organisation(),
+    _required("digest", Text),
+    _run(),
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    _run(primary_key=True),
+    Column("node", Text, primary_key=True),
+    Column("item", Item, primary_key=True),
+    _organisation(),
+    _required("status", Text),
+    _required("position", Integer),
+    Column("ended_position", Integer),
+    _required("attempts", Integer),
+    _required("reused", Boolean),
+    _required("busy_seconds", Double),
+    Column("outcome", Text),
+    Column("error", JsonText),
+    _required("retryable", Boolean),
+    *_usage(),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Column("item_count", Integer),
+    Column("assigned", JsonText),
+    Column("input", JsonText),
+    Column("output", JsonText),
+)
+
+calls = Table(
+    "calls",
+    metadata,
+    _run(primary_key=True),
+    Column("node", Text, primary_key=True),
+    Column("item", Item, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("attempt", Integer, primary_key=True),
+    _organisation(),
+    _required("kind", Text),
+    Column("name", Text),
+    _required("digest", Text),
+    _required("status", Text),
+    _required("discarded", Boolean),
+    _required("position", Integer),
+    Column("ended_position", Integer),
+    Column("awaits", Text),
+    Column("due_at", Double),
+    Column("error", JsonText),
+    _required("retryable", Boolean),
+    *_usage(),
+    _required("started_at", Double),
+    Column("ended_at", Double),
+    Column("request", JsonText),
+    Column("result", JsonText),
+    Index("ix_calls_waiting", "run_id", "status", "due_at"),
+    Index("ix_calls_awaits", "awaits"),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _organisation(),
+    _run(),
+    _required("node", Text),
+    _required("item", Item),
+    _required("status", Text),
+    _required("created_at", Double),
+    Column("deadline_at", Double),
+    Column("closed_at", Double),
+    _required("question", JsonText),
+    Index("ix_decisions_of_run", "run_id"),
+    Index("ix_decisions_inbox", "organisation_id", "status", "created_at"),
+)
+
+answers = Table(
+    "answers",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _organisation(),
+    _required("decision_id", Text, ForeignKey("decisions.id")),
+    Column("key_id", Integer, ForeignKey("keys.id")),
+    _required("answered_at", Double),
+    _required("answer", JsonText),
+    Index("ix_answers_of_decision", "decision_id"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _organisation(),
+    _run(),
+    _required("kind", Text),
+    _required("happened_at", Double),
+    _required("data", JsonText),
+    Index("ix_events_of_run", "run_id", "id"),
+)
+
+thread_messages = Table(
+    "thread_messages",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _organisation(),
+    _required("thread", Text),
+    _required("created_at", Double),
+    _required("message", JsonText),
+    Index("ix_thread_messages_of_thread", "organisation_id", "thread", "id"),
+)
