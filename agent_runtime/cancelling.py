@@ -1,0 +1,20 @@
+"""Cancelling a run."""
+
+from sqlalchemy import Connection
+
+from agent_nodes.errors import ConflictError
+from agent_runtime.engine import Engine
+from resources.access import Key
+from resources.store.run_status import end_run
+from resources.store.runs import read_run
+
+
+def cancel_run(engine: Engine, key: Key, run_id: str) -> None:
+    """End the run with its children, items, timers and decisions. Cancelling twice is no error."""
+
+    def cancel(db: Connection) -> None:
+        run = read_run(db, run_id, key.organisation_id)
+        if not end_run(db, run_id, "cancelled", engine.clock()) and run.status != "cancelled":
+            raise ConflictError("run_ended", f"The run has already {run.status}.")
+
+    engine.store.write(cancel)

@@ -1,0 +1,135 @@
+"""The `Step` that a node is handed."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from agent_nodes.errors import StepError
+from agent_nodes.expressions import Expression
+from agent_nodes.library import Agent, Prompt
+from agent_nodes.messages import Message, ModelReply, ModelRequest, ToolDescription
+from agent_nodes.questions import Answer, Question
+from agent_nodes.step import Step
+from agent_nodes.values import Json
+from agent_runtime import flow, model_calls, waits
+from agent_runtime.replay import Replay, Stopped, Suspended
+from agent_runtime.tool_calls import ToolUse
+from resources.store import threads
+
+T = TypeVar("T")
+
+
+class Mapper(Protocol):
+    """Runs a map's items: the worker does so itself, while Dagster's own executor does it op by op."""
+
+    async def __call__(
+        self, replay: Replay, items: list[Json], concurrency: int, stop_on_error: bool
+    ) -> list[Json | StepError]: ...
+
+
+class JournaledStep:
+    def __init__(self, replay: Replay, mapper: Mapper) -> None:
+        self._replay = replay
+        self._mapper = mapper
+        self._execution = replay.execution
+        self._record = replay.step
+
+    @property
+    def input(self) -> Json:
+        return self._record.input
+
+    @cached_property
+    def scope(self) -> dict[str, Json]:
+        return self._execution.scopes.of(self._record)
+
+    def evaluate(self, expression: Expression[T], **names: Json) -> T:
+        return expression.evaluate(self.scope | names, self._execution.limits)
+
+    def agent(self, name: str) -> Agent:
+        return self._execution.workflow.agents[name]
+
+    def prompt(self, name: str) -> Prompt:
+        return self._execution.workflow.prompts[name]
+
+    def has_edge(self, outcome: str) -> bool:
+        return self._record.item is None and flow.has_edge(
+            self._execution.workflow, self._record.node, outcome
+        )
+
+    def log(self, message: str) -> None:
+        self._replay.log(message)
+
+    async def call(
+        self, kind: str, arguments: Json, perform: Callable[[], Awaitable[Json]], *, idempotent: bool = False
+    ) -> Json:
+        call, is_new = self._replay.recall("plugin", arguments, name=kind)
+        call.request = arguments
+        said = self._execution.config_of(self._record).idempotent
+        return await self._replay.perform(
+            call, is_new, perform, idempotent=idempotent if said is None else said
+        )
+
+    async def call_model(self, request: ModelRequest) -> ModelReply:
+        return await model_calls.call_model(self._replay, request)
+
+    async def describe_tool(self, name: str) -> ToolDescription:
+        return await ToolUse(self._replay, self, name).describe()
+
+    async def call_tool(self, name: str, input: Json) -> Json:
+        return await ToolUse(self._replay, self, name).call(input)
+
+    async def read_thread(self, thread: str, most_messages: int) -> list[Message]:
+        call, is_new = self._replay.recall("thread", most_messages, name=thread)
+        if is_new:
+            organisation_id = self._execution.run.organisation_id
+            history = await self._execution.journal.transact(
+                lambda db: threads.read_thread(db, organisation_id, thread, most_messages)
+            )
+            self._replay.succeed(call, history)
+        return [Message.model_validate(message) for message in call.result]
+
+    async def extend_thread(self, thread: str, messages: Sequence[Message]) -> None:
+        added = [message.model_dump(mode="json", exclude_defaults=True) for message in messages]
+        call, is_new = self._replay.recall("thread", added, name=thread)
+        if is_new:
+            organisation_id, now = self._execution.run.organisation_id, self._execution.engine.clock()
+            self._execution.journal.defer(
+                lambda db: threads.extend_thread(db, organisation_id, thread, added, now)
+            )
+            self._replay.succeed(call, None)
+
+    async def sleep(self, seconds: float) -> None:
+        waits.sleep(self._replay, seconds, lambda now: now + seconds)
+
+    async def sleep_until(self, instant: datetime) -> None:
+        waits.sleep(self._replay, instant.isoformat(), lambda _: instant.timestamp())
+
+    async def ask(self, question: Question, answer: Answer | None = None) -> Answer | None:
+        given = await waits.ask(self._replay, question, answer)
+        return None if given is None else Answer.model_validate(given)
+
+    async def run_child(
+        self, workflow: str, input: Json, version: int | None = None, *, started_via: str = "workflow"
+    ) -> Json:
+        return await waits.run_child(self._replay, workflow, input, version, started_via)
+
+    async def map(
+        self, items: list[Json], concurrency: int, *, stop_on_error: bool
+    ) -> list[Json | StepError]:
+        limits = self._execution.limits
+        if len(items) > limits.max_map_items:
+            raise limits.exceeded("max_map_items", f"The map has {len(items):,} items")
+        self._record.item_count = len(items)
+        self._execution.journal.save_step(self._record)
+        return await self._mapper(self._replay, items, concurrency, stop_on_error)
+
+    async def parallel(self, branches: Sequence[Callable[[Step], Awaitable[Any]]]) -> list[Any]:
+        steps = [JournaledStep(self._replay.branch(), self._mapper) for _ in branches]
+        work = (branch(step) for branch, step in zip(branches, steps, strict=True))
+        results = await asyncio.gather(*work, return_exceptions=True)
+        for kind in (Exception, Stopped, Suspended, BaseException):
+            if raised := next((result for result in results if isinstance(result, kind)), None):
+                raise raised
+        return results

@@ -1,0 +1,189 @@
+"""Tells Dagster of one run: each journaled step goes through its op in the compiled job."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from functools import partial
+
+import dagster as dg
+
+from agent_nodes.values import Json, to_text
+from agent_runtime.engine import Engine
+from agent_runtime.tool_calls import TOOL
+from definitions.compiler import CompiledJob
+from definitions.lineage import asset_key
+from definitions.ops import RUNNER, SHOWN_CHARACTERS
+from definitions.version import Version
+from resources.dagster_bridge.job_plan import JobPlan
+from resources.dagster_bridge.run_log import Op, RunLog
+from resources.store.records import CHILD, DECISION, CallRecord, Event, RunRecord, StepKey, StepRecord
+from resources.store.steps import called_names
+
+Action = Callable[[], None]
+
+WAITING_TAGS = "dagwright/waiting"
+
+
+class JournaledSteps:
+    """The step runner of a warm worker. The work is done by the time that an op asks for it."""
+
+    failed_items_raise = True
+    step: StepRecord | None = None
+
+    def run_node(self, node: str) -> StepRecord | None:
+        return self.step
+
+    def open_map(self, node: str) -> StepRecord | None:
+        return self.step
+
+    def run_item(self, node: str, index: int) -> StepRecord | None:
+        return self.step
+
+
+class DagsterRunWriter:
+    def __init__(
+        self,
+        engine: Engine,
+        version: Version,
+        compiled: CompiledJob,
+        plan: JobPlan,
+        run: RunRecord,
+        input: Json,
+    ) -> None:
+        self._engine = engine
+        self._version = version
+        self._ops = compiled.ops
+        self._runner = JournaledSteps()
+        tags = {"dagwright/started_via": run.started_via}
+        tags |= {"dagwright/parent_run": run.parent_id} if run.parent_id else {}
+        config = (
+            {"resources": {RUNNER: {"config": {"input": input}}}}
+            if len(to_text(input)) < SHOWN_CHARACTERS
+            else {}
+        )
+        dagster_run = plan.instance.get_run_by_id(run.id) or plan.add_run(
+            run.id, run.created_at, config, tags, run.restart_of
+        )
+        self._log = RunLog(plan, dagster_run, {RUNNER: self._runner, "io_manager": dg.InMemoryIOManager()})
+        self._log.start(run.started_at or run.created_at)
+        if run.parent_id:
+            link = {"parent run": dg.MetadataValue.dagster_run(run.parent_id)}
+            self._log.note(
+                None, f'Started by "{run.parent_node}" of run {run.parent_id}.', link, run.created_at
+            )
+
+    def actions(
+        self,
+        steps: list[StepRecord],
+        calls: list[CallRecord],
+        events: list[Event],
+        waits: list[CallRecord] | None,
+    ) -> Iterator[Action]:
+        """Return what there is to do, in the order in which it happened."""
+        ordered: list[tuple[float, Action]] = [(step.position, partial(self._begin, step)) for step in steps]
+        ordered += [(call.position, partial(self._note_wait, call)) for call in calls]
+        ordered += [
+            (step.ended_position or math.inf, partial(self._end, step)) for step in steps if not step.is_open
+        ]
+        yield from (partial(self._log_line, event) for event in events)
+        yield from (action for _, action in sorted(ordered, key=lambda pair: pair[0]))
+        if waits is not None:
+            yield partial(self._tag_waits, waits)
+
+    def take(self, actions: Iterable[Action]) -> bool:
+        """Do the actions and store their events. Return False if there were none."""
+        done = [action() for action in actions]
+        self._log.flush()
+        return bool(done)
+
+    def end(self, run: RunRecord, steps: Mapping[StepKey, StepRecord]) -> None:
+        at = run.ended_at or self._engine.clock()
+        self._materialize(run, [step for step in steps.values() if step.status == "succeeded"], at)
+        self._log.set_tags(WAITING_TAGS, {})
+        reason = run.error["message"] if run.error else "The run was cancelled."
+        self._log.end(run.status if run.status in ("succeeded", "failed") else "cancelled", reason, at)
+
+    def _op(self, key: StepKey) -> Op:
+        ops = self._ops[key.node]
+        return (ops.first, None) if key.item is None or ops.item is None else (ops.item, key.item)
+
+    def _begin(self, step: StepRecord) -> None:
+        op, state = self._op(step.key), self._log.state(self._op(step.key))
+        # Only an item is ever begun again after it has ended, by its map's next attempt.
+        reopened = step.item is not None and step.status in ("running", "waiting", "succeeded")
+        if step.started_at and (state is None or reopened):
+            self._log.start_step(op, step.started_at)
+        if step.started_at and step.item_count is not None:
+            self._execute(op, step, step.started_at, step.started_at)
+
+    def _end(self, step: StepRecord) -> None:
+        op, at = self._op(step.key), step.ended_at or self._engine.clock()
+        last = op if step.item is not None else (self._ops[step.node].last, None)
+        if step.started_at is None:
+            self._log.skip_step(op, at)
+            self._log.skip_step(last, at)
+        elif step.status == "cancelled":
+            self._log.note(op, "Cancelled.", {}, at)
+            self._log.skip_step(op, at)
+            self._log.skip_step(last, at)
+        else:
+            self._execute(op, step, step.started_at, at)
+            if self._log.state(last) is None:
+                self._log.start_step(last, at)
+                self._execute(last, step, at, at)
+
+    def _execute(self, op: Op, step: StepRecord, started_at: float, ended_at: float) -> None:
+        self._runner.step = step
+        self._log.execute_step(op, started_at, ended_at)
+
+    def _log_line(self, event: Event) -> None:
+        self._log.log(
+            self._op(StepKey(event.data["node"], event.data["item"])),
+            event.data["message"],
+            event.happened_at,
+        )
+
+    def _note_wait(self, call: CallRecord) -> None:
+        links: dict[str, dg.MetadataValue[str]] = {}
+        if call.kind == DECISION:
+            links["answer at"] = dg.MetadataValue.url(self._answer_at(call))
+        elif call.kind == CHILD and call.awaits:
+            links["child run"] = dg.MetadataValue.dagster_run(call.awaits)
+        self._log.note(self._op(call.step_key), f"Waiting for {_awaited(call)}.", links, call.started_at)
+
+    def _tag_waits(self, waits: list[CallRecord]) -> None:
+        tags = {}
+        if waits:
+            more = f" and {len(waits) - 1} more" if len(waits) > 1 else ""
+            tags[f"{WAITING_TAGS}_for"] = f"{waits[0].step_key}: {_awaited(waits[0]):.120}{more}"
+        if decision := next((call for call in waits if call.kind == DECISION), None):
+            tags[f"{WAITING_TAGS}_answer_at"] = self._answer_at(decision)
+        self._log.set_tags(WAITING_TAGS, tags)
+
+    def _answer_at(self, call: CallRecord) -> str:
+        return self._engine.link(f"/decisions/{call.awaits}")
+
+    def _materialize(self, run: RunRecord, succeeded: list[StepRecord], at: float) -> None:
+        workflow = self._version.workflow
+        nodes = {step.node for step in succeeded if not step.reused}
+        used = {link for node in nodes for link in workflow.nodes[node].links if link[0] == "agent"}
+        if workflow.tools:
+            with self._engine.store.read() as db:
+                used |= {("tool", name) for name in called_names(db, run.id, TOOL)}
+        assets = [dg.AssetMaterialization(asset_key(self._version, *link)) for link in sorted(used)]
+        if run.status == "succeeded":
+            usage = {"input_tokens": run.input_tokens, "output_tokens": run.output_tokens}
+            key = asset_key(self._version, "workflow", workflow.name)
+            assets.append(dg.AssetMaterialization(key, metadata={"version": self._version.number, **usage}))
+        if succeeded:
+            last = max(succeeded, key=lambda step: step.ended_position or 0)
+            self._log.materialize(self._op(last.key), assets, at)
+
+
+def _awaited(call: CallRecord) -> str:
+    if call.kind == DECISION:
+        return f'an answer to "{call.name}"'
+    if call.kind == CHILD:
+        return f'run {call.awaits} of "{call.name}"'
+    instant = datetime.fromtimestamp(call.due_at or 0, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    return f"the next attempt, at {instant}" if call.name else instant

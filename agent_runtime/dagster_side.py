@@ -1,0 +1,80 @@
+"""A process's Dagster instance and compiled jobs.
+
+Importing Dagster takes seconds, so it happens on first use, and `dagwright run` is under way by then.
+"""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Self
+
+from agent_nodes.values import Json
+from agent_runtime.engine import CACHED_VERSIONS, Engine
+from definitions.version import Version
+from resources.store.records import RunRecord
+from resources.store.versions import current_version_ids
+
+if TYPE_CHECKING:
+    import dagster as dg
+
+    from agent_runtime.dagster_run import DagsterRunWriter
+    from definitions.compiler import CompiledJob
+    from resources.dagster_bridge.instance import Instance
+    from resources.dagster_bridge.job_plan import JobPlan
+
+
+class DagsterSide:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.thread = ThreadPoolExecutor(1, "dagster")
+        self.compiled = lru_cache(CACHED_VERSIONS)(self._compile)
+        self._plan = lru_cache(CACHED_VERSIONS)(self._make_plan)
+        self._instance: Instance | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def instance(self) -> "Instance":
+        from agent_runtime import launcher
+        from resources.dagster_bridge.instance import Instance, Launcher
+
+        with self._lock:
+            if self._instance is None:
+                handover = Launcher(partial(launcher.launch, self), partial(launcher.terminate, self.engine))
+                self._instance = Instance(self.engine.home / "dagster", handover)
+            return self._instance
+
+    def definitions(self) -> "dg.Definitions":
+        """Return the current version of each workflow as a job, with the lineage of them all."""
+        import dagster as dg
+
+        from definitions.lineage import lineage
+
+        with self.engine.store.read() as db:
+            versions = [self.engine.version(version_id) for version_id in current_version_ids(db)]
+        return dg.Definitions(
+            assets=lineage(versions), jobs=[self.compiled(version).job for version in versions]
+        )
+
+    def writer(self, version: Version, run: RunRecord, input: Json) -> "DagsterRunWriter":
+        from agent_runtime.dagster_run import DagsterRunWriter
+
+        return DagsterRunWriter(self.engine, version, self.compiled(version), self._plan(version), run, input)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.thread.shutdown()
+        if self._instance:
+            self._instance.dispose()
+
+    def _compile(self, version: Version) -> "CompiledJob":
+        from agent_runtime.in_process import step_runner
+        from definitions.compiler import compile_job
+
+        return compile_job(version, step_runner(self.engine, version))
+
+    def _make_plan(self, version: Version) -> "JobPlan":
+        from resources.dagster_bridge.job_plan import JobPlan
+
+        return JobPlan(self.instance, self.compiled(version).job)

@@ -1,0 +1,163 @@
+"""What the API, the command line and the Python client say about runs, decisions and workflows."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from agent_nodes.messages import Usage
+from agent_nodes.questions import Answer, Decider
+from definitions.problems import Problem
+from resources.store.records import OPEN_RUN, CallStatus, DecisionStatus, RunStatus, StepStatus
+
+T = TypeVar("T")
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: str | None = Field(None, description="Give this as `cursor` for the next page.")
+
+
+class Failure(BaseModel):
+    """Some codes bring more fields, such as the `status` and `body` of an `http_error`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    code: str
+    message: str
+
+
+class RunFailure(Failure):
+    node: str | None
+
+
+class StepDocument(BaseModel):
+    node: str
+    item: int | None
+    status: StepStatus
+    attempts: int
+    reused: bool
+    input: Any
+    output: Any
+    outcome: str | None
+    error: Failure | None
+    usage: Usage
+    scripted: bool = Field(description="Whether the scripted model, not a language model, replied.")
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class RunSummary(BaseModel):
+    id: str = Field(description="Also the id of its Dagster run.")
+    workflow: str
+    version: int
+    status: RunStatus
+    started_via: str
+    key: str = Field(description="The name of the key that the run acts as.")
+    parent_id: str | None
+    restart_of: str | None
+    error: RunFailure | None
+    usage: Usage = Field(description="Includes that of the child runs that have ended.")
+    scripted: bool = Field(description="Whether the scripted model, not a language model, gave any reply.")
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in OPEN_RUN
+
+
+class ChildRun(BaseModel):
+    id: str
+    node: str
+
+
+class RunDocument(RunSummary):
+    input: Any
+    output: Any
+    children: list[ChildRun]
+    steps: list[StepDocument]
+
+
+class CallDocument(BaseModel):
+    """A model's turn, a tool call or a wait, as the journal holds it."""
+
+    node: str
+    item: int | None
+    key: str
+    attempt: int
+    kind: str
+    name: str | None
+    status: CallStatus
+    awaits: str | None = Field(description="The id of the decision or child run.")
+    request: Any
+    result: Any
+    error: Failure | None
+    usage: Usage
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class EventDocument(BaseModel):
+    id: int
+    kind: Literal["run", "step", "log", "text", "decision"]
+    happened_at: datetime
+    data: dict[str, Any]
+
+
+class AnswerDocument(Answer):
+    answered_at: datetime
+
+
+class DecisionDocument(BaseModel):
+    id: str
+    run_id: str
+    workflow: str
+    node: str
+    item: int | None
+    status: DecisionStatus
+    question: str
+    outcomes: list[str]
+    asked: list[Decider] = Field(description="Who may answer. A name of null stands for any person.")
+    fields: dict[str, Any] | None = Field(description="The form, as a JSON Schema.")
+    values: dict[str, Any]
+    quorum: int
+    answers: list[AnswerDocument]
+    created_at: datetime
+    deadline_at: datetime | None
+    closed_at: datetime | None
+
+
+class WorkflowSummary(BaseModel):
+    name: str
+    version: int = Field(description="The version that a run takes unless it names another.")
+    published: bool = Field(description="False for a file that was only run from the command line.")
+    job: str = Field(description="The name of its Dagster job.")
+    updated_at: datetime
+
+
+class Published(BaseModel):
+    name: str
+    version: int
+    warnings: list[Problem]
+
+
+class Need(BaseModel):
+    kind: str
+    name: str
+    problem: str
+
+
+class PlannedStep(BaseModel):
+    node: str
+    type: str
+    after: list[str]
+    uses: list[str]
+
+
+class DryRun(BaseModel):
+    workflow: str
+    dry_run: Literal[True] = True
+    plan: list[PlannedStep]
+    missing: list[Need]

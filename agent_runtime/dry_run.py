@@ -1,0 +1,57 @@
+"""What a run would do and what it would lack, found without calling anything."""
+
+from collections.abc import Collection
+
+from agent_nodes.errors import DagwrightError
+from agent_nodes.fields import PromptName, walk
+from agent_nodes.library import ModelChoice
+from agent_nodes.values import Json
+from agent_runtime.documents import DryRun, Need, PlannedStep
+from agent_runtime.engine import Engine
+from agent_runtime.intake import check_input, choose_version
+from agent_runtime.services import find_model
+from definitions.workflow import Workflow
+from resources.access import Key
+from resources.secrets import reveal
+
+
+def dry_run(
+    engine: Engine, key: Key, workflow: Workflow, input: Json, beside: Collection[str] = ()
+) -> DryRun:
+    """`beside` names the child workflows that are at hand as files."""
+    check_input(engine, workflow.input_schema, input)
+    plan = [
+        PlannedStep(
+            node=node.id,
+            type=node.type.name,
+            after=[
+                edge.source if edge.condition is None else f"{edge.source} ({edge.condition})"
+                for edge in workflow.incoming[node.id]
+            ],
+            uses=[f"{kind} {name}" for kind, name in sorted(node.links)],
+        )
+        for node in workflow.nodes.values()
+    ]
+    missing = []
+    for kind, name in sorted(workflow.links | _default_model(workflow)):
+        try:
+            if kind == "model":
+                find_model(engine, key.organisation_id, name)
+            elif kind == "workflow" and name not in beside:
+                choose_version(engine, key.organisation_id, name)
+            elif kind == "secret":
+                with engine.store.read() as db:
+                    reveal(db, engine.cipher, key.organisation_id, [name])
+        except DagwrightError as error:
+            missing.append(Need(kind=kind, name=name, problem=error.message))
+    return DryRun(workflow=workflow.name, plan=plan, missing=missing)
+
+
+def _default_model(workflow: Workflow) -> set[tuple[str, str]]:
+    """Return a link to the default model if an agent or a prompt that is used names no other."""
+    choices = [workflow.agents[name].model for kind, name in workflow.links if kind == "agent"]
+    for part in walk([node.config for node in workflow.nodes.values()]):
+        if isinstance(part.value, ModelChoice):
+            prompts = (workflow.prompts[value] for _, value in part.value if isinstance(value, PromptName))
+            choices.append(part.value.model or next((prompt.model for prompt in prompts), None))
+    return {("model", "default")} if None in choices else set()

@@ -1,0 +1,80 @@
+"""One home, opened: what every operation needs."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Self
+
+from sqlalchemy import select
+
+from agent_nodes.errors import DagwrightError
+from agent_runtime.options import Options
+from definitions.validation import load_workflow
+from definitions.version import Version
+from resources.access import Key, operator_key
+from resources.models.config import ModelConfig
+from resources.secrets import load_cipher
+from resources.store.database import Store
+from resources.store.tables import versions, workflows
+
+ADDRESS_FILE = "address"
+CACHED_VERSIONS = 1_024
+
+
+class Engine:
+    def __init__(
+        self,
+        options: Options,
+        *,
+        clock: Callable[[], float] = time.time,
+        default_model: ModelConfig | None = None,
+    ) -> None:
+        """`default_model` serves only if the options name none."""
+        self.options = options
+        self.clock = clock
+        self.home = options.store_file.parent
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            message = f"The home {self.home} cannot be made: {error.strerror}. Set DAGWRIGHT_HOME."
+            raise DagwrightError("invalid_setting", message) from None
+        given_key = options.encryption_key and options.encryption_key.get_secret_value()
+        self.cipher = load_cipher(self.home / "encryption.key", given_key or None)
+        self.default_model = options.default_model or default_model
+        self.store = Store(options.store_file)
+        self.version = lru_cache(CACHED_VERSIONS)(self._read_version)
+        self.closing = threading.Event()
+        """Set when the process begins to shut down, so that those who follow a run let go."""
+
+    def operator(self) -> Key:
+        with self.store.read() as db:
+            return operator_key(db)
+
+    def link(self, path: str) -> str:
+        """Return an address on the server, which a command knows from when that last started."""
+        noted = self.home / ADDRESS_FILE
+        base = self.options.public_url or (noted.read_text() if noted.exists() else "http://127.0.0.1:3000")
+        return base.rstrip("/") + path
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.store.close()
+
+    def _read_version(self, version_id: int) -> Version:
+        query = select(versions, workflows.c.job_name).join(workflows).where(versions.c.id == version_id)
+        with self.store.read() as db:
+            row = db.execute(query).one()
+        return Version(
+            id=row.id,
+            organisation_id=row.organisation_id,
+            workflow_id=row.workflow_id,
+            number=row.number,
+            job_name=row.job_name,
+            folder=Path(row.folder) if row.folder else None,
+            borrowed=frozenset((kind, name) for kind, name in row.borrowed),
+            workflow=load_workflow(row.document),
+        )

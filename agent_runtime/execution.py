@@ -1,0 +1,77 @@
+"""A run while a worker holds it: what its driver and its steps share."""
+
+from collections import defaultdict
+from functools import partial
+
+from sqlalchemy import Connection
+
+from agent_nodes.contract import NodeConfig
+from agent_runtime.crew import Crew
+from agent_runtime.engine import Engine
+from agent_runtime.journal import Journal
+from agent_runtime.scopes import Scopes
+from agent_runtime.services import Services
+from definitions.version import Version
+from resources.store.decisions import close_decision, read_decision
+from resources.store.records import CHILD, DECISION, OPEN_CALL, CallRecord, StepKey, StepRecord
+from resources.store.run_status import end_run
+
+
+class Execution:
+    def __init__(self, engine: Engine, services: Services, version: Version, journal: Journal) -> None:
+        self.engine = engine
+        self.services = services
+        self.version = version
+        self.workflow = version.workflow
+        self.journal = journal
+        self.run = journal.run
+        self.steps = journal.steps
+        self.limits = engine.options
+        self.scopes = Scopes(self.workflow, self.run, journal.values, self.steps)
+        self.crew = Crew()
+        self.item_crews: dict[str, Crew] = {}
+        self.due_items: defaultdict[str, set[int]] = defaultdict(set)
+        self.must_look = False
+        """Whether the store may know of a wait that is over."""
+        self.failure: StepRecord | None = None
+
+    @property
+    def halting(self) -> bool:
+        """Whether no new step may start."""
+        return self.failure is not None or self.services.draining
+
+    def look_again(self) -> None:
+        self.must_look = True
+        self.crew.poke()
+
+    def config_of(self, step: StepRecord) -> NodeConfig:
+        node = self.workflow.nodes[step.node]
+        each = None if step.item is None else node.type.each(node.config)
+        return each or node.config
+
+    def items_of(self, step: StepRecord) -> list[StepRecord]:
+        keys = (StepKey(step.node, index) for index in range(step.item_count or 0))
+        return [self.steps[key] for key in keys if key in self.steps]
+
+    def cancel_step(self, step: StepRecord) -> None:
+        if not self.journal.move_step(step, "cancelled"):
+            return
+        if crew := self.crew if step.item is None else self.item_crews.get(step.node):
+            crew.cancel(step.key)
+        self.withdraw(step)
+
+    def withdraw(self, step: StepRecord) -> None:
+        """Call off what the step has under way or waits for: calls, timers, decisions, children, items."""
+        now = self.engine.clock()
+        for call in [call for call in self.journal.calls[step.key].values() if call.status in OPEN_CALL]:
+            call.status, call.discarded, call.due_at, call.ended_at = "cancelled", True, None, now
+            self.journal.save_call(call)
+            self.journal.defer(partial(self._call_off, call, now))
+        for item in self.items_of(step):
+            self.cancel_step(item)
+
+    def _call_off(self, call: CallRecord, now: float, db: Connection) -> None:
+        if call.awaits and call.kind == DECISION:
+            close_decision(db, read_decision(db, call.awaits, self.run.organisation_id), "cancelled", now)
+        elif call.awaits and call.kind == CHILD:
+            end_run(db, call.awaits, "cancelled", now)

@@ -1,0 +1,81 @@
+"""The flow rules, as pure functions of a workflow and its steps so far."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from agent_nodes.contract import ERROR, TIMEOUT
+from agent_nodes.values import Json
+from definitions.format import Edge
+from definitions.workflow import Node, Workflow
+from resources.store.records import StepKey, StepRecord
+
+Steps = Mapping[StepKey, StepRecord]
+
+
+def is_taken(edge: Edge, steps: Steps) -> bool | None:
+    """Return None while the edge is not settled."""
+    source = steps.get(StepKey(edge.source))
+    if source is None or source.is_open:
+        return None
+    if source.status == "failed":
+        return edge.condition == ERROR
+    if source.status != "succeeded":
+        return False
+    return edge.condition == source.outcome or (edge.condition is None and source.outcome != TIMEOUT)
+
+
+def verdict(workflow: Workflow, node: Node, steps: Steps) -> Literal["run", "skip", "wait"]:
+    """Say what becomes of a node that has no step yet."""
+    if node.id == workflow.trigger:
+        return "run"
+    edges = workflow.incoming[node.id]
+    states = [is_taken(edge, steps) for edge in edges]
+    taken, unsettled = states.count(True), states.count(None)
+    count = node.type.join(node.config).count
+    if taken + unsettled < (count or 1):
+        return "skip"
+
+    ready = unsettled == 0 if count is None else taken >= count
+    for required in node.required_sources:
+        source = steps.get(StepKey(required))
+        if source is None or source.is_open:
+            ready = False
+            continue
+        own = [state for edge, state in zip(edges, states, strict=True) if edge.source == required]
+        if source.status != "succeeded" or (own and not any(own)):
+            return "skip"
+    return "run" if ready else "wait"
+
+
+def leading_only_to(workflow: Workflow, merge: str) -> list[str]:
+    """Return the nodes from which every path goes through the merge."""
+    found = {merge: None}
+    for node in reversed(workflow.nodes):
+        edges = workflow.outgoing[node]
+        if edges and all(edge.target in found for edge in edges):
+            found[node] = None
+    return [node for node in reversed(found) if node != merge]
+
+
+def downstream_of(workflow: Workflow, sources: set[str]) -> set[str]:
+    """Return the sources and every node that one of them leads to."""
+    found = set(sources)
+    for node in workflow.nodes:
+        if any(edge.source in found for edge in workflow.incoming[node]):
+            found.add(node)
+    return found
+
+
+def has_edge(workflow: Workflow, node: str, condition: str) -> bool:
+    return any(edge.condition == condition for edge in workflow.outgoing[node])
+
+
+def fails_the_run(workflow: Workflow, step: StepRecord) -> bool:
+    return step.status == "failed" and step.item is None and not has_edge(workflow, step.node, ERROR)
+
+
+def run_output(workflow: Workflow, steps: Steps) -> Json:
+    ran = [step for node in workflow.outputs if (step := steps[StepKey(node)]).status == "succeeded"]
+    if len(ran) == 1:
+        return ran[0].output
+    return {step.node: step.output for step in ran} or None

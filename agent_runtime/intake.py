@@ -1,0 +1,107 @@
+"""The one way in which a run begins."""
+
+import uuid
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, select
+
+from agent_nodes.errors import ConflictError, StepError
+from agent_nodes.schemas import violations
+from agent_nodes.values import Json, check_value, digest
+from agent_runtime.engine import Engine
+from definitions.version import Version
+from resources.access import Key
+from resources.store.records import RunRecord, RunValues
+from resources.store.runs import add_run
+from resources.store.tables import occurrences
+from resources.store.versions import find_version
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """Something that must start exactly one run, however often it is reported."""
+
+    trigger: str
+    id: str
+
+
+@dataclass(frozen=True)
+class Start:
+    version: Version
+    input: Json
+    started_via: str
+    variables: dict[str, Json] = field(default_factory=dict)
+    pinned_versions: dict[str, int] = field(default_factory=dict)
+    run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    reserved_for: str | None = None
+    """The worker that alone may move the run and its children, for as long as it lives."""
+
+
+def choose_version(engine: Engine, organisation_id: int, workflow: str, number: int | None = None) -> Version:
+    with engine.store.read() as db:
+        version_id = find_version(db, organisation_id, workflow, number)
+    return engine.version(version_id)
+
+
+def check_input(engine: Engine, input_schema: dict[str, Json] | None, input: Json) -> None:
+    check_value(input, "The input", engine.options)
+    if input_schema is not None and (broken := violations(input, input_schema)):
+        raise StepError("invalid_input", f"The input does not fit the input_schema: {'; '.join(broken)}.")
+
+
+def prepare_run(engine: Engine, key_id: int, start: Start) -> tuple[RunRecord, RunValues]:
+    """Check the input, and return the rows of a run that is not stored yet."""
+    workflow, now = start.version.workflow, engine.clock()
+    check_input(engine, workflow.input_schema, start.input)
+    check_value(start.variables, "The value of the variables", engine.options)
+    run = RunRecord(
+        id=start.run_id,
+        organisation_id=start.version.organisation_id,
+        key_id=key_id,
+        workflow_id=start.version.workflow_id,
+        version_id=start.version.id,
+        started_via=start.started_via,
+        reserved_for=start.reserved_for,
+        created_at=now,
+        due_at=now,
+        expires_at=now + workflow.expires_after_seconds,
+    )
+    return run, RunValues(input=start.input, variables=start.variables, pinned_versions=start.pinned_versions)
+
+
+def start_run(engine: Engine, key: Key, start: Start, occurrence: Occurrence | None = None) -> str:
+    """Return the run's id once it is on disk. An occurrence that was seen before gives its first run."""
+    if occurrence is None:
+        run, values = prepare_run(engine, key.id, start)
+        engine.store.write(lambda db: add_run(db, run, values))
+        return run.id
+
+    named = {
+        "workflow_id": start.version.workflow_id,
+        "trigger": occurrence.trigger,
+        "occurrence": occurrence.id,
+    }
+    fingerprint = digest([start.input, start.variables])
+
+    def earlier_run(db: Connection) -> str | None:
+        earlier = db.execute(select(occurrences).filter_by(**named)).first()
+        if earlier and earlier.digest != fingerprint:
+            message = f"This Idempotency-Key already started run {earlier.run_id}, with another input."
+            raise ConflictError("idempotency_key_reused", message)
+        return str(earlier.run_id) if earlier else None
+
+    # Asked before the input is checked, because a newer version may refuse what was accepted then.
+    with engine.store.read() as db:
+        if run_id := earlier_run(db):
+            return run_id
+    run, values = prepare_run(engine, key.id, start)
+
+    def add_once(db: Connection) -> str:
+        if run_id := earlier_run(db):
+            return run_id
+        add_run(db, run, values)
+        row = {"organisation_id": run.organisation_id, "digest": fingerprint, "run_id": run.id}
+        db.execute(occurrences.insert(), named | row)
+        return run.id
+
+    return engine.store.write(add_once)

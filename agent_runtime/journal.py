@@ -1,0 +1,159 @@
+"""A leased run's steps and calls: changed in memory, and written behind in order.
+
+Whatever has an effect outside first awaits `commit`. So the store holds all that led up to an
+effect, and a step that a crash takes back had none.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+from sqlalchemy import Connection
+
+from agent_runtime.engine import Engine
+from resources.store.events import add_events
+from resources.store.leases import Lease, check_lease
+from resources.store.records import CallRecord, Event, RunRecord, Spending, StepKey, StepRecord, StepStatus
+from resources.store.run_status import change_run
+from resources.store.runs import read_values
+from resources.store.steps import read_live_calls, read_steps, save_calls, save_steps
+
+T = TypeVar("T")
+
+REACHABLE_FROM: dict[StepStatus, tuple[StepStatus, ...]] = {
+    # A map's next attempt takes up the items that its last one left failed or cancelled.
+    "running": ("running", "waiting", "failed", "cancelled"),
+    "waiting": ("running",),
+    "succeeded": ("running",),
+    "failed": ("running",),
+    "skipped": ("running",),
+    "cancelled": ("running", "waiting"),
+}
+
+
+@dataclass
+class Batch:
+    steps: dict[StepKey, StepRecord] = field(default_factory=dict)
+    calls: dict[tuple[StepKey, str, int], CallRecord] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
+    changes: list[Callable[[Connection], Any]] = field(default_factory=list)
+    totals: dict[str, Any] = field(default_factory=dict)
+    results: list[Any] = field(default_factory=list)
+    committed: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Journal:
+    def __init__(self, engine: Engine, run: RunRecord) -> None:
+        """Load the run. This blocks, so call it off the event loop."""
+        self.run = run
+        self.lease = Lease(run.id, run.lease_epoch)
+        self._engine = engine
+        self.calls: defaultdict[StepKey, dict[str, CallRecord]] = defaultdict(dict)
+        with engine.store.read() as db:
+            self.values = read_values(db, run.id)
+            self.steps = {step.key: step for step in read_steps(db, run.id)}
+            for call in read_live_calls(db, run.id) if self.steps else ():
+                self.calls[call.step_key][call.key] = call
+        records: list[StepRecord | CallRecord] = [*self.steps.values()]
+        records += [call for calls in self.calls.values() for call in calls.values()]
+        self._position = max((record.ended_position or record.position for record in records), default=0)
+        self._batch = Batch()
+        self._dirty = asyncio.Event()
+
+    def next_position(self) -> int:
+        self._position += 1
+        return self._position
+
+    def add_step(self, key: StepKey) -> StepRecord:
+        """Make a step, which is written with its first move."""
+        step = StepRecord(node=key.node, item=key.item, status="running", position=self.next_position())
+        self.steps[key] = step
+        return step
+
+    def move_step(self, step: StepRecord, to: StepStatus) -> bool:
+        """Return False if the step has moved on; the caller must then drop its result."""
+        if step.status not in REACHABLE_FROM[to]:
+            return False
+        step.status = to
+        step.ended_at = None if step.is_open else self._engine.clock()
+        step.ended_position = None if step.is_open else self.next_position()
+        self.save_step(step)
+        self.emit("step", step, status=to, attempts=step.attempts, error=step.error)
+        if to == "succeeded":
+            self.calls.pop(step.key, None)
+            self._note_progress()
+        return True
+
+    def save_step(self, step: StepRecord) -> None:
+        self._open_batch().steps[step.key] = step
+
+    def save_call(self, call: CallRecord) -> None:
+        if call.discarded:
+            self.calls[call.step_key].pop(call.key, None)
+        else:
+            self.calls[call.step_key][call.key] = call
+        self._open_batch().calls[call.step_key, call.key, call.attempt] = call
+        if call.status == "succeeded":
+            self._note_progress()
+
+    def spend(self, step: StepRecord, spent: Spending) -> None:
+        """Add to the usage of the step, of its map if it is an item, and of the run."""
+        for key in {step.key, StepKey(step.node)}:
+            self.steps[key].spend(spent)
+            self.save_step(self.steps[key])
+        self.run.spend(spent)
+        self._open_batch().totals |= {**self.run.usage.model_dump(), "scripted": self.run.scripted}
+
+    def emit(self, kind: Literal["step", "log", "text"], step: StepRecord, **data: Any) -> None:
+        event = Event(kind, self._engine.clock(), {"node": step.node, "item": step.item, **data})
+        self._open_batch().events.append(event)
+
+    def defer(self, change: Callable[[Connection], object]) -> None:
+        """Make a change to the store in the same transaction as what was saved just before and after."""
+        self._open_batch().changes.append(change)
+
+    async def transact(self, change: Callable[[Connection], T]) -> T:
+        batch = self._open_batch()
+        index = len(batch.changes)
+        batch.changes.append(change)
+        await batch.committed.wait()
+        result: T = batch.results[index]
+        return result
+
+    async def commit(self) -> None:
+        """Return once all so far is on disk, which also proves that the run is still ours and open."""
+        await self._open_batch().committed.wait()
+
+    async def write_behind(self, on_commit: Callable[[Batch], None]) -> None:
+        """Run until cancelled. If this raises, the caller must stop the steps, whose commits never return."""
+        while True:
+            await self._dirty.wait()
+            self._dirty.clear()
+            batch, self._batch = self._batch, Batch()
+            # The steps go on changing while the writer's thread reads them.
+            batch.steps = {key: copy(step) for key, step in batch.steps.items()}
+            batch.calls = {key: copy(call) for key, call in batch.calls.items()}
+            batch.results = await self._engine.store.awrite(partial(self._write, batch))
+            on_commit(batch)
+            batch.committed.set()
+
+    def _write(self, batch: Batch, db: Connection) -> list[Any]:
+        check_lease(db, self.lease)
+        save_steps(db, self.run, batch.steps.values())
+        save_calls(db, self.run, batch.calls.values())
+        add_events(db, self.run.organisation_id, self.run.id, batch.events)
+        if batch.totals:
+            change_run(db, self.run.id, **batch.totals)
+        return [change(db) for change in batch.changes]
+
+    def _open_batch(self) -> Batch:
+        self._dirty.set()
+        return self._batch
+
+    def _note_progress(self) -> None:
+        if self.run.recoveries:
+            self.run.recoveries = self._open_batch().totals["recoveries"] = 0

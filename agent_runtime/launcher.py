@@ -1,0 +1,52 @@
+"""Launch, Re-execute and Terminate in Dagster's UI: the same as start, restart and cancel."""
+
+import dagster as dg
+
+from agent_nodes.errors import ConflictError, NotFoundError
+from agent_runtime.cancelling import cancel_run
+from agent_runtime.dagster_side import DagsterSide
+from agent_runtime.engine import Engine
+from agent_runtime.intake import Start, start_run
+from agent_runtime.restart import restart_run
+from definitions.ops import RUNNER
+from definitions.version import Version
+from resources.store.versions import current_version_of_job
+
+FROM_FAILURE_TAG = "dagster/is_resume_retry"
+
+
+def launch(dagster: DagsterSide, run: dg.DagsterRun) -> None:
+    engine = dagster.engine
+    with engine.store.read() as db:
+        version = engine.version(current_version_of_job(db, run.job_name))
+    if run.parent_run_id:
+        # Dagster has drawn the run from the job as it is now, so that is the version to take.
+        nodes = _restarted_nodes(dagster, version, run)
+        restart_run(engine, engine.operator(), run.parent_run_id, nodes, "latest", new_id=run.run_id)
+        return
+    resources: dict[str, dict[str, dict[str, dict[str, object]]]] = run.run_config.get("resources") or {}  # type: ignore[assignment]
+    config = (resources.get(RUNNER) or {}).get("config") or {}
+    start = Start(
+        version, config.get("input", {}), "manual", config.get("variables") or {}, run_id=run.run_id
+    )
+    start_run(engine, engine.operator(), start)
+
+
+def terminate(engine: Engine, run_id: str) -> bool:
+    try:
+        cancel_run(engine, engine.operator(), run_id)
+    except (ConflictError, NotFoundError):
+        return False
+    return True
+
+
+def _restarted_nodes(dagster: DagsterSide, version: Version, run: dg.DagsterRun) -> list[str]:
+    if run.tags.get(FROM_FAILURE_TAG) == "true":
+        return []
+    workflow = version.workflow
+    if not run.step_keys_to_execute:
+        return [workflow.trigger]
+    chosen = {key.partition("[")[0] for key in run.step_keys_to_execute}
+    ops = dagster.compiled(version).ops
+    nodes = {node for node in workflow.nodes if chosen & {ops[node].first, ops[node].item, ops[node].last}}
+    return sorted(node for node in nodes if not any(edge.source in nodes for edge in workflow.incoming[node]))

@@ -1,0 +1,66 @@
+"""Taking a model's turn for a step."""
+
+import asyncio
+from itertools import takewhile
+
+from agent_nodes.errors import StepError
+from agent_nodes.messages import ModelReply, ModelRequest
+from agent_nodes.values import Json
+from agent_runtime.replay import Replay
+
+MODEL = "model"
+TEXT_EVERY_SECONDS = 0.1
+
+
+class TextEvents:
+    """Gathers streamed text, so that a token does not cost a commit."""
+
+    def __init__(self, replay: Replay, call_key: str) -> None:
+        self._replay = replay
+        self._call_key = call_key
+        self._pieces: list[str] = []
+
+    def add(self, text: str) -> None:
+        if not self._pieces:
+            asyncio.get_running_loop().call_later(TEXT_EVERY_SECONDS, self.emit)
+        self._pieces.append(text)
+
+    def emit(self) -> None:
+        if self._pieces:
+            text, self._pieces = "".join(self._pieces), []
+            self._replay.execution.journal.emit("text", self._replay.step, call=self._call_key, text=text)
+
+
+async def call_model(replay: Replay, request: ModelRequest) -> ModelReply:
+    execution = replay.execution
+    call, is_new = replay.recall(MODEL, request.model_dump(mode="json"), name=request.model)
+
+    async def take_turn() -> Json:
+        text = TextEvents(replay, call.key)
+        try:
+            reply = await execution.services.ask_model(execution.run.organisation_id, request, text.add)
+        finally:
+            text.emit()
+        usage = reply.usage
+        call.input_tokens, call.output_tokens, call.cost = usage.input_tokens, usage.output_tokens, usage.cost
+        call.scripted = reply.scripted
+        if reply.problem is None:
+            return reply.model_dump(mode="json")
+        call.result = reply.model_dump(mode="json")
+        raise StepError.from_json(reply.problem)
+
+    if is_new:
+        call.request = _what_is_new(request)
+    try:
+        await replay.perform(call, is_new, take_turn, idempotent=True)
+    except StepError:
+        if call.result is None:
+            raise
+    return ModelReply.model_validate(call.result)
+
+
+def _what_is_new(request: ModelRequest) -> Json:
+    """Earlier turns are in the journal already, and copies would grow with the square of their number."""
+    latest = list(takewhile(lambda message: message.role != "assistant", reversed(request.messages)))[::-1]
+    messages = [message.model_dump(mode="json", exclude_defaults=True) for message in latest]
+    return {"instructions": request.instructions, "messages": messages}

@@ -1,0 +1,164 @@
+"""Reading runs, decisions and workflows as documents."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Column, Connection, Select, bindparam, select, tuple_
+
+from agent_nodes.errors import DagwrightError
+from agent_nodes.questions import Decider
+from agent_runtime import documents as doc
+from agent_runtime.engine import Engine
+from resources.access import Key
+from resources.store.decisions import DecisionRecord, decision_from, read_decision
+from resources.store.records import DecisionStatus, RunStatus
+from resources.store.runs import read_run, read_values, run_tree
+from resources.store.steps import read_calls, read_steps
+from resources.store.tables import decisions, keys, runs, versions, workflows
+
+PAGE_SIZE = 100
+
+_SUMMARIES = (
+    select(
+        runs, workflows.c.name.label("workflow"), versions.c.number.label("version"), keys.c.name.label("key")
+    )
+    .join(workflows, workflows.c.id == runs.c.workflow_id)
+    .join(versions, versions.c.id == runs.c.version_id)
+    .join(keys, keys.c.id == runs.c.key_id)
+)
+_SUMMARY = _SUMMARIES.where(runs.c.id == bindparam("id"))
+_CHILDREN = (
+    select(runs.c.id, runs.c.parent_node.label("node"))
+    .where(runs.c.parent_id == bindparam("id"))
+    .order_by(runs.c.created_at)
+)
+
+
+def _with_usage(row: Any) -> dict[str, Any]:
+    return {**row, "usage": {name: row[name] for name in ("input_tokens", "output_tokens", "cost")}}
+
+
+def run_document(engine: Engine, key: Key, run_id: str) -> doc.RunDocument:
+    with engine.store.read() as db:
+        read_run(db, run_id, key.organisation_id)
+        values = read_values(db, run_id)
+        details = {
+            "input": values.input,
+            "output": values.output,
+            "children": [dict(row) for row in db.execute(_CHILDREN, {"id": run_id}).mappings()],
+            "steps": [_with_usage(vars(step)) for step in read_steps(db, run_id)],
+        }
+        summary = db.execute(_SUMMARY, {"id": run_id}).mappings().one()
+    return doc.RunDocument.model_validate(_with_usage(summary) | details)
+
+
+def list_runs(
+    engine: Engine,
+    key: Key,
+    *,
+    workflow: str | None = None,
+    status: RunStatus | None = None,
+    parent_id: str | None = None,
+    cursor: str | None = None,
+    limit: int = PAGE_SIZE,
+) -> doc.Page[doc.RunSummary]:
+    """Newest first."""
+    query = _SUMMARIES.where(runs.c.organisation_id == key.organisation_id)
+    for column, wanted in (
+        (workflows.c.name, workflow),
+        (runs.c.status, status),
+        (runs.c.parent_id, parent_id),
+    ):
+        query = query if wanted is None else query.where(column == wanted)
+    with engine.store.read() as db:
+        rows, next_cursor = _page(db, query, runs.c.created_at, runs.c.id, cursor, limit, newest_first=True)
+    return doc.Page(
+        items=[doc.RunSummary.model_validate(_with_usage(row._mapping)) for row in rows], next=next_cursor
+    )
+
+
+def list_calls(engine: Engine, key: Key, run_id: str, node: str | None = None) -> doc.Page[doc.CallDocument]:
+    with engine.store.read() as db:
+        read_run(db, run_id, key.organisation_id)
+        calls = [call for call in read_calls(db, run_id, node) if call.kind not in ("log", "map")]
+    return doc.Page(items=[doc.CallDocument.model_validate(_with_usage(vars(call))) for call in calls])
+
+
+def decision_document(engine: Engine, key: Key, decision_id: str) -> doc.DecisionDocument:
+    with engine.store.read() as db:
+        return _decision(db, read_decision(db, decision_id, key.organisation_id))
+
+
+def list_decisions(
+    engine: Engine,
+    key: Key,
+    *,
+    run_id: str | None = None,
+    status: DecisionStatus | None = None,
+    cursor: str | None = None,
+    limit: int = PAGE_SIZE,
+) -> doc.Page[doc.DecisionDocument]:
+    """Oldest first. A `run_id` includes the run's children, at any depth."""
+    query = select(decisions).where(decisions.c.organisation_id == key.organisation_id)
+    query = query.where(decisions.c.status == status) if status else query
+    query = query.where(decisions.c.run_id.in_(select(run_tree(run_id).c.id))) if run_id else query
+    with engine.store.read() as db:
+        rows, next_cursor = _page(db, query, decisions.c.created_at, decisions.c.id, cursor, limit)
+        return doc.Page(items=[_decision(db, decision_from(db, row)) for row in rows], next=next_cursor)
+
+
+def _decision(db: Connection, decision: DecisionRecord) -> doc.DecisionDocument:
+    question = decision.question
+    names: Sequence[str | None] = question.names or [None]
+    return doc.DecisionDocument.model_validate(
+        vars(decision)
+        | decision.step._asdict()
+        | {
+            "workflow": db.execute(_SUMMARY, {"id": decision.run_id}).one().workflow,
+            "question": question.text,
+            "outcomes": question.outcomes,
+            "asked": [Decider(kind=question.kind, name=name) for name in names],
+            "fields": question.form,
+            "values": question.values,
+            "quorum": question.quorum,
+            "answers": [
+                dict(given.answer) | {"answered_at": given.answered_at} for given in decision.answers
+            ],
+        }
+    )
+
+
+def list_workflows(engine: Engine, key: Key) -> doc.Page[doc.WorkflowSummary]:
+    columns = select(
+        workflows, workflows.c.current_version.label("version"), workflows.c.job_name.label("job")
+    )
+    query = columns.where(workflows.c.organisation_id == key.organisation_id).order_by(workflows.c.name)
+    with engine.store.read() as db:
+        return doc.Page(
+            items=[doc.WorkflowSummary.model_validate(dict(row)) for row in db.execute(query).mappings()]
+        )
+
+
+def _page(
+    db: Connection,
+    query: Select[*tuple[Any, ...]],
+    created_at: Column[float],
+    id: Column[str],
+    cursor: str | None,
+    limit: int,
+    *,
+    newest_first: bool = False,
+) -> tuple[Sequence[Any], str | None]:
+    if cursor:
+        instant, _, last_id = cursor.partition("_")
+        try:
+            last = (float(instant), last_id)
+        except ValueError:
+            raise DagwrightError(
+                "invalid_cursor", 'The cursor must be the "next" of an earlier page.'
+            ) from None
+        query = query.where(tuple_(created_at, id) < last if newest_first else tuple_(created_at, id) > last)
+    order = (created_at.desc(), id.desc()) if newest_first else (created_at, id)
+    rows = db.execute(query.order_by(*order).limit(limit + 1)).all()
+    more = len(rows) > limit
+    return rows[:limit], f"{rows[limit - 1].created_at!r}_{rows[limit - 1].id}" if more else None

@@ -1,0 +1,95 @@
+"""What a step sees: its input, and the names in its expressions."""
+
+from bisect import bisect_left
+from datetime import UTC, datetime
+
+from agent_nodes.errors import StepError
+from agent_nodes.limits import Limits
+from agent_nodes.values import Json, check_value
+from agent_runtime.flow import Steps, is_taken
+from definitions.format import Edge
+from definitions.workflow import Workflow
+from resources.store.records import RunRecord, RunValues, StepKey, StepRecord
+
+
+class Scopes:
+    """A step sees the run as it was when the step began, so entering it again gives the same values."""
+
+    def __init__(self, workflow: Workflow, run: RunRecord, values: RunValues, steps: Steps) -> None:
+        self._workflow = workflow
+        self._steps = steps
+        self._run = {
+            "id": run.id,
+            "input": values.input,
+            "started_via": run.started_via,
+            "started_at": datetime.fromtimestamp(run.created_at, UTC).isoformat(timespec="seconds"),
+        }
+        self._variables = [(0, workflow.variables | values.variables)]
+        for step in sorted(steps.values(), key=lambda step: step.ended_position or 0):
+            self.assign(step)
+
+    def assign(self, step: StepRecord) -> None:
+        """Take in the variables that a step has set. Steps must come in the order in which they ended."""
+        if step.assigned and step.ended_position:
+            self._variables.append((step.ended_position, self._variables[-1][1] | step.assigned))
+
+    def of(self, step: StepRecord) -> dict[str, Json]:
+        latest = bisect_left(self._variables, step.position, key=lambda change: change[0]) - 1
+        reads = self._workflow.nodes[step.node].reads
+        scope = {
+            "input": step.input,
+            "run": self._run,
+            "vars": self._variables[latest][1],
+            "nodes": {node: self._view(node, step.position) for node in sorted(reads)},
+        }
+        return scope if step.item is None else scope | {"item": step.input, "index": step.item}
+
+    def input_for(self, step: StepRecord, limits: Limits) -> Json:
+        """Put a node's input together from the edges that are taken now."""
+        edges = self._workflow.incoming[step.node]
+        if not edges:
+            return self._run["input"]
+        if len(edges) == 1 and edges[0].value is None:
+            return self._carried(edges[0], step, limits)
+        value = (
+            self._carried(edges[0], step, limits) if len(edges) == 1 else self._joined(edges, step, limits)
+        )
+        check_value(value, "The input", limits)
+        return value
+
+    def _joined(self, edges: list[Edge], step: StepRecord, limits: Limits) -> dict[str, Json]:
+        joined: dict[str, Json] = {}
+        writers: dict[str, str] = {}
+        for edge in edges:
+            if not is_taken(edge, self._steps):
+                continue
+            value = self._carried(edge, step, limits)
+            added = {edge.source: value} if edge.keys is None else value
+            if clash := next((key for key in added if key in writers), None):
+                raise StepError(
+                    "key_conflict",
+                    f'The edges from "{writers[clash]}" and "{edge.source}" both write the key "{clash}".',
+                )
+            joined |= added
+            writers |= dict.fromkeys(added, edge.source)
+        return joined
+
+    def _carried(self, edge: Edge, step: StepRecord, limits: Limits) -> Json:
+        source = self._steps[StepKey(edge.source)]
+        output = (
+            {"error": source.error, "input": source.input} if source.status == "failed" else source.output
+        )
+        if edge.value is None:
+            return output
+        try:
+            return edge.value.evaluate(self.of(step) | {"input": source.input, "output": output}, limits)
+        except StepError as error:
+            raise StepError(error.code, f'On the edge from "{edge.source}": {error.message}') from None
+
+    def _view(self, node: str, position: int) -> dict[str, Json]:
+        step = self._steps.get(StepKey(node))
+        if step is None or step.ended_position is None or step.ended_position > position:
+            # Only behind a merge that fired early can an upstream node be unfinished.
+            return {"status": "running", "error": None}
+        view = {"status": step.status, "error": step.error, "usage": step.usage.model_dump()}
+        return view | {"output": step.output} if step.status == "succeeded" else view

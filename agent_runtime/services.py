@@ -1,0 +1,66 @@
+"""The models and tools that a worker's steps share, looked up by name when a step runs."""
+
+from collections.abc import Callable
+
+from agent_nodes.errors import StepError, did_you_mean
+from agent_nodes.messages import ModelReply, ModelRequest
+from agent_nodes.tool_contract import ToolKind, tool_kind
+from agent_runtime.engine import Engine
+from resources.models.client import Models
+from resources.models.config import ModelConfig
+from resources.secrets import reveal
+from resources.store.library import entry_names, find_entry
+
+
+def find_model(engine: Engine, organisation_id: int, name: str) -> tuple[ModelConfig, str | None]:
+    """Return the model and its API key."""
+    if name == "default" and engine.default_model:
+        api_key = engine.options.model_api_key
+        return engine.default_model, api_key.get_secret_value() if api_key else None
+    with engine.store.read() as db:
+        document = find_entry(db, organisation_id, "model", name)
+        if document is None:
+            raise StepError(
+                "model_not_configured", _no_model(name, entry_names(db, organisation_id, "model"))
+            )
+        config = ModelConfig.model_validate(document)
+        if (secret := config.api_key_secret) is None:
+            return config, None
+        return config, reveal(db, engine.cipher, organisation_id, [secret])[secret]
+
+
+def _no_model(name: str, known: list[str]) -> str:
+    if name == "default":
+        return (
+            "No model is set. Set DAGWRIGHT_MODEL to PROVIDER:NAME, or to a model's name"
+            " on the OpenAI-compatible server at DAGWRIGHT_MODEL_BASE_URL."
+        )
+    fix = did_you_mean(name, known) or f" Add it with: dagwright library put model {name} FILE"
+    return f'There is no model "{name}".{fix}'
+
+
+class Services:
+    """Bound to one event loop."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.draining = False
+        """The worker is shutting down: calls under way finish, and no new one starts."""
+        self._engine = engine
+        self._models = Models()
+        self._tools: dict[str, ToolKind] = {}
+
+    async def ask_model(
+        self, organisation_id: int, request: ModelRequest, on_text: Callable[[str], None]
+    ) -> ModelReply:
+        config, api_key = find_model(self._engine, organisation_id, request.model)
+        return await self._models.request(config, api_key, request, on_text, self._engine.options)
+
+    def tool(self, kind: str) -> ToolKind:
+        if kind not in self._tools:
+            self._tools[kind] = tool_kind(kind)()
+        return self._tools[kind]
+
+    async def close(self) -> None:
+        await self._models.close()
+        for tool in self._tools.values():
+            await tool.close()

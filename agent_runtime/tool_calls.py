@@ -1,0 +1,107 @@
+"""Calling a tool for a step: its input checked, its secrets handed in and kept out of the journal."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agent_nodes.errors import StepError
+from agent_nodes.expressions import Expression
+from agent_nodes.fields import walk
+from agent_nodes.messages import ToolDescription
+from agent_nodes.schemas import violations
+from agent_nodes.step import Step
+from agent_nodes.tool_contract import ToolConfig, ToolContext
+from agent_nodes.values import Json, digest
+from agent_runtime.replay import Replay
+from resources.redaction import Redactor
+from resources.secrets import reveal
+
+TOOL = "tool"
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    replay: Replay
+    step: Step
+    name: str
+
+    async def describe(self) -> ToolDescription:
+        kind = self.replay.execution.services.tool(self._config.kind)
+
+        async def describe(config: ToolConfig, context: ToolContext) -> Json:
+            return (await kind.describe(config, context)).model_dump()
+
+        # Journaled, since a server may describe its tool otherwise by the time that the step is replayed.
+        call, is_new = self.replay.recall("description", None, name=self.name)
+        context = self._context(self.step.input, call.key)
+        described = await self.replay.perform(
+            call, is_new, lambda: self._use(describe, context), idempotent=True
+        )
+        return ToolDescription.model_validate(described)
+
+    async def call(self, input: Json) -> Json:
+        config, execution = self._config, self.replay.execution
+        kind = execution.services.tool(config.kind)
+        if config.input_schema is not None and (broken := violations(input, config.input_schema)):
+            raise StepError(
+                "invalid_input", f'The input does not fit the tool "{self.name}": {"; ".join(broken)}.'
+            )
+        if kind.journals_itself:
+            result = await self._use(kind.call, self._context(input, ""))
+            # Its own calls hold the result. This one only records that the tool was used.
+            call, is_new = self.replay.recall(TOOL, None, name=self.name)
+            if is_new:
+                self.replay.succeed(call, None)
+            return result
+
+        call, is_new = self.replay.recall(TOOL, input, name=self.name)
+        call.request = input
+        said = (
+            execution.config_of(self.replay.step).idempotent,
+            config.idempotent,
+            kind.is_idempotent(config),
+        )
+        idempotent = next(each for each in said if each is not None)
+        context = self._context(input, f"{call.key}:{call.digest}")
+        return await self.replay.perform(
+            call, is_new, lambda: self._use(kind.call, context), idempotent=idempotent
+        )
+
+    @property
+    def _config(self) -> ToolConfig:
+        return self.replay.execution.workflow.tools[self.name]
+
+    def _context(self, input: Json, call: str) -> ToolContext:
+        execution, step = self.replay.execution, str(self.replay.step.key)
+        seed = execution.journal.values.idempotency_seeds.get(step, execution.run.id)
+        return ToolContext(
+            name=self.name,
+            scope=self.step.scope | {"input": input},
+            limits=execution.limits,
+            folder=execution.version.folder,
+            idempotency_key=digest([seed, step, call])[:32],
+            step=self.step,
+        )
+
+    async def _use(self, use: Callable[[Any, ToolContext], Awaitable[Json]], context: ToolContext) -> Json:
+        secrets = self._secrets()
+        redactor = Redactor(secrets)
+        try:
+            return redactor.redact(
+                await use(self._config, replace(context, scope=context.scope | {"secrets": secrets}))
+            )
+        except StepError as error:
+            raise redactor.redact_error(error) from None
+        except Exception as error:
+            # The traceback is dropped here, because it may hold a secret and would go to the log.
+            fault = StepError("tool_error", f'The tool "{self.name}" raised {type(error).__name__}: {error}')
+            raise redactor.redact_error(fault) from None
+
+    def _secrets(self) -> dict[str, str]:
+        execution = self.replay.execution
+        expressions = (part.value for part in walk(self._config) if isinstance(part.value, Expression))
+        names = {key for each in expressions for root, key in each.references if root == "secrets" and key}
+        if not names:
+            return {}
+        with execution.engine.store.read() as db:
+            return reveal(db, execution.engine.cipher, execution.run.organisation_id, sorted(names))

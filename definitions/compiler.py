@@ -1,0 +1,158 @@
+"""Compiles a version into a Dagster job: an op per node, and a dynamic output per map.
+
+Values travel through the journal, so every input and output is `Nothing` and only says whether an
+edge was taken. Dagster's rules for optional outputs then skip what the flow rules skip.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dagster as dg
+
+from agent_nodes.contract import ERROR
+from definitions import ops
+from definitions.format import Edge
+from definitions.names import Namer
+from definitions.ops import ITEMS, RAN, RUNNER, Outputs
+from definitions.version import Version
+from definitions.workflow import Node
+from resources.dagster_bridge.dependencies import Dependency, collecting
+
+AFTER = "after"
+
+
+@dataclass(frozen=True)
+class NodeOps:
+    first: str
+    """Named after the node. In a map it gives the items."""
+    item: str | None
+    last: str
+    """Has the node's outputs. In a map it collects the results."""
+
+
+@dataclass(frozen=True)
+class CompiledJob:
+    job: dg.JobDefinition
+    ops: dict[str, NodeOps]
+
+
+def compile_job(version: Version, runner: dg.ResourceDefinition) -> CompiledJob:
+    return _Compiler(version).compile(runner)
+
+
+class _Compiler:
+    def __init__(self, version: Version) -> None:
+        self._version = version
+        self._workflow = workflow = version.workflow
+        namer = Namer()
+        # An id that Dagster accepts keeps its name, whatever the others turn into.
+        firsts = {id: namer.take(id) for id in sorted(workflow.nodes, key=lambda id: not id.isidentifier())}
+        self._ops = {
+            id: NodeOps(first, namer.take(f"{first}_item"), namer.take(f"{first}_results"))
+            if workflow.nodes[id].type.each(workflow.nodes[id].config)
+            else NodeOps(first, None, first)
+            for id, first in firsts.items()
+        }
+        required = {source for node in workflow.nodes.values() for source in node.required_sources}
+        self._outputs = {id: _outputs(workflow.outgoing[id], id in required) for id in workflow.nodes}
+        self._definitions: list[dg.OpDefinition] = []
+        self._dependencies: dict[dg.NodeInvocation, dict[str, Dependency]] = {}
+
+    def compile(self, runner: dg.ResourceDefinition) -> CompiledJob:
+        version, workflow = self._version, self._workflow
+        for node in workflow.nodes.values():
+            self._add_node(node)
+        graph = dg.GraphDefinition(
+            version.job_name, node_defs=self._definitions, dependencies=self._dependencies
+        )
+        examples = (workflow.input_schema or {}).get("examples") or [{}]
+        job = graph.to_job(
+            description=workflow.description,
+            resource_defs={RUNNER: runner, "io_manager": dg.mem_io_manager},
+            executor_def=dg.in_process_executor,
+            config={"resources": {RUNNER: {"config": {"input": examples[0]}}}},
+            tags={"dagwright/version_id": str(version.id)},
+            run_tags={"dagwright/version": str(version.number)},
+            metadata={"workflow": workflow.name, "version": version.number},
+        )
+        return CompiledJob(job, self._ops)
+
+    def _add_node(self, node: Node) -> None:
+        names, outputs = self._ops[node.id], self._outputs[node.id]
+        optional = [*outputs.by_condition.values(), *filter(None, [outputs.succeeded])]
+        outs: dict[str, dg.Out] = {name: dg.Out(dg.Nothing, is_required=False) for name in optional}
+        body = partial(ops.node_op, node.id, outputs)
+        about = node.config.notes or node.config.label or type(node.type).__doc__
+        if names.item is None:
+            self._add_op(names.first, node.type.name, about, body, self._inputs(node), outs)
+            return
+        split = {ITEMS: dg.DynamicOut(dg.Nothing), RAN: dg.Out(dg.Nothing, is_required=False)}
+        self._add_op(
+            names.first, node.type.name, about, partial(ops.split_op, node.id), self._inputs(node), split
+        )
+        each = node.type.each(node.config) or node.config
+        item = {"item": dg.DependencyDefinition(names.first, ITEMS)}
+        result = {"result": dg.Out(dg.Nothing)}
+        self._add_op(names.item, each.type, "One item.", partial(ops.item_op, node.id), item, result)
+        gathered = {
+            "results": collecting(names.item, "result"),
+            RAN: dg.DependencyDefinition(names.first, RAN),
+        }
+        self._add_op(names.last, node.type.name, "The results, in order.", body, gathered, outs)
+
+    def _inputs(self, node: Node) -> dict[str, Dependency]:
+        """Dagster skips an op if any one of its inputs got none of the outputs that it waits for."""
+        edges = self._workflow.incoming[node.id]
+        inputs: dict[str, Dependency] = {AFTER: self._any_of(edges)} if edges else {}
+        for source in dict.fromkeys(node.required_sources):
+            name, succeeded = self._ops[source].last, self._outputs[source].succeeded
+            inputs[f"needs_{name}"] = dg.DependencyDefinition(name, succeeded or "")
+            if own := [edge for edge in edges if edge.source == source]:
+                inputs[f"from_{name}"] = self._any_of(own)
+        return inputs
+
+    def _any_of(self, edges: list[Edge]) -> Dependency:
+        return dg.MultiDependencyDefinition(
+            [
+                dg.DependencyDefinition(
+                    self._ops[e.source].last, self._outputs[e.source].by_condition[e.condition]
+                )
+                for e in edges
+            ]
+        )
+
+    def _add_op(
+        self,
+        name: str,
+        kind: str,
+        description: str | None,
+        body: Callable[[dg.OpExecutionContext], Iterator[Any]],
+        inputs: dict[str, Any],
+        outs: dict[str, Any],
+    ) -> None:
+        # Definitions must differ in name across all jobs, so each is used under an alias.
+        definition = dg.OpDefinition(
+            compute_fn=lambda context, _inputs: body(context),
+            name=f"{self._version.job_name}__{name}",
+            description=description,
+            ins={input: dg.In(dg.Nothing) for input in inputs},
+            outs=outs,
+            required_resource_keys={RUNNER},
+            tags={"dagster/compute_kind": kind},
+        )
+        self._definitions.append(definition)
+        self._dependencies[dg.NodeInvocation(definition.name, alias=name)] = inputs
+
+
+def _outputs(edges: list[Edge], is_required: bool) -> Outputs:
+    namer = Namer()
+    by_condition: dict[str | None, str] = {None: namer.take("result")}
+    succeeded = namer.take("succeeded") if is_required else None
+    for edge in edges:
+        if edge.condition not in by_condition:
+            by_condition[edge.condition] = namer.take(
+                ERROR if edge.condition == ERROR else f"on_{edge.condition}"
+            )
+    return Outputs(by_condition, succeeded)

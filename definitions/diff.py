@@ -1,0 +1,52 @@
+"""Which nodes of a workflow would do something else in another version of it."""
+
+from collections.abc import Mapping
+
+from pydantic import BaseModel
+
+from agent_nodes.expressions import Expression
+from agent_nodes.fields import walk
+from agent_nodes.values import Json, digest
+from definitions.workflow import Node, Workflow
+
+FOR_READERS = ("label", "notes")
+
+
+def changed_nodes(old: Workflow, new: Workflow) -> set[str]:
+    """Return the new version's nodes that are new, or differ in their fields, edges or what they use."""
+    if old is new:
+        return set()
+    return {
+        id
+        for id, node in new.nodes.items()
+        if id not in old.nodes or digest(_meaning(old, old.nodes[id])) != digest(_meaning(new, node))
+    }
+
+
+def _meaning(workflow: Workflow, node: Node) -> Json:
+    shelves: dict[str, Mapping[str, BaseModel]] = {"agent": workflow.agents, "prompt": workflow.prompts, "tool": workflow.tools}
+    used = [shelves[kind][name] for kind, name in sorted(node.links) if kind in shelves]
+    edges = sorted(workflow.incoming[node.id], key=lambda edge: (edge.source, edge.condition or ""))
+    parts = list(walk([node.config, used, [(edge.source, edge.condition, edge.value) for edge in edges]]))
+    read = {r for part in parts if isinstance(part.value, Expression) for r in part.value.references}
+    variables = {
+        name: value
+        for name, value in workflow.variables.items()
+        if read & {("vars", name), ("vars", None), (None, None)}
+    }
+    leaves = {
+        repr(part.path): [type(part.value).__name__, _plain(part.value)]
+        for part in parts
+        if not isinstance(part.value, BaseModel | dict | list | tuple) and not _is_for_readers(part.path)
+    }
+    # A field that is given as null need not mean the same as one that is left out.
+    nulls = sorted(name for name in node.config.model_fields_set if getattr(node.config, name) is None)
+    return [leaves, variables, sorted(node.required_sources), nulls]
+
+
+def _is_for_readers(path: tuple[str | int, ...]) -> bool:
+    return len(path) == 2 and path[0] == 0 and path[1] in FOR_READERS
+
+
+def _plain(value: object) -> Json:
+    return value.source if isinstance(value, Expression) else repr(value)
