@@ -1,0 +1,31 @@
+"""The command line. Commands import the runtime when they are called, so that `--help` is quick."""
+
+import logging
+import sys
+
+import typer
+
+from agent_nodes.errors import DagwrightError
+from dagwright.cli import decide, files, keys, library, run, runs, secrets, serve
+from dagwright.cli.terminal import BAD_INPUT, complain
+
+app = typer.Typer(
+    help="Durable AI-agent workflows, compiled into Dagster jobs.",
+    no_args_is_help=True,
+    add_completion=False,
+    # These would print local variables, and so secrets.
+    pretty_exceptions_enable=False,
+)
+for command in (files.validate, run.run, files.publish, serve.serve, serve.demo, decide.decide, files.schema):
+    app.command()(command)
+for group in (runs, library, secrets, keys):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)
+    try:
+        app()
+    except DagwrightError as error:
+        complain(error)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,58 @@
+"""Putting a decision to the person at the terminal."""
+
+import sys
+
+from agent_nodes.errors import ConflictError, DagwrightError
+from agent_runtime.answering import answer_decision
+from agent_runtime.documents import DecisionDocument
+from agent_runtime.engine import Engine
+from agent_runtime.forms import form_fields, read_form
+from dagwright.cli.terminal import complain, notices, plain, say
+from resources.access import Key
+
+
+def may_answer(key: Key, decision: DecisionDocument) -> bool:
+    asked = any(who.kind != "agent" and who.name in (None, key.name) for who in decision.asked)
+    return asked and all(answer.by.name != key.name for answer in decision.answers)
+
+
+def ask(engine: Engine, key: Key, decision: DecisionDocument) -> bool:
+    """Return False if the person ended their input, and so wants to be asked no more."""
+    say(f"\n{decision.node}: {decision.question}", "bold")
+    while True:
+        try:
+            typed = {field.name: _edit(field.title, field.text) for field in form_fields(decision)}
+            fields = read_form(decision, typed)
+            outcome = _choose(decision.outcomes)
+            answer_decision(
+                engine, key, decision.id, outcome, read_line("Comment (optional): ") or None, fields
+            )
+        except EOFError:
+            say("")
+            return False
+        except DagwrightError as error:
+            complain(error)
+            if not isinstance(error, ConflictError):
+                continue
+        return True
+
+
+def read_line(prompt: str) -> str:
+    notices.print(plain(prompt), end="")
+    if not (line := sys.stdin.readline()):
+        raise EOFError
+    return line.strip()
+
+
+def _edit(title: str, text: str) -> str:
+    return (
+        read_line(f"{title}: {text}\n  Enter keeps this, or type another: " if text else f"{title}: ") or text
+    )
+
+
+def _choose(outcomes: list[str]) -> str:
+    while True:
+        typed = read_line(f"Outcome ({', '.join(outcomes)}): ")
+        alike = [outcome for outcome in outcomes if typed and outcome.casefold().startswith(typed.casefold())]
+        if typed in outcomes or len(alike) == 1:
+            return typed if typed in outcomes else alike[0]

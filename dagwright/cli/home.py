@@ -1,0 +1,40 @@
+"""Opening the home for a command, which acts as the operator."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from agent_nodes.errors import DagwrightError, NotFoundError
+from dagwright.settings import read_settings
+
+if TYPE_CHECKING:
+    from agent_runtime.engine import Engine
+    from resources.access import Key
+
+
+@contextmanager
+def open_home() -> Iterator[tuple["Engine", "Key"]]:
+    from agent_runtime.engine import Engine
+
+    with Engine(read_settings()) as engine:
+        yield engine, engine.operator()
+
+
+def whole_id(engine: "Engine", kind: str, beginning: str) -> str:
+    """Return the id of the one run or decision whose id begins so."""
+    from sqlalchemy import select
+
+    from resources.store.tables import metadata
+
+    ids = metadata.tables[f"{kind}s"].c.id
+    with engine.store.read() as db:
+        found: list[str] = list(
+            db.scalars(select(ids).where(ids >= beginning, ids < f"{beginning}~").limit(2))
+        )
+    if not found or not beginning:
+        raise NotFoundError(kind, beginning)
+    if len(found) > 1:
+        raise DagwrightError(
+            "ambiguous_id", f'Several {kind}s have an id that begins "{beginning}". Give more of it.'
+        )
+    return found[0]

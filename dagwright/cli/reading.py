@@ -1,0 +1,87 @@
+"""Reading what a command is given: workflow files, and values."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent_nodes.errors import DagwrightError
+from agent_nodes.limits import Limits
+from agent_nodes.values import Json
+from dagwright.cli.terminal import FileError, notices, problem_line
+from definitions.problems import InvalidWorkflowError, refusal
+from definitions.source import Source, read_source
+
+if TYPE_CHECKING:
+    from agent_runtime.engine import Engine
+    from agent_runtime.publishing import Checked
+    from resources.access import Key
+
+SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@contextmanager
+def blaming(file: object) -> Iterator[None]:
+    try:
+        yield
+    except InvalidWorkflowError as error:
+        raise FileError(file, error) from None
+
+
+def read_file(file: Path, limits: Limits, size_limit: str = "max_definition_bytes") -> Source:
+    """Read JSON or YAML from a file or, for "-", from standard input."""
+    most = getattr(limits, size_limit)
+    try:
+        with open(sys.stdin.fileno(), "rb", closefd=False) if str(file) == "-" else file.open("rb") as stream:
+            data = stream.read(most + 1)
+    except OSError as error:
+        raise refusal("unreadable_file", f"The file cannot be read: {error.strerror}.") from None
+    if len(data) > most:
+        raise refusal("limit_exceeded", limits.exceeded(size_limit, "The file has too many bytes").message)
+    return read_source(data, limits, size_limit=size_limit)
+
+
+def read_value(option: str, given: str, limits: Limits) -> Json:
+    """Read JSON, or with "@" before it the file of that name."""
+    if given.startswith("@"):
+        with blaming(given[1:]):
+            return read_file(Path(given[1:]).expanduser(), limits, "max_value_bytes").checked()
+    try:
+        return json.loads(given)
+    except RecursionError:
+        raise limits.exceeded("max_value_depth", f"{option} is nested too deeply") from None
+    except ValueError as error:
+        example = f"""as in {option} '{{"name": "Ada"}}', or give a file as {option} @FILE"""
+        raise DagwrightError("invalid_input", f"{option} is not JSON: {error}. Write it {example}.") from None
+
+
+def read_object(option: str, given: str | None, limits: Limits) -> dict[str, Json]:
+    value = {} if given is None else read_value(option, given, limits)
+    if not isinstance(value, dict):
+        raise DagwrightError("invalid_input", f"{option} must be a JSON object.")
+    return value
+
+
+def check_file(engine: "Engine", key: "Key", file: Path, name: str | None = None) -> "Checked":
+    from agent_runtime.publishing import check_workflow
+
+    with blaming(file):
+        checked = check_workflow(engine, key, read_file(file, engine.options), name=name, file=file)
+    for warning in checked.workflow.warnings:
+        notices.print(problem_line(file, warning))
+    return checked
+
+
+def check_with_children(engine: "Engine", key: "Key", file: Path) -> dict[str, "Checked"]:
+    """Return the file's workflow first, then the child workflows that lie beside it, at any depth."""
+    root = check_file(engine, key, file)
+    found, pending = {root.workflow.name: root}, [root]
+    while pending:
+        for kind, name in sorted(pending.pop().workflow.links):
+            beside = filter(Path.is_file, (file.with_name(name + suffix) for suffix in SUFFIXES))
+            if kind == "workflow" and name not in found and (path := next(beside, None)):
+                found[name] = check_file(engine, key, path, name)
+                pending.append(found[name])
+    return found

@@ -1,0 +1,74 @@
+"""The commands that start the server."""
+
+import socket
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from platformdirs import user_data_path
+
+from dagwright.cli.terminal import say
+from dagwright.settings import Settings, read_settings
+
+if TYPE_CHECKING:
+    from agent_runtime.engine import Engine
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65_535, help="The port to listen on.")]
+
+
+def serve(host: Host = "127.0.0.1", port: Port = 3000) -> None:
+    """Serve the REST API and Dagster's UI, and work on runs."""
+    from agent_runtime.engine import Engine
+    from ui_extensions import server
+
+    with server.listen(host, port) as listener, Engine(_settings_for(listener)) as engine:
+        server.serve(engine, listener, lambda: _greet(engine, with_link=sys.stderr.isatty()))
+
+
+def demo(host: Host = "127.0.0.1", port: Port = 3000) -> None:
+    """Serve, with the examples published and a run under way. It needs no API key."""
+    from agent_runtime.engine import Engine
+    from dagwright import demo as examples
+    from ui_extensions import server
+
+    with server.listen(host, port) as listener, examples.customer_service() as crm_url:
+        settings = _settings_for(listener)
+        if "home" not in settings.model_fields_set:
+            # The examples must not replace a user's own workflows of the same names.
+            settings.home = user_data_path("dagwright-demo", appauthor=False)
+
+        def on_ready() -> None:
+            examples.set_up(engine, crm_url)
+            _greet(engine, with_link=True)
+            say(examples.directions(engine))
+
+        with Engine(settings, default_model=examples.scripted_model(settings)) as engine:
+            server.serve(engine, listener, on_ready)
+
+
+def _settings_for(listener: socket.socket) -> Settings:
+    settings = read_settings()
+    if settings.public_url is None:
+        host, port = listener.getsockname()[:2]
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        settings.public_url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return settings
+
+
+def _greet(engine: "Engine", *, with_link: bool) -> None:
+    """Give the operator's key its token, if it lacks one. Only the first start puts a way in into a log."""
+    from resources.access import new_token, set_token
+    from ui_extensions.sign_in import sign_in_link
+
+    operator, given = engine.operator(), engine.options.operator_key
+    token = given.get_secret_value() if given else None if operator.token_hash else new_token()
+    if token:
+        engine.store.write(lambda db: set_token(db, operator, token))
+    say(f"Dagwright is serving {engine.home} at {engine.link('/')}", "bold")
+    if token and not given:
+        say(f"The operator's key, shown only now: {token}")
+    if with_link or not operator.token_hash:
+        say(f"Sign in, within the hour: {sign_in_link(engine, engine.operator())}")
+    else:
+        say("For a sign-in link, run: dagwright keys link")

@@ -1,0 +1,15 @@
+"""The home's workflows as a Dagster code location: `dagster dev -m dagwright.code_location`.
+
+Another deployment runs these jobs with its own executor, so they cannot wait for decisions or child runs.
+"""
+
+import dagster as dg
+
+from agent_runtime.dagster_side import DagsterSide
+from agent_runtime.engine import Engine
+from dagwright.settings import read_settings
+
+
+@dg.definitions
+def definitions() -> dg.Definitions:
+    return DagsterSide(Engine(read_settings())).definitions()

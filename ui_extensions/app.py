@@ -1,0 +1,55 @@
+"""Our routes and Dagster's webserver as one application, behind one gate."""
+
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI
+from fastapi.responses import RedirectResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from agent_runtime.engine import Engine
+from agent_runtime.publishing import LIBRARY_KINDS
+from ui_extensions.errors import ErrorReply, handle_errors
+from ui_extensions.gate import DAGSTER, Gate
+from ui_extensions.pages import decision, entrance, overview
+from ui_extensions.routes import decisions, library, runs, secrets, workflows
+
+
+def build_api(engine: Engine) -> FastAPI:
+    app = FastAPI(
+        title="Dagwright",
+        version=version("dagwright"),
+        description='Every route but /api/health needs the header "Authorization: Bearer KEY", or a sign-in.',
+        openapi_url="/api/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.engine = engine
+    handle_errors(app)
+
+    api = APIRouter(prefix="/api", responses={"4XX": {"model": ErrorReply, "description": "Refused"}})
+    api.add_api_route("/health", _health, tags=["Server"])
+    api.include_router(workflows.router)
+    api.include_router(runs.router, prefix="/runs")
+    api.include_router(runs.router, prefix="/executions", include_in_schema=False)
+    for router in (decisions.router, *map(library.shelf_router, LIBRARY_KINDS), secrets.router):
+        api.include_router(router)
+    for router in (api, entrance.router, overview.router, decision.router):
+        app.include_router(router)
+    app.add_api_route(DAGSTER, lambda: RedirectResponse(f"{DAGSTER}/runs"), include_in_schema=False)
+    return app
+
+
+def build_app(engine: Engine, dagster_webserver: ASGIApp) -> ASGIApp:
+    api = build_api(engine)
+
+    async def either(scope: Scope, receive: Receive, send: Send) -> None:
+        await (dagster_webserver if scope.get("path", "").startswith(f"{DAGSTER}/") else api)(
+            scope, receive, send
+        )
+
+    return Gate(either, engine)
+
+
+async def _health() -> dict[str, str]:
+    """Says that the server is up. It needs no key."""
+    return {"status": "ok"}

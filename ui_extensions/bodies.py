@@ -1,0 +1,79 @@
+"""Reading request bodies, within their limits."""
+
+import asyncio
+import json
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+from starlette.datastructures import MutableHeaders
+
+from agent_nodes.errors import DagwrightError
+from agent_nodes.limits import Limits
+from agent_nodes.values import Json
+from definitions.source import Source, read_source
+from ui_extensions.errors import TooLargeError
+
+ENVELOPE_BYTES = 64 * 1024
+"""Room for the fields around a value that is just within its limit."""
+
+DEFINITION_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {
+            kind: {"schema": {"type": "object"}} for kind in ("application/json", "application/yaml")
+        },
+    }
+}
+
+
+async def read_body(request: Request, limit: str, spare_bytes: int = 0) -> bytes:
+    limits: Limits = request.app.state.engine.options
+    most, body = getattr(limits, limit) + spare_bytes, bytearray()
+    exceeded = limits.exceeded(limit, "The request's body is too large")
+    if int(request.headers.get("content-length", 0)) > most:
+        raise TooLargeError(exceeded.code, exceeded.message)
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > most:
+            raise TooLargeError(exceeded.code, exceeded.message)
+    return bytes(body)
+
+
+async def read_definition(request: Request) -> Source:
+    body = await read_body(request, "max_definition_bytes")
+    return await asyncio.to_thread(read_source, body, request.app.state.engine.options)
+
+
+class JsonRoute(APIRoute):
+    """Takes a body as JSON whatever its Content-Type, which `curl -d` gets wrong."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_json(request: Request) -> Response:
+            body = await read_body(request, "max_value_bytes", ENVELOPE_BYTES)
+            MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+            return await handle(_ParsedRequest(request, body.strip() or b"{}"))
+
+        return handle_json if self.body_field else handle
+
+
+class _ParsedRequest(Request):
+    def __init__(self, request: Request, body: bytes) -> None:
+        super().__init__(request.scope, request.receive)
+        self._given = body
+        try:
+            self._parsed = json.loads(body)
+        except RecursionError:
+            limits: Limits = request.app.state.engine.options
+            raise limits.exceeded("max_value_depth", "The request's body is nested too deeply") from None
+        except ValueError as error:
+            raise DagwrightError("invalid_json", f"The request's body is not JSON: {error}.") from None
+
+    async def body(self) -> bytes:
+        return self._given
+
+    async def json(self) -> Json:
+        return self._parsed

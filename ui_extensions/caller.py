@@ -1,0 +1,34 @@
+"""What a route is handed: the engine, and the key that the gate let in."""
+
+from typing import Annotated
+
+from fastapi import Depends, Query, Request
+
+from agent_runtime.engine import Engine
+from definitions.source import Source
+from resources.access import Key
+from ui_extensions.bodies import read_definition
+
+
+async def _engine(request: Request) -> Engine:
+    engine: Engine = request.app.state.engine
+    return engine
+
+
+async def _key(request: Request) -> Key:
+    key: Key = request.state.key
+    return key
+
+
+TheEngine = Annotated[Engine, Depends(_engine)]
+Caller = Annotated[Key, Depends(_key)]
+Definition = Annotated[Source, Depends(read_definition)]
+Wait = Annotated[
+    float,
+    Query(
+        ge=0,
+        allow_inf_nan=False,
+        description="Seconds to wait until the run has ended, is paused, or can only wait for a decision.",
+    ),
+]
+Limit = Annotated[int, Query(ge=1, le=1_000, description="The most items on a page.")]

@@ -1,0 +1,1 @@
+"""Pages that the server renders: signing in, an overview, answering a decision, and the API's reference."""

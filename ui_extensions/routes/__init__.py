@@ -1,0 +1,1 @@
+"""The REST API: one module of thin routes per kind of thing."""

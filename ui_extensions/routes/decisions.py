@@ -1,0 +1,47 @@
+from asyncio import to_thread
+from typing import Any
+
+from fastapi import APIRouter
+
+from agent_nodes.fields import Outcome, Strict
+from agent_runtime.answering import answer_decision
+from agent_runtime.documents import DecisionDocument, Page
+from agent_runtime.reading import PAGE_SIZE, decision_document, list_decisions
+from resources.store.records import DecisionStatus
+from ui_extensions.bodies import JsonRoute
+from ui_extensions.caller import Caller, Limit, TheEngine
+
+router = APIRouter(prefix="/decisions", tags=["Decisions"], route_class=JsonRoute)
+
+
+class AnswerRequest(Strict):
+    outcome: Outcome
+    comment: str | None = None
+    fields: dict[str, Any] | None = None
+
+
+@router.get("")
+async def read_decisions(
+    engine: TheEngine,
+    key: Caller,
+    run_id: str | None = None,
+    status: DecisionStatus | None = None,
+    cursor: str | None = None,
+    limit: Limit = PAGE_SIZE,
+) -> Page[DecisionDocument]:
+    """Oldest first. `run_id` includes the run's children."""
+    return await to_thread(
+        list_decisions, engine, key, run_id=run_id, status=status, cursor=cursor, limit=limit
+    )
+
+
+@router.get("/{id}")
+async def read_decision(engine: TheEngine, key: Caller, id: str) -> DecisionDocument:
+    return await to_thread(decision_document, engine, key, id)
+
+
+@router.post("/{id}/answer")
+async def answer(engine: TheEngine, key: Caller, id: str, request: AnswerRequest) -> DecisionDocument:
+    """The first valid answer wins. A later one gets 409, and an unknown outcome 422."""
+    await to_thread(answer_decision, engine, key, id, request.outcome, request.comment, request.fields)
+    return await to_thread(decision_document, engine, key, id)

@@ -1,0 +1,43 @@
+from asyncio import to_thread
+from typing import Any
+
+from fastapi import APIRouter
+
+from agent_nodes.fields import Strict
+from agent_runtime.documents import Page
+from agent_runtime.publishing import put_library_entry
+from resources.store import library
+from ui_extensions.bodies import DEFINITION_BODY
+from ui_extensions.caller import Caller, Definition, TheEngine
+
+
+class Named(Strict):
+    name: str
+
+
+def shelf_router(kind: str) -> APIRouter:
+    """Return the routes of one kind of library entry: an agent, a prompt, a tool or a model."""
+    router = APIRouter(prefix=f"/{kind}s", tags=["Library"])
+
+    @router.get("", name=f"read_{kind}s")
+    async def read_entries(engine: TheEngine, key: Caller) -> Page[Named]:
+        with engine.store.read() as db:
+            return Page(
+                items=[Named(name=name) for name in library.entry_names(db, key.organisation_id, kind)]
+            )
+
+    @router.get("/{name}", name=f"read_{kind}")
+    async def read_entry(engine: TheEngine, key: Caller, name: str) -> dict[str, Any]:
+        with engine.store.read() as db:
+            return dict(library.read_entry(db, key.organisation_id, kind, name))
+
+    @router.put("/{name}", name=f"put_{kind}", openapi_extra=DEFINITION_BODY)
+    async def put_entry(engine: TheEngine, key: Caller, name: str, source: Definition) -> Named:
+        await to_thread(put_library_entry, engine, key, kind, name, source)
+        return Named(name=name)
+
+    @router.delete("/{name}", name=f"delete_{kind}", status_code=204)
+    async def delete_entry(engine: TheEngine, key: Caller, name: str) -> None:
+        await engine.store.awrite(lambda db: library.delete_entry(db, key.organisation_id, kind, name))
+
+    return router

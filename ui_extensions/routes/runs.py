@@ -1,0 +1,108 @@
+from asyncio import to_thread
+from collections.abc import AsyncIterable
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Header, Query
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import Field
+
+from agent_nodes.fields import Strict
+from agent_runtime.cancelling import cancel_run
+from agent_runtime.documents import CallDocument, Page, RunDocument, RunSummary
+from agent_runtime.engine import Engine
+from agent_runtime.following import follow, wait_until_settled
+from agent_runtime.reading import PAGE_SIZE, list_calls, list_runs, run_document
+from agent_runtime.restart import restart_run
+from resources.access import Key
+from resources.store.records import RunStatus
+from resources.store.runs import read_run
+from ui_extensions.bodies import JsonRoute
+from ui_extensions.caller import Caller, Limit, TheEngine, Wait
+
+router = APIRouter(tags=["Runs"], route_class=JsonRoute)
+
+LARGEST_EVENT_ID = 2**62
+
+
+class RestartRequest(Strict):
+    step_name: str | None = Field(None, alias="stepName", description="By default, where the run stopped.")
+    version: Annotated[int, Field(ge=1, lt=2**31)] | Literal["latest"] | None = Field(
+        None, description="By default, the one that the run had."
+    )
+
+
+async def settled_run(engine: Engine, key: Key, run_id: str, wait_seconds: float) -> RunDocument:
+    if wait_seconds:
+        await wait_until_settled(engine, key, run_id, wait_seconds)
+    return await to_thread(run_document, engine, key, run_id)
+
+
+async def _own_run(engine: TheEngine, key: Caller, id: str) -> None:
+    with engine.store.read() as db:
+        read_run(db, id, key.organisation_id)
+
+
+@router.get("")
+async def read_runs(
+    engine: TheEngine,
+    key: Caller,
+    workflow: str | None = None,
+    status: RunStatus | None = None,
+    parent_id: str | None = None,
+    cursor: str | None = None,
+    limit: Limit = PAGE_SIZE,
+) -> Page[RunSummary]:
+    """Newest first."""
+    return await to_thread(
+        list_runs,
+        engine,
+        key,
+        workflow=workflow,
+        status=status,
+        parent_id=parent_id,
+        cursor=cursor,
+        limit=limit,
+    )
+
+
+@router.get("/{id}")
+async def read_run_document(engine: TheEngine, key: Caller, id: str, wait: Wait = 0) -> RunDocument:
+    return await settled_run(engine, key, id, wait)
+
+
+@router.get("/{id}/calls")
+async def read_calls(engine: TheEngine, key: Caller, id: str, node: str | None = None) -> Page[CallDocument]:
+    """The model turns, tool calls and waits of the run's steps, in order."""
+    return await to_thread(list_calls, engine, key, id, node)
+
+
+# The dependency refuses an unknown run while a status can still be sent.
+@router.get("/{id}/events", response_class=EventSourceResponse, dependencies=[Depends(_own_run)])
+async def stream_events(
+    engine: TheEngine,
+    key: Caller,
+    id: str,
+    after: Annotated[int, Query(ge=0, lt=LARGEST_EVENT_ID)] = 0,
+    last_event_id: Annotated[int, Header(ge=0, lt=LARGEST_EVENT_ID)] = 0,
+) -> AsyncIterable[ServerSentEvent]:
+    """Server-sent events until the run has ended. Resume with `Last-Event-ID` or `after`."""
+    async for event in follow(engine, key, id, max(after, last_event_id)):
+        yield ServerSentEvent(data=event, event=event.kind, id=str(event.id))
+
+
+@router.post("/{id}/cancel")
+async def cancel(engine: TheEngine, key: Caller, id: str) -> RunDocument:
+    """End the run, with its children, items, timers and decisions. 409 if it has ended in another way."""
+    await to_thread(cancel_run, engine, key, id)
+    return await settled_run(engine, key, id, 0)
+
+
+@router.post("/{id}/restart-from-step")
+async def restart_from_step(
+    engine: TheEngine, key: Caller, id: str, request: RestartRequest, wait: Wait = 0
+) -> RunDocument:
+    """Make a new run that reuses what is not downstream of the step. 409 while the run is open."""
+    nodes = [request.step_name] if request.step_name else []
+    return await settled_run(
+        engine, key, await to_thread(restart_run, engine, key, id, nodes, request.version), wait
+    )

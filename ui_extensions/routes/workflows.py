@@ -1,0 +1,85 @@
+from asyncio import to_thread
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query
+from pydantic import Field
+
+from agent_nodes.fields import Strict
+from agent_runtime.documents import DryRun, Page, Published, RunDocument, WorkflowSummary
+from agent_runtime.dry_run import dry_run
+from agent_runtime.intake import Occurrence, Start, choose_version, start_run
+from agent_runtime.publishing import check_workflow, store_version
+from agent_runtime.reading import list_workflows
+from definitions.schema import workflow_schema
+from ui_extensions.bodies import DEFINITION_BODY, JsonRoute
+from ui_extensions.caller import Caller, Definition, TheEngine, Wait
+from ui_extensions.routes.runs import settled_run
+
+router = APIRouter(tags=["Workflows"], route_class=JsonRoute)
+
+LARGEST_VERSION = 2**31
+
+
+class StartRequest(Strict):
+    input: Any = Field(default_factory=dict)
+    version: int | None = Field(None, ge=1, lt=LARGEST_VERSION)
+    variables: dict[str, Any] = Field(default_factory=dict, description="These override the workflow's.")
+    dry_run: bool = Field(False, description="Show the plan and what is missing, and start nothing.")
+
+
+class StoredWorkflow(Strict):
+    name: str
+    version: int
+    definition: dict[str, Any]
+
+
+@router.get("/workflow-schema")
+async def read_workflow_schema() -> dict[str, Any]:
+    """The JSON Schema of a workflow file, with the node types and tool kinds that are installed."""
+    return await to_thread(workflow_schema)
+
+
+@router.get("/workflows")
+async def read_workflows(engine: TheEngine, key: Caller) -> Page[WorkflowSummary]:
+    return await to_thread(list_workflows, engine, key)
+
+
+@router.put("/workflows/{name}", openapi_extra=DEFINITION_BODY)
+async def publish_workflow(engine: TheEngine, key: Caller, name: str, source: Definition) -> Published:
+    """Publish the definition in the body, as JSON or YAML. The same content again is the same version."""
+    checked = await to_thread(check_workflow, engine, key, source, name=name)
+    version = await to_thread(store_version, engine, key, checked, publish=True)
+    return Published(name=name, version=version.number, warnings=list(checked.workflow.warnings))
+
+
+@router.get("/workflows/{name}")
+async def read_workflow(
+    engine: TheEngine,
+    key: Caller,
+    name: str,
+    version: Annotated[int | None, Query(ge=1, lt=LARGEST_VERSION)] = None,
+) -> StoredWorkflow:
+    found = await to_thread(choose_version, engine, key.organisation_id, name, version)
+    return StoredWorkflow(name=name, version=found.number, definition=found.workflow.document)
+
+
+@router.post("/workflows/{name}/runs")
+async def start_workflow(
+    engine: TheEngine,
+    key: Caller,
+    name: str,
+    request: StartRequest,
+    wait: Wait = 0,
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=500)] = None,
+) -> RunDocument | DryRun:
+    """Start a run. Sending an `Idempotency-Key` again gives the run that it first started."""
+
+    def start() -> str | DryRun:
+        version = choose_version(engine, key.organisation_id, name, request.version)
+        if request.dry_run:
+            return dry_run(engine, key, version.workflow, request.input)
+        occurrence = Occurrence(f"key:{key.id}", idempotency_key) if idempotency_key else None
+        return start_run(engine, key, Start(version, request.input, "api", request.variables), occurrence)
+
+    started = await to_thread(start)
+    return started if isinstance(started, DryRun) else await settled_run(engine, key, started, wait)

@@ -1,0 +1,98 @@
+"""One process: the worker, Dagster's webserver and daemons, and our routes."""
+
+import logging
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+
+import uvicorn
+
+from agent_nodes.errors import DagwrightError
+from agent_runtime.dagster_side import DagsterSide
+from agent_runtime.engine import ADDRESS_FILE, Engine
+from agent_runtime.worker import working
+from resources import presence
+from resources.store.versions import current_version_ids
+from ui_extensions.gate import DAGSTER
+
+logger = logging.getLogger(__name__)
+
+LOOK_FOR_NEW_JOBS_SECONDS = 0.4
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        message = f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --host or --port."
+        raise DagwrightError("cannot_listen", message) from None
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, closing: threading.Event) -> None:
+        super().__init__(config)
+        self._closing = closing
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Stop, but do not raise the signal again afterwards, which would cut the worker's shutdown short."""
+        self._closing.set()
+        self.should_exit = True
+
+
+def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """Serve until SIGINT or SIGTERM, then shut down gracefully."""
+    with ExitStack() as stack:
+        stack.enter_context(presence.serving(engine.home))
+        (engine.home / ADDRESS_FILE).write_text(engine.link(""))
+        dagster = stack.enter_context(DagsterSide(engine))
+        # Imported before the worker starts: its threads would race this one through Dagster's import cycles.
+        from resources.dagster_bridge.workspace import Workspace
+        from ui_extensions.app import build_app
+
+        stack.enter_context(working(engine, dagster))
+        shown = _job_ids(engine)
+        workspace = Workspace(dagster.instance, dagster.definitions)
+        stack.enter_context(workspace.running())
+        stack.enter_context(_refreshing(engine, workspace.refresh, shown))
+        config = uvicorn.Config(
+            build_app(engine, workspace.webserver(DAGSTER)),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            timeout_graceful_shutdown=3,
+        )
+        on_ready()
+        _Server(config, engine.closing).run([listener])
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        logger.warning("Stopping. Calls under way may finish; press Ctrl-C again to cut them off.")
+
+
+def _job_ids(engine: Engine) -> list[int]:
+    with engine.store.read() as db:
+        return current_version_ids(db)
+
+
+@contextmanager
+def _refreshing(engine: Engine, refresh: Callable[[], None], shown: list[int]) -> Iterator[None]:
+    """Show Dagster each new version, whichever process stored it. Compiling stays off the request path."""
+
+    def keep_up(shown: list[int]) -> None:
+        while not engine.closing.wait(LOOK_FOR_NEW_JOBS_SECONDS):
+            try:
+                if (current := _job_ids(engine)) != shown:
+                    shown = current
+                    refresh()
+            except Exception:
+                logger.exception("Dagster's jobs could not be refreshed")
+
+    thread = threading.Thread(target=keep_up, args=[shown], name="jobs", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        engine.closing.set()
+        thread.join()
