@@ -6,15 +6,18 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
+from agent_nodes.contract import NodeConfig, Result
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Expression
 from agent_nodes.library import Agent, Prompt
 from agent_nodes.messages import Message, ModelReply, ModelRequest, ToolDescription
 from agent_nodes.questions import Answer, Question
-from agent_nodes.step import Step
+from agent_nodes.step import Point, Step
 from agent_nodes.values import Json
 from agent_runtime import flow, model_calls, waits
-from agent_runtime.replay import Replay, Stopped, Suspended
+from agent_runtime.debugger.checkpoints import pass_inside
+from agent_runtime.nesting import run_nested
+from agent_runtime.replay import Paused, Replay, Stopped, Suspended
 from agent_runtime.tool_calls import ToolUse
 from resources.store import threads
 
@@ -30,19 +33,20 @@ class Mapper(Protocol):
 
 
 class JournaledStep:
-    def __init__(self, replay: Replay, mapper: Mapper) -> None:
+    def __init__(self, replay: Replay, mapper: Mapper, input: Json) -> None:
+        self.input = input
         self._replay = replay
         self._mapper = mapper
         self._execution = replay.execution
         self._record = replay.step
 
     @property
-    def input(self) -> Json:
-        return self._record.input
+    def scope(self) -> dict[str, Json]:
+        return self._replay.local.over(self._scope_at_the_start)
 
     @cached_property
-    def scope(self) -> dict[str, Json]:
-        return self._execution.scopes.of(self._record)
+    def _scope_at_the_start(self) -> dict[str, Json]:
+        return self._execution.scopes.of(self._record) | {"input": self.input}
 
     def evaluate(self, expression: Expression[T], **names: Json) -> T:
         return expression.evaluate(self.scope | names, self._execution.limits)
@@ -54,9 +58,8 @@ class JournaledStep:
         return self._execution.workflow.prompts[name]
 
     def has_edge(self, outcome: str) -> bool:
-        return self._record.item is None and flow.has_edge(
-            self._execution.workflow, self._record.node, outcome
-        )
+        workflow, node = self._execution.workflow, self._record.node
+        return self._replay.config is workflow.nodes[node].config and flow.has_edge(workflow, node, outcome)
 
     def log(self, message: str) -> None:
         self._replay.log(message)
@@ -66,7 +69,7 @@ class JournaledStep:
     ) -> Json:
         call, is_new = self._replay.recall("plugin", arguments, name=kind)
         call.request = arguments
-        said = self._execution.config_of(self._record).idempotent
+        said = self._replay.config.idempotent
         return await self._replay.perform(
             call, is_new, perform, idempotent=idempotent if said is None else said
         )
@@ -113,7 +116,20 @@ class JournaledStep:
     async def run_child(
         self, workflow: str, input: Json, version: int | None = None, *, started_via: str = "workflow"
     ) -> Json:
-        return await waits.run_child(self._replay, workflow, input, version, started_via)
+        await pass_inside(self._replay, "sub_workflow_entry", {"workflow": workflow, "input": input})
+        output = await waits.run_child(self._replay, workflow, input, version, started_via)
+        edited = await pass_inside(
+            self._replay, "sub_workflow_exit", {"workflow": workflow, "output": output}
+        )
+        return edited.get(self._record.node, output)
+
+    async def run_nested(self, config: NodeConfig, input: Json) -> Result:
+        return await run_nested(
+            self._replay, config, input, lambda inner: JournaledStep(inner, self._mapper, input)
+        )
+
+    async def checkpoint(self, point: Point, **names: Json) -> None:
+        await pass_inside(self._replay, point, names)
 
     async def map(
         self, items: list[Json], concurrency: int, *, stop_on_error: bool
@@ -126,10 +142,15 @@ class JournaledStep:
         return await self._mapper(self._replay, items, concurrency, stop_on_error)
 
     async def parallel(self, branches: Sequence[Callable[[Step], Awaitable[Any]]]) -> list[Any]:
-        steps = [JournaledStep(self._replay.branch(), self._mapper) for _ in branches]
+        steps = [JournaledStep(self._replay.branch(), self._mapper, self.input) for _ in branches]
         work = (branch(step) for branch, step in zip(branches, steps, strict=True))
-        results = await asyncio.gather(*work, return_exceptions=True)
-        for kind in (Exception, Stopped, Suspended, BaseException):
+        results: list[Any] = []
+        if self._execution.one_at_a_time:
+            while len(results) < len(steps) and not (results and isinstance(results[-1], Paused)):
+                results += await asyncio.gather(next(work), return_exceptions=True)
+        else:
+            results = await asyncio.gather(*work, return_exceptions=True)
+        for kind in (Paused, Exception, Stopped, Suspended, BaseException):
             if raised := next((result for result in results if isinstance(result, kind)), None):
                 raise raised
         return results

@@ -37,6 +37,7 @@ class StepDocument(BaseModel):
     status: StepStatus
     attempts: int
     reused: bool
+    stood_in: bool = Field(description="Whether a pin or a test gave the result, so that no work was done.")
     input: Any
     output: Any
     outcome: str | None

@@ -1,20 +1,21 @@
-"""Moves one leased run as far as it goes. It knows the flow rules, and no node type."""
+"""Moves one leased run as far as it goes, then ends it or parks it."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
 
 from agent_nodes.values import Json
 from agent_runtime import flow
-from agent_runtime.attempts import begin_node, work_on
+from agent_runtime.debugger.checkpoints import apply_edit
 from agent_runtime.execution import Execution
-from agent_runtime.items import map_items
 from agent_runtime.mirror import Mirror
+from agent_runtime.scheduler import Scheduler
+from resources.store.debugging import read_edits
 from resources.store.leases import park
-from resources.store.records import RunStatus, StepKey, StepRecord
-from resources.store.run_status import end_run, rest, stir
+from resources.store.records import Edit, RunRecord, RunStatus, StepKey
+from resources.store.run_status import end_run, has_active_child, rest, stir
 from resources.store.runs import read_run
 from resources.store.steps import due_steps
 
@@ -22,32 +23,50 @@ from resources.store.steps import due_steps
 LINGER_SECONDS = 1.0
 
 
+@dataclass(frozen=True)
+class News:
+    """What has happened to a run from outside."""
+
+    run: RunRecord
+    due: list[StepKey]
+    next_due_at: float | None
+    edits: list[Edit]
+    child_is_active: bool
+
+
+def _read_news(run_id: str, now: float, db: Connection) -> News:
+    run = read_run(db, run_id)
+    due, next_due_at = ([], None) if run.status == "paused" else due_steps(db, run_id, now)
+    if due:
+        stir(db, run, now)
+    if run.debugging is None:
+        return News(run, due, next_due_at, [], False)
+    return News(run, due, next_due_at, read_edits(db, run_id, applied=False), has_active_child(db, run_id))
+
+
 class Driver:
     def __init__(self, execution: Execution, mirror: Mirror) -> None:
         self.wake_seq = execution.run.wake_seq
         self.execution = execution
         self._mirror = mirror
-        self._workflow = execution.workflow
-        self._steps = execution.steps
+        self._scheduler = Scheduler(execution)
         self._journal = execution.journal
         self._crew = execution.crew
         self._clock = execution.engine.clock
         self._next_due_at: float | None = None
-        self._required_by: defaultdict[str, list[str]] = defaultdict(list)
-        for node in self._workflow.nodes.values():
-            for source in node.required_sources:
-                self._required_by[source].append(node.id)
 
     async def drive(self) -> bool:
         """Return True if the run is parked. Otherwise it has ended, or the worker is shutting down."""
         execution = self.execution
+        execution.must_look = bool(execution.steps)
         try:
-            self._take_up()
+            self._scheduler.take_up()
             while True:
-                for step in self._crew.take_stopped():
-                    self._consider(self._after(step))
+                self._scheduler.take_stopped()
                 if execution.must_look or self._seconds_until_due() == 0:
                     await self._look()
+                elif execution.debugging and await self._scheduler.pass_a_gate():
+                    pass
                 elif self._crew.busy:
                     await self._crew.wait(self._seconds_until_due())
                 elif execution.services.draining:
@@ -60,105 +79,41 @@ class Driver:
         finally:
             await self._crew.disband()
 
-    def _take_up(self) -> None:
-        """Go on from wherever the journal stops, which a crash may have made any point."""
-        steps = [step for step in self._steps.values() if step.item is None]
-        for step in sorted(steps, key=lambda step: step.ended_position or 0):
-            if step.status not in ("skipped", "cancelled"):
-                self._cancel_rest(step.node)
-            self._after(step)
-        for step in steps:
-            if step.status == "running":
-                self._enter(step)
-        self._consider(self._workflow.nodes)
-        self.execution.must_look = any(step.status == "waiting" for step in self._steps.values())
-
-    def _consider(self, nodes: Iterable[str]) -> None:
-        """Start or skip each of the nodes that can be, and so on downstream."""
-        pending = deque(nodes)
-        while pending and not self.execution.halting:
-            node = self._workflow.nodes[pending.popleft()]
-            if StepKey(node.id) in self._steps:
-                continue
-            verdict = flow.verdict(self._workflow, node, self._steps)
-            if verdict == "run":
-                step = begin_node(self.execution, node.id)
-                pending += self._cancel_rest(node.id)
-                self._enter(step)
-                pending += self._after(step)
-            elif verdict == "skip":
-                step = self._journal.add_step(StepKey(node.id))
-                self._journal.move_step(step, "skipped")
-                pending += self._after(step)
-
-    def _enter(self, step: StepRecord) -> None:
-        if step.is_open and step.key not in self._crew:
-            self._crew.start(step, work_on(self.execution, step, map_items))
-
-    def _after(self, step: StepRecord) -> list[str]:
-        """Return the nodes whose verdict this step may have changed."""
-        if self.execution.failure is None and flow.fails_the_run(self._workflow, step):
-            self.execution.failure = step
-            self._cancel_waiting()
-        if step.is_open:
-            return []
-        return [edge.target for edge in self._workflow.outgoing[step.node]] + self._required_by[step.node]
-
-    def _cancel_rest(self, merge: str) -> list[str]:
-        node = self._workflow.nodes[merge]
-        if not node.type.join(node.config).cancel_rest:
-            return []
-        affected = []
-        for loser in flow.leading_only_to(self._workflow, merge):
-            step = self._steps.get(StepKey(loser)) or self._journal.add_step(StepKey(loser))
-            self.execution.cancel_step(step)
-            affected += self._required_by[loser]
-        return affected
-
-    def _cancel_waiting(self) -> None:
-        for step in [step for step in self._steps.values() if step.status == "waiting"]:
-            self.execution.cancel_step(step)
-
     async def _look(self) -> None:
-        """Enter the steps whose wait is over."""
-        execution, now = self.execution, self._clock()
+        execution = self.execution
         execution.must_look = False
         if execution.failure:
-            self._cancel_waiting()
-
-        def look(db: Connection) -> tuple[int, list[StepKey], float | None]:
-            run = read_run(db, execution.run.id)
-            due, next_due_at = due_steps(db, run.id, now)
-            if due:
-                stir(db, run, now)
-            return run.wake_seq, due, next_due_at
-
-        self.wake_seq, due, self._next_due_at = await self._journal.transact(look)
-        for key in () if execution.services.draining else due:
-            if key.item is not None:
-                execution.due_items[key.node].add(key.item)
-                if crew := execution.item_crews.get(key.node):
-                    crew.poke()
-            self._enter(self._steps[StepKey(key.node)])
+            self._scheduler.cancel_waiting()
+        news = await self._journal.transact(partial(_read_news, execution.run.id, self._clock()))
+        self.wake_seq, self._next_due_at = news.run.wake_seq, news.next_due_at
+        execution.debugging, execution.paused = news.run.debugging, news.run.status == "paused"
+        execution.child_is_active = news.child_is_active
+        for edit in news.edits:
+            apply_edit(execution, edit)
+        if not (execution.paused or execution.services.draining):
+            steps = execution.steps.values() if execution.debugging else ()
+            self._scheduler.resume([step.key for step in steps if step.held and step.is_open] + news.due)
 
     def _seconds_until_due(self) -> float | None:
         return None if self._next_due_at is None else max(self._next_due_at - self._clock(), 0)
 
     async def _end_if_over(self) -> bool:
-        failure = self.execution.failure
-        if failure:
-            await self._end("failed", error={**(failure.error or {}), "node": failure.node})
-        elif not any(step.is_open for step in self._steps.values()):
-            await self._end("succeeded", output=flow.run_output(self._workflow, self._steps))
-        elif self._clock() >= self.execution.run.expires_at:
-            allowed = self._workflow.expires_after_seconds
-            message = f"The run was still waiting after {allowed:,.0f} s (expires_after_seconds)."
+        execution = self.execution
+        if execution.failure and not execution.paused:
+            await self._end(
+                "failed", error={**(execution.failure.error or {}), "node": execution.failure.node}
+            )
+        elif not (execution.paused or self._scheduler.has_work_left):
+            await self._end("succeeded", output=flow.run_output(execution.workflow, execution.steps))
+        elif self._clock() >= execution.run.expires_at:
+            allowed = execution.workflow.expires_after_seconds
+            message = f"The run was still open after {allowed:,.0f} s (expires_after_seconds)."
             await self._end("expired", error={"code": "expired", "message": message, "node": None})
-        return not self.execution.run.is_open
+        return not execution.run.is_open
 
     async def _end(self, status: RunStatus, output: Json = None, error: dict[str, Any] | None = None) -> None:
         run = self.execution.run
-        self._cancel_waiting()
+        self._scheduler.cancel_waiting()
         now = self._clock()
         await self._journal.transact(lambda db: end_run(db, run.id, status, now, output=output, error=error))
         run.status, run.error, run.ended_at = status, error, now
@@ -166,7 +121,8 @@ class Driver:
     async def _rest(self) -> bool:
         """Read as waiting, and park unless something happens soon."""
         execution, wake_seq, now = self.execution, self.wake_seq, self._clock()
-        await self._journal.transact(lambda db: rest(db, execution.run.id, wake_seq, now))
+        if not await self._journal.transact(lambda db: rest(db, execution.run.id, wake_seq, now)):
+            execution.must_look = True
         self._mirror.show_waits(self._journal)
         linger_until = min(now + LINGER_SECONDS, execution.run.expires_at)
         while not (execution.must_look or execution.services.draining or self._seconds_until_due() == 0):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
@@ -11,6 +11,7 @@ from sqlalchemy import select
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.options import Options
+from agent_runtime.stand_ins import StandIn
 from definitions.validation import load_workflow
 from definitions.version import Version
 from resources.access import Key, operator_key
@@ -30,8 +31,10 @@ class Engine:
         *,
         clock: Callable[[], float] = time.time,
         default_model: ModelConfig | None = None,
+        tool_stand_ins: Mapping[str, StandIn] | None = None,
     ) -> None:
-        """`default_model` serves only if the options name none."""
+        """`default_model` serves only if the options name none. With `tool_stand_ins`, no tool is called."""
+        self.tool_stand_ins = tool_stand_ins
         self.options = options
         self.clock = clock
         self.home = options.store_file.parent

@@ -1,6 +1,7 @@
 """A run while a worker holds it: what its driver and its steps share."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 
 from sqlalchemy import Connection
@@ -22,18 +23,27 @@ class Execution:
         self.engine = engine
         self.services = services
         self.version = version
-        self.workflow = version.workflow
+        self.workflow = workflow = version.workflow
+        if only := journal.values.only_node:
+            self.workflow = replace(workflow, outputs=(only,), outgoing=workflow.outgoing | {only: []})
         self.journal = journal
         self.run = journal.run
         self.steps = journal.steps
         self.limits = engine.options
-        self.scopes = Scopes(self.workflow, self.run, journal.values, self.steps)
+        self.scopes = Scopes(self.workflow, self.run, journal.values, self.steps, journal.edits)
         self.crew = Crew()
         self.item_crews: dict[str, Crew] = {}
         self.due_items: defaultdict[str, set[int]] = defaultdict(set)
         self.must_look = False
         """Whether the store may know of a wait that is over."""
         self.failure: StepRecord | None = None
+        self.debugging = self.run.debugging
+        self.paused = self.run.status == "paused"
+        self.child_is_active = False
+
+    @property
+    def one_at_a_time(self) -> bool:
+        return self.debugging == "serial"
 
     @property
     def halting(self) -> bool:
@@ -56,19 +66,26 @@ class Execution:
     def cancel_step(self, step: StepRecord) -> None:
         if not self.journal.move_step(step, "cancelled"):
             return
+        step.held = False
         if crew := self.crew if step.item is None else self.item_crews.get(step.node):
             crew.cancel(step.key)
         self.withdraw(step)
 
-    def withdraw(self, step: StepRecord) -> None:
-        """Call off what the step has under way or waits for: calls, timers, decisions, children, items."""
-        now = self.engine.clock()
-        for call in [call for call in self.journal.calls[step.key].values() if call.status in OPEN_CALL]:
+    def withdraw(self, step: StepRecord, prefix: str = "") -> None:
+        """Call off what the step has under way or waits for: calls, timers, decisions, children, items.
+
+        A prefix limits this to the calls of one nested node.
+        """
+        now, calls = self.engine.clock(), self.journal.calls[step.key].values()
+        for call in [call for call in calls if call.status in OPEN_CALL and call.key.startswith(prefix)]:
             call.status, call.discarded, call.due_at, call.ended_at = "cancelled", True, None, now
             self.journal.save_call(call)
             self.journal.defer(partial(self._call_off, call, now))
         for item in self.items_of(step):
             self.cancel_step(item)
+            if item.held:
+                item.held = False
+                self.journal.save_step(item)
 
     def _call_off(self, call: CallRecord, now: float, db: Connection) -> None:
         if call.awaits and call.kind == DECISION:

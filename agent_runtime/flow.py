@@ -15,7 +15,7 @@ Steps = Mapping[StepKey, StepRecord]
 def is_taken(edge: Edge, steps: Steps) -> bool | None:
     """Return None while the edge is not settled."""
     source = steps.get(StepKey(edge.source))
-    if source is None or source.is_open:
+    if source is None or not source.is_settled:
         return None
     if source.status == "failed":
         return edge.condition == ERROR
@@ -38,7 +38,7 @@ def verdict(workflow: Workflow, node: Node, steps: Steps) -> Literal["run", "ski
     ready = unsettled == 0 if count is None else taken >= count
     for required in node.required_sources:
         source = steps.get(StepKey(required))
-        if source is None or source.is_open:
+        if source is None or not source.is_settled:
             ready = False
             continue
         own = [state for edge, state in zip(edges, states, strict=True) if edge.source == required]

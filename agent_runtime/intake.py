@@ -8,9 +8,12 @@ from sqlalchemy import Connection, select
 from agent_nodes.errors import ConflictError, StepError
 from agent_nodes.schemas import violations
 from agent_nodes.values import Json, check_value, digest
+from agent_runtime.debugger.breakpoints import DebugOptions
 from agent_runtime.engine import Engine
+from agent_runtime.stand_ins import StandIn
 from definitions.version import Version
 from resources.access import Key
+from resources.store.debugging import Session, save_session
 from resources.store.records import RunRecord, RunValues
 from resources.store.runs import add_run
 from resources.store.tables import occurrences
@@ -35,6 +38,8 @@ class Start:
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     reserved_for: str | None = None
     """The worker that alone may move the run and its children, for as long as it lives."""
+    debug: DebugOptions | None = None
+    stand_ins: dict[str, StandIn] = field(default_factory=dict)
 
 
 def choose_version(engine: Engine, organisation_id: int, workflow: str, number: int | None = None) -> Version:
@@ -64,16 +69,23 @@ def prepare_run(engine: Engine, key_id: int, start: Start) -> tuple[RunRecord, R
         reserved_for=start.reserved_for,
         created_at=now,
         due_at=now,
+        debugging=None if start.debug is None else "serial",
         expires_at=now + workflow.expires_after_seconds,
     )
-    return run, RunValues(input=start.input, variables=start.variables, pinned_versions=start.pinned_versions)
+    stand_ins = {step: stand_in.model_dump() for step, stand_in in start.stand_ins.items()}
+    return run, RunValues(
+        input=start.input,
+        variables=start.variables,
+        pinned_versions=start.pinned_versions,
+        stand_ins=stand_ins,
+    )
 
 
 def start_run(engine: Engine, key: Key, start: Start, occurrence: Occurrence | None = None) -> str:
     """Return the run's id once it is on disk. An occurrence that was seen before gives its first run."""
     if occurrence is None:
         run, values = prepare_run(engine, key.id, start)
-        engine.store.write(lambda db: add_run(db, run, values))
+        engine.store.write(lambda db: _add(db, run, values, start.debug))
         return run.id
 
     named = {
@@ -99,9 +111,18 @@ def start_run(engine: Engine, key: Key, start: Start, occurrence: Occurrence | N
     def add_once(db: Connection) -> str:
         if run_id := earlier_run(db):
             return run_id
-        add_run(db, run, values)
+        _add(db, run, values, start.debug)
         row = {"organisation_id": run.organisation_id, "digest": fingerprint, "run_id": run.id}
         db.execute(occurrences.insert(), named | row)
         return run.id
 
     return engine.store.write(add_once)
+
+
+def _add(db: Connection, run: RunRecord, values: RunValues, debug: DebugOptions | None) -> None:
+    add_run(db, run, values)
+    if debug:
+        breakpoints = [each.model_dump() for each in debug.breakpoints]
+        save_session(
+            db, Session(run.id, run.organisation_id, breakpoints, debug.break_on_error, debug.pause_on_entry)
+        )

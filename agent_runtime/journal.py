@@ -15,12 +15,13 @@ from typing import Any, Literal, TypeVar
 from sqlalchemy import Connection
 
 from agent_runtime.engine import Engine
+from resources.store.debugging import read_edits
 from resources.store.events import add_events
 from resources.store.leases import Lease, check_lease
 from resources.store.records import CallRecord, Event, RunRecord, Spending, StepKey, StepRecord, StepStatus
 from resources.store.run_status import change_run
 from resources.store.runs import read_values
-from resources.store.steps import read_live_calls, read_steps, save_calls, save_steps
+from resources.store.steps import last_call_position, read_live_calls, read_steps, save_calls, save_steps
 
 T = TypeVar("T")
 
@@ -38,7 +39,7 @@ REACHABLE_FROM: dict[StepStatus, tuple[StepStatus, ...]] = {
 @dataclass
 class Batch:
     steps: dict[StepKey, StepRecord] = field(default_factory=dict)
-    calls: dict[tuple[StepKey, str, int], CallRecord] = field(default_factory=dict)
+    calls: dict[int, CallRecord] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
     changes: list[Callable[[Connection], Any]] = field(default_factory=list)
     totals: dict[str, Any] = field(default_factory=dict)
@@ -58,9 +59,12 @@ class Journal:
             self.steps = {step.key: step for step in read_steps(db, run.id)}
             for call in read_live_calls(db, run.id) if self.steps else ():
                 self.calls[call.step_key][call.key] = call
+            self.edits = read_edits(db, run.id, applied=True) if run.debugging else []
+            positions = [last_call_position(db, run.id) if self.steps else 0]
         records: list[StepRecord | CallRecord] = [*self.steps.values()]
         records += [call for calls in self.calls.values() for call in calls.values()]
-        self._position = max((record.ended_position or record.position for record in records), default=0)
+        positions += [record.ended_position or record.position for record in records]
+        self._position = max(positions + [edit.position or 0 for edit in self.edits])
         self._batch = Batch()
         self._dirty = asyncio.Event()
 
@@ -96,7 +100,7 @@ class Journal:
             self.calls[call.step_key].pop(call.key, None)
         else:
             self.calls[call.step_key][call.key] = call
-        self._open_batch().calls[call.step_key, call.key, call.attempt] = call
+        self._open_batch().calls[call.position] = call
         if call.status == "succeeded":
             self._note_progress()
 

@@ -80,7 +80,9 @@ def list_runs(
 def list_calls(engine: Engine, key: Key, run_id: str, node: str | None = None) -> doc.Page[doc.CallDocument]:
     with engine.store.read() as db:
         read_run(db, run_id, key.organisation_id)
-        calls = [call for call in read_calls(db, run_id, node) if call.kind not in ("log", "map")]
+        calls = [
+            call for call in read_calls(db, run_id, node) if call.kind not in ("log", "map", "checkpoint")
+        ]
     return doc.Page(items=[doc.CallDocument.model_validate(_with_usage(vars(call))) for call in calls])
 
 

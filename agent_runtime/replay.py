@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from copy import copy
 from typing import NoReturn
 
+from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, check_value, digest
 from agent_runtime.execution import Execution
+from agent_runtime.scopes import Local
 from resources.store.records import CallRecord, StepRecord
 
 LOG = "log"
@@ -16,26 +19,38 @@ class Suspended(BaseException):
     """A call's answer is not there yet. Not an `Exception`, so that a node's `except` lets it pass."""
 
 
+class Paused(Suspended):
+    """The debugger holds the step at a checkpoint."""
+
+
 class Stopped(BaseException):
     """The worker is shutting down. The step stays as it is, and the next worker enters it again."""
 
 
 class Replay:
-    """One pass through a step's code, or through one of its parallel branches."""
+    """One pass through a step's code, or through a parallel branch or a nested node in it."""
 
-    def __init__(self, execution: Execution, step: StepRecord) -> None:
+    def __init__(self, execution: Execution, step: StepRecord, config: NodeConfig) -> None:
         self.execution = execution
         self.step = step
+        self.config = config
+        self.local = Local()
         self._journal = execution.journal
-        self._prefix = ""
+        self.prefix = ""
         self._calls = 0
         self._logs: Counter[str] = Counter()
         self._raised: dict[StepError, CallRecord] = {}
 
     def branch(self) -> "Replay":
-        branch = Replay(self.execution, self.step)
-        branch._prefix, branch._raised = f"{self._next_key()}.", self._raised
+        branch = Replay(self.execution, self.step, self.config)
+        branch.prefix, branch.local, branch._raised = f"{self._next_key()}.", self.local, self._raised
         return branch
+
+    def inside(self, call: CallRecord, config: NodeConfig) -> "Replay":
+        """Begin a pass through a nested node. What it sets stays its own until it has succeeded."""
+        inner = Replay(self.execution, self.step, config)
+        inner.prefix, inner.local = f"{call.key}.", copy(self.local)
+        return inner
 
     def recall(self, kind: str, arguments: Json, *, name: str | None = None) -> tuple[CallRecord, bool]:
         """Return the next call, and whether it is new. A new one is not saved yet."""
@@ -44,6 +59,11 @@ class Replay:
         if call is None:
             return self.new_call(key, kind, fingerprint, name), True
         if (call.kind, call.digest) != (kind, fingerprint):
+            if call.position < self.step.position:
+                # The debugger has had the step begin again, with edited values.
+                call.discarded = True
+                self._journal.save_call(call)
+                return self.new_call(key, kind, fingerprint, name), True
             raise StepError(
                 "replay_diverged",
                 f"Call {key} of this step ({kind}) differs from the one that it made before it was suspended"
@@ -114,7 +134,7 @@ class Replay:
 
     def log(self, message: str) -> None:
         # Known by its text, not its order: a replay skips the lines that were logged inside a call.
-        line = f"{self._prefix}{LOG}{self._calls}:{digest(message)[:12]}"
+        line = f"{self.prefix}{LOG}{self._calls}:{digest(message)[:12]}"
         self._logs[line] += 1
         key = f"{line}:{self._logs[line]}"
         if key not in self._journal.calls[self.step.key]:
@@ -127,7 +147,8 @@ class Replay:
         A failure that a later call saw, such as a tool's error that went back to the model, must
         be replayed as it was.
         """
-        calls = [call for call in self._journal.calls[self.step.key].values() if call.kind != LOG]
+        made = self._journal.calls[self.step.key].values()
+        calls = [call for call in made if call.kind != LOG and call.key.startswith(self.prefix)]
         last_success = max((call.position for call in calls if call.status == "succeeded"), default=0)
         for call in calls:
             unseen = call.status == "failed" and (call.ended_position or 0) > last_success
@@ -137,7 +158,7 @@ class Replay:
 
     def _next_key(self) -> str:
         self._calls += 1
-        return f"{self._prefix}{self._calls}"
+        return f"{self.prefix}{self._calls}"
 
     def _end(self, call: CallRecord) -> None:
         call.due_at, call.ended_at = None, self.execution.engine.clock()

@@ -65,7 +65,7 @@ def restart_run(
     }
     free: dict[str, Any] = {"input_tokens": 0, "output_tokens": 0, "cost": 0.0}
     reused = [
-        replace(step, reused=True, started_at=run.created_at, ended_at=run.created_at, **free)
+        replace(step, reused=True, held=False, started_at=run.created_at, ended_at=run.created_at, **free)
         for step in kept
     ]
 

@@ -1,6 +1,7 @@
 """What a step sees: its input, and the names in its expressions."""
 
 from bisect import bisect_left
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from agent_nodes.errors import StepError
@@ -9,13 +10,15 @@ from agent_nodes.values import Json, check_value
 from agent_runtime.flow import Steps, is_taken
 from definitions.format import Edge
 from definitions.workflow import Workflow
-from resources.store.records import RunRecord, RunValues, StepKey, StepRecord
+from resources.store.records import Edit, RunRecord, RunValues, StepKey, StepRecord
 
 
 class Scopes:
     """A step sees the run as it was when the step began, so entering it again gives the same values."""
 
-    def __init__(self, workflow: Workflow, run: RunRecord, values: RunValues, steps: Steps) -> None:
+    def __init__(
+        self, workflow: Workflow, run: RunRecord, values: RunValues, steps: Steps, edits: list[Edit]
+    ) -> None:
         self._workflow = workflow
         self._steps = steps
         self._run = {
@@ -24,14 +27,29 @@ class Scopes:
             "started_via": run.started_via,
             "started_at": datetime.fromtimestamp(run.created_at, UTC).isoformat(timespec="seconds"),
         }
+        self._edits = list(edits)
         self._variables = [(0, workflow.variables | values.variables)]
-        for step in sorted(steps.values(), key=lambda step: step.ended_position or 0):
-            self.assign(step)
+        changes = [(step.ended_position or 0, step.assigned) for step in steps.values() if step.assigned]
+        changes += [(edit.position or 0, edit.variables) for edit in edits]
+        for position, changed in sorted(changes, key=lambda change: change[0]):
+            self._change_variables(position, changed)
 
     def assign(self, step: StepRecord) -> None:
         """Take in the variables that a step has set. Steps must come in the order in which they ended."""
         if step.assigned and step.ended_position:
-            self._variables.append((step.ended_position, self._variables[-1][1] | step.assigned))
+            self._change_variables(step.ended_position, step.assigned)
+
+    def take_edit(self, edit: Edit) -> None:
+        self._edits.append(edit)
+        self._change_variables(edit.position or 0, edit.variables)
+
+    def everything(self, step: StepRecord) -> dict[str, Json]:
+        """Return the step's names with every node that has ended, not only those that it reads."""
+        ended = (key.node for key, each in self._steps.items() if key.item is None and not each.is_open)
+        views = {node: self._view(node, step.position) for node in ended}
+        return self.of(step) | {
+            "nodes": {n: view for n, view in views.items() if view["status"] != "running"}
+        }
 
     def of(self, step: StepRecord) -> dict[str, Json]:
         latest = bisect_left(self._variables, step.position, key=lambda change: change[0]) - 1
@@ -56,6 +74,9 @@ class Scopes:
         )
         check_value(value, "The input", limits)
         return value
+
+    def _change_variables(self, position: int, changed: dict[str, Json]) -> None:
+        self._variables.append((position, self._variables[-1][1] | changed))
 
     def _joined(self, edges: list[Edge], step: StepRecord, limits: Limits) -> dict[str, Json]:
         joined: dict[str, Json] = {}
@@ -92,4 +113,36 @@ class Scopes:
             # Only behind a merge that fired early can an upstream node be unfinished.
             return {"status": "running", "error": None}
         view = {"status": step.status, "error": step.error, "usage": step.usage.model_dump()}
-        return view | {"output": step.output} if step.status == "succeeded" else view
+        if step.status != "succeeded":
+            return view
+        later = (edit.replaced or {} for edit in self._edits if (edit.position or 0) > position)
+        return view | {
+            "output": next((replaced[node] for replaced in later if node in replaced), step.output)
+        }
+
+
+@dataclass
+class Local:
+    """What has changed since the step began, and only it sees so far: by nested nodes, or in the debugger."""
+
+    variables: dict[str, Json] = field(default_factory=dict)
+    assigned: dict[str, Json] = field(default_factory=dict)
+    """The variables that become the run's when the step succeeds."""
+    outputs: dict[str, Json] = field(default_factory=dict)
+
+    def assign(self, variables: dict[str, Json]) -> None:
+        self.variables = self.variables | variables
+        self.assigned = self.assigned | variables
+
+    def edit(self, variables: dict[str, Json], outputs: dict[str, Json]) -> None:
+        self.variables, self.outputs = self.variables | variables, self.outputs | outputs
+        self.assigned = {name: self.variables[name] for name in self.assigned}
+
+    def over(self, scope: dict[str, Json]) -> dict[str, Json]:
+        if not (self.variables or self.outputs):
+            return scope
+        nodes = scope["nodes"]
+        edited = {
+            node: nodes[node] | {"output": output} for node, output in self.outputs.items() if node in nodes
+        }
+        return scope | {"vars": scope["vars"] | self.variables, "nodes": nodes | edited}

@@ -1,6 +1,6 @@
 """Calling a tool for a step: its input checked, its secrets handed in and kept out of the journal."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from agent_nodes.step import Step
 from agent_nodes.tool_contract import ToolConfig, ToolContext
 from agent_nodes.values import Json, digest
 from agent_runtime.replay import Replay
+from agent_runtime.stand_ins import StandIn
 from resources.redaction import Redactor
 from resources.secrets import reveal
 
@@ -56,8 +57,10 @@ class ToolUse:
 
         call, is_new = self.replay.recall(TOOL, input, name=self.name)
         call.request = input
+        if (stand_ins := execution.engine.tool_stand_ins) is not None:
+            return await self.replay.perform(call, is_new, lambda: self._stand_in(stand_ins), idempotent=True)
         said = (
-            execution.config_of(self.replay.step).idempotent,
+            self.replay.config.idempotent,
             config.idempotent,
             kind.is_idempotent(config),
         )
@@ -70,6 +73,13 @@ class ToolUse:
     @property
     def _config(self) -> ToolConfig:
         return self.replay.execution.workflow.tools[self.name]
+
+    async def _stand_in(self, stand_ins: Mapping[str, StandIn]) -> Json:
+        if self.name not in stand_ins:
+            raise StepError(
+                "no_stand_in", f'The test gives no result for the tool "{self.name}" or its step.'
+            )
+        return stand_ins[self.name].result().output
 
     def _context(self, input: Json, call: str) -> ToolContext:
         execution, step = self.replay.execution, str(self.replay.step.key)

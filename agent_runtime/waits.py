@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from sqlalchemy import Connection
@@ -110,7 +111,10 @@ def _start_child(replay: Replay, workflow: str, input: Json, number: int | None,
     start = Start(version, input, started_via, pinned_versions=pinned, reserved_for=parent.reserved_for)
     child, values = prepare_run(execution.engine, parent.key_id, start)
     child.parent_id, child.parent_node, child.depth = parent.id, replay.step.node, parent.depth + 1
-    execution.journal.defer(lambda db: add_run(db, child, values))
+    # Read from the store, where the debugger may have joined the parent a moment ago.
+    execution.journal.defer(
+        lambda db: add_run(db, replace(child, debugging=read_run(db, parent.id).debugging), values)
+    )
     return child.id
 
 

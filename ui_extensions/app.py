@@ -11,7 +11,7 @@ from agent_runtime.publishing import LIBRARY_KINDS
 from ui_extensions.errors import ErrorReply, handle_errors
 from ui_extensions.gate import DAGSTER, Gate
 from ui_extensions.pages import decision, entrance, overview
-from ui_extensions.routes import decisions, library, runs, secrets, workflows
+from ui_extensions.routes import debugging, decisions, library, runs, secrets, workflows
 
 
 def build_api(engine: Engine) -> FastAPI:
@@ -29,8 +29,9 @@ def build_api(engine: Engine) -> FastAPI:
     api = APIRouter(prefix="/api", responses={"4XX": {"model": ErrorReply, "description": "Refused"}})
     api.add_api_route("/health", _health, tags=["Server"])
     api.include_router(workflows.router)
-    api.include_router(runs.router, prefix="/runs")
-    api.include_router(runs.router, prefix="/executions", include_in_schema=False)
+    for router in (runs.router, debugging.router):
+        api.include_router(router, prefix="/runs")
+        api.include_router(router, prefix="/executions", include_in_schema=False)
     for router in (decisions.router, *map(library.shelf_router, LIBRARY_KINDS), secrets.router):
         api.include_router(router)
     for router in (api, entrance.router, overview.router, decision.router):

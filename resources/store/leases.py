@@ -60,7 +60,8 @@ def park(db: Connection, lease: Lease, wake_seq: int) -> bool:
     if run.wake_seq != wake_seq:
         return False
     timers = select(func.min(calls.c.due_at)).where(calls.c.run_id == run.id, calls.c.status == "waiting")
-    due_at = min(db.scalar(timers) or run.expires_at, run.expires_at)
+    next_timer_at = None if run.status == "paused" else db.scalar(timers)
+    due_at = min(next_timer_at or run.expires_at, run.expires_at)
     change_run(db, run.id, lease_holder=None, due_at=due_at)
     return True
 

@@ -9,6 +9,8 @@ from agent_nodes.values import Json
 RunStatus = Literal["queued", "running", "waiting", "paused", "succeeded", "failed", "cancelled", "expired"]
 StepStatus = Literal["running", "waiting", "succeeded", "failed", "skipped", "cancelled"]
 CallStatus = Literal["started", "waiting", "succeeded", "failed", "cancelled"]
+Debugging = Literal["serial", "watched"]
+"""A run that was started for debugging does one thing at a time. One joined later is only watched."""
 DecisionStatus = Literal["open", "answered", "split", "expired", "cancelled"]
 
 OPEN_RUN: tuple[RunStatus, ...] = ("queued", "running", "waiting", "paused")
@@ -63,6 +65,7 @@ class RunRecord(Spending):
     parent_node: str | None = None
     depth: int = 0
     restart_of: str | None = None
+    debugging: Debugging | None = None
     error: dict[str, Any] | None = None
     started_at: float | None = None
     ended_at: float | None = None
@@ -89,6 +92,10 @@ class RunValues:
     """The version of each child workflow that was read from a file beside its parent."""
     idempotency_seeds: dict[str, str] = field(default_factory=dict)
     """For a restart: the earlier run whose idempotency keys a step goes on using."""
+    stand_ins: dict[str, Json] = field(default_factory=dict)
+    """For a test or a trial run: what some steps give in place of doing their work."""
+    only_node: str | None = None
+    """For trying one node: its step is the whole run, and its output the run's."""
     output: Json = None
 
 
@@ -102,6 +109,9 @@ class StepRecord(Spending):
     ended_position: int | None = None
     attempts: int = 0
     reused: bool = False
+    stood_in: bool = False
+    held: bool = False
+    """It stands at one of the debugger's checkpoints: inside it if it is open, and else after its end."""
     busy_seconds: float = 0
     outcome: str | None = None
     error: dict[str, Any] | None = None
@@ -120,6 +130,11 @@ class StepRecord(Spending):
     @property
     def is_open(self) -> bool:
         return self.status in OPEN_STEP
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether what comes after it may go by how it ended."""
+        return self.status not in OPEN_STEP and not self.held
 
 
 @dataclass(kw_only=True)
@@ -156,3 +171,16 @@ class Event:
     happened_at: float
     data: dict[str, Any]
     id: int | None = None
+
+
+@dataclass
+class Edit:
+    """Values that were changed in the debugger."""
+
+    id: int
+    variables: dict[str, Json]
+    outputs: dict[str, Json]
+    position: int | None
+    """None until the run's holder has taken it in."""
+    replaced: dict[str, Json] | None
+    """The outputs as they were, which steps that had already begun go on seeing."""

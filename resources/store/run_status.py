@@ -8,10 +8,13 @@ from agent_nodes.values import Json
 from resources.store.changes import Changes
 from resources.store.events import add_events
 from resources.store.records import OPEN_CALL, OPEN_RUN, OPEN_STEP, TIMER, Event, RunRecord, RunStatus
-from resources.store.runs import read_run
+from resources.store.runs import read_run, run_tree
 from resources.store.tables import calls, decisions, run_values, runs, steps
 
 _CHANGE = update(runs).where(runs.c.id == bindparam("run"))
+_HAS_ACTIVE_CHILD = select(
+    exists().where(runs.c.parent_id == bindparam("run"), runs.c.status.in_(("queued", "running", "paused")))
+)
 
 
 def change_run(db: Connection, run_id: str, **columns: Any) -> None:
@@ -27,6 +30,8 @@ def _move(db: Connection, run: RunRecord, to: RunStatus, now: float, **columns: 
 
 def stir(db: Connection, run: RunRecord, now: float) -> None:
     """Say that an open run has work to do, so that neither it nor its parents read as waiting."""
+    if run.status == "paused":
+        return
     if run.idle or run.status != "running":
         _move(
             db, run, "running", now, idle=False, only_decisions_left=False, started_at=run.started_at or now
@@ -35,17 +40,24 @@ def stir(db: Connection, run: RunRecord, now: float) -> None:
         _move(db, run, "running", now, only_decisions_left=False)
 
 
-def rest(db: Connection, run_id: str, wake_seq: int, now: float) -> None:
-    """Say that none of the run's own steps can move, unless it was woken since `wake_seq` was read."""
+def rest(db: Connection, run_id: str, wake_seq: int, now: float) -> bool:
+    """Say that none of the run's own steps can move. Return False if it was woken since `wake_seq`."""
     run = read_run(db, run_id)
     if run.wake_seq != wake_seq:
-        return
+        return False
     change_run(db, run_id, idle=True, recoveries=0)
     run.idle = True
-    while run.is_open and run.idle:
+    _settle(db, run, now)
+    return True
+
+
+def has_active_child(db: Connection, run_id: str) -> bool:
+    return bool(db.scalar(_HAS_ACTIVE_CHILD, {"run": run_id}))
+
+
+def _settle(db: Connection, run: RunRecord, now: float) -> None:
+    while run.status in ("running", "waiting") and run.idle and not has_active_child(db, run.id):
         children = select(runs.c.id).where(runs.c.parent_id == run.id)
-        if db.scalar(select(exists(children.where(runs.c.status.in_(("queued", "running")))))):
-            return
         timers = select(calls.c.key).where(
             calls.c.run_id == run.id, calls.c.status == "waiting", calls.c.kind == TIMER
         )
@@ -55,6 +67,38 @@ def rest(db: Connection, run_id: str, wake_seq: int, now: float) -> None:
         if run.parent_id is None:
             return
         run = read_run(db, run.parent_id)
+        if run.debugging == "serial" and run.is_open:
+            # It has held its other steps back for this child.
+            stir(db, run, now)
+            wake(db, run, now)
+            return
+
+
+def watch_tree(db: Connection, root_id: str, now: float) -> None:
+    """Have a run and its children consult the debugger from now on."""
+    for run in _open_tree(db, root_id):
+        change_run(db, run.id, debugging="watched")
+        wake(db, run, now)
+
+
+def pause_tree(db: Connection, root_id: str, now: float) -> None:
+    for run in _open_tree(db, root_id):
+        if run.status != "paused":
+            _move(db, run, "paused", now, only_decisions_left=False)
+            wake(db, run, now)
+
+
+def resume_tree(db: Connection, root_id: str, now: float) -> None:
+    for run in _open_tree(db, root_id):
+        _move(
+            db, run, "running", now, idle=False, only_decisions_left=False, started_at=run.started_at or now
+        )
+        wake(db, run, now)
+
+
+def _open_tree(db: Connection, root_id: str) -> list[RunRecord]:
+    query = select(runs).where(runs.c.id.in_(select(run_tree(root_id).c.id)), runs.c.status.in_(OPEN_RUN))
+    return [RunRecord(**row) for row in db.execute(query).mappings()]
 
 
 def deliver(db: Connection, run_id: str, awaited: str, now: float) -> None:
@@ -63,10 +107,10 @@ def deliver(db: Connection, run_id: str, awaited: str, now: float) -> None:
     if db.execute(waiting.values(due_at=now)).rowcount:
         run = read_run(db, run_id)
         stir(db, run, now)
-        _wake(db, run, now)
+        wake(db, run, now)
 
 
-def _wake(db: Connection, run: RunRecord, now: float) -> None:
+def wake(db: Connection, run: RunRecord, now: float) -> None:
     change_run(db, run.id, wake_seq=run.wake_seq + 1, due_at=now)
     Changes.of(db).woken.add(run.id)
 
@@ -90,7 +134,7 @@ def end_run(
         db.execute(update(run_values).where(run_values.c.run_id == run_id).values(output=output))
     _move(db, run, status, now, error=error, ended_at=now, only_decisions_left=False, recoveries=0)
     # An ended run is due once more: its holder must stop, and Dagster must be told.
-    _wake(db, run, now)
+    wake(db, run, now)
     if run.parent_id:
         deliver(db, run.parent_id, run_id, now)
     return True

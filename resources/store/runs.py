@@ -31,6 +31,14 @@ def read_run(db: Connection, run_id: str, organisation_id: int | None = None) ->
     return RunRecord(**row)
 
 
+def read_ancestry(db: Connection, run_id: str, organisation_id: int | None = None) -> list[RunRecord]:
+    """Return the runs from the root down to this one."""
+    ancestry = [read_run(db, run_id, organisation_id)]
+    while parent_id := ancestry[0].parent_id:
+        ancestry.insert(0, read_run(db, parent_id))
+    return ancestry
+
+
 def read_values(db: Connection, run_id: str) -> RunValues:
     return RunValues(**db.execute(_VALUES, {"id": run_id}).mappings().one())
 

@@ -33,7 +33,7 @@ _OF_ITS_STEP = (
 )
 _LIVE_CALLS = _CALLS.join(steps, _OF_ITS_STEP).where(
     ~calls.c.discarded,
-    steps.c.status.in_(OPEN_STEP) | ((steps.c.item >= 0) & (steps.c.status != "succeeded")),
+    steps.c.status.in_(OPEN_STEP) | steps.c.held | ((steps.c.item >= 0) & (steps.c.status != "succeeded")),
 )
 _WAITING = (calls.c.run_id == bindparam("run_id"), calls.c.status == "waiting")
 _DUE = select(calls.c.node, calls.c.item).where(*_WAITING, calls.c.due_at <= bindparam("now"))
@@ -67,6 +67,10 @@ def read_calls(db: Connection, run_id: str, node: str | None = None) -> list[Cal
 def read_live_calls(db: Connection, run_id: str) -> list[CallRecord]:
     """Return the calls that a replay may need: those of open steps, and of items that may be tried again."""
     return [CallRecord(**row) for row in db.execute(_LIVE_CALLS, {"run_id": run_id}).mappings()]
+
+
+def last_call_position(db: Connection, run_id: str) -> int:
+    return db.scalar(select(func.max(calls.c.position)).where(calls.c.run_id == run_id)) or 0
 
 
 def due_steps(db: Connection, run_id: str, now: float) -> tuple[list[StepKey], float | None]:

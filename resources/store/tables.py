@@ -162,6 +162,7 @@ runs = Table(
     Column("parent_node", Text),
     _required("depth", Integer),
     Column("restart_of", Text),
+    Column("debugging", Text),
     Column("error", JsonText),
     *_usage(),
     _required("created_at", Double),
@@ -193,8 +194,21 @@ run_values = Table(
     _required("variables", JsonText),
     _required("pinned_versions", JsonText),
     _required("idempotency_seeds", JsonText),
+    _required("stand_ins", JsonText),
+    Column("only_node", Text),
     Column("input", JsonText),
     Column("output", JsonText),
+)
+
+pins = Table(
+    "pins",
+    metadata,
+    Column("workflow_id", Integer, ForeignKey("workflows.id"), primary_key=True),
+    Column("node", Text, primary_key=True),
+    _organisation(),
+    _required("key_id", Integer, ForeignKey("keys.id")),
+    _required("pinned_at", Double),
+    _required("stand_in", JsonText),
 )
 
 occurrences = Table(
@@ -220,6 +234,8 @@ steps = Table(
     Column("ended_position", Integer),
     _required("attempts", Integer),
     _required("reused", Boolean),
+    _required("stood_in", Boolean),
+    _required("held", Boolean),
     _required("busy_seconds", Double),
     Column("outcome", Text),
     Column("error", JsonText),
@@ -237,17 +253,17 @@ calls = Table(
     "calls",
     metadata,
     _run(primary_key=True),
-    Column("node", Text, primary_key=True),
-    Column("item", Item, primary_key=True),
-    Column("key", Text, primary_key=True),
-    Column("attempt", Integer, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
     _organisation(),
+    _required("node", Text),
+    _required("item", Item),
+    _required("key", Text),
+    _required("attempt", Integer),
     _required("kind", Text),
     Column("name", Text),
     _required("digest", Text),
     _required("status", Text),
     _required("discarded", Boolean),
-    _required("position", Integer),
     Column("ended_position", Integer),
     Column("awaits", Text),
     Column("due_at", Double),
@@ -312,4 +328,57 @@ thread_messages = Table(
     _required("created_at", Double),
     _required("message", JsonText),
     Index("ix_thread_messages_of_thread", "organisation_id", "thread", "id"),
+)
+
+debug_sessions = Table(
+    "debug_sessions",
+    metadata,
+    _run(primary_key=True),
+    _organisation(),
+    _required("breakpoints", JsonText),
+    _required("break_on_error", Boolean),
+    _required("pause_wanted", Boolean),
+)
+
+stops = Table(
+    "stops",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _organisation(),
+    _required("root_id", Text, ForeignKey("runs.id")),
+    _run(),
+    _required("place", Text),
+    _required("released", Boolean),
+    _required("retry", Boolean),
+    _required("at", JsonText),
+    _required("context", JsonText),
+    UniqueConstraint("run_id", "place"),
+    Index("ix_stops_of_root", "root_id", "released"),
+)
+
+snapshots = Table(
+    "snapshots",
+    metadata,
+    _run(primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    _organisation(),
+    _required("taken_at", Double),
+    _required("at", JsonText),
+    _required("context", JsonText),
+)
+
+edits = Table(
+    "edits",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _organisation(),
+    _run(),
+    _required("stop_id", Integer, ForeignKey("stops.id")),
+    _required("key_id", Integer, ForeignKey("keys.id")),
+    _required("edited_at", Double),
+    Column("position", Integer),
+    _required("variables", JsonText),
+    _required("outputs", JsonText),
+    Column("replaced", JsonText),
+    Index("ix_edits_of_run", "run_id"),
 )

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Header, Query
 from pydantic import Field
 
 from agent_nodes.fields import Strict
+from agent_runtime.debugger.breakpoints import DebugOptions
 from agent_runtime.documents import DryRun, Page, Published, RunDocument, WorkflowSummary
 from agent_runtime.dry_run import dry_run
 from agent_runtime.intake import Occurrence, Start, choose_version, start_run
@@ -24,6 +25,9 @@ class StartRequest(Strict):
     input: Any = Field(default_factory=dict)
     version: int | None = Field(None, ge=1, lt=LARGEST_VERSION)
     variables: dict[str, Any] = Field(default_factory=dict, description="These override the workflow's.")
+    debug: DebugOptions | None = Field(
+        None, description="Debugs the run, which then does one thing at a time."
+    )
     dry_run: bool = Field(False, description="Show the plan and what is missing, and start nothing.")
 
 
@@ -79,7 +83,8 @@ async def start_workflow(
         if request.dry_run:
             return dry_run(engine, key, version.workflow, request.input)
         occurrence = Occurrence(f"key:{key.id}", idempotency_key) if idempotency_key else None
-        return start_run(engine, key, Start(version, request.input, "api", request.variables), occurrence)
+        given = Start(version, request.input, "api", request.variables, debug=request.debug)
+        return start_run(engine, key, given, occurrence)
 
     started = await to_thread(start)
     return started if isinstance(started, DryRun) else await settled_run(engine, key, started, wait)

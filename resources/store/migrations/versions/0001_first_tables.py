@@ -94,6 +94,19 @@ def _create_tables() -> None:
         sa.UniqueConstraint("organisation_id", "name", name="uq_workflows_organisation_id_name"),
     )
     op.create_table(
+        "pins",
+        sa.Column("workflow_id", sa.Integer(), nullable=False),
+        sa.Column("node", sa.Text(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("key_id", sa.Integer(), nullable=False),
+        sa.Column("pinned_at", sa.Double(), nullable=False),
+        sa.Column("stand_in", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["key_id"], ["keys.id"], name="fk_pins_key_id"),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_pins_organisation_id"),
+        sa.ForeignKeyConstraint(["workflow_id"], ["workflows.id"], name="fk_pins_workflow_id"),
+        sa.PrimaryKeyConstraint("workflow_id", "node", name="pk_pins"),
+    )
+    op.create_table(
         "versions",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("organisation_id", sa.Integer(), nullable=False),
@@ -126,6 +139,7 @@ def _create_tables() -> None:
         sa.Column("parent_node", sa.Text()),
         sa.Column("depth", sa.Integer(), nullable=False),
         sa.Column("restart_of", sa.Text()),
+        sa.Column("debugging", sa.Text()),
         sa.Column("error", sa.Text()),
         sa.Column("input_tokens", sa.Integer(), nullable=False),
         sa.Column("output_tokens", sa.Integer(), nullable=False),
@@ -158,17 +172,17 @@ def _create_tables() -> None:
     op.create_table(
         "calls",
         sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
         sa.Column("node", sa.Text(), nullable=False),
         sa.Column("item", sa.Integer(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
-        sa.Column("organisation_id", sa.Integer(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("name", sa.Text()),
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("discarded", sa.Boolean(), nullable=False),
-        sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("ended_position", sa.Integer()),
         sa.Column("awaits", sa.Text()),
         sa.Column("due_at", sa.Double()),
@@ -184,10 +198,23 @@ def _create_tables() -> None:
         sa.Column("result", sa.Text()),
         sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_calls_organisation_id"),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_calls_run_id"),
-        sa.PrimaryKeyConstraint("run_id", "node", "item", "key", "attempt", name="pk_calls"),
+        sa.PrimaryKeyConstraint("run_id", "position", name="pk_calls"),
     )
     op.create_index("ix_calls_awaits", "calls", ["awaits"])
     op.create_index("ix_calls_waiting", "calls", ["run_id", "status", "due_at"])
+    op.create_table(
+        "debug_sessions",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("breakpoints", sa.Text(), nullable=False),
+        sa.Column("break_on_error", sa.Boolean(), nullable=False),
+        sa.Column("pause_wanted", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_debug_sessions_organisation_id"
+        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_debug_sessions_run_id"),
+        sa.PrimaryKeyConstraint("run_id", name="pk_debug_sessions"),
+    )
     op.create_table(
         "decisions",
         sa.Column("id", sa.Text(), nullable=False),
@@ -243,6 +270,8 @@ def _create_tables() -> None:
         sa.Column("variables", sa.Text(), nullable=False),
         sa.Column("pinned_versions", sa.Text(), nullable=False),
         sa.Column("idempotency_seeds", sa.Text(), nullable=False),
+        sa.Column("stand_ins", sa.Text(), nullable=False),
+        sa.Column("only_node", sa.Text()),
         sa.Column("input", sa.Text()),
         sa.Column("output", sa.Text()),
         sa.ForeignKeyConstraint(
@@ -250,6 +279,20 @@ def _create_tables() -> None:
         ),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_run_values_run_id"),
         sa.PrimaryKeyConstraint("run_id", name="pk_run_values"),
+    )
+    op.create_table(
+        "snapshots",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("taken_at", sa.Double(), nullable=False),
+        sa.Column("at", sa.Text(), nullable=False),
+        sa.Column("context", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_snapshots_organisation_id"
+        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_snapshots_run_id"),
+        sa.PrimaryKeyConstraint("run_id", "number", name="pk_snapshots"),
     )
     op.create_table(
         "steps",
@@ -262,6 +305,8 @@ def _create_tables() -> None:
         sa.Column("ended_position", sa.Integer()),
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("reused", sa.Boolean(), nullable=False),
+        sa.Column("stood_in", sa.Boolean(), nullable=False),
+        sa.Column("held", sa.Boolean(), nullable=False),
         sa.Column("busy_seconds", sa.Double(), nullable=False),
         sa.Column("outcome", sa.Text()),
         sa.Column("error", sa.Text()),
@@ -281,6 +326,24 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("run_id", "node", "item", name="pk_steps"),
     )
     op.create_table(
+        "stops",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("root_id", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("place", sa.Text(), nullable=False),
+        sa.Column("released", sa.Boolean(), nullable=False),
+        sa.Column("retry", sa.Boolean(), nullable=False),
+        sa.Column("at", sa.Text(), nullable=False),
+        sa.Column("context", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_stops_organisation_id"),
+        sa.ForeignKeyConstraint(["root_id"], ["runs.id"], name="fk_stops_root_id"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_stops_run_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_stops"),
+        sa.UniqueConstraint("run_id", "place", name="uq_stops_run_id_place"),
+    )
+    op.create_index("ix_stops_of_root", "stops", ["root_id", "released"])
+    op.create_table(
         "answers",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("organisation_id", sa.Integer(), nullable=False),
@@ -294,3 +357,22 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_answers"),
     )
     op.create_index("ix_answers_of_decision", "answers", ["decision_id"])
+    op.create_table(
+        "edits",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("stop_id", sa.Integer(), nullable=False),
+        sa.Column("key_id", sa.Integer(), nullable=False),
+        sa.Column("edited_at", sa.Double(), nullable=False),
+        sa.Column("position", sa.Integer()),
+        sa.Column("variables", sa.Text(), nullable=False),
+        sa.Column("outputs", sa.Text(), nullable=False),
+        sa.Column("replaced", sa.Text()),
+        sa.ForeignKeyConstraint(["key_id"], ["keys.id"], name="fk_edits_key_id"),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_edits_organisation_id"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_edits_run_id"),
+        sa.ForeignKeyConstraint(["stop_id"], ["stops.id"], name="fk_edits_stop_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_edits"),
+    )
+    op.create_index("ix_edits_of_run", "edits", ["run_id"])

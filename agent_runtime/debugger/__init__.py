@@ -1,0 +1,1 @@
+"""The debugger: checkpoints inside a run, and the controls outside it."""

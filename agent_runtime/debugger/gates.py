@@ -1,0 +1,58 @@
+"""The checkpoints between steps: before one begins, and after it has ended."""
+
+from contextlib import suppress
+
+from agent_nodes.errors import StepError
+from agent_nodes.values import Json
+from agent_runtime.attempts import begin, take_input
+from agent_runtime.debugger.checkpoints import reach
+from agent_runtime.execution import Execution
+from resources.store.records import StepKey, StepRecord
+
+
+async def may_begin_node(execution: Execution, node: str) -> bool:
+    step = _about_to_begin(execution, StepKey(node))
+    # If the input cannot be put together, the step will say so. Until then it can still be mended.
+    with suppress(StepError):
+        step.input = execution.scopes.input_for(step, execution.limits)
+    return await reach(execution, "before_step", step.key, "", execution.scopes.everything(step)) is not None
+
+
+async def may_begin_item(execution: Execution, key: StepKey, item: Json) -> bool:
+    step = _about_to_begin(execution, key)
+    step.input = item
+    attempt = execution.steps[StepKey(key.node)].attempts
+    return (
+        await reach(execution, "iteration_item", key, attempt, execution.scopes.everything(step)) is not None
+    )
+
+
+async def review(execution: Execution, step: StepRecord) -> bool:
+    """Show the debugger a step that has ended, and let it go or try it again. Return False if paused."""
+    now = _about_to_begin(execution, step.key)
+    now.input = step.input
+    context = execution.scopes.everything(now)
+    if step.status == "failed":
+        passed = await reach(
+            execution, "step_error", step.key, step.attempts, context | {"error": step.error}
+        )
+    else:
+        passed = await reach(
+            execution, "after_step", step.key, step.attempts, context | {"output": step.output}
+        )
+    if passed is None:
+        return False
+    step.held = False
+    execution.journal.save_step(step)
+    if passed.retry:
+        step.position = execution.journal.next_position()
+        begin(execution, step)
+        if step.item is None:
+            take_input(execution, step)
+    return True
+
+
+def _about_to_begin(execution: Execution, key: StepKey) -> StepRecord:
+    return StepRecord(
+        node=key.node, item=key.item, status="running", position=execution.journal.next_position()
+    )

@@ -1,0 +1,92 @@
+"""One attempt of a node, and the pause before the next: the same for a step and for a node nested in it."""
+
+import asyncio
+import logging
+import time
+from typing import Protocol
+
+from agent_nodes.contract import Result, node_type
+from agent_nodes.errors import StepError
+from agent_nodes.step import Step
+from agent_nodes.values import Json, check_value
+from agent_runtime.replay import Replay, Suspended
+from resources.store.records import TIMER
+
+logger = logging.getLogger(__name__)
+
+RETRY = "retry"
+LONGEST_RETRY_DELAY_SECONDS = 86_400
+
+
+class Tries(Protocol):
+    attempts: int
+    busy_seconds: float
+
+
+async def attempt(replay: Replay, context: Step, tries: Tries) -> Result:
+    """Return the node's result, or raise `StepError`."""
+    config = replay.config
+    allowed, began = config.timeout_seconds, time.monotonic()
+    timeout = asyncio.timeout(allowed and allowed - tries.busy_seconds)
+    try:
+        async with timeout:
+            return await node_type(config.type).run(config, context)
+    except StepError:
+        raise
+    except Exception as error:
+        if timeout.expired():
+            raise StepError(
+                "timeout", f"The attempt took longer than {allowed:g} s.", retryable=True
+            ) from None
+        logger.exception(
+            "Node %s of run %s raised an unexpected error", replay.step.node, replay.execution.run.id
+        )
+        raise StepError("node_error", f"{type(error).__name__}: {error}") from None
+    finally:
+        tries.busy_seconds += time.monotonic() - began
+
+
+def accept(replay: Replay, context: Step, result: Result) -> dict[str, Json]:
+    """Check the result, and return the variables that the node sets with it."""
+    config, limits = replay.config, replay.execution.limits
+    if result.output is not context.input:
+        check_value(result.output, "The output", limits)
+    assigned = {
+        str(name): context.evaluate(value, output=result.output) for name, value in config.set.items()
+    }
+    if assigned:
+        check_value(assigned, 'The value of "set"', limits)
+    return assigned
+
+
+def plan_retry(replay: Replay, attempts: int, error: StepError) -> bool:
+    """Tidy up after a failed attempt. Return True if another is to follow, after a pause."""
+    execution, config = replay.execution, replay.config
+    execution.withdraw(replay.step, replay.prefix)
+    replay.discard_failed(error)
+    if not error.retryable or attempts >= config.max_attempts or execution.failure:
+        return False
+    delay_seconds = config.retry_delay_seconds
+    for _ in range(attempts - 1):
+        delay_seconds = min(
+            delay_seconds * config.retry_backoff, max(delay_seconds, LONGEST_RETRY_DELAY_SECONDS)
+        )
+    delay_seconds = max(delay_seconds, error.retry_after_seconds or 0)
+    message = f"Attempt {attempts} failed: {error.message} Trying again in {delay_seconds:g} s."
+    execution.journal.emit("log", replay.step, message=message)
+    pause = replay.new_call(replay.prefix + RETRY, TIMER, name=RETRY)
+    pause.status, pause.due_at = "waiting", execution.engine.clock() + delay_seconds
+    execution.journal.save_call(pause)
+    return True
+
+
+def end_pause(replay: Replay) -> bool:
+    """Return True if a pause has just run out, so that a new attempt begins. Suspend if it has not."""
+    pause = replay.execution.journal.calls[replay.step.key].get(replay.prefix + RETRY)
+    if pause is None:
+        return False
+    if pause.due_at and pause.due_at > replay.execution.engine.clock():
+        raise Suspended
+    pause.discarded = True
+    replay.succeed(pause, None)
+    return True
