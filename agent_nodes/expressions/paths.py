@@ -9,6 +9,7 @@ from jsonpath_ng.jsonpath import Descendants, Fields, Index, JSONPath, Root, Sli
 from lark import Token, Transformer, v_args
 
 from agent_nodes.errors import did_you_mean
+from agent_nodes.expressions.clock import without_clock
 from agent_nodes.expressions.expression import Evaluate, Reference
 from agent_nodes.expressions.missing import missing_value
 from agent_nodes.expressions.patterns import compile_interoperable
@@ -29,7 +30,7 @@ class Path(Query):
         value = self.look_up(scope, limits)
         if value is not ABSENT:
             return value
-        depth, holder = 0, scope
+        depth, holder = 0, without_clock(scope)
         while (child := _child(holder, self.keys[depth])) is not ABSENT:
             depth, holder = depth + 1, child
         reached = _spell(self.keys[:depth]) if depth else ""
@@ -37,6 +38,7 @@ class Path(Query):
 
     def look_up(self, scope: Json, limits: Limits) -> Json:
         """Like `evaluate`, but give ABSENT for a missing value."""
+        scope = without_clock(scope)
         if not self.is_singular:
             return [found.value for found in self.find(Search(scope, limits))]
         for key in self.keys:

@@ -6,6 +6,8 @@ are measured beforehand, or replaced.
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import regex
@@ -175,4 +177,14 @@ def _uniq(items: Json, key: Json = None, *, context: "Rendering") -> list[Json]:
 def _date(value: Json, format: Json, *, context: "Rendering") -> Json:
     if max(len(to_printed(value)), len(to_printed(format))) > LONGEST_DATE:
         raise ValueError("too long for a date")
+    if value in ("now", "today"):
+        value = context.now
+    elif isinstance(value, str) and not value.isdigit():
+        # What "09:00" or "March 5" leaves out would otherwise come from the real clock.
+        midnight = context.now.replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=None)
+        with suppress(ValueError):
+            value = misc.parser.parse(value, default=midnight)  # type: ignore[attr-defined]
+    if isinstance(value, datetime) and format == "%s":
+        # strftime would take the time for the machine's local one, whatever its zone.
+        return str(int(value.timestamp()))
     return misc.date(value, format, environment=context.env)

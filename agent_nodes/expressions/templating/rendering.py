@@ -7,7 +7,9 @@ from functools import partial
 from typing import Any, TextIO
 
 from liquid import BoundTemplate, FalsyStrictUndefined, RenderContext, Token, is_undefined
+from liquid.utils import ReadOnlyChainMap
 
+from agent_nodes.expressions.clock import now_in, without_clock
 from agent_nodes.expressions.templating.filters import apply_filter
 from agent_nodes.expressions.templating.text_output import TextOutput
 from agent_nodes.limits import Limits
@@ -26,7 +28,10 @@ class Rendering(RenderContext):
         limits: Limits,
         make_output: Callable[[Limits], TextOutput],
     ) -> None:
-        super().__init__(template, globals=scope)
+        super().__init__(template, globals=without_clock(scope))
+        # Liquid's own chain also has the names `now` and `today`, which read the real clock.
+        self.scope = ReadOnlyChainMap(self.locals, self.globals, self.counters)
+        self.now = now_in(scope)
         self.limits = limits
         self.gaps: dict[Token | None, tuple[int, Json]] = {}
         """By a path's first token: which of its segments was not there, and the value that lacked it."""
