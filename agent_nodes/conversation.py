@@ -3,20 +3,32 @@
 A step is entered again after a wait or a crash, so all here follows from what `step` answers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from agent_nodes.budget import Budget, BudgetSpentError
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.library import Agent
-from agent_nodes.messages import INVALID_OUTPUT, Message, ModelRequest, ToolCall
+from agent_nodes.messages import INVALID_OUTPUT, Message, ModelRequest, ToolCall, ToolDescription
+from agent_nodes.schemas import violations
 from agent_nodes.step import Step
 from agent_nodes.values import Json, to_text
 
 MOST_CORRECTIONS = 2
+TOO_MANY_TURNS = "too_many_turns"
 
 BEYOND_MENDING = frozenset({"interrupted", "replay_diverged", "missing_secret", "limit_exceeded"})
 """Tool errors that fail the step. Told of an interrupted payment, a model might well pay again."""
+
+
+@dataclass(frozen=True)
+class Action:
+    """What a model sees as one more tool, and a node carries out itself. `perform` gets a valid input."""
+
+    tool: ToolDescription
+    perform: Callable[[Step, Json], Awaitable[Json]]
 
 
 async def converse(
@@ -24,15 +36,27 @@ async def converse(
     agent: Agent,
     message: str,
     *,
+    name: str | None = None,
     output_schema: dict[str, Any] | None = None,
     history: Sequence[Message] = (),
+    actions: Sequence[Action] = (),
+    budget: Budget | None = None,
 ) -> Json:
-    """Return the agent's text, or a value that is valid for `output_schema`, else for the agent's own."""
+    """Return the agent's text, or a value that is valid for `output_schema`, else for the agent's own.
+
+    `name` is the agent's, under which its turns are journaled.
+    """
+    budget = budget or Budget()
+    offered = {action.tool.name: action for action in actions}
+    if clash := next((tool for tool in agent.tools if tool in offered), None):
+        raise StepError("name_conflict", f'The node gives the agent a tool "{clash}" itself. Rename yours.')
+    tools = [await step.describe_tool(tool) for tool in dict.fromkeys(agent.tools)]
     request = ModelRequest(
         model=agent.model or "default",
+        agent=name,
         instructions=step.evaluate(agent.instructions) if agent.instructions else None,
         messages=[*history, Message(role="user", text=message)],
-        tools=[await step.describe_tool(name) for name in dict.fromkeys(agent.tools)],
+        tools=[*tools, *(action.tool for action in actions)],
         require_tool=agent.require_tool,
         output_schema=agent.output_schema if output_schema is None else output_schema,
         temperature=agent.temperature,
@@ -40,7 +64,9 @@ async def converse(
     )
     corrections = 0
     for turns_left in reversed(range(agent.max_turns)):
+        budget.check()
         reply = await step.call_model(request)
+        budget.spend(reply.usage)
         calls = reply.message.tool_calls
         if reply.problem:
             # The same limit would cut off a second reply, and a refusal is not to be argued with.
@@ -54,10 +80,11 @@ async def converse(
         elif not calls:
             return reply.output
         elif turns_left:  # With no turn left to read a result in, a tool's effect would be for nothing.
-            results = await step.parallel([partial(_answer, call, agent.tools) for call in calls])
+            budget.check()
+            results = await step.parallel([partial(_answer, call, agent.tools, offered) for call in calls])
             request = _with_results(request, reply.message, results)
     raise StepError(
-        "too_many_turns",
+        TOO_MANY_TURNS,
         f"The agent was still calling tools in turn {agent.max_turns}, its last. "
         'Raise its "max_turns", or say in its instructions when to stop.',
     )
@@ -81,20 +108,25 @@ def _with_results(request: ModelRequest, asked: Message, results: list[Message])
     )
 
 
-async def _answer(call: ToolCall, offered: Sequence[str], step: Step) -> Message:
+async def _answer(call: ToolCall, tools: Sequence[str], actions: Mapping[str, Action], step: Step) -> Message:
     try:
-        result = await _call_tool(call, offered, step)
+        result = await _call_tool(call, tools, actions, step)
     except StepError as error:
-        if error.code in BEYOND_MENDING:
+        if error.code in BEYOND_MENDING or isinstance(error, BudgetSpentError):
             raise
         result = {"error": error.to_json()}
     return Message(role="tool", text=to_text(result), answers=call)
 
 
-async def _call_tool(call: ToolCall, offered: Sequence[str], step: Step) -> Json:
+async def _call_tool(call: ToolCall, tools: Sequence[str], actions: Mapping[str, Action], step: Step) -> Json:
     # The step can reach every tool of the workflow, and the agent may have only its own.
-    if call.tool not in offered:
+    if call.tool not in (offered := [*tools, *actions]):
         raise StepError("unknown_tool", f'You have no tool "{call.tool}".{did_you_mean(call.tool, offered)}')
     if call.malformed:
         raise StepError("invalid_input", call.malformed)
-    return await step.call_tool(call.tool, call.input)
+    if call.tool not in actions:
+        return await step.call_tool(call.tool, call.input)
+    action = actions[call.tool]
+    if broken := "; ".join(violations(call.input, action.tool.input_schema)):
+        raise StepError("invalid_input", f'The input does not fit the tool "{call.tool}": {broken}.')
+    return await action.perform(step, call.input)

@@ -50,6 +50,8 @@ class Message(BaseModel):
 
 class ModelRequest(BaseModel):
     model: str = "default"
+    agent: str | None = None
+    """Whose turn it is, for those who read the journal. The model is not told."""
     instructions: str | None = None
     messages: list[Message]
     tools: list[ToolDescription] = []

@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import dropwhile
 
 from pydantic import Field
@@ -28,10 +29,11 @@ class AgentNode(NodeType):
         )
 
     async def run(self, config: Config, step: Step) -> Result:
-        agent = step.agent(config.agent)
         message = step.evaluate(config.message) if config.message else to_text(step.input)
+        agent = step.agent(config.agent)
+        ask = partial(converse, step, agent, message, name=config.agent, output_schema=config.output_schema)
         if config.thread is None:
-            return Result(await converse(step, agent, message, output_schema=config.output_schema))
+            return Result(await ask())
 
         thread = step.evaluate(config.thread)
         if not thread.strip():
@@ -40,7 +42,7 @@ class AgentNode(NodeType):
         latest = await step.read_thread(thread, config.max_history_messages)
         # The limit may cut an exchange in two, and some models refuse to begin with an answer.
         history = list(dropwhile(lambda earlier: earlier.role != "user", latest))
-        answer = await converse(step, agent, message, output_schema=config.output_schema, history=history)
+        answer = await ask(history=history)
         exchange = [Message(role="user", text=message), Message(role="assistant", text=to_text(answer))]
         await step.extend_thread(thread, exchange)
         return Result(answer)
