@@ -13,8 +13,10 @@ from agent_nodes.fields import Name
 from agent_nodes.library import Agent, Prompt
 from agent_nodes.tool_contract import ToolConfig
 from agent_nodes.values import Json
+from definitions import orchestrator_mode
 from definitions.fields_reader import FieldsReader, Reading
 from definitions.format import SECTIONS, Edge, Placement, WorkflowFile, parse_placed
+from definitions.orchestrator_mode import ORCHESTRATOR
 from definitions.report import Place, Report
 from definitions.salvage import UNREADABLE, field_names
 from definitions.spelling import misspellings, respell
@@ -109,9 +111,15 @@ def read_draft(document: Json, report: Report, library: Library | None) -> Draft
     unread = frozenset({"nodes", "edges", *given} - sound.keys())
 
     emptied = {keys[field]: shapes[field]() for field in sound}
+    orchestrator_mode.check_mode(document, keys, report)
+    if orchestrator_mode.is_meant(document, keys):
+        emptied |= {keys.get(field, field): [] for field in ("nodes", "edges")}
+        unread -= {"nodes", "edges"}
+        nodes, edges = _around_orchestrator(reader, document, keys.get(ORCHESTRATOR), report)
+    else:
+        nodes = [_node(reader, part, keys["nodes"], at) for at, part in enumerate(sound.get("nodes", []))]
+        edges = [_edge(reader, part, keys["edges"], at) for at, part in enumerate(sound.get("edges", []))]
     header = reader.read(WorkflowFile, document | emptied, whole).value
-    nodes = [_node(reader, part, keys["nodes"], at) for at, part in enumerate(sound.get("nodes", []))]
-    edges = [_edge(reader, part, keys["edges"], at) for at, part in enumerate(sound.get("edges", []))]
     entries = {}
     for kind, section in SECTIONS.items():
         for name, written in sound.get(section, {}).items():
@@ -137,12 +145,27 @@ def read_entry(reader: FieldsReader, kind: str, name: str, written: Json, place:
     return DraftEntry(kind, name, place, config, written, find_usage(config))
 
 
+def _around_orchestrator(
+    reader: FieldsReader, document: dict[str, Json], key: str | None, report: Report
+) -> tuple[list[DraftNode], list[DraftEdge]]:
+    place = Place("The orchestrator", (key or "mode",))
+    node = DraftNode(ORCHESTRATOR, place, None, None, False, {}, Usage())
+    if key is not None:
+        node = _node_at(reader, orchestrator_mode.as_node(document[key], place, report), ORCHESTRATOR, place)
+    trigger, output = (_node(reader, end, "mode", 0) for end in orchestrator_mode.ENDS)
+    return [trigger, node, output], [_edge(reader, edge, "mode", 0) for edge in orchestrator_mode.EDGES]
+
+
 def _node(reader: FieldsReader, written: Json, section: str, index: int) -> DraftNode:
-    placement: Any = None
     id = None
     if isinstance(written, dict):
         id = _text(written["id"] if "id" in written else respell(written, ["id"]).get("id"))
     place = Place(f"Node {index + 1}" if id is None else f'Node "{id:.140}"', (section, index), id)
+    return _node_at(reader, written, id, place)
+
+
+def _node_at(reader: FieldsReader, written: Json, id: str | None, place: Place) -> DraftNode:
+    placement: Any = None
     try:
         placed = parse_placed(written)
         placement, reading = placed.placement, Reading(placed.config, True, node_type(placed.config.type))
