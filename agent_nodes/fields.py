@@ -64,6 +64,10 @@ class WorkflowName(Link):
     kind = "workflow"
 
 
+class ConnectionName(Link):
+    kind = "connection"
+
+
 def _outcome_text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool | int) else value
 

@@ -12,6 +12,7 @@ class Limits(BaseModel):
     max_nodes: PositiveInt = 2_000
     max_value_bytes: PositiveInt = 32 * MEGABYTE
     max_value_depth: PositiveInt = 100
+    max_file_bytes: PositiveInt = 32 * MEGABYTE
     max_map_items: PositiveInt = 10_000
     max_child_depth: PositiveInt = 8
     max_template_iterations: PositiveInt = 1_000_000

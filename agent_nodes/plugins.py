@@ -1,4 +1,4 @@
-"""Finds node types and tool kinds by entry point. Ours register in the same way as anyone's."""
+"""Finds node types and the kinds of tool, trigger and connection. Ours register as anyone's do."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -10,6 +10,8 @@ from agent_nodes.errors import did_you_mean
 
 NODE_TYPES = "dagwright.nodes"
 TOOL_KINDS = "dagwright.tools"
+TRIGGER_KINDS = "dagwright.triggers"
+CONNECTION_KINDS = "dagwright.connections"
 
 
 @cache

@@ -17,6 +17,15 @@ class Answer(BaseModel):
     fields: dict[str, Any] = {}
 
 
+class Notice(BaseModel):
+    connection: str
+    to: list[str]
+    subject: str
+    text: str
+    after_seconds: float = 0
+    every_seconds: float | None = None
+
+
 class Question(BaseModel):
     text: str
     outcomes: list[str]
@@ -27,3 +36,4 @@ class Question(BaseModel):
     values: dict[str, Any] = {}
     quorum: int = 1
     deadline_seconds: float | None = None
+    notices: list[Notice] = []

@@ -4,8 +4,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
+from agent_nodes.connection_contract import Outgoing
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Expression
+from agent_nodes.files import Files
 from agent_nodes.library import Agent, Prompt
 from agent_nodes.messages import Message, ModelReply, ModelRequest, ToolDescription
 from agent_nodes.questions import Answer, Question
@@ -29,6 +31,20 @@ Point = Literal[
 ]
 
 
+class Memory(Protocol):
+    """What a workflow keeps across runs and versions. These are journaled calls too."""
+
+    async def get(self, key: str) -> list[Json]:
+        """Return the value in a list, or an empty list."""
+
+    async def set(self, key: str, value: Json, ttl_seconds: float | None) -> None: ...
+
+    async def delete(self, key: str) -> None: ...
+
+    async def unseen(self, key: str, ids: Sequence[Json], ttl_seconds: float | None) -> list[int]:
+        """Return the indexes of the ids that are new. They count as seen once the run has succeeded."""
+
+
 class Step(Protocol):
     """Every coroutine here is a journaled call: when the step is entered again, it answers as before.
 
@@ -42,6 +58,12 @@ class Step(Protocol):
     @property
     def scope(self) -> dict[str, Json]:
         """The names that an expression sees."""
+
+    @property
+    def memory(self) -> Memory: ...
+
+    @property
+    def files(self) -> Files: ...
 
     def evaluate(self, expression: Expression[T], **names: Json) -> T: ...
 
@@ -70,6 +92,13 @@ class Step(Protocol):
     async def read_thread(self, thread: str, most_messages: int) -> list[Message]: ...
 
     async def extend_thread(self, thread: str, messages: Sequence[Message]) -> None: ...
+
+    async def clear_thread(self, thread: str) -> None: ...
+
+    async def send(self, message: Outgoing) -> Json: ...
+
+    async def wait_for_event(self, name: str, key: str | None, deadline_seconds: float | None) -> list[Json]:
+        """Return the event's payload in a list, or at the deadline an empty list."""
 
     async def sleep(self, seconds: float) -> None: ...
 

@@ -1,6 +1,7 @@
 """What a tool kind is: a config model, and a coroutine that calls the tool."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -8,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field, PlainValidator, WithJsonSchema
 
 from agent_nodes import plugins
+from agent_nodes.connection_contract import Connection
 from agent_nodes.fields import Strict
 from agent_nodes.limits import Limits
 from agent_nodes.messages import ToolDescription
@@ -35,6 +37,10 @@ class ToolContext:
     """Where the workflow's file was, if it came from one."""
     idempotency_key: str
     step: Step
+    connection: Connection | None = None
+    """The one that the tool's `connection` field names, if it has such a field."""
+    also_secret: Callable[[str, str], None] = lambda name, value: None
+    """Names a value that was learned during the call, such as a token, so that it is redacted too."""
 
 
 class ToolKind(ABC):

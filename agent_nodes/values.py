@@ -46,3 +46,21 @@ def _check_shape(value: Json, what: str, limits: Limits) -> None:
         level = [
             child for part in containers for child in (part.values() if isinstance(part, dict) else part)
         ]
+
+
+def as_key(value: Json, field: str) -> str:
+    """Read a value that names something, so that 42 and "42" name the same."""
+    if value is None or not to_text(value).strip():
+        # Everyone whose id is blank would otherwise share one thread, or one memory.
+        raise StepError("missing_value", f'"{field}" gave an empty name.')
+    return to_text(value)
+
+
+def as_names(value: Json, field: str) -> list[str]:
+    """Read one name, address or chat id, or a list of them."""
+    names = value if isinstance(value, list) else [value]
+    if not names or not all(type(name) is int or (isinstance(name, str) and name.strip()) for name in names):
+        raise StepError(
+            "type_mismatch", f'"{field}" must give one or more names, but gave: {to_text(value):.100}'
+        )
+    return list(dict.fromkeys(str(name).strip() for name in names))

@@ -27,17 +27,28 @@ def answer_decision(
     """Record the answer. If it decides, its run and that run's parents no longer read as waiting."""
     with engine.store.read() as db:
         decision = read_decision(db, decision_id, key.organisation_id)
+    record_answer(engine, decision, decider(decision.question, key), key.id, outcome, comment, fields)
+
+
+def record_answer(
+    engine: Engine,
+    decision: DecisionRecord,
+    by: Decider,
+    key_id: int | None,
+    outcome: str,
+    comment: str | None,
+    fields: dict[str, Any] | None,
+) -> None:
     check_value([comment, fields], "The answer", engine.options)
-    by = decider(decision.question, key)
     _check_open(decision, by, engine.clock())
     answer = Answer(outcome=outcome, by=by, comment=comment, fields=decision.question.values | (fields or {}))
     _check_answer(decision.question, answer)
 
     def record(db: Connection) -> None:
         now = engine.clock()
-        current = read_decision(db, decision_id, key.organisation_id)
+        current = read_decision(db, decision.id, decision.organisation_id)
         _check_open(current, by, now)
-        add_answer(db, current, answer, key.id, now)
+        add_answer(db, current, answer, key_id, now)
         outcomes = [*(given.answer.outcome for given in current.answers), outcome]
         if (status := _tally(current.question, outcomes)) != "open":
             close_decision(db, current, status, now)
@@ -88,6 +99,7 @@ def _tally(question: Question, outcomes: list[str]) -> DecisionStatus:
     most = max(Counter(outcomes).values())
     if most >= question.quorum:
         return "answered"
-    if question.names and most + len(question.names) - len(outcomes) < question.quorum:
+    asked = {*question.names, *(recipient for notice in question.notices for recipient in notice.to)}
+    if question.names and most + len(asked) - len(outcomes) < question.quorum:
         return "split"
     return "open"

@@ -55,9 +55,8 @@ async def _enter(replay: Replay, mapper: Mapper) -> None:
     try:
         if stand_in := stand_in_for(step, execution.journal.values):
             step.stood_in = True
-            replay.local.assign(stand_in.assigned)
-        result = stand_in.result() if stand_in else await attempt(replay, context, step)
-        assigned = accept(replay, context, result)
+        result = await (stand_in.play(context) if stand_in else attempt(replay, context, step))
+        assigned = accept(replay, context, result) | (stand_in.assigned if stand_in else {})
     except StepError as error:
         if plan_retry(replay, step.attempts, error):
             step.error = error.to_json()

@@ -6,20 +6,22 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
+from agent_nodes.connection_contract import Outgoing
 from agent_nodes.contract import NodeConfig, Result
 from agent_nodes.errors import StepError
-from agent_nodes.expressions import Expression
+from agent_nodes.expressions import CLOCK, Expression
+from agent_nodes.files import Files
 from agent_nodes.library import Agent, Prompt
 from agent_nodes.messages import Message, ModelReply, ModelRequest, ToolDescription
 from agent_nodes.questions import Answer, Question
 from agent_nodes.step import Point, Step
 from agent_nodes.values import Json
-from agent_runtime import flow, model_calls, waits
+from agent_runtime import asking, flow, model_calls, sending, waits
 from agent_runtime.debugger.checkpoints import pass_inside
 from agent_runtime.nesting import run_nested
+from agent_runtime.remembering import JournaledMemory
 from agent_runtime.replay import Paused, Replay, Stopped, Suspended
 from agent_runtime.tool_calls import ToolUse
-from resources.store import threads
 
 T = TypeVar("T")
 
@@ -46,7 +48,15 @@ class JournaledStep:
 
     @cached_property
     def _scope_at_the_start(self) -> dict[str, Json]:
-        return self._execution.scopes.of(self._record) | {"input": self.input}
+        return self._execution.scopes.of(self._record) | {"input": self.input, CLOCK: self._record.started_at}
+
+    @property
+    def memory(self) -> JournaledMemory:
+        return JournaledMemory(self._replay)
+
+    @property
+    def files(self) -> Files:
+        return self._execution.engine.files(self._execution.run.organisation_id)
 
     def evaluate(self, expression: Expression[T], **names: Json) -> T:
         return expression.evaluate(self.scope | names, self._execution.limits)
@@ -84,24 +94,19 @@ class JournaledStep:
         return await ToolUse(self._replay, self, name).call(input)
 
     async def read_thread(self, thread: str, most_messages: int) -> list[Message]:
-        call, is_new = self._replay.recall("thread", most_messages, name=thread)
-        if is_new:
-            organisation_id = self._execution.run.organisation_id
-            history = await self._execution.journal.transact(
-                lambda db: threads.read_thread(db, organisation_id, thread, most_messages)
-            )
-            self._replay.succeed(call, history)
-        return [Message.model_validate(message) for message in call.result]
+        return await self.memory.read_thread(thread, most_messages)
 
     async def extend_thread(self, thread: str, messages: Sequence[Message]) -> None:
-        added = [message.model_dump(mode="json", exclude_defaults=True) for message in messages]
-        call, is_new = self._replay.recall("thread", added, name=thread)
-        if is_new:
-            organisation_id, now = self._execution.run.organisation_id, self._execution.engine.clock()
-            self._execution.journal.defer(
-                lambda db: threads.extend_thread(db, organisation_id, thread, added, now)
-            )
-            self._replay.succeed(call, None)
+        self.memory.extend_thread(thread, messages)
+
+    async def clear_thread(self, thread: str) -> None:
+        self.memory.clear_thread(thread)
+
+    async def send(self, message: Outgoing) -> Json:
+        return await sending.send(self._replay, message)
+
+    async def wait_for_event(self, name: str, key: str | None, deadline_seconds: float | None) -> list[Json]:
+        return list(await waits.wait_for_event(self._replay, name, key, deadline_seconds))
 
     async def sleep(self, seconds: float) -> None:
         waits.sleep(self._replay, seconds, lambda now: now + seconds)
@@ -110,7 +115,7 @@ class JournaledStep:
         waits.sleep(self._replay, instant.isoformat(), lambda _: instant.timestamp())
 
     async def ask(self, question: Question, answer: Answer | None = None) -> Answer | None:
-        given = await waits.ask(self._replay, question, answer)
+        given = await asking.ask(self._replay, question, answer)
         return None if given is None else Answer.model_validate(given)
 
     async def run_child(

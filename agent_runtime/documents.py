@@ -138,6 +138,23 @@ class WorkflowSummary(BaseModel):
     updated_at: datetime
 
 
+class ConnectionDocument(BaseModel):
+    name: str
+    kind: str
+    fields: dict[str, Any] = Field(description="Passwords and tokens show as asterisks.")
+
+
+class TriggerDocument(BaseModel):
+    id: int
+    name: str = Field(description="Its kind, and what makes it the same trigger in a later version.")
+    kind: str
+    enabled: bool
+    state: Literal["starting", "ok", "error", "off"]
+    error: Failure | None
+    checked_at: datetime | None
+    url: str | None = Field(description="A webhook's address. Whoever knows it can start a run.")
+
+
 class Published(BaseModel):
     name: str
     version: int

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
@@ -11,15 +11,17 @@ from sqlalchemy import select
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.options import Options
-from agent_runtime.stand_ins import StandIn
+from agent_runtime.stand_ins import ToolStandIns
 from definitions.validation import load_workflow
 from definitions.version import Version
 from resources.access import Key, operator_key
+from resources.files import StoredFiles
 from resources.models.config import ModelConfig
 from resources.secrets import load_cipher
 from resources.store.database import Store
 from resources.store.tables import versions, workflows
 
+HOOKS = "/api/hooks"
 ADDRESS_FILE = "address"
 CACHED_VERSIONS = 1_024
 
@@ -31,7 +33,7 @@ class Engine:
         *,
         clock: Callable[[], float] = time.time,
         default_model: ModelConfig | None = None,
-        tool_stand_ins: Mapping[str, StandIn] | None = None,
+        tool_stand_ins: ToolStandIns | None = None,
     ) -> None:
         """`default_model` serves only if the options name none. With `tool_stand_ins`, no tool is called."""
         self.tool_stand_ins = tool_stand_ins
@@ -55,11 +57,17 @@ class Engine:
         with self.store.read() as db:
             return operator_key(db)
 
+    def files(self, organisation_id: int) -> StoredFiles:
+        return StoredFiles(self.store, organisation_id, self.options)
+
     def link(self, path: str) -> str:
         """Return an address on the server, which a command knows from when that last started."""
         noted = self.home / ADDRESS_FILE
         base = self.options.public_url or (noted.read_text() if noted.exists() else "http://127.0.0.1:3000")
         return base.rstrip("/") + path
+
+    def callback_url(self, token: str) -> str:
+        return self.link(f"{HOOKS}/runs/{token}")
 
     def __enter__(self) -> Self:
         return self

@@ -30,7 +30,14 @@ class Execution:
         self.run = journal.run
         self.steps = journal.steps
         self.limits = engine.options
-        self.scopes = Scopes(self.workflow, self.run, journal.values, self.steps, journal.edits)
+        self.scopes = Scopes(
+            self.workflow,
+            self.run,
+            journal.values,
+            self.steps,
+            journal.edits,
+            engine.callback_url(self.run.callback_token),
+        )
         self.crew = Crew()
         self.item_crews: dict[str, Crew] = {}
         self.due_items: defaultdict[str, set[int]] = defaultdict(set)

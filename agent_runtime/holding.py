@@ -22,7 +22,9 @@ AFTER_A_FAULT_SECONDS = 5.0
 
 
 class Hold:
-    def __init__(self, engine: Engine, services: Services, dagster: DagsterSide, run: RunRecord) -> None:
+    def __init__(
+        self, engine: Engine, services: Services, dagster: DagsterSide | None, run: RunRecord
+    ) -> None:
         self.run = run
         self._engine = engine
         self._services = services
@@ -87,6 +89,7 @@ class Hold:
     async def _give_up(self) -> None:
         """Keep a run that brings its worker down from doing so for ever."""
         if not self.run.is_open:
+            logger.error("Giving up on telling Dagster how run %s ended", self.run.id)
             await self._release(None)
             return
         message = (

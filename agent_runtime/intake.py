@@ -1,20 +1,23 @@
 """The one way in which a run begins."""
 
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import Connection, select
 
 from agent_nodes.errors import ConflictError, StepError
 from agent_nodes.schemas import violations
-from agent_nodes.values import Json, check_value, digest
+from agent_nodes.values import Json, check_value, digest, to_text
 from agent_runtime.debugger.breakpoints import DebugOptions
 from agent_runtime.engine import Engine
 from agent_runtime.stand_ins import StandIn
 from definitions.version import Version
+from definitions.workflow import Workflow
 from resources.access import Key
 from resources.store.debugging import Session, save_session
+from resources.store.lanes import last_place
 from resources.store.records import RunRecord, RunValues
+from resources.store.run_status import end_run
 from resources.store.runs import add_run
 from resources.store.tables import occurrences
 from resources.store.versions import find_version
@@ -56,9 +59,46 @@ def check_input(engine: Engine, input_schema: dict[str, Json] | None, input: Jso
 
 def prepare_run(engine: Engine, key_id: int, start: Start) -> tuple[RunRecord, RunValues]:
     """Check the input, and return the rows of a run that is not stored yet."""
-    workflow, now = start.version.workflow, engine.clock()
+    workflow = start.version.workflow
     check_input(engine, workflow.input_schema, start.input)
     check_value(start.variables, "The value of the variables", engine.options)
+    run, values = new_run(engine, key_id, start)
+    if workflow.concurrency:
+        scope = {
+            "input": start.input,
+            "vars": workflow.variables | start.variables,
+            "run": {"input": start.input},
+        }
+        try:
+            run.lane = to_text(workflow.concurrency.key.evaluate(scope, engine.options))
+        except StepError as error:
+            raise StepError(
+                "invalid_input", f"The concurrency key cannot be found: {error.message}"
+            ) from None
+    return run, values
+
+
+def admit(db: Connection, workflow: Workflow, run: RunRecord, values: RunValues) -> None:
+    """Add the run, behind those that have its concurrency key."""
+    if run.lane is None or workflow.concurrency is None:
+        add_run(db, run, values)
+        return
+    ahead = last_place(db, run)
+    is_behind = ahead is not None
+    add_run(
+        db,
+        replace(
+            run, lane_place=(ahead or 0) + 1, held_back=is_behind, due_at=None if is_behind else run.due_at
+        ),
+        values,
+    )
+    if is_behind and workflow.concurrency.on_busy == "skip":
+        error = {"code": "skipped", "message": "Another run with its concurrency key was open.", "node": None}
+        end_run(db, run.id, "cancelled", run.created_at, error=error)
+
+
+def new_run(engine: Engine, key_id: int, start: Start) -> tuple[RunRecord, RunValues]:
+    workflow, now = start.version.workflow, engine.clock()
     run = RunRecord(
         id=start.run_id,
         organisation_id=start.version.organisation_id,
@@ -85,7 +125,7 @@ def start_run(engine: Engine, key: Key, start: Start, occurrence: Occurrence | N
     """Return the run's id once it is on disk. An occurrence that was seen before gives its first run."""
     if occurrence is None:
         run, values = prepare_run(engine, key.id, start)
-        engine.store.write(lambda db: _add(db, run, values, start.debug))
+        engine.store.write(lambda db: _add(db, start, run, values))
         return run.id
 
     named = {
@@ -111,7 +151,7 @@ def start_run(engine: Engine, key: Key, start: Start, occurrence: Occurrence | N
     def add_once(db: Connection) -> str:
         if run_id := earlier_run(db):
             return run_id
-        _add(db, run, values, start.debug)
+        _add(db, start, run, values)
         row = {"organisation_id": run.organisation_id, "digest": fingerprint, "run_id": run.id}
         db.execute(occurrences.insert(), named | row)
         return run.id
@@ -119,9 +159,9 @@ def start_run(engine: Engine, key: Key, start: Start, occurrence: Occurrence | N
     return engine.store.write(add_once)
 
 
-def _add(db: Connection, run: RunRecord, values: RunValues, debug: DebugOptions | None) -> None:
-    add_run(db, run, values)
-    if debug:
+def _add(db: Connection, start: Start, run: RunRecord, values: RunValues) -> None:
+    admit(db, start.version.workflow, run, values)
+    if debug := start.debug:
         breakpoints = [each.model_dump() for each in debug.breakpoints]
         save_session(
             db, Session(run.id, run.organisation_id, breakpoints, debug.break_on_error, debug.pause_on_entry)

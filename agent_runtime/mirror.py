@@ -23,7 +23,9 @@ GATHER_SECONDS = 0.1
 
 
 class Mirror:
-    def __init__(self, dagster: DagsterSide, version: Version, journal: Journal) -> None:
+    """With no Dagster side, as in the throwaway home of a workflow test, it passes nothing on."""
+
+    def __init__(self, dagster: DagsterSide | None, version: Version, journal: Journal) -> None:
         self._dagster = dagster
         self._version = version
         self._run = copy(journal.run)
@@ -63,10 +65,12 @@ class Mirror:
         await self.catch_up()
         if self._fault:
             raise self._fault
-        await self._write(lambda writer: writer.end(journal.run, journal.steps))
+        if self._dagster:
+            await self._write(lambda writer: writer.end(journal.run, journal.steps))
 
     def _pump(self) -> None:
-        self._pumping = self._pumping or asyncio.create_task(self._write_pending())
+        if self._dagster:
+            self._pumping = self._pumping or asyncio.create_task(self._write_pending())
 
     async def _write_pending(self) -> None:
         try:
@@ -91,11 +95,14 @@ class Mirror:
             pass
 
     async def _write(self, write: "Callable[[DagsterRunWriter], T]") -> T:
+        dagster = self._dagster
+        assert dagster
+
         def on_its_thread() -> T:
-            self._writer = self._writer or self._dagster.writer(self._version, self._run, self._input)
+            self._writer = self._writer or dagster.writer(self._version, self._run, self._input)
             return write(self._writer)
 
-        return await asyncio.get_running_loop().run_in_executor(self._dagster.thread, on_its_thread)
+        return await asyncio.get_running_loop().run_in_executor(dagster.thread, on_its_thread)
 
 
 def _waiting_calls(journal: Journal) -> list[CallRecord]:

@@ -15,9 +15,9 @@ TEXT_EVERY_SECONDS = 0.1
 class TextEvents:
     """Gathers streamed text, so that a token does not cost a commit."""
 
-    def __init__(self, replay: Replay, call_key: str) -> None:
+    def __init__(self, replay: Replay, turn: str) -> None:
         self._replay = replay
-        self._call_key = call_key
+        self._turn = turn
         self._pieces: list[str] = []
 
     def add(self, text: str) -> None:
@@ -28,7 +28,7 @@ class TextEvents:
     def emit(self) -> None:
         if self._pieces:
             text, self._pieces = "".join(self._pieces), []
-            self._replay.execution.journal.emit("text", self._replay.step, call=self._call_key, text=text)
+            self._replay.execution.journal.emit("text", self._replay.step, turn=self._turn, text=text)
 
 
 async def call_model(replay: Replay, request: ModelRequest) -> ModelReply:
@@ -36,7 +36,8 @@ async def call_model(replay: Replay, request: ModelRequest) -> ModelReply:
     call, is_new = replay.recall(MODEL, request.model_dump(mode="json"), name=request.model)
 
     async def take_turn() -> Json:
-        text = TextEvents(replay, call.key)
+        # A turn that is taken again begins its text anew, so each taking has a name of its own.
+        text = TextEvents(replay, f"{call.position}.{execution.journal.lease.epoch}")
         try:
             reply = await execution.services.ask_model(execution.run.organisation_id, request, text.add)
         finally:
@@ -63,4 +64,4 @@ def _what_is_new(request: ModelRequest) -> Json:
     """Earlier turns are in the journal already, and copies would grow with the square of their number."""
     latest = list(takewhile(lambda message: message.role != "assistant", reversed(request.messages)))[::-1]
     messages = [message.model_dump(mode="json", exclude_defaults=True) for message in latest]
-    return {"instructions": request.instructions, "messages": messages}
+    return {"agent": request.agent, "instructions": request.instructions, "messages": messages}

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from sqlalchemy import Connection
+
 from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_nodes.fields import Name
 from agent_nodes.tool_contract import ToolConfig, tool_kind
 from agent_runtime.engine import Engine
+from agent_runtime.triggering import declared_triggers
 from definitions.names import dagster_name
 from definitions.source import Source
 from definitions.validation import parse_entry, parse_workflow
@@ -16,6 +19,7 @@ from definitions.workflow import Workflow
 from resources.access import Key
 from resources.models.config import ModelConfig
 from resources.store import library, versions
+from resources.store.triggers import declare_triggers
 
 LIBRARY_KINDS = ("agent", "prompt", "tool", "model")
 
@@ -52,12 +56,17 @@ def check_workflow(
 
 def store_version(engine: Engine, key: Key, checked: Checked, *, publish: bool) -> Version:
     name, now = checked.workflow.name, engine.clock()
-    version_id = engine.store.write(
-        lambda db: versions.add_version(
+    declared = declared_triggers(checked.workflow)
+
+    def add(db: Connection) -> int:
+        version_id = versions.add_version(
             db, key, name, dagster_name(name), checked.content, now, publish=publish
         )
-    )
-    return engine.version(version_id)
+        if publish:
+            declare_triggers(db, version_id, key.id, declared, now)
+        return version_id
+
+    return engine.version(engine.store.write(add))
 
 
 def put_library_entry(engine: Engine, key: Key, kind: str, name: str, source: Source) -> None:

@@ -114,12 +114,16 @@ class Replay:
             self._raise(call, StepError.from_json(call.error, retryable=call.retryable))
         return call.result
 
-    def suspend(
-        self, call: CallRecord, *, awaits: str | None = None, due_at: float | None = None
-    ) -> NoReturn:
+    def wait(self, call: CallRecord, *, awaits: str | None = None, due_at: float | None = None) -> None:
+        # Saving it again would undo a `due_at` that an answer has set in the store.
         if call.status != "waiting":
             call.status, call.awaits, call.due_at = "waiting", awaits, due_at
             self._journal.save_call(call)
+
+    def suspend(
+        self, call: CallRecord, *, awaits: str | None = None, due_at: float | None = None
+    ) -> NoReturn:
+        self.wait(call, awaits=awaits, due_at=due_at)
         raise Suspended
 
     def succeed(self, call: CallRecord, result: Json) -> Json:
@@ -140,6 +144,11 @@ class Replay:
         if key not in self._journal.calls[self.step.key]:
             self.succeed(self.new_call(key, LOG), None)
             self._journal.emit("log", self.step, message=message)
+
+    def raise_if_interrupted(self) -> None:
+        for call in self._journal.calls[self.step.key].values():
+            if call.error and call.error["code"] == "interrupted" and call.key.startswith(self.prefix):
+                self.answer(call)
 
     def discard_failed(self, error: StepError) -> None:
         """Have the next attempt redo the call that raised the error, and failures that nothing built on.

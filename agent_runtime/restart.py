@@ -10,12 +10,13 @@ from sqlalchemy import Connection
 from agent_nodes.errors import ConflictError, DagwrightError, did_you_mean
 from agent_runtime import flow
 from agent_runtime.engine import Engine
-from agent_runtime.intake import Start, choose_version, prepare_run
+from agent_runtime.intake import Start, admit, choose_version, prepare_run
 from definitions.diff import changed_nodes
 from definitions.workflow import Workflow
 from resources.access import Key
+from resources.store.memory import pass_seen_on
 from resources.store.records import StepKey, StepRecord
-from resources.store.runs import add_run, read_run, read_values
+from resources.store.runs import read_run, read_values
 from resources.store.steps import read_steps, save_steps
 
 UNCERTAIN = ("interrupted", "timeout")
@@ -40,6 +41,8 @@ def restart_run(
                 "run_open", f"The run is {old.status}. Cancel it, or wait until it has ended."
             )
         values = read_values(db, run_id)
+        if values.only_node:
+            raise ConflictError("trial_run", "This run only tried one node. Try it again, or start a run.")
         steps = {step.key: step for step in read_steps(db, run_id)}
     before = after = engine.version(old.version_id)
     if version is not None:
@@ -50,6 +53,7 @@ def restart_run(
     redo = {_chosen_node(before.workflow, steps, name) for name in from_nodes}
     if not redo and old.status == "succeeded":
         redo = {after.workflow.trigger}
+    redo |= {step.node for step in steps.values() if step.stood_in}
     kept = _reusable(after.workflow, steps, redo, changed_nodes(before.workflow, after.workflow))
 
     pinned = values.pinned_versions if version is None else {}
@@ -57,7 +61,9 @@ def restart_run(
         after, values.input, "restart", values.variables, pinned, new_id or str(uuid.uuid4()), reserved_for
     )
     run, new_values = prepare_run(engine, key.id, start)
-    run.restart_of = old.id
+    # Reused steps may have handed the callback address out, and later ones may reply to the first message.
+    run.restart_of, run.callback_token, run.is_echo = old.id, old.callback_token, old.is_echo
+    new_values.origin = values.origin
     new_values.idempotency_seeds = {
         str(step.key): values.idempotency_seeds.get(str(step.key), old.id)
         for step in steps.values()
@@ -70,7 +76,8 @@ def restart_run(
     ]
 
     def add(db: Connection) -> None:
-        add_run(db, run, new_values)
+        admit(db, after.workflow, run, new_values)
+        pass_seen_on(db, old.id, run.id, {step.node for step in kept})
         save_steps(db, run, reused)
 
     engine.store.write(add)

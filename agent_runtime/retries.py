@@ -31,9 +31,11 @@ async def attempt(replay: Replay, context: Step, tries: Tries) -> Result:
     try:
         async with timeout:
             return await node_type(config.type).run(config, context)
-    except StepError:
-        raise
     except Exception as error:
+        # Whatever else went wrong beside it, another attempt would send that call again.
+        replay.raise_if_interrupted()
+        if isinstance(error, StepError):
+            raise
         if timeout.expired():
             raise StepError(
                 "timeout", f"The attempt took longer than {allowed:g} s.", retryable=True

@@ -17,7 +17,13 @@ class Scopes:
     """A step sees the run as it was when the step began, so entering it again gives the same values."""
 
     def __init__(
-        self, workflow: Workflow, run: RunRecord, values: RunValues, steps: Steps, edits: list[Edit]
+        self,
+        workflow: Workflow,
+        run: RunRecord,
+        values: RunValues,
+        steps: Steps,
+        edits: list[Edit],
+        callback_url: str,
     ) -> None:
         self._workflow = workflow
         self._steps = steps
@@ -25,6 +31,7 @@ class Scopes:
             "id": run.id,
             "input": values.input,
             "started_via": run.started_via,
+            "callback_url": callback_url,
             "started_at": datetime.fromtimestamp(run.created_at, UTC).isoformat(timespec="seconds"),
         }
         self._edits = list(edits)

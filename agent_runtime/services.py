@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+from agent_nodes.connection_contract import ConnectionKind
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.messages import ModelReply, ModelRequest
 from agent_nodes.tool_contract import ToolKind, tool_kind
+from agent_runtime.connections import connection_kind
 from agent_runtime.engine import Engine
 from resources.models.client import Models
 from resources.models.config import ModelConfig
@@ -48,6 +50,7 @@ class Services:
         self._engine = engine
         self._models = Models()
         self._tools: dict[str, ToolKind] = {}
+        self._connections: dict[str, ConnectionKind] = {}
 
     async def ask_model(
         self, organisation_id: int, request: ModelRequest, on_text: Callable[[str], None]
@@ -60,7 +63,14 @@ class Services:
             self._tools[kind] = tool_kind(kind)()
         return self._tools[kind]
 
+    def connection(self, kind: str) -> ConnectionKind:
+        if kind not in self._connections:
+            self._connections[kind] = connection_kind(kind)()
+        return self._connections[kind]
+
     async def close(self) -> None:
         await self._models.close()
         for tool in self._tools.values():
             await tool.close()
+        for connection in self._connections.values():
+            await connection.close()

@@ -1,6 +1,6 @@
 """Calling a tool for a step: its input checked, its secrets handed in and kept out of the journal."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,10 +10,10 @@ from agent_nodes.fields import walk
 from agent_nodes.messages import ToolDescription
 from agent_nodes.schemas import violations
 from agent_nodes.step import Step
-from agent_nodes.tool_contract import ToolConfig, ToolContext
+from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json, digest
+from agent_runtime.connections import open_connection, secrets_of
 from agent_runtime.replay import Replay
-from agent_runtime.stand_ins import StandIn
 from resources.redaction import Redactor
 from resources.secrets import reveal
 
@@ -28,6 +28,8 @@ class ToolUse:
 
     async def describe(self) -> ToolDescription:
         kind = self.replay.execution.services.tool(self._config.kind)
+        if self.replay.execution.engine.tool_stand_ins is not None:
+            return await ToolKind.describe(kind, self._config, self._context(self.step.input, ""))
 
         async def describe(config: ToolConfig, context: ToolContext) -> Json:
             return (await kind.describe(config, context)).model_dump()
@@ -47,7 +49,8 @@ class ToolUse:
             raise StepError(
                 "invalid_input", f'The input does not fit the tool "{self.name}": {"; ".join(broken)}.'
             )
-        if kind.journals_itself:
+        stand_ins = execution.engine.tool_stand_ins
+        if kind.journals_itself and not (stand_ins is not None and self.name in stand_ins):
             result = await self._use(kind.call, self._context(input, ""))
             # Its own calls hold the result. This one only records that the tool was used.
             call, is_new = self.replay.recall(TOOL, None, name=self.name)
@@ -57,8 +60,10 @@ class ToolUse:
 
         call, is_new = self.replay.recall(TOOL, input, name=self.name)
         call.request = input
-        if (stand_ins := execution.engine.tool_stand_ins) is not None:
-            return await self.replay.perform(call, is_new, lambda: self._stand_in(stand_ins), idempotent=True)
+        if stand_ins is not None:
+            return await self.replay.perform(
+                call, is_new, lambda: stand_ins.call(self.name, input), idempotent=True
+            )
         said = (
             self.replay.config.idempotent,
             config.idempotent,
@@ -74,13 +79,6 @@ class ToolUse:
     def _config(self) -> ToolConfig:
         return self.replay.execution.workflow.tools[self.name]
 
-    async def _stand_in(self, stand_ins: Mapping[str, StandIn]) -> Json:
-        if self.name not in stand_ins:
-            raise StepError(
-                "no_stand_in", f'The test gives no result for the tool "{self.name}" or its step.'
-            )
-        return stand_ins[self.name].result().output
-
     def _context(self, input: Json, call: str) -> ToolContext:
         execution, step = self.replay.execution, str(self.replay.step.key)
         seed = execution.journal.values.idempotency_seeds.get(step, execution.run.id)
@@ -94,18 +92,23 @@ class ToolUse:
         )
 
     async def _use(self, use: Callable[[Any, ToolContext], Awaitable[Json]], context: ToolContext) -> Json:
-        secrets = self._secrets()
-        redactor = Redactor(secrets)
+        execution, secrets = self.replay.execution, self._secrets()
+        context = replace(
+            context, scope=context.scope | {"secrets": secrets.copy()}, also_secret=secrets.__setitem__
+        )
+        if named := getattr(self._config, "connection", None):
+            connection = open_connection(execution.engine, execution.run.organisation_id, named)
+            context = replace(context, connection=connection)
+            secrets |= secrets_of(connection.config)
         try:
-            return redactor.redact(
-                await use(self._config, replace(context, scope=context.scope | {"secrets": secrets}))
-            )
+            result = await use(self._config, context)
         except StepError as error:
-            raise redactor.redact_error(error) from None
+            raise Redactor(secrets).redact_error(error) from None
         except Exception as error:
             # The traceback is dropped here, because it may hold a secret and would go to the log.
             fault = StepError("tool_error", f'The tool "{self.name}" raised {type(error).__name__}: {error}')
-            raise redactor.redact_error(fault) from None
+            raise Redactor(secrets).redact_error(fault) from None
+        return Redactor(secrets).redact(result)
 
     def _secrets(self) -> dict[str, str]:
         execution = self.replay.execution

@@ -1,6 +1,5 @@
-"""The calls that wait: for an instant, for an answer, for a child run."""
+"""The calls that wait: for an instant, an event or a child run."""
 
-import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -8,15 +7,14 @@ from functools import partial
 from sqlalchemy import Connection
 
 from agent_nodes.errors import NotFoundError, StepError
-from agent_nodes.questions import Answer, Question
 from agent_nodes.values import Json
-from agent_runtime.intake import Start, choose_version, prepare_run
-from agent_runtime.replay import Replay
-from resources.store import decisions
-from resources.store.decisions import DecisionRecord
-from resources.store.records import CHILD, DECISION, TIMER, RunRecord
-from resources.store.runs import add_run, read_run, read_values
-from resources.store.steps import could_change
+from agent_runtime.intake import Start, admit, choose_version, prepare_run
+from agent_runtime.replay import Replay, Suspended
+from agent_runtime.stand_ins import stand_ins_below
+from resources.store.records import CHILD, EVENT, TIMER, RunRecord
+from resources.store.runs import read_run, read_values
+from resources.store.signals import awaited_as, take_signal
+from resources.store.steps import could_change, reschedule_call
 
 
 def sleep(replay: Replay, arguments: Json, due_at: Callable[[float], float]) -> None:
@@ -30,50 +28,23 @@ def sleep(replay: Replay, arguments: Json, due_at: Callable[[float], float]) -> 
     replay.succeed(call, None)
 
 
-async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:
-    """Return the deciding answer as JSON, or None if the deadline passed."""
-    execution = replay.execution
-    call, is_new = replay.recall(DECISION, question.model_dump(), name=question.text[:200])
-    now = execution.engine.clock()
-    if is_new:
-        deadline_at = None if question.deadline_seconds is None else now + question.deadline_seconds
-        decision = DecisionRecord(
-            str(uuid.uuid4()),
-            execution.run.organisation_id,
-            execution.run.id,
-            call.step_key,
-            question,
-            now,
-            deadline_at,
-        )
-        execution.journal.defer(lambda db: decisions.add_decision(db, decision))
-        if given is None:
-            replay.suspend(call, awaits=decision.id, due_at=deadline_at)
-        execution.journal.defer(lambda db: decisions.add_answer(db, decision, given, None, now))
-        execution.journal.defer(lambda db: decisions.close_decision(db, decision, "answered", now))
-        return replay.succeed(call, given.model_dump())
-    if call.status != "waiting" or call.awaits is None:
-        return replay.answer(call)
+async def wait_for_event(replay: Replay, name: str, key: str | None, deadline_seconds: float | None) -> Json:
+    """Return the payload in a list, or at the deadline an empty list."""
+    run, now = replay.execution.run, replay.execution.engine.clock()
+    call, _ = replay.recall(EVENT, [key, deadline_seconds], name=name)
+    if call.status == "succeeded":
+        return call.result
+    deadline_at = deadline_seconds and call.started_at + deadline_seconds
+    # The call is stored as waiting in the transaction that looks, so no event can fall between the two.
+    replay.wait(call, awaits=awaited_as(run.organisation_id, name, key), due_at=deadline_at)
 
-    collect = partial(_collect, call.awaits, execution.run.organisation_id, now)
-    decision = await execution.journal.transact(collect)
-    if decision.status == "open":
-        replay.suspend(call)
-    if decision.status == "split":
-        message = f"The answers differ, so no outcome can get the {question.quorum} that it needs."
-        replay.fail(call, StepError("no_quorum", message))
-    return replay.succeed(
-        call, decision.answers[-1].answer.model_dump() if decision.status == "answered" else None
-    )
+    def take(db: Connection) -> list[Json]:
+        reschedule_call(db, run.id, call.position, deadline_at)
+        return take_signal(db, run, call.position, name, key, deadline_at)
 
-
-def _collect(decision_id: str, organisation_id: int, now: float, db: Connection) -> DecisionRecord:
-    """Close the decision if its deadline has passed. In one transaction, so an answer is in or is refused."""
-    decision = decisions.read_decision(db, decision_id, organisation_id)
-    overdue = decision.deadline_at is not None and decision.deadline_at <= now
-    if overdue and decisions.close_decision(db, decision, "expired", now):
-        return decisions.read_decision(db, decision_id, organisation_id)
-    return decision
+    if (found := await replay.execution.journal.transact(take)) or (deadline_at and deadline_at <= now):
+        return replay.succeed(call, found)
+    raise Suspended
 
 
 async def run_child(replay: Replay, workflow: str, input: Json, number: int | None, started_via: str) -> Json:
@@ -108,12 +79,25 @@ def _start_child(replay: Replay, workflow: str, input: Json, number: int | None,
         )
     except NotFoundError as error:
         raise StepError("missing_workflow", error.message) from None
-    start = Start(version, input, started_via, pinned_versions=pinned, reserved_for=parent.reserved_for)
+    start = Start(
+        version,
+        input,
+        started_via,
+        pinned_versions=pinned,
+        reserved_for=parent.reserved_for,
+        stand_ins=stand_ins_below(replay.step, execution.journal.values),
+    )
     child, values = prepare_run(execution.engine, parent.key_id, start)
     child.parent_id, child.parent_node, child.depth = parent.id, replay.step.node, parent.depth + 1
+    child.is_echo, values.origin = (
+        parent.is_echo or parent.started_via == "trial",
+        execution.journal.values.origin,
+    )
     # Read from the store, where the debugger may have joined the parent a moment ago.
     execution.journal.defer(
-        lambda db: add_run(db, replace(child, debugging=read_run(db, parent.id).debugging), values)
+        lambda db: admit(
+            db, version.workflow, replace(child, debugging=read_run(db, parent.id).debugging), values
+        )
     )
     return child.id
 

@@ -23,11 +23,13 @@ RECOVER_EVERY_SECONDS = 1.0
 
 
 class Worker:
-    def __init__(self, engine: Engine, name: str, dagster: DagsterSide, *, only_reserved: bool) -> None:
+    def __init__(
+        self, engine: Engine, name: str, dagster: DagsterSide | None, *, only_reserved: bool
+    ) -> None:
         self.name = name
         self._engine = engine
         self._dagster = dagster
-        self._reserved_for = name if only_reserved else None
+        self._claimant = leases.Claimant(name, name if only_reserved else None, engine.options.max_recoveries)
         self._services = Services(engine)
         self._holds: dict[str, tuple[Hold, asyncio.Task[None]]] = {}
         self._nudged = asyncio.Event()
@@ -47,7 +49,7 @@ class Worker:
                 loop.call_soon_threadsafe(self._wake, changes.woken)
 
         with self._engine.store.listeners.listening(on_commit):
-            while not self._services.draining:
+            while not (self._services.draining or self._engine.closing.is_set()):
                 self._nudged.clear()
                 pause_seconds = await self._sweep_safely()
                 with suppress(TimeoutError):
@@ -75,7 +77,7 @@ class Worker:
         await self._recover()
         store, now = self._engine.store, self._engine.clock()
         with store.read() as db:
-            due_at = leases.next_due_at(db, self._reserved_for)
+            due_at = leases.next_due_at(db, self._claimant)
             wake_seqs = leases.wake_seqs(db, self.name) if self._holds else {}
         for run_id, wake_seq in wake_seqs.items():
             if run_id in self._holds:
@@ -91,9 +93,7 @@ class Worker:
 
     async def _claim(self, most: int) -> None:
         engine, now = self._engine, self._engine.clock()
-        for run in await engine.store.awrite(
-            lambda db: leases.claim_due(db, self.name, self._reserved_for, now, most)
-        ):
+        for run in await engine.store.awrite(lambda db: leases.claim_due(db, self._claimant, now, most)):
             hold = Hold(engine, self._services, self._dagster, run)
             task = asyncio.create_task(hold.keep())
             task.add_done_callback(partial(self._let_go, hold))
@@ -118,6 +118,7 @@ class Worker:
                 presence.forget(engine.home, worker)
 
     async def _drain(self) -> None:
+        self._services.draining = True
         for hold, _ in self._holds.values():
             hold.wake()
         if tasks := [task for _, task in self._holds.values()]:
@@ -128,7 +129,7 @@ class Worker:
 
 
 @contextmanager
-def working(engine: Engine, dagster: DagsterSide, *, only_reserved: bool = False) -> Iterator[str]:
+def working(engine: Engine, dagster: DagsterSide | None, *, only_reserved: bool = False) -> Iterator[str]:
     """Run a worker on a thread of its own, and give its name. Leaving shuts it down gracefully."""
     with presence.present(engine.home) as name, asyncio.Runner() as runner:
         worker, loop = Worker(engine, name, dagster, only_reserved=only_reserved), runner.get_loop()

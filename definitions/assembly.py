@@ -34,6 +34,7 @@ def assemble(
         trigger=next(id for id in nodes if wiring.nodes[id].is_a("trigger")),
         outputs=tuple(id for id in nodes if wiring.nodes[id].is_a("output")),
         links=frozenset(link for node in nodes.values() for link in node.links),
+        concurrency=draft.header.concurrency,
         operator_tools=tuple(
             entry.name
             for entry in written

@@ -124,6 +124,13 @@ class Edge(Strict):
         return self.data_mapping.keys if isinstance(self.data_mapping, Mapping) else None
 
 
+class Concurrency(Strict):
+    key: Mapping = Field(Mapping(""), description="Sees the run's input. By default all runs share one.")
+    on_busy: Literal["queue", "skip"] = Field(
+        "queue", description="What becomes of a run whose key is in use."
+    )
+
+
 class WorkflowFile(Strict):
     """A Dagwright workflow: a graph of nodes and edges, with the agents, prompts and tools that it uses."""
 
@@ -136,9 +143,16 @@ class WorkflowFile(Strict):
     expires_after_seconds: float = Field(
         30 * DAY_SECONDS, gt=0, le=36_500 * DAY_SECONDS, description="How long a run may wait or be paused."
     )
+    concurrency: Concurrency | None = Field(None, description="Runs with one key go one after another.")
     agents: dict[Name, Agent] = Field(default_factory=dict, description="Looked in before the library.")
     prompts: dict[Name, Prompt] = Field(default_factory=dict, description="Looked in before the library.")
     tools: dict[Name, Tool] = Field(default_factory=dict, description="Looked in before the library.")
+    mode: Literal["orchestrator"] | None = Field(
+        None, description="With `orchestrator`, that block takes the place of `nodes` and `edges`."
+    )
+    orchestrator: Annotated[Any, WithJsonSchema({"x-orchestrator": True})] = Field(
+        None, description="The fields of an orchestrator node, which runs between a trigger and an output."
+    )
     nodes: list[Annotated[PlacedNode, PlainValidator(parse_placed), WithJsonSchema({"x-node": True})]] = (
         Field(description="One trigger, at least one output, and the work between them.")
     )

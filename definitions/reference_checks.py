@@ -6,15 +6,16 @@ from dataclasses import replace
 from definitions.draft import Draft, DraftEntry, DraftNode
 from definitions.format import SECTIONS
 from definitions.report import Place, Report, quoted
-from definitions.usage import Usage
+from definitions.usage import Usage, find_usage
 from definitions.wiring import Wiring
 
 LibraryNames = Callable[[str], Iterable[str]]
 
 EVERYWHERE = ("input", "run", "vars", "nodes")
-RUN_KEYS = ("id", "input", "started_via", "started_at")
+RUN_KEYS = ("id", "input", "started_via", "started_at", "callback_url")
 ONLY_SEEN = {
-    "output": 'in an edge\'s mapping and in "set"',
+    "output": 'in an edge\'s mapping, in a transition and in "set"',
+    "visits": "in a state machine's transitions",
     "item": 'in a map\'s "each"',
     "index": 'in a map\'s "each"',
     "secrets": "in a tool's definition",
@@ -27,6 +28,7 @@ def check_references(
     users = [(node.usage, node.place, ()) for node in draft.nodes]
     users += [(edge.usage, _at_target(edge.place, edge.target, wiring), ()) for edge in draft.edges]
     entries = [(entry.usage, entry.place, entry_names(entry.kind)) for entry in draft.entries.values()]
+    entries += [(find_usage(draft.header.concurrency), Place("The concurrency", ("concurrency",)), ())]
     variables = _variables(draft)
     for usage, place, more in (*users, *entries):
         check_names(usage, place, more, report, wiring.nodes)

@@ -10,9 +10,17 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from agent_nodes import plugins
 from agent_nodes.contract import NodeConfig
 from agent_nodes.tool_contract import ToolConfig
+from agent_nodes.trigger_contract import TriggerConfig, trigger_kind
 from definitions.format import PlacedNode, Placement, WorkflowFile, with_placement
+from definitions.orchestrator_mode import IMPLIED, ORCHESTRATOR
 
-MARKERS = {"x-node": "Node", "x-nested-node": "NestedNode", "x-tool": "Tool"}
+MARKERS = {
+    "x-node": "Node",
+    "x-nested-node": "NestedNode",
+    "x-tool": "Tool",
+    "x-trigger": "Trigger",
+    "x-orchestrator": "Orchestrator",
+}
 
 
 class _WithoutFieldTitles(GenerateJsonSchema):
@@ -21,12 +29,14 @@ class _WithoutFieldTitles(GenerateJsonSchema):
 
 
 def workflow_schema() -> dict[str, Any]:
-    """Cover each installed node type and tool kind, under `$defs` as `node_<type>` and `tool_<kind>`."""
+    """Cover each installed plugin, under `$defs` as `node_<type>`, `tool_<kind>` and `trigger_<kind>`."""
     types = {name: plugins.load(plugins.NODE_TYPES, name) for name in plugins.installed(plugins.NODE_TYPES)}
     kinds = {name: plugins.load(plugins.TOOL_KINDS, name) for name in plugins.installed(plugins.TOOL_KINDS)}
     nodes = {name: _fixed("node", "type", name, it, with_placement(it.Config)) for name, it in types.items()}
     tools = {name: _fixed("tool", "kind", name, it, it.Config) for name, it in kinds.items()}
-    models: list[type[BaseModel]] = [WorkflowFile, *nodes.values(), *tools.values()]
+    starts = {name: trigger_kind(name) for name in plugins.installed(plugins.TRIGGER_KINDS)}
+    triggers = {name: _fixed("trigger", "kind", name, it, it.Config) for name, it in starts.items()}
+    models: list[type[BaseModel]] = [WorkflowFile, *nodes.values(), *tools.values(), *triggers.values()]
     references, schema = models_json_schema(
         [(model, "validation") for model in models],
         schema_generator=_WithoutFieldTitles,
@@ -43,13 +53,16 @@ def workflow_schema() -> dict[str, Any]:
     definitions["Node"] = _choice("type", node_references) | {"required": ["id", "type"]}
     definitions["NestedNode"] = _choice("type", nestable) | unplaced
     definitions["Tool"] = _choice("kind", tool_references)
+    definitions["Trigger"] = _choice("kind", {n: references[it, "validation"] for n, it in triggers.items()})
+    definitions["Orchestrator"] = _as_block(definitions[f"node_{ORCHESTRATOR}"])
 
     # pydantic also describes what a marked field is parsed into, which nothing refers to.
-    for parsed in (PlacedNode, Placement, NodeConfig, ToolConfig):
+    for parsed in (PlacedNode, Placement, NodeConfig, ToolConfig, TriggerConfig):
         if f'"#/$defs/{parsed.__name__}"' not in json.dumps(definitions):
             definitions.pop(parsed.__name__, None)
 
     top = definitions.pop("WorkflowFile") | {"title": "Dagwright workflow"}
+    top |= _by_mode(top.pop("required"))
     whole = {"$schema": GenerateJsonSchema.schema_dialect, **top, "$defs": dict(sorted(definitions.items()))}
     resolved: dict[str, Any] = _replace_markers(whole)
     return resolved
@@ -70,6 +83,22 @@ def _choice(by: str, references: dict[str, Any]) -> dict[str, Any]:
             {"if": {"properties": {by: {"const": name}}, "required": [by]}, "then": reference}
             for name, reference in references.items()
         ],
+    }
+
+
+def _as_block(node: dict[str, Any]) -> dict[str, Any]:
+    return node | {
+        "title": "Orchestrator",
+        "properties": {name: field for name, field in node["properties"].items() if name not in IMPLIED},
+        "required": [name for name in node["required"] if name not in IMPLIED],
+    }
+
+
+def _by_mode(graph: list[str]) -> dict[str, Any]:
+    return {
+        "if": {"properties": {"mode": {"const": ORCHESTRATOR}}, "required": ["mode"]},
+        "then": {"required": [ORCHESTRATOR], "properties": dict.fromkeys(graph, False)},
+        "else": {"required": graph, "properties": {ORCHESTRATOR: False}},
     }
 
 

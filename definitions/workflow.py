@@ -7,7 +7,7 @@ from agent_nodes.contract import NodeConfig, NodeType
 from agent_nodes.library import Agent, Prompt
 from agent_nodes.tool_contract import ToolConfig
 from agent_nodes.values import Json
-from definitions.format import Edge
+from definitions.format import Concurrency, Edge
 from definitions.problems import Problem
 
 
@@ -41,6 +41,7 @@ class Workflow:
     trigger: str
     outputs: tuple[str, ...]
     links: frozenset[tuple[str, str]]
+    concurrency: Concurrency | None
     operator_tools: tuple[str, ...]
     """The tools, not counting those just copied from the library, that only the operator may define."""
     warnings: tuple[Problem, ...]

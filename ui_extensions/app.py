@@ -11,7 +11,16 @@ from agent_runtime.publishing import LIBRARY_KINDS
 from ui_extensions.errors import ErrorReply, handle_errors
 from ui_extensions.gate import DAGSTER, Gate
 from ui_extensions.pages import decision, entrance, overview
-from ui_extensions.routes import debugging, decisions, library, runs, secrets, workflows
+from ui_extensions.routes import (
+    connections,
+    debugging,
+    decisions,
+    library,
+    runs,
+    secrets,
+    triggers,
+    workflows,
+)
 
 
 def build_api(engine: Engine) -> FastAPI:
@@ -28,7 +37,8 @@ def build_api(engine: Engine) -> FastAPI:
 
     api = APIRouter(prefix="/api", responses={"4XX": {"model": ErrorReply, "description": "Refused"}})
     api.add_api_route("/health", _health, tags=["Server"])
-    api.include_router(workflows.router)
+    for module in (workflows, triggers, connections):
+        api.include_router(module.router)
     for router in (runs.router, debugging.router):
         api.include_router(router, prefix="/runs")
         api.include_router(router, prefix="/executions", include_in_schema=False)

@@ -7,13 +7,16 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from agent_runtime.engine import Engine
+from agent_runtime.engine import HOOKS, Engine
 from resources.access import Key, key_for_token
-from ui_extensions.errors import error_reply
+from ui_extensions.errors import error_reply, refusal_for
+from ui_extensions.pages.rendering import is_for_programs, wants_page
 from ui_extensions.sign_in import COOKIE, redeem
 
 DAGSTER = "/dagster"
 OPEN_PATHS = ("/api/health", "/sign-in")
+SECRET_ADDRESSES = (f"{HOOKS}/", "/answer/")
+"""Below these, the rest of the path is the credential."""
 
 
 class Gate:
@@ -22,7 +25,8 @@ class Gate:
         self._engine = engine
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_open = scope["type"] == "lifespan" or scope["path"] in OPEN_PATHS
+        path = scope.get("path", "")
+        is_open = scope["type"] == "lifespan" or path in OPEN_PATHS or path.startswith(SECRET_ADDRESSES)
         refusal = None if is_open else self._refusal(HTTPConnection(scope))
         if refusal is None:
             await self._app(scope, receive, send)
@@ -31,10 +35,10 @@ class Gate:
 
     def _refusal(self, connection: HTTPConnection) -> Response | None:
         path = connection.scope["path"]
-        for_programs = path.startswith(("/api", f"{DAGSTER}/graphql"))
+        for_programs = is_for_programs(path)
         key = connection.state.key = self._key(connection)
         if key is None:
-            if not for_programs and "text/html" in connection.headers.get("accept", ""):
+            if wants_page(connection):
                 return RedirectResponse(f"/sign-in?{urlencode({'next': path})}", 303)
             reply = error_reply(
                 401, "unauthorized", 'Send a valid key as "Authorization: Bearer KEY", or sign in.'
@@ -48,9 +52,9 @@ class Gate:
             and not may_come_from_elsewhere
             and self._is_foreign(connection)
         ):
-            return error_reply(403, "forbidden", "Another site's page may not use your sign-in.")
+            return refusal_for(connection, 403, "forbidden", "Another site's page may not use your sign-in.")
         if path.startswith(DAGSTER) and not key.is_operator:
-            return error_reply(403, "forbidden", "Dagster's UI is for the operator only.")
+            return refusal_for(connection, 403, "forbidden", "Dagster's UI is for the operator only.")
         return None
 
     def _key(self, connection: HTTPConnection) -> Key | None:

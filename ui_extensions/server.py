@@ -16,6 +16,7 @@ from agent_runtime.engine import ADDRESS_FILE, Engine
 from agent_runtime.worker import working
 from resources import presence
 from resources.store.versions import current_version_ids
+from sensors.listening import listening
 from ui_extensions.gate import DAGSTER
 
 logger = logging.getLogger(__name__)
@@ -40,7 +41,9 @@ class _Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Stop, but do not raise the signal again afterwards, which would cut the worker's shutdown short."""
         self._closing.set()
-        self.should_exit = True
+
+    async def on_tick(self, counter: int) -> bool:
+        return self._closing.is_set() or await super().on_tick(counter)
 
 
 def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[], None]) -> None:
@@ -53,7 +56,11 @@ def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[], None])
         from resources.dagster_bridge.workspace import Workspace
         from ui_extensions.app import build_app
 
+        # From here on calls may be under way, long before uvicorn listens for signals.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: engine.closing.set())
         stack.enter_context(working(engine, dagster))
+        stack.enter_context(listening(engine))
         shown = _job_ids(engine)
         workspace = Workspace(dagster.instance, dagster.definitions)
         stack.enter_context(workspace.running())

@@ -6,11 +6,11 @@ from agent_nodes.contract import TIMEOUT, NodeConfig, NodeType, Result
 from agent_nodes.conversation import converse
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.expressions import Mapping, Template
-from agent_nodes.fields import AgentName, Outcome, Strict
-from agent_nodes.questions import Answer, Decider, Question
+from agent_nodes.fields import AgentName, ConnectionName, Outcome, Strict
+from agent_nodes.questions import Answer, Decider, Notice, Question
 from agent_nodes.schemas import JsonSchema
 from agent_nodes.step import Step
-from agent_nodes.values import Json, to_text
+from agent_nodes.values import as_names, to_text
 
 
 class By(Strict):
@@ -23,6 +23,15 @@ class By(Strict):
         if sum(kind is not None for kind in (self.humans, self.key, self.agent)) != 1:
             raise ValueError('"by" is "human", or holds one of "humans", "key" and "agent".')
         return self
+
+
+class Notify(Strict):
+    connection: ConnectionName = Field(description="A mailbox or a bot.")
+    to: Mapping = Field(description="One or more addresses or chat ids. Each of them may then answer.")
+    subject: Template | None = Field(None, description="For an email; by default how the question begins.")
+    text: Template | None = Field(None, description="By default the question.")
+    after_seconds: float = Field(0, ge=0, description="How long the decision must have been open.")
+    every_seconds: float | None = Field(None, gt=0, description="Repeats it until there is an answer.")
 
 
 class DecisionNode(NodeType):
@@ -39,6 +48,7 @@ class DecisionNode(NodeType):
         quorum: int = Field(1, ge=1, description="How many people must give the same outcome.")
         deadline_seconds: float | None = Field(None, gt=0, description="How long to wait for the answer.")
         on_deadline: Outcome | None = Field(None, description="The outcome at the deadline; else `timeout`.")
+        notify: list[Notify] = Field(default_factory=list, description="Notices, reminders and escalation.")
 
         @model_validator(mode="after")
         def _fields_go_together(self) -> Self:
@@ -76,20 +86,25 @@ def _question(config: DecisionNode.Config, step: Step) -> Question:
         quorum=config.quorum,
         deadline_seconds=config.deadline_seconds,
     )
+    question.notices = [_notice(notify, question.text, step) for notify in config.notify]
     if isinstance(by := config.by, By):
         question.kind = "agent" if by.agent else "key" if by.key else "human"
         named = by.humans or by.key
-        question.names = _names(step.evaluate(named)) if named else [str(by.agent)]
+        question.names = as_names(step.evaluate(named), "by") if named else [str(by.agent)]
         if len(question.names) < config.quorum:
             raise StepError("no_quorum", f"The quorum is {config.quorum}, but fewer people are asked.")
     return question
 
 
-def _names(value: Json) -> list[str]:
-    names = value if isinstance(value, list) else [value]
-    if not names or not all(isinstance(name, str) and name.strip() for name in names):
-        raise StepError("type_mismatch", f'"by" must give one or more names, but gave: {to_text(value):.100}')
-    return list(dict.fromkeys(name.strip() for name in names))
+def _notice(notify: Notify, question: str, step: Step) -> Notice:
+    return Notice(
+        connection=notify.connection,
+        to=as_names(step.evaluate(notify.to), "to"),
+        subject=step.evaluate(notify.subject) if notify.subject else " ".join(question[:80].split()),
+        text=step.evaluate(notify.text) if notify.text else question,
+        after_seconds=notify.after_seconds,
+        every_seconds=notify.every_seconds,
+    )
 
 
 async def _ask_agent(question: Question, step: Step) -> Answer:
@@ -104,10 +119,11 @@ async def _ask_agent(question: Question, step: Step) -> Answer:
         message += f"\n\nThe form now holds: {to_text(question.values)}"
         if set(question.form.get("required", ())) - set(question.values):
             schema["required"] = ["outcome", "fields"]
-    reply = await converse(step, step.agent(question.names[0]), message, output_schema=schema)
+    name = question.names[0]
+    reply = await converse(step, step.agent(name), message, name=name, output_schema=schema)
     return Answer(
         outcome=reply["outcome"],
-        by=Decider(kind="agent", name=question.names[0]),
+        by=Decider(kind="agent", name=name),
         comment=reply.get("comment"),
         fields=question.values | (reply.get("fields", {}) if question.form else {}),
     )

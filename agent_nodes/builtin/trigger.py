@@ -1,14 +1,8 @@
-from typing import Literal
-
 from pydantic import Field
 
 from agent_nodes.contract import NodeConfig, NodeType, Result
-from agent_nodes.fields import Strict
 from agent_nodes.step import Step
-
-
-class Manual(Strict):
-    kind: Literal["manual"]
+from agent_nodes.trigger_contract import Trigger
 
 
 class TriggerNode(NodeType):
@@ -18,8 +12,8 @@ class TriggerNode(NodeType):
     nestable = False
 
     class Config(NodeConfig):
-        starts_on: list[Manual] = Field(
-            default_factory=list, description="Any workflow can be started by hand or through the API."
+        starts_on: list[Trigger] = Field(
+            default_factory=list, description="What starts a run, besides a person or the API."
         )
 
     async def run(self, config: Config, step: Step) -> Result:

@@ -5,18 +5,18 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
-from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.contract import TIMEOUT, NodeConfig, NodeType, Result
 from agent_nodes.errors import StepError
-from agent_nodes.expressions import Mapping
+from agent_nodes.expressions import Mapping, Template
 from agent_nodes.step import Step
-from agent_nodes.values import Json, to_text
+from agent_nodes.values import Json, as_key, to_text
 
 LONGEST_SECONDS = 100 * 365 * 86_400
 SECONDS: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(ge=0, le=LONGEST_SECONDS)])
 
 
 class WaitNode(NodeType):
-    """Hold the run for a while or until an instant, then pass the input on."""
+    """Hold the run for a while or until an instant, and pass the input on; or give an event's payload."""
 
     name = "wait"
 
@@ -24,11 +24,20 @@ class WaitNode(NodeType):
         seconds: Mapping | None = Field(None, description="How long to wait.")
         until: Mapping | None = Field(None, description="An ISO 8601 instant; one in the past does not wait.")
         timezone: ZoneInfo | None = Field(None, description="The zone of an `until` without an offset.")
+        event: Template | None = Field(
+            None, description="The name of an event, or of a callback, to wait for."
+        )
+        key: Mapping | None = Field(None, description="Wait only for an event with this key.")
+        deadline_seconds: float | None = Field(
+            None, gt=0, le=LONGEST_SECONDS, description="How long to wait for it before taking `timeout`."
+        )
 
         @model_validator(mode="after")
         def _has_one_form(self) -> Self:
-            if (self.seconds is None) == (self.until is None):
-                raise ValueError('A wait needs either "seconds" or "until".')
+            if sum(form is not None for form in (self.seconds, self.until, self.event)) != 1:
+                raise ValueError('A wait needs one of "seconds", "until" and "event".')
+            if self.event is None and (self.key or self.deadline_seconds):
+                raise ValueError('"key" and "deadline_seconds" go with "event".')
             try:
                 if self.seconds and self.seconds.is_literal:
                     _duration(self.seconds.source)
@@ -38,7 +47,17 @@ class WaitNode(NodeType):
                 raise ValueError(error.message) from None
             return self
 
+    def outcomes(self, config: Config) -> list[str]:
+        return [TIMEOUT] if config.deadline_seconds else []
+
     async def run(self, config: Config, step: Step) -> Result:
+        if config.event:
+            name, key = step.evaluate(config.event), config.key and as_key(step.evaluate(config.key), "key")
+            if payloads := await step.wait_for_event(name, key or None, config.deadline_seconds):
+                return Result(payloads[0])
+            if not step.has_edge(TIMEOUT):
+                raise StepError("deadline_passed", f'No "{name}" came within {config.deadline_seconds:g} s.')
+            return Result(step.input, TIMEOUT)
         if config.seconds:
             await step.sleep(_duration(step.evaluate(config.seconds)))
         elif config.until:

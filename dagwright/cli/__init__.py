@@ -6,7 +6,7 @@ import sys
 import typer
 
 from agent_nodes.errors import DagwrightError
-from dagwright.cli import decide, files, keys, library, run, runs, secrets, serve
+from dagwright.cli import connections, decide, files, keys, library, run, runs, secrets, serve, triggers
 from dagwright.cli.terminal import BAD_INPUT, complain
 
 app = typer.Typer(
@@ -16,9 +16,18 @@ app = typer.Typer(
     # These would print local variables, and so secrets.
     pretty_exceptions_enable=False,
 )
-for command in (files.validate, run.run, files.publish, serve.serve, serve.demo, decide.decide, files.schema):
+for command in (
+    files.validate,
+    run.run,
+    files.publish,
+    serve.serve,
+    serve.demo,
+    decide.decide,
+    triggers.triggers,
+    files.schema,
+):
     app.command()(command)
-for group in (runs, library, secrets, keys):
+for group in (runs, library, secrets, connections, keys):
     app.add_typer(group.app)
 
 

@@ -18,6 +18,7 @@ class Changes:
     moved: set[str] = field(default_factory=set)
     """Runs whose status, or what they wait for, has changed."""
     with_events: set[str] = field(default_factory=set)
+    has_signals: bool = False
 
     @staticmethod
     def begin(db: Connection) -> "Changes":

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, func, select, union, update
+from sqlalchemy import Connection, bindparam, exists, func, select, union, update
 
 from resources.store.changes import Changes
 from resources.store.records import OPEN_RUN, RunRecord
@@ -11,8 +11,16 @@ from resources.store.runs import read_run, run_tree
 from resources.store.tables import calls, runs
 
 _FREE = (runs.c.lease_holder.is_(None), runs.c.reserved_for.is_not_distinct_from(bindparam("reserved_for")))
-_NEXT_DUE = select(func.min(runs.c.due_at)).where(*_FREE)
-_DUE = select(runs).where(*_FREE, runs.c.due_at <= bindparam("now")).order_by(runs.c.due_at)
+# A run that has been through many crashes may be their cause. On its last chance it goes without the
+# others that have, so that they do not fail for being beside it.
+_SUSPECT = runs.c.recoveries >= bindparam("max_recoveries")
+_held = runs.alias("held")
+_SUSPECT_IS_HELD = exists().where(
+    _held.c.lease_holder > "", _held.c.recoveries >= bindparam("max_recoveries")
+)
+_CLAIMABLE = (*_FREE, ~(_SUSPECT & _SUSPECT_IS_HELD))
+_NEXT_DUE = select(runs.c.due_at).where(*_CLAIMABLE, runs.c.due_at >= 0).order_by(runs.c.due_at).limit(1)
+_DUE = select(runs).where(*_CLAIMABLE, runs.c.due_at <= bindparam("now")).order_by(runs.c.due_at)
 _STANDING = select(runs.c.lease_epoch, runs.c.status).where(runs.c.id == bindparam("id"))
 _WAKE_SEQS = select(runs.c.id, runs.c.wake_seq).where(runs.c.lease_holder == bindparam("holder"))
 _NAMED_WORKERS = union(
@@ -31,20 +39,29 @@ class Lease:
     epoch: int
 
 
-def next_due_at(db: Connection, reserved_for: str | None) -> float | None:
-    due_at: float | None = db.scalar(_NEXT_DUE, {"reserved_for": reserved_for})
+@dataclass(frozen=True)
+class Claimant:
+    holder: str
+    reserved_for: str | None
+    max_recoveries: int
+
+
+def next_due_at(db: Connection, claimant: Claimant) -> float | None:
+    due_at: float | None = db.scalar(_NEXT_DUE, vars(claimant))
     return due_at
 
 
-def claim_due(
-    db: Connection, holder: str, reserved_for: str | None, now: float, most: int
-) -> list[RunRecord]:
-    due = db.execute(_DUE.limit(most), {"reserved_for": reserved_for, "now": now}).mappings().all()
-    for run in (RunRecord(**row) for row in due):
-        change_run(db, run.id, lease_holder=holder, lease_epoch=run.lease_epoch + 1)
+def claim_due(db: Connection, claimant: Claimant, now: float, most: int) -> list[RunRecord]:
+    claimed = []
+    for row in db.execute(_DUE.limit(most), vars(claimant) | {"now": now}).mappings().all():
+        run = RunRecord(**row)
+        change_run(db, run.id, lease_holder=claimant.holder, lease_epoch=run.lease_epoch + 1)
         if run.status == "queued":
             stir(db, run, now)
-    return [read_run(db, row["id"]) for row in due]
+        claimed.append(read_run(db, run.id))
+        if run.recoveries >= claimant.max_recoveries:
+            break
+    return claimed
 
 
 def check_lease(db: Connection, lease: Lease) -> None:

@@ -1,5 +1,6 @@
 """Rows as the runtime holds them. A field has the name of its column."""
 
+import secrets
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -21,6 +22,7 @@ OPEN_CALL: tuple[CallStatus, ...] = ("started", "waiting")
 DECISION = "decision"
 CHILD = "child"
 TIMER = "timer"
+EVENT = "event"
 
 
 class StepKey(NamedTuple):
@@ -66,6 +68,14 @@ class RunRecord(Spending):
     depth: int = 0
     restart_of: str | None = None
     debugging: Debugging | None = None
+    trigger_id: int | None = None
+    is_echo: bool = False
+    """Whether another run's end started it or its root, so that its own end starts nothing."""
+    callback_token: str = field(default_factory=lambda: secrets.token_urlsafe(24))
+    lane: str | None = None
+    """Its concurrency key."""
+    lane_place: int | None = None
+    held_back: bool = False
     error: dict[str, Any] | None = None
     started_at: float | None = None
     ended_at: float | None = None
@@ -96,6 +106,8 @@ class RunValues:
     """For a test or a trial run: what some steps give in place of doing their work."""
     only_node: str | None = None
     """For trying one node: its step is the whole run, and its output the run's."""
+    origin: dict[str, Json] | None = None
+    """The message that started the root run: its `connection`, and what that needs to `reply`."""
     output: Json = None
 
 

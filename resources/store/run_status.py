@@ -1,5 +1,6 @@
 """Every change of a run's status, with what must change in the same transaction."""
 
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, exists, select, update
@@ -7,8 +8,10 @@ from sqlalchemy import Connection, bindparam, exists, select, update
 from agent_nodes.values import Json
 from resources.store.changes import Changes
 from resources.store.events import add_events
-from resources.store.records import OPEN_CALL, OPEN_RUN, OPEN_STEP, TIMER, Event, RunRecord, RunStatus
+from resources.store.lanes import next_in_lane
+from resources.store.records import EVENT, OPEN_CALL, OPEN_RUN, OPEN_STEP, TIMER, Event, RunRecord, RunStatus
 from resources.store.runs import read_run, run_tree
+from resources.store.signals import tell_of_end
 from resources.store.tables import calls, decisions, run_values, runs, steps
 
 _CHANGE = update(runs).where(runs.c.id == bindparam("run"))
@@ -59,7 +62,7 @@ def _settle(db: Connection, run: RunRecord, now: float) -> None:
     while run.status in ("running", "waiting") and run.idle and not has_active_child(db, run.id):
         children = select(runs.c.id).where(runs.c.parent_id == run.id)
         timers = select(calls.c.key).where(
-            calls.c.run_id == run.id, calls.c.status == "waiting", calls.c.kind == TIMER
+            calls.c.run_id == run.id, calls.c.status == "waiting", calls.c.kind.in_((TIMER, EVENT))
         )
         timed_children = children.where(runs.c.status == "waiting", ~runs.c.only_decisions_left)
         has_timers = db.scalar(select(exists(timers) | exists(timed_children)))
@@ -102,8 +105,10 @@ def _open_tree(db: Connection, root_id: str) -> list[RunRecord]:
 
 
 def deliver(db: Connection, run_id: str, awaited: str, now: float) -> None:
-    """Make due the call that waits for this decision or child run, if one still does."""
-    waiting = update(calls).where(calls.c.awaits == awaited, calls.c.status == "waiting")
+    """Make due the call that waits for this decision, child run or event, if one still does."""
+    waiting = update(calls).where(
+        calls.c.run_id == run_id, calls.c.awaits == awaited, calls.c.status == "waiting"
+    )
     if db.execute(waiting.values(due_at=now)).rowcount:
         run = read_run(db, run_id)
         stir(db, run, now)
@@ -111,7 +116,7 @@ def deliver(db: Connection, run_id: str, awaited: str, now: float) -> None:
 
 
 def wake(db: Connection, run: RunRecord, now: float) -> None:
-    change_run(db, run.id, wake_seq=run.wake_seq + 1, due_at=now)
+    change_run(db, run.id, wake_seq=run.wake_seq + 1, due_at=None if run.held_back else now)
     Changes.of(db).woken.add(run.id)
 
 
@@ -133,10 +138,15 @@ def end_run(
     if output is not None:
         db.execute(update(run_values).where(run_values.c.run_id == run_id).values(output=output))
     _move(db, run, status, now, error=error, ended_at=now, only_decisions_left=False, recoveries=0)
+    run.held_back = False
     # An ended run is due once more: its holder must stop, and Dagster must be told.
     wake(db, run, now)
     if run.parent_id:
         deliver(db, run.parent_id, run_id, now)
+    if run.lane is not None and (following := next_in_lane(db, run)):
+        change_run(db, following.id, held_back=False)
+        wake(db, replace(following, held_back=False), now)
+    tell_of_end(db, run, status, now)
     return True
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, func, select
+from sqlalchemy import Connection, Table, bindparam, func, select, update
 from sqlalchemy.dialects.sqlite import Insert, insert
 
 from resources.store.records import OPEN_STEP, CallRecord, RunRecord, StepKey, StepRecord
@@ -71,6 +71,10 @@ def read_live_calls(db: Connection, run_id: str) -> list[CallRecord]:
 
 def last_call_position(db: Connection, run_id: str) -> int:
     return db.scalar(select(func.max(calls.c.position)).where(calls.c.run_id == run_id)) or 0
+
+
+def reschedule_call(db: Connection, run_id: str, position: int, due_at: float | None) -> None:
+    db.execute(update(calls).filter_by(run_id=run_id, position=position).values(due_at=due_at))
 
 
 def due_steps(db: Connection, run_id: str, now: float) -> tuple[list[StepKey], float | None]:

@@ -163,6 +163,12 @@ runs = Table(
     _required("depth", Integer),
     Column("restart_of", Text),
     Column("debugging", Text),
+    Column("trigger_id", Integer, ForeignKey("triggers.id")),
+    _required("is_echo", Boolean),
+    _required("callback_token", Text),
+    Column("lane", Text),
+    Column("lane_place", Integer),
+    _required("held_back", Boolean),
     Column("error", JsonText),
     *_usage(),
     _required("created_at", Double),
@@ -180,6 +186,8 @@ runs = Table(
     _required("recoveries", Integer, default=0),
     Index("ix_runs_due", "lease_holder", "reserved_for", "due_at"),
     Index("ix_runs_reserved", "reserved_for"),
+    Index("ix_runs_callback", "callback_token"),
+    Index("ix_runs_lane", "lane", "workflow_id", "status", "lane_place"),
     Index("ix_runs_children", "parent_id", "status"),
     Index("ix_runs_newest", "organisation_id", "created_at"),
     Index("ix_runs_of_workflow", "workflow_id", "created_at"),
@@ -196,6 +204,7 @@ run_values = Table(
     _required("idempotency_seeds", JsonText),
     _required("stand_ins", JsonText),
     Column("only_node", Text),
+    Column("origin", JsonText),
     Column("input", JsonText),
     Column("output", JsonText),
 )
@@ -381,4 +390,123 @@ edits = Table(
     _required("outputs", JsonText),
     Column("replaced", JsonText),
     Index("ix_edits_of_run", "run_id"),
+)
+
+connections = Table(
+    "connections",
+    metadata,
+    _organisation(primary_key=True),
+    Column("name", Text, primary_key=True),
+    _required("kind", Text),
+    _required("ciphertext", LargeBinary),
+    Column("learned", LargeBinary),
+    _required("updated_at", Double),
+)
+
+files = Table(
+    "files",
+    metadata,
+    _organisation(primary_key=True),
+    Column("digest", Text, primary_key=True),
+    _required("data", LargeBinary),
+)
+
+triggers = Table(
+    "triggers",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _organisation(),
+    _required("workflow_id", Integer, ForeignKey("workflows.id")),
+    _required("version_id", Integer, ForeignKey("versions.id")),
+    _required("key_id", Integer, ForeignKey("keys.id")),
+    _required("name", Text),
+    _required("kind", Text),
+    _required("position", Integer),
+    _required("feed", Text),
+    Column("connection", Text),
+    _required("active", Boolean),
+    _required("enabled", Boolean),
+    _required("since", Double),
+    _required("token", Text, unique=True),
+    UniqueConstraint("workflow_id", "name"),
+    Index("ix_triggers_of_kind", "organisation_id", "kind"),
+)
+
+feeds = Table(
+    "feeds",
+    metadata,
+    _organisation(primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("cursor", JsonText),
+    Column("error", JsonText),
+    Column("checked_at", Double),
+    Column("listen_until", Double),
+)
+
+signals = Table(
+    "signals",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _organisation(),
+    Column("name", Text),
+    Column("key", Text),
+    Column("address", Text),
+    Column("dedupe_id", Text),
+    Column("about_run_id", Text),
+    _required("created_at", Double),
+    Column("payload", JsonText),
+    Index("ix_signals_named", "organisation_id", "name", "id"),
+    Index("ix_signals_keyed", "organisation_id", "name", "key"),
+    Index("ix_signals_addressed", "address"),
+    Index("ix_signals_dedupe", "dedupe_id"),
+)
+
+signal_uses = Table(
+    "signal_uses",
+    metadata,
+    _run(primary_key=True),
+    Column("call_position", Integer, primary_key=True, autoincrement=False),
+    _organisation(),
+    _required("signal_id", Integer, ForeignKey("signals.id")),
+    Index("ix_signal_uses_of_signal", "signal_id"),
+)
+
+notices = Table(
+    "notices",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _organisation(),
+    _required("decision_id", Text, ForeignKey("decisions.id")),
+    _required("number", Integer),
+    _required("connection", Text),
+    _required("recipient", Text),
+    Column("due_at", Double),
+    _required("sent", Integer),
+    _required("failures", Integer),
+    Index("ix_notices_of_decision", "decision_id"),
+)
+
+memories = Table(
+    "memories",
+    metadata,
+    Column("workflow_id", Integer, ForeignKey("workflows.id"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    _organisation(),
+    Column("expires_at", Double),
+    Column("value", JsonText),
+)
+
+seen_items = Table(
+    "seen_items",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _organisation(),
+    _required("workflow_id", Integer, ForeignKey("workflows.id")),
+    _required("key", Text),
+    _required("item", Text),
+    _run(),
+    _required("node", Text),
+    Column("expires_at", Double),
+    Index("ix_seen_items_by_item", "workflow_id", "key", "item"),
+    Index("ix_seen_items_of_run", "run_id"),
 )

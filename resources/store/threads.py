@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select
 
 from agent_nodes.values import Json
 from resources.store.tables import thread_messages
@@ -21,3 +21,7 @@ def extend_thread(
     row = {"organisation_id": organisation_id, "thread": thread, "created_at": now}
     for message in messages:
         db.execute(thread_messages.insert(), row | {"message": message})
+
+
+def clear_thread(db: Connection, organisation_id: int, thread: str) -> None:
+    db.execute(delete(thread_messages).filter_by(organisation_id=organisation_id, thread=thread))

@@ -31,6 +31,38 @@ def _create_tables() -> None:
         sa.UniqueConstraint("name", name="uq_organisations_name"),
     )
     op.create_table(
+        "connections",
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("ciphertext", sa.LargeBinary(), nullable=False),
+        sa.Column("learned", sa.LargeBinary()),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_connections_organisation_id"
+        ),
+        sa.PrimaryKeyConstraint("organisation_id", "name", name="pk_connections"),
+    )
+    op.create_table(
+        "feeds",
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("cursor", sa.Text()),
+        sa.Column("error", sa.Text()),
+        sa.Column("checked_at", sa.Double()),
+        sa.Column("listen_until", sa.Double()),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_feeds_organisation_id"),
+        sa.PrimaryKeyConstraint("organisation_id", "name", name="pk_feeds"),
+    )
+    op.create_table(
+        "files",
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_files_organisation_id"),
+        sa.PrimaryKeyConstraint("organisation_id", "digest", name="pk_files"),
+    )
+    op.create_table(
         "keys",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("organisation_id", sa.Integer(), nullable=False),
@@ -65,6 +97,24 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("organisation_id", "name", name="pk_secrets"),
     )
     op.create_table(
+        "signals",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text()),
+        sa.Column("key", sa.Text()),
+        sa.Column("address", sa.Text()),
+        sa.Column("dedupe_id", sa.Text()),
+        sa.Column("about_run_id", sa.Text()),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("payload", sa.Text()),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_signals_organisation_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_signals"),
+    )
+    op.create_index("ix_signals_addressed", "signals", ["address"])
+    op.create_index("ix_signals_dedupe", "signals", ["dedupe_id"])
+    op.create_index("ix_signals_keyed", "signals", ["organisation_id", "name", "key"])
+    op.create_index("ix_signals_named", "signals", ["organisation_id", "name", "id"])
+    op.create_table(
         "thread_messages",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("organisation_id", sa.Integer(), nullable=False),
@@ -92,6 +142,19 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_workflows"),
         sa.UniqueConstraint("job_name", name="uq_workflows_job_name"),
         sa.UniqueConstraint("organisation_id", "name", name="uq_workflows_organisation_id_name"),
+    )
+    op.create_table(
+        "memories",
+        sa.Column("workflow_id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("expires_at", sa.Double()),
+        sa.Column("value", sa.Text()),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_memories_organisation_id"
+        ),
+        sa.ForeignKeyConstraint(["workflow_id"], ["workflows.id"], name="fk_memories_workflow_id"),
+        sa.PrimaryKeyConstraint("workflow_id", "key", name="pk_memories"),
     )
     op.create_table(
         "pins",
@@ -127,6 +190,33 @@ def _create_tables() -> None:
         sa.UniqueConstraint("workflow_id", "number", name="uq_versions_workflow_id_number"),
     )
     op.create_table(
+        "triggers",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("workflow_id", sa.Integer(), nullable=False),
+        sa.Column("version_id", sa.Integer(), nullable=False),
+        sa.Column("key_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("feed", sa.Text(), nullable=False),
+        sa.Column("connection", sa.Text()),
+        sa.Column("active", sa.Boolean(), nullable=False),
+        sa.Column("enabled", sa.Boolean(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["key_id"], ["keys.id"], name="fk_triggers_key_id"),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_triggers_organisation_id"
+        ),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], name="fk_triggers_version_id"),
+        sa.ForeignKeyConstraint(["workflow_id"], ["workflows.id"], name="fk_triggers_workflow_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_triggers"),
+        sa.UniqueConstraint("token", name="uq_triggers_token"),
+        sa.UniqueConstraint("workflow_id", "name", name="uq_triggers_workflow_id_name"),
+    )
+    op.create_index("ix_triggers_of_kind", "triggers", ["organisation_id", "kind"])
+    op.create_table(
         "runs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("organisation_id", sa.Integer(), nullable=False),
@@ -140,6 +230,12 @@ def _create_tables() -> None:
         sa.Column("depth", sa.Integer(), nullable=False),
         sa.Column("restart_of", sa.Text()),
         sa.Column("debugging", sa.Text()),
+        sa.Column("trigger_id", sa.Integer()),
+        sa.Column("is_echo", sa.Boolean(), nullable=False),
+        sa.Column("callback_token", sa.Text(), nullable=False),
+        sa.Column("lane", sa.Text()),
+        sa.Column("lane_place", sa.Integer()),
+        sa.Column("held_back", sa.Boolean(), nullable=False),
         sa.Column("error", sa.Text()),
         sa.Column("input_tokens", sa.Integer(), nullable=False),
         sa.Column("output_tokens", sa.Integer(), nullable=False),
@@ -160,12 +256,15 @@ def _create_tables() -> None:
         sa.ForeignKeyConstraint(["key_id"], ["keys.id"], name="fk_runs_key_id"),
         sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_runs_organisation_id"),
         sa.ForeignKeyConstraint(["parent_id"], ["runs.id"], name="fk_runs_parent_id"),
+        sa.ForeignKeyConstraint(["trigger_id"], ["triggers.id"], name="fk_runs_trigger_id"),
         sa.ForeignKeyConstraint(["version_id"], ["versions.id"], name="fk_runs_version_id"),
         sa.ForeignKeyConstraint(["workflow_id"], ["workflows.id"], name="fk_runs_workflow_id"),
         sa.PrimaryKeyConstraint("id", name="pk_runs"),
     )
+    op.create_index("ix_runs_callback", "runs", ["callback_token"])
     op.create_index("ix_runs_children", "runs", ["parent_id", "status"])
     op.create_index("ix_runs_due", "runs", ["lease_holder", "reserved_for", "due_at"])
+    op.create_index("ix_runs_lane", "runs", ["lane", "workflow_id", "status", "lane_place"])
     op.create_index("ix_runs_newest", "runs", ["organisation_id", "created_at"])
     op.create_index("ix_runs_of_workflow", "runs", ["workflow_id", "created_at"])
     op.create_index("ix_runs_reserved", "runs", ["reserved_for"])
@@ -272,6 +371,7 @@ def _create_tables() -> None:
         sa.Column("idempotency_seeds", sa.Text(), nullable=False),
         sa.Column("stand_ins", sa.Text(), nullable=False),
         sa.Column("only_node", sa.Text()),
+        sa.Column("origin", sa.Text()),
         sa.Column("input", sa.Text()),
         sa.Column("output", sa.Text()),
         sa.ForeignKeyConstraint(
@@ -280,6 +380,39 @@ def _create_tables() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_run_values_run_id"),
         sa.PrimaryKeyConstraint("run_id", name="pk_run_values"),
     )
+    op.create_table(
+        "seen_items",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("workflow_id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("item", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("node", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double()),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_seen_items_organisation_id"
+        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_seen_items_run_id"),
+        sa.ForeignKeyConstraint(["workflow_id"], ["workflows.id"], name="fk_seen_items_workflow_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_seen_items"),
+    )
+    op.create_index("ix_seen_items_by_item", "seen_items", ["workflow_id", "key", "item"])
+    op.create_index("ix_seen_items_of_run", "seen_items", ["run_id"])
+    op.create_table(
+        "signal_uses",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("call_position", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("signal_id", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["organisation_id"], ["organisations.id"], name="fk_signal_uses_organisation_id"
+        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_signal_uses_run_id"),
+        sa.ForeignKeyConstraint(["signal_id"], ["signals.id"], name="fk_signal_uses_signal_id"),
+        sa.PrimaryKeyConstraint("run_id", "call_position", name="pk_signal_uses"),
+    )
+    op.create_index("ix_signal_uses_of_signal", "signal_uses", ["signal_id"])
     op.create_table(
         "snapshots",
         sa.Column("run_id", sa.Text(), nullable=False),
@@ -376,3 +509,19 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_edits"),
     )
     op.create_index("ix_edits_of_run", "edits", ["run_id"])
+    op.create_table(
+        "notices",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("organisation_id", sa.Integer(), nullable=False),
+        sa.Column("decision_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("connection", sa.Text(), nullable=False),
+        sa.Column("recipient", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.Double()),
+        sa.Column("sent", sa.Integer(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["decision_id"], ["decisions.id"], name="fk_notices_decision_id"),
+        sa.ForeignKeyConstraint(["organisation_id"], ["organisations.id"], name="fk_notices_organisation_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_notices"),
+    )
+    op.create_index("ix_notices_of_decision", "notices", ["decision_id"])

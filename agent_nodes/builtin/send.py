@@ -1,0 +1,43 @@
+from typing import Literal
+
+from pydantic import Field
+
+from agent_nodes.connection_contract import Outgoing
+from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.expressions import Mapping, Template
+from agent_nodes.fields import ConnectionName
+from agent_nodes.files import as_files
+from agent_nodes.step import Step
+from agent_nodes.values import as_names, to_text
+
+
+class SendNode(NodeType):
+    """Send an email or a chat message. By default it replies to the one that started the root run."""
+
+    name = "send"
+
+    class Config(NodeConfig):
+        connection: ConnectionName | None = Field(None, description="By default that of the first message.")
+        to: Mapping | None = Field(
+            None, description="One or more addresses or chat ids; by default its sender."
+        )
+        cc: Mapping | None = Field(None, description="One or more addresses.")
+        subject: Template | None = Field(
+            None, description="In a reply, by default that of the first message."
+        )
+        text: Template | None = Field(None, description="By default the input, as text.")
+        format: Literal["text", "markdown", "html"] = Field("text", description="How `text` is written.")
+        attachments: Mapping | None = Field(None, description="A file, or a list of files.")
+
+    async def run(self, config: Config, step: Step) -> Result:
+        cc = step.evaluate(config.cc) if config.cc else None
+        message = Outgoing(
+            connection=config.connection,
+            to=as_names(step.evaluate(config.to), "to") if config.to else [],
+            cc=as_names(cc, "cc") if cc else [],
+            subject=step.evaluate(config.subject) if config.subject else None,
+            text=step.evaluate(config.text) if config.text else to_text(step.input),
+            format=config.format,
+            attachments=as_files(step.evaluate(config.attachments)) if config.attachments else [],
+        )
+        return Result(await step.send(message))

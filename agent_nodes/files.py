@@ -1,0 +1,46 @@
+"""Files in a run. A value only names the bytes, which are stored once, outside the journal's rows."""
+
+from typing import Protocol
+
+from pydantic import BaseModel, ValidationError
+
+from agent_nodes.errors import StepError
+from agent_nodes.values import Json, to_text
+
+
+class File(BaseModel, frozen=True):
+    file: str
+    """The SHA-256 of the bytes."""
+    name: str
+    """Whatever its sender called it. Never use it as a path."""
+    content_type: str
+    size: int
+
+
+class Files(Protocol):
+    """One organisation's files."""
+
+    async def put(self, data: bytes, name: str, content_type: str) -> File: ...
+
+    async def read(self, file: File) -> bytes: ...
+
+
+def as_file(value: Json) -> File | None:
+    if not isinstance(value, dict) or not value.keys() >= File.model_fields.keys():
+        return None
+    try:
+        return File.model_validate(value)
+    except ValidationError:
+        return None
+
+
+def as_files(value: Json) -> list[File]:
+    """Read an `attachments` field: a file, a list of files, or null."""
+    files = []
+    for given in value if isinstance(value, list) else [] if value is None else [value]:
+        if (file := as_file(given)) is None:
+            raise StepError(
+                "type_mismatch", f'"attachments" must give files, but gave: {to_text(given):.100}'
+            )
+        files.append(file)
+    return files

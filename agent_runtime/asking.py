@@ -1,0 +1,81 @@
+"""The call that waits for a decision, and sends its notices meanwhile."""
+
+import uuid
+from functools import partial
+
+from sqlalchemy import Connection
+
+from agent_nodes.errors import StepError
+from agent_nodes.questions import Answer, Question
+from agent_nodes.values import Json
+from agent_runtime.replay import Replay, Suspended
+from agent_runtime.sending import send_notice
+from resources.store import decisions
+from resources.store.decisions import DecisionRecord
+from resources.store.notices import NoticeRecord, add_notices, notices_of
+from resources.store.records import DECISION, CallRecord
+from resources.store.steps import reschedule_call
+
+
+async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:
+    """Return the deciding answer as JSON, or None if the deadline passed."""
+    execution = replay.execution
+    call, is_new = replay.recall(
+        DECISION, question.model_dump(exclude_defaults=True), name=question.text[:200]
+    )
+    if is_new:
+        return _put(replay, call, question, given)
+    if call.status != "waiting" or call.awaits is None:
+        return replay.answer(call)
+
+    while True:
+        look = partial(_look, call, execution.run.organisation_id, execution.engine.clock())
+        decision, notice = await execution.journal.transact(look)
+        if notice is None:
+            break
+        await send_notice(replay, decision, notice)
+    if decision.status == "open":
+        raise Suspended
+    if decision.status == "split":
+        message = f"The answers differ, so no outcome can get the {question.quorum} that it needs."
+        replay.fail(call, StepError("no_quorum", message))
+    return replay.succeed(
+        call, decision.answers[-1].answer.model_dump() if decision.status == "answered" else None
+    )
+
+
+def _put(replay: Replay, call: CallRecord, question: Question, given: Answer | None) -> Json:
+    run, journal, now = replay.execution.run, replay.execution.journal, call.started_at
+    deadline_at = question.deadline_seconds and now + question.deadline_seconds
+    decision = DecisionRecord(
+        str(uuid.uuid4()), run.organisation_id, run.id, call.step_key, question, now, deadline_at
+    )
+    journal.defer(lambda db: decisions.add_decision(db, decision))
+    if given is None:
+        journal.defer(lambda db: add_notices(db, decision))
+        due_at = _earliest(deadline_at, *(now + notice.after_seconds for notice in question.notices))
+        replay.suspend(call, awaits=decision.id, due_at=due_at)
+    journal.defer(lambda db: decisions.add_answer(db, decision, given, None, now))
+    journal.defer(lambda db: decisions.close_decision(db, decision, "answered", now))
+    return replay.succeed(call, given.model_dump())
+
+
+def _look(
+    call: CallRecord, organisation_id: int, now: float, db: Connection
+) -> tuple[DecisionRecord, NoticeRecord | None]:
+    """Return the decision and a notice that is due. In one transaction, so an answer is in or is refused."""
+    decision = decisions.read_decision(db, call.awaits or "", organisation_id)
+    if decision.status != "open":
+        return decision, None
+    if decision.deadline_at is not None and decision.deadline_at <= now:
+        decisions.close_decision(db, decision, "expired", now)
+        return decisions.read_decision(db, decision.id, organisation_id), None
+    notices = notices_of(db, decision.id)
+    reschedule_call(
+        db, decision.run_id, call.position, _earliest(decision.deadline_at, *(n.due_at for n in notices))
+    )
+    return decision, next((notice for notice in notices if notice.due_at and notice.due_at <= now), None)
+
+
+def _earliest(*instants: float | None) -> float | None:
+    return min(filter(None, instants), default=None)

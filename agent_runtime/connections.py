@@ -1,0 +1,153 @@
+"""An organisation's connections. Each is stored encrypted, and its secret fields are never read back."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cryptography.fernet import InvalidToken
+from pydantic import SecretStr
+from sqlalchemy import Connection as Database
+from sqlalchemy import delete, select, update
+
+from agent_nodes import plugins
+from agent_nodes.connection_contract import Connection, ConnectionConfig, ConnectionKind
+from agent_nodes.errors import NotFoundError, StepError, did_you_mean
+from agent_nodes.fields import walk
+from agent_nodes.values import Json
+from agent_runtime.documents import ConnectionDocument
+from agent_runtime.engine import Engine
+from agent_runtime.publishing import check_name
+from definitions.problems import refusal
+from definitions.source import Source
+from definitions.validation import parse_entry
+from resources.access import Key
+from resources.redaction import Redactor
+from resources.secrets import reveal
+from resources.store.tables import connections
+
+NAMED_SECRET = re.compile(r"\{\{\s*secrets\.([\w-]+)\s*\}\}")
+
+
+def connection_kind(name: str) -> type[ConnectionKind]:
+    found: type[ConnectionKind] = plugins.load(plugins.CONNECTION_KINDS, name)
+    return found
+
+
+def put_connection(engine: Engine, key: Key, name: str, source: Source) -> None:
+    check_name(name)
+    known = plugins.installed(plugins.CONNECTION_KINDS)
+    kind = source.document.get("kind") if isinstance(source.document, dict) else None
+    if not isinstance(kind, str) or kind not in known:
+        message = f'A connection needs a "kind", one of: {", ".join(known)}.{did_you_mean(str(kind), known)}'
+        raise refusal("unknown_kind", message, source.line(("kind",)))
+    parse_entry("connection", source, connection_kind(kind).Config)
+    named = {"organisation_id": key.organisation_id, "name": name}
+    row = {"kind": kind, "ciphertext": _seal(engine, source.document), "updated_at": engine.clock()}
+
+    def put(db: Database) -> None:
+        db.execute(delete(connections).filter_by(**named))
+        db.execute(connections.insert(), named | row)
+
+    engine.store.write(put)
+
+
+def delete_connection(engine: Engine, key: Key, name: str) -> None:
+    own = delete(connections).filter_by(organisation_id=key.organisation_id, name=name)
+    if not engine.store.write(lambda db: db.execute(own).rowcount):
+        raise NotFoundError("connection", name, connection_names(engine, key.organisation_id))
+
+
+def connection_names(engine: Engine, organisation_id: int) -> list[str]:
+    with engine.store.read() as db:
+        own = select(connections.c.name).filter_by(organisation_id=organisation_id)
+        return list(db.scalars(own.order_by(connections.c.name)))
+
+
+def describe_connection(engine: Engine, key: Key, name: str) -> ConnectionDocument:
+    if (document := _stored(engine, key.organisation_id, name, "ciphertext")) is None:
+        raise NotFoundError("connection", name, connection_names(engine, key.organisation_id))
+    config = connection_kind(document["kind"]).Config.model_validate(document)
+    return ConnectionDocument(
+        name=name, kind=config.kind, fields=config.model_dump(mode="json", exclude={"kind"})
+    )
+
+
+def open_connection(engine: Engine, organisation_id: int, name: str) -> Connection:
+    """Look a connection up when it is used, with the secrets that it names filled in."""
+    if (document := _stored(engine, organisation_id, name, "ciphertext")) is None:
+        fix = did_you_mean(name, connection_names(engine, organisation_id))
+        fix = fix or f" Add it with: dagwright connections put {name} FILE"
+        raise StepError("missing_connection", f'There is no connection "{name}".{fix}')
+    filled = _with_secrets(engine, organisation_id, document)
+
+    async def remember(learned: dict[str, Json]) -> None:
+        own = update(connections).filter_by(organisation_id=organisation_id, name=name)
+        await engine.store.awrite(lambda db: db.execute(own.values(learned=_seal(engine, learned))))
+
+    return Connection(
+        organisation_id=organisation_id,
+        name=name,
+        config=connection_kind(document["kind"]).Config.model_validate(filled),
+        files=engine.files(organisation_id),
+        limits=engine.options,
+        recall=lambda: _stored(engine, organisation_id, name, "learned") or {},
+        remember=remember,
+    )
+
+
+async def try_connection(engine: Engine, key: Key, name: str) -> str:
+    """Say what was reached, or raise `StepError` with the cause."""
+    connection = open_connection(engine, key.organisation_id, name)
+    kind = connection_kind(connection.config.kind)()
+    try:
+        with redacting(connection.config) as redactor:
+            return str(redactor.redact(await kind.test(connection)))
+    finally:
+        await kind.close()
+
+
+def secrets_of(config: ConnectionConfig) -> dict[str, str]:
+    found = (part for part in walk(config) if isinstance(part.value, SecretStr))
+    return {".".join(map(str, part.path)): part.value.get_secret_value() for part in found}
+
+
+@contextmanager
+def redacting(config: ConnectionConfig | None) -> Iterator[Redactor]:
+    """Turn any error into a `StepError` that holds none of the connection's secrets."""
+    redactor = Redactor(secrets_of(config) if config else {})
+    try:
+        yield redactor
+    except StepError as error:
+        raise redactor.redact_error(error) from None
+    except Exception as error:
+        raise redactor.redact_error(
+            StepError("connection_error", f"{type(error).__name__}: {error}")
+        ) from None
+
+
+def _with_secrets(engine: Engine, organisation_id: int, value: Json) -> Json:
+    """Only `{{ secrets.NAME }}` is replaced. A password may hold anything, so this is not a template."""
+    if isinstance(value, dict):
+        return {name: _with_secrets(engine, organisation_id, child) for name, child in value.items()}
+    if not isinstance(value, str) or not (names := NAMED_SECRET.findall(value)):
+        return value
+    with engine.store.read() as db:
+        secrets = reveal(db, engine.cipher, organisation_id, names)
+    return NAMED_SECRET.sub(lambda named: secrets[named[1]], value)
+
+
+def _seal(engine: Engine, value: Json) -> bytes:
+    return engine.cipher.encrypt(json.dumps(value).encode())
+
+
+def _stored(engine: Engine, organisation_id: int, name: str, column: str) -> Json:
+    with engine.store.read() as db:
+        sealed = db.scalar(
+            select(connections.c[column]).filter_by(organisation_id=organisation_id, name=name)
+        )
+    try:
+        return sealed and json.loads(engine.cipher.decrypt(sealed))
+    except InvalidToken:
+        message = f'The connection "{name}" was stored with another encryption key. Put it again.'
+        raise StepError("missing_connection", message) from None

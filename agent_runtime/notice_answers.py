@@ -1,0 +1,48 @@
+"""Answering a decision from its notice: by a signed link, or by a button in a chat."""
+
+from typing import Any
+
+from cryptography.fernet import InvalidToken
+
+from agent_nodes.errors import ForbiddenError
+from agent_nodes.questions import Decider
+from agent_runtime.answering import record_answer
+from agent_runtime.engine import Engine
+from resources.store.decisions import DecisionRecord, read_decision
+from resources.store.notices import NoticeRecord, read_notice
+
+LINK_SECONDS = 30 * 86_400
+PURPOSE = b"notice:"
+
+
+def notice_link(engine: Engine, notice: NoticeRecord) -> str:
+    ticket = engine.cipher.encrypt_at_time(PURPOSE + notice.id.encode(), int(engine.clock()))
+    return engine.link(f"/answer/{ticket.decode().rstrip('=')}")
+
+
+def notice_for_link(engine: Engine, ticket: str) -> tuple[NoticeRecord, DecisionRecord]:
+    try:
+        opened = engine.cipher.decrypt_at_time(f"{ticket}==".encode(), LINK_SECONDS, int(engine.clock()))
+    except InvalidToken:
+        opened = b""
+    if not opened.startswith(PURPOSE):
+        raise ForbiddenError("This link has expired, or is not the one that was sent.")
+    return find_notice(engine, opened.removeprefix(PURPOSE).decode())
+
+
+def find_notice(engine: Engine, notice_id: str) -> tuple[NoticeRecord, DecisionRecord]:
+    with engine.store.read() as db:
+        notice = read_notice(db, notice_id)
+        return notice, read_decision(db, notice.decision_id, notice.organisation_id)
+
+
+def answer_as(
+    engine: Engine,
+    decision: DecisionRecord,
+    name: str,
+    outcome: str,
+    comment: str | None = None,
+    fields: dict[str, Any] | None = None,
+) -> None:
+    """Whoever was sent a notice may answer, whether or not `by` names them: that is how escalation works."""
+    record_answer(engine, decision, Decider(kind="human", name=name), None, outcome, comment, fields)

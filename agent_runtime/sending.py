@@ -1,0 +1,93 @@
+"""Sending through a connection: a node's message, and the notices of a decision."""
+
+from dataclasses import replace
+from functools import partial
+
+from sqlalchemy import Connection
+
+from agent_nodes.connection_contract import Choice, Outgoing
+from agent_nodes.errors import StepError
+from agent_nodes.values import Json, digest
+from agent_runtime.connections import open_connection, redacting
+from agent_runtime.execution import Execution
+from agent_runtime.notice_answers import notice_link
+from agent_runtime.replay import Replay, Stopped
+from resources.store.decisions import DecisionRecord
+from resources.store.notices import NoticeRecord, save_notice
+from resources.store.triggers import change_feed, read_feed, shared_feed
+
+FIRST_NOTICE_RETRY_SECONDS = 30
+LONGEST_NOTICE_RETRY_SECONDS = 3_600
+
+
+async def send(replay: Replay, message: Outgoing) -> Json:
+    execution = replay.execution
+    origin = execution.journal.values.origin
+    name = message.connection or (origin["connection"] if origin else None)
+    reply = origin["reply"] if origin and origin["connection"] == name else None
+    call, is_new = replay.recall("send", message.model_dump(), name=name)
+    call.request = message.model_dump(exclude_defaults=True)
+
+    async def deliver() -> Json:
+        if execution.engine.tool_stand_ins is not None:
+            return call.request
+        if not name or not (message.to or reply):
+            raise StepError(
+                "nobody_to_reply_to", 'No message started this run here, so give "connection" and "to".'
+            )
+        id = digest([execution.run.id, str(call.step_key), call.key])[:32]
+        return await _send(execution, name, message.model_copy(update={"reply": reply, "id": id}))
+
+    return await replay.perform(call, is_new, deliver, idempotent=bool(replay.config.idempotent))
+
+
+async def send_notice(replay: Replay, decision: DecisionRecord, notice: NoticeRecord) -> None:
+    """A notice that cannot be sent is tried again later. The decision can be answered all the same."""
+    execution = replay.execution
+    if execution.services.draining:
+        raise Stopped
+    entry = decision.question.notices[notice.number]
+    message = Outgoing(
+        to=[notice.recipient],
+        subject=f"{'Reminder: ' if notice.sent else ''}{entry.subject}",
+        text=entry.text,
+        choices=[Choice(label=o, token=f"{notice.id}:{n}") for n, o in enumerate(decision.question.outcomes)],
+        link=notice_link(execution.engine, notice),
+        id=digest([notice.id, notice.sent])[:32],
+    )
+    try:
+        if execution.engine.tool_stand_ins is None:
+            await _listen_for_answers(execution, notice.connection)
+            await _send(execution, notice.connection, message)
+    except StepError as error:
+        pause = min(FIRST_NOTICE_RETRY_SECONDS * 2 ** min(notice.failures, 10), LONGEST_NOTICE_RETRY_SECONDS)
+        said = f"Could not notify {notice.recipient}: {error.message} Trying again in {pause} s."
+        notice = replace(notice, failures=notice.failures + 1, due_at=execution.engine.clock() + pause)
+    else:
+        said = f"Notified {notice.recipient}."
+        due_at = entry.every_seconds and execution.engine.clock() + entry.every_seconds
+        notice = replace(notice, sent=notice.sent + 1, failures=0, due_at=due_at)
+    execution.journal.emit("log", replay.step, message=said)
+    execution.journal.defer(partial(save_notice, notice=notice))
+
+
+async def _send(execution: Execution, name: str, message: Outgoing) -> Json:
+    connection = open_connection(execution.engine, execution.run.organisation_id, name)
+    with redacting(connection.config) as redactor:
+        kind = execution.services.connection(connection.config.kind)
+        return redactor.redact(await kind.send(connection, message))
+
+
+async def _listen_for_answers(execution: Execution, name: str) -> None:
+    run = execution.run
+    kind = open_connection(execution.engine, run.organisation_id, name).config.kind
+    if (through := execution.services.connection(kind).answered_through) is None:
+        return
+
+    def listen(db: Connection) -> None:
+        feed = read_feed(db, run.organisation_id, shared_feed(through, name))
+        change_feed(
+            db, run.organisation_id, feed.name, listen_until=max(feed.listen_until or 0, run.expires_at)
+        )
+
+    await execution.journal.transact(listen)

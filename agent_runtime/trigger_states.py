@@ -1,0 +1,34 @@
+"""Reading a workflow's triggers, and switching them on and off."""
+
+from agent_nodes.errors import NotFoundError
+from agent_nodes.trigger_contract import trigger_kind
+from agent_runtime.documents import TriggerDocument
+from agent_runtime.engine import HOOKS, Engine
+from agent_runtime.intake import choose_version
+from resources.access import Key
+from resources.store.tables import triggers
+from resources.store.triggers import TriggerRecord, read_feed, read_triggers, switch_trigger
+
+
+def list_triggers(engine: Engine, key: Key, workflow: str) -> list[TriggerDocument]:
+    workflow_id = choose_version(engine, key.organisation_id, workflow).workflow_id
+    with engine.store.read() as db:
+        found = read_triggers(db, triggers.c.workflow_id == workflow_id)
+    return [describe_trigger(engine, trigger) for trigger in found]
+
+
+def describe_trigger(engine: Engine, trigger: TriggerRecord) -> TriggerDocument:
+    with engine.store.read() as db:
+        feed = read_feed(db, trigger.organisation_id, trigger.feed)
+    is_up = feed.checked_at is not None or not trigger_kind(trigger.kind).is_polled
+    state = "off" if not trigger.enabled else "error" if feed.error else "ok" if is_up else "starting"
+    url = engine.link(f"{HOOKS}/{trigger.token}") if trigger.kind == "webhook" else None
+    shown = {"state": state, "error": feed.error, "checked_at": feed.checked_at, "url": url}
+    return TriggerDocument.model_validate(vars(trigger) | shown)
+
+
+def set_enabled(engine: Engine, key: Key, workflow: str, trigger_id: int, enabled: bool) -> TriggerDocument:
+    if all(trigger.id != trigger_id for trigger in list_triggers(engine, key, workflow)):
+        raise NotFoundError("trigger", str(trigger_id))
+    engine.store.write(lambda db: switch_trigger(db, trigger_id, enabled, engine.clock()))
+    return next(trigger for trigger in list_triggers(engine, key, workflow) if trigger.id == trigger_id)

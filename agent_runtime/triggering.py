@@ -1,0 +1,117 @@
+"""A version's triggers, and starting a run for each of their occurrences."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select
+
+from agent_nodes.errors import StepError
+from agent_nodes.trigger_contract import Arrival, TriggerConfig, trigger_kind
+from agent_nodes.values import check_value
+from agent_runtime.engine import Engine
+from agent_runtime.intake import Start, admit, new_run, prepare_run
+from definitions.workflow import Workflow
+from resources.store.records import RunRecord, RunValues
+from resources.store.run_status import end_run
+from resources.store.runs import add_run
+from resources.store.tables import occurrences
+from resources.store.triggers import Declared, TriggerRecord, shared_feed
+
+
+def starts_on(workflow: Workflow) -> list[TriggerConfig]:
+    return list(getattr(workflow.nodes[workflow.trigger].config, "starts_on", ()))
+
+
+def declared_triggers(workflow: Workflow) -> list[Declared]:
+    """Name each trigger by what it listens to, so that it keeps its address and cursor in later versions."""
+    declared, alike = [], Counter[str]()
+    for position, config in enumerate(starts_on(workflow)):
+        kind, connection = trigger_kind(config.kind), getattr(config, "connection", None)
+        name = ":".join(filter(None, (config.kind, config.id or kind.identity(config))))
+        alike[name] += 1
+        name += f"#{alike[name]}" if alike[name] > 1 else ""
+        is_shared = kind.shares_connection and connection
+        feed = shared_feed(config.kind, str(connection)) if is_shared else f"{workflow.name}/{name}"
+        declared.append(Declared(name, config.kind, position, feed, connection and str(connection)))
+    return declared
+
+
+def trigger_config(engine: Engine, trigger: TriggerRecord) -> TriggerConfig:
+    return starts_on(engine.version(trigger.version_id).workflow)[trigger.position]
+
+
+@dataclass(frozen=True)
+class Triggered:
+    """A run that is ready to be added, unless its occurrence has had one."""
+
+    trigger: TriggerRecord
+    workflow: Workflow
+    occurrence: str | None
+    run: RunRecord
+    values: RunValues
+    refusal: StepError | None
+
+
+def prepare_triggered(
+    engine: Engine, triggers: Sequence[TriggerRecord], arrivals: Sequence[Arrival]
+) -> list[Triggered]:
+    wanted = (
+        (trigger, arrival)
+        for arrival in arrivals
+        for trigger in triggers
+        if _passes(engine, trigger, arrival)
+    )
+    return [_prepare(engine, trigger, arrival) for trigger, arrival in wanted]
+
+
+def add_triggered(db: Connection, triggered: Triggered) -> str:
+    """Return the id of the occurrence's one run, which is `triggered.run.id` only the first time."""
+    run, trigger = triggered.run, triggered.trigger
+    named = {"workflow_id": trigger.workflow_id, "trigger": trigger.name, "occurrence": triggered.occurrence}
+    if triggered.occurrence and (earlier := db.scalar(select(occurrences.c.run_id).filter_by(**named))):
+        return str(earlier)
+    if triggered.refusal:
+        # Nobody is there to be told. A failed run keeps the input in view, and can be restarted.
+        add_run(db, run, triggered.values)
+        end_run(db, run.id, "failed", run.created_at, error=triggered.refusal.to_json() | {"node": None})
+    else:
+        admit(db, triggered.workflow, run, triggered.values)
+    if triggered.occurrence:
+        db.execute(
+            occurrences.insert(),
+            named | {"organisation_id": run.organisation_id, "digest": "", "run_id": run.id},
+        )
+    return run.id
+
+
+def _passes(engine: Engine, trigger: TriggerRecord, arrival: Arrival) -> bool:
+    when = trigger_config(engine, trigger).when
+    if when is None or arrival.problem:
+        return True
+    variables = engine.version(trigger.version_id).workflow.variables
+    scope = {"input": arrival.input, "vars": variables, "run": {"input": arrival.input}}
+    try:
+        return when.evaluate(scope, engine.options)
+    except StepError:
+        return False
+
+
+def _prepare(engine: Engine, trigger: TriggerRecord, arrival: Arrival) -> Triggered:
+    start = Start(engine.version(trigger.version_id), arrival.input, trigger.kind)
+    refusal = StepError("unreadable_input", arrival.problem) if arrival.problem else None
+    run, values = new_run(engine, trigger.key_id, start)
+    try:
+        run, values = (run, values) if refusal else prepare_run(engine, trigger.key_id, start)
+    except StepError as error:
+        refusal = error
+    if refusal:
+        values.input = None
+        with suppress(StepError):
+            check_value(arrival.input, "The input", engine.options)
+            values.input = arrival.input
+    run.is_echo, run.trigger_id = arrival.is_echo, trigger.id
+    if arrival.reply is not None and trigger.connection:
+        values.origin = {"connection": trigger.connection, "reply": arrival.reply}
+    return Triggered(trigger, start.version.workflow, arrival.id, run, values, refusal)

@@ -1,0 +1,124 @@
+"""The `Feed` that a trigger kind polls with."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection as Database
+
+from agent_nodes.connection_contract import Connection
+from agent_nodes.errors import DagwrightError, NotFoundError, StepError
+from agent_nodes.trigger_contract import Arrival, Asked, TriggerConfig
+from agent_nodes.values import Json
+from agent_runtime.connections import open_connection
+from agent_runtime.engine import Engine
+from agent_runtime.notice_answers import answer_as, find_notice
+from agent_runtime.triggering import add_triggered, prepare_triggered
+from resources.store.decisions import DecisionRecord
+from resources.store.notices import NoticeRecord
+from resources.store.tables import triggers
+from resources.store.triggers import TriggerRecord, change_feed, read_feed, read_triggers
+
+OnStarted = Callable[[TriggerRecord, list[str]], None]
+"""Told which runs a trigger has just started. It must return at once."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a feed reads. When any of it changes, the feed begins anew."""
+
+    organisation_id: int
+    name: str
+    kind: str
+    connection: str | None
+    connection_updated_at: float | None
+    config_digest: str | None = None
+    since: float = 0
+
+
+def start_runs(
+    engine: Engine,
+    listening: Sequence[TriggerRecord],
+    arrivals: Sequence[Arrival],
+    on_started: OnStarted,
+    with_them: Callable[[Database], None] = lambda _: None,
+) -> list[str]:
+    """Return the run of each occurrence that passes its trigger's filter, be it new or from before."""
+    prepared = prepare_triggered(engine, listening, arrivals)
+
+    def add(db: Database) -> list[str]:
+        with_them(db)
+        return [add_triggered(db, each) for each in prepared]
+
+    run_ids = engine.store.write(add)
+    started: defaultdict[TriggerRecord, list[str]] = defaultdict(list)
+    for each, run_id in zip(prepared, run_ids, strict=True):
+        if run_id == each.run.id:
+            started[each.trigger].append(run_id)
+    for trigger, new in started.items():
+        on_started(trigger, new)
+    return run_ids
+
+
+class StoredFeed:
+    def __init__(
+        self, engine: Engine, source: Source, config: TriggerConfig | None, on_started: OnStarted
+    ) -> None:
+        self.engine = engine
+        self.source = source
+        self.config = config
+        self.since = source.since
+        self.now = engine.clock
+        self._on_started = on_started
+        with engine.store.read() as db:
+            self.cursor = read_feed(db, source.organisation_id, source.name).cursor
+
+    @property
+    def connection(self) -> Connection:
+        if self.source.connection is None:
+            raise StepError("missing_connection", "This trigger names no connection.")
+        return open_connection(self.engine, self.source.organisation_id, self.source.connection)
+
+    async def deliver(self, arrivals: Sequence[Arrival], cursor: Json) -> None:
+        if arrivals or cursor != self.cursor:
+            await asyncio.to_thread(self._deliver, arrivals, cursor)
+            self.cursor = cursor
+
+    async def asked(self, token: str) -> Asked:
+        notice, decision, _ = self._choice(token)
+        return Asked(notice.recipient, decision.question.names)
+
+    async def answer(self, token: str, name: str) -> str:
+        _, decision, outcome = self._choice(token)
+        await asyncio.to_thread(answer_as, self.engine, decision, name, outcome)
+        return outcome
+
+    def _deliver(self, arrivals: Sequence[Arrival], cursor: Json) -> None:
+        owner, name = self.source.organisation_id, self.source.name
+        with self.engine.store.read() as db:
+            listening = read_triggers(
+                db, triggers.c.organisation_id == owner, triggers.c.feed == name, triggers.c.enabled
+            )
+        if not listening and self.config is not None:
+            # Moving the cursor would lose what has arrived for when it is switched on again.
+            raise DagwrightError("switched_off", "The trigger was switched off.")
+        start_runs(
+            self.engine,
+            listening,
+            arrivals,
+            self._on_started,
+            lambda db: change_feed(db, owner, name, cursor=cursor),
+        )
+
+    def _choice(self, token: str) -> tuple[NoticeRecord, DecisionRecord, str]:
+        notice_id, _, number = token.partition(":")
+        notice, decision = find_notice(self.engine, notice_id)
+        outcomes = {str(number): outcome for number, outcome in enumerate(decision.question.outcomes)}
+        is_ours = (notice.organisation_id, notice.connection) == (
+            self.source.organisation_id,
+            self.source.connection,
+        )
+        if not is_ours or number not in outcomes:
+            raise NotFoundError("notice", "with this id")
+        return notice, decision, outcomes[number]

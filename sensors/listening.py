@@ -1,0 +1,129 @@
+"""Keeps one task polling each feed that a published trigger, or an open notice, listens to."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from sqlalchemy import select
+
+from agent_nodes.errors import StepError
+from agent_nodes.trigger_contract import TriggerConfig, TriggerKind, trigger_kind
+from agent_nodes.values import digest
+from agent_runtime.connections import redacting
+from agent_runtime.engine import Engine
+from agent_runtime.triggering import trigger_config
+from resources.store.tables import connections, triggers
+from resources.store.triggers import change_feed, feeds_for_answers, read_triggers
+from sensors.feeds import OnStarted, Source, StoredFeed
+
+logger = logging.getLogger(__name__)
+
+LOOK_FOR_CHANGES_SECONDS = 0.4
+LONGEST_PAUSE_AFTER_ERRORS_SECONDS = 30
+NOTE_HEALTH_EVERY_SECONDS = 60
+
+
+class Listener:
+    def __init__(self, engine: Engine, on_started: OnStarted) -> None:
+        self._engine = engine
+        self._on_started = on_started
+        self._tasks: dict[Source, asyncio.Task[None]] = {}
+
+    async def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                await self._keep_up()
+            except Exception:
+                logger.exception("The triggers could not be read; trying again")
+            await asyncio.sleep(LOOK_FOR_CHANGES_SECONDS)
+        await self._stop(list(self._tasks))
+
+    async def _keep_up(self) -> None:
+        wanted = self._wanted()
+        await self._stop([source for source in self._tasks if source not in wanted])
+        for source in wanted.keys() - self._tasks.keys():
+            feed = StoredFeed(self._engine, source, wanted[source], self._on_started)
+            self._tasks[source] = asyncio.create_task(self._poll_for_ever(trigger_kind(source.kind)(), feed))
+
+    async def _stop(self, sources: list[Source]) -> None:
+        tasks = [self._tasks.pop(source) for source in sources]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _wanted(self) -> dict[Source, TriggerConfig | None]:
+        with self._engine.store.read() as db:
+            listening = read_triggers(db, triggers.c.enabled)
+            for_answers = feeds_for_answers(db, self._engine.clock())
+            rows = db.execute(
+                select(connections.c.organisation_id, connections.c.name, connections.c.updated_at)
+            )
+            updated_at = {(row.organisation_id, row.name): row.updated_at for row in rows}
+
+        wanted: dict[Source, TriggerConfig | None] = {}
+        for owner, name in for_answers:
+            kind_name, _, connection = name.partition(":")
+            wanted[Source(owner, name, kind_name, connection, updated_at.get((owner, connection)))] = None
+        for trigger in listening:
+            kind, owner = trigger_kind(trigger.kind), trigger.organisation_id
+            shared = (
+                owner,
+                trigger.feed,
+                trigger.kind,
+                trigger.connection,
+                updated_at.get((owner, trigger.connection)),
+            )
+            if kind.shares_connection:
+                wanted[Source(*shared)] = None
+            elif kind.is_polled:
+                config = trigger_config(self._engine, trigger)
+                wanted[Source(*shared, digest(repr(config)), trigger.since)] = config
+        return wanted
+
+    async def _poll_for_ever(self, kind: TriggerKind, feed: StoredFeed) -> None:
+        failures, noted, noted_at = 0, None, 0.0
+        try:
+            while True:
+                error: dict[str, Any] | None = None
+                try:
+                    with redacting(feed.connection.config if feed.source.connection else None):
+                        pause_seconds, failures = await kind.poll(feed), 0
+                except StepError as failure:
+                    error, failures = failure.to_json(), failures + 1
+                    backoff = min(2 ** min(failures - 1, 10), LONGEST_PAUSE_AFTER_ERRORS_SECONDS)
+                    pause_seconds = max(backoff, failure.retry_after_seconds or 0)
+                if error != noted or feed.now() - noted_at > NOTE_HEALTH_EVERY_SECONDS:
+                    noted, noted_at = error, feed.now()
+                    await self._note(feed.source, error, noted_at)
+                await asyncio.sleep(pause_seconds)
+        finally:
+            await kind.close()
+
+    async def _note(self, source: Source, error: dict[str, Any] | None, now: float) -> None:
+        if error:
+            logger.warning("Trigger %s: %s", source.name, error["message"])
+        change = partial(
+            change_feed, organisation_id=source.organisation_id, name=source.name, error=error, checked_at=now
+        )
+        # If the store cannot be written to, the next delivery says so. Polling must outlive that.
+        with suppress(Exception):
+            await self._engine.store.awrite(change)
+
+
+@contextmanager
+def listening(engine: Engine, on_started: OnStarted = lambda trigger, run_ids: None) -> Iterator[None]:
+    """Poll the home's feeds on a thread of their own."""
+    stop = threading.Event()
+    thread = threading.Thread(
+        target=asyncio.run, args=[Listener(engine, on_started).run(stop)], name="triggers", daemon=True
+    )
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

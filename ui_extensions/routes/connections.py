@@ -1,0 +1,49 @@
+from asyncio import to_thread
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from agent_nodes.errors import StepError
+from agent_runtime import connections
+from agent_runtime.documents import ConnectionDocument, Page
+from ui_extensions.bodies import DEFINITION_BODY
+from ui_extensions.caller import Caller, Definition, TheEngine
+
+router = APIRouter(prefix="/connections", tags=["Connections"])
+
+
+class Tested(BaseModel):
+    ok: bool
+    message: str
+
+
+@router.get("")
+async def read_connections(engine: TheEngine, key: Caller) -> Page[ConnectionDocument]:
+    names = connections.connection_names(engine, key.organisation_id)
+    return Page(items=[await read_connection(engine, key, name) for name in names])
+
+
+@router.get("/{name}")
+async def read_connection(engine: TheEngine, key: Caller, name: str) -> ConnectionDocument:
+    return await to_thread(connections.describe_connection, engine, key, name)
+
+
+@router.put("/{name}", openapi_extra=DEFINITION_BODY)
+async def put_connection(engine: TheEngine, key: Caller, name: str, source: Definition) -> ConnectionDocument:
+    await to_thread(connections.put_connection, engine, key, name, source)
+    return await read_connection(engine, key, name)
+
+
+@router.delete("/{name}", status_code=204)
+async def delete_connection(engine: TheEngine, key: Caller, name: str) -> None:
+    await to_thread(connections.delete_connection, engine, key, name)
+
+
+@router.post("/{name}/test")
+async def test_connection(engine: TheEngine, key: Caller, name: str) -> Tested:
+    """Reach the other system with the credentials, and say what happened."""
+    await read_connection(engine, key, name)
+    try:
+        return Tested(ok=True, message=await connections.try_connection(engine, key, name))
+    except StepError as error:
+        return Tested(ok=False, message=error.message)
