@@ -1,12 +1,15 @@
 """A decision's form as text to show and to type, for a terminal or a plain page."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from agent_nodes.errors import DagwrightError
 from agent_nodes.values import Json, to_text
 from agent_runtime.documents import DecisionDocument
+
+LINE_BREAK = re.compile(r"\r\n?|\n")
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,8 @@ class FormField:
     text: str
     is_text: bool
     """Otherwise it is typed as JSON."""
-    choices: list[str]
+    choices: dict[str, Json]
+    """The only values that it takes, if it has such a list, by their text."""
 
 
 def form_fields(decision: DecisionDocument) -> list[FormField]:
@@ -31,7 +35,7 @@ def _field(name: str, schema: Json, values: dict[str, Json]) -> FormField:
     types = schema.get("type", "string" if isinstance(sample, str) else "")
     text = to_text(values[name]) if name in values else ""
     return FormField(
-        name, schema.get("title", name), text, "string" in types, [to_text(each) for each in choices]
+        name, schema.get("title", name), text, "string" in types, {to_text(each): each for each in choices}
     )
 
 
@@ -40,11 +44,17 @@ def read_form(decision: DecisionDocument, typed: Mapping[str, str]) -> dict[str,
     changed = {}
     for field in form_fields(decision):
         text = typed.get(field.name, field.text)
-        if text == field.text.replace("\r\n", "\n") or text == field.text:
-            continue
-        try:
-            changed[field.name] = text if field.is_text else json.loads(text)
-        except ValueError:
-            message = f'"{field.title}" takes a JSON value, such as 12.5, true or ["a"], not: {text:.100}'
-            raise DagwrightError("invalid_fields", message) from None
+        # A browser rewrites every line break, also in a field that nobody touched.
+        if LINE_BREAK.split(text) != LINE_BREAK.split(field.text):
+            changed[field.name] = _read(field, text)
     return changed
+
+
+def _read(field: FormField, text: str) -> Json:
+    if text in field.choices:
+        return field.choices[text]
+    try:
+        return text if field.is_text else json.loads(text)
+    except (ValueError, RecursionError):
+        takes = " or ".join(field.choices) or 'a JSON value, such as 12.5, true or ["a"]'
+        raise DagwrightError("invalid_fields", f'"{field.title}" takes {takes}, not: {text:.100}') from None

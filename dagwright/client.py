@@ -136,7 +136,8 @@ class Client:
 
     def _events(self, run_id: str, after: int) -> Iterator[EventDocument]:
         with self._reply("GET", _path("runs", run_id, "events"), params={"after": after}) as reply:
-            for event in httpx2.EventSource(reply):
+            # An event may hold a whole reply, which the server has already held to its own limit.
+            for event in httpx2.EventSource(reply, max_event_size=None):
                 yield EventDocument.model_validate_json(event.data)
 
     @contextmanager

@@ -5,9 +5,12 @@ import json
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from anyio import BrokenResourceError
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from agent_nodes.errors import DagwrightError
 from agent_nodes.limits import Limits
@@ -59,6 +62,13 @@ class JsonRoute(APIRoute):
 
         return handle_json if self.body_field else handle
 
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().handle(scope, receive, send)
+        except* (ClientDisconnect, BrokenResourceError):
+            # The caller hung up while sending, or while FastAPI had more of an event stream for it.
+            pass
+
 
 class _ParsedRequest(Request):
     def __init__(self, request: Request, body: bytes) -> None:
@@ -66,6 +76,8 @@ class _ParsedRequest(Request):
         self._given = body
         try:
             self._parsed = json.loads(body)
+            # Python reads half a surrogate pair, which nothing further on could store or send.
+            json.dumps(self._parsed, ensure_ascii=False).encode()
         except RecursionError:
             limits: Limits = request.app.state.engine.options
             raise limits.exceeded("max_value_depth", "The request's body is nested too deeply") from None

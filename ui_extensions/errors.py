@@ -8,10 +8,12 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError
 from definitions.problems import InvalidWorkflowError, Problem, dotted
+from ui_extensions.pages.rendering import page, wants_page
 
 
 class Error(BaseModel):
@@ -41,11 +43,20 @@ def error_reply(status: int, code: str, message: str, problems: Sequence[Problem
     return Response(json.dumps(reply.model_dump()), status, media_type="application/json")
 
 
+def refusal_for(
+    connection: HTTPConnection, status: int, code: str, message: str, problems: Sequence[Problem] = ()
+) -> Response:
+    """Return the error as a page if a person's browser asked for one."""
+    if wants_page(connection):
+        return page("refused", status, title=HTTPStatus(status).phrase, problem=message)
+    return error_reply(status, code, message, problems)
+
+
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(DagwrightError)
-    def refused(_: Request, error: DagwrightError) -> Response:
+    def refused(request: Request, error: DagwrightError) -> Response:
         problems = error.problems if isinstance(error, InvalidWorkflowError) else ()
-        return error_reply(status_of(error), error.code, error.message, problems)
+        return refusal_for(request, status_of(error), error.code, error.message, problems)
 
     @app.exception_handler(RequestValidationError)
     def malformed(_: Request, error: RequestValidationError) -> Response:
@@ -59,8 +70,9 @@ def handle_errors(app: FastAPI) -> None:
         return error_reply(422, "invalid_request", message, problems)
 
     @app.exception_handler(HTTPException)
-    def unrouted(_: Request, error: HTTPException) -> Response:
-        reply = error_reply(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail)
+    def unrouted(request: Request, error: HTTPException) -> Response:
+        code = HTTPStatus(error.status_code).name.lower()
+        reply = refusal_for(request, error.status_code, code, error.detail)
         reply.headers.update(error.headers or {})
         return reply
 

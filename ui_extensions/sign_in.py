@@ -15,10 +15,10 @@ def issue(engine: Engine, key: Key, purpose: str) -> str:
 
 
 def redeem(engine: Engine, ticket: str, purpose: str) -> Key | None:
+    # A ticket travels without its padding, which terminals leave out of a link. Fernet wants it exact.
+    padded = ticket + "=" * (-len(ticket) % 4)
     try:
-        opened = engine.cipher.decrypt_at_time(
-            f"{ticket}==".encode(), SECONDS_VALID[purpose], int(engine.clock())
-        )
+        opened = engine.cipher.decrypt_at_time(padded.encode(), SECONDS_VALID[purpose], int(engine.clock()))
     except InvalidToken:
         return None
     with engine.store.read() as db:

@@ -1,9 +1,8 @@
 """The sign-in page."""
 
 import re
-from typing import Annotated
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from agent_runtime.engine import Engine
@@ -27,9 +26,10 @@ async def show_sign_in(engine: TheEngine, ticket: str | None = None, next: str =
 
 
 @router.post("/sign-in")
-async def sign_in(
-    engine: TheEngine, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/"
-) -> Response:
+async def sign_in(engine: TheEngine, request: Request) -> Response:
+    # Anybody can send this form, so it takes no file, which would be written to disk whatever its size.
+    form = await request.form(max_files=0, max_fields=10, max_part_size=4_096)
+    token, next = str(form.get("token", "")), str(form.get("next", "/"))
     with engine.store.read() as db:
         key = key_for_token(db, token.strip())
     return (

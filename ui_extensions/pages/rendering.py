@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from fastapi.requests import HTTPConnection
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -15,6 +16,16 @@ HEADERS = {
 TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True, undefined=StrictUndefined
 )
+
+
+def is_for_programs(path: str) -> bool:
+    return path.startswith(("/api", "/dagster/graphql")) and path != "/api/docs"
+
+
+def wants_page(connection: HTTPConnection) -> bool:
+    return "text/html" in connection.headers.get("accept", "") and not is_for_programs(
+        connection.scope["path"]
+    )
 
 
 def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
