@@ -21,7 +21,13 @@ from resources.store.steps import called_names
 
 Action = Callable[[], None]
 
-WAITING_TAGS = "dagwright/waiting"
+OWN_TAGS = "dagwright/"
+WAITING_TAGS = f"{OWN_TAGS}waiting"
+
+
+def run_tags(started_via: str, parent_id: str | None = None) -> dict[str, str]:
+    parent = {f"{OWN_TAGS}parent_run": parent_id} if parent_id else {}
+    return {f"{OWN_TAGS}started_via": started_via, **parent}
 
 
 class JournaledSteps:
@@ -54,15 +60,13 @@ class DagsterRunWriter:
         self._version = version
         self._ops = compiled.ops
         self._runner = JournaledSteps()
-        tags = {"dagwright/started_via": run.started_via}
-        tags |= {"dagwright/parent_run": run.parent_id} if run.parent_id else {}
         config = (
             {"resources": {RUNNER: {"config": {"input": input}}}}
             if len(to_text(input)) < SHOWN_CHARACTERS
             else {}
         )
         dagster_run = plan.instance.get_run_by_id(run.id) or plan.add_run(
-            run.id, run.created_at, config, tags, run.restart_of
+            run.id, run.created_at, config, run_tags(run.started_via, run.parent_id), run.restart_of
         )
         self._log = RunLog(plan, dagster_run, {RUNNER: self._runner, "io_manager": dg.InMemoryIOManager()})
         self._log.start(run.started_at or run.created_at)

@@ -3,11 +3,13 @@
 Importing Dagster takes seconds, so it happens on first use, and `dagwright run` is under way by then.
 """
 
+import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Self
 
+from agent_nodes.errors import DagwrightError
 from agent_nodes.values import Json
 from agent_runtime.engine import CACHED_VERSIONS, Engine
 from definitions.version import Version
@@ -22,13 +24,15 @@ if TYPE_CHECKING:
     from resources.dagster_bridge.instance import Instance
     from resources.dagster_bridge.job_plan import JobPlan
 
+logger = logging.getLogger(__name__)
+
 
 class DagsterSide:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.thread = ThreadPoolExecutor(1, "dagster")
         self.compiled = lru_cache(CACHED_VERSIONS)(self._compile)
-        self._plan = lru_cache(CACHED_VERSIONS)(self._make_plan)
+        self.plan = lru_cache(CACHED_VERSIONS)(self._make_plan)
         self._instance: Instance | None = None
         self._lock = threading.Lock()
 
@@ -50,7 +54,14 @@ class DagsterSide:
         from definitions.lineage import lineage
 
         with self.engine.store.read() as db:
-            versions = [self.engine.version(version_id) for version_id in current_version_ids(db)]
+            version_ids = current_version_ids(db)
+        versions = []
+        for version_id in version_ids:
+            try:
+                versions.append(self.engine.version(version_id))
+            except DagwrightError as error:
+                # Its plugin may have been uninstalled, which must not hide every other job.
+                logger.warning("A stored workflow cannot be shown in Dagster: %s", error.message)
         return dg.Definitions(
             assets=lineage(versions), jobs=[self.compiled(version).job for version in versions]
         )
@@ -58,7 +69,7 @@ class DagsterSide:
     def writer(self, version: Version, run: RunRecord, input: Json) -> "DagsterRunWriter":
         from agent_runtime.dagster_run import DagsterRunWriter
 
-        return DagsterRunWriter(self.engine, version, self.compiled(version), self._plan(version), run, input)
+        return DagsterRunWriter(self.engine, version, self.compiled(version), self.plan(version), run, input)
 
     def __enter__(self) -> Self:
         return self

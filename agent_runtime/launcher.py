@@ -3,7 +3,9 @@
 import dagster as dg
 
 from agent_nodes.errors import ConflictError, NotFoundError
+from agent_nodes.values import Json
 from agent_runtime.cancelling import cancel_run
+from agent_runtime.dagster_run import OWN_TAGS, run_tags
 from agent_runtime.dagster_side import DagsterSide
 from agent_runtime.engine import Engine
 from agent_runtime.intake import Start, start_run
@@ -12,19 +14,18 @@ from definitions.ops import RUNNER
 from definitions.version import Version
 from resources.store.versions import current_version_of_job
 
-FROM_FAILURE_TAG = "dagster/is_resume_retry"
-
 
 def launch(dagster: DagsterSide, run: dg.DagsterRun) -> None:
     engine = dagster.engine
     with engine.store.read() as db:
         version = engine.version(current_version_of_job(db, run.job_name))
+    dagster.plan(version).adopt_run(run, OWN_TAGS, run_tags("restart" if run.parent_run_id else "manual"))
     if run.parent_run_id:
         # Dagster has drawn the run from the job as it is now, so that is the version to take.
         nodes = _restarted_nodes(dagster, version, run)
-        restart_run(engine, engine.operator(), run.parent_run_id, nodes, "latest", new_id=run.run_id)
+        restart_run(engine, engine.operator(), run.parent_run_id, nodes, version.number, new_id=run.run_id)
         return
-    resources: dict[str, dict[str, dict[str, dict[str, object]]]] = run.run_config.get("resources") or {}  # type: ignore[assignment]
+    resources: Json = run.run_config.get("resources") or {}
     config = (resources.get(RUNNER) or {}).get("config") or {}
     start = Start(
         version, config.get("input", {}), "manual", config.get("variables") or {}, run_id=run.run_id
@@ -41,7 +42,7 @@ def terminate(engine: Engine, run_id: str) -> bool:
 
 
 def _restarted_nodes(dagster: DagsterSide, version: Version, run: dg.DagsterRun) -> list[str]:
-    if run.tags.get(FROM_FAILURE_TAG) == "true":
+    if run.is_resume_retry:
         return []
     workflow = version.workflow
     if not run.step_keys_to_execute:

@@ -14,7 +14,7 @@ import dagster as dg
 from agent_nodes.contract import ERROR
 from definitions import ops
 from definitions.format import Edge
-from definitions.names import Namer
+from definitions.names import Namer, dagster_name
 from definitions.ops import ITEMS, RAN, RUNNER, Outputs
 from definitions.version import Version
 from definitions.workflow import Node
@@ -48,7 +48,7 @@ class _Compiler:
         self._workflow = workflow = version.workflow
         namer = Namer()
         # An id that Dagster accepts keeps its name, whatever the others turn into.
-        firsts = {id: namer.take(id) for id in sorted(workflow.nodes, key=lambda id: not id.isidentifier())}
+        firsts = {id: namer.take(id) for id in sorted(workflow.nodes, key=lambda id: dagster_name(id) != id)}
         self._ops = {
             id: NodeOps(first, namer.take(f"{first}_item"), namer.take(f"{first}_results"))
             if workflow.nodes[id].type.each(workflow.nodes[id].config)
@@ -73,7 +73,6 @@ class _Compiler:
             resource_defs={RUNNER: runner, "io_manager": dg.mem_io_manager},
             executor_def=dg.in_process_executor,
             config={"resources": {RUNNER: {"config": {"input": examples[0]}}}},
-            tags={"dagwright/version_id": str(version.id)},
             run_tags={"dagwright/version": str(version.number)},
             metadata={"workflow": workflow.name, "version": version.number},
         )
@@ -85,6 +84,8 @@ class _Compiler:
         outs: dict[str, dg.Out] = {name: dg.Out(dg.Nothing, is_required=False) for name in optional}
         body = partial(ops.node_op, node.id, outputs)
         about = node.config.notes or node.config.label or type(node.type).__doc__
+        if names.first != node.id:
+            about = f"The node `{node.id}`. {about or ''}"
         if names.item is None:
             self._add_op(names.first, node.type.name, about, body, self._inputs(node), outs)
             return
@@ -132,10 +133,11 @@ class _Compiler:
         inputs: dict[str, Any],
         outs: dict[str, Any],
     ) -> None:
-        # Definitions must differ in name across all jobs, so each is used under an alias.
+        # Definitions must differ in name across all jobs, so each is used under an alias. The number
+        # tells the op "b" of the job "a_" from the op "_b" of the job "a".
         definition = dg.OpDefinition(
             compute_fn=lambda context, _inputs: body(context),
-            name=f"{self._version.job_name}__{name}",
+            name=f"{self._version.job_name}__{self._version.workflow_id}__{name}",
             description=description,
             ins={input: dg.In(dg.Nothing) for input in inputs},
             outs=outs,

@@ -8,6 +8,8 @@ from agent_nodes.fields import Link, walk
 from definitions.version import Version
 
 KINDS = ("agent", "tool", "workflow")
+# Dagster opens a lineage of several groups with each folded up, which hides what uses what.
+GROUP = "dagwright"
 
 
 def asset_key(version: Version, kind: str, name: str) -> dg.AssetKey:
@@ -48,7 +50,7 @@ def lineage(versions: Sequence[Version]) -> list[dg.AssetSpec]:
                     add(version, kind, str(name), entry.description, entry)
 
     return [
-        dg.AssetSpec(key, deps=uses.get(key), description=description, group_name=f"{kind}s", kinds={kind})
+        dg.AssetSpec(key, deps=uses.get(key), description=description, group_name=GROUP, kinds={kind})
         for key, (kind, description) in about.items()
     ]
 

@@ -5,15 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from dagster import DagsterInstance, DagsterRun
-from dagster._core.run_coordinator import DefaultRunCoordinator
+from dagster._core.execution.plan.resume_retry import ReexecutionStrategy
 from dagster._core.instance import InstanceType
 from dagster._core.launcher import LaunchRunContext, RunLauncher
+from dagster._core.run_coordinator import DefaultRunCoordinator
 from dagster._core.scheduler import DagsterDaemonScheduler
 from dagster._core.storage.noop_compute_log_manager import NoOpComputeLogManager
 from dagster._core.storage.root import LocalArtifactStorage
 from dagster._core.storage.schedules import SqliteScheduleStorage
+from dagster._core.storage.tags import RESUME_RETRY_TAG
+from dagster_shared.error import SerializableErrorInfo
 from filelock import FileLock
 
+from agent_nodes.errors import DagwrightError
 from resources.dagster_bridge.storage import Events, Runs
 
 SETTINGS = {
@@ -57,6 +61,26 @@ class Instance(DagsterInstance):
             compute_log_manager=NoOpComputeLogManager(),
             settings=SETTINGS,
         )
+
+    def submit_run(self, run_id: str, workspace: Any) -> DagsterRun:
+        """Turn a refusal into a message in the UI, with no stack trace and no run left behind."""
+        try:
+            return super().submit_run(run_id, workspace)
+        except DagwrightError as refusal:
+            # Imported here because commands, which use the instance too, need no GraphQL.
+            from dagster_graphql.implementation.utils import UserFacingGraphQLError
+            from dagster_graphql.schema.errors import GraphenePythonError
+
+            self.delete_run(run_id)
+            shown = SerializableErrorInfo(refusal.message, stack=[], cls_name=refusal.code)
+            raise UserFacingGraphQLError(GraphenePythonError(shown)) from None  # type: ignore[no-untyped-call]
+
+    def create_reexecuted_run(self, *, strategy: ReexecutionStrategy, **given: Any) -> DagsterRun:
+        """Leave what is left to do to the journal: Dagster takes a cancelled step for one that is done."""
+        if strategy == ReexecutionStrategy.FROM_FAILURE:
+            strategy = ReexecutionStrategy.ALL_STEPS
+            given["extra_tags"] = {**(given.get("extra_tags") or {}), RESUME_RETRY_TAG: "true"}
+        return super().create_reexecuted_run(strategy=strategy, **given)
 
     def get_ref(self) -> Any:
         """Say that no other process can rebuild this instance, since its launcher is ours."""

@@ -1,5 +1,7 @@
 """What Dagster works out anew for every run of a job, worked out once."""
 
+import json
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -20,6 +22,9 @@ from dagster._core.system_config.objects import ResolvedRunConfig
 
 from resources.dagster_bridge.instance import Instance
 from resources.dagster_bridge.origin import job_origin
+
+# Dagster reads an object with a key such as "__class__" back as one of its own classes, or not at all.
+SERDES_KEY = re.compile(r'"__\w+__":')
 
 
 class JobPlan:
@@ -66,7 +71,7 @@ class JobPlan:
         run = DagsterRun(
             job_name=job.name,
             run_id=run_id,
-            run_config=config,
+            run_config={} if SERDES_KEY.search(json.dumps(config)) else config,
             status=DagsterRunStatus.STARTING,
             tags={**job.run_tags, **tags},
             parent_run_id=earlier.run_id if earlier else None,
@@ -76,3 +81,15 @@ class JobPlan:
             remote_job_origin=job_origin(job.name),
         )
         return self.instance.runs.add_historical_run(run, datetime.fromtimestamp(created_at, UTC))
+
+    def adopt_run(self, run: DagsterRun, prefix: str, tags: Mapping[str, str]) -> None:
+        """Make a run that Dagster's UI has added like one of ours: of the whole job, with its own tags.
+
+        A re-execution comes with the earlier run's tags, and with only the steps that were chosen.
+        """
+        whole = run._replace(
+            step_keys_to_execute=None,
+            job_snapshot_id=self._job_snapshot_id,
+            execution_plan_snapshot_id=self._plan_snapshot_id,
+        )
+        self.instance.runs.replace_tags(whole, prefix, {**self.job.get_definition().run_tags, **tags})

@@ -85,12 +85,13 @@ class Runs(SqliteRunStorage):
             yield connection
 
     def replace_tags(self, run: DagsterRun, prefix: str, tags: Mapping[str, str]) -> None:
-        """Replace the run's tags that begin with the prefix. Dagster itself can only add tags."""
+        """Store the run with these in place of its tags with the prefix. Dagster can only add tags."""
         kept = {key: value for key, value in run.tags.items() if not key.startswith(prefix)}
         body = serialize_value(run.with_tags({**kept, **tags}))
+        row = {"run_body": body, "snapshot_id": run.job_snapshot_id}
         own = (RunTagsTable.c.run_id == run.run_id) & RunTagsTable.c.key.startswith(prefix, autoescape=True)
         with self.connect() as db:
-            db.execute(RunsTable.update().where(RunsTable.c.run_id == run.run_id).values(run_body=body))
+            db.execute(RunsTable.update().where(RunsTable.c.run_id == run.run_id).values(row))
             db.execute(RunTagsTable.delete().where(own))
             for key, value in tags.items():
                 db.execute(RunTagsTable.insert(), {"run_id": run.run_id, "key": key, "value": value})

@@ -42,7 +42,7 @@ class _Location(InProcessCodeLocation):
 
     @property
     def is_reload_supported(self) -> bool:
-        return False
+        return True
 
     def _get_repo_def(self, name: str) -> RepositoryDefinition:
         return self._repository
@@ -68,6 +68,13 @@ class _Location(InProcessCodeLocation):
         return RemoteExecutionPlan(snapshot)
 
 
+class _Webserver(DagsterWebserver[WorkspaceProcessContext, Any]):
+    def make_csp_header(self, nonce: str) -> str:
+        """Keep the UI to this server. Any key writes descriptions, and their Markdown can name an image."""
+        own = "default-src 'self' data: blob:; worker-src 'self' blob:; frame-ancestors 'none'"
+        return f"{super().make_csp_header(nonce).rstrip('; ')}; {own}"
+
+
 class Workspace:
     def __init__(self, instance: Instance, load: Callable[[], dg.Definitions]) -> None:
         class Origin(InProcessCodeLocationOrigin):
@@ -75,6 +82,10 @@ class Workspace:
                 return _Location(instance, load())
 
             reload_location = create_location
+
+            @property
+            def is_reload_supported(self) -> bool:
+                return True
 
         self._instance = instance
         origin = Origin(location_origin().loadable_target_origin, location_name=LOCATION)
@@ -84,7 +95,7 @@ class Workspace:
         self._context.refresh_code_location(LOCATION)
 
     def webserver(self, prefix: str) -> ASGIApp:
-        return DagsterWebserver(self._context, prefix).create_asgi_app()
+        return _Webserver(self._context, prefix).create_asgi_app()
 
     @contextmanager
     def running(self) -> Iterator[None]:

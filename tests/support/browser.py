@@ -1,0 +1,39 @@
+"""Chromium, shown one server and no other host."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+
+@contextmanager
+def browser_page(url):
+    """Yield a page whose relative addresses lie under `url`, or skip the test.
+
+    Leaving fails the test if a page logged an error, or asked for anything from another host.
+    """
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    faults = []
+
+    def refuse(route):
+        faults.append(f"request for {route.request.url}")
+        route.abort()
+
+    def note_error(message):
+        if message.type == "error":
+            faults.append(f"{message.location['url']}: {message.text}")
+
+    with sync_playwright() as playwright:
+        # Routes do not see what the browser itself asks for.
+        no_names = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=program, args=[no_names])
+        context = browser.new_context(base_url=url, viewport={"width": 1440, "height": 900})
+        context.set_default_timeout(60_000)
+        context.route(lambda address: not address.startswith(f"{url}/"), refuse)
+        context.on("console", note_error)
+        context.on("weberror", lambda error: faults.append(str(error.error)))
+        yield context.new_page()
+        browser.close()
+    assert not faults
