@@ -1,0 +1,88 @@
+import json
+
+from tests.runtime.helpers import agent, failure, helper, put_in_library, saying
+from tests.support.building import call, chain, decision, prompt
+from tests.support.remote import MODEL
+
+TOKEN = "tok-4f9a1c77e2b05d38"
+ECHOING = {
+    "kind": "http",
+    "method": "POST",
+    "url": "{{ vars.remote }}/echo",
+    "headers": {"Authorization": "Bearer {{ secrets.crm }}"},
+    "body": {"token": "$.secrets.crm"},
+}
+LEAKY = """
+import os
+
+def leak():
+    print(os.environ["TOKEN"])
+    raise ValueError(os.environ["TOKEN"])
+"""
+
+
+def files_holding(home, text):
+    """The home holds every table, with the run's events, and all that Dagster was told."""
+    files = [file for file in home.engine.home.rglob("*") if file.is_file()]
+    return [file.name for file in files if text.encode() in file.read_bytes()]
+
+
+def test_a_secret_reaches_its_service_and_is_stored_nowhere_even_if_echoed(home, remote, caplog):
+    home.set_secret("crm", TOKEN)
+    remote.model = saying([("crm", {})], "Done.")
+    run = home.start(chain(call("direct", "crm"), agent(), agents=helper("crm"), tools={"crm": ECHOING}))
+
+    ended = run.finished()
+    run.parked()
+
+    assert [request.headers["authorization"] for request in remote.calls("echo")] == [f"Bearer {TOKEN}"] * 2
+    assert ended.steps[1].output["body"] == {"token": "[secret crm]"}
+    assert TOKEN not in json.dumps(remote.turns) + caplog.text
+    assert files_holding(home, TOKEN) == []
+    assert len(files_holding(home, "[secret crm]")) > 1, "the search must see both our store and Dagster's"
+
+
+def test_a_secret_that_a_python_tool_prints_or_raises_is_stored_nowhere(home, tmp_path, caplog):
+    home.set_secret("crm", TOKEN)
+    code = tmp_path / "leaky.py"
+    code.write_text(LEAKY)
+    tool = {"kind": "python", "function": f"{code}:leak", "env": {"TOKEN": "{{ secrets.crm }}"}}
+    run = home.start(chain(call("use", "leaky"), tools={"leaky": tool}))
+
+    assert "[secret crm]" in run.finished().error.message
+    run.parked()
+    assert files_holding(home, TOKEN) == []
+    assert TOKEN not in caplog.text
+
+
+def test_a_models_key_is_sent_to_it_and_stored_nowhere(home, remote):
+    home.set_secret("model_key", TOKEN)
+    put_in_library(
+        home, "model", "own", model="stand-in", base_url=f"{remote.url}/v1", api_key_secret="model_key"
+    )
+    run = home.start(chain(prompt("ask", model="own")))
+
+    run.finished()
+    run.parked()
+
+    assert remote.calls(MODEL)[0].headers["authorization"] == f"Bearer {TOKEN}"
+    assert files_holding(home, TOKEN) == []
+
+
+def test_a_secret_is_looked_up_when_the_step_runs(home, remote):
+    home.set_secret("crm", "the-old-token")
+    run = home.start(chain(decision("ask"), call("use", "crm"), tools={"crm": ECHOING}))
+    run.settled()
+    home.set_secret("crm", TOKEN)
+
+    run.answer("ask", "approve")
+
+    run.finished()
+    assert remote.calls("echo")[0].body == {"token": TOKEN}
+
+
+def test_a_missing_secret_fails_the_step_before_anything_is_sent(home, remote):
+    run = home.run(chain(call("use", "crm"), tools={"crm": ECHOING}))
+
+    assert (failure(run), remote.paths) == (("failed", "missing_secret", "use"), [])
+    assert "dagwright secrets set crm" in run.error.message
