@@ -6,7 +6,7 @@ from agent_nodes.errors import ConflictError, DagwrightError
 from agent_runtime.answering import answer_decision
 from agent_runtime.documents import DecisionDocument
 from agent_runtime.engine import Engine
-from agent_runtime.forms import form_fields, read_form
+from agent_runtime.forms import FormField, form_fields, read_form
 from dagwright.cli.terminal import complain, notices, plain, say
 from resources.access import Key
 
@@ -19,9 +19,11 @@ def may_answer(key: Key, decision: DecisionDocument) -> bool:
 def ask(engine: Engine, key: Key, decision: DecisionDocument) -> bool:
     """Return False if the person ended their input, and so wants to be asked no more."""
     say(f"\n{decision.node}: {decision.question}", "bold")
+    typed = {field.name: field.text for field in form_fields(decision)}
     while True:
         try:
-            typed = {field.name: _edit(field.title, field.text) for field in form_fields(decision)}
+            # After a refusal the form holds what was typed, so that one slip does not cost a long edit.
+            typed = {field.name: _edit(field, typed[field.name]) for field in form_fields(decision)}
             fields = read_form(decision, typed)
             outcome = _choose(decision.outcomes)
             answer_decision(
@@ -44,7 +46,8 @@ def read_line(prompt: str) -> str:
     return line.strip()
 
 
-def _edit(title: str, text: str) -> str:
+def _edit(field: FormField, text: str) -> str:
+    title = f"{field.title} ({', '.join(field.choices)})" if field.choices else field.title
     return (
         read_line(f"{title}: {text}\n  Enter keeps this, or type another: " if text else f"{title}: ") or text
     )

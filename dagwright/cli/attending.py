@@ -37,9 +37,10 @@ def attend(
         run_id = begin(worker)
         interrupted = False
         try:
-            _follow(engine, key, run_id, from_start=is_ours)
+            _follow(engine, key, run_id, worker, from_start=is_ours)
         except KeyboardInterrupt:
             interrupted = True
+            say("")
             if is_ours:
                 with suppress(ConflictError):
                     cancel_run(engine, key, run_id)
@@ -57,15 +58,10 @@ def take_up(engine: Engine, key: Key, run_id: str, *, as_json: bool) -> int:
     with engine.store.read() as db:
         while parent_id := read_run(db, run_id).parent_id:
             run_id = parent_id
-
-    def reserve(worker: str) -> str:
-        engine.store.write(lambda db: reserve_tree(db, run_id, worker))
-        return run_id
-
-    return attend(engine, key, reserve, as_json=as_json, is_ours=False)
+    return attend(engine, key, lambda _: run_id, as_json=as_json, is_ours=False)
 
 
-def _follow(engine: Engine, key: Key, run_id: str, *, from_start: bool) -> None:
+def _follow(engine: Engine, key: Key, run_id: str, worker: str, *, from_start: bool) -> None:
     changed = threading.Event()
     is_interactive = sys.stdin.isatty() and sys.stderr.isatty()
     with (
@@ -76,6 +72,9 @@ def _follow(engine: Engine, key: Key, run_id: str, *, from_start: bool) -> None:
             changed.clear()
             with engine.store.read() as db:
                 run = read_run(db, run_id)
+            # Asked every time, because a command that was killed has the run until that is noticed.
+            if run.is_open and run.reserved_for is None:
+                engine.store.write(lambda db: reserve_tree(db, run_id, worker))
             progress.catch_up()
             asked = list_decisions(engine, key, run_id=run_id, status="open").items if is_interactive else []
             if decision := next((each for each in asked if may_answer(key, each)), None):

@@ -34,7 +34,8 @@ def run(
         value = read_value("--input", input, engine.options)
         overrides = read_object("--variables", variables, engine.options)
         if dry_run:
-            _show_plan(planning.dry_run(engine, key, workflow, value, beside=found), as_json)
+            beside = {name: checked.workflow for name, checked in found.items()}
+            _show_plan(planning.dry_run(engine, key, workflow, value, beside), as_json)
             return
         check_input(engine, workflow.input_schema, value)
         versions = {

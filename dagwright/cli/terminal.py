@@ -1,5 +1,6 @@
 """Printing. Results go to standard output and all else to standard error, and users' text stays text."""
 
+import io
 import json
 import re
 import sys
@@ -10,7 +11,7 @@ from typing import Annotated
 import typer
 from pydantic import BaseModel
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from agent_nodes.errors import DagwrightError
@@ -24,6 +25,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, alone on stand
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 notices = Console(stderr=True, soft_wrap=True)
+
+# In a locale that lacks one of its letters, a run's output would be lost after the run had succeeded.
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -48,7 +53,7 @@ def print_value(value: Json) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
-    table = Table(*headings, box=None, pad_edge=False)
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(plain(_cell(cell)) for cell in row))
     if table.row_count:

@@ -1,0 +1,71 @@
+import json
+import subprocess
+import sys
+import threading
+import zipfile
+from http.server import ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from examples.support.crm import Customers
+from tests.support.llama import llama_server
+from tests.support.server import Command
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def crm():
+    """Yield the address of the examples' service, and the paths that it was asked for."""
+    asked = []
+
+    class Counting(Customers):
+        def do_GET(self):
+            asked.append(self.path)
+            super().do_GET()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Counting) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()
+
+
+def test_the_triage_example_runs_against_a_real_model(tmp_path, crm):
+    """The model is tiny, so this holds it to the shape of its answers and not to their sense."""
+    url, asked = crm
+    input = {"customer_id": "42", "messages": ["I was charged twice.", "Thanks for the help."]}
+    options = ["--input", json.dumps(input), "--variables", json.dumps({"crm": url}), "--json"]
+
+    with llama_server() as base_url:
+        dagwright = Command(tmp_path, model="smollm2", model_base_url=base_url)
+        done = dagwright("run", ROOT / "examples" / "triage.yaml", *options)
+
+    assert done.returncode == 0, done.stderr
+    run = json.loads(done.stdout)
+    messages = run["output"]["messages"]
+    assert [set(message) for message in messages] == [{"topic", "urgent"}] * 2
+    assert run["output"]["queue"] == ("urgent" if any(each["urgent"] for each in messages) else "normal")
+    assert isinstance(run["output"]["customer"], str)
+    assert asked[0].startswith("/customers/")
+    assert run["usage"]["output_tokens"] > 0
+    assert not run["scripted"]
+
+
+def test_the_wheel_holds_every_file_that_is_read_at_run_time(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        held = set(archive.namelist())
+
+    for pattern in (
+        "dagwright/examples/*.yaml",
+        "dagwright/examples/support/*.*",
+        "ui_extensions/pages/templates/*.html",
+        "resources/store/migrations/**/*.py",
+        "agent_nodes/expressions/*.lark",
+    ):
+        files = {file.relative_to(ROOT).as_posix() for file in ROOT.glob(pattern)}
+        assert files
+        assert files - held == set()
