@@ -22,6 +22,9 @@ ERROR = "error"
 TIMEOUT = "timeout"
 """The one outcome that does not also take the edges without a condition."""
 
+LONGEST_SECONDS = 100 * 365 * 86_400
+"""Keeps an instant within what a date can say."""
+
 
 class NodeConfig(Strict):
     """The fields that every node has, also one nested in another."""
@@ -33,7 +36,9 @@ class NodeConfig(Strict):
         None, gt=0, description="How long an attempt may work. Time spent waiting does not count."
     )
     max_attempts: int = Field(1, ge=1, description="How often to try, the first time included.")
-    retry_delay_seconds: float = Field(1, ge=0, description="The pause before the second attempt.")
+    retry_delay_seconds: float = Field(
+        1, ge=0, le=LONGEST_SECONDS, description="The pause before the second attempt."
+    )
     retry_backoff: float = Field(2, ge=1, description="What each later pause is multiplied by.")
     idempotent: bool | None = Field(
         None,

@@ -125,7 +125,7 @@ async def _call_tool(call: ToolCall, tools: Sequence[str], actions: Mapping[str,
     if call.malformed:
         raise StepError("invalid_input", call.malformed)
     if call.tool not in actions:
-        return await step.call_tool(call.tool, call.input)
+        return await step.call_tool(call.tool, call.input, by_agent=True)
     action = actions[call.tool]
     if broken := "; ".join(violations(call.input, action.tool.input_schema)):
         raise StepError("invalid_input", f'The input does not fit the tool "{call.tool}": {broken}.')

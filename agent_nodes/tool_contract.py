@@ -37,6 +37,7 @@ class ToolContext:
     """Where the workflow's file was, if it came from one."""
     idempotency_key: str
     step: Step
+    by_agent: bool = False
     connection: Connection | None = None
     """The one that the tool's `connection` field names, if it has such a field."""
     also_secret: Callable[[str, str], None] = lambda name, value: None

@@ -14,6 +14,7 @@ from resources.access import Key
 from resources.store.decisions import DecisionRecord, add_answer, close_decision, read_decision
 from resources.store.records import DecisionStatus
 from resources.store.run_status import deliver
+from resources.store.runs import read_run
 
 
 def answer_decision(
@@ -48,6 +49,8 @@ def record_answer(
         now = engine.clock()
         current = read_decision(db, decision.id, decision.organisation_id)
         _check_open(current, by, now)
+        if read_run(db, current.run_id).expires_at <= now:
+            raise ConflictError("decision_closed", "The run of this decision has expired.")
         add_answer(db, current, answer, key_id, now)
         outcomes = [*(given.answer.outcome for given in current.answers), outcome]
         if (status := _tally(current.question, outcomes)) != "open":

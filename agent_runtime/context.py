@@ -90,8 +90,8 @@ class JournaledStep:
     async def describe_tool(self, name: str) -> ToolDescription:
         return await ToolUse(self._replay, self, name).describe()
 
-    async def call_tool(self, name: str, input: Json) -> Json:
-        return await ToolUse(self._replay, self, name).call(input)
+    async def call_tool(self, name: str, input: Json, *, by_agent: bool = False) -> Json:
+        return await ToolUse(self._replay, self, name, by_agent).call(input)
 
     async def read_thread(self, thread: str, most_messages: int) -> list[Message]:
         return await self.memory.read_thread(thread, most_messages)

@@ -36,7 +36,11 @@ class News:
 
 def _read_news(run_id: str, now: float, db: Connection) -> News:
     run = read_run(db, run_id)
-    due, next_due_at = ([], None) if run.status == "paused" else due_steps(db, run_id, now)
+    due, next_due_at = (
+        ([], None) if run.status == "paused" else due_steps(db, run_id, min(now, run.expires_at))
+    )
+    if next_due_at and next_due_at > run.expires_at:
+        next_due_at = None
     if due:
         stir(db, run, now)
     if run.debugging is None:

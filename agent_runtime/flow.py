@@ -34,8 +34,11 @@ def verdict(workflow: Workflow, node: Node, steps: Steps) -> Literal["run", "ski
     count = node.type.join(node.config).count
     if taken + unsettled < (count or 1):
         return "skip"
+    # Skipping early would settle this node's edges, and let later nodes run before all that is upstream.
+    if count is None and unsettled:
+        return "wait"
 
-    ready = unsettled == 0 if count is None else taken >= count
+    ready = taken >= (count or 1)
     for required in node.required_sources:
         source = steps.get(StepKey(required))
         if source is None or not source.is_settled:

@@ -18,8 +18,17 @@ from agent_runtime.engine import Engine
 from resources.store.debugging import read_edits
 from resources.store.events import add_events
 from resources.store.leases import Lease, check_lease
-from resources.store.records import CallRecord, Event, RunRecord, Spending, StepKey, StepRecord, StepStatus
-from resources.store.run_status import change_run
+from resources.store.records import (
+    CHILD,
+    CallRecord,
+    Event,
+    RunRecord,
+    Spending,
+    StepKey,
+    StepRecord,
+    StepStatus,
+)
+from resources.store.run_status import add_spending, change_run
 from resources.store.runs import read_values
 from resources.store.steps import last_call_position, read_live_calls, read_steps, save_calls, save_steps
 
@@ -42,7 +51,7 @@ class Batch:
     calls: dict[int, CallRecord] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
     changes: list[Callable[[Connection], Any]] = field(default_factory=list)
-    totals: dict[str, Any] = field(default_factory=dict)
+    spent: Spending = field(default_factory=Spending)
     results: list[Any] = field(default_factory=list)
     committed: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -104,13 +113,15 @@ class Journal:
         if call.status == "succeeded":
             self._note_progress()
 
-    def spend(self, step: StepRecord, spent: Spending) -> None:
+    def spend(self, step: StepRecord, spent: CallRecord) -> None:
         """Add to the usage of the step, of its map if it is an item, and of the run."""
         for key in {step.key, StepKey(step.node)}:
             self.steps[key].spend(spent)
             self.save_step(self.steps[key])
         self.run.spend(spent)
-        self._open_batch().totals |= {**self.run.usage.model_dump(), "scripted": self.run.scripted}
+        # A child has added its own to the run's row as it ended.
+        if spent.kind != CHILD:
+            self._open_batch().spent.spend(spent)
 
     def emit(self, kind: Literal["step", "log", "text"], step: StepRecord, **data: Any) -> None:
         event = Event(kind, self._engine.clock(), {"node": step.node, "item": step.item, **data})
@@ -150,8 +161,7 @@ class Journal:
         save_steps(db, self.run, batch.steps.values())
         save_calls(db, self.run, batch.calls.values())
         add_events(db, self.run.organisation_id, self.run.id, batch.events)
-        if batch.totals:
-            change_run(db, self.run.id, **batch.totals)
+        add_spending(db, self.run.id, batch.spent)
         return [change(db) for change in batch.changes]
 
     def _open_batch(self) -> Batch:
@@ -160,4 +170,5 @@ class Journal:
 
     def _note_progress(self) -> None:
         if self.run.recoveries:
-            self.run.recoveries = self._open_batch().totals["recoveries"] = 0
+            self.run.recoveries = 0
+            self.defer(lambda db: change_run(db, self.run.id, recoveries=0))

@@ -173,7 +173,7 @@ class Replay:
         call.due_at, call.ended_at = None, self.execution.engine.clock()
         call.ended_position = self._journal.next_position()
         self._journal.save_call(call)
-        if call.input_tokens or call.output_tokens or call.scripted or call.cost != 0:
+        if not call.is_free:
             self._journal.spend(self.step, call)
 
     def _raise(self, call: CallRecord, error: StepError) -> NoReturn:

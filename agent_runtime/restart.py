@@ -19,8 +19,7 @@ from resources.store.records import StepKey, StepRecord
 from resources.store.runs import read_run, read_values
 from resources.store.steps import read_steps, save_steps
 
-UNCERTAIN = ("interrupted", "timeout")
-"""After these errors nobody knows whether the call arrived, so its idempotency key must stay the same."""
+UNCERTAIN = ("interrupted", "timeout", "connection_failed", "child_cancelled")
 
 
 def restart_run(
@@ -64,10 +63,11 @@ def restart_run(
     # Reused steps may have handed the callback address out, and later ones may reply to the first message.
     run.restart_of, run.callback_token, run.is_echo = old.id, old.callback_token, old.is_echo
     new_values.origin = values.origin
-    new_values.idempotency_seeds = {
-        str(step.key): values.idempotency_seeds.get(str(step.key), old.id)
-        for step in steps.values()
-        if step.status == "cancelled" or (step.error and step.error["code"] in UNCERTAIN)
+    begun = {str(step.key) for step in steps.values() if step.started_at}
+    seeds = {step: seed for step, seed in values.idempotency_seeds.items() if step and step not in begun}
+    uncertain = (step.key for step in steps.values() if _is_uncertain(step))
+    new_values.idempotency_seeds = seeds | {
+        str(step): values.idempotency_seed(step, old.id) for step in uncertain
     }
     free: dict[str, Any] = {"input_tokens": 0, "output_tokens": 0, "cost": 0.0}
     reused = [
@@ -82,6 +82,13 @@ def restart_run(
 
     engine.store.write(add)
     return run.id
+
+
+def _is_uncertain(step: StepRecord) -> bool:
+    """Say whether a call may have arrived unanswered, so that its idempotency key must stay the same."""
+    if step.status == "failed" and step.error:
+        return step.error["code"] in UNCERTAIN or step.attempts > 1
+    return step.status == "cancelled" and step.started_at is not None
 
 
 def _chosen_node(workflow: Workflow, steps: flow.Steps, name: str) -> str:

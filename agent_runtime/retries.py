@@ -5,7 +5,7 @@ import logging
 import time
 from typing import Protocol
 
-from agent_nodes.contract import Result, node_type
+from agent_nodes.contract import LONGEST_SECONDS, Result, node_type
 from agent_nodes.errors import StepError
 from agent_nodes.step import Step
 from agent_nodes.values import Json, check_value
@@ -66,6 +66,8 @@ def plan_retry(replay: Replay, attempts: int, error: StepError) -> bool:
     execution, config = replay.execution, replay.config
     execution.withdraw(replay.step, replay.prefix)
     replay.discard_failed(error)
+    # A map's next attempt, or the debugger, may begin a step again that had used its attempts up.
+    attempts = (attempts - 1) % config.max_attempts + 1
     if not error.retryable or attempts >= config.max_attempts or execution.failure:
         return False
     delay_seconds = config.retry_delay_seconds
@@ -73,7 +75,7 @@ def plan_retry(replay: Replay, attempts: int, error: StepError) -> bool:
         delay_seconds = min(
             delay_seconds * config.retry_backoff, max(delay_seconds, LONGEST_RETRY_DELAY_SECONDS)
         )
-    delay_seconds = max(delay_seconds, error.retry_after_seconds or 0)
+    delay_seconds = max(delay_seconds, min(error.retry_after_seconds or 0, LONGEST_SECONDS))
     message = f"Attempt {attempts} failed: {error.message} Trying again in {delay_seconds:g} s."
     execution.journal.emit("log", replay.step, message=message)
     pause = replay.new_call(replay.prefix + RETRY, TIMER, name=RETRY)

@@ -93,7 +93,7 @@ class Scopes:
                 continue
             value = self._carried(edge, step, limits)
             added = {edge.source: value} if edge.keys is None else value
-            if clash := next((key for key in added if key in writers), None):
+            if (clash := next((key for key in added if key in writers), None)) is not None:
                 raise StepError(
                     "key_conflict",
                     f'The edges from "{writers[clash]}" and "{edge.source}" both write the key "{clash}".',

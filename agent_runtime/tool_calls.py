@@ -25,6 +25,7 @@ class ToolUse:
     replay: Replay
     step: Step
     name: str
+    by_agent: bool = False
 
     async def describe(self) -> ToolDescription:
         kind = self.replay.execution.services.tool(self._config.kind)
@@ -81,7 +82,7 @@ class ToolUse:
 
     def _context(self, input: Json, call: str) -> ToolContext:
         execution, step = self.replay.execution, str(self.replay.step.key)
-        seed = execution.journal.values.idempotency_seeds.get(step, execution.run.id)
+        seed = execution.journal.values.idempotency_seed(self.replay.step.key, execution.run.id)
         return ToolContext(
             name=self.name,
             scope=self.step.scope | {"input": input},
@@ -89,6 +90,7 @@ class ToolUse:
             folder=execution.version.folder,
             idempotency_key=digest([seed, step, call])[:32],
             step=self.step,
+            by_agent=self.by_agent,
         )
 
     async def _use(self, use: Callable[[Any, ToolContext], Awaitable[Json]], context: ToolContext) -> Json:

@@ -6,12 +6,13 @@ from functools import partial
 
 from sqlalchemy import Connection
 
+from agent_nodes.contract import LONGEST_SECONDS
 from agent_nodes.errors import NotFoundError, StepError
-from agent_nodes.values import Json
+from agent_nodes.values import Json, digest
 from agent_runtime.intake import Start, admit, choose_version, prepare_run
 from agent_runtime.replay import Replay, Suspended
 from agent_runtime.stand_ins import stand_ins_below
-from resources.store.records import CHILD, EVENT, TIMER, RunRecord
+from resources.store.records import CHILD, EVENT, TIMER, CallRecord, RunRecord
 from resources.store.runs import read_run, read_values
 from resources.store.signals import awaited_as, take_signal
 from resources.store.steps import could_change, reschedule_call
@@ -22,7 +23,8 @@ def sleep(replay: Replay, arguments: Json, due_at: Callable[[float], float]) -> 
     if call.status == "succeeded":
         return
     now = replay.execution.engine.clock()
-    instant = due_at(now) if is_new else call.due_at
+    # The run expires first in any case.
+    instant = min(due_at(now), now + 2 * LONGEST_SECONDS) if is_new else call.due_at
     if instant and instant > now:
         replay.suspend(call, due_at=instant)
     replay.succeed(call, None)
@@ -52,7 +54,7 @@ async def run_child(replay: Replay, workflow: str, input: Json, number: int | No
     call, is_new = replay.recall(CHILD, [input, number], name=workflow)
     if is_new:
         try:
-            child_id = _start_child(replay, workflow, input, number, started_via)
+            child_id = _start_child(replay, call, workflow, input, number, started_via)
         except StepError as error:
             replay.fail(call, error)
         replay.suspend(call, awaits=child_id)
@@ -68,7 +70,9 @@ async def run_child(replay: Replay, workflow: str, input: Json, number: int | No
     return replay.succeed(call, output)
 
 
-def _start_child(replay: Replay, workflow: str, input: Json, number: int | None, started_via: str) -> str:
+def _start_child(
+    replay: Replay, call: CallRecord, workflow: str, input: Json, number: int | None, started_via: str
+) -> str:
     execution, parent = replay.execution, replay.execution.run
     if parent.depth >= execution.limits.max_child_depth:
         raise execution.limits.exceeded("max_child_depth", f"Child runs would be {parent.depth + 1} deep")
@@ -93,6 +97,9 @@ def _start_child(replay: Replay, workflow: str, input: Json, number: int | None,
         parent.is_echo or parent.started_via == "trial",
         execution.journal.values.origin,
     )
+    # A retry or a restart starts another child, which must send the keys that this one did.
+    seed = execution.journal.values.idempotency_seed(call.step_key, parent.id)
+    values.idempotency_seeds[""] = digest([seed, str(call.step_key), call.key, call.digest])
     # Read from the store, where the debugger may have joined the parent a moment ago.
     execution.journal.defer(
         lambda db: admit(

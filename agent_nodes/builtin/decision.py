@@ -2,7 +2,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agent_nodes.contract import TIMEOUT, NodeConfig, NodeType, Result
+from agent_nodes.contract import LONGEST_SECONDS, TIMEOUT, NodeConfig, NodeType, Result
 from agent_nodes.conversation import converse
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.expressions import Mapping, Template
@@ -46,7 +46,9 @@ class DecisionNode(NodeType):
         fields: JsonSchema | None = Field(None, description="A form to fill in with the answer.")
         values: Mapping | None = Field(None, description="What the form holds at first.")
         quorum: int = Field(1, ge=1, description="How many people must give the same outcome.")
-        deadline_seconds: float | None = Field(None, gt=0, description="How long to wait for the answer.")
+        deadline_seconds: float | None = Field(
+            None, gt=0, le=LONGEST_SECONDS, description="How long to wait for the answer."
+        )
         on_deadline: Outcome | None = Field(None, description="The outcome at the deadline; else `timeout`.")
         notify: list[Notify] = Field(default_factory=list, description="Notices, reminders and escalation.")
 
@@ -116,6 +118,8 @@ async def _ask_agent(question: Question, step: Step) -> Answer:
     message = question.text
     if question.form:
         properties["fields"] = {"type": "object", **question.form}
+        # A reference in the form now counts from the top of this schema.
+        schema |= {name: question.form[name] for name in ("$defs", "definitions") if name in question.form}
         message += f"\n\nThe form now holds: {to_text(question.values)}"
         if set(question.form.get("required", ())) - set(question.values):
             schema["required"] = ["outcome", "fields"]

@@ -45,6 +45,10 @@ class Spending:
     def usage(self) -> Usage:
         return Usage(input_tokens=self.input_tokens, output_tokens=self.output_tokens, cost=self.cost)
 
+    @property
+    def is_free(self) -> bool:
+        return not (self.input_tokens or self.output_tokens or self.scripted) and self.cost == 0
+
     def spend(self, other: "Spending") -> None:
         self.input_tokens += other.input_tokens
         self.output_tokens += other.output_tokens
@@ -101,7 +105,7 @@ class RunValues:
     pinned_versions: dict[str, int] = field(default_factory=dict)
     """The version of each child workflow that was read from a file beside its parent."""
     idempotency_seeds: dict[str, str] = field(default_factory=dict)
-    """For a restart: the earlier run whose idempotency keys a step goes on using."""
+    """What a step's idempotency keys are made from, if not the run's id. "" names every other step."""
     stand_ins: dict[str, Json] = field(default_factory=dict)
     """For a test or a trial run: what some steps give in place of doing their work."""
     only_node: str | None = None
@@ -109,6 +113,9 @@ class RunValues:
     origin: dict[str, Json] | None = None
     """The message that started the root run: its `connection`, and what that needs to `reply`."""
     output: Json = None
+
+    def idempotency_seed(self, step: StepKey, run_id: str) -> str:
+        return self.idempotency_seeds.get(str(step), self.idempotency_seeds.get("", run_id))
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,17 @@ from agent_nodes.values import Json
 from resources.store.changes import Changes
 from resources.store.events import add_events
 from resources.store.lanes import next_in_lane
-from resources.store.records import EVENT, OPEN_CALL, OPEN_RUN, OPEN_STEP, TIMER, Event, RunRecord, RunStatus
+from resources.store.records import (
+    EVENT,
+    OPEN_CALL,
+    OPEN_RUN,
+    OPEN_STEP,
+    TIMER,
+    Event,
+    RunRecord,
+    RunStatus,
+    Spending,
+)
 from resources.store.runs import read_run, run_tree
 from resources.store.signals import tell_of_end
 from resources.store.tables import calls, decisions, run_values, runs, steps
@@ -22,6 +32,14 @@ _HAS_ACTIVE_CHILD = select(
 
 def change_run(db: Connection, run_id: str, **columns: Any) -> None:
     db.execute(_CHANGE, {"run": run_id, **columns})
+
+
+def add_spending(db: Connection, run_id: str, spent: Spending) -> None:
+    """Add rather than set, because the run's holder and the ends of its children both write here."""
+    if not spent.is_free:
+        total = read_run(db, run_id)
+        total.spend(spent)
+        change_run(db, run_id, **total.usage.model_dump(), scripted=total.scripted)
 
 
 def _move(db: Connection, run: RunRecord, to: RunStatus, now: float, **columns: Any) -> None:
@@ -142,6 +160,7 @@ def end_run(
     # An ended run is due once more: its holder must stop, and Dagster must be told.
     wake(db, run, now)
     if run.parent_id:
+        add_spending(db, run.parent_id, read_run(db, run_id))
         deliver(db, run.parent_id, run_id, now)
     if run.lane is not None and (following := next_in_lane(db, run)):
         change_run(db, following.id, held_back=False)

@@ -16,4 +16,7 @@ class WorkflowTool(ToolKind):
         version: int | None = Field(None, ge=1, description="By default the newest when the call is made.")
 
     async def call(self, config: Config, context: ToolContext) -> Json:
-        return await context.step.run_child(config.workflow, context.scope["input"], config.version)
+        via = "agent" if context.by_agent else "workflow"
+        return await context.step.run_child(
+            config.workflow, context.scope["input"], config.version, started_via=via
+        )

@@ -97,7 +97,7 @@ def test_a_misspelt_field_is_one_problem_that_offers_the_right_one(definition, f
         (node("transform", value=1, set={"a b": 1}), "invalid_field", '"a b" is not a name'),
         (node("merge", mode="Any"), "invalid_field", 'Did you mean "any"?'),
         (node("condition"), "invalid_field", 'either "when" or "cases"'),
-        (node("wait", seconds=1, zzz=1), "unknown_field", '"seconds", "until" and "timezone"'),
+        (node("transform", value=1, zzz=1), "unknown_field", '"value"'),
         (node("transfrom", value=1), "unknown_type", 'Did you mean "transform"?'),
         (chain({"id": "a"}), "unknown_type", 'needs a "type"'),
         (node("map", items=[], each={"type": "promt"}), "unknown_type", 'Did you mean "prompt"?'),
@@ -108,7 +108,7 @@ def test_a_misspelt_field_is_one_problem_that_offers_the_right_one(definition, f
         (chain(tools={"a b": {"kind": "http", "url": URL}}), "invalid_field", '"a b" is not a name'),
         (chain(input_schema={"type": "objet"}), "invalid_field", "not a JSON Schema"),
         (chain(format=2), "invalid_field", '"format" must be 1, not 2'),
-        (chain(concurrency={"key": "x"}), "unknown_field", '"concurrency"'),
+        (chain(concurrency={"kye": "x"}), "unknown_field", 'Did you mean "key"?'),
         (chain(edges=None), "invalid_field", '"edges" must be a list, not empty'),
         (graph([], edge("start end"), ["start", "end"]), "invalid_field", "Edge 2 must be an object"),
         (
@@ -140,7 +140,7 @@ def test_a_bad_field_does_not_hide_a_rule_between_the_others():
     found = problems(node("wait", max_attempts=0))
 
     assert len(found) == 2
-    assert 'either "seconds" or "until"' in found[1].message
+    assert 'one of "seconds", "until" and "event"' in found[1].message
 
 
 def test_a_bad_field_does_not_hide_the_references_of_a_nested_node():
