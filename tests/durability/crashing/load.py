@@ -137,6 +137,10 @@ KINDS = {
             "pays": "".join(facts.paid(f"pay{index}") + " " for index in ITEMS),
         },
     ),
+    "prompts": Kind(
+        chain(_map("shouts", _paths("text", range(20)), prompt("", "{{ item.path }}"), concurrency=2)),
+        lambda facts: [f"{facts.name}/text{index}".upper() for index in range(20)],
+    ),
     "payment": Kind(
         _or_error(call("pay", **RETRIES), edge("start > pay", data_mapping=_paths("pay", [""])[0])),
         lambda facts: paid if (paid := facts.paid("pay")) == "interrupted" else {"path": paid},

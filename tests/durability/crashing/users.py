@@ -74,6 +74,8 @@ class Users:
                 else:
                     self._answer(client, decision, f"{chance.getrandbits(32):x}")
         self.ended[name] = run
+        # Or the quickest kinds would take the whole server, and crowd the others out.
+        time.sleep(chance.uniform(0, MOST_THINKING_SECONDS * 2))
 
     def _answer(self, client, decision, comment):
         if decision.question in self.answers:
