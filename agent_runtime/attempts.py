@@ -1,6 +1,7 @@
 """Working on one step, from its beginning to its end."""
 
 from agent_nodes.errors import StepError
+from agent_runtime import flow
 from agent_runtime.context import JournaledStep, Mapper
 from agent_runtime.execution import Execution
 from agent_runtime.replay import Replay, Stopped, Suspended
@@ -76,3 +77,7 @@ def fail(execution: Execution, step: StepRecord, error: StepError) -> None:
         # The debugger has seen an item's error at the item, and does not stop for it again at the map.
         step.held = execution.debugging is not None and not (step.item_count and "item" in error.details)
         execution.journal.move_step(step, "failed")
+        if not step.held and flow.fails_the_run(execution.workflow, step):
+            # At once: until the scheduler hears of it, the step's edges merely read as not taken.
+            execution.failure = execution.failure or step
+            execution.look_again()

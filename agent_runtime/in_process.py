@@ -76,8 +76,6 @@ class InProcessSteps:
         if step is None:
             return None
         self._do(self._finish(step, map_items))
-        if self._execution.failure is None and flow.fails_the_run(self._execution.workflow, step):
-            self._execution.failure = step
         return step if step.status in ("succeeded", "failed") else None
 
     def open_map(self, node: str) -> StepRecord | None:

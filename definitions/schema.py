@@ -111,7 +111,3 @@ def _replace_markers(schema: Any) -> Any:
         ("$ref", f"#/$defs/{MARKERS[key]}") if key in MARKERS else (key, _replace_markers(part))
         for key, part in schema.items()
     )
-
-
-if __name__ == "__main__":
-    print(json.dumps(workflow_schema(), indent=2))

@@ -20,8 +20,8 @@ def validator():
 
 
 def test_the_published_schema_is_current(validator):
-    assert PUBLISHED.read_text(encoding="utf-8") == json.dumps(validator.schema, indent=2) + "\n", (
-        "Write it again with: python -m definitions.schema > docs/workflow.schema.json"
+    assert json.loads(PUBLISHED.read_bytes()) == validator.schema, (
+        "Write it again with: dagwright schema > docs/workflow.schema.json"
     )
 
 
