@@ -40,6 +40,8 @@ class Scheduler:
             if step.status == "running":
                 self._enter(step)
         self._consider(self._workflow.nodes)
+        # A run that was paused on entry has no steps yet, but may have edits.
+        self._execution.must_look |= self._execution.debugging is not None
 
     def take_stopped(self) -> None:
         for step in self._crew.take_stopped():
@@ -50,13 +52,17 @@ class Scheduler:
         """Enter the steps whose wait is over."""
         execution = self._execution
         if execution.one_at_a_time:
-            keys = [] if self._crew.busy else keys[:1]
+            keys = [] if self._crew.busy or self._ended else keys[:1]
         for key in keys:
             if key.item is not None:
                 execution.due_items[key.node].add(key.item)
-            if crew := execution.item_crews.get(key.node):
-                crew.poke()
-            self._enter(self._steps[StepKey(key.node)])
+            step = self._steps[StepKey(key.node)]
+            # It has suspended, but cannot be entered until it has left the crew.
+            execution.must_look |= step.status == "waiting" and step.key in self._crew
+            self._enter(step)
+        # Also a map with nothing due: the debugger may have held its next item back.
+        for crew in execution.item_crews.values():
+            crew.poke()
 
     async def pass_a_gate(self) -> bool:
         """Take one step past its checkpoint. Return False if there is none, or none may pass now."""
@@ -68,6 +74,7 @@ class Scheduler:
                 del self._ended[step.node]
                 self._enter(step)
                 self._consider(self._after(step))
+                execution.must_look |= execution.one_at_a_time
             return True
         self._ready = {
             node for node in self._ready if StepKey(node) not in self._steps and not execution.failure

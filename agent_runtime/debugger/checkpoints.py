@@ -11,7 +11,7 @@ from agent_runtime.debugger.breakpoints import Breakpoint, Position
 from agent_runtime.execution import Execution
 from agent_runtime.replay import Paused, Replay
 from resources.store import debugging
-from resources.store.records import Edit, StepKey
+from resources.store.records import Edit, StepKey, StepRecord
 from resources.store.run_status import pause_tree
 from resources.store.runs import read_ancestry
 
@@ -70,7 +70,7 @@ async def pass_inside(replay: Replay, point: Point, names: dict[str, Json]) -> d
     step is replayed. So are its edits, which the rest of the step sees.
     """
     execution, step = replay.execution, replay.step
-    call, is_new = replay.recall(CHECKPOINT, None, name=point)
+    call, is_new = replay.recall(CHECKPOINT, names, name=point)
     if is_new:
         passed: Passed | None = Passed()
         if execution.debugging:
@@ -87,6 +87,18 @@ async def pass_inside(replay: Replay, point: Point, names: dict[str, Json]) -> d
     variables, outputs = call.result
     replay.local.edit(variables, outputs)
     return dict(outputs)
+
+
+def carry_into_replay(execution: Execution, step: StepRecord, passed: Passed) -> None:
+    """Add the edits made before a retry to the checkpoints that it will replay.
+
+    Otherwise what was set or edited earlier in the step would be replayed over them.
+    """
+    for call in list(execution.journal.calls[step.key].values()):
+        if call.kind == CHECKPOINT:
+            variables, outputs = call.result
+            call.result = [variables | passed.variables, outputs | passed.outputs]
+            execution.journal.save_call(call)
 
 
 def apply_edit(execution: Execution, edit: Edit) -> None:

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection
 
-from agent_nodes.errors import ConflictError, DagwrightError, did_you_mean
+from agent_nodes.errors import ConflictError
 from agent_nodes.values import Json, check_value
 from agent_runtime.debugger.breakpoints import Breakpoint
+from agent_runtime.debugger.previews import edited_context
 from agent_runtime.engine import Engine
 from resources.access import Key
 from resources.store import debugging
@@ -62,24 +63,11 @@ def edit(engine: Engine, key: Key, run_id: str, variables: dict[str, Json], outp
 
     def record(db: Connection, session: Session) -> None:
         stop, now = _stop(db, session), engine.clock()
-        debugging.change_stop(db, stop, context=_edited(stop, variables, outputs))
+        debugging.change_stop(db, stop, context=edited_context(engine, db, stop, variables, outputs))
         debugging.add_edit(db, stop, key.id, variables, outputs, now)
         wake(db, read_run(db, stop.run_id), now)
 
     _change(engine, key, run_id, record)
-
-
-def _edited(stop: Stop, variables: dict[str, Json], outputs: dict[str, Json]) -> dict[str, Json]:
-    nodes = stop.context["nodes"]
-    editable = [node for node, view in nodes.items() if "output" in view]
-    if unknown := next((node for node in outputs if node not in editable), None):
-        message = f'"{unknown}" is not a step that has an output.{did_you_mean(unknown, editable)}'
-        raise DagwrightError("unknown_step", message)
-    context = stop.context | {"vars": stop.context["vars"] | variables}
-    context["nodes"] = nodes | {node: nodes[node] | {"output": output} for node, output in outputs.items()}
-    if "output" in context:
-        context["output"] = outputs.get(stop.at["stepName"], context["output"])
-    return context
 
 
 def _stop(db: Connection, session: Session) -> Stop:

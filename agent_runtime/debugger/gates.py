@@ -5,7 +5,7 @@ from contextlib import suppress
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json
 from agent_runtime.attempts import begin, take_input
-from agent_runtime.debugger.checkpoints import reach
+from agent_runtime.debugger.checkpoints import carry_into_replay, reach
 from agent_runtime.execution import Execution
 from resources.store.records import StepKey, StepRecord
 
@@ -45,6 +45,7 @@ async def review(execution: Execution, step: StepRecord) -> bool:
     step.held = False
     execution.journal.save_step(step)
     if passed.retry:
+        carry_into_replay(execution, step, passed)
         step.position = execution.journal.next_position()
         begin(execution, step)
         if step.item is None:

@@ -1,4 +1,4 @@
-"""The context of a paused run as an edit leaves it, shown at once, before any worker has taken the edit in."""
+"""The context of a paused run as an edit leaves it, before any worker has taken the edit in."""
 
 import sys
 from dataclasses import replace
