@@ -18,14 +18,16 @@ def test_a_newcomer_signs_in_terminates_re_executes_and_answers(tmp_path):
         page.get_by_role("link", name=first.run_id[:8]).click()
         page.get_by_role("button", name="Terminate").click()
         page.get_by_role("button", name="Terminate 1 run").click()
-        page.get_by_role("button", name="Done").click()
+        expect(page.get_by_role("button", name="Terminate")).to_have_count(0, **PATIENT)
         until(lambda: demo.dagster_status(first.run_id) == "CANCELED")
+        page.reload()
         page.get_by_role("button", name="Re-execute").click()
         [second] = until(demo.client.decisions)
 
         page.goto(f"/dagster/runs/{second.run_id}")
         expect(page.get_by_role("link", name=second.id)).to_be_visible(**PATIENT)
-        page.goto("/dagster/asset-groups")
+        page.goto("/")
+        page.get_by_role("row", name="triage v1 Graph").get_by_role("link", name="Lineage").click()
         expect(page.get_by_text("researcher").first).to_be_visible(**PATIENT)
 
         page.set_viewport_size({"width": 360, "height": 740})
