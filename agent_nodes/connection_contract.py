@@ -64,6 +64,9 @@ class Outgoing(BaseModel):
     choices: list[Choice] = []
     link: str | None = None
     """In a decision's notice: the form on which its recipient can answer."""
+    has_form: bool = False
+    deciders: list[str] = []
+    """The people that the decision names, if any."""
     id: str = ""
     """The same on every attempt at this message."""
 

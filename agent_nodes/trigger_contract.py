@@ -41,6 +41,7 @@ class Asked:
     recipient: str
     names: list[str]
     """The people that the decision names, if any."""
+    is_open: bool
 
 
 class Feed(Protocol):

@@ -56,6 +56,7 @@ async def _enter(replay: Replay, mapper: Mapper) -> None:
     try:
         if stand_in := stand_in_for(step, execution.journal.values):
             step.stood_in = True
+            replay.local.assign(stand_in.assigned)
         result = await (stand_in.play(context) if stand_in else attempt(replay, context, step))
         assigned = accept(replay, context, result) | (stand_in.assigned if stand_in else {})
     except StepError as error:

@@ -151,7 +151,7 @@ class JournaledStep:
         work = (branch(step) for branch, step in zip(branches, steps, strict=True))
         results: list[Any] = []
         if self._execution.one_at_a_time:
-            while len(results) < len(steps) and not (results and isinstance(results[-1], Paused)):
+            while len(results) < len(steps) and not (results and isinstance(results[-1], Suspended)):
                 results += await asyncio.gather(next(work), return_exceptions=True)
         else:
             results = await asyncio.gather(*work, return_exceptions=True)

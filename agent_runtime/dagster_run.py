@@ -86,9 +86,8 @@ class DagsterRunWriter:
         """Return what there is to do, in the order in which it happened."""
         ordered: list[tuple[float, Action]] = [(step.position, partial(self._begin, step)) for step in steps]
         ordered += [(call.position, partial(self._note_wait, call)) for call in calls]
-        ordered += [
-            (step.ended_position or math.inf, partial(self._end, step)) for step in steps if not step.is_open
-        ]
+        ended = (step for step in steps if not (step.is_open or _may_be_retried(step)))
+        ordered += [(step.ended_position or math.inf, partial(self._end, step)) for step in ended]
         yield from (partial(self._log_line, event) for event in events)
         yield from (action for _, action in sorted(ordered, key=lambda pair: pair[0]))
         if waits is not None:
@@ -102,6 +101,8 @@ class DagsterRunWriter:
 
     def end(self, run: RunRecord, steps: Mapping[StepKey, StepRecord]) -> None:
         at = run.ended_at or self._engine.clock()
+        for step in filter(_may_be_retried, steps.values()):
+            self._end(step)
         self._materialize(run, [step for step in steps.values() if step.status == "succeeded"], at)
         self._log.set_tags(WAITING_TAGS, {})
         reason = run.error["message"] if run.error else "The run was cancelled."
@@ -182,6 +183,11 @@ class DagsterRunWriter:
         if succeeded:
             last = max(succeeded, key=lambda step: step.ended_position or 0)
             self._log.materialize(self._op(last.key), assets, at)
+
+
+def _may_be_retried(step: StepRecord) -> bool:
+    """The debugger can still take the failure back, and Dagster's log could not."""
+    return step.held and step.status == "failed"
 
 
 def _awaited(call: CallRecord) -> str:

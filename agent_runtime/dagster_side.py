@@ -3,16 +3,18 @@
 Importing Dagster takes seconds, so it happens on first use, and `dagwright run` is under way by then.
 """
 
+import asyncio
 import logging
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from agent_nodes.errors import DagwrightError
 from agent_nodes.values import Json
 from agent_runtime.engine import CACHED_VERSIONS, Engine
 from definitions.version import Version
+from resources.pools import started_pool
 from resources.store.records import RunRecord
 from resources.store.versions import current_version_ids
 
@@ -26,11 +28,14 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 
 class DagsterSide:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.thread = ThreadPoolExecutor(1, "dagster")
+        self.thread = started_pool(1, "dagster")
+        self.backlog = 0
         self.compiled = lru_cache(CACHED_VERSIONS)(self._compile)
         self.plan = lru_cache(CACHED_VERSIONS)(self._make_plan)
         self._instance: Instance | None = None
@@ -46,6 +51,13 @@ class DagsterSide:
                 handover = Launcher(partial(launcher.launch, self), partial(launcher.terminate, self.engine))
                 self._instance = Instance(self.engine.home / "dagster", handover)
             return self._instance
+
+    async def run(self, work: Callable[[], T]) -> T:
+        self.backlog += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self.thread, work)
+        finally:
+            self.backlog -= 1
 
     def definitions(self) -> "dg.Definitions":
         """Return the current version of each workflow as a job, with the lineage of them all."""

@@ -90,7 +90,8 @@ class Driver:
             self._scheduler.cancel_waiting()
         news = await self._journal.transact(partial(_read_news, execution.run.id, self._clock()))
         self.wake_seq, self._next_due_at = news.run.wake_seq, news.next_due_at
-        execution.debugging, execution.paused = news.run.debugging, news.run.status == "paused"
+        execution.debugging = news.run.debugging or execution.debugging
+        execution.paused = news.run.status == "paused"
         execution.child_is_active = news.child_is_active
         for edit in news.edits:
             apply_edit(execution, edit)
@@ -131,9 +132,10 @@ class Driver:
         linger_until = min(now + LINGER_SECONDS, execution.run.expires_at)
         while not (execution.must_look or execution.services.draining or self._seconds_until_due() == 0):
             remaining = linger_until - self._clock()
-            if remaining <= 0 and self._mirror.is_up_to_date:
+            if remaining <= 0 and not self._mirror.is_behind(self._crew.poke):
                 parked = await self._journal.transact(lambda db: park(db, self._journal.lease, wake_seq))
                 execution.must_look = not parked
                 return parked
-            await self._crew.wait(min(max(remaining, 0.05), self._seconds_until_due() or LINGER_SECONDS))
+            pauses = (remaining if remaining > 0 else None, self._seconds_until_due())
+            await self._crew.wait(min((pause for pause in pauses if pause is not None), default=None))
         return False

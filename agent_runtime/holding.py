@@ -36,6 +36,11 @@ class Hold:
         if self._driver:
             self._driver.execution.look_again()
 
+    def watch(self) -> None:
+        """Heed checkpoints at once: by the driver's next look, a step may have passed one."""
+        if self._driver:
+            self._driver.execution.debugging = "watched"
+
     def notice(self, wake_seq: int) -> None:
         """Wake the run if another process has done so in the store."""
         if self._driver and self._driver.wake_seq != wake_seq:

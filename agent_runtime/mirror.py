@@ -40,9 +40,10 @@ class Mirror:
         self._waits: list[CallRecord] | None = self._calls.copy() if self._run.idle else []
         self._pump()
 
-    @property
-    def is_up_to_date(self) -> bool:
-        return self._pumping is None
+    def is_behind(self, when_caught_up: Callable[[], None]) -> bool:
+        if self._pumping:
+            self._pumping.add_done_callback(lambda _: when_caught_up())
+        return self._pumping is not None
 
     def show(self, batch: Batch) -> None:
         if batch.steps or batch.calls or batch.events:
@@ -102,7 +103,7 @@ class Mirror:
             self._writer = self._writer or dagster.writer(self._version, self._run, self._input)
             return write(self._writer)
 
-        return await asyncio.get_running_loop().run_in_executor(dagster.thread, on_its_thread)
+        return await dagster.run(on_its_thread)
 
 
 def _waiting_calls(journal: Journal) -> list[CallRecord]:

@@ -33,7 +33,9 @@ class TextEvents:
 
 async def call_model(replay: Replay, request: ModelRequest) -> ModelReply:
     execution = replay.execution
-    call, is_new = replay.recall(MODEL, request.model_dump(mode="json"), name=request.model)
+    call, is_new = replay.recall(
+        MODEL, request.model_dump(mode="json", exclude_defaults=True), name=request.model
+    )
 
     async def take_turn() -> Json:
         # A turn that is taken again begins its text anew, so each taking has a name of its own.

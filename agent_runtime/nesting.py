@@ -22,7 +22,9 @@ async def run_nested(
     replay: Replay, config: NodeConfig, input: Json, context: Callable[[Replay], Step]
 ) -> Result:
     # The whole node is one call, so a replay need not go through its calls again.
-    call, _ = replay.recall("node", input, name=config.type)
+    call, _ = replay.recall(
+        "node", [config.model_dump(mode="json", exclude_unset=True), input], name=config.type
+    )
     if call.status == "started":
         await _work(replay, call, config, context)
     ended = replay.answer(call)

@@ -53,7 +53,10 @@ class Replay:
         return inner
 
     def recall(self, kind: str, arguments: Json, *, name: str | None = None) -> tuple[CallRecord, bool]:
-        """Return the next call, and whether it is new. A new one is not saved yet."""
+        """Return the next call, and whether it is new. A new one is not saved yet.
+
+        Leave defaults out of the arguments, or a field added in a later release breaks the runs that wait.
+        """
         key, fingerprint = self._next_key(), digest([name, arguments])
         call = self._journal.calls[self.step.key].get(key)
         if call is None:

@@ -25,7 +25,7 @@ async def send(replay: Replay, message: Outgoing) -> Json:
     origin = execution.journal.values.origin
     name = message.connection or (origin["connection"] if origin else None)
     reply = origin["reply"] if origin and origin["connection"] == name else None
-    call, is_new = replay.recall("send", message.model_dump(), name=name)
+    call, is_new = replay.recall("send", message.model_dump(exclude_defaults=True), name=name)
     call.request = message.model_dump(exclude_defaults=True)
 
     async def deliver() -> Json:
@@ -53,6 +53,8 @@ async def send_notice(replay: Replay, decision: DecisionRecord, notice: NoticeRe
         text=entry.text,
         choices=[Choice(label=o, token=f"{notice.id}:{n}") for n, o in enumerate(decision.question.outcomes)],
         link=notice_link(execution.engine, notice),
+        has_form=decision.question.form is not None,
+        deciders=decision.question.names,
         id=digest([notice.id, notice.sent])[:32],
     )
     try:

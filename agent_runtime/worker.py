@@ -4,7 +4,6 @@ import asyncio
 import logging
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -13,12 +12,16 @@ from agent_runtime.engine import Engine
 from agent_runtime.holding import Hold
 from agent_runtime.services import Services
 from resources import presence
+from resources.pools import started_pool
 from resources.store import leases
 from resources.store.changes import POLL_SECONDS, Changes
 
 logger = logging.getLogger(__name__)
 
+THREADS = 8
 MOST_CLAIMS_AT_ONCE = 100
+# Runs can be moved faster than Dagster can be told, and each is in memory until then.
+MOST_RUNS_BEHIND_IN_DAGSTER = 200
 RECOVER_EVERY_SECONDS = 1.0
 
 
@@ -42,9 +45,11 @@ class Worker:
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
-        loop.set_default_executor(ThreadPoolExecutor(thread_name_prefix="worker"))
+        loop.set_default_executor(started_pool(THREADS, "worker"))
 
         def on_commit(changes: Changes) -> None:
+            if changes.watched:
+                loop.call_soon_threadsafe(self._watch, changes.watched)
             if changes.woken:
                 loop.call_soon_threadsafe(self._wake, changes.woken)
 
@@ -57,6 +62,10 @@ class Worker:
                         await self._nudged.wait()
             await self._drain()
         await self._services.close()
+
+    def _watch(self, run_ids: set[str]) -> None:
+        for run_id in run_ids & self._holds.keys():
+            self._holds[run_id][0].watch()
 
     def _wake(self, run_ids: set[str]) -> None:
         for run_id in run_ids:
@@ -84,7 +93,11 @@ class Worker:
                 self._holds[run_id][0].notice(wake_seq)
 
         room = min(self._engine.options.max_active_runs - len(self._holds), MOST_CLAIMS_AT_ONCE)
-        if due_at is None or room <= 0:
+        if (
+            due_at is None
+            or room <= 0
+            or (self._dagster and self._dagster.backlog > MOST_RUNS_BEHIND_IN_DAGSTER)
+        ):
             return POLL_SECONDS
         if due_at > now:
             return min(due_at - now, POLL_SECONDS)

@@ -1,11 +1,15 @@
 """One process: the worker, Dagster's webserver and daemons, and our routes."""
 
+import asyncio
+import gc
 import logging
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from types import FrameType
 
 import uvicorn
@@ -15,12 +19,14 @@ from agent_runtime.dagster_side import DagsterSide
 from agent_runtime.engine import ADDRESS_FILE, Engine
 from agent_runtime.worker import working
 from resources import presence
+from resources.pools import started_pool
 from resources.store.versions import current_version_ids
 from sensors.listening import listening
 from ui_extensions.gate import DAGSTER
 
 logger = logging.getLogger(__name__)
 
+REQUEST_THREADS = 8
 LOOK_FOR_NEW_JOBS_SECONDS = 0.4
 
 
@@ -38,6 +44,12 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._closing = closing
 
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().set_default_executor(started_pool(REQUEST_THREADS, "request"))
+        # What is loaded by now stays, so the garbage collector need not go through it again and again.
+        gc.freeze()
+        await super().startup(sockets)
+
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Stop, but do not raise the signal again afterwards, which would cut the worker's shutdown short."""
         self._closing.set()
@@ -52,15 +64,20 @@ def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[], None])
         stack.enter_context(presence.serving(engine.home))
         (engine.home / ADDRESS_FILE).write_text(engine.link(""))
         dagster = stack.enter_context(DagsterSide(engine))
-        # Imported before the worker starts: its threads would race this one through Dagster's import cycles.
-        from resources.dagster_bridge.workspace import Workspace
-        from ui_extensions.app import build_app
-
+        # Open runs go on while Dagster loads. It does so on its own thread, because two threads could
+        # meet in its import cycles.
+        loading = dagster.thread.submit(import_module, "resources.dagster_bridge.workspace")
+        # A thread that does I/O waits this long for the interpreter's lock each time; by default 5 ms.
+        sys.setswitchinterval(0.001)
         # From here on calls may be under way, long before uvicorn listens for signals.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: engine.closing.set())
         stack.enter_context(working(engine, dagster))
         stack.enter_context(listening(engine))
+        loading.result()
+        from resources.dagster_bridge.workspace import Workspace
+        from ui_extensions.app import build_app
+
         shown = _job_ids(engine)
         workspace = Workspace(dagster.instance, dagster.definitions)
         stack.enter_context(workspace.running())

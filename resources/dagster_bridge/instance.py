@@ -31,7 +31,7 @@ class Launcher(RunLauncher[DagsterInstance]):
     """Hands the runs that Dagster's UI launches or terminates to our own intake."""
 
     def __init__(self, launch: Callable[[DagsterRun], None], terminate: Callable[[str], bool]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._launch = launch
         self._terminate = terminate
 
@@ -45,9 +45,14 @@ class Launcher(RunLauncher[DagsterInstance]):
 class Instance(DagsterInstance):
     def __init__(self, folder: Path, launcher: Launcher) -> None:
         with FileLock(folder / "setup.lock"):
+            # Dagster never completes a database whose making was cut off. Nothing is stored before this mark.
+            made = folder / "made"
+            for half_made in () if made.exists() else folder.glob("*.db*"):
+                half_made.unlink()
             self.runs = Runs.from_local(str(folder))
             self.events = Events(str(folder))
             schedules = SqliteScheduleStorage.from_local(str(folder))
+            made.touch()
         super().__init__(
             instance_type=InstanceType.PERSISTENT,
             local_artifact_storage=LocalArtifactStorage(str(folder)),

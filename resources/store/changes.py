@@ -17,6 +17,8 @@ class Changes:
     """Runs that have something new for a worker to do."""
     moved: set[str] = field(default_factory=set)
     """Runs whose status, or what they wait for, has changed."""
+    watched: set[str] = field(default_factory=set)
+    """Runs that the debugger has joined."""
     with_events: set[str] = field(default_factory=set)
     has_signals: bool = False
 

@@ -99,6 +99,7 @@ def watch_tree(db: Connection, root_id: str, now: float) -> None:
     """Have a run and its children consult the debugger from now on."""
     for run in _open_tree(db, root_id):
         change_run(db, run.id, debugging="watched")
+        Changes.of(db).watched.add(run.id)
         wake(db, run, now)
 
 
