@@ -1,5 +1,6 @@
 """Restarting: a new run that begins with the steps of an ended one that need not be done again."""
 
+import math
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,8 +15,9 @@ from agent_runtime.intake import Start, admit, choose_version, prepare_run
 from definitions.diff import changed_nodes
 from definitions.workflow import Workflow
 from resources.access import Key
+from resources.store.debugging import read_edits
 from resources.store.memory import pass_seen_on
-from resources.store.records import StepKey, StepRecord
+from resources.store.records import Edit, RunValues, StepKey, StepRecord
 from resources.store.runs import read_run, read_values
 from resources.store.steps import read_steps, save_steps
 
@@ -43,6 +45,7 @@ def restart_run(
         if values.only_node:
             raise ConflictError("trial_run", "This run only tried one node. Try it again, or start a run.")
         steps = {step.key: step for step in read_steps(db, run_id)}
+        edits = read_edits(db, run_id, applied=True)
     before = after = engine.version(old.version_id)
     if version is not None:
         after = choose_version(
@@ -63,17 +66,11 @@ def restart_run(
     # Reused steps may have handed the callback address out, and later ones may reply to the first message.
     run.restart_of, run.callback_token, run.is_echo = old.id, old.callback_token, old.is_echo
     new_values.origin = values.origin
-    begun = {str(step.key) for step in steps.values() if step.started_at}
-    seeds = {step: seed for step, seed in values.idempotency_seeds.items() if step and step not in begun}
-    uncertain = (step.key for step in steps.values() if _is_uncertain(step))
-    new_values.idempotency_seeds = seeds | {
-        str(step): values.idempotency_seed(step, old.id) for step in uncertain
-    }
+    new_values.idempotency_seeds = _seeds(old.id, values, steps)
     free: dict[str, Any] = {"input_tokens": 0, "output_tokens": 0, "cost": 0.0}
-    reused = [
-        replace(step, reused=True, held=False, started_at=run.created_at, ended_at=run.created_at, **free)
-        for step in kept
-    ]
+    times: dict[str, Any] = {"started_at": run.created_at, "ended_at": run.created_at}
+    reused = [replace(step, reused=True, held=False, **times, **free) for step in kept]
+    _carry_edits(edits, steps, reused, new_values)
 
     def add(db: Connection) -> None:
         admit(db, after.workflow, run, new_values)
@@ -82,6 +79,26 @@ def restart_run(
 
     engine.store.write(add)
     return run.id
+
+
+def _carry_edits(edits: list[Edit], steps: flow.Steps, reused: list[StepRecord], values: RunValues) -> None:
+    """Keep the variables that were edited in the debugger before the first step that is done again."""
+    kept = {step.key for step in reused}
+    redone = (step.position for key, step in steps.items() if step.started_at and key not in kept)
+    redone_from = min(redone, default=math.inf)
+    for edit in (edit for edit in edits if (edit.position or 0) < redone_from):
+        earlier = [step for step in reused if (step.ended_position or 0) < (edit.position or 0)]
+        if last := max(earlier, key=lambda step: step.ended_position or 0, default=None):
+            last.assigned = (last.assigned or {}) | edit.variables
+        else:
+            values.variables = values.variables | edit.variables
+
+
+def _seeds(run_id: str, values: RunValues, steps: flow.Steps) -> dict[str, str]:
+    begun = {str(key) for key, step in steps.items() if step.started_at}
+    unreached = {step: seed for step, seed in values.idempotency_seeds.items() if step and step not in begun}
+    uncertain = (key for key, step in steps.items() if _is_uncertain(step))
+    return unreached | {str(key): values.idempotency_seed(key, run_id) for key in uncertain}
 
 
 def _is_uncertain(step: StepRecord) -> bool:

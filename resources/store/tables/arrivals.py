@@ -1,0 +1,76 @@
+"""What comes in from outside: triggers, their occurrences, and events."""
+
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, UniqueConstraint
+
+from resources.store.tables.columns import JsonText, metadata, organisation_column, required, run_column
+
+triggers = Table(
+    "triggers",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    organisation_column(),
+    required("workflow_id", Integer, ForeignKey("workflows.id")),
+    required("version_id", Integer, ForeignKey("versions.id")),
+    required("key_id", Integer, ForeignKey("keys.id")),
+    required("name", Text),
+    required("kind", Text),
+    required("position", Integer),
+    required("feed", Text),
+    Column("connection", Text),
+    required("active", Boolean),
+    required("enabled", Boolean),
+    required("since", Double),
+    required("token", Text, unique=True),
+    UniqueConstraint("workflow_id", "name"),
+    Index("ix_triggers_of_kind", "organisation_id", "kind"),
+)
+
+feeds = Table(
+    "feeds",
+    metadata,
+    organisation_column(primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("cursor", JsonText),
+    Column("error", JsonText),
+    Column("checked_at", Double),
+    Column("listen_until", Double),
+)
+
+occurrences = Table(
+    "occurrences",
+    metadata,
+    Column("workflow_id", Integer, ForeignKey("workflows.id"), primary_key=True),
+    Column("trigger", Text, primary_key=True),
+    Column("occurrence", Text, primary_key=True),
+    organisation_column(),
+    required("digest", Text),
+    run_column(),
+)
+
+signals = Table(
+    "signals",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    organisation_column(),
+    Column("name", Text),
+    Column("key", Text),
+    Column("address", Text),
+    Column("dedupe_id", Text),
+    Column("about_run_id", Text),
+    required("created_at", Double),
+    Column("payload", JsonText),
+    Index("ix_signals_named", "organisation_id", "name", "id"),
+    Index("ix_signals_keyed", "organisation_id", "name", "key"),
+    Index("ix_signals_addressed", "address"),
+    Index("ix_signals_dedupe", "dedupe_id"),
+)
+
+signal_uses = Table(
+    "signal_uses",
+    metadata,
+    run_column(primary_key=True),
+    Column("call_position", Integer, primary_key=True, autoincrement=False),
+    organisation_column(),
+    required("signal_id", Integer, ForeignKey("signals.id")),
+    Index("ix_signal_uses_of_signal", "signal_id"),
+)

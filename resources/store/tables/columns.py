@@ -1,0 +1,74 @@
+"""The kinds of column that the tables share."""
+
+import json
+from typing import Any
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    ForeignKey,
+    Integer,
+    MetaData,
+    Text,
+    TypeDecorator,
+)
+
+from agent_nodes.values import Json
+
+
+class JsonText(TypeDecorator[Json]):
+    """SQLite gives a JSON column numeric affinity, which would turn 1.0 into 1 and round long integers."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Json, dialect: Dialect) -> str | None:
+        return None if value is None else json.dumps(value, separators=(",", ":"))
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Json:
+        return None if value is None else json.loads(value)
+
+
+class Item(TypeDecorator[int | None]):
+    """A map item's index. It is part of primary keys, so "no item" is stored as -1."""
+
+    impl = Integer
+    cache_ok = True
+
+    def process_bind_param(self, value: int | None, dialect: Dialect) -> int:
+        return -1 if value is None else value
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> int | None:
+        return None if value == -1 else value
+
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def required(name: str, *kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, *kind, nullable=False, **options)
+
+
+def organisation_column(*, primary_key: bool = False) -> Column[Any]:
+    return required("organisation_id", Integer, ForeignKey("organisations.id"), primary_key=primary_key)
+
+
+def run_column(*, primary_key: bool = False) -> Column[Any]:
+    return required("run_id", Text, ForeignKey("runs.id"), primary_key=primary_key)
+
+
+def usage_columns() -> list[Column[Any]]:
+    return [
+        required("input_tokens", Integer, default=0),
+        required("output_tokens", Integer, default=0),
+        Column("cost", Double),
+        required("scripted", Boolean, default=False),
+    ]
