@@ -10,6 +10,7 @@ from typing import Any
 
 from agent_nodes.budget import Budget, BudgetSpentError
 from agent_nodes.errors import StepError, did_you_mean
+from agent_nodes.files import File
 from agent_nodes.library import Agent
 from agent_nodes.messages import INVALID_OUTPUT, Message, ModelRequest, ToolCall, ToolDescription
 from agent_nodes.schemas import violations
@@ -38,6 +39,7 @@ async def converse(
     *,
     name: str | None = None,
     output_schema: dict[str, Any] | None = None,
+    attachments: Sequence[File] = (),
     history: Sequence[Message] = (),
     actions: Sequence[Action] = (),
     budget: Budget | None = None,
@@ -55,7 +57,7 @@ async def converse(
         model=agent.model or "default",
         agent=name,
         instructions=step.evaluate(agent.instructions) if agent.instructions else None,
-        messages=[*history, Message(role="user", text=message)],
+        messages=[*history, Message(role="user", text=message, attachments=list(attachments))],
         tools=[*tools, *(action.tool for action in actions)],
         require_tool=agent.require_tool,
         output_schema=agent.output_schema if output_schema is None else output_schema,

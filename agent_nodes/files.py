@@ -7,6 +7,13 @@ from pydantic import BaseModel, ValidationError
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, to_text
 
+BINARY = "application/octet-stream"
+
+TEXT_SUBTYPES = frozenset(
+    {"json", "jsonl", "ndjson", "xml", "yaml", "toml", "csv", "sql", "sh"}
+    | {"javascript", "graphql", "jwt", "www-form-urlencoded", "rfc822"}
+)
+
 
 class File(BaseModel, frozen=True):
     file: str
@@ -23,6 +30,15 @@ class Files(Protocol):
     async def put(self, data: bytes, name: str, content_type: str) -> File: ...
 
     async def read(self, file: File) -> bytes: ...
+
+
+def media_type(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+def is_text(content_type: str) -> bool:
+    main, _, subtype = media_type(content_type).partition("/")
+    return main == "text" or subtype.rpartition("+")[2].removeprefix("x-") in TEXT_SUBTYPES
 
 
 def as_file(value: Json) -> File | None:

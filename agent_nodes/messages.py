@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from agent_nodes.files import File
 from agent_nodes.values import Json
 
 INVALID_OUTPUT = "invalid_output"
@@ -41,6 +42,8 @@ class ToolCall(BaseModel):
 class Message(BaseModel):
     role: Literal["user", "assistant", "tool"]
     text: str = ""
+    attachments: list[File] = []
+    """For the role "user". Their bytes are read when a turn is taken, and are never journaled."""
     tool_calls: list[ToolCall] = []
     answers: ToolCall | None = None
     """For the role "tool": the call whose result `text` is."""

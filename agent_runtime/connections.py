@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cryptography.fernet import InvalidToken
-from pydantic import SecretStr
+from pydantic import SecretStr, ValidationError
 from sqlalchemy import Connection as Database
 from sqlalchemy import delete, select, update
 
@@ -18,7 +18,7 @@ from agent_nodes.values import Json
 from agent_runtime.documents import ConnectionDocument
 from agent_runtime.engine import Engine
 from agent_runtime.publishing import check_name
-from definitions.problems import refusal
+from definitions.problems import dotted, refusal
 from definitions.source import Source
 from definitions.validation import parse_entry
 from resources.access import Key
@@ -26,6 +26,7 @@ from resources.redaction import Redactor
 from resources.secrets import reveal
 from resources.store.tables import connections
 
+MASK = str(SecretStr("any"))
 NAMED_SECRET = re.compile(r"\{\{\s*secrets\.([\w-]+)\s*\}\}")
 
 
@@ -41,13 +42,19 @@ def put_connection(engine: Engine, key: Key, name: str, source: Source) -> None:
     if not isinstance(kind, str) or kind not in known:
         message = f'A connection needs a "kind", one of: {", ".join(known)}.{did_you_mean(str(kind), known)}'
         raise refusal("unknown_kind", message, source.line(("kind",)))
-    parse_entry("connection", source, connection_kind(kind).Config)
+    for part in walk(parse_entry("connection", source, connection_kind(kind).Config)):
+        if isinstance(part.value, SecretStr) and part.value.get_secret_value() == MASK:
+            message = f'"{dotted(part.path)}" holds the stars that it is shown as. Give its value again.'
+            raise refusal("invalid_field", message, source.line(part.path))
     named = {"organisation_id": key.organisation_id, "name": name}
     row = {"kind": kind, "ciphertext": _seal(engine, source.document), "updated_at": engine.clock()}
 
     def put(db: Database) -> None:
+        # A deployment puts the same file again, whose refresh token may long since have been rotated.
+        before = db.execute(select(connections).filter_by(**named)).first()
+        learned = before.learned if before and _holds(engine, before.ciphertext, source.document) else None
         db.execute(delete(connections).filter_by(**named))
-        db.execute(connections.insert(), named | row)
+        db.execute(connections.insert(), named | row | {"learned": learned})
 
     engine.store.write(put)
 
@@ -80,6 +87,12 @@ def open_connection(engine: Engine, organisation_id: int, name: str) -> Connecti
         fix = fix or f" Add it with: dagwright connections put {name} FILE"
         raise StepError("missing_connection", f'There is no connection "{name}".{fix}')
     filled = _with_secrets(engine, organisation_id, document)
+    try:
+        config = connection_kind(document["kind"]).Config.model_validate(filled)
+    except ValidationError as error:
+        fields = ", ".join(dotted(found["loc"]) or "its fields" for found in error.errors())
+        message = f'The connection "{name}" is not valid once its secrets are filled in. Check: {fields}.'
+        raise StepError("invalid_connection", message) from None
 
     async def remember(learned: dict[str, Json]) -> None:
         own = update(connections).filter_by(organisation_id=organisation_id, name=name)
@@ -88,7 +101,7 @@ def open_connection(engine: Engine, organisation_id: int, name: str) -> Connecti
     return Connection(
         organisation_id=organisation_id,
         name=name,
-        config=connection_kind(document["kind"]).Config.model_validate(filled),
+        config=config,
         files=engine.files(organisation_id),
         limits=engine.options,
         recall=lambda: _stored(engine, organisation_id, name, "learned") or {},
@@ -130,6 +143,8 @@ def _with_secrets(engine: Engine, organisation_id: int, value: Json) -> Json:
     """Only `{{ secrets.NAME }}` is replaced. A password may hold anything, so this is not a template."""
     if isinstance(value, dict):
         return {name: _with_secrets(engine, organisation_id, child) for name, child in value.items()}
+    if isinstance(value, list):
+        return [_with_secrets(engine, organisation_id, child) for child in value]
     if not isinstance(value, str) or not (names := NAMED_SECRET.findall(value)):
         return value
     with engine.store.read() as db:
@@ -139,6 +154,13 @@ def _with_secrets(engine: Engine, organisation_id: int, value: Json) -> Json:
 
 def _seal(engine: Engine, value: Json) -> bytes:
     return engine.cipher.encrypt(json.dumps(value).encode())
+
+
+def _holds(engine: Engine, sealed: bytes, value: Json) -> bool:
+    try:
+        return bool(json.loads(engine.cipher.decrypt(sealed)) == value)
+    except InvalidToken:
+        return False
 
 
 def _stored(engine: Engine, organisation_id: int, name: str, column: str) -> Json:

@@ -56,7 +56,8 @@ class Services:
         self, organisation_id: int, request: ModelRequest, on_text: Callable[[str], None]
     ) -> ModelReply:
         config, api_key = find_model(self._engine, organisation_id, request.model)
-        return await self._models.request(config, api_key, request, on_text, self._engine.options)
+        files = self._engine.files(organisation_id)
+        return await self._models.request(config, api_key, request, on_text, self._engine.options, files)
 
     def tool(self, kind: str) -> ToolKind:
         if kind not in self._tools:

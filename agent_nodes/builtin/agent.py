@@ -6,8 +6,9 @@ from pydantic import Field
 from agent_nodes.contract import NodeConfig, NodeType, Result
 from agent_nodes.conversation import converse
 from agent_nodes.errors import StepError
-from agent_nodes.expressions import Template
+from agent_nodes.expressions import Mapping, Template
 from agent_nodes.fields import AgentName
+from agent_nodes.files import as_files
 from agent_nodes.messages import Message
 from agent_nodes.schemas import JsonSchema
 from agent_nodes.step import Step
@@ -22,6 +23,7 @@ class AgentNode(NodeType):
     class Config(NodeConfig):
         agent: AgentName = Field(description="An agent of this workflow or of the library.")
         message: Template | None = Field(None, description="What to send; by default the input, as text.")
+        attachments: Mapping | None = Field(None, description="A file, or a list of files, to send with it.")
         output_schema: JsonSchema | None = Field(None, description="Replaces the agent's own.")
         thread: Template | None = Field(None, description="Names a conversation that is kept across runs.")
         max_history_messages: int = Field(
@@ -30,10 +32,11 @@ class AgentNode(NodeType):
 
     async def run(self, config: Config, step: Step) -> Result:
         message = step.evaluate(config.message) if config.message else to_text(step.input)
+        attachments = as_files(step.evaluate(config.attachments)) if config.attachments else []
         agent = step.agent(config.agent)
         ask = partial(converse, step, agent, message, name=config.agent, output_schema=config.output_schema)
         if config.thread is None:
-            return Result(await ask())
+            return Result(await ask(attachments=attachments))
 
         thread = step.evaluate(config.thread)
         if not thread.strip():
@@ -42,7 +45,7 @@ class AgentNode(NodeType):
         latest = await step.read_thread(thread, config.max_history_messages)
         # The limit may cut an exchange in two, and some models refuse to begin with an answer.
         history = list(dropwhile(lambda earlier: earlier.role != "user", latest))
-        answer = await ask(history=history)
-        exchange = [Message(role="user", text=message), Message(role="assistant", text=to_text(answer))]
-        await step.extend_thread(thread, exchange)
+        answer = await ask(attachments=attachments, history=history)
+        asked = Message(role="user", text=message, attachments=attachments)
+        await step.extend_thread(thread, [asked, Message(role="assistant", text=to_text(answer))])
         return Result(answer)

@@ -4,8 +4,9 @@ from pydantic import Field, model_validator
 
 from agent_nodes.contract import NodeConfig, NodeType, Result
 from agent_nodes.conversation import converse
-from agent_nodes.expressions import Template
+from agent_nodes.expressions import Mapping, Template
 from agent_nodes.fields import PromptName
+from agent_nodes.files import as_files
 from agent_nodes.library import Agent, ModelChoice
 from agent_nodes.step import Step
 
@@ -20,6 +21,7 @@ class PromptNode(NodeType):
         prompt: PromptName | None = Field(
             None, description="A prompt of this workflow or of the library. The node's fields override its."
         )
+        attachments: Mapping | None = Field(None, description="A file, or a list of files, to send with it.")
 
         @model_validator(mode="after")
         def _has_a_message(self) -> Self:
@@ -31,4 +33,5 @@ class PromptNode(NodeType):
         layers = [step.prompt(config.prompt), config] if config.prompt else [config]
         fields = {name: value for layer in layers for name, value in layer if value is not None}
         agent = Agent().model_copy(update={name: fields.get(name) for name in ModelChoice.model_fields})
-        return Result(await converse(step, agent, step.evaluate(fields["message"])))
+        attachments = as_files(step.evaluate(config.attachments)) if config.attachments else []
+        return Result(await converse(step, agent, step.evaluate(fields["message"]), attachments=attachments))

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING
 
 from agent_nodes.errors import StepError
+from agent_nodes.files import Files
 from agent_nodes.limits import Limits
 from agent_nodes.messages import ModelReply, ModelRequest
 from resources.models import scripted
@@ -30,6 +31,7 @@ class Models:
         request: ModelRequest,
         on_text: Callable[[str], None],
         limits: Limits,
+        files: Files,
     ) -> ModelReply:
         """Take one turn, passing its text to `on_text` as it arrives.
 
@@ -39,7 +41,7 @@ class Models:
         if config.is_scripted:
             return scripted.reply(config, request, on_text, limits)
         endpoint = await self._endpoint(config, api_key)
-        return await endpoint.reply(config, request, on_text, limits)
+        return await endpoint.reply(config, request, on_text, limits, files)
 
     async def close(self) -> None:
         self._endpoints.clear()

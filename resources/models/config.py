@@ -44,6 +44,9 @@ class ModelConfig(Strict):
         None, description="An OpenAI-compatible chat server, such as http://127.0.0.1:11434/v1."
     )
     api_key_secret: Name | None = Field(None, description="The name of the secret that holds the API key.")
+    reads_pdf: bool | None = Field(
+        None, description="If false, it gets a PDF's text. By default false with a `base_url`."
+    )
     input_price_per_million: float | None = Field(None, ge=0, description="In US dollars per million tokens.")
     output_price_per_million: float | None = Field(
         None, ge=0, description="In US dollars per million tokens."

@@ -11,10 +11,12 @@ from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request_stream
 
 from agent_nodes.errors import StepError
+from agent_nodes.files import Files
 from agent_nodes.limits import Limits
 from agent_nodes.messages import ModelReply, ModelRequest
 from agent_nodes.values import to_text
 from resources.models import translation
+from resources.models.attachments import Attached, read_attachments
 from resources.models.config import ModelConfig
 from resources.models.failures import explain
 from resources.models.providers import build_model
@@ -29,18 +31,24 @@ class Endpoint:
         self._api_key = api_key or (provider.credential_from_env() if provider else None)
 
     async def reply(
-        self, config: ModelConfig, request: ModelRequest, on_text: Callable[[str], None], limits: Limits
+        self,
+        config: ModelConfig,
+        request: ModelRequest,
+        on_text: Callable[[str], None],
+        limits: Limits,
+        files: Files,
     ) -> ModelReply:
+        attached = await read_attachments(request, files, config, self.model.profile, limits)
         schema = self._can_enforce_schema(config, request)
         tool_choice = bool(request.tools) and (request.require_tool or request.forbid_tools)
         try:
             try:
-                response = await self._stream(request, on_text, limits, schema, tool_choice)
+                response = await self._stream(request, attached, on_text, limits, schema, tool_choice)
             except exceptions.ModelAPIError as error:
                 if not ((schema or tool_choice) and _may_be_about_enforcing(error)):
                     raise
                 # Nothing was generated or paid for, and we check the reply ourselves in any case.
-                response = await self._stream(request, on_text, limits, False, False)
+                response = await self._stream(request, attached, on_text, limits, False, False)
             return translation.to_reply(response, config, request, limits)
         except StepError:
             raise
@@ -64,6 +72,7 @@ class Endpoint:
     async def _stream(
         self,
         request: ModelRequest,
+        attached: Attached,
         on_text: Callable[[str], None],
         limits: Limits,
         enforce_schema: bool,
@@ -72,7 +81,7 @@ class Endpoint:
         received_bytes = 0
         async with model_request_stream(
             self.model,
-            translation.to_messages(request),
+            translation.to_messages(request, attached),
             model_settings=translation.to_settings(request, enforce_tool_choice=enforce_tool_choice),
             model_request_parameters=translation.to_parameters(request, enforce_schema=enforce_schema),
             instrument=False,

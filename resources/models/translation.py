@@ -13,27 +13,32 @@ from agent_nodes.errors import StepError
 from agent_nodes.limits import Limits
 from agent_nodes.messages import Message, ModelReply, ModelRequest, Usage
 from resources.models import offered_tools
+from resources.models.attachments import Attached
 from resources.models.config import ModelConfig
 from resources.models.replies import judge
 
 
-def to_messages(request: ModelRequest) -> list[ai.ModelMessage]:
+def to_messages(request: ModelRequest, attached: Attached) -> list[ai.ModelMessage]:
     converted: list[ai.ModelMessage] = []
     for message in request.messages:
         if message.role == "assistant":
             converted.append(_to_response(message, request))
         elif converted and isinstance(last := converted[-1], ai.ModelRequest):
             # Providers want all the results of one turn's calls in one message.
-            last.parts = [*last.parts, _to_request_part(message)]
+            last.parts = [*last.parts, _to_request_part(message, attached)]
         else:
-            converted.append(ai.ModelRequest([_to_request_part(message)]))
+            converted.append(ai.ModelRequest([_to_request_part(message, attached)]))
     return converted
 
 
-def _to_request_part(message: Message) -> ai.ModelRequestPart:
+def _to_request_part(message: Message, attached: Attached) -> ai.ModelRequestPart:
     if call := message.answers:
         return ai.ToolReturnPart(offered_tools.legal_name(call.tool), message.text, tool_call_id=call.id)
-    return ai.UserPromptPart(message.text)
+    parts = [part for file in message.attachments for part in attached[file]]
+    parts += [message.text] if message.text else []
+    texts = [part for part in parts if isinstance(part, str)]
+    # Not every compatible server takes a list of parts.
+    return ai.UserPromptPart("\n\n".join(texts) if len(texts) == len(parts) else parts)
 
 
 def _to_response(message: Message, request: ModelRequest) -> ai.ModelMessage:

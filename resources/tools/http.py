@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from agent_nodes.expressions import Mapping, UrlTemplate
+from agent_nodes.fields import ConnectionName
 from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json
 
@@ -26,6 +27,9 @@ class HttpTool(ToolKind):
     name = "http"
 
     class Config(ToolConfig):
+        connection: ConnectionName | None = Field(
+            None, description="An `api` connection. It gives the credentials, and `url` may be relative."
+        )
         method: Method = Field("GET", description="In any letter case.")
         url: UrlTemplate = Field(description="Values from `input`, `nodes` and `run` are percent-encoded.")
         query: Mapping | None = Field(None, description="Parameters to add to those in the URL.")

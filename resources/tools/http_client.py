@@ -11,6 +11,7 @@ from agent_nodes.tool_contract import ToolContext
 from agent_nodes.values import Json
 from resources.tools.deadline import deadline
 from resources.tools.http import HttpTool
+from resources.tools.http_credentials import ConnectionAuth
 from resources.tools.http_reply import read_body, status_error, transport_error
 from resources.tools.http_request import build_request, evaluate_headers
 from resources.tools.quiet_logs import quiet_logs
@@ -35,14 +36,15 @@ class HttpClient:
     async def call(self, config: HttpTool.Config, context: ToolContext) -> Json:
         own_headers = evaluate_headers(config.headers, context)
         request = build_request(config, own_headers, context)
+        auth = ConnectionAuth(request.url, context)
         try:
             with quiet_logs():
                 async with (
                     deadline(context.name, config.timeout_seconds),
-                    aclosing(await self._follow(request, own_headers, context)) as response,
+                    aclosing(await self._follow(request, own_headers, auth)) as response,
                 ):
                     if response.status_code >= 400:
-                        raise status_error(response, await _read_error_body(response, context), context)
+                        raise status_error(response, await _read_error_body(response, context), auth.context)
                     body = await read_body(response, context)
         except httpx2.RequestError as error:
             raise transport_error(error, context) from None
@@ -54,11 +56,13 @@ class HttpClient:
         await self._pool.aclose()
 
     async def _follow(
-        self, request: httpx2.Request, own_headers: httpx2.Headers, context: ToolContext
+        self, request: httpx2.Request, own_headers: httpx2.Headers, auth: ConnectionAuth
     ) -> httpx2.Response:
         # The library would follow redirects too, but would carry a header such as X-Api-Key anywhere.
         for _ in range(MOST_REDIRECTS + 1):
-            response = await self._pool.send(request, stream=True)
+            response = await self._pool.send(
+                request, stream=True, auth=auth if auth.context.connection else None
+            )
             following = response.next_request
             if following is None:
                 return response
@@ -69,7 +73,9 @@ class HttpClient:
             elif "Cookie" in request.headers:
                 following.headers.update(httpx2.Headers({"Cookie": request.headers["Cookie"]}, "utf-8"))
             request = following
-        raise StepError("invalid_reply", f'Tool "{context.name}" was redirected over {MOST_REDIRECTS} times.')
+        raise StepError(
+            "invalid_reply", f'Tool "{auth.context.name}" was redirected over {MOST_REDIRECTS} times.'
+        )
 
 
 async def _read_error_body(response: httpx2.Response, context: ToolContext) -> Json:

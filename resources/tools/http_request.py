@@ -12,6 +12,7 @@ from agent_nodes.expressions import Mapping, UrlTemplate
 from agent_nodes.tool_contract import ToolContext
 from agent_nodes.values import Json, to_text
 from resources.tools.http import HttpTool
+from resources.tools.http_credentials import complete_url
 
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -37,7 +38,7 @@ def build_request(
 
 
 def evaluate_url(template: UrlTemplate, context: ToolContext, query: Json = None) -> httpx2.URL:
-    text = template.evaluate(context.scope, context.limits).strip()
+    text = complete_url(template.evaluate(context.scope, context.limits).strip(), context)
     added = urlencode(_fields(query, "query", context), quote_via=quote).encode()
     try:
         url = httpx2.URL(text)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, model_validator
 
 from agent_nodes.expressions import Mapping, UrlTemplate
+from agent_nodes.fields import ConnectionName
 from agent_nodes.messages import ToolDescription
 from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json
@@ -24,6 +25,9 @@ class McpTool(ToolKind):
         args: list[Setting] = Field(default_factory=list, description="The program's arguments.")
         env: Environment = Field(default_factory=dict, description="The program's environment variables.")
         url: UrlTemplate | None = Field(None, description="The address of a streamable HTTP server.")
+        connection: ConnectionName | None = Field(
+            None, description="An `api` connection. It gives the credentials, and `url` may be relative."
+        )
         headers: Mapping | None = Field(None, description="Header values by name, sent to `url`.")
         timeout_seconds: float = Field(300, gt=0, description="How long one call may take in all.")
 
@@ -35,6 +39,8 @@ class McpTool(ToolKind):
                 raise ValueError('"args" and "env" go with "command", not with "url".')
             if self.command and self.headers:
                 raise ValueError('"headers" go with "url", not with "command".')
+            if self.command and self.connection:
+                raise ValueError('"connection" goes with "url", not with "command".')
             return self
 
     def __init__(self) -> None:

@@ -21,6 +21,7 @@ from resources.tools.arguments import read_arguments
 from resources.tools.deadline import deadline
 from resources.tools.environment import evaluate_environment
 from resources.tools.http_client import CONNECT_SECONDS
+from resources.tools.http_credentials import ConnectionAuth
 from resources.tools.http_reply import status_error, transport_error
 from resources.tools.http_request import evaluate_headers, evaluate_url
 from resources.tools.mcp import McpTool
@@ -87,23 +88,25 @@ class McpClient:
             if int(response.headers.get("Content-Length", 0)) > _max_message_bytes(context):
                 raise LineTooLongError
 
-        address = str(evaluate_url(url, context))
+        address = evaluate_url(url, context)
+        auth = ConnectionAuth(address, context)
         async with httpx2.AsyncClient(
             headers=evaluate_headers(config.headers, context),
+            auth=auth if context.connection else None,
             verify=self._certificates,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             event_hooks={"request": [_hurry_goodbye], "response": [note_post]},
         ) as http:
             most_bytes = _max_message_bytes(context)
-            transport = streamable_http_client(address, http_client=http, max_sse_event_size=most_bytes)
+            transport = streamable_http_client(str(address), http_client=http, max_sse_event_size=most_bytes)
             try:
                 async with _client(transport) as client:
                     yield client
             except Exception as error:
                 cause = _first(error)
                 if isinstance(cause, MCPError) and posts and posts[-1].is_error:
-                    raise status_error(posts[-1], cause.message, context) from None
-                raise _step_error(cause, context) from None
+                    raise status_error(posts[-1], cause.message, auth.context) from None
+                raise _step_error(cause, auth.context) from None
 
 
 @asynccontextmanager

@@ -200,14 +200,16 @@ FORMATS = {
 }
 
 
-def ask(config, message="Hi", *, api_key="test-key", on_text=lambda text: None, limits=None, **fields):
+def ask(
+    config, message="Hi", *, api_key="test-key", on_text=lambda text: None, limits=None, files=None, **fields
+):
     """Take one turn on a `Models` of its own."""
     request = ModelRequest(**{"messages": [Message(role="user", text=message)]} | fields)
 
     async def take_turn():
         models = Models()
         try:
-            return await models.request(config, api_key, request, on_text, limits or Limits())
+            return await models.request(config, api_key, request, on_text, limits or Limits(), files)
         finally:
             await models.close()
 

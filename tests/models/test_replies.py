@@ -99,7 +99,7 @@ def test_cancelling_hangs_up_on_the_provider(provider):
     async def cancel_midway():
         models, began = Models(), asyncio.Event()
         turn = asyncio.create_task(
-            models.request(provider.config, "key", HI, lambda _: began.set(), Limits())
+            models.request(provider.config, "key", HI, lambda _: began.set(), Limits(), None)
         )
         await began.wait()
         turn.cancel()
@@ -116,7 +116,9 @@ def test_turns_at_once_each_use_their_own_key(stand_in):
 
     async def ask_at_once():
         models = Models()
-        await asyncio.gather(*(models.request(stand_in.config, key, HI, print, Limits()) for key in keys))
+        await asyncio.gather(
+            *(models.request(stand_in.config, key, HI, print, Limits(), None) for key in keys)
+        )
         await models.close()
 
     asyncio.run(ask_at_once())

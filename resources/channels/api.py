@@ -1,0 +1,111 @@
+"""The connection kind `api`."""
+
+import asyncio
+from base64 import b64encode
+from dataclasses import dataclass, field
+from typing import Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from agent_nodes.connection_contract import Connection, ConnectionConfig, ConnectionKind
+from agent_nodes.errors import StepError
+from resources.channels.oauth import OAuth2, access_token
+
+TEST_SECONDS = 30
+
+
+class ApiConnection(ConnectionKind):
+    """The address and credentials of an HTTP API, for the tools that name it."""
+
+    name = "api"
+
+    class Config(ConnectionConfig):
+        base_url: str = Field(
+            pattern=r"^https?://[^\s/?#@]+(/[^\s?#]*)?$",
+            description="What a tool's `url` is added to. Credentials go only to its scheme, host and port.",
+        )
+        token: SecretStr | None = Field(None, description="A bearer token, or the value of `header`.")
+        header: str | None = Field(
+            None, pattern=r"^[A-Za-z0-9_-]+$", description="The header that carries `token` as it is."
+        )
+        username: str | None = Field(None, description="For Basic authentication.")
+        password: SecretStr | None = Field(None, description="For Basic authentication.")
+        oauth2: OAuth2 | None = Field(None, description="Gives bearer tokens.")
+        test_path: str | None = Field(None, description="What a test gets; it must answer with a 2xx status.")
+
+        @model_validator(mode="after")
+        def _signs_in_one_way(self) -> Self:
+            if sum(way is not None for way in (self.token, self.username, self.oauth2)) > 1:
+                raise ValueError('Give only one of "token", "username" and "oauth2".')
+            if self.header and self.token is None:
+                raise ValueError('"header" needs the "token" that it carries.')
+            if self.password is not None and self.username is None:
+                raise ValueError('"password" needs a "username".')
+            return self
+
+    async def test(self, connection: Connection) -> str:
+        config: ApiConnection.Config = connection.config
+        credentials = await read_credentials(connection)
+        url = join_url(config.base_url, config.test_path or "")
+        status = await asyncio.to_thread(_get_status, url, credentials)
+        if status == 401 and config.oauth2:
+            credentials = await read_credentials(connection, refused=credentials)
+            status = await asyncio.to_thread(_get_status, url, credentials)
+        said = f"{url} answered {status}."
+        if config.test_path is None and status != 401 and status < 500:
+            # Many an API has nothing at its root, and says so whoever asks.
+            got = "Got an OAuth2 token. " if config.oauth2 else ""
+            return f'{got}{said} Give a "test_path" to check that it accepts the credentials.'
+        if status >= 300:
+            raise StepError("http_error", said + (" Check the credentials." if status in (401, 403) else ""))
+        return said
+
+
+@dataclass(frozen=True)
+class Credentials:
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    secret: str = field(default="", repr=False)
+    """The part of the headers that is to be redacted."""
+
+
+async def read_credentials(connection: Connection, *, refused: Credentials | None = None) -> Credentials:
+    config: ApiConnection.Config = connection.config
+    if config.username is not None:
+        password = config.password.get_secret_value() if config.password else ""
+        pair = b64encode(f"{config.username}:{password}".encode()).decode()
+        return Credentials({"Authorization": f"Basic {pair}"}, pair)
+    if config.oauth2:
+        token = await access_token(connection, config.oauth2, refused=refused.secret if refused else None)
+    elif config.token is not None:
+        # A token that was read from a file ends in a line break.
+        token = config.token.get_secret_value().strip()
+    else:
+        return Credentials()
+    if not (token and token.isascii() and token.isprintable()):
+        problem = f'The token of the connection "{connection.name}" is empty, or is not printable ASCII.'
+        raise StepError("invalid_connection", problem)
+    return Credentials(
+        {config.header: token} if config.header else {"Authorization": f"Bearer {token}"}, token
+    )
+
+
+def join_url(base_url: str, path: str) -> str:
+    """Unlike a browser's rule, this keeps the base's own path, such as /v1."""
+    if not path or path.startswith("?"):
+        return base_url + path
+    return f"{base_url.rstrip('/')}/{path.lstrip('/')}"
+
+
+def _get_status(url: str, credentials: Credentials) -> int:
+    # Validation imports this module, and has no use for an HTTP library.
+    import httpx2
+
+    from resources.tools.quiet_logs import quiet_logs
+
+    headers = {"User-Agent": "Dagwright"} | credentials.headers
+    try:
+        with quiet_logs(), httpx2.stream("GET", url, headers=headers, timeout=TEST_SECONDS) as response:
+            return response.status_code
+    except (httpx2.RequestError, httpx2.InvalidURL) as error:
+        cause = str(error).rstrip(".") or type(error).__name__
+        raise StepError("connection_failed", f"Could not reach {url}: {cause}.", retryable=True) from None

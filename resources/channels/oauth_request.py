@@ -1,0 +1,77 @@
+"""One request to an OAuth2 token endpoint. It blocks."""
+
+from contextlib import suppress
+from urllib.parse import quote_plus
+
+import httpx2
+from pydantic import BaseModel, Field, ValidationError
+
+from agent_nodes.errors import StepError
+from resources.channels.oauth import OAuth2
+from resources.redaction import Redactor
+from resources.tools.quiet_logs import quiet_logs
+
+TIMEOUT_SECONDS = 30
+ASSUMED_LIFE_SECONDS = 3_600
+
+
+class Issued(BaseModel):
+    # It goes into a header, or into a line of IMAP or SMTP.
+    access_token: str = Field(pattern=r"^[ -~]+$")
+    refresh_token: str | None = None
+    expires_in: float | None = Field(None, allow_inf_nan=False)
+
+    @property
+    def seconds(self) -> float:
+        return ASSUMED_LIFE_SECONDS if self.expires_in is None else self.expires_in
+
+
+class _Refusal(BaseModel):
+    error: str = "it gave neither a token nor a reason"
+    error_description: str | None = None
+
+
+def request_token(connection: str, oauth: OAuth2, refresh_token: str | None) -> Issued:
+    secret = oauth.client_secret.get_secret_value().strip() if oauth.client_secret else ""
+    redactor = Redactor({"client_secret": secret, "refresh_token": refresh_token or ""})
+    no_token = f'The connection "{connection}" got no OAuth2 token from its "token_url"'
+    try:
+        response = _post(oauth, secret, refresh_token)
+    except (httpx2.RequestError, httpx2.InvalidURL) as error:
+        cause = redactor.excerpt(str(error) or type(error).__name__).rstrip(".")
+        raise StepError("connection_failed", f"{no_token}: {cause}.", retryable=True) from None
+
+    refusal, status = _Refusal(), response.status_code
+    # Some providers refuse with the status 200.
+    with suppress(ValidationError):
+        if response.is_success:
+            return Issued.model_validate_json(response.content)
+    with suppress(ValidationError):
+        refusal = _Refusal.model_validate_json(response.content)
+    cause = redactor.excerpt(": ".join(filter(None, (refusal.error, refusal.error_description))))
+    message = f"{no_token}, which answered {status}: {' '.join(cause.split()).rstrip('.')}."
+    if refusal.error == "invalid_grant" and refresh_token:
+        message += ' Put the connection again with a new "refresh_token".'
+    raise StepError("oauth_failed", message, retryable=status in (408, 429) or status >= 500)
+
+
+def _post(oauth: OAuth2, secret: str, refresh_token: str | None) -> httpx2.Response:
+    form = {
+        "grant_type": "refresh_token" if refresh_token else "client_credentials",
+        "refresh_token": refresh_token,
+        "scope": oauth.scope,
+    }
+    basic = None
+    if oauth.client_auth == "basic":
+        # RFC 6749, 2.3.1: both are form-encoded first.
+        basic = (quote_plus(oauth.client_id), quote_plus(secret))
+    else:
+        form |= {"client_id": oauth.client_id, "client_secret": secret}
+    with quiet_logs():
+        return httpx2.post(
+            oauth.token_url,
+            data={name: value for name, value in form.items() if value},
+            auth=basic,
+            headers={"Accept": "application/json", "User-Agent": "Dagwright"},
+            timeout=TIMEOUT_SECONDS,
+        )

@@ -1,0 +1,30 @@
+"""Small PDFs for tests."""
+
+from io import BytesIO
+
+from pypdf import PdfWriter
+from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+
+def pdf(*pages, password=None):
+    """Return a PDF with one line of ASCII text, without brackets, on each page."""
+    writer = PdfWriter()
+    font = _named({"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"})
+    for text in pages:
+        page, content = writer.add_blank_page(595, 842), DecodedStreamObject()
+        page[NameObject("/Resources")] = _named({"/Font": _named({"/F1": font})})
+        content.set_data(f"BT /F1 12 Tf 72 720 Td ({text}) Tj ET".encode())
+        page.replace_contents(content)
+    if password:
+        writer.encrypt(password, algorithm="AES-128")
+    writer.write(written := BytesIO())
+    return written.getvalue()
+
+
+def _named(entries):
+    return DictionaryObject(
+        {
+            NameObject(key): NameObject(value) if isinstance(value, str) else value
+            for key, value in entries.items()
+        }
+    )
