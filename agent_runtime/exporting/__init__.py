@@ -1,0 +1,1 @@
+"""Turning a past run into a workflow test."""

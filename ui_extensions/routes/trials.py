@@ -1,0 +1,90 @@
+from asyncio import to_thread
+from typing import Any, Self
+
+from fastapi import APIRouter, Response
+from pydantic import Field, model_validator
+
+from agent_nodes.fields import Outcome, Strict
+from agent_runtime import pinning
+from agent_runtime.documents import Page, RunDocument
+from agent_runtime.exporting.case import export_case
+from agent_runtime.exporting.yaml_text import to_yaml
+from agent_runtime.intake import choose_version
+from agent_runtime.pinning import PinDocument
+from agent_runtime.trials import Try, try_node
+from ui_extensions.bodies import JsonRoute
+from ui_extensions.caller import Caller, TheEngine, Wait
+from ui_extensions.routes.runs import settled_run
+from ui_extensions.routes.workflows import LARGEST_VERSION
+
+router = APIRouter(prefix="/workflows/{name}", tags=["Trials"], route_class=JsonRoute)
+run_router = APIRouter(tags=["Trials"])
+
+
+class TryRequest(Strict):
+    input: Any = Field(None, description="The node's input. If left out, its edges put it together.")
+    from_run: str | None = Field(None, description="A run whose upstream outputs and variables it sees.")
+    version: int | None = Field(None, ge=1, lt=LARGEST_VERSION)
+    variables: dict[str, Any] = Field(default_factory=dict, description="These override all others.")
+
+
+class PinRequest(Strict):
+    output: Any = None
+    outcome: Outcome | None = Field(None, description="For a node that has outcomes.")
+    from_run: str | None = Field(None, description="A run whose result for this node is pinned.")
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if ("output" in self.model_fields_set) == bool(self.from_run) or (self.from_run and self.outcome):
+            raise ValueError('A pin needs either "output", with its "outcome" if it has one, or "from_run".')
+        return self
+
+
+class YamlResponse(Response):
+    media_type = "application/yaml"
+
+
+@router.post("/nodes/{node}/try")
+async def try_one_node(
+    engine: TheEngine, key: Caller, name: str, node: str, request: TryRequest, wait: Wait = 0
+) -> RunDocument:
+    """Start a run in which only this node works. It really calls its models and tools."""
+    version = await to_thread(choose_version, engine, key.organisation_id, name, request.version)
+    given = [request.input] if "input" in request.model_fields_set else []
+    wanted = Try(version, node, given, request.from_run, request.variables)
+    return await settled_run(engine, key, await to_thread(try_node, engine, key, wanted), wait)
+
+
+@router.get("/pins")
+def read_pins(engine: TheEngine, key: Caller, name: str) -> Page[PinDocument]:
+    return Page(items=pinning.list_pins(engine, choose_version(engine, key.organisation_id, name)))
+
+
+@router.delete("/pins", status_code=204)
+def delete_pins(engine: TheEngine, key: Caller, name: str) -> None:
+    pinning.unpin(engine, choose_version(engine, key.organisation_id, name))
+
+
+@router.put("/pins/{node}")
+def put_pin(engine: TheEngine, key: Caller, name: str, node: str, request: PinRequest) -> PinDocument:
+    """Have trial runs take this output in place of the node's work. No other run does."""
+    version = choose_version(engine, key.organisation_id, name)
+    if request.from_run:
+        return pinning.pin_from_run(engine, key, version, node, request.from_run)
+    return pinning.pin_value(engine, key, version, node, request.output, request.outcome)
+
+
+@router.get("/pins/{node}")
+def read_pin(engine: TheEngine, key: Caller, name: str, node: str) -> PinDocument:
+    return pinning.read_pin(engine, choose_version(engine, key.organisation_id, name), node)
+
+
+@router.delete("/pins/{node}", status_code=204)
+def delete_pin(engine: TheEngine, key: Caller, name: str, node: str) -> None:
+    pinning.unpin(engine, choose_version(engine, key.organisation_id, name), node)
+
+
+@run_router.get("/{id}/as-test", response_class=YamlResponse)
+def export_as_test(engine: TheEngine, key: Caller, id: str) -> str:
+    """The run as a file for `dagwright test`, without secrets. 409 unless it has succeeded or failed."""
+    return to_yaml(export_case(engine, key, id))
