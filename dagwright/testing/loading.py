@@ -1,0 +1,131 @@
+"""Finding test files, and reading each into its cases or into everything that is wrong with it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import TypeAlias
+
+from agent_nodes.errors import DagwrightError
+from agent_nodes.values import Json
+from agent_runtime.engine import Engine
+from agent_runtime.intake import check_input
+from dagwright.cli.reading import SUFFIXES, blaming, read_file
+from dagwright.cli.terminal import FileError
+from dagwright.settings import read_settings
+from dagwright.testing.format import Case, CaseFile
+from dagwright.testing.name_checks import wrong_names
+from dagwright.testing.running import WorkflowTest
+from dagwright.testing.scratch import scratch_home
+from dagwright.testing.subject import Subject, find_subject, locate
+from definitions import problems
+from definitions.fields_reader import FieldsReader
+from definitions.report import Place, Report
+
+TEST_SUFFIXES = tuple(f".test{suffix}" for suffix in SUFFIXES)
+WRAPPING_DEPTH = 10
+"""How deep in a test file a value can lie, which must not count against the value's own depth."""
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+def find_test_files(*paths: StrPath) -> list[Path]:
+    """Return the files as given, and those named like *.test.yaml in the folders, at any depth."""
+    found: list[Path] = []
+    for path in map(Path, paths):
+        inside = list(_search(path)) if path.is_dir() else [path]
+        if not inside:
+            raise DagwrightError("no_tests", f"There is no file named like *.test.yaml in {path.absolute()}.")
+        found += inside
+    return list({file.resolve(): file for file in found}.values())
+
+
+def load_tests(*paths: StrPath) -> list[WorkflowTest]:
+    """Return the cases of these files and folders. A bad test or workflow raises `DagwrightError`."""
+    with open_loader() as loader:
+        try:
+            return [test for file in find_test_files(*paths) for test in loader.load(file)]
+        except FileError as error:
+            for problem in error.problems:
+                error.add_note(f"{error.file}:{problem.line or 1}: {problem.message}")
+            raise
+
+
+@contextmanager
+def open_loader() -> Iterator["Loader"]:
+    settings = read_settings()
+    # Testing is no reason to make a home, but one that is there has a library and published children.
+    with Engine(settings) if settings.store_file.exists() else scratch_home(settings) as engine:
+        yield Loader(engine)
+
+
+class Loader:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._subject = cache(partial(find_subject, engine, engine.operator()))
+
+    def load(self, file: Path) -> list[WorkflowTest]:
+        """Raises `FileError`, for this file or for a workflow's."""
+        limits = self._engine.options
+        roomy = limits.model_copy(update={"max_value_depth": limits.max_value_depth + WRAPPING_DEPTH})
+        with blaming(file):
+            source = read_file(file, roomy, "max_value_bytes")
+            report = Report(source)
+            top: CaseFile = FieldsReader(report).read(CaseFile, source.document, Place("The test")).value
+            report.raise_errors()
+
+            tests = []
+            for index, own in enumerate(top.cases or [Case()]):
+                case = own.over(top)
+                place = ("cases", index) if top.cases else ()
+                blame = partial(_blame, report, source.document, place)
+                if subject := self._check(file, case, blame):
+                    name = own.name or (f"case {index + 1}" if top.cases else top.name or subject.root.name)
+                    tests.append(WorkflowTest(file, name, case, subject, limits))
+            # What is wrong at the top of the file was found once for each case.
+            report.problems = list(dict.fromkeys(report.problems))
+            report.raise_errors()
+        return tests
+
+    def _check(self, file: Path, case: Case, blame: "partial[None]") -> Subject | None:
+        if case.workflow is None:
+            blame((), DagwrightError("missing_field", 'The test needs "workflow", the file to run.'))
+            return None
+        try:
+            subject = self._subject(locate(case.workflow, file))
+        except FileError:
+            raise
+        except DagwrightError as error:
+            blame(("workflow",), error)
+            return None
+        for path, wrong in wrong_names(case, subject):
+            blame(path, wrong)
+        try:
+            check_input(self._engine, subject.root.input_schema, case.input)
+        except DagwrightError as error:
+            blame(("input",), error)
+        return subject
+
+
+def _blame(
+    report: Report, document: Json, case: problems.Path, path: problems.Path, error: DagwrightError
+) -> None:
+    """Report the error at the case if that is where the part is written, or else at the top of the file."""
+    is_shared = not _is_written(document, (*case, *path)) and path and _is_written(document, path)
+    report.error(error.code, error.message, Place("The test", () if is_shared else case), *path)
+
+
+def _is_written(document: Json, path: problems.Path) -> bool:
+    try:
+        for step in path:
+            document = document[step]
+    except (LookupError, TypeError):
+        return False
+    return True
+
+
+def _search(folder: Path) -> Iterator[Path]:
+    for place, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
+        yield from (Path(place, name) for name in sorted(files) if name.endswith(TEST_SUFFIXES))

@@ -1,0 +1,176 @@
+"""Playing the world's part in a run: its deciders and its clock.
+
+The clock stands still while any step can move. So time passes in the order of the timers, and a race
+between branches has the same winner on every machine.
+"""
+
+import threading
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import count
+from math import inf
+
+from sqlalchemy import Connection, select
+
+from agent_nodes.errors import DagwrightError
+from agent_runtime.answering import answer_decision
+from agent_runtime.engine import Engine
+from agent_runtime.stand_ins import FOR_EVER_SECONDS
+from dagwright.testing.format import Case, GivenAnswer
+from dagwright.testing.trace import Place
+from resources.access import Key
+from resources.store.changes import POLL_SECONDS
+from resources.store.decisions import DecisionRecord, read_decision
+from resources.store.records import CHILD, DECISION, OPEN_RUN, StepKey
+from resources.store.run_status import stir, wake
+from resources.store.runs import read_run
+from resources.store.tables import calls, runs
+
+_OPEN_RUNS = select(runs.c.id, runs.c.idle, runs.c.recoveries, runs.c.expires_at).where(
+    runs.c.status.in_(OPEN_RUN), ~runs.c.held_back
+)
+_WAITS = select(calls).join(runs).where(calls.c.status == "waiting").order_by(runs.c.depth, calls.c.position)
+
+
+@dataclass
+class Clock:
+    now: float
+
+    def __call__(self) -> float:
+        return self.now
+
+
+@dataclass(frozen=True)
+class _Wait:
+    run_id: str
+    place: Place
+    due_at: float | None
+    event: str | None
+    decision: DecisionRecord | None
+
+
+class Player:
+    def __init__(self, engine: Engine, key: Key, clock: Clock, case: Case) -> None:
+        self.held_up: dict[Place, str] = {}
+        """The steps at which the run was left waiting, each with the reason."""
+        self.answers_given: Counter[tuple[Place, str]] = Counter()
+        self._engine = engine
+        self._key = key
+        self._clock = clock
+        self._case = case
+        self._planned: dict[str, GivenAnswer] = {}
+
+    def play(self, run_id: str) -> None:
+        """Return when the run has ended, or waits for something that the test does not give."""
+        changed = threading.Event()
+        with self._engine.store.listeners.listening(lambda _: changed.set()):
+            while True:
+                changed.clear()
+                with self._engine.store.read() as db:
+                    open_runs = db.execute(_OPEN_RUNS).all()
+                    waits = self._read_waits(db, run_id) if all(run.idle for run in open_runs) else None
+                if any(run.recoveries for run in open_runs):
+                    raise RuntimeError("The worker could not move the run. Its log says why.")
+                if waits is None:
+                    changed.wait(POLL_SECONDS)
+                elif not (open_runs and self._move_on(waits, {run.id: run.expires_at for run in open_runs})):
+                    return
+
+    def _read_waits(self, db: Connection, root_id: str) -> list[_Wait]:
+        above: dict[str, tuple[StepKey, ...]] = {root_id: ()}
+        waits = []
+        for call in db.execute(_WAITS).all():
+            place = Place((*above[call.run_id], StepKey(call.node, call.item)))
+            if call.kind == CHILD:
+                above[call.awaits] = place.keys
+            elif call.kind == DECISION:
+                decision = read_decision(db, call.awaits, self._key.organisation_id)
+                waits.append(_Wait(call.run_id, place, call.due_at, None, decision))
+            else:
+                waits.append(_Wait(call.run_id, place, call.due_at, call.awaits and call.name, None))
+        return waits
+
+    def _move_on(self, waits: list[_Wait], expiries: dict[str, float]) -> bool:
+        """Give the next answer, or put the clock forward to the next timer. Return False if there is none."""
+        now, held_up = self._clock.now, {}
+        next_at = unanswered_until = inf
+        for wait in waits:
+            if (decision := wait.decision) is None:
+                if wait.due_at is not None and wait.due_at < now + FOR_EVER_SECONDS / 2:
+                    next_at = min(next_at, wait.due_at)
+                else:
+                    held_up[wait.place] = _never_over(wait)
+            elif (answer := self._plan(wait.place, decision)) is None:
+                held_up[wait.place] = _no_answer(wait.place, decision)
+                unanswered_until = min(unanswered_until, decision.deadline_at or inf)
+            elif answer.let_deadline_pass and decision.deadline_at is None:
+                held_up[wait.place] = "The test lets its deadline pass, but it has none."
+            else:
+                answer_at = inf if answer.let_deadline_pass else decision.created_at + answer.after_seconds
+                if answer_at <= now:
+                    return self._answer(wait.place, decision, answer)
+                next_at = min(next_at, answer_at, decision.deadline_at or inf)
+
+        if next_at < inf or self._case.expect.status == "expired":
+            next_at = min(next_at, *expiries.values())
+        # A deadline passes only if the test says so, or a forgotten answer would look like a result.
+        if unanswered_until <= next_at:
+            self.held_up = held_up
+            return False
+        due = {wait.run_id for wait in waits if (wait.due_at or inf) <= next_at}
+        self._pass_time(next_at, due | {id for id, expires_at in expiries.items() if expires_at <= next_at})
+        return True
+
+    def _plan(self, place: Place, decision: DecisionRecord) -> GivenAnswer | None:
+        """Return the decision's next answer. A list of them is used up, and a single one never is."""
+        label = next((label for label in place.labels if label in self._case.answers), None)
+        if label is not None and decision.id not in self._planned:
+            given = self._case.answers[label]
+            if left := given[self.answers_given[place, label] :] if isinstance(given, list) else [given]:
+                answer = left[0]
+                self._planned[decision.id] = (
+                    GivenAnswer(outcome=answer) if isinstance(answer, str) else answer
+                )
+                self.answers_given[place, label] += 1
+        return self._planned.get(decision.id)
+
+    def _answer(self, place: Place, decision: DecisionRecord, answer: GivenAnswer) -> bool:
+        answered = {given.answer.by.name for given in decision.answers}
+        anybody = (f"tester{'' if number == 1 else f'-{number}'}" for number in count(1))
+        name = answer.by or next(each for each in decision.question.names or anybody if each not in answered)
+        decider = replace(self._key, name=name, is_person=True)
+        del self._planned[decision.id]
+        try:
+            answer_decision(
+                self._engine, decider, decision.id, answer.outcome or "", answer.comment, answer.fields
+            )
+        except DagwrightError as error:
+            self.held_up = {place: f"The test's answer was refused: {error.message}"}
+        return not self.held_up
+
+    def _pass_time(self, until: float, due_runs: set[str]) -> None:
+        now = max(self._clock.now, until)
+
+        def nudge(db: Connection) -> None:
+            # Set inside the transaction, so that no run can act on the new time and still read as idle.
+            self._clock.now = now
+            for run_id in due_runs:
+                stir(db, read_run(db, run_id), now)
+                wake(db, read_run(db, run_id), now)
+
+        self._engine.store.write(nudge)
+
+
+def _never_over(wait: _Wait) -> str:
+    if wait.event:
+        return f'It waits for the event "{wait.event}". Give the step a stand-in, with the payload as output.'
+    return "Its stand-in never ends, and the run waits for it."
+
+
+def _no_answer(place: Place, decision: DecisionRecord) -> str:
+    choices = " | ".join(decision.question.outcomes)
+    choices += "" if decision.deadline_at is None else " | {let_deadline_pass: true}"
+    return (
+        f'It asks "{decision.question.text:.200}", and the test has no answer left for that. '
+        f'Add one to "answers", under "{place}": {choices}'
+    )
