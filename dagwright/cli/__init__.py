@@ -6,7 +6,21 @@ import sys
 import typer
 
 from agent_nodes.errors import DagwrightError
-from dagwright.cli import connections, decide, files, keys, library, run, runs, secrets, serve, triggers
+from dagwright.cli import (
+    connections,
+    debug,
+    decide,
+    files,
+    keys,
+    library,
+    run,
+    runs,
+    secrets,
+    serve,
+    test,
+    trials,
+    triggers,
+)
 from dagwright.cli.terminal import BAD_INPUT, complain
 
 app = typer.Typer(
@@ -19,6 +33,8 @@ app = typer.Typer(
 for command in (
     files.validate,
     run.run,
+    debug.debug,
+    test.test,
     files.publish,
     serve.serve,
     serve.demo,
@@ -27,7 +43,9 @@ for command in (
     files.schema,
 ):
     app.command()(command)
-for group in (runs, library, secrets, connections, keys):
+app.command("try")(trials.try_node)
+runs.app.command()(test.export)
+for group in (runs, trials, library, secrets, connections, keys):
     app.add_typer(group.app)
 
 

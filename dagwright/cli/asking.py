@@ -7,8 +7,15 @@ from agent_runtime.answering import answer_decision
 from agent_runtime.documents import DecisionDocument
 from agent_runtime.engine import Engine
 from agent_runtime.forms import FormField, form_fields, read_form
+from agent_runtime.reading import list_decisions
 from dagwright.cli.terminal import complain, notices, plain, say
 from resources.access import Key
+
+
+def next_decision(engine: Engine, key: Key, run_id: str) -> DecisionDocument | None:
+    """Return the oldest open decision, of the run or its children, that the key may answer."""
+    asked = list_decisions(engine, key, run_id=run_id, status="open").items
+    return next((each for each in asked if may_answer(key, each)), None)
 
 
 def may_answer(key: Key, decision: DecisionDocument) -> bool:

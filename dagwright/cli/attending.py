@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from agent_nodes.errors import ConflictError
 from agent_runtime.cancelling import cancel_run
@@ -14,7 +15,7 @@ from agent_runtime.following import is_settled
 from agent_runtime.reading import list_decisions, run_document
 from agent_runtime.worker import working
 from dagwright.cli import terminal
-from dagwright.cli.asking import ask, may_answer
+from dagwright.cli.asking import ask, next_decision
 from dagwright.cli.progress import Progress, summary
 from dagwright.cli.terminal import print_json, print_value, say
 from resources import presence
@@ -27,17 +28,24 @@ EXIT_CODES = {"succeeded": terminal.SUCCEEDED, "waiting": terminal.WAITING, "pau
 
 
 def attend(
-    engine: Engine, key: Key, begin: Callable[[str], str], *, as_json: bool, is_ours: bool = True
+    engine: Engine,
+    key: Key,
+    begin: Callable[[str], str],
+    *,
+    as_json: bool,
+    is_ours: bool = True,
+    follow: Callable[[Engine, Key, str], None] | None = None,
 ) -> int:
     """Work on the run that `begin` gives, until it settles, and return the exit code.
 
     `begin` is told this process's worker. Ctrl-C cancels a run that is ours, and leaves any other open.
+    `follow` takes the place of showing progress and asking questions.
     """
     with DagsterSide(engine) as dagster, working(engine, dagster, only_reserved=True) as worker:
         run_id = begin(worker)
         interrupted = False
         try:
-            _follow(engine, key, run_id, worker, from_start=is_ours)
+            (follow or partial(_follow, worker=worker, from_start=is_ours))(engine, key, run_id)
         except KeyboardInterrupt:
             interrupted = True
             say("")
@@ -76,8 +84,7 @@ def _follow(engine: Engine, key: Key, run_id: str, worker: str, *, from_start: b
             if run.is_open and run.reserved_for is None:
                 engine.store.write(lambda db: reserve_tree(db, run_id, worker))
             progress.catch_up()
-            asked = list_decisions(engine, key, run_id=run_id, status="open").items if is_interactive else []
-            if decision := next((each for each in asked if may_answer(key, each)), None):
+            if is_interactive and (decision := next_decision(engine, key, run_id)):
                 with progress.paused():
                     is_interactive = ask(engine, key, decision)
             elif is_settled(run):
