@@ -1,0 +1,1 @@
+"""The connection kinds: mailboxes, bots and API credentials."""

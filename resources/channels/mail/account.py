@@ -1,0 +1,164 @@
+"""A mailbox's fields, and what IMAP and SMTP both need of them."""
+
+import asyncio
+import ssl
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from email.headerregistry import Address
+from typing import ClassVar, Literal, Self, TypeVar
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from agent_nodes.connection_contract import Connection, ConnectionConfig
+from agent_nodes.errors import StepError
+from agent_nodes.fields import Strict
+from resources.channels.mail.headers import parse_addresses
+from resources.channels.oauth import OAuth2, access_token
+
+T = TypeVar("T")
+Security = Literal["tls", "starttls", "none"]
+
+STARTTLS_PORTS = (25, 143, 587)
+
+
+class Server(Strict):
+    usual_ports: ClassVar[dict[Security, int]]
+
+    host: str = Field(min_length=1, description="The server's name, as on its certificate.")
+    port: int | None = Field(None, ge=1, le=65_535, description="By default the usual one for `security`.")
+    security: Security | None = Field(
+        None, description="By default `starttls` on ports 25, 143 and 587, and otherwise `tls`."
+    )
+    username: str | None = Field(None, description="If it differs from the mailbox's.")
+    password: SecretStr | None = Field(None, description="If it differs from the mailbox's.")
+
+
+class ImapServer(Server):
+    usual_ports: ClassVar[dict[Security, int]] = {"tls": 993, "starttls": 143, "none": 143}
+
+
+class SmtpServer(Server):
+    usual_ports: ClassVar[dict[Security, int]] = {"tls": 465, "starttls": 587, "none": 25}
+
+
+class Account(ConnectionConfig):
+    address: str = Field(description="Whom mail is sent from: an address, or `Name <address>`.")
+    imap: ImapServer | None = Field(None, description="Where mail is read. Only triggers need it.")
+    smtp: SmtpServer | None = Field(None, description="Where mail is sent.")
+    username: str | None = Field(None, description="By default the address.")
+    password: SecretStr | None = Field(None, description="For both servers.")
+    oauth2: OAuth2 | None = Field(None, description="Signs in with XOAUTH2, in place of a password.")
+    ca_certificate: str | None = Field(None, description="PEM text to trust in place of the system's list.")
+    timeout_seconds: float = Field(30, gt=0, description="How long a server may stay silent.")
+
+    @property
+    def sender(self) -> Address:
+        return parse_addresses([self.address])[0]
+
+    @field_validator("address")
+    @classmethod
+    def _is_one_address(cls, address: str) -> str:
+        try:
+            (_,) = parse_addresses([address])
+        except (StepError, ValueError):
+            raise ValueError('Give one address, such as "Accounts <accounts@example.com>".') from None
+        return address
+
+    @model_validator(mode="after")
+    def _fields_go_together(self) -> Self:
+        if not (self.imap or self.smtp):
+            raise ValueError('A mailbox needs "imap" to read mail, "smtp" to send it, or both.')
+        if self.imap and not (self.imap.password or self.password or self.oauth2):
+            raise ValueError('Reading mail needs a "password", or "oauth2".')
+        if self.password and self.oauth2:
+            raise ValueError('Give "password" or "oauth2", not both.')
+        return self
+
+
+@dataclass(frozen=True)
+class Access:
+    """How to reach one server and sign in to it."""
+
+    protocol: str
+    host: str
+    port: int
+    security: Security
+    timeout_seconds: float
+    ca_certificate: str | None
+    username: str
+    password: str | None = field(repr=False)
+    token: str | None = field(default=None, repr=False)
+
+    @property
+    def server(self) -> str:
+        return f"{self.protocol} server {self.host}:{self.port}"
+
+    def tls(self) -> ssl.SSLContext:
+        """Without a context, imaplib and smtplib accept any certificate."""
+        return ssl.create_default_context(cadata=self.ca_certificate)
+
+    def unreachable(self, error: Exception) -> StepError:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            message = f"The certificate of the {self.server} is not trusted: {error.verify_message}"
+            return StepError("untrusted_certificate", f'{message}. For a private one, set "ca_certificate".')
+        hint = ' Do "port" and "security" go together?' if isinstance(error, ssl.SSLError) else ""
+        message = f"The connection to the {self.server} failed: {error}.{hint}"
+        return StepError("connection_error", message, retryable=True)
+
+    def refused_sign_in(self, said: str, *, retryable: bool = False) -> StepError:
+        message = f'The {self.server} refused to sign "{self.username}" in: {said}'
+        return StepError("sign_in_refused", message, retryable=retryable)
+
+
+async def with_access(
+    connection: Connection, protocol: Literal["imap", "smtp"], use: Callable[[Access], Awaitable[T]]
+) -> T:
+    """`use` must sign in before it does anything else: if a token is refused, it is called again."""
+    access = _access(connection, protocol)
+    oauth = connection.config.oauth2
+    if access.password or not oauth:
+        return await use(access)
+    token = await access_token(connection, oauth)
+    try:
+        return await use(replace(access, token=token))
+    except StepError as error:
+        if error.code != "sign_in_refused":
+            raise
+    return await use(replace(access, token=await access_token(connection, oauth, refused=token)))
+
+
+def _access(connection: Connection, protocol: Literal["imap", "smtp"]) -> Access:
+    account = connection.config
+    if not isinstance(account, Account):
+        raise StepError("wrong_connection", f'"{connection.name}" is of kind {account.kind}, not a mailbox.')
+    if (server := account.imap if protocol == "imap" else account.smtp) is None:
+        raise StepError("wrong_connection", f'The mailbox "{connection.name}" has no "{protocol}" server.')
+    security = server.security or ("starttls" if server.port in STARTTLS_PORTS else "tls")
+    password = server.password or account.password
+    return Access(
+        protocol=protocol.upper(),
+        host=server.host,
+        port=server.port or server.usual_ports[security],
+        security=security,
+        timeout_seconds=account.timeout_seconds,
+        ca_certificate=account.ca_certificate,
+        username=server.username or account.username or account.sender.addr_spec,
+        password=password.get_secret_value() if password else None,
+    )
+
+
+async def off_loop(call: Callable[..., T], *arguments: object) -> T:
+    """Unlike asyncio's threads, one of these that waits on a silent server holds no shutdown up."""
+    done = Future[T]()
+
+    def run() -> None:
+        if done.set_running_or_notify_cancel():
+            try:
+                done.set_result(call(*arguments))
+            except Exception as error:
+                done.set_exception(error)
+
+    threading.Thread(target=run, name="mail", daemon=True).start()
+    return await asyncio.wrap_future(done)

@@ -1,0 +1,138 @@
+"""Reading one folder over IMAP. It is opened read-only, so no flag can change."""
+
+import imaplib
+import re
+import socket
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import TypeVar
+
+from imap_tools import AND, BaseMailBox, MailBox, MailBoxStartTls, MailBoxUnencrypted
+from imap_tools.errors import MailboxFetchError, MailboxFolderSelectError, UnexpectedCommandStatusError
+from imap_tools.utils import check_command_status
+
+from agent_nodes.errors import StepError
+from resources.channels.mail.account import Access, off_loop
+
+T = TypeVar("T")
+
+SIZE = re.compile(rb"RFC822\.SIZE (\d+)")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What the server says of a mail without sending it."""
+
+    received_at: float
+    size: int
+
+
+class Folder:
+    def __init__(self, access: Access, box: BaseMailBox) -> None:
+        self._access = access
+        self._box = box
+        self.count = 0
+        self.validity = 0
+        """UIDs compare only for as long as this stays the same."""
+
+    async def last_uid(self) -> int:
+        return max(await self._search("UID *"), default=0)
+
+    async def uids_after(self, uid: int) -> list[int]:
+        # "n:*" includes the last mail even if its UID is below n.
+        return [found for found in await self._search(f"UID {uid + 1}:*") if found > uid]
+
+    async def uids_since(self, instant: float) -> list[int]:
+        """Also gives some from before, as IMAP compares only dates, in a time zone of the server's choice."""
+        day = datetime.fromtimestamp(instant, UTC).date() - timedelta(days=1)
+        return await self._search(str(AND(date_gte=day)))
+
+    async def describe(self, uid: int) -> Stored | None:
+        """Return None if the mail has been removed."""
+        for line in await _call(self._access, self._fetch, uid, "(INTERNALDATE RFC822.SIZE)"):
+            if isinstance(line, bytes) and (received := imaplib.Internaldate2tuple(line)):
+                size = SIZE.search(line)
+                return Stored(time.mktime(received), int(size[1]) if size else 0)
+        return None
+
+    async def download(self, uid: int, *, only_header: bool) -> bytes | None:
+        """Return None if the mail has been removed."""
+        lines = await _call(self._access, self._fetch, uid, f"(BODY.PEEK[{'HEADER' if only_header else ''}])")
+        return next((line[1] for line in lines if isinstance(line, tuple)), None)
+
+    def enter(self, name: str) -> None:
+        _sign_in(self._access, self._box)
+        try:
+            self.count = int(self._box.folder.set(name, readonly=True)[1][-1])
+        except MailboxFolderSelectError as error:
+            message = f'The {self._access.server} cannot open the folder "{name}": {_said(error)}'
+            raise StepError("missing_folder", message) from None
+        self.validity = int(self._box.client.response("UIDVALIDITY")[1][-1])
+
+    async def _search(self, criteria: str) -> list[int]:
+        # Some servers refuse "*" in an empty folder.
+        found = await _call(self._access, self._box.uids, criteria, None) if self.count else []
+        return sorted(map(int, found))
+
+    def _fetch(self, uid: int, parts: str) -> list[bytes | tuple[bytes, bytes] | None]:
+        reply = self._box.client.uid("FETCH", str(uid), parts)
+        check_command_status(reply, MailboxFetchError)
+        return reply[1]
+
+
+@asynccontextmanager
+async def open_folder(access: Access, name: str) -> AsyncIterator[Folder]:
+    box = await _call(access, _connect, access)
+    try:
+        folder = Folder(access, box)
+        await _call(access, folder.enter, name)
+        yield folder
+        with suppress(StepError):
+            await _call(access, box.client.logout)
+    finally:
+        # The socket first: that frees a thread which is still reading, and whose lock closing needs.
+        with suppress(OSError):
+            box.client.sock.shutdown(socket.SHUT_RDWR)
+        with suppress(OSError):
+            box.client.shutdown()
+
+
+def _connect(access: Access) -> BaseMailBox:
+    where = (access.host, access.port, access.timeout_seconds)
+    if access.security == "none":
+        return MailBoxUnencrypted(*where)
+    return (MailBox if access.security == "tls" else MailBoxStartTls)(*where, ssl_context=access.tls())
+
+
+def _sign_in(access: Access, box: BaseMailBox) -> None:
+    password = access.password or ""
+    # LOGIN is what every server has, but it carries only printable ASCII.
+    both = access.username + password
+    with_password = box.login if both.isascii() and both.isprintable() else box.login_utf8
+    try:
+        if access.token:
+            box.xoauth2(access.username, access.token, initial_folder=None)
+        else:
+            with_password(access.username, password, initial_folder=None)
+    except imaplib.IMAP4.abort:
+        raise
+    except (imaplib.IMAP4.error, UnexpectedCommandStatusError) as error:
+        raise access.refused_sign_in(_said(error)) from None
+
+
+async def _call(access: Access, call: Callable[..., T], *arguments: object) -> T:
+    try:
+        return await off_loop(call, *arguments)
+    except (OSError, imaplib.IMAP4.abort) as error:
+        raise access.unreachable(error) from None
+    except (imaplib.IMAP4.error, UnexpectedCommandStatusError) as error:
+        raise StepError("mail_refused", f"The {access.server} refused: {_said(error)}") from None
+
+
+def _said(error: Exception) -> str:
+    if isinstance(error, UnexpectedCommandStatusError):
+        return str(error.command_result[1][-1].decode(errors="replace"))
+    return str(error)

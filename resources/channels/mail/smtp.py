@@ -1,0 +1,118 @@
+"""Handing one mail to an SMTP server, and knowing whether it may have been delivered."""
+
+import base64
+import smtplib
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from agent_nodes.errors import StepError
+from resources.channels.mail.account import Access, off_loop
+
+
+@dataclass(frozen=True)
+class Envelope:
+    sender: str
+    recipients: list[str]
+    content: bytes
+
+
+async def submit(access: Access, envelope: Envelope) -> None:
+    """Send to all the recipients or to none, so that another attempt gives nobody a second copy."""
+    async with signed_in(access, envelope.sender) as smtp:
+        await off_loop(_address, access, smtp, envelope)
+        try:
+            reply = await off_loop(smtp.data, envelope.content)
+        except smtplib.SMTPDataError as error:
+            raise _refusal(access, "the mail", error.smtp_code, error.smtp_error) from None
+        except OSError as error:
+            message = f"The {access.server} did not confirm the mail, which may have been delivered: {error}."
+            raise StepError("delivery_unknown", message) from None
+        _expect_yes(access, "the mail", *reply)
+
+
+@asynccontextmanager
+async def signed_in(access: Access, sender: str) -> AsyncIterator[smtplib.SMTP]:
+    try:
+        smtp = await off_loop(_connect, access, sender)
+        try:
+            await off_loop(_sign_in, access, smtp)
+            yield smtp
+            # The mail has been accepted by now, so nothing that follows may hold the step up or fail it.
+            with suppress(OSError):
+                smtp.putcmd("QUIT")
+        finally:
+            _hang_up(smtp)
+    except smtplib.SMTPAuthenticationError as error:
+        said = _said(error.smtp_code, error.smtp_error)
+        raise access.refused_sign_in(said, retryable=error.smtp_code < 500) from None
+    except smtplib.SMTPResponseException as error:
+        raise _refusal(access, "the connection", error.smtp_code, error.smtp_error) from None
+    except smtplib.SMTPNotSupportedError as error:
+        raise StepError("mail_refused", f"The {access.server} cannot be used: {error}") from None
+    except OSError as error:
+        raise access.unreachable(error) from None
+
+
+def _connect(access: Access, sender: str) -> smtplib.SMTP:
+    # Left to find its own name, smtplib asks DNS, with no timeout.
+    where = (access.host, access.port, sender.rpartition("@")[2].encode("idna").decode())
+    if access.security == "tls":
+        return smtplib.SMTP_SSL(*where, timeout=access.timeout_seconds, context=access.tls())
+    return smtplib.SMTP(*where, timeout=access.timeout_seconds)
+
+
+def _sign_in(access: Access, smtp: smtplib.SMTP) -> None:
+    if access.security == "starttls":
+        smtp.starttls(context=access.tls())
+    smtp.ehlo_or_helo_if_needed()
+    if not smtp.has_extn("auth"):
+        return
+    if access.token:
+        _authenticate(smtp, "XOAUTH2", f"user={access.username}\1auth=Bearer {access.token}\1\1")
+    elif access.password and (access.username + access.password).isascii():
+        smtp.login(access.username, access.password)
+    elif access.password:
+        _authenticate(smtp, "PLAIN", f"\0{access.username}\0{access.password}")
+
+
+def _authenticate(smtp: smtplib.SMTP, mechanism: str, credentials: str) -> None:
+    """smtplib's own `auth` takes only ASCII."""
+    code, said = smtp.docmd("AUTH", f"{mechanism} {base64.b64encode(credentials.encode()).decode()}")
+    if code == 334:
+        # XOAUTH2 refuses with a challenge, and gives its verdict after an empty line.
+        code, said = smtp.docmd("")
+    if code != 235:
+        raise smtplib.SMTPAuthenticationError(code, said)
+
+
+def _address(access: Access, smtp: smtplib.SMTP, envelope: Envelope) -> None:
+    options = [f"SIZE={len(envelope.content)}"] if smtp.has_extn("size") else []
+    if not envelope.content.isascii():
+        options += ["SMTPUTF8", "BODY=8BITMIME"]
+    _expect_yes(access, f"mail from {envelope.sender}", *smtp.mail(envelope.sender, options))
+    for recipient in envelope.recipients:
+        _expect_yes(access, f"mail to {recipient}", *smtp.rcpt(recipient))
+
+
+def _hang_up(smtp: smtplib.SMTP) -> None:
+    # Closing alone would let a thread that was cancelled go on sending.
+    if connection := smtp.sock:
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+    smtp.close()
+
+
+def _expect_yes(access: Access, what: str, code: int, said: bytes) -> None:
+    if code // 100 != 2:
+        raise _refusal(access, what, code, said)
+
+
+def _refusal(access: Access, what: str, code: int, said: bytes | str) -> StepError:
+    message = f"The {access.server} refused {what}: {_said(code, said)}"
+    return StepError("mail_refused", message, retryable=code // 100 == 4, details={"status": code})
+
+
+def _said(code: int, said: bytes | str) -> str:
+    return f"{code} {said if isinstance(said, str) else said.decode(errors='replace')}"

@@ -1,0 +1,41 @@
+"""The connection kind `mailbox`. Its libraries are imported on first use, as validation needs none."""
+
+from agent_nodes.connection_contract import Connection, ConnectionKind, Outgoing
+from agent_nodes.values import Json
+from resources.channels.mail.account import Access, Account, off_loop, with_access
+
+
+class MailboxConnection(ConnectionKind):
+    """An email account: IMAP to read it, and SMTP to send from it."""
+
+    name = "mailbox"
+    Config = Account
+
+    async def test(self, connection: Connection) -> str:
+        from resources.channels.mail.imap import open_folder
+        from resources.channels.mail.smtp import signed_in
+
+        account = connection.config
+
+        async def try_imap(access: Access) -> str:
+            async with open_folder(access, "INBOX") as folder:
+                return f"Signed in to the {access.server}; mails in INBOX: {folder.count:,}."
+
+        async def try_smtp(access: Access) -> str:
+            async with signed_in(access, account.sender.addr_spec) as smtp:
+                if smtp.has_extn("auth") and (access.password or access.token):
+                    return f"Signed in to the {access.server}."
+                return f"Reached the {access.server}, without signing in."
+
+        reached = [await with_access(connection, "imap", try_imap)] if account.imap else []
+        reached += [await with_access(connection, "smtp", try_smtp)] if account.smtp else []
+        return " ".join(reached)
+
+    async def send(self, connection: Connection, message: Outgoing) -> Json:
+        from resources.channels.mail.smtp import submit
+        from resources.channels.mail.writing import write_mail
+
+        files = [await connection.files.read(file) for file in message.attachments]
+        envelope, sent = await off_loop(write_mail, connection.config.sender, message, files)
+        await with_access(connection, "smtp", lambda access: submit(access, envelope))
+        return sent

@@ -1,0 +1,109 @@
+"""One look at an email trigger's folder: each new mail is delivered together with the cursor behind it."""
+
+import hashlib
+import logging
+from collections import Counter
+from dataclasses import dataclass
+
+from agent_nodes.connection_contract import Connection
+from agent_nodes.errors import StepError
+from agent_nodes.trigger_contract import Arrival, Feed
+from agent_nodes.values import check_value
+from resources.channels.mail.account import Access, off_loop, with_access
+from resources.channels.mail.imap import Folder, open_folder
+from resources.channels.mail.place import Place
+from resources.channels.mail.reading import Mail, read_mail
+
+logger = logging.getLogger(__name__)
+
+MOST_FAILED_DOWNLOADS = 3
+
+
+async def collect_mail(feed: Feed, failed_downloads: Counter[tuple[int, int]]) -> None:
+    """Signs in anew each time, so that there is no idle connection to go stale."""
+    config, connection = feed.config, feed.connection
+    since = None if config.include_existing else feed.since
+
+    async def collect(access: Access) -> None:
+        source = f"{access.username}@{access.host}/{config.folder}"
+        async with open_folder(access, config.folder) as folder:
+            place = await Place.find(folder, feed.cursor, source, since, feed.now())
+            await feed.deliver([], place.model_dump())
+            await _Round(feed, connection, folder, place, failed_downloads).deliver_new()
+
+    try:
+        await with_access(connection, "imap", collect)
+    except StepError as error:
+        if error.code == "sign_in_refused":
+            # Providers lock an account after a quick row of wrong passwords.
+            error.retry_after_seconds = config.poll_seconds
+        raise
+
+
+@dataclass
+class _Round:
+    feed: Feed
+    connection: Connection
+    folder: Folder
+    place: Place
+    failed_downloads: Counter[tuple[int, int]]
+
+    async def deliver_new(self) -> None:
+        for uid in await self.folder.uids_after(self.place.uid):
+            arrival = await self._arrival(uid)
+            self.place.uid = uid
+            if arrival:
+                await self.feed.deliver([arrival], self.place.model_dump())
+        await self.feed.deliver([], self.place.model_dump())
+
+    async def _arrival(self, uid: int) -> Arrival | None:
+        # A server that cannot read one mail may hang up, which at first looks like any lost connection.
+        where = (self.folder.validity, uid)
+        if self.failed_downloads[where] >= MOST_FAILED_DOWNLOADS:
+            problem = f"The server failed {MOST_FAILED_DOWNLOADS} times to send the mail with UID {uid}."
+            return Arrival(f"{self.folder.validity}:{uid}", {"uid": uid}, problem=problem)
+        now, limits = self.feed.now(), self.connection.limits
+        try:
+            stored = await self.folder.describe(uid)
+            if stored is None or self.place.was_there(uid, stored.received_at, now):
+                return None
+            is_too_large = stored.size > limits.max_file_bytes
+            content = await self.folder.download(uid, only_header=is_too_large)
+        except StepError:
+            self.failed_downloads[where] += 1
+            raise
+        if content is None:
+            return None
+        self.place.latest_at = max(self.place.latest_at, min(stored.received_at, int(now)))
+        too_large = limits.exceeded("max_file_bytes", f"The mail is {stored.size:,} bytes")
+        return await self._read(uid, content, too_large.message if is_too_large else None)
+
+    async def _read(self, uid: int, content: bytes, problem: str | None) -> Arrival | None:
+        # Not the UID, which a server may change; nor the Message-ID, which senders repeat or leave out.
+        id = hashlib.sha256(content).hexdigest()
+        try:
+            mail = await off_loop(read_mail, content)
+            check_value([mail.fields, [each.name for each in mail.attachments]], "It", self.connection.limits)
+        except Exception as error:
+            # Anyone can write to a mailbox, and the parsers raise what they like.
+            return Arrival(id, {"uid": uid}, problem=f"The mail with UID {uid} cannot be read: {error}")
+        if self._is_unwanted(mail):
+            logger.info("Skipped the mail with UID %s in %s", uid, self.place.source)
+            return None
+        try:
+            files = [
+                await self.connection.files.put(each.data, each.name, each.content_type)
+                for each in ([] if problem else mail.attachments)
+            ]
+        except StepError as error:
+            files, problem = [], error.message
+        input = mail.fields | {"attachments": [file.model_dump() for file in files]}
+        return Arrival(id, input, mail.reply, problem)
+
+    def _is_unwanted(self, mail: Mail) -> bool:
+        is_from_here = mail.fields["from"].lower() == self.connection.config.sender.addr_spec.lower()
+        return (
+            (mail.is_from_dagwright and is_from_here)
+            or ((mail.is_automatic or mail.is_from_dagwright) and not self.feed.config.include_automatic)
+            or self.place.was_put_back(mail.written_at, self.feed.now())
+        )
