@@ -1,5 +1,6 @@
 """Answering a decision from its notice: by a signed link, or by a button in a chat."""
 
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Any
 
 from cryptography.fernet import InvalidToken
@@ -16,16 +17,18 @@ PURPOSE = b"notice:"
 
 
 def notice_link(engine: Engine, notice: NoticeRecord) -> str:
-    ticket = engine.cipher.encrypt_at_time(PURPOSE + notice.id.encode(), int(engine.clock()))
-    return engine.link(f"/answer/{ticket.decode().rstrip('=')}")
+    token = engine.cipher.encrypt_at_time(PURPOSE + notice.id.encode(), int(engine.clock()))
+    return engine.link(f"/answer/{_ticket(urlsafe_b64decode(token))}")
 
 
 def notice_for_link(engine: Engine, ticket: str) -> tuple[NoticeRecord, DecisionRecord]:
     try:
-        opened = engine.cipher.decrypt_at_time(f"{ticket}==".encode(), LINK_SECONDS, int(engine.clock()))
-    except InvalidToken:
-        opened = b""
-    if not opened.startswith(PURPOSE):
+        sealed = urlsafe_b64decode(f"{ticket}==")
+        opened = engine.cipher.decrypt_at_time(urlsafe_b64encode(sealed), LINK_SECONDS, int(engine.clock()))
+    except (InvalidToken, ValueError):
+        sealed = opened = b""
+    # Decoding overlooks stray characters, and the spare bits of the last one.
+    if not opened.startswith(PURPOSE) or ticket != _ticket(sealed):
         raise ForbiddenError("This link has expired, or is not the one that was sent.")
     return find_notice(engine, opened.removeprefix(PURPOSE).decode())
 
@@ -46,3 +49,8 @@ def answer_as(
 ) -> None:
     """Whoever was sent a notice may answer, whether or not `by` names them: that is how escalation works."""
     record_answer(engine, decision, Decider(kind="human", name=name), None, outcome, comment, fields)
+
+
+def _ticket(sealed: bytes) -> str:
+    """Without padding, which mail programs take for punctuation after a link."""
+    return urlsafe_b64encode(sealed).decode().rstrip("=")

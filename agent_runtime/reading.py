@@ -91,6 +91,11 @@ def decision_document(engine: Engine, key: Key, decision_id: str) -> doc.Decisio
         return _decision(db, read_decision(db, decision_id, key.organisation_id))
 
 
+def describe_decision(engine: Engine, decision: DecisionRecord) -> doc.DecisionDocument:
+    with engine.store.read() as db:
+        return _decision(db, decision)
+
+
 def list_decisions(
     engine: Engine,
     key: Key,
