@@ -1,0 +1,49 @@
+import pytest
+from starlette.testclient import TestClient
+
+from sensors.listening import listening
+from tests.email.office import Office
+from tests.support.mail import Dovecot, Inbox, Smtp, mailbox
+from ui_extensions.app import build_api
+from ui_extensions.gate import Gate
+
+
+@pytest.fixture(scope="module")
+def dovecot():
+    with Dovecot() as dovecot:
+        yield dovecot
+
+
+@pytest.fixture
+def inbox(dovecot):
+    return Inbox(dovecot)
+
+
+@pytest.fixture
+def smtp():
+    with Smtp() as smtp:
+        yield smtp
+
+
+@pytest.fixture
+def office(home, inbox, smtp):
+    """Has the connection `office` to both servers, and listens."""
+    office = Office(home)
+    office.connect(mailbox(inbox, smtp))
+    with listening(home.engine):
+        yield office
+
+
+@pytest.fixture
+def outbox(home, smtp):
+    """Has the connection `office`, which only sends."""
+    office = Office(home)
+    office.connect(mailbox(smtp))
+    return office
+
+
+@pytest.fixture
+def visitor(home):
+    """A browser that is not signed in, at the server's own gate."""
+    app = Gate(build_api(home.engine), home.engine)
+    return TestClient(app, base_url=home.engine.link(""), headers={"Accept": "text/html"})
