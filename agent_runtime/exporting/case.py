@@ -11,7 +11,7 @@ from agent_runtime.connections import connection_names, open_connection, secrets
 from agent_runtime.engine import Engine
 from agent_runtime.exporting.past import Past, ended_order, read_past
 from agent_runtime.exporting.patterns import exactly
-from agent_runtime.exporting.timing import durations, order_matters
+from agent_runtime.exporting.timing import durations, lost_narrowly, never_begun, order_matters
 from agent_runtime.stand_ins import StandIn, stand_in_from
 from resources.access import Key
 from resources.redaction import Redactor
@@ -68,6 +68,7 @@ class _Export:
         for step in past.nodes:
             self._add_node(step)
         if self._is_timed:
+            self._stand_ins |= {node: StandIn(never_ends=True) for node in never_begun(past)}
             for node, seconds in durations(past, self._slowest).items():
                 if node in self._slowest:
                     self._stand_ins[self._slowest[node]].after_seconds = seconds
@@ -106,7 +107,8 @@ class _Export:
         config, reads_the_moment = past.workflow.nodes[step.node].config, past.reads_the_moment(step.node)
         # Items that set variables race with one another, so their map is replaced as a whole.
         set_by_items = [item.assigned or {} for item in sorted(items, key=ended_order) if item.assigned]
-        if reads_the_moment or past.reached_outside(step) or (is_unrepeatable and set_by_items):
+        is_racy = (is_unrepeatable and bool(set_by_items)) or (self._is_timed and lost_narrowly(past, step))
+        if reads_the_moment or is_racy or past.reached_outside(step):
             stand_in = self._stand_in(step, config)
             own = step.assigned if reads_the_moment or step.reused else stand_in.assigned
             stand_in.assigned = {n: v for each in (*set_by_items, own or {}) for n, v in each.items()}

@@ -15,6 +15,7 @@ from sqlalchemy import Connection, select
 from agent_nodes.errors import DagwrightError
 from agent_runtime.answering import answer_decision
 from agent_runtime.engine import Engine
+from agent_runtime.exporting.timing import ONE_MOMENT_SECONDS
 from agent_runtime.stand_ins import FOR_EVER_SECONDS
 from dagwright.testing.format import Case, GivenAnswer
 from dagwright.testing.trace import Place
@@ -117,6 +118,8 @@ class Player:
         if unanswered_until <= next_at:
             self.held_up = held_up
             return False
+        timers = (wait.due_at or inf for wait in waits if wait.decision is None)
+        next_at = max([next_at, *(due_at for due_at in timers if due_at < next_at + ONE_MOMENT_SECONDS)])
         due = {wait.run_id for wait in waits if (wait.due_at or inf) <= next_at}
         self._pass_time(next_at, due | {id for id, expires_at in expiries.items() if expires_at <= next_at})
         return True
