@@ -60,6 +60,8 @@ def show(id: RunId, as_json: AsJson = False) -> None:
             else None,
             step.error.message
             if step.error
+            else "pinned"
+            if step.stood_in
             else "reused"
             if step.reused
             else "scripted"

@@ -11,6 +11,7 @@ from agent_runtime.dry_run import dry_run
 from agent_runtime.intake import Occurrence, Start, choose_version, start_run
 from agent_runtime.publishing import check_workflow, store_version
 from agent_runtime.reading import list_workflows
+from agent_runtime.trials import as_trial
 from definitions.schema import workflow_schema
 from ui_extensions.bodies import DEFINITION_BODY, JsonRoute
 from ui_extensions.caller import Caller, Definition, TheEngine, Wait
@@ -28,6 +29,7 @@ class StartRequest(Strict):
     debug: DebugOptions | None = Field(
         None, description="Debugs the run, which then does one thing at a time."
     )
+    trial: bool = Field(False, description="Take pinned outputs in place of those nodes' work.")
     dry_run: bool = Field(False, description="Show the plan and what is missing, and start nothing.")
 
 
@@ -84,7 +86,7 @@ async def start_workflow(
             return dry_run(engine, key, version.workflow, request.input)
         occurrence = Occurrence(f"key:{key.id}", idempotency_key) if idempotency_key else None
         given = Start(version, request.input, "api", request.variables, debug=request.debug)
-        return start_run(engine, key, given, occurrence)
+        return start_run(engine, key, as_trial(engine, given) if request.trial else given, occurrence)
 
     started = await to_thread(start)
     return started if isinstance(started, DryRun) else await settled_run(engine, key, started, wait)
