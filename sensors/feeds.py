@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection as Database
 
 from agent_nodes.connection_contract import Connection
-from agent_nodes.errors import DagwrightError, NotFoundError, StepError
+from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.trigger_contract import Arrival, Asked, TriggerConfig
 from agent_nodes.values import Json
 from agent_runtime.connections import open_connection
@@ -68,11 +68,13 @@ class StoredFeed:
         self.engine = engine
         self.source = source
         self.config = config
-        self.since = source.since
         self.now = engine.clock
         self._on_started = on_started
         with engine.store.read() as db:
             self.cursor = read_feed(db, source.organisation_id, source.name).cursor
+            # A shared feed has no switch of its own, and is as old as its oldest trigger.
+            switched_on = (trigger.since for trigger in self._listening(db))
+            self.since = source.since or min(switched_on, default=self.now())
 
     @property
     def connection(self) -> Connection:
@@ -87,7 +89,7 @@ class StoredFeed:
 
     async def asked(self, token: str) -> Asked:
         notice, decision, _ = self._choice(token)
-        return Asked(notice.recipient, decision.question.names)
+        return Asked(notice.recipient, decision.question.names, decision.status == "open")
 
     async def answer(self, token: str, name: str) -> str:
         _, decision, outcome = self._choice(token)
@@ -97,12 +99,11 @@ class StoredFeed:
     def _deliver(self, arrivals: Sequence[Arrival], cursor: Json) -> None:
         owner, name = self.source.organisation_id, self.source.name
         with self.engine.store.read() as db:
-            listening = read_triggers(
-                db, triggers.c.organisation_id == owner, triggers.c.feed == name, triggers.c.enabled
-            )
-        if not listening and self.config is not None:
+            listening = self._listening(db)
+            awaits_answers = (read_feed(db, owner, name).listen_until or 0) > self.now()
+        if not listening and not awaits_answers:
             # Moving the cursor would lose what has arrived for when it is switched on again.
-            raise DagwrightError("switched_off", "The trigger was switched off.")
+            raise StepError("switched_off", "The trigger was switched off.")
         start_runs(
             self.engine,
             listening,
@@ -110,6 +111,10 @@ class StoredFeed:
             self._on_started,
             lambda db: change_feed(db, owner, name, cursor=cursor),
         )
+
+    def _listening(self, db: Database) -> list[TriggerRecord]:
+        own = triggers.c.organisation_id == self.source.organisation_id, triggers.c.feed == self.source.name
+        return read_triggers(db, *own, triggers.c.enabled)
 
     def _choice(self, token: str) -> tuple[NoticeRecord, DecisionRecord, str]:
         notice_id, _, number = token.partition(":")

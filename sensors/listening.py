@@ -90,7 +90,10 @@ class Listener:
             while True:
                 error: dict[str, Any] | None = None
                 try:
-                    with redacting(feed.connection.config if feed.source.connection else None):
+                    # Looking the connection up can fail too, and must not end the task.
+                    with redacting(None):
+                        config = feed.connection.config if feed.source.connection else None
+                    with redacting(config):
                         pause_seconds, failures = await kind.poll(feed), 0
                 except StepError as failure:
                     error, failures = failure.to_json(), failures + 1
