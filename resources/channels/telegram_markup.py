@@ -1,0 +1,172 @@
+"""Reads Markdown and HTML into text with entities.
+
+Telegram's own parsers refuse a whole message for one stray `_` or `<`. With entities, it parses nothing.
+"""
+
+import re
+from dataclasses import dataclass
+from html.parser import HTMLParser
+
+from resources.channels.telegram_text import Entity, Style, Styled
+
+HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+STYLES = {
+    **dict.fromkeys(("b", "strong", "th", *HEADINGS), "bold"),
+    **dict.fromkeys(("i", "em"), "italic"),
+    **dict.fromkeys(("u", "ins"), "underline"),
+    **dict.fromkeys(("s", "strike", "del"), "strikethrough"),
+    "tg-spoiler": "spoiler",
+    "code": "code",
+    "pre": "pre",
+    "blockquote": "blockquote",
+}
+LINE_BREAKS = {
+    **dict.fromkeys(("p", "pre", "blockquote", "table", "ul", "ol", "hr", *HEADINGS), 2),
+    **dict.fromkeys(("div", "li", "tr"), 1),
+}
+HIDDEN = ("script", "style", "title")
+OUTERMOST_FIRST = ("blockquote", "expandable_blockquote", "pre", "text_link", "code")
+
+# Telegram refuses a link to a path, or to a host without a dot.
+LINKABLE = re.compile(r"(https?://([\w-]+\.)+[\w-]+(:\d{1,5})?([/?#]\S{0,2000})?|tg://\S{1,2000})", re.I)
+
+
+def read_markup(text: str, format: str) -> Styled:
+    if format == "text":
+        return Styled(text, [])
+    if format == "markdown":
+        # Validation imports this module, and has no use for the parser.
+        from markdown_it import MarkdownIt
+
+        # This preset has tables and strikethrough, and takes `<b>` for text.
+        text = MarkdownIt("js-default").render(text).replace("<br>\n", "<br>")
+    reader = _Reader()
+    reader.feed(text)
+    reader.close()
+    return Styled("".join(reader.pieces).rstrip(), reader.entities)
+
+
+@dataclass
+class _Element:
+    tag: str
+    style: Style | None = None
+    after: str = ""
+    next_number: int | None = None
+
+
+class _Reader(HTMLParser):
+    """Keeps spaces and line breaks as Telegram's HTML does, except around blocks."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+        self.entities: list[Entity] = []
+        self._length = 0
+        self._elements: list[_Element] = []
+        self._growing: list[Entity] = []
+        # Held back until there is text to follow, so that no message or style ends in blank space.
+        self._gap = ""
+        self._marker = ""
+        self._is_block_start = True
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        attributes = {name: value or "" for name, value in attrs}
+        if tag == "li" and self._innermost("li", "ul", "ol").tag == "li":
+            self.handle_endtag("li")
+        self._break(tag)
+        if tag == "br":
+            self._gap += "\n"
+        elif tag == "hr":
+            self._write("———")
+            self._break(tag)
+        elif tag == "img":
+            self.handle_starttag("a", [("href", attributes.get("src"))])
+            self.handle_data(attributes.get("alt") or "image")
+            self.handle_endtag("a")
+        else:
+            self._open(tag, attributes)
+
+    def handle_endtag(self, tag: str) -> None:
+        if (element := self._innermost(tag)).tag:
+            while self._elements.pop() is not element:
+                pass
+            self.handle_data(element.after)
+            self._break(tag)
+
+    def handle_data(self, data: str) -> None:
+        if self._innermost(*HIDDEN).tag:
+            return
+        if self._is_block_start:
+            data = data.lstrip("\n") if self._innermost("pre").tag else data.lstrip()
+        if text := data.rstrip():
+            self._write(text)
+        self._gap += data[len(text) :]
+
+    def _open(self, tag: str, attributes: dict[str, str]) -> None:
+        element = _Element(tag, Style(STYLES[tag]) if tag in STYLES else None)
+        kind, url = attributes.get("class", ""), attributes.get("href", "")
+        if tag == "a" and LINKABLE.fullmatch(url):
+            element.style = Style("text_link", url=url)
+        elif tag == "a" and url:
+            element.after = f" ({url.removeprefix('mailto:')})"
+        elif tag == "span" and kind == "tg-spoiler":
+            element.style = Style("spoiler")
+        elif tag == "blockquote" and "expandable" in attributes:
+            element.style = Style("expandable_blockquote")
+        elif tag == "code" and kind.startswith("language-") and (block := self._innermost("pre")).tag:
+            block.style = Style("pre", language=kind.removeprefix("language-")[:64])
+        elif tag == "ol":
+            first = attributes.get("start", "")
+            element.next_number = int(first[:9]) if first.isdecimal() else 1
+        elif tag == "li":
+            self._mark_item()
+        elif tag in ("td", "th"):
+            self._gap = self._gap if self._is_block_start else " | "
+        self._elements.append(element)
+
+    def _mark_item(self) -> None:
+        if self._marker:
+            self._write("")
+            self._break("li")
+        holder = self._innermost("ul", "ol")
+        depth = sum(element.tag == "li" for element in self._elements)
+        self._marker = "    " * depth + ("• " if holder.next_number is None else f"{holder.next_number}. ")
+        if holder.next_number is not None:
+            holder.next_number += 1
+
+    def _break(self, tag: str) -> None:
+        if tag in LINE_BREAKS:
+            breaks = 1 if self._innermost("li").tag else LINE_BREAKS[tag]
+            self._gap = "\n" * max(breaks, self._gap.count("\n") if self._is_block_start else 0)
+            self._is_block_start = True
+
+    def _innermost(self, *tags: str) -> _Element:
+        return next((element for element in reversed(self._elements) if element.tag in tags), _Element(""))
+
+    def _write(self, text: str) -> None:
+        styles = _allowed([element.style for element in self._elements if element.style])
+        kept = 0
+        for entity, style in zip(self._growing, styles, strict=False):
+            if entity.style != style or (self._is_block_start and style.type == "pre"):
+                break
+            kept += 1
+        lead = (self._gap if self.pieces else "") + self._marker
+        start = self._length + len(lead)
+        begun = [Entity(style, start, start) for style in styles[kept:]] if text else []
+        self.entities += begun
+        self._growing = self._growing[:kept] + begun
+        self.pieces += lead, text
+        self._length = start + len(text)
+        for entity in self._growing:
+            entity.end = self._length
+        self._gap, self._marker, self._is_block_start = "", "", False
+
+
+def _allowed(styles: list[Style]) -> list[Style]:
+    """Keep what Telegram lets nest: code holds nothing and sits only in a quote, and no type holds itself."""
+    by_type = {style.type: style for style in styles}
+    outer = [by_type.pop(type) for type in OUTERMOST_FIRST if type in by_type]
+    quotes = [style for style in outer if style.type.endswith("blockquote")]
+    inner = outer[len(quotes) :][:1]
+    is_code = bool(inner) and inner[0].type != "text_link"
+    return [*quotes[:1], *inner, *([] if is_code else by_type.values())]

@@ -1,0 +1,111 @@
+"""Sends one outgoing message as the Telegram messages that it takes."""
+
+import asyncio
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from agent_nodes.connection_contract import Outgoing
+from agent_nodes.errors import StepError
+from agent_nodes.files import File, Files
+from agent_nodes.values import Json
+from resources.channels.telegram_markup import read_markup
+from resources.channels.telegram_text import Styled, parts
+
+if TYPE_CHECKING:
+    from resources.channels.telegram_api import Bot, Upload
+
+PATIENCE_SECONDS = 600
+BUTTONS_IN_A_ROW = 3
+CONTENT_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class _Request:
+    method: str
+    fields: dict[str, Json]
+    uploads: dict[str, "Upload"] = field(default_factory=dict)
+
+
+def telegram_names(names: Iterable[str]) -> set[str]:
+    """Return those that are a user's id or an @username, the latter in lower case."""
+    return {name.lower() for name in names if name.isdecimal() or name.startswith("@")}
+
+
+async def send_message(
+    bot: "Bot", files: Files, message: Outgoing, turn_in: Callable[[str], asyncio.Lock]
+) -> Json:
+    """Holding a chat's turn keeps another run's message from coming between the parts."""
+    styled = await asyncio.to_thread(read_markup, message.text, message.format)
+    uploads = [await _upload(files, file) for file in message.attachments]
+    chats = message.to or ([str(message.reply["chat_id"])] if message.reply else [])
+    planned = {
+        chat: await asyncio.to_thread(_plan, chat, message, styled, uploads) for chat in (*chats, *message.cc)
+    }
+    if not (total := sum(map(len, planned.values()))):
+        raise StepError("empty_message", "Telegram takes no empty message. Give a text or an attachment.")
+
+    sent: list[Json] = []
+    try:
+        for chat, requests in planned.items():
+            async with turn_in(chat):
+                for request in requests:
+                    result = await _send(bot, request)
+                    sent.append({"chat_id": result["chat"]["id"], "message_id": result["message_id"]})
+    except StepError as error:
+        if not sent:
+            raise
+        said = f"{error.message} {len(sent)} of {total} messages had been delivered, so none is sent again."
+        raise StepError(error.code, said, details=error.details | {"messages": sent}) from None
+    return {"messages": sent}
+
+
+async def _upload(files: Files, file: File) -> "Upload":
+    content_type = CONTENT_TYPE.match(file.content_type)
+    name = " ".join(file.name.split()) or "file"
+    return name, await files.read(file), content_type[0] if content_type else "application/octet-stream"
+
+
+def _plan(chat: str, message: Outgoing, styled: Styled, uploads: list["Upload"]) -> list[_Request]:
+    where: dict[str, Json] = {"chat_id": int(chat) if re.fullmatch(r"-?[0-9]{1,18}", chat) else chat}
+    reply = message.reply if message.reply and str(message.reply["chat_id"]) == chat else None
+    if reply and reply.get("topic_id"):
+        where["message_thread_id"] = reply["topic_id"]
+    if message.link and message.has_form:
+        # Whoever has the link can answer, so a group of which only some are asked must not see it.
+        is_for_all = chat.isdecimal() or not telegram_names(message.deciders)
+        form = f"Fill in the form: {message.link}" if is_for_all else "To fill in the form, open Dagwright."
+        styled = Styled(f"{styled.text}\n\n{form}", styled.entities)
+        # To draw a preview, Telegram would fetch the form.
+        where["link_preview_options"] = {"is_disabled": True}
+    elif message.choices and not styled.text.strip():
+        styled = Styled("Choose:", [])
+
+    requests = [_Request("sendMessage", where | part) for part in parts(styled)]
+    if message.choices:
+        buttons = [{"text": choice.label, "callback_data": choice.token} for choice in message.choices]
+        rows = [buttons] if len(buttons) <= BUTTONS_IN_A_ROW else [[button] for button in buttons]
+        requests[-1].fields["reply_markup"] = {"inline_keyboard": rows}
+    requests += [_Request("sendDocument", dict(where), {"document": upload}) for upload in uploads]
+    if reply and requests:
+        # Its sender may have deleted the message by now.
+        requests[0].fields["reply_parameters"] = {
+            "message_id": reply["message_id"],
+            "allow_sending_without_reply": True,
+        }
+    return requests
+
+
+async def _send(bot: "Bot", request: _Request) -> Json:
+    fields = request.fields
+    try:
+        return await bot.call(
+            request.method, fields, uploads=request.uploads, patience_seconds=PATIENCE_SECONDS
+        )
+    except StepError as error:
+        if "entities" not in fields or error.details.get("status") != 400:
+            raise
+    # Which links Telegram refuses is not documented, and the words matter more than their styles.
+    plain = {name: value for name, value in fields.items() if name != "entities"}
+    return await bot.call(request.method, plain, patience_seconds=PATIENCE_SECONDS)

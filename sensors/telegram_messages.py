@@ -1,0 +1,93 @@
+"""Turns a Telegram message into a run's input."""
+
+from typing import TYPE_CHECKING, Any
+
+from agent_nodes.errors import StepError
+from agent_nodes.files import Files
+from agent_nodes.trigger_contract import Arrival
+from agent_nodes.values import Json
+
+if TYPE_CHECKING:
+    from resources.channels.telegram_api import Bot
+
+# For each kind of file, the name and type that it has when Telegram gives none.
+FILE_KINDS = {
+    "document": ("document", "application/octet-stream"),
+    "photo": ("photo.jpg", "image/jpeg"),
+    "voice": ("voice.ogg", "audio/ogg"),
+    "audio": ("audio", "audio/mpeg"),
+    "video": ("video.mp4", "video/mp4"),
+    "video_note": ("video.mp4", "video/mp4"),
+}
+CONTENT = frozenset(
+    {
+        "text",
+        "rich_message",
+        "caption",
+        "sticker",
+        "location",
+        "contact",
+        "poll",
+        "dice",
+        "story",
+        *FILE_KINDS,
+    }
+    | {"live_photo", "paid_media", "checklist", "web_app_data"}
+)
+
+
+def has_content(message: dict[str, Any]) -> bool:
+    """Tell what someone sent from a service message, such as that a member has joined."""
+    return not CONTENT.isdisjoint(message)
+
+
+def attached(message: dict[str, Any]) -> dict[str, Any] | None:
+    """Return Telegram's description of the message's one file, with a name and a type."""
+    for kind, (name, content_type) in FILE_KINDS.items():
+        if found := message.get(kind):
+            if kind == "photo":
+                found = max(found, key=lambda size: size["width"] * size["height"])
+            return {"file_name": name, "mime_type": content_type, **found}
+    return None
+
+
+async def read_arrival(bot: "Bot", files: Files, update: dict[str, Any]) -> Arrival:
+    message = update["message"]
+    chat_id, message_id = message["chat"]["id"], message["message_id"]
+    input: dict[str, Json] = {
+        "chat_id": chat_id,
+        "from": message.get("from"),
+        "text": message.get("text") or message.get("caption") or "",
+        "attachments": [],
+        "update": update,
+    }
+    if file := attached(message):
+        try:
+            stored = await files.put(
+                await _download(bot, file["file_id"]), file["file_name"], file["mime_type"]
+            )
+            input["attachments"] = [stored.model_dump()]
+        except StepError as error:
+            # The run starts all the same, so that it can tell the sender.
+            input["attachment_error"] = {
+                "name": file["file_name"],
+                "code": error.code,
+                "message": error.message,
+            }
+    # Outside forums a reply has a thread id too, to which Telegram refuses to send.
+    topic_id = message.get("message_thread_id") if message.get("is_topic_message") else None
+    return Arrival(
+        # Not the update's id, which may come again after an idle week.
+        id=f"{bot.id}:{chat_id}:{message_id}:{message['date']}",
+        input=input,
+        reply={"chat_id": chat_id, "message_id": message_id, "topic_id": topic_id},
+    )
+
+
+async def _download(bot: "Bot", file_id: str) -> bytes:
+    try:
+        return await bot.download(file_id)
+    except StepError as error:
+        if not error.retryable:
+            raise
+    return await bot.download(file_id)
