@@ -1,5 +1,6 @@
 """Files in a run. A value only names the bytes, which are stored once, outside the journal's rows."""
 
+import re
 from typing import Protocol
 
 from pydantic import BaseModel, ValidationError
@@ -11,7 +12,7 @@ BINARY = "application/octet-stream"
 
 TEXT_SUBTYPES = frozenset(
     {"json", "jsonl", "ndjson", "xml", "yaml", "toml", "csv", "sql", "sh"}
-    | {"javascript", "graphql", "jwt", "www-form-urlencoded", "rfc822"}
+    | {"javascript", "graphql", "jwt", "urlencoded", "rfc822"}
 )
 
 
@@ -38,7 +39,8 @@ def media_type(content_type: str) -> str:
 
 def is_text(content_type: str) -> bool:
     main, _, subtype = media_type(content_type).partition("/")
-    return main == "text" or subtype.rpartition("+")[2].removeprefix("x-") in TEXT_SUBTYPES
+    # As in application/atom+xml, and application/x-amz-json-1.1.
+    return main == "text" or not TEXT_SUBTYPES.isdisjoint(re.split(r"[+-]", subtype))
 
 
 def as_file(value: Json) -> File | None:

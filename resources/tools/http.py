@@ -1,10 +1,10 @@
 import asyncio
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from agent_nodes.expressions import Mapping, UrlTemplate
-from agent_nodes.fields import ConnectionName
+from agent_nodes.fields import ConnectionName, Sees, Strict
 from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json
 
@@ -21,8 +21,29 @@ Method = Annotated[
 ]
 
 
+OnAPage = Annotated[Mapping | None, Sees(("body", "headers", "status"))]
+
+
+class Paginate(Strict):
+    """With neither `next` nor `param`, the `Link` header names the next page."""
+
+    items: OnAPage = Field(None, description="A page's list, such as `$.body.data`. By default its body.")
+    next: OnAPage = Field(None, description="The next page's URL, or with `param` its cursor.")
+    param: str | None = Field(
+        None,
+        min_length=1,
+        description="The query parameter for the cursor, or without `next` the page number.",
+    )
+    max_pages: int = Field(100, ge=1, description="The most pages to read.")
+    on_limit: Literal["fail", "stop"] = Field("fail", description="What to do if there are more than that.")
+
+    @property
+    def counts_pages(self) -> bool:
+        return self.param is not None and self.next is None
+
+
 class HttpTool(ToolKind):
-    """Send an HTTP request. The result is the reply: parsed if it is JSON, else text."""
+    """Send an HTTP request. The result is the reply: parsed if it is JSON, else text or a file."""
 
     name = "http"
 
@@ -37,7 +58,16 @@ class HttpTool(ToolKind):
         body: Mapping | None = Field(None, description="By default the input, for POST, PUT and PATCH.")
         body_format: Literal["json", "form", "multipart"] = Field("json", description="How the body is sent.")
         response: Literal["body", "full"] = Field("body", description="`full` adds the status and headers.")
-        timeout_seconds: float = Field(300, gt=0, description="How long one call may take in all.")
+        paginate: Paginate | None = Field(None, description="Reads every page. The result is their items.")
+        timeout_seconds: float = Field(
+            300, gt=0, description="How long one call, or one page, may take in all."
+        )
+
+        @model_validator(mode="after")
+        def _pages_give_items(self) -> Self:
+            if self.paginate and self.response == "full":
+                raise ValueError('With "paginate" the result is the items, so "response" cannot be full.')
+            return self
 
     def __init__(self) -> None:
         self._client: HttpClient | None = None

@@ -8,12 +8,13 @@ import httpx2
 
 from agent_nodes.errors import StepError
 from agent_nodes.tool_contract import ToolContext
-from agent_nodes.values import Json
+from agent_nodes.values import Json, digest
 from resources.tools.deadline import deadline
 from resources.tools.http import HttpTool
 from resources.tools.http_credentials import ConnectionAuth
-from resources.tools.http_reply import read_body, status_error, transport_error
-from resources.tools.http_request import build_request, evaluate_headers
+from resources.tools.http_pages import read_pages
+from resources.tools.http_reply import Reply, read_body, status_error, transport_error
+from resources.tools.http_request import build_request, evaluate_headers, request_url
 from resources.tools.quiet_logs import quiet_logs
 
 MOST_CONNECTIONS = 1_000
@@ -35,25 +36,37 @@ class HttpClient:
 
     async def call(self, config: HttpTool.Config, context: ToolContext) -> Json:
         own_headers = evaluate_headers(config.headers, context)
-        request = build_request(config, own_headers, context)
-        auth = ConnectionAuth(request.url, context)
-        try:
-            with quiet_logs():
-                async with (
-                    deadline(context.name, config.timeout_seconds),
-                    aclosing(await self._follow(request, own_headers, auth)) as response,
-                ):
-                    if response.status_code >= 400:
-                        raise status_error(response, await _read_error_body(response, context), auth.context)
-                    body = await read_body(response, context)
-        except httpx2.RequestError as error:
-            raise transport_error(error, context) from None
-        if config.response == "full":
-            return {"status": response.status_code, "headers": dict(response.headers), "body": body}
-        return body
+        first = request_url(config, context)
+        auth = ConnectionAuth(first, context)
+
+        async def fetch(url: httpx2.URL, page: int) -> Reply:
+            request = await build_request(config, url, own_headers, context)
+            if page:
+                # A server would answer the same key with the first page again.
+                request.headers["Idempotency-Key"] += f"-{digest(str(url)):.12}"
+            async with deadline(context.name, config.timeout_seconds):
+                return await self._exchange(request, own_headers, auth)
+
+        if config.paginate:
+            return await read_pages(config.paginate, first, fetch, context)
+        reply = await fetch(first, 0)
+        return reply.in_full() if config.response == "full" else reply.body
 
     async def close(self) -> None:
         await self._pool.aclose()
+
+    async def _exchange(
+        self, request: httpx2.Request, own_headers: httpx2.Headers, auth: ConnectionAuth
+    ) -> Reply:
+        try:
+            with quiet_logs():
+                async with aclosing(await self._follow(request, own_headers, auth)) as response:
+                    context = auth.context
+                    if response.status_code >= 400:
+                        raise status_error(response, await _read_error_body(response, context), context)
+                    return Reply(response, await read_body(response, context))
+        except httpx2.RequestError as error:
+            raise transport_error(error, auth.context) from None
 
     async def _follow(
         self, request: httpx2.Request, own_headers: httpx2.Headers, auth: ConnectionAuth

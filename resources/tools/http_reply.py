@@ -3,12 +3,15 @@
 import json
 import os
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from email.message import Message
 from email.utils import parsedate_to_datetime
 
 import httpx2
 
 from agent_nodes.errors import StepError
+from agent_nodes.files import is_text, media_type
 from agent_nodes.tool_contract import ToolContext
 from agent_nodes.values import Json, check_value, to_text
 from resources.redaction import EXCERPT_CHARACTERS, Redactor
@@ -16,23 +19,36 @@ from resources.redaction import EXCERPT_CHARACTERS, Redactor
 LONGEST_RETRY_AFTER_SECONDS = 30 * 86_400
 
 
+@dataclass(frozen=True)
+class Reply:
+    response: httpx2.Response
+    body: Json
+
+    def in_full(self) -> dict[str, Json]:
+        return {
+            "status": self.response.status_code,
+            "headers": dict(self.response.headers),
+            "body": self.body,
+        }
+
+
 async def read_body(response: httpx2.Response, context: ToolContext) -> Json:
-    """Return the parsed body if it is JSON that the journal can hold, and else its text."""
-    content = await _read_bytes(response, context)
-    media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    """Return the parsed body if it is JSON that the journal can hold, and else its text or a file."""
+    kind = media_type(response.headers.get("Content-Type", ""))
+    is_file = bool(kind) and not is_text(kind) and not response.is_error
+    content = await _read_bytes(response, "max_file_bytes" if is_file else "max_value_bytes", context)
     if not content:
-        return "" if media_type.startswith("text/") and response.status_code != 204 else None
-    if media_type == "application/json" or media_type.endswith("+json"):
+        return "" if kind.startswith("text/") and response.status_code != 204 else None
+    if is_file:
+        return (await context.step.files.put(bytes(content), _file_name(response), kind)).model_dump()
+    if kind == "application/json" or kind.endswith("+json"):
         with suppress(ValueError):
             return _parse(content, context)
-    return content.decode(response.encoding or "utf-8", errors="replace")
-
-
-def check_length(response: httpx2.Response, context: ToolContext) -> None:
-    """Refuse a reply that says it is too large, before any of it is read."""
-    length = int(response.headers.get("Content-Length", 0))
-    if length > context.limits.max_value_bytes and response.request.method != "HEAD":
-        raise context.limits.exceeded("max_value_bytes", f'The reply to "{context.name}" is {length:,} bytes')
+    try:
+        return content.decode(response.encoding or "utf-8", errors="replace")
+    except (LookupError, UnicodeError):
+        problem = f'has the charset "{response.encoding}", which is not a text encoding'
+        raise StepError("invalid_reply", f'The reply to "{context.name}" {problem}.') from None
 
 
 def status_error(response: httpx2.Response, body: Json, context: ToolContext) -> StepError:
@@ -63,14 +79,22 @@ def transport_error(error: httpx2.RequestError, context: ToolContext) -> StepErr
     return StepError("connection_failed", f"{tool} {what} {host}: {_cause(error)}.", retryable=True)
 
 
-async def _read_bytes(response: httpx2.Response, context: ToolContext) -> bytearray:
-    check_length(response, context)
+async def _read_bytes(response: httpx2.Response, limit: str, context: ToolContext) -> bytearray:
+    most, length = getattr(context.limits, limit), int(response.headers.get("Content-Length", 0))
+    if length > most and response.request.method != "HEAD":
+        raise context.limits.exceeded(limit, f'The reply to "{context.name}" is {length:,} bytes')
     content = bytearray()
     async for chunk in response.aiter_bytes():
         content += chunk
-        if len(content) > context.limits.max_value_bytes:
-            raise context.limits.exceeded("max_value_bytes", f'The reply to "{context.name}" is too large')
+        if len(content) > most:
+            raise context.limits.exceeded(limit, f'The reply to "{context.name}" is too large')
     return content
+
+
+def _file_name(response: httpx2.Response) -> str:
+    headers = Message()
+    headers["Content-Disposition"] = response.headers.get("Content-Disposition", "")
+    return headers.get_filename() or response.url.path.rpartition("/")[2] or "file"
 
 
 def _parse(content: bytearray, context: ToolContext) -> Json:

@@ -9,6 +9,7 @@ import httpx2
 
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Mapping, UrlTemplate
+from agent_nodes.files import as_file
 from agent_nodes.tool_contract import ToolContext
 from agent_nodes.values import Json, to_text
 from resources.tools.http import HttpTool
@@ -21,11 +22,14 @@ CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 FRAMING_HEADERS = ("content-length", "transfer-encoding")
 
 
-def build_request(
-    config: HttpTool.Config, own_headers: httpx2.Headers, context: ToolContext
+def request_url(config: HttpTool.Config, context: ToolContext) -> httpx2.URL:
+    return evaluate_url(config.url, context, _evaluate(config.query, context))
+
+
+async def build_request(
+    config: HttpTool.Config, url: httpx2.URL, own_headers: httpx2.Headers, context: ToolContext
 ) -> httpx2.Request:
     """`own_headers` are the tool's, and replace the defaults of the same name."""
-    url = evaluate_url(config.url, context, _evaluate(config.query, context))
     defaults = {
         "Accept": "*/*",
         "Accept-Encoding": "gzip, deflate",
@@ -34,7 +38,7 @@ def build_request(
     }
     headers = httpx2.Headers(defaults, encoding="utf-8")
     headers.update(own_headers)
-    return httpx2.Request(config.method, url, headers=headers, **_body(config, headers, context))
+    return httpx2.Request(config.method, url, headers=headers, **await _body(config, headers, context))
 
 
 def evaluate_url(template: UrlTemplate, context: ToolContext, query: Json = None) -> httpx2.URL:
@@ -68,29 +72,40 @@ def evaluate_headers(mapping: Mapping | None, context: ToolContext) -> httpx2.He
     return httpx2.Headers(headers, encoding="utf-8")
 
 
-def _body(config: HttpTool.Config, headers: httpx2.Headers, context: ToolContext) -> dict[str, Any]:
+async def _body(config: HttpTool.Config, headers: httpx2.Headers, context: ToolContext) -> dict[str, Any]:
     if config.body is None and config.method not in ("POST", "PUT", "PATCH"):
         return {}
     body = context.scope["input"] if config.body is None else _evaluate(config.body, context)
     if config.body_format == "json":
         headers.setdefault("Content-Type", "application/json")
         return {"content": json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()}
-    fields = _fields(body, "body", context)
     if config.body_format == "form":
         headers.setdefault("Content-Type", "application/x-www-form-urlencoded")
-        return {"content": urlencode(fields).encode()}
+        return {"content": urlencode(_fields(body, "body", context)).encode()}
     # Only the library's own Content-Type names the boundary that it puts between the parts.
     headers.pop("Content-Type", None)
-    return {"files": [(name, (None, text.encode())) for name, text in fields]}
+    return {"files": [(name, await _part(value, context)) for name, value in _values(body, "body", context)]}
+
+
+async def _part(value: Json, context: ToolContext) -> tuple[str | None, bytes, str | None]:
+    if (file := as_file(value)) is None:
+        return None, to_text(value).encode(), None
+    if CONTROL_CHARACTER.search(file.content_type):
+        raise _invalid(context, "the content type of a file holds a line break or another control character")
+    return file.name or "file", await context.step.files.read(file), file.content_type
 
 
 def _fields(value: Json, what: str, context: ToolContext) -> list[tuple[str, str]]:
+    return [(name, to_text(item)) for name, item in _values(value, what, context)]
+
+
+def _values(value: Json, what: str, context: ToolContext) -> list[tuple[str, Json]]:
     if value is None:
         return []
     if not isinstance(value, dict):
         raise _invalid(context, f'"{what}" must be an object of names and values')
     return [
-        (name, to_text(item))
+        (name, item)
         for name, field in value.items()
         for item in (field if isinstance(field, list) else [field])
         if item is not None

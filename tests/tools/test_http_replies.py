@@ -27,13 +27,21 @@ def tool(remote, route, fields=None, **options):
         ("text/plain", b"", ""),
     ],
 )
-def test_json_is_parsed_and_all_else_is_text(remote, content_type, body, result):
+def test_json_is_parsed_and_text_is_decoded(remote, content_type, body, result):
     assert tool(remote, (200, body, {"Content-Type": content_type})).call() == result
 
 
 @pytest.mark.parametrize("body", ["{oops", '{"a": NaN}', "[1e999]", r'"\ud83d"'])
 def test_json_that_the_journal_could_not_hold_stays_text(remote, body):
     assert tool(remote, (200, body.encode())).call() == body
+
+
+@pytest.mark.parametrize("charset", ["hex", "rot13", "idna"])
+def test_a_charset_that_is_not_a_text_encoding_is_an_invalid_reply(remote, charset):
+    headers = {"Content-Type": f"text/plain; charset={charset}"}
+
+    assert tool(remote, (200, b"61", headers)).error().code == "invalid_reply"
+    assert tool(remote, (503, b"61", headers)).error().details == {"status": 503, "body": None}
 
 
 def test_a_full_response_has_the_status_and_headers(remote):

@@ -3,9 +3,11 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from resources.channels.api import ApiConnection
 from tests.tools.calling import Tool, have_ended, read_pids, until
 
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
@@ -32,6 +34,15 @@ def test_the_result_is_the_structured_content(server):
 
 def test_without_structured_content_the_result_is_the_text_however_long(server):
     assert Tool(server | {"tool": "repeat"}).call({"text": "é", "times": 1_500_000}) == "é" * 1_500_000
+
+
+def test_a_connection_gives_the_address_and_the_credentials(http):
+    fields = {"kind": "api", "base_url": http["url"].removesuffix("/mcp"), "token": "open-sesame"}
+    connection = SimpleNamespace(name="desk", config=ApiConnection.Config(**fields))
+    tool = Tool({"kind": "mcp", "url": "/mcp", "connection": "desk"}, name="header")
+    tool.rest["connection"] = connection
+
+    assert tool.call({"name": "authorization"}) == "Bearer open-sesame"
 
 
 def test_the_server_describes_its_tool(server):

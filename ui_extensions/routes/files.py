@@ -1,0 +1,57 @@
+import mimetypes
+from asyncio import to_thread
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Query, Request, Response
+
+from agent_nodes.errors import DagwrightError, NotFoundError
+from agent_nodes.files import BINARY, File, as_file, media_type
+from ui_extensions.bodies import JsonRoute, read_body
+from ui_extensions.caller import Caller, TheEngine
+from ui_extensions.payloads import FORM, MULTIPART, parse_payload, read_payload
+
+router = APIRouter(prefix="/files", tags=["Files"], route_class=JsonRoute)
+
+FileName = Annotated[str | None, Query(min_length=1, max_length=1_000, description="What to call the file.")]
+
+BYTES = {"type": "string", "format": "binary"}
+UPLOAD_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {
+            BINARY: {"schema": BYTES},
+            MULTIPART: {"schema": {"type": "object", "properties": {"file": BYTES}}},
+        },
+    }
+}
+
+
+@router.post("", openapi_extra=UPLOAD_BODY)
+async def upload_file(engine: TheEngine, key: Caller, request: Request, name: FileName = None) -> File:
+    """Store the body, or the one file in a multipart form. Give the value in the reply to a run."""
+    files, content_type = engine.files(key.organisation_id), request.headers.get("content-type", "")
+    if media_type(content_type) == MULTIPART:
+        form = await parse_payload(request.headers, await read_payload(request), files, engine.options) or {}
+        parts = [part for field in form.values() for part in (field if isinstance(field, list) else [field])]
+        if len(found := [file for part in parts if (file := as_file(part))]) != 1:
+            raise DagwrightError("invalid_form", f"The form must hold one file, but holds {len(found)}.")
+        return found[0].model_copy(update={"name": name or found[0].name})
+    if media_type(content_type) in ("", FORM):
+        # `curl --data-binary` calls everything a form.
+        content_type = mimetypes.guess_type(name or "")[0] or BINARY
+    return await files.put(await read_body(request, "max_file_bytes"), name or "file", content_type)
+
+
+@router.get("/{file}", response_class=Response, responses={200: {"content": {BINARY: {"schema": BYTES}}}})
+async def download_file(engine: TheEngine, key: Caller, file: str, name: FileName = None) -> Response:
+    """`file` is that field of a file's value."""
+    if (data := await to_thread(engine.files(key.organisation_id).find, file)) is None:
+        raise NotFoundError("file", file)
+    # Anyone can mail a page to a workflow. Shown from this origin, it would act with the viewer's sign-in.
+    headers = {
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name or file, safe='')}",
+        "Content-Security-Policy": "sandbox; default-src 'none'",
+        "X-Content-Type-Options": "nosniff",
+    }
+    return Response(data, media_type=BINARY, headers=headers)
