@@ -1,0 +1,21 @@
+from asyncio import to_thread
+from importlib import import_module
+
+from fastapi import APIRouter, Response
+
+from ui_extensions.bodies import JsonRoute
+from ui_extensions.caller import Caller, TheEngine, Wait
+
+router = APIRouter(tags=["MCP"], route_class=JsonRoute)
+
+# Clients commonly give up on a call after 30 or 60 seconds, and would then never learn the run's id.
+WAIT_SECONDS = 25
+
+
+@router.post("/mcp")
+async def serve_mcp(engine: TheEngine, key: Caller, wait: Wait = WAIT_SECONDS) -> Response:
+    """The Model Context Protocol, over streamable HTTP."""
+    # The SDK is slow to import, and most servers never need it.
+    mcp_server = await to_thread(import_module, "ui_extensions.mcp_server")
+    reply: Response = mcp_server.McpReply(engine, key, wait)
+    return reply
