@@ -1,0 +1,118 @@
+from tests.runtime.helpers import cut_off
+from tests.support.building import call, chain, decision, node, output
+
+NEW = output(value="$.nodes.new.output")
+
+
+def state(op, id=None, key="k", **fields):
+    return node(id or op, "state", op=op, key=key, **fields)
+
+
+def unseen(**fields):
+    return state("unseen", "new", **fields)
+
+
+def test_a_value_lasts_across_runs_and_versions_until_it_is_deleted(home):
+    reading = chain(state("get", value="nothing"))
+    assert home.run(reading).output == "nothing"
+
+    for value in ({"n": [1]}, None, False):
+        assert home.run(chain(state("set")), value).output == value
+        assert home.run(reading).output == value
+
+    assert home.run(chain(state("delete")), "passed on").output == "passed on"
+    assert home.run(reading).output == "nothing"
+
+
+def test_each_workflow_and_key_has_its_own_value(home):
+    home.run(chain(state("set", key=42, value="mine")))
+    home.publish(chain(state("get", key="$.input")))
+    home.publish(chain(state("get", key="$.input")), "other")
+
+    assert [home.run("flow", key).output for key in ("42", 43)] == ["mine", None]
+    assert home.run("other", "42").output is None
+    assert home.run("flow", " ").error.code == "missing_value"
+
+
+def test_values_and_seen_items_are_forgotten_after_their_time(home):
+    home.publish(chain(unseen(ttl_seconds=3_600)), "news")
+    home.run("news", ["a"])
+    home.run(chain(state("set", value=1, ttl_seconds=3_600)))
+    home.publish(chain(state("get")))
+
+    home.pass_time(3_000)
+    assert (home.run("flow").output, home.run("news", ["a"]).output) == (1, [])
+    home.pass_time(601)
+    assert (home.run("flow").output, home.run("news", ["a"]).output) == (None, ["a"])
+
+
+def test_unseen_keeps_the_first_of_each_new_id_in_order(home):
+    first = [{"id": 2}, {"id": 1}, {"id": 2, "again": True}, "text", {"no": "id"}]
+
+    assert home.run(chain(unseen()), first).output == [{"id": 2}, {"id": 1}, "text", {"no": "id"}]
+    assert home.run("flow", [*first, {"id": "1", "edited": True}, {"id": 3}]).output == [{"id": 3}]
+    assert home.run("flow", {"id": 4}).error.code == "not_a_list"
+
+
+def test_unseen_takes_any_id_and_a_long_list_and_can_be_made_to_forget(home):
+    items = [{"id": 0, "url": f"/{n}"} for n in range(1_200)]
+    by_url = chain(unseen(item_id="$.item.url"))
+
+    assert home.run(by_url, items[:-1]).output == items[:-1]
+    assert home.run("flow", items).output == items[-1:]
+    home.run(chain(state("delete")))
+    assert home.run(by_url, items[:1]).output == items[:1]
+
+
+def test_unseen_remembers_only_if_the_run_succeeds(home, remote):
+    remote.fail("mail", 400)
+    home.publish(chain(unseen(), call("mail"), decision("sure"), NEW))
+
+    assert home.run("flow", ["a"]).status == "failed"
+    cancelled = home.start("flow", ["a"])
+    cancelled.decision("sure")
+    cancelled.cancel()
+
+    assert [home.run(chain(unseen()), ["a"]).output for _ in range(2)] == [["a"], []]
+
+
+def test_what_a_reused_step_saw_is_remembered_once_the_restart_succeeds(home, remote):
+    remote.fail("mail", 400, 400)
+    run = home.start(chain(unseen(), call("mail"), NEW), ["a"])
+    for _ in range(2):
+        assert run.finished().status == "failed"
+        run = run.restart()
+
+    assert run.finished().output == ["a"]
+    assert home.run("flow", ["a", "b"]).output == ["b"]
+
+
+def test_a_restart_that_looks_again_finds_the_same_items_new(home, remote):
+    remote.fail("mail", 400)
+    run = home.start(chain(unseen(), call("mail"), NEW), ["a"])
+    run.finished()
+
+    assert run.restart("new").finished().output == ["a"]
+
+
+def test_a_step_that_is_entered_again_reads_and_writes_its_memory_once(home, remote):
+    remote.hold("slow")
+    doing = {
+        "read": state("get", value=0),
+        "add": state("set", value={"$json": "{{ input | plus: 1 }}"}),
+        "look": state("unseen", key="items", value=["a"], set={"found": "$.output"}),
+        "aim": node("aim", "transform", value={"path": "slow"}),
+        "slow": call("slow", "get"),
+    }
+    states = {
+        name: {"do": {field: value for field, value in do.items() if field != "id"}}
+        | ({"transitions": [{"to": following}]} if following else {"final": True})
+        for (name, do), following in zip(doing.items(), [*list(doing)[1:], None], strict=True)
+    }
+    machine = node("machine", "state_machine", initial="read", states=states)
+    run = home.start(chain(machine, state("get"), output(value=["$.input", "$.vars.found"])))
+
+    cut_off(home, "slow")
+
+    assert (run.finished().output, remote.paths) == ([1, ["a"]], ["slow", "slow"])
+    assert home.run("flow").output == [2, []]
