@@ -155,6 +155,10 @@ class TriggerDocument(BaseModel):
     url: str | None = Field(description="A webhook's address. Whoever knows it can start a run.")
 
 
+class Posted(BaseModel):
+    is_new: bool = Field(description="False if the event came before, so that nothing was done.")
+
+
 class Published(BaseModel):
     name: str
     version: int

@@ -1,11 +1,15 @@
 """Reading a workflow's triggers, and switching them on and off."""
 
-from agent_nodes.errors import NotFoundError
+from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.trigger_contract import trigger_kind
+from agent_nodes.values import Json
 from agent_runtime.documents import TriggerDocument
 from agent_runtime.engine import HOOKS, Engine
 from agent_runtime.intake import choose_version
+from agent_runtime.triggering import trigger_config
+from definitions.usage import find_usage
 from resources.access import Key
+from resources.secrets import reveal
 from resources.store.tables import triggers
 from resources.store.triggers import TriggerRecord, read_feed, read_triggers, switch_trigger
 
@@ -20,10 +24,13 @@ def list_triggers(engine: Engine, key: Key, workflow: str) -> list[TriggerDocume
 def describe_trigger(engine: Engine, trigger: TriggerRecord) -> TriggerDocument:
     with engine.store.read() as db:
         feed = read_feed(db, trigger.organisation_id, trigger.feed)
-    is_up = feed.checked_at is not None or not trigger_kind(trigger.kind).is_polled
-    state = "off" if not trigger.enabled else "error" if feed.error else "ok" if is_up else "starting"
+    if trigger_kind(trigger.kind).is_polled:
+        is_up, error = feed.checked_at is not None, feed.error
+    else:
+        is_up, error = True, _missing_secret(engine, trigger)
+    state = "off" if not trigger.enabled else "error" if error else "ok" if is_up else "starting"
     url = engine.link(f"{HOOKS}/{trigger.token}") if trigger.kind == "webhook" else None
-    shown = {"state": state, "error": feed.error, "checked_at": feed.checked_at, "url": url}
+    shown = {"state": state, "error": error, "checked_at": feed.checked_at, "url": url}
     return TriggerDocument.model_validate(vars(trigger) | shown)
 
 
@@ -32,3 +39,13 @@ def set_enabled(engine: Engine, key: Key, workflow: str, trigger_id: int, enable
         raise NotFoundError("trigger", str(trigger_id))
     engine.store.write(lambda db: switch_trigger(db, trigger_id, enabled, engine.clock()))
     return next(trigger for trigger in list_triggers(engine, key, workflow) if trigger.id == trigger_id)
+
+
+def _missing_secret(engine: Engine, trigger: TriggerRecord) -> Json:
+    names = [name for kind, name in find_usage(trigger_config(engine, trigger)).links if kind == "secret"]
+    try:
+        with engine.store.read() as db:
+            reveal(db, engine.cipher, trigger.organisation_id, names)
+    except StepError as error:
+        return error.to_json()
+    return None

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from agent_nodes.errors import StepError
 from agent_nodes.trigger_contract import Arrival, TriggerConfig, trigger_kind
-from agent_nodes.values import check_value
+from agent_nodes.values import Json, check_value
 from agent_runtime.engine import Engine
 from agent_runtime.intake import Start, admit, new_run, prepare_run
 from definitions.workflow import Workflow
@@ -33,7 +33,9 @@ def declared_triggers(workflow: Workflow) -> list[Declared]:
         alike[name] += 1
         name += f"#{alike[name]}" if alike[name] > 1 else ""
         is_shared = kind.shares_connection and connection
-        feed = shared_feed(config.kind, str(connection)) if is_shared else f"{workflow.name}/{name}"
+        # One with an id may come to listen to something else, where its old cursor would mean nothing.
+        own_feed = "/".join(filter(None, (workflow.name, name, config.id and kind.identity(config))))
+        feed = shared_feed(config.kind, str(connection)) if is_shared else own_feed
         declared.append(Declared(name, config.kind, position, feed, connection and str(connection)))
     return declared
 
@@ -61,7 +63,7 @@ def prepare_triggered(
         (trigger, arrival)
         for arrival in arrivals
         for trigger in triggers
-        if _passes(engine, trigger, arrival)
+        if arrival.problem or passes(engine, trigger, arrival.input)
     )
     return [_prepare(engine, trigger, arrival) for trigger, arrival in wanted]
 
@@ -86,14 +88,16 @@ def add_triggered(db: Connection, triggered: Triggered) -> str:
     return run.id
 
 
-def _passes(engine: Engine, trigger: TriggerRecord, arrival: Arrival) -> bool:
-    when = trigger_config(engine, trigger).when
-    if when is None or arrival.problem:
-        return True
+def trigger_scope(engine: Engine, trigger: TriggerRecord, input: Json) -> dict[str, Json]:
+    """Return what a trigger's expressions see, before there is a run."""
     variables = engine.version(trigger.version_id).workflow.variables
-    scope = {"input": arrival.input, "vars": variables, "run": {"input": arrival.input}}
+    return {"input": input, "vars": variables, "run": {"input": input}}
+
+
+def passes(engine: Engine, trigger: TriggerRecord, input: Json) -> bool:
+    when = trigger_config(engine, trigger).when
     try:
-        return when.evaluate(scope, engine.options)
+        return when is None or when.evaluate(trigger_scope(engine, trigger, input), engine.options)
     except StepError:
         return False
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from agent_nodes.errors import DagwrightError
 from agent_nodes.values import Json
-from agent_runtime.documents import DecisionDocument, EventDocument, Page, Published, RunDocument
+from agent_runtime.documents import DecisionDocument, EventDocument, Page, Posted, Published, RunDocument
 from definitions.problems import Problem
 
 Document = TypeVar("Document", bound=BaseModel)
@@ -120,6 +120,13 @@ class Client:
     ) -> RunDocument:
         body = {"stepName": step, "version": version}
         return self._call(RunDocument, "POST", _path("runs", run_id, "restart-from-step"), json=body)
+
+    def post_event(
+        self, event: str, payload: Json = ..., *, key: str | int | None = None, id: str | int | None = None
+    ) -> bool:
+        """Return False if an event of this name and id came before. The payload is `{}` unless given."""
+        body = {"event": event, "payload": {} if payload is ... else payload, "key": key, "id": id}
+        return self._call(Posted, "POST", "/events", json=body).is_new
 
     def close(self) -> None:
         self._http.close()

@@ -10,14 +10,19 @@ from agent_runtime.engine import Engine
 from agent_runtime.publishing import LIBRARY_KINDS
 from ui_extensions.errors import ErrorReply, handle_errors
 from ui_extensions.gate import DAGSTER, Gate
-from ui_extensions.pages import decision, entrance, overview
+from ui_extensions.pages import answer, decision, entrance, overview
 from ui_extensions.routes import (
     connections,
     debugging,
     decisions,
+    events,
+    files,
+    hooks,
     library,
+    mcp,
     runs,
     secrets,
+    trials,
     triggers,
     workflows,
 )
@@ -37,14 +42,14 @@ def build_api(engine: Engine) -> FastAPI:
 
     api = APIRouter(prefix="/api", responses={"4XX": {"model": ErrorReply, "description": "Refused"}})
     api.add_api_route("/health", _health, tags=["Server"])
-    for module in (workflows, triggers, connections):
+    for module in (workflows, trials, triggers, hooks, events, connections, files, mcp):
         api.include_router(module.router)
-    for router in (runs.router, debugging.router):
+    for router in (runs.router, debugging.router, trials.run_router):
         api.include_router(router, prefix="/runs")
         api.include_router(router, prefix="/executions", include_in_schema=False)
     for router in (decisions.router, *map(library.shelf_router, LIBRARY_KINDS), secrets.router):
         api.include_router(router)
-    for router in (api, entrance.router, overview.router, decision.router):
+    for router in (api, entrance.router, overview.router, decision.router, answer.router):
         app.include_router(router)
     app.add_api_route(DAGSTER, lambda: RedirectResponse(f"{DAGSTER}/runs"), include_in_schema=False)
     return app

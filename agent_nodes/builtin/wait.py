@@ -38,6 +38,10 @@ class WaitNode(NodeType):
                 raise ValueError('A wait needs one of "seconds", "until" and "event".')
             if self.event is None and (self.key or self.deadline_seconds):
                 raise ValueError('"key" and "deadline_seconds" go with "event".')
+            if self.event and self.event.source.startswith("run."):
+                raise ValueError(
+                    'The "run." events start workflows. To wait for a run, use a "workflow" node.'
+                )
             try:
                 if self.seconds and self.seconds.is_literal:
                     _duration(self.seconds.source)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, true
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select, true
 
 from agent_nodes.values import Json, digest
 from resources.store.changes import Changes
 from resources.store.records import RunRecord
-from resources.store.tables import signal_uses, signals, triggers
+from resources.store.tables import runs, signal_uses, signals, triggers
 
 KEPT_SECONDS = 30 * 86_400
 
@@ -65,6 +65,12 @@ def signals_after(
     return {row["id"]: Signal(**{name: row[name] for name in row if name != "id"}) for row in rows}
 
 
+def last_signal_id(db: Connection, organisation_id: int, name: str) -> int | None:
+    named = select(func.max(signals.c.id)).filter_by(organisation_id=organisation_id, name=name)
+    last: int | None = db.scalar(named)
+    return last
+
+
 def take_signal(
     db: Connection, run: RunRecord, call_position: int, name: str, key: str | None, before: float | None
 ) -> list[Json]:
@@ -88,7 +94,9 @@ def take_signal(
 def _for(run: RunRecord, name: str, key: str | None) -> list[ColumnElement[bool]]:
     """A run gets each event once. One from before it began is for it only by its key, and if unused."""
     used = exists().where(signal_uses.c.signal_id == signals.c.id)
-    new_to_the_run = ~used.where(signal_uses.c.run_id == run.id)
+    # A restart has its run's token. What that run took answers its calls, not those that are made anew.
+    with_restarts = select(runs.c.id).where(runs.c.callback_token == run.callback_token)
+    new_to_the_run = ~used.where(signal_uses.c.run_id.in_(with_restarts))
     callback = (signals.c.address == run.callback_token) & (
         signals.c.name.is_(None) | (signals.c.name == name)
     )

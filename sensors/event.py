@@ -1,0 +1,40 @@
+"""The event trigger."""
+
+from typing import TYPE_CHECKING, Annotated, cast
+
+from pydantic import AfterValidator, Field
+
+from agent_nodes.trigger_contract import Feed, TriggerConfig, TriggerKind
+
+if TYPE_CHECKING:
+    from sensors.feeds import StoredFeed
+
+RUN_EVENTS = ("run.succeeded", "run.failed")
+
+
+def _can_happen(name: str) -> str:
+    if name.startswith("run.") and name not in RUN_EVENTS:
+        raise ValueError(f'There is no event "{name}". Those of runs are {" and ".join(RUN_EVENTS)}.')
+    return name
+
+
+class EventTrigger(TriggerKind):
+    """Start when an event is posted, or when a run ends. The input is the payload, or that run's document."""
+
+    name = "event"
+
+    class Config(TriggerConfig):
+        event: Annotated[str, AfterValidator(_can_happen)] = Field(
+            min_length=1, description="A name posted to `/api/events`, or `run.succeeded` or `run.failed`."
+        )
+
+    @classmethod
+    def identity(cls, config: Config) -> str:
+        return config.event
+
+    async def poll(self, feed: Feed) -> float:
+        # Validation imports this module, and has no use for the store.
+        from sensors.stored_events import deliver_events
+
+        await deliver_events(cast("StoredFeed", feed), feed.config.event)
+        return 0

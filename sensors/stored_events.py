@@ -1,0 +1,47 @@
+"""Where the event trigger's occurrences come from: the store's own events."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+
+from agent_nodes.trigger_contract import Arrival
+from agent_runtime.engine import Engine
+from agent_runtime.reading import run_document
+from resources.store.changes import Changes
+from resources.store.signals import Signal, last_signal_id, signals_after
+from sensors.feeds import StoredFeed
+
+LOOK_FOR_OTHER_PROCESSES_SECONDS = 1
+
+
+async def deliver_events(feed: StoredFeed, name: str) -> None:
+    """Deliver the next events of this name or, if there are none, wait until it is worth looking again."""
+    loop, posted = asyncio.get_running_loop(), asyncio.Event()
+
+    def notice(changes: Changes) -> None:
+        if changes.has_signals:
+            loop.call_soon_threadsafe(posted.set)
+
+    with feed.engine.store.listeners.listening(notice):
+        arrivals, cursor = await asyncio.to_thread(_read, feed, name)
+        await feed.deliver(arrivals, cursor)
+        if not arrivals:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(posted.wait(), LOOK_FOR_OTHER_PROCESSES_SECONDS)
+
+
+def _read(feed: StoredFeed, name: str) -> tuple[list[Arrival], int | None]:
+    owner = feed.source.organisation_id
+    with feed.engine.store.read() as db:
+        found = signals_after(db, owner, name, feed.cursor or 0, feed.since)
+        # Moving past those from before the trigger was switched on keeps each look from reading them again.
+        cursor = max(found) if found else last_signal_id(db, owner, name)
+    return [_arrival(feed.engine, id, signal) for id, signal in found.items()], cursor
+
+
+def _arrival(engine: Engine, id: int, signal: Signal) -> Arrival:
+    if signal.about_run_id is None:
+        return Arrival(str(id), signal.payload)
+    reader = replace(engine.operator(), organisation_id=signal.organisation_id)
+    document = run_document(engine, reader, signal.about_run_id)
+    return Arrival(str(id), document.model_dump(mode="json", exclude={"steps"}), is_echo=True)

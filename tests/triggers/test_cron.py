@@ -1,0 +1,142 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from agent_runtime.trigger_states import list_triggers
+from definitions.problems import InvalidWorkflowError
+from sensors.cron import CronTrigger, ticks_around
+from sensors.listening import listening
+from tests.support.building import output
+from tests.support.waiting import until
+from tests.triggers.helpers import inputs_of, on, runs_of, set_clock, switch
+
+NIGHTLY = {"kind": "cron", "cron": "30 2 * * *", "timezone": "Europe/Amsterdam"}
+HOURLY = {"kind": "cron", "cron": "@hourly"}
+
+
+def scheduled(home, at_least):
+    return [input["scheduled_at"][5:16] for input in inputs_of(home, at_least)]
+
+
+def look_at(home, instant):
+    """Start a listener at this instant, and stop it once it has polled."""
+    set_clock(home, instant)
+    [before] = list_triggers(home.engine, home.key, "flow")
+    with listening(home.engine):
+        until(lambda: list_triggers(home.engine, home.key, "flow")[0].checked_at != before.checked_at)
+
+
+def test_a_tick_starts_a_run_with_the_input_and_its_time(home, listener):
+    set_clock(home, "2026-01-05T00:00Z")
+    home.publish(on(NIGHTLY | {"input": {"team": "$.sales"}}))
+
+    set_clock(home, "2026-01-05T01:29:59.5Z")
+
+    assert inputs_of(home, 1) == [{"team": "$.sales", "scheduled_at": "2026-01-05T01:30:00+00:00"}]
+    run = runs_of(home)[0].finished()
+    assert (run.status, run.started_via) == ("succeeded", "cron")
+    assert run.created_at >= datetime(2026, 1, 5, 1, 30, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("day", "ticks"),
+    [("03-29", ["03-29T01:00", "03-30T00:30"]), ("10-25", ["10-25T00:30", "10-26T01:30"])],
+)
+def test_a_daily_time_fires_once_on_a_day_that_the_clocks_change(home, day, ticks):
+    set_clock(home, f"2026-{day}T00:00Z")
+    home.publish(on(NIGHTLY))
+
+    for time in ("00:31", "01:01", "01:31", "02:31"):
+        look_at(home, f"2026-{day}T{time}Z")
+    look_at(home, f"2026-{ticks[1]}:01Z")
+
+    assert scheduled(home, 2) == ticks
+
+
+@pytest.mark.parametrize(
+    ("cron", "day", "times"),
+    [
+        ("30 2 * * *", "03-29", ["01:00"]),
+        ("30 2 * * *", "10-25", ["00:30"]),
+        ("0,30 2,3 * * *", "03-29", ["01:00", "01:30"]),
+        ("30 * * * *", "03-29", ["00:30", "01:30", "02:30"]),
+        ("30 * * * *", "10-25", ["00:30", "01:30", "02:30"]),
+    ],
+)
+def test_every_minute_of_such_a_night_agrees_on_the_ticks(cron, day, times):
+    config = CronTrigger.Config.model_validate(NIGHTLY | {"cron": cron})
+    midnight = datetime.fromisoformat(f"2026-{day}T00:00Z").timestamp()
+    ticks = [datetime.fromisoformat(f"2026-{day}T{time}Z").timestamp() for time in times]
+
+    for now in (midnight + minute * 60 + part for minute in range(180) for part in (0, 0.5)):
+        last_at, next_at = ticks_around(config, now)
+        assert last_at <= now < next_at
+        assert max(last_at, midnight) == max([midnight, *(tick for tick in ticks if tick <= now)])
+
+
+def test_after_downtime_only_the_latest_missed_tick_fires(home):
+    set_clock(home, "2026-01-05T00:10Z")
+    home.publish(on(HOURLY))
+
+    look_at(home, "2026-01-05T00:20Z")
+    assert runs_of(home) == []
+    look_at(home, "2026-01-08T07:20Z")
+
+    assert scheduled(home, 1) == ["01-08T07:00"]
+
+
+def test_a_tick_fires_once_across_restarts_republishing_and_a_clock_set_back(home):
+    set_clock(home, "2026-01-05T00:10Z")
+    home.publish(on(HOURLY))
+    look_at(home, "2026-01-05T02:01Z")
+
+    home.publish(on(HOURLY | {"input": {"new": True}}, do=[output(value=2)]))
+    for time in ("02:02", "01:59", "02:03", "03:01"):
+        look_at(home, f"2026-01-05T{time}Z")
+
+    assert scheduled(home, 2) == ["01-05T02:00", "01-05T03:00"]
+    assert [run.read().version for run in runs_of(home)] == [1, 2]
+
+
+def test_ticks_that_fell_while_it_was_off_do_not_fire(home):
+    set_clock(home, "2026-01-05T00:10Z")
+    home.publish(on(HOURLY))
+    switch(home, False)
+    set_clock(home, "2026-01-05T03:10Z")
+
+    switch(home, True)
+    look_at(home, "2026-01-05T03:11Z")
+    look_at(home, "2026-01-05T04:01Z")
+
+    assert scheduled(home, 1) == ["01-05T04:00"]
+
+
+def test_a_changed_time_does_not_fire_for_the_past(home):
+    set_clock(home, "2026-01-05T08:00Z")
+    home.publish(on({"kind": "cron", "id": "report", "cron": "0 9 * * *"}))
+    look_at(home, "2026-01-05T15:00Z")
+
+    home.publish(on({"kind": "cron", "id": "report", "cron": "0 12 * * *"}))
+    look_at(home, "2026-01-05T15:01Z")
+    look_at(home, "2026-01-06T12:01Z")
+
+    assert scheduled(home, 2) == ["01-05T09:00", "01-06T12:00"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"cron": "61 * * * *"}, "bad minute"),
+        ({"cron": "* * * * * *"}, "Give minute, hour, day, month and weekday"),
+        ({"cron": "0 0 30 2 mon"}, "bad day-of-month"),
+        ({"cron": "0 0 * * 5L"}, "the last day of the month"),
+        ({"cron": "0 0 1 * 1#2"}, "no other day or weekday"),
+        ({"timezone": "Europe/Atlantis"}, "Europe/Atlantis"),
+    ],
+)
+def test_a_bad_expression_or_zone_is_refused_at_validation(home, fields, message):
+    with pytest.raises(InvalidWorkflowError) as refusal:
+        home.publish(on(NIGHTLY | fields))
+
+    [problem] = refusal.value.problems
+    assert message in problem.message
