@@ -8,6 +8,7 @@ from functools import partial
 import dagster as dg
 
 from agent_nodes.values import Json, to_text
+from agent_runtime.dagster_triggers import trigger_tags
 from agent_runtime.engine import Engine
 from agent_runtime.tool_calls import TOOL
 from definitions.compiler import CompiledJob
@@ -16,13 +17,15 @@ from definitions.ops import RUNNER, SHOWN_CHARACTERS
 from definitions.version import Version
 from resources.dagster_bridge.job_plan import JobPlan
 from resources.dagster_bridge.run_log import Op, RunLog
-from resources.store.records import CHILD, DECISION, CallRecord, Event, RunRecord, StepKey, StepRecord
+from resources.store.records import CHILD, DECISION, EVENT, CallRecord, Event, RunRecord, StepKey, StepRecord
+from resources.store.runs import read_run
 from resources.store.steps import called_names
 
 Action = Callable[[], None]
 
 OWN_TAGS = "dagwright/"
 WAITING_TAGS = f"{OWN_TAGS}waiting"
+PAUSED_TAG = f"{OWN_TAGS}paused"
 
 
 def run_tags(started_via: str, parent_id: str | None = None) -> dict[str, str]:
@@ -58,6 +61,7 @@ class DagsterRunWriter:
     ) -> None:
         self._engine = engine
         self._version = version
+        self._run_id = run.id
         self._ops = compiled.ops
         self._runner = JournaledSteps()
         config = (
@@ -65,8 +69,11 @@ class DagsterRunWriter:
             if len(to_text(input)) < SHOWN_CHARACTERS
             else {}
         )
+        tags = run_tags(run.started_via, run.parent_id) | trigger_tags(
+            engine, version.job_name, run.trigger_id
+        )
         dagster_run = plan.instance.get_run_by_id(run.id) or plan.add_run(
-            run.id, run.created_at, config, run_tags(run.started_via, run.parent_id), run.restart_of
+            run.id, run.created_at, config, tags, run.restart_of
         )
         self._log = RunLog(plan, dagster_run, {RUNNER: self._runner, "io_manager": dg.InMemoryIOManager()})
         self._log.start(run.started_at or run.created_at)
@@ -92,6 +99,7 @@ class DagsterRunWriter:
         yield from (action for _, action in sorted(ordered, key=lambda pair: pair[0]))
         if waits is not None:
             yield partial(self._tag_waits, waits)
+            yield self._tag_pause
 
     def take(self, actions: Iterable[Action]) -> bool:
         """Do the actions and store their events. Return False if there were none."""
@@ -105,6 +113,7 @@ class DagsterRunWriter:
             self._end(step)
         self._materialize(run, [step for step in steps.values() if step.status == "succeeded"], at)
         self._log.set_tags(WAITING_TAGS, {})
+        self._log.set_tags(PAUSED_TAG, {})
         reason = run.error["message"] if run.error else "The run was cancelled."
         self._log.end(run.status if run.status in ("succeeded", "failed") else "cancelled", reason, at)
 
@@ -165,6 +174,11 @@ class DagsterRunWriter:
             tags[f"{WAITING_TAGS}_answer_at"] = self._answer_at(decision)
         self._log.set_tags(WAITING_TAGS, tags)
 
+    def _tag_pause(self) -> None:
+        with self._engine.store.read() as db:
+            is_paused = read_run(db, self._run_id).status == "paused"
+        self._log.set_tags(PAUSED_TAG, {PAUSED_TAG: "in the debugger"} if is_paused else {})
+
     def _answer_at(self, call: CallRecord) -> str:
         return self._engine.link(f"/decisions/{call.awaits}")
 
@@ -195,5 +209,7 @@ def _awaited(call: CallRecord) -> str:
         return f'an answer to "{call.name}"'
     if call.kind == CHILD:
         return f'run {call.awaits} of "{call.name}"'
+    if call.kind == EVENT:
+        return f'the event "{call.name}"'
     instant = datetime.fromtimestamp(call.due_at or 0, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
     return f"the next attempt, at {instant}" if call.name else instant

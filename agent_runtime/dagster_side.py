@@ -16,6 +16,7 @@ from agent_runtime.engine import CACHED_VERSIONS, Engine
 from definitions.version import Version
 from resources.pools import started_pool
 from resources.store.records import RunRecord
+from resources.store.triggers import TriggerRecord
 from resources.store.versions import current_version_ids
 
 if TYPE_CHECKING:
@@ -44,12 +45,13 @@ class DagsterSide:
     @property
     def instance(self) -> "Instance":
         from agent_runtime import launcher
+        from agent_runtime.dagster_triggers import switches
         from resources.dagster_bridge.instance import Instance, Launcher
 
         with self._lock:
             if self._instance is None:
                 handover = Launcher(partial(launcher.launch, self), partial(launcher.terminate, self.engine))
-                self._instance = Instance(self.engine.home / "dagster", handover)
+                self._instance = Instance(self.engine.home / "dagster", handover, switches(self.engine))
             return self._instance
 
     async def run(self, work: Callable[[], T]) -> T:
@@ -77,6 +79,19 @@ class DagsterSide:
         return dg.Definitions(
             assets=lineage(versions), jobs=[self.compiled(version).job for version in versions]
         )
+
+    def show_tick(self, trigger: TriggerRecord, run_ids: list[str]) -> None:
+        """Return at once, and tell Dagster later that the trigger has started these runs."""
+
+        def write() -> None:
+            from agent_runtime.dagster_triggers import show_runs
+
+            try:
+                show_runs(self.engine, self.instance.automations, trigger, run_ids)
+            except Exception:
+                logger.exception("A tick of the trigger %s could not be written to Dagster", trigger.feed)
+
+        self.thread.submit(write)
 
     def writer(self, version: Version, run: RunRecord, input: Json) -> "DagsterRunWriter":
         from agent_runtime.dagster_run import DagsterRunWriter

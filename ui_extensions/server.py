@@ -20,6 +20,7 @@ from agent_runtime.engine import ADDRESS_FILE, Engine
 from agent_runtime.worker import working
 from resources import presence
 from resources.pools import started_pool
+from resources.store.triggers import read_triggers
 from resources.store.versions import current_version_ids
 from sensors.listening import listening
 from ui_extensions.gate import DAGSTER
@@ -28,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 REQUEST_THREADS = 8
 LOOK_FOR_NEW_JOBS_SECONDS = 0.4
+
+Shown = tuple[list[int], list[tuple[int, int]]]
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -73,15 +76,17 @@ def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[], None])
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: engine.closing.set())
         stack.enter_context(working(engine, dagster))
-        stack.enter_context(listening(engine))
+        stack.enter_context(listening(engine, dagster.show_tick))
         loading.result()
+        from agent_runtime.dagster_triggers import ErrorTicks, with_automations
         from resources.dagster_bridge.workspace import Workspace
         from ui_extensions.app import build_app
 
-        shown = _job_ids(engine)
-        workspace = Workspace(dagster.instance, dagster.definitions)
+        shown = _what_to_show(engine)
+        workspace = Workspace(dagster.instance, lambda: with_automations(engine, dagster.definitions()))
+        errors = ErrorTicks(engine, dagster.instance.automations)
         stack.enter_context(workspace.running())
-        stack.enter_context(_refreshing(engine, workspace.refresh, shown))
+        stack.enter_context(_refreshing(engine, workspace.refresh, errors.show, shown))
         config = uvicorn.Config(
             build_app(engine, workspace.webserver(DAGSTER)),
             log_config=None,
@@ -95,23 +100,27 @@ def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[], None])
         logger.warning("Stopping. Calls under way may finish; press Ctrl-C again to cut them off.")
 
 
-def _job_ids(engine: Engine) -> list[int]:
+def _what_to_show(engine: Engine) -> Shown:
+    """Publishing a file that was only run before brings triggers, and no new version."""
     with engine.store.read() as db:
-        return current_version_ids(db)
+        return current_version_ids(db), [(each.id, each.version_id) for each in read_triggers(db)]
 
 
 @contextmanager
-def _refreshing(engine: Engine, refresh: Callable[[], None], shown: list[int]) -> Iterator[None]:
-    """Show Dagster each new version, whichever process stored it. Compiling stays off the request path."""
+def _refreshing(
+    engine: Engine, refresh: Callable[[], None], show_errors: Callable[[], None], shown: Shown
+) -> Iterator[None]:
+    """Show Dagster each new version and trigger error, whichever process stored it, off the request path."""
 
-    def keep_up(shown: list[int]) -> None:
+    def keep_up(shown: Shown) -> None:
         while not engine.closing.wait(LOOK_FOR_NEW_JOBS_SECONDS):
             try:
-                if (current := _job_ids(engine)) != shown:
+                if (current := _what_to_show(engine)) != shown:
                     shown = current
                     refresh()
+                show_errors()
             except Exception:
-                logger.exception("Dagster's jobs could not be refreshed")
+                logger.exception("Dagster's jobs and triggers could not be refreshed")
 
     thread = threading.Thread(target=keep_up, args=[shown], name="jobs", daemon=True)
     thread.start()

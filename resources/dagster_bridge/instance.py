@@ -12,12 +12,12 @@ from dagster._core.run_coordinator import DefaultRunCoordinator
 from dagster._core.scheduler import DagsterDaemonScheduler
 from dagster._core.storage.noop_compute_log_manager import NoOpComputeLogManager
 from dagster._core.storage.root import LocalArtifactStorage
-from dagster._core.storage.schedules import SqliteScheduleStorage
 from dagster._core.storage.tags import RESUME_RETRY_TAG
 from dagster_shared.error import SerializableErrorInfo
 from filelock import FileLock
 
 from agent_nodes.errors import DagwrightError
+from resources.dagster_bridge.automations import Automations, Switches
 from resources.dagster_bridge.storage import Events, Runs
 
 SETTINGS = {
@@ -43,7 +43,7 @@ class Launcher(RunLauncher[DagsterInstance]):
 
 
 class Instance(DagsterInstance):
-    def __init__(self, folder: Path, launcher: Launcher) -> None:
+    def __init__(self, folder: Path, launcher: Launcher, switches: Switches) -> None:
         with FileLock(folder / "setup.lock"):
             # Dagster never completes a database whose making was cut off. Nothing is stored before this mark.
             made = folder / "made"
@@ -51,14 +51,14 @@ class Instance(DagsterInstance):
                 half_made.unlink()
             self.runs = Runs.from_local(str(folder))
             self.events = Events(str(folder))
-            schedules = SqliteScheduleStorage.from_local(str(folder))
+            self.automations = Automations.in_folder(folder, switches)
             made.touch()
         super().__init__(
             instance_type=InstanceType.PERSISTENT,
             local_artifact_storage=LocalArtifactStorage(str(folder)),
             run_storage=self.runs,
             event_storage=self.events,
-            schedule_storage=schedules,
+            schedule_storage=self.automations,
             scheduler=DagsterDaemonScheduler(),
             run_coordinator=DefaultRunCoordinator(),
             run_launcher=launcher,

@@ -1,6 +1,11 @@
 """Where Dagster is told that our jobs come from."""
 
-from dagster._core.remote_origin import InProcessCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
+from dagster._core.remote_origin import (
+    InProcessCodeLocationOrigin,
+    RemoteInstigatorOrigin,
+    RemoteJobOrigin,
+    RemoteRepositoryOrigin,
+)
 from dagster._core.types.loadable_target_origin import LoadableTargetOrigin
 
 LOCATION = "dagwright"
@@ -16,3 +21,7 @@ def location_origin() -> InProcessCodeLocationOrigin:
 
 def job_origin(job_name: str) -> RemoteJobOrigin:
     return RemoteJobOrigin(RemoteRepositoryOrigin(location_origin(), REPOSITORY), job_name)
+
+
+def automation_origin(name: str) -> RemoteInstigatorOrigin:
+    return RemoteInstigatorOrigin(RemoteRepositoryOrigin(location_origin(), REPOSITORY), name)

@@ -16,7 +16,7 @@ from dagster._core.storage.runs.schema import RunsTable, RunTagsTable
 from dagster._serdes import serialize_value
 
 
-def _pooled(url: str) -> sa.Engine:
+def pooled(url: str) -> sa.Engine:
     engine = sa.create_engine(url, connect_args={"timeout": 60}, max_overflow=-1)
 
     @sa.event.listens_for(engine, "connect")
@@ -29,7 +29,7 @@ def _pooled(url: str) -> sa.Engine:
 
 class Events(ConsolidatedSqliteEventLogStorage):
     def __init__(self, folder: str) -> None:
-        self._engine = cache(lambda: _pooled(self._conn_string))
+        self._engine = cache(lambda: pooled(self._conn_string))
         super().__init__(folder)
         self._watcher = SqlPollingEventWatcher(self)
         self.has_table = cache(self.has_table)  # type: ignore[method-assign]
@@ -74,7 +74,7 @@ class Events(ConsolidatedSqliteEventLogStorage):
 
 class Runs(SqliteRunStorage):
     def __init__(self, conn_string: str, inst_data: Any = None) -> None:
-        self._engine = _pooled(conn_string)
+        self._engine = pooled(conn_string)
         super().__init__(conn_string, inst_data)
         for fixed in ("has_run_stats_index_cols", "has_backfill_id_column", "has_bulk_actions_selector_cols"):
             setattr(self, fixed, cache(getattr(self, fixed)))

@@ -16,10 +16,11 @@ from dagster._core.remote_representation.handle import RepositoryHandle
 from dagster._core.snap import snapshot_from_execution_plan
 from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import InProcessWorkspaceLoadTarget
-from dagster._daemon.controller import DagsterDaemonController, create_daemons_from_instance
+from dagster._daemon.controller import DagsterDaemonController
 from dagster_webserver.webserver import DagsterWebserver
 from starlette.types import ASGIApp
 
+from resources.dagster_bridge.automations import daemon
 from resources.dagster_bridge.instance import Instance
 from resources.dagster_bridge.origin import ATTRIBUTE, LOCATION, MODULE, REPOSITORY, location_origin
 
@@ -102,6 +103,7 @@ class Workspace:
         """Run Dagster's daemons on threads."""
         with ExitStack() as stack:
             stack.enter_context(self._context)
-            daemons = [stack.enter_context(daemon) for daemon in create_daemons_from_instance(self._instance)]
+            kinds = self._instance.get_required_daemon_types()
+            daemons = [stack.enter_context(daemon(kind, self._instance)) for kind in kinds]
             stack.enter_context(DagsterDaemonController(self._context, daemons))
             yield

@@ -94,6 +94,12 @@ def change_feed(db: Connection, organisation_id: int, name: str, **columns: Any)
         db.execute(feeds.insert(), named | columns)
 
 
+def feed_errors(db: Connection) -> dict[tuple[int, str], dict[str, Any]]:
+    """Return the error of each feed that has one, by its organisation and name."""
+    failing = select(feeds.c.organisation_id, feeds.c.name, feeds.c.error).where(feeds.c.error.is_not(None))
+    return {(row.organisation_id, row.name): row.error for row in db.execute(failing)}
+
+
 def feeds_for_answers(db: Connection, now: float) -> list[tuple[int, str]]:
     rows = db.execute(select(feeds.c.organisation_id, feeds.c.name).where(feeds.c.listen_until > now))
     return [(row.organisation_id, row.name) for row in rows]
