@@ -1,6 +1,7 @@
 """The `Step` that a node is handed."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from functools import cached_property
@@ -16,7 +17,7 @@ from agent_nodes.messages import Message, ModelReply, ModelRequest, ToolDescript
 from agent_nodes.questions import Answer, Question
 from agent_nodes.step import Point, Step
 from agent_nodes.values import Json
-from agent_runtime import asking, flow, model_calls, sending, waits
+from agent_runtime import asking, children, flow, model_calls, sending, waits
 from agent_runtime.debugger.checkpoints import pass_inside
 from agent_runtime.nesting import run_nested
 from agent_runtime.remembering import JournaledMemory
@@ -59,7 +60,14 @@ class JournaledStep:
         return self._execution.engine.files(self._execution.run.organisation_id)
 
     def evaluate(self, expression: Expression[T], **names: Json) -> T:
-        return expression.evaluate(self.scope | names, self._execution.limits)
+        limits, deadline = self._execution.limits, self._replay.deadline
+        if deadline is None:
+            return expression.evaluate(self.scope | names, limits)
+        # Nothing can interrupt an expression, so it must stop by itself when the attempt's time is up.
+        left_seconds = min(limits.max_template_seconds, max(deadline - time.monotonic(), 0.001))
+        return expression.evaluate(
+            self.scope | names, limits.model_copy(update={"max_template_seconds": left_seconds})
+        )
 
     def agent(self, name: str) -> Agent:
         return self._execution.workflow.agents[name]
@@ -89,6 +97,15 @@ class JournaledStep:
 
     async def describe_tool(self, name: str) -> ToolDescription:
         return await ToolUse(self._replay, self, name).describe()
+
+    async def describe_workflow(self, name: str, version: int | None = None) -> ToolDescription:
+        call, is_new = self._replay.recall("description", version, name=name)
+        if is_new:
+            workflow = children.child_version(self._replay, name, version).workflow
+            self._replay.succeed(call, [workflow.description, workflow.input_schema])
+        about, schema = call.result
+        any_object = {"type": "object", "additionalProperties": True}
+        return ToolDescription(name=name, description=about or "", input_schema=schema or any_object)
 
     async def call_tool(self, name: str, input: Json, *, by_agent: bool = False) -> Json:
         return await ToolUse(self._replay, self, name, by_agent).call(input)
@@ -122,7 +139,7 @@ class JournaledStep:
         self, workflow: str, input: Json, version: int | None = None, *, started_via: str = "workflow"
     ) -> Json:
         await pass_inside(self._replay, "sub_workflow_entry", {"workflow": workflow, "input": input})
-        output = await waits.run_child(self._replay, workflow, input, version, started_via)
+        output = await children.run_child(self._replay, workflow, input, version, started_via)
         edited = await pass_inside(
             self._replay, "sub_workflow_exit", {"workflow": workflow, "output": output}
         )

@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 
 from agent_nodes.errors import DagwrightError
-from agent_nodes.fields import PromptName, walk
-from agent_nodes.library import ModelChoice
 from agent_nodes.values import Json
 from agent_runtime.documents import DryRun, Need, PlannedStep
 from agent_runtime.engine import Engine
 from agent_runtime.intake import check_input, choose_version
-from agent_runtime.services import find_model
+from agent_runtime.services import default_model_link, find_model
 from definitions.workflow import Workflow
 from resources.access import Key
 from resources.secrets import reveal
@@ -42,7 +40,7 @@ def _missing(engine: Engine, key: Key, root: Workflow, beside: Mapping[str, Work
     seen: set[tuple[str, str]] = set()
     while pending:
         workflow = pending.pop()
-        links = (workflow.links | _default_model(workflow)) - seen
+        links = (workflow.links | default_model_link(workflow)) - seen
         seen |= links
         for kind, name in sorted(links):
             try:
@@ -66,13 +64,3 @@ def _check_model(engine: Engine, key: Key, name: str) -> None:
         from resources.models.providers import build_model
 
         build_model(config, api_key)
-
-
-def _default_model(workflow: Workflow) -> set[tuple[str, str]]:
-    """Return a link to the default model if an agent or a prompt that is used names no other."""
-    choices = [workflow.agents[name].model for kind, name in workflow.links if kind == "agent"]
-    for part in walk([node.config for node in workflow.nodes.values()]):
-        if isinstance(part.value, ModelChoice):
-            prompts = (workflow.prompts[value] for _, value in part.value if isinstance(value, PromptName))
-            choices.append(part.value.model or next((prompt.model for prompt in prompts), None))
-    return {("model", "default")} if None in choices else set()

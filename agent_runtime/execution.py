@@ -40,6 +40,7 @@ class Execution:
         )
         self.crew = Crew()
         self.item_crews: dict[str, Crew] = {}
+        self.map_progress: dict[str, object] = {}
         self.due_items: defaultdict[str, set[int]] = defaultdict(set)
         self.must_look = False
         """Whether the store may know of a wait that is over."""

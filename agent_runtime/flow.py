@@ -50,6 +50,16 @@ def verdict(workflow: Workflow, node: Node, steps: Steps) -> Literal["run", "ski
     return "run" if ready else "wait"
 
 
+def joined_edges(workflow: Workflow, node: Node, steps: Steps) -> list[Edge]:
+    """Return the edges that make a node's input. An early merge has the first so many, and the required."""
+    taken = [edge for edge in workflow.incoming[node.id] if is_taken(edge, steps)]
+    count = node.type.join(node.config).count
+    if count is None:
+        return taken
+    first = sorted(taken, key=lambda edge: steps[StepKey(edge.source)].ended_position or 0)[:count]
+    return [edge for edge in taken if edge in first or edge.source in node.required_sources]
+
+
 def leading_only_to(workflow: Workflow, merge: str) -> list[str]:
     """Return the nodes from which every path goes through the merge."""
     found = {merge: None}

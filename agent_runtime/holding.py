@@ -78,7 +78,9 @@ class Hold:
         return False
 
     def _load(self) -> tuple[Version, Journal]:
-        return self._engine.version(self.run.version_id), Journal(self._engine, self.run)
+        version = self._engine.version(self.run.version_id)
+        self._services.prepare(version)
+        return version, Journal(self._engine, self.run)
 
     async def _drive(self, version: Version, journal: Journal, mirror: Mirror) -> bool:
         self._driver = Driver(Execution(self._engine, self._services, version, journal), mirror)

@@ -33,69 +33,79 @@ async def map_items(
 ) -> list[Json | StepError]:
     execution, node = replay.execution, replay.step.node
     call = map_call(replay, items)
-    crew = execution.item_crews[node] = Crew()
+    # Kept between entries, because a map whose items wait is entered again for each of them.
+    progress = execution.map_progress.get(node)
+    if not isinstance(progress, _Items) or progress.since != call.position:
+        progress = execution.map_progress[node] = _Items(execution, node, items, call.position)
+    crew = execution.item_crews[node] = progress.crew = Crew()
     try:
-        is_held = await _Items(execution, node, items, call.position, crew).run(concurrency, stop_on_error)
+        is_held = await progress.run(concurrency, stop_on_error)
     finally:
         await crew.disband()
         del execution.item_crews[node]
 
-    steps = execution.items_of(replay.step)
-    if execution.services.draining and any(step.status == "running" for step in steps):
+    if execution.services.draining and progress.is_unfinished:
         raise Stopped
     if is_held:
         replay.step.held = True
         raise Paused
-    if stop_on_error and (failed := [step for step in steps if _failed_for_good(step, call.position)]):
-        raise _item_error(min(failed, key=lambda step: step.ended_position or 0))
-    if len(steps) < len(items) or any(_is_unfinished(step, call.position) for step in steps):
-        raise Stopped if execution.services.draining else Suspended
+    if stop_on_error and progress.failed:
+        raise _item_error(min(progress.failed, key=lambda step: step.ended_position or 0))
+    steps = [] if progress.is_unfinished else execution.items_of(replay.step)
+    # An item is cancelled when the run fails, which the map then waits for.
+    if progress.is_unfinished or any(step.status == "cancelled" for step in steps):
+        raise Suspended
     replay.succeed(call, None)
     return [step.output if step.error is None else StepError.from_json(step.error) for step in steps]
 
 
 class _Items:
-    def __init__(self, execution: Execution, node: str, items: list[Json], since: int, crew: Crew) -> None:
+    def __init__(self, execution: Execution, node: str, items: list[Json], since: int) -> None:
         self._execution = execution
         self._node = node
         self._items = items
-        self._crew = crew
+        self.since = since
+        self.crew = Crew()
         self._to_begin: deque[int] = deque()
         self._open: dict[int, StepRecord] = {}
         self._to_review: list[StepRecord] = []
-        self._any_failed = False
+        self.failed: list[StepRecord] = []
         for index, item in enumerate(items):
             step = execution.steps.get(StepKey(node, index))
             if step and step.is_open:
                 self._open[index] = step
             elif (
                 step
-                and not _is_unfinished(step, since)
+                and not _is_left_over(step, since)
                 and (not step.reused or digest(step.input) == digest(item))
             ):
                 self._note_end(step)
             else:
                 self._to_begin.append(index)
 
+    @property
+    def is_unfinished(self) -> bool:
+        return bool(self._to_begin or self._to_review) or any(step.is_open for step in self._open.values())
+
     async def run(self, concurrency: int, stop_on_error: bool) -> bool:
         """Return when no item is being worked on and none can start: True if the debugger is the reason."""
         execution = self._execution
         self._enter([step for step in self._open.values() if step.status == "running"])
         while True:
-            for step in self._crew.take_stopped():
+            for step in self.crew.take_stopped():
                 self._note_end(step)
             is_held = not await self._review()
-            if not (is_held or execution.services.draining or (stop_on_error and self._any_failed)):
+            if not (is_held or execution.services.draining or (stop_on_error and self.failed)):
                 is_held = not await self._start_what_can(1 if execution.one_at_a_time else concurrency)
-            if not self._crew.busy:
+            if not self.crew.busy:
                 return is_held
-            await self._crew.wait()
+            await self.crew.wait()
 
     def _note_end(self, step: StepRecord) -> None:
         if step.status == "failed" and step.held:
             self._to_review.append(step)
         elif step.status == "failed":
-            self._any_failed = True
+            self.failed.append(step)
 
     async def _review(self) -> bool:
         while self._to_review:
@@ -110,7 +120,7 @@ class _Items:
 
     async def _start_what_can(self, concurrency: int) -> bool:
         execution = self._execution
-        self._open = {i: step for i, step in self._open.items() if step.is_open or step.key in self._crew}
+        self._open = {i: step for i, step in self._open.items() if step.is_open or step.key in self.crew}
         due = execution.due_items.pop(self._node, ())
         self._enter([self._open[index] for index in sorted(due) if index in self._open])
         while self._to_begin and len(self._open) < concurrency and not execution.halting:
@@ -126,17 +136,15 @@ class _Items:
 
     def _enter(self, steps: list[StepRecord]) -> None:
         for step in steps:
-            if step.key not in self._crew:
-                self._crew.start(step, work_on(self._execution, step, map_items))
+            if step.key not in self.crew:
+                self.crew.start(step, work_on(self._execution, step, map_items))
 
 
-def _failed_for_good(step: StepRecord, since: int) -> bool:
-    """Say whether the item has failed, and is not one that an earlier attempt of the map left to this one."""
-    return step.status == "failed" and not (step.retryable and (step.ended_position or 0) < since)
-
-
-def _is_unfinished(step: StepRecord, since: int) -> bool:
-    return step.status != "succeeded" and not _failed_for_good(step, since)
+def _is_left_over(step: StepRecord, since: int) -> bool:
+    """Say whether an earlier attempt of the map has left this item to be tried again."""
+    return step.status == "cancelled" or (
+        step.status == "failed" and step.retryable and (step.ended_position or 0) < since
+    )
 
 
 def _item_error(step: StepRecord) -> StepError:

@@ -34,6 +34,8 @@ from resources.store.steps import last_call_position, read_live_calls, read_step
 
 T = TypeVar("T")
 
+MOST_UNWRITTEN_CALLS = 500
+
 REACHABLE_FROM: dict[StepStatus, tuple[StepStatus, ...]] = {
     # A map's next attempt takes up the items that its last one left failed or cancelled.
     "running": ("running", "waiting", "failed", "cancelled"),
@@ -63,11 +65,13 @@ class Journal:
         self.lease = Lease(run.id, run.lease_epoch)
         self._engine = engine
         self.calls: defaultdict[StepKey, dict[str, CallRecord]] = defaultdict(dict)
+        self.given_up: dict[tuple[StepKey, str, str], str] = {}
+        """The child run of each discarded call, by the call's step, key and digest."""
         with engine.store.read() as db:
             self.values = read_values(db, run.id)
             self.steps = {step.key: step for step in read_steps(db, run.id)}
             for call in read_live_calls(db, run.id) if self.steps else ():
-                self.calls[call.step_key][call.key] = call
+                self._hold(call)
             self.edits = read_edits(db, run.id, applied=True) if run.debugging else []
             positions = [last_call_position(db, run.id) if self.steps else 0]
         records: list[StepRecord | CallRecord] = [*self.steps.values()]
@@ -105,10 +109,7 @@ class Journal:
         self._open_batch().steps[step.key] = step
 
     def save_call(self, call: CallRecord) -> None:
-        if call.discarded:
-            self.calls[call.step_key].pop(call.key, None)
-        else:
-            self.calls[call.step_key][call.key] = call
+        self._hold(call)
         self._open_batch().calls[call.position] = call
         if call.status == "succeeded":
             self._note_progress()
@@ -143,6 +144,10 @@ class Journal:
         """Return once all so far is on disk, which also proves that the run is still ours and open."""
         await self._open_batch().committed.wait()
 
+    async def breathe(self) -> None:
+        """Let other tasks run, and the store catch up if much is unwritten."""
+        await (self.commit() if len(self._batch.calls) > MOST_UNWRITTEN_CALLS else asyncio.sleep(0))
+
     async def write_behind(self, on_commit: Callable[[Batch], None]) -> None:
         """Run until cancelled. If this raises, the caller must stop the steps, whose commits never return."""
         while True:
@@ -163,6 +168,14 @@ class Journal:
         add_events(db, self.run.organisation_id, self.run.id, batch.events)
         add_spending(db, self.run.id, batch.spent)
         return [change(db) for change in batch.changes]
+
+    def _hold(self, call: CallRecord) -> None:
+        if not call.discarded:
+            self.calls[call.step_key][call.key] = call
+            return
+        self.calls[call.step_key].pop(call.key, None)
+        if call.kind == CHILD and call.awaits:
+            self.given_up[call.step_key, call.key, call.digest] = call.awaits
 
     def _open_batch(self) -> Batch:
         self._dirty.set()

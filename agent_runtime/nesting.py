@@ -21,6 +21,8 @@ class _Tries:
 async def run_nested(
     replay: Replay, config: NodeConfig, input: Json, context: Callable[[Replay], Step]
 ) -> Result:
+    # A loop of nested nodes may never wait for anything, but other runs and its own timeout need their turn.
+    await replay.execution.journal.breathe()
     # The whole node is one call, so a replay need not go through its calls again.
     call, _ = replay.recall(
         "node", [config.model_dump(mode="json", exclude_unset=True), input], name=config.type

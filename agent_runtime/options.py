@@ -16,6 +16,7 @@ class Options(Limits):
     encryption_key: SecretStr | None = None
     model: str | None = None
     model_base_url: str | None = None
+    model_reads_pdf: bool | None = None
     model_api_key: SecretStr | None = None
     max_active_runs: PositiveInt = 1_000
     max_recoveries: PositiveInt = 10
@@ -27,4 +28,4 @@ class Options(Limits):
 
     @property
     def default_model(self) -> ModelConfig | None:
-        return ModelConfig(model=self.model, base_url=self.model_base_url) if self.model else None
+        return ModelConfig(model=self.model, base_url=self.model_base_url, reads_pdf=self.model_reads_pdf) if self.model else None

@@ -35,6 +35,8 @@ class Replay:
         self.step = step
         self.config = config
         self.local = Local()
+        self.deadline: float | None = None
+        """When the attempt times out, on the monotonic clock."""
         self._journal = execution.journal
         self.prefix = ""
         self._calls = 0
@@ -44,6 +46,7 @@ class Replay:
     def branch(self) -> "Replay":
         branch = Replay(self.execution, self.step, self.config)
         branch.prefix, branch.local, branch._raised = f"{self._next_key()}.", self.local, self._raised
+        branch.deadline = self.deadline
         return branch
 
     def inside(self, call: CallRecord, config: NodeConfig) -> "Replay":
@@ -63,7 +66,7 @@ class Replay:
             return self.new_call(key, kind, fingerprint, name), True
         if (call.kind, call.digest) != (kind, fingerprint):
             if call.position < self.step.position:
-                # The debugger has had the step begin again, with edited values.
+                # It is from before a restart, or before the debugger had the step begin again.
                 call.discarded = True
                 self._journal.save_call(call)
                 return self.new_call(key, kind, fingerprint, name), True

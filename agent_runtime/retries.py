@@ -15,6 +15,7 @@ from resources.store.records import TIMER
 logger = logging.getLogger(__name__)
 
 RETRY = "retry"
+CLOCK_SLACK_SECONDS = 0.002
 LONGEST_RETRY_DELAY_SECONDS = 86_400
 
 
@@ -27,24 +28,35 @@ async def attempt(replay: Replay, context: Step, tries: Tries) -> Result:
     """Return the node's result, or raise `StepError`."""
     config = replay.config
     allowed, began = config.timeout_seconds, time.monotonic()
-    timeout = asyncio.timeout(allowed and allowed - tries.busy_seconds)
+    left_seconds = allowed and allowed - tries.busy_seconds
+    replay.deadline = None if left_seconds is None else began + left_seconds
     try:
-        async with timeout:
+        async with asyncio.timeout(left_seconds):
             return await node_type(config.type).run(config, context)
     except Exception as error:
         # Whatever else went wrong beside it, another attempt would send that call again.
         replay.raise_if_interrupted()
-        if isinstance(error, StepError):
-            raise
-        if timeout.expired():
+        was_cut_off = (
+            error.code == "limit_exceeded"
+            if isinstance(error, StepError)
+            else isinstance(error, TimeoutError)
+        )
+        if (
+            was_cut_off
+            and replay.deadline is not None
+            and time.monotonic() >= replay.deadline - CLOCK_SLACK_SECONDS
+        ):
             raise StepError(
                 "timeout", f"The attempt took longer than {allowed:g} s.", retryable=True
             ) from None
+        if isinstance(error, StepError):
+            raise
         logger.exception(
             "Node %s of run %s raised an unexpected error", replay.step.node, replay.execution.run.id
         )
         raise StepError("node_error", f"{type(error).__name__}: {error}") from None
     finally:
+        replay.deadline = None
         tries.busy_seconds += time.monotonic() - began
 
 

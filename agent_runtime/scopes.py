@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from agent_nodes.errors import StepError
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json, check_value
-from agent_runtime.flow import Steps, is_taken
+from agent_runtime.flow import Steps, joined_edges
 from definitions.format import Edge
 from definitions.workflow import Workflow
 from resources.store.records import Edit, RunRecord, RunValues, StepKey, StepRecord
@@ -35,6 +35,7 @@ class Scopes:
             "started_at": datetime.fromtimestamp(run.created_at, UTC).isoformat(timespec="seconds"),
         }
         self._edits = list(edits)
+        self._variables_as_of = values.variables_as_of
         self._variables = [(0, workflow.variables | values.variables)]
         changes = [(step.ended_position or 0, step.assigned) for step in steps.values() if step.assigned]
         changes += [(edit.position or 0, edit.variables) for edit in edits]
@@ -59,7 +60,9 @@ class Scopes:
         }
 
     def of(self, step: StepRecord) -> dict[str, Json]:
-        latest = bisect_left(self._variables, step.position, key=lambda change: change[0]) - 1
+        is_as_before = step.item is None and not self._edits
+        position = self._variables_as_of.get(step.node, step.position) if is_as_before else step.position
+        latest = bisect_left(self._variables, position, key=lambda change: change[0]) - 1
         reads = self._workflow.nodes[step.node].reads
         scope = {
             "input": step.input,
@@ -76,21 +79,17 @@ class Scopes:
             return self._run["input"]
         if len(edges) == 1 and edges[0].value is None:
             return self._carried(edges[0], step, limits)
-        value = (
-            self._carried(edges[0], step, limits) if len(edges) == 1 else self._joined(edges, step, limits)
-        )
+        value = self._carried(edges[0], step, limits) if len(edges) == 1 else self._joined(step, limits)
         check_value(value, "The input", limits)
         return value
 
     def _change_variables(self, position: int, changed: dict[str, Json]) -> None:
         self._variables.append((position, self._variables[-1][1] | changed))
 
-    def _joined(self, edges: list[Edge], step: StepRecord, limits: Limits) -> dict[str, Json]:
+    def _joined(self, step: StepRecord, limits: Limits) -> dict[str, Json]:
         joined: dict[str, Json] = {}
         writers: dict[str, str] = {}
-        for edge in edges:
-            if not is_taken(edge, self._steps):
-                continue
+        for edge in joined_edges(self._workflow, self._workflow.nodes[step.node], self._steps):
             value = self._carried(edge, step, limits)
             added = {edge.source: value} if edge.keys is None else value
             if (clash := next((key for key in added if key in writers), None)) is not None:

@@ -1,14 +1,20 @@
 """The models and tools that a worker's steps share, looked up by name when a step runs."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from agent_nodes.connection_contract import ConnectionKind
+from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import StepError, did_you_mean
+from agent_nodes.fields import PromptName, walk
+from agent_nodes.library import ModelChoice
 from agent_nodes.messages import ModelReply, ModelRequest
 from agent_nodes.tool_contract import ToolKind, tool_kind
 from agent_runtime.connections import connection_kind
 from agent_runtime.engine import Engine
-from resources.models.client import Models
+from definitions.version import Version
+from definitions.workflow import Workflow
+from resources.models.client import Models, preload
 from resources.models.config import ModelConfig
 from resources.secrets import reveal
 from resources.store.library import entry_names, find_entry
@@ -41,6 +47,16 @@ def _no_model(name: str, known: list[str]) -> str:
     return f'There is no model "{name}".{fix}'
 
 
+def default_model_link(workflow: Workflow) -> set[tuple[str, str]]:
+    """Return a link to the default model if an agent or a prompt that is used names no other."""
+    choices = [workflow.agents[name].model for kind, name in workflow.links if kind == "agent"]
+    for part in walk([node.config for node in workflow.nodes.values()]):
+        if isinstance(part.value, ModelChoice):
+            prompts = (workflow.prompts[value] for _, value in part.value if isinstance(value, PromptName))
+            choices.append(part.value.model or next((prompt.model for prompt in prompts), None))
+    return {("model", "default")} if None in choices else set()
+
+
 class Services:
     """Bound to one event loop."""
 
@@ -49,6 +65,7 @@ class Services:
         """The worker is shutting down: calls under way finish, and no new one starts."""
         self._engine = engine
         self._models = Models()
+        self._prepared: set[int] = set()
         self._tools: dict[str, ToolKind] = {}
         self._connections: dict[str, ConnectionKind] = {}
 
@@ -58,6 +75,20 @@ class Services:
         config, api_key = find_model(self._engine, organisation_id, request.model)
         files = self._engine.files(organisation_id)
         return await self._models.request(config, api_key, request, on_text, self._engine.options, files)
+
+    def prepare(self, version: Version) -> None:
+        """Import the providers of a workflow with a timeout, which that must not use up. This blocks."""
+        workflow = version.workflow
+        if version.id in self._prepared:
+            return
+        parts = walk([node.config for node in workflow.nodes.values()])
+        if any(isinstance(part.value, NodeConfig) and part.value.timeout_seconds for part in parts):
+            for name in (
+                name for kind, name in workflow.links | default_model_link(workflow) if kind == "model"
+            ):
+                with suppress(StepError):
+                    preload(find_model(self._engine, version.organisation_id, name)[0])
+        self._prepared.add(version.id)
 
     def tool(self, kind: str) -> ToolKind:
         if kind not in self._tools:

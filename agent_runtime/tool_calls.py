@@ -31,6 +31,8 @@ class ToolUse:
         kind = self.replay.execution.services.tool(self._config.kind)
         if self.replay.execution.engine.tool_stand_ins is not None:
             return await ToolKind.describe(kind, self._config, self._context(self.step.input, ""))
+        if kind.journals_itself:
+            return await kind.describe(self._config, self._context(self.step.input, ""))
 
         async def describe(config: ToolConfig, context: ToolContext) -> Json:
             return (await kind.describe(config, context)).model_dump()

@@ -1,6 +1,7 @@
 """Which nodes of a workflow would do something else in another version of it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from pydantic import BaseModel
 
@@ -23,8 +24,22 @@ def changed_nodes(old: Workflow, new: Workflow) -> set[str]:
     }
 
 
+def changed_items(old: Workflow, new: Workflow, nodes: set[str]) -> set[str]:
+    """Return those of the nodes that would do something else with an item, however the map itself differs."""
+
+    def of_an_item(workflow: Workflow, id: str) -> str:
+        node = workflow.nodes[id]
+        return digest(_meaning(workflow, replace(node, config=node.type.each(node.config) or node.config)))
+
+    return {id for id in nodes if of_an_item(old, id) != of_an_item(new, id)}
+
+
 def _meaning(workflow: Workflow, node: Node) -> Json:
-    shelves: dict[str, Mapping[str, BaseModel]] = {"agent": workflow.agents, "prompt": workflow.prompts, "tool": workflow.tools}
+    shelves: dict[str, Mapping[str, BaseModel]] = {
+        "agent": workflow.agents,
+        "prompt": workflow.prompts,
+        "tool": workflow.tools,
+    }
     used = [shelves[kind][name] for kind, name in sorted(node.links) if kind in shelves]
     edges = sorted(workflow.incoming[node.id], key=lambda edge: (edge.source, edge.condition or ""))
     parts = list(walk([node.config, used, [(edge.source, edge.condition, edge.value) for edge in edges]]))

@@ -10,14 +10,16 @@ from typing import Any
 
 from sqlalchemy import select
 
-from agent_nodes.errors import StepError
+from dataclasses import replace
+from agent_nodes import plugins
+from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.trigger_contract import TriggerConfig, TriggerKind, trigger_kind
 from agent_nodes.values import digest
 from agent_runtime.connections import redacting
 from agent_runtime.engine import Engine
 from agent_runtime.triggering import trigger_config
 from resources.store.tables import connections, triggers
-from resources.store.triggers import change_feed, feeds_for_answers, read_triggers
+from resources.store.triggers import TriggerRecord, change_feed, feeds_for_answers, read_triggers
 from sensors.feeds import OnStarted, Source, StoredFeed
 
 logger = logging.getLogger(__name__)
@@ -31,6 +33,7 @@ class Listener:
     def __init__(self, engine: Engine, on_started: OnStarted) -> None:
         self._engine = engine
         self._on_started = on_started
+        self._unloadable: set[int] = set()
         self._tasks: dict[Source, asyncio.Task[None]] = {}
 
     async def run(self, stop: threading.Event) -> None:
@@ -69,20 +72,25 @@ class Listener:
             kind_name, _, connection = name.partition(":")
             wanted[Source(owner, name, kind_name, connection, updated_at.get((owner, connection)))] = None
         for trigger in listening:
-            kind, owner = trigger_kind(trigger.kind), trigger.organisation_id
-            shared = (
-                owner,
-                trigger.feed,
-                trigger.kind,
-                trigger.connection,
-                updated_at.get((owner, trigger.connection)),
-            )
-            if kind.shares_connection:
-                wanted[Source(*shared)] = None
-            elif kind.is_polled:
-                config = trigger_config(self._engine, trigger)
-                wanted[Source(*shared, digest(repr(config)), trigger.since)] = config
+            try:
+                wanted |= self._source(trigger, updated_at.get((trigger.organisation_id, trigger.connection)))
+            except DagwrightError as error:
+                if trigger.id not in self._unloadable:
+                    self._unloadable.add(trigger.id)
+                    logger.warning("Trigger %s cannot listen: %s", trigger.feed, error.message)
         return wanted
+
+    def _source(self, trigger: TriggerRecord, updated_at: float | None) -> dict[Source, TriggerConfig | None]:
+        if trigger.kind not in plugins.installed(plugins.TRIGGER_KINDS):
+            raise NotFoundError("trigger kind", trigger.kind)
+        kind = trigger_kind(trigger.kind)
+        source = Source(trigger.organisation_id, trigger.feed, trigger.kind, trigger.connection, updated_at)
+        if kind.shares_connection:
+            return {source: None}
+        if not kind.is_polled:
+            return {}
+        config = trigger_config(self._engine, trigger)
+        return {replace(source, config_digest=digest(repr(config)), since=trigger.since): config}
 
     async def _poll_for_ever(self, kind: TriggerKind, feed: StoredFeed) -> None:
         failures, noted, noted_at = 0, None, 0.0

@@ -32,7 +32,7 @@ def build_api(engine: Engine) -> FastAPI:
     app = FastAPI(
         title="Dagwright",
         version=version("dagwright"),
-        description='Every route but /api/health needs the header "Authorization: Bearer KEY", or a sign-in.',
+        description='All but health and hooks need the header "Authorization: Bearer KEY", or a sign-in.',
         openapi_url="/api/openapi.json",
         docs_url=None,
         redoc_url=None,

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 from anyio import BrokenResourceError
@@ -18,6 +19,7 @@ from agent_nodes.values import Json
 from definitions.source import Source, read_source
 from ui_extensions.errors import TooLargeError
 
+DROP_BODY_SECONDS = 1
 ENVELOPE_BYTES = 64 * 1024
 """Room for the fields around a value that is just within its limit."""
 
@@ -35,13 +37,26 @@ async def read_body(request: Request, limit: str, spare_bytes: int = 0) -> bytes
     limits: Limits = request.app.state.engine.options
     most, body = getattr(limits, limit) + spare_bytes, bytearray()
     exceeded = limits.exceeded(limit, "The request's body is too large")
-    if int(request.headers.get("content-length", 0)) > most:
+    size = int(request.headers.get("content-length", 0))
+    if size <= most:
+        size = 0
+        async for chunk in request.stream():
+            body += chunk
+            if (size := size + len(chunk)) > most:
+                break
+    elif "expect" not in request.headers:
+        await _drop_body(request)
+    if size > most:
         raise TooLargeError(exceeded.code, exceeded.message)
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > most:
-            raise TooLargeError(exceeded.code, exceeded.message)
     return bytes(body)
+
+
+async def _drop_body(request: Request) -> None:
+    """Many clients read no reply until they have sent all, and would see only a broken connection."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(DROP_BODY_SECONDS):
+            async for _ in request.stream():
+                pass
 
 
 async def read_definition(request: Request) -> Source:

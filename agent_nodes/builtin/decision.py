@@ -63,6 +63,9 @@ class DecisionNode(NodeType):
                 raise ValueError(f'"on_deadline" is "{self.on_deadline}", which is not an outcome.{hint}')
             if self.quorum > 1 and isinstance(self.by, By) and not self.by.humans:
                 raise ValueError("A quorum needs several people, not a key or an agent.")
+            named = self.by.humans.source if isinstance(self.by, By) and self.by.humans else None
+            if isinstance(named, list) and len(named) < self.quorum:
+                raise ValueError(f"The quorum is {self.quorum}, but fewer people are asked.")
             return self
 
     def outcomes(self, config: Config) -> list[str]:

@@ -20,7 +20,6 @@ TASK = {
     "required": ["task"],
     "additionalProperties": False,
 }
-ANY_OBJECT = {"type": "object", "additionalProperties": True}
 
 
 class OrchestratorNode(NodeType):
@@ -64,7 +63,9 @@ class OrchestratorNode(NodeType):
         goal = step.evaluate(config.goal) if config.goal else to_text(step.input)
         team = Team(Budget(config.budget_tokens))
         actions = [team.participant(str(name), step) for name in dict.fromkeys(config.participants)]
-        actions += [team.workflow(str(name)) for name in dict.fromkeys(config.workflows)]
+        actions += [
+            team.workflow(await step.describe_workflow(name)) for name in dict.fromkeys(config.workflows)
+        ]
         try:
             result = await converse(step, agent, goal, name=config.agent, actions=actions, budget=team.budget)
         except StepError as error:
@@ -90,10 +91,10 @@ class Team:
         tool = ToolDescription(name=f"delegate_to_{name}", description=about.strip(), input_schema=TASK)
         return Action(tool, partial(self._delegate, name))
 
-    def workflow(self, name: str) -> Action:
-        about = f'Run the workflow "{name}" with these arguments as its input, and get its output.'
-        tool = ToolDescription(name=f"start_{name}", description=about, input_schema=ANY_OBJECT)
-        return Action(tool, partial(self._start, name))
+    def workflow(self, child: ToolDescription) -> Action:
+        about = f'Run the workflow "{child.name}" with this input, and get its output. {child.description}'
+        tool = child.model_copy(update={"name": f"start_{child.name}", "description": about.strip()})
+        return Action(tool, partial(self._start, child.name))
 
     async def _delegate(self, name: str, step: Step, input: Json) -> Json:
         task = input["task"]

@@ -23,7 +23,7 @@ class Search(DatumInContext):
     def __init__(self, scope: Json, limits: Limits) -> None:
         super().__init__(scope)
         self.limits = limits
-        self.deadline = time.monotonic() + limits.max_template_seconds
+        self.deadline = time.thread_time() + limits.max_template_seconds
 
     @staticmethod
     def above(datum: Any) -> "Search":
@@ -31,7 +31,7 @@ class Search(DatumInContext):
         while not isinstance(datum, Search):
             datum = datum.context
         # Each `..` and each nested filter multiplies the work.
-        if time.monotonic() > datum.deadline:
+        if time.thread_time() > datum.deadline:
             raise datum.limits.exceeded("max_template_seconds", "The path took too many seconds")
         return datum
 

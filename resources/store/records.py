@@ -106,6 +106,8 @@ class RunValues:
     """The version of each child workflow that was read from a file beside its parent."""
     idempotency_seeds: dict[str, str] = field(default_factory=dict)
     """What a step's idempotency keys are made from, if not the run's id. "" names every other step."""
+    variables_as_of: dict[str, int] = field(default_factory=dict)
+    """For a restart: the position at which a step that is done again first saw the variables."""
     stand_ins: dict[str, Json] = field(default_factory=dict)
     """For a test or a trial run: what some steps give in place of doing their work."""
     only_node: str | None = None

@@ -181,7 +181,11 @@ def _close_what_is_open(db: Connection, run: RunRecord, now: float) -> None:
     open_calls = update(calls).where(calls.c.run_id == run.id, calls.c.status.in_(OPEN_CALL))
     db.execute(open_calls.values(status="cancelled", due_at=None, ended_at=now))
     open_decisions = update(decisions).where(decisions.c.run_id == run.id, decisions.c.status == "open")
-    db.execute(open_decisions.values(status="cancelled", closed_at=now))
+    shown = (decisions.c.id, decisions.c.status, decisions.c.node, decisions.c.item)
+    closed = db.execute(open_decisions.values(status="cancelled", closed_at=now).returning(*shown))
+    add_events(
+        db, run.organisation_id, run.id, [Event("decision", now, dict(row)) for row in closed.mappings()]
+    )
     children = select(runs.c.id).where(runs.c.parent_id == run.id, runs.c.status.in_(OPEN_RUN))
     for child_id in db.scalars(children).all():
         end_run(db, child_id, "cancelled", now)

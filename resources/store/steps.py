@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy import Connection, Table, bindparam, func, select, update
 from sqlalchemy.dialects.sqlite import Insert, insert
 
-from resources.store.records import OPEN_STEP, CallRecord, RunRecord, StepKey, StepRecord
-from resources.store.tables import calls, steps
+from resources.store.records import CHILD, OPEN_STEP, CallRecord, RunRecord, StepKey, StepRecord
+from resources.store.tables import calls, runs, steps
 
 
 def _upsert(table: Table) -> Insert:
@@ -31,9 +31,12 @@ _CALLS = (
 _OF_ITS_STEP = (
     (steps.c.run_id == calls.c.run_id) & (steps.c.node == calls.c.node) & (steps.c.item == calls.c.item)
 )
-_LIVE_CALLS = _CALLS.join(steps, _OF_ITS_STEP).where(
-    ~calls.c.discarded,
-    steps.c.status.in_(OPEN_STEP) | steps.c.held | ((steps.c.item >= 0) & (steps.c.status != "succeeded")),
+_LIVE_CALLS = _CALLS.outerjoin(steps, _OF_ITS_STEP).where(
+    ~calls.c.discarded | (calls.c.kind == CHILD),
+    steps.c.status.is_(None)
+    | steps.c.status.in_(OPEN_STEP)
+    | steps.c.held
+    | ((steps.c.item >= 0) & (steps.c.status != "succeeded")),
 )
 _WAITING = (calls.c.run_id == bindparam("run_id"), calls.c.status == "waiting")
 _DUE = select(calls.c.node, calls.c.item).where(*_WAITING, calls.c.due_at <= bindparam("now"))
@@ -65,7 +68,7 @@ def read_calls(db: Connection, run_id: str, node: str | None = None) -> list[Cal
 
 
 def read_live_calls(db: Connection, run_id: str) -> list[CallRecord]:
-    """Return the calls that a replay may need: those of open steps, and of items that may be tried again."""
+    """Return the calls that a replay may need: those of the steps that are yet to end, or may be retried."""
     return [CallRecord(**row) for row in db.execute(_LIVE_CALLS, {"run_id": run_id}).mappings()]
 
 
@@ -89,7 +92,9 @@ def called_names(db: Connection, run_id: str, kind: str) -> set[str]:
     return set(db.scalars(select(calls.c.name).where(*succeeded).distinct()))
 
 
-def could_change(db: Connection, run_id: str, node: str) -> bool:
-    """Say whether a failed step's error was one that another attempt might not meet."""
-    failed = (steps.c.run_id == run_id, steps.c.node == node, steps.c.item == -1)
-    return bool(db.scalar(select(steps.c.retryable).where(*failed)))
+def could_change(db: Connection, run_id: str) -> bool:
+    """Say whether going on with a failed run might get further, and would repeat no interrupted call."""
+    failed = db.execute(select(steps).filter_by(run_id=run_id, status="failed")).all()
+    error = db.scalar(select(runs.c.error).filter_by(id=run_id))
+    is_retryable = any(step.retryable for step in failed if (step.node, step.item) == (error["node"], None))
+    return is_retryable and all(step.error["code"] != "interrupted" for step in failed)

@@ -43,11 +43,16 @@ def test_it_is_offered_what_it_was_given_and_a_participant_only_its_own(home, re
     play(remote, lead=[[give("ann")], "done"], ann=["ok"])
     cast = {"lead": {"tools": ["get"]}, "ann": {"tools": ["post"], "description": "Counts."}}
 
+    schema = {"type": "object", "properties": {"month": {"type": "string"}}}
+    home.publish(chain(description="Reports on a month.", input_schema=schema), "report")
+
     home.run(led(cast, participants=["ann"], tools=["get"], workflows=["report"]))
 
     lead, ann = ([tool["function"] for tool in heard(remote, name)[0]["tools"]] for name in ("lead", "ann"))
     assert [tool["name"] for tool in lead] == ["get", "delegate_to_ann", "start_report"]
     assert "Counts." in lead[1]["description"]
+    assert "Reports on a month." in lead[2]["description"]
+    assert list(lead[2]["parameters"]["properties"]) == ["month"]
     assert [tool["name"] for tool in ann] == ["post"]
 
 
@@ -64,13 +69,14 @@ def test_participants_work_at_once_and_are_listed_in_the_order_asked(home, remot
 
 
 def test_what_goes_wrong_in_a_delegation_goes_back_to_the_model(home, remote):
-    calls = [give("zed"), ("delegate_to_ann", {"job": 1}), give("bob"), ("start_absent", {})]
+    calls = [give("zed"), ("delegate_to_ann", {"job": 1}), give("bob"), ("start_broken", {})]
+    home.publish(chain(transform("read", "$.input.absent")), "broken")
     play(remote, lead=[calls, "gave up"], bob=[[("get", {"path": "more"})]])
 
-    run = home.run(led({"bob": {"tools": ["get"], "max_turns": 2}}, workflows=["absent"]))
+    run = home.run(led({"bob": {"tools": ["get"], "max_turns": 2}}, workflows=["broken"]))
 
     told = [json.loads(result)["error"]["code"] for result in results(heard(remote, "lead")[-1])]
-    assert told == ["unknown_tool", "invalid_input", "too_many_turns", "missing_workflow"]
+    assert told == ["unknown_tool", "invalid_input", "too_many_turns", "missing_value"]
     assert [one["error"]["code"] for one in run.output["delegations"]] == told[2:]
 
 
@@ -159,3 +165,20 @@ def test_it_is_also_a_node_and_the_turns_of_other_nodes_name_their_agents_too(ho
     assert run.finished().status == "succeeded"
     assert last_message(heard(remote, "lead")[0]) == "the goal"
     assert journaled(run) == ["lead", "ann", "bob"]
+
+
+def test_a_workflow_that_is_not_published_fails_it_before_any_turn(home, remote):
+    assert home.run(led(workflows=["absent"])).error.code == "missing_workflow"
+    assert remote.turns == []
+
+
+def test_an_agents_workflow_tool_is_described_by_the_workflow(home, remote):
+    schema = {"type": "object", "properties": {"month": {"type": "string"}}}
+    home.publish(chain(description="Reports on a month.", input_schema=schema), "report")
+    tools, cast = {"ask": {"kind": "workflow", "workflow": "report"}}, {"lead": {"tools": ["ask"]}}
+
+    home.run(chain(node("work", "agent", agent="lead"), agents=cast, tools=tools))
+
+    offered = remote.turns[0]["tools"][0]["function"]
+    assert (offered["name"], offered["description"]) == ("ask", "Reports on a month.")
+    assert list(offered["parameters"]["properties"]) == ["month"]

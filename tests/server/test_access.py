@@ -16,7 +16,7 @@ def graphql_socket(server, **headers):
     return connect(address, subprotocols=["graphql-ws"], additional_headers=headers, proxy=None)
 
 
-def test_every_route_but_health_needs_a_key(server, stranger):
+def test_every_route_but_health_and_hooks_needs_a_key(server, stranger):
     paths = server.http.get("/api/openapi.json").json()["paths"]
     routes = [(method, re.sub(r"\{\w+\}", "1", path)) for path in paths for method in paths[path]]
     routes += [
@@ -26,7 +26,7 @@ def test_every_route_but_health_needs_a_key(server, stranger):
 
     open_routes = [route for route in routes if stranger.request(*route).status_code != 401]
 
-    assert open_routes == [("get", "/api/health")]
+    assert [route for route in open_routes if "/api/hooks/" not in route[1]] == [("get", "/api/health")]
 
 
 @pytest.mark.parametrize("header", [b"Bearer wrong", b"Bearer", f"Basic {KEY}".encode(), b"Bearer \xff"])

@@ -36,13 +36,13 @@ class Rendering(RenderContext):
         self.gaps: dict[Token | None, tuple[int, Json]] = {}
         """By a path's first token: which of its segments was not there, and the value that lacked it."""
         self._make_output = make_output
-        self._deadline = time.monotonic() + limits.max_template_seconds
+        self._deadline = time.thread_time() + limits.max_template_seconds
         self._iterations = 0
         self._held_characters = 0
 
     def check_time(self) -> float:
         """Return the seconds that are left, if there are any."""
-        left_seconds = self._deadline - time.monotonic()
+        left_seconds = self._deadline - time.thread_time()
         if left_seconds <= 0:
             raise self.limits.exceeded("max_template_seconds", "The template took too many seconds")
         return left_seconds

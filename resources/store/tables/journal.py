@@ -66,6 +66,7 @@ run_values = Table(
     required("variables", JsonText),
     required("pinned_versions", JsonText),
     required("idempotency_seeds", JsonText),
+    required("variables_as_of", JsonText),
     required("stand_ins", JsonText),
     Column("only_node", Text),
     Column("origin", JsonText),

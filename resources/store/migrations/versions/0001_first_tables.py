@@ -369,6 +369,7 @@ def _create_tables() -> None:
         sa.Column("variables", sa.Text(), nullable=False),
         sa.Column("pinned_versions", sa.Text(), nullable=False),
         sa.Column("idempotency_seeds", sa.Text(), nullable=False),
+        sa.Column("variables_as_of", sa.Text(), nullable=False),
         sa.Column("stand_ins", sa.Text(), nullable=False),
         sa.Column("only_node", sa.Text()),
         sa.Column("origin", sa.Text()),

@@ -1,0 +1,105 @@
+"""The call that starts a child run and waits for it."""
+
+import asyncio
+from functools import partial
+
+from sqlalchemy import Connection
+
+from agent_nodes.errors import NotFoundError, StepError
+from agent_nodes.values import Json, digest
+from agent_runtime.intake import Start, choose_version, prepare_run
+from agent_runtime.replay import Replay
+from agent_runtime.restart import NewRun, read_past
+from agent_runtime.stand_ins import stand_ins_below
+from definitions.version import Version
+from resources.store.records import CHILD, CallRecord, RunRecord
+from resources.store.runs import read_run, read_values
+from resources.store.steps import could_change
+
+
+async def run_child(replay: Replay, workflow: str, input: Json, number: int | None, started_via: str) -> Json:
+    execution = replay.execution
+    call, is_new = replay.recall(CHILD, [input, number], name=workflow)
+    if is_new:
+        try:
+            child = _prepare(replay, call, child_version(replay, workflow, number), input, started_via)
+        except StepError as error:
+            replay.fail(call, error)
+        await _go_on_from_the_last(replay, call, child)
+        execution.journal.defer(partial(_add, child))
+        replay.suspend(call, awaits=child.run.id)
+    if call.status != "waiting" or call.awaits is None:
+        return replay.answer(call)
+
+    run, output, retryable = await execution.journal.transact(partial(_read, call.awaits))
+    if run.is_open:
+        replay.suspend(call)
+    call.spend(run)
+    if run.status != "succeeded":
+        replay.fail(call, _error(workflow, run, retryable))
+    return replay.succeed(call, output)
+
+
+def child_version(replay: Replay, workflow: str, number: int | None) -> Version:
+    execution = replay.execution
+    number = number or execution.journal.values.pinned_versions.get(workflow)
+    try:
+        return choose_version(execution.engine, execution.run.organisation_id, workflow, number)
+    except NotFoundError as error:
+        raise StepError("missing_workflow", error.message) from None
+
+
+def _prepare(replay: Replay, call: CallRecord, version: Version, input: Json, started_via: str) -> NewRun:
+    execution, parent, given = replay.execution, replay.execution.run, replay.execution.journal.values
+    if parent.depth >= execution.limits.max_child_depth:
+        raise execution.limits.exceeded("max_child_depth", f"Child runs would be {parent.depth + 1} deep")
+    start = Start(
+        version,
+        input,
+        started_via,
+        pinned_versions=given.pinned_versions,
+        reserved_for=parent.reserved_for,
+        stand_ins=stand_ins_below(replay.step, given),
+    )
+    run, values = prepare_run(execution.engine, parent.key_id, start)
+    run.parent_id, run.parent_node, run.depth = parent.id, replay.step.node, parent.depth + 1
+    run.is_echo, values.origin = parent.is_echo or parent.started_via == "trial", given.origin
+    # A retry or a restart starts another child, which must send the keys that this one did.
+    seed = given.idempotency_seed(call.step_key, parent.id)
+    values.idempotency_seeds[""] = digest([seed, str(call.step_key), call.key, call.digest])
+    return NewRun(version.workflow, run, values)
+
+
+async def _go_on_from_the_last(replay: Replay, call: CallRecord, child: NewRun) -> None:
+    """If an earlier attempt had a child for this call, reuse what that one finished."""
+    execution = replay.execution
+    if earlier := execution.journal.given_up.get((call.step_key, call.key, call.digest)):
+        # Cancelling it may still be on its way to the store.
+        await execution.journal.commit()
+        child.take_over(
+            await asyncio.to_thread(read_past, execution.engine, child.run.organisation_id, earlier), set()
+        )
+
+
+def _add(child: NewRun, db: Connection) -> None:
+    # Read from the store, where the debugger may have joined the parent a moment ago.
+    child.run.debugging = read_run(db, child.run.parent_id or "").debugging
+    child.add(db)
+
+
+def _read(child_id: str, db: Connection) -> tuple[RunRecord, Json, bool]:
+    child = read_run(db, child_id)
+    output = read_values(db, child_id).output if child.status == "succeeded" else None
+    return child, output, child.status == "failed" and could_change(db, child_id)
+
+
+def _error(workflow: str, child: RunRecord, retryable: bool) -> StepError:
+    if child.status != "failed" or child.error is None:
+        message = (
+            f'The child run of "{workflow}" {"expired" if child.status == "expired" else "was cancelled"}.'
+        )
+        return StepError(f"child_{child.status}", message, details={"child_run_id": child.id})
+    error = dict(child.error)
+    where = f' at "{node}"' if (node := error.pop("node")) else ""
+    error |= {"message": f'The child run of "{workflow}" failed{where}: {error["message"]}'}
+    return StepError.from_json(error | {"child_run_id": child.id}, retryable=retryable)
