@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from agent_nodes.errors import DagwrightError
 from agent_nodes.values import Json
 from agent_runtime.documents import DryRun, Need, PlannedStep
+from agent_runtime.driving.services import default_model_link, find_model
 from agent_runtime.engine import Engine
 from agent_runtime.intake import check_input, choose_version
-from agent_runtime.services import default_model_link, find_model
 from definitions.workflow import Workflow
 from resources.access import Key
 from resources.secrets import reveal

@@ -28,4 +28,8 @@ class Options(Limits):
 
     @property
     def default_model(self) -> ModelConfig | None:
-        return ModelConfig(model=self.model, base_url=self.model_base_url, reads_pdf=self.model_reads_pdf) if self.model else None
+        return (
+            ModelConfig(model=self.model, base_url=self.model_base_url, reads_pdf=self.model_reads_pdf)
+            if self.model
+            else None
+        )

@@ -10,10 +10,10 @@ from sqlalchemy import Connection
 from agent_nodes.errors import DagwrightError, StepError
 from agent_nodes.values import Json, check_value
 from agent_runtime import flow
+from agent_runtime.driving.scopes import Scopes
 from agent_runtime.engine import Engine
 from agent_runtime.intake import Start, new_run
 from agent_runtime.pinning import node_of, pinned_stand_ins, read_own_run
-from agent_runtime.scopes import Scopes
 from agent_runtime.stand_ins import StandIn
 from definitions.version import Version
 from definitions.workflow import Workflow

@@ -5,8 +5,8 @@ Another deployment runs these jobs with its own executor, so they cannot wait fo
 
 import dagster as dg
 
-from agent_runtime.dagster_side import DagsterSide
 from agent_runtime.engine import Engine
+from agent_runtime.in_dagster.side import DagsterSide
 from dagwright.settings import read_settings
 
 

@@ -5,12 +5,12 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from sqlalchemy import select
 
-from dataclasses import replace
 from agent_nodes import plugins
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.trigger_contract import TriggerConfig, TriggerKind, trigger_kind

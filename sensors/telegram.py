@@ -13,7 +13,7 @@ from sensors.telegram_buttons import take_press
 from sensors.telegram_messages import attached, has_content, read_arrival
 
 if TYPE_CHECKING:
-    from resources.channels.telegram_api import Bot
+    from resources.channels.bot.api import Bot
 
 LONG_POLL_SECONDS = 25
 # Of two readers the later one wins, so only a poll that lasts a while shows that the other is gone.

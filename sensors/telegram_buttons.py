@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, StepError
 from agent_nodes.trigger_contract import Asked, Feed
 from agent_nodes.values import Json
-from resources.channels.telegram_sending import telegram_names
-from resources.channels.telegram_text import MOST_UNITS, units
+from resources.channels.bot.sending import telegram_names
+from resources.channels.bot.text import MOST_UNITS, units
 
 if TYPE_CHECKING:
-    from resources.channels.telegram_api import Bot
+    from resources.channels.bot.api import Bot
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from agent_nodes.trigger_contract import Arrival
 from agent_nodes.values import Json
 
 if TYPE_CHECKING:
-    from resources.channels.telegram_api import Bot
+    from resources.channels.bot.api import Bot
 
 # For each kind of file, the name and type that it has when Telegram gives none.
 FILE_KINDS = {

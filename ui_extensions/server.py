@@ -15,9 +15,9 @@ from types import FrameType
 import uvicorn
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.dagster_side import DagsterSide
+from agent_runtime.driving.worker import working
 from agent_runtime.engine import ADDRESS_FILE, Engine
-from agent_runtime.worker import working
+from agent_runtime.in_dagster.side import DagsterSide
 from resources import presence
 from resources.pools import started_pool
 from resources.store.triggers import read_triggers
@@ -78,7 +78,7 @@ def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[], None])
         stack.enter_context(working(engine, dagster))
         stack.enter_context(listening(engine, dagster.show_tick))
         loading.result()
-        from agent_runtime.dagster_triggers import ErrorTicks, with_automations
+        from agent_runtime.in_dagster.triggers import ErrorTicks, with_automations
         from resources.dagster_bridge.workspace import Workspace
         from ui_extensions.app import build_app
 

@@ -7,9 +7,9 @@ from sqlalchemy import Connection
 
 from agent_nodes.step import Point
 from agent_nodes.values import Json
+from agent_runtime.calls.replay import Paused, Replay
 from agent_runtime.debugger.breakpoints import Breakpoint, Position
-from agent_runtime.execution import Execution
-from agent_runtime.replay import Paused, Replay
+from agent_runtime.driving.execution import Execution
 from resources.store import debugging
 from resources.store.records import Edit, StepKey, StepRecord
 from resources.store.run_status import pause_tree

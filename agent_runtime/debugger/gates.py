@@ -4,9 +4,9 @@ from contextlib import suppress
 
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json
-from agent_runtime.attempts import begin, take_input
 from agent_runtime.debugger.checkpoints import carry_into_replay, reach
-from agent_runtime.execution import Execution
+from agent_runtime.driving.attempts import begin, take_input
+from agent_runtime.driving.execution import Execution
 from resources.store.records import StepKey, StepRecord
 
 

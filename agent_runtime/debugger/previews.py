@@ -7,8 +7,8 @@ from sqlalchemy import Connection
 
 from agent_nodes.errors import DagwrightError, StepError, did_you_mean
 from agent_nodes.values import Json
+from agent_runtime.driving.scopes import Scopes
 from agent_runtime.engine import Engine
-from agent_runtime.scopes import Scopes
 from resources.store.debugging import Stop
 from resources.store.records import StepRecord
 from resources.store.runs import read_run, read_values

@@ -8,12 +8,12 @@ from functools import partial
 
 from agent_nodes.errors import ConflictError
 from agent_runtime.cancelling import cancel_run
-from agent_runtime.dagster_side import DagsterSide
 from agent_runtime.documents import DecisionDocument, RunDocument
+from agent_runtime.driving.worker import working
 from agent_runtime.engine import Engine
 from agent_runtime.following import is_settled
+from agent_runtime.in_dagster.side import DagsterSide
 from agent_runtime.reading import list_decisions, run_document
-from agent_runtime.worker import working
 from dagwright.cli import terminal
 from dagwright.cli.asking import ask, next_decision
 from dagwright.cli.progress import Progress, summary

@@ -9,11 +9,11 @@ from sqlalchemy import Connection
 
 from agent_nodes.limits import Limits
 from agent_runtime.documents import RunDocument
+from agent_runtime.driving.worker import working
 from agent_runtime.engine import Engine
 from agent_runtime.intake import Start, start_run
 from agent_runtime.reading import run_document
 from agent_runtime.stand_ins import StandIn, choose_outcome
-from agent_runtime.worker import working
 from dagwright.testing.comparing import Comparison
 from dagwright.testing.difference import Difference
 from dagwright.testing.format import Case

@@ -8,10 +8,10 @@ from pydantic import Field, SecretStr
 
 from agent_nodes.connection_contract import Connection, ConnectionConfig, ConnectionKind, Outgoing
 from agent_nodes.values import Json
-from resources.channels.telegram_sending import send_message
+from resources.channels.bot.sending import send_message
 
 if TYPE_CHECKING:
-    from resources.channels.telegram_api import Bot, Pool
+    from resources.channels.bot.api import Bot, Pool
 
 
 class TelegramConnection(ConnectionKind):
@@ -73,6 +73,6 @@ class Bots:
 
 def _open_pool() -> "Pool":
     # Validation imports this module, and has no use for an HTTP library or its certificates.
-    from resources.channels.telegram_api import Pool
+    from resources.channels.bot.api import Pool
 
     return Pool()

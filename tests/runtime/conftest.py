@@ -1,6 +1,6 @@
 import pytest
 
-from agent_runtime import driver
+from agent_runtime.driving import driver
 
 
 @pytest.fixture(autouse=True)

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from resources.channels.telegram_markup import read_markup
-from resources.channels.telegram_text import parts
+from resources.channels.bot.markup import read_markup
+from resources.channels.bot.text import parts
 from tests.support.telegram import TOKEN, covered, units
 
 LINK = "https://example.com/a_b"

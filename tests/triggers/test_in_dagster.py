@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_runtime.dagster_triggers import NOT_EVALUATED
 from agent_runtime.engine import Engine
+from agent_runtime.in_dagster.triggers import NOT_EVALUATED
 from agent_runtime.options import Options
 from agent_runtime.publishing import check_workflow, store_version
 from definitions.source import Source

@@ -8,10 +8,10 @@ from sqlalchemy import Connection
 from agent_nodes.connection_contract import Choice, Outgoing
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, digest
+from agent_runtime.calls.replay import Replay, Stopped
 from agent_runtime.connections import open_connection, redacting
-from agent_runtime.execution import Execution
+from agent_runtime.driving.execution import Execution
 from agent_runtime.notice_answers import notice_link
-from agent_runtime.replay import Replay, Stopped
 from resources.store.decisions import DecisionRecord
 from resources.store.notices import NoticeRecord, save_notice
 from resources.store.triggers import change_feed, read_feed, shared_feed

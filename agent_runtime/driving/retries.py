@@ -9,7 +9,7 @@ from agent_nodes.contract import LONGEST_SECONDS, Result, node_type
 from agent_nodes.errors import StepError
 from agent_nodes.step import Step
 from agent_nodes.values import Json, check_value
-from agent_runtime.replay import Replay, Suspended
+from agent_runtime.calls.replay import Replay, Suspended
 from resources.store.records import TIMER
 
 logger = logging.getLogger(__name__)

@@ -7,11 +7,11 @@ from functools import partial
 from sqlalchemy import Connection
 
 from agent_nodes.contract import NodeConfig
-from agent_runtime.crew import Crew
+from agent_runtime.driving.crew import Crew
+from agent_runtime.driving.journal import Journal
+from agent_runtime.driving.scopes import Scopes
+from agent_runtime.driving.services import Services
 from agent_runtime.engine import Engine
-from agent_runtime.journal import Journal
-from agent_runtime.scopes import Scopes
-from agent_runtime.services import Services
 from definitions.version import Version
 from resources.store.decisions import close_decision, read_decision
 from resources.store.records import CHILD, DECISION, OPEN_CALL, CallRecord, StepKey, StepRecord

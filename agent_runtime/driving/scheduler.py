@@ -4,10 +4,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from agent_runtime import flow
-from agent_runtime.attempts import begin_node, work_on
 from agent_runtime.debugger import gates
-from agent_runtime.execution import Execution
-from agent_runtime.items import map_items
+from agent_runtime.driving.attempts import begin_node, work_on
+from agent_runtime.driving.execution import Execution
+from agent_runtime.driving.items import map_items
 from resources.store.records import StepKey, StepRecord
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from agent_runtime.dagster_side import DagsterSide
+from agent_runtime.driving.holding import Hold
+from agent_runtime.driving.services import Services
 from agent_runtime.engine import Engine
-from agent_runtime.holding import Hold
-from agent_runtime.services import Services
+from agent_runtime.in_dagster.side import DagsterSide
 from resources import presence
 from resources.pools import started_pool
 from resources.store import leases

@@ -8,8 +8,8 @@ from typing import NoReturn
 from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, check_value, digest
-from agent_runtime.execution import Execution
-from agent_runtime.scopes import Local
+from agent_runtime.driving.execution import Execution
+from agent_runtime.driving.scopes import Local
 from resources.store.records import CallRecord, StepRecord
 
 LOG = "log"

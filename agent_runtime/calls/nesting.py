@@ -7,8 +7,8 @@ from agent_nodes.contract import NodeConfig, Result
 from agent_nodes.errors import StepError
 from agent_nodes.step import Step
 from agent_nodes.values import Json
-from agent_runtime.replay import Replay
-from agent_runtime.retries import accept, attempt, end_pause, plan_retry
+from agent_runtime.calls.replay import Replay
+from agent_runtime.driving.retries import accept, attempt, end_pause, plan_retry
 from resources.store.records import CallRecord
 
 

@@ -8,9 +8,9 @@ from functools import partial
 import dagster as dg
 
 from agent_nodes.values import Json, to_text
-from agent_runtime.dagster_triggers import trigger_tags
+from agent_runtime.calls.tool_calls import TOOL
 from agent_runtime.engine import Engine
-from agent_runtime.tool_calls import TOOL
+from agent_runtime.in_dagster.triggers import trigger_tags
 from definitions.compiler import CompiledJob
 from definitions.lineage import asset_key
 from definitions.ops import RUNNER, SHOWN_CHARACTERS

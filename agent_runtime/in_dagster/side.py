@@ -22,7 +22,7 @@ from resources.store.versions import current_version_ids
 if TYPE_CHECKING:
     import dagster as dg
 
-    from agent_runtime.dagster_run import DagsterRunWriter
+    from agent_runtime.in_dagster.run_writer import DagsterRunWriter
     from definitions.compiler import CompiledJob
     from resources.dagster_bridge.instance import Instance
     from resources.dagster_bridge.job_plan import JobPlan
@@ -44,8 +44,8 @@ class DagsterSide:
 
     @property
     def instance(self) -> "Instance":
-        from agent_runtime import launcher
-        from agent_runtime.dagster_triggers import switches
+        from agent_runtime.in_dagster import launcher
+        from agent_runtime.in_dagster.triggers import switches
         from resources.dagster_bridge.instance import Instance, Launcher
 
         with self._lock:
@@ -84,7 +84,7 @@ class DagsterSide:
         """Return at once, and tell Dagster later that the trigger has started these runs."""
 
         def write() -> None:
-            from agent_runtime.dagster_triggers import show_runs
+            from agent_runtime.in_dagster.triggers import show_runs
 
             try:
                 show_runs(self.engine, self.instance.automations, trigger, run_ids)
@@ -94,7 +94,7 @@ class DagsterSide:
         self.thread.submit(write)
 
     def writer(self, version: Version, run: RunRecord, input: Json) -> "DagsterRunWriter":
-        from agent_runtime.dagster_run import DagsterRunWriter
+        from agent_runtime.in_dagster.run_writer import DagsterRunWriter
 
         return DagsterRunWriter(self.engine, version, self.compiled(version), self.plan(version), run, input)
 
@@ -107,7 +107,7 @@ class DagsterSide:
             self._instance.dispose()
 
     def _compile(self, version: Version) -> "CompiledJob":
-        from agent_runtime.in_process import step_runner
+        from agent_runtime.in_dagster.in_process import step_runner
         from definitions.compiler import compile_job
 
         return compile_job(version, step_runner(self.engine, version))

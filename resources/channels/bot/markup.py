@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from html.parser import HTMLParser
 
-from resources.channels.telegram_text import Entity, Style, Styled
+from resources.channels.bot.text import Entity, Style, Styled
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 STYLES = {

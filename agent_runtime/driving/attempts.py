@@ -2,10 +2,10 @@
 
 from agent_nodes.errors import StepError
 from agent_runtime import flow
-from agent_runtime.context import JournaledStep, Mapper
-from agent_runtime.execution import Execution
-from agent_runtime.replay import Replay, Stopped, Suspended
-from agent_runtime.retries import accept, attempt, end_pause, plan_retry
+from agent_runtime.calls.context import JournaledStep, Mapper
+from agent_runtime.calls.replay import Replay, Stopped, Suspended
+from agent_runtime.driving.execution import Execution
+from agent_runtime.driving.retries import accept, attempt, end_pause, plan_retry
 from agent_runtime.stand_ins import stand_in_for
 from resources.store.records import StepKey, StepRecord
 

@@ -9,9 +9,9 @@ from sqlalchemy import Connection
 from agent_nodes.values import Json
 from agent_runtime import flow
 from agent_runtime.debugger.checkpoints import apply_edit
-from agent_runtime.execution import Execution
-from agent_runtime.mirror import Mirror
-from agent_runtime.scheduler import Scheduler
+from agent_runtime.driving.execution import Execution
+from agent_runtime.driving.scheduler import Scheduler
+from agent_runtime.in_dagster.mirror import Mirror
 from resources.store.debugging import read_edits
 from resources.store.leases import park
 from resources.store.records import Edit, RunRecord, RunStatus, StepKey

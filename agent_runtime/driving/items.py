@@ -4,11 +4,11 @@ from collections import deque
 
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, digest
-from agent_runtime.attempts import begin, work_on
-from agent_runtime.crew import Crew
+from agent_runtime.calls.replay import Paused, Replay, Stopped, Suspended
 from agent_runtime.debugger import gates
-from agent_runtime.execution import Execution
-from agent_runtime.replay import Paused, Replay, Stopped, Suspended
+from agent_runtime.driving.attempts import begin, work_on
+from agent_runtime.driving.crew import Crew
+from agent_runtime.driving.execution import Execution
 from resources.store.records import CallRecord, StepKey, StepRecord
 
 

@@ -5,9 +5,9 @@ import dagster as dg
 from agent_nodes.errors import ConflictError, NotFoundError
 from agent_nodes.values import Json
 from agent_runtime.cancelling import cancel_run
-from agent_runtime.dagster_run import OWN_TAGS, run_tags
-from agent_runtime.dagster_side import DagsterSide
 from agent_runtime.engine import Engine
+from agent_runtime.in_dagster.run_writer import OWN_TAGS, run_tags
+from agent_runtime.in_dagster.side import DagsterSide
 from agent_runtime.intake import Start, start_run
 from agent_runtime.restart import restart_run
 from definitions.ops import RUNNER

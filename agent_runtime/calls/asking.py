@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 from agent_nodes.errors import StepError
 from agent_nodes.questions import Answer, Question
 from agent_nodes.values import Json
-from agent_runtime.replay import Replay, Suspended
-from agent_runtime.sending import send_notice
+from agent_runtime.calls.replay import Replay, Suspended
+from agent_runtime.calls.sending import send_notice
 from resources.store import decisions
 from resources.store.decisions import DecisionRecord
 from resources.store.notices import NoticeRecord, add_notices, notices_of

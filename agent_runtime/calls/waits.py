@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from agent_nodes.contract import LONGEST_SECONDS
 from agent_nodes.values import Json
-from agent_runtime.replay import Replay, Suspended
+from agent_runtime.calls.replay import Replay, Suspended
 from resources.store.records import EVENT, TIMER
 from resources.store.signals import awaited_as, take_signal
 from resources.store.steps import reschedule_call

@@ -10,11 +10,11 @@ from agent_nodes.connection_contract import Outgoing
 from agent_nodes.errors import StepError
 from agent_nodes.files import File, Files
 from agent_nodes.values import Json
-from resources.channels.telegram_markup import read_markup
-from resources.channels.telegram_text import Styled, parts
+from resources.channels.bot.markup import read_markup
+from resources.channels.bot.text import Styled, parts
 
 if TYPE_CHECKING:
-    from resources.channels.telegram_api import Bot, Upload
+    from resources.channels.bot.api import Bot, Upload
 
 PATIENCE_SECONDS = 600
 BUTTONS_IN_A_ROW = 3

@@ -12,8 +12,8 @@ from agent_nodes.schemas import violations
 from agent_nodes.step import Step
 from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json, digest
+from agent_runtime.calls.replay import Replay
 from agent_runtime.connections import open_connection, secrets_of
-from agent_runtime.replay import Replay
 from resources.redaction import Redactor
 from resources.secrets import reveal
 

@@ -17,12 +17,13 @@ from agent_nodes.messages import Message, ModelReply, ModelRequest, ToolDescript
 from agent_nodes.questions import Answer, Question
 from agent_nodes.step import Point, Step
 from agent_nodes.values import Json
-from agent_runtime import asking, children, flow, model_calls, sending, waits
+from agent_runtime import flow
+from agent_runtime.calls import asking, children, model_calls, sending, waits
+from agent_runtime.calls.nesting import run_nested
+from agent_runtime.calls.remembering import JournaledMemory
+from agent_runtime.calls.replay import Paused, Replay, Stopped, Suspended
+from agent_runtime.calls.tool_calls import ToolUse
 from agent_runtime.debugger.checkpoints import pass_inside
-from agent_runtime.nesting import run_nested
-from agent_runtime.remembering import JournaledMemory
-from agent_runtime.replay import Paused, Replay, Stopped, Suspended
-from agent_runtime.tool_calls import ToolUse
 
 T = TypeVar("T")
 

@@ -4,13 +4,13 @@ import asyncio
 import logging
 from functools import partial
 
-from agent_runtime.dagster_side import DagsterSide
-from agent_runtime.driver import Driver
+from agent_runtime.driving.driver import Driver
+from agent_runtime.driving.execution import Execution
+from agent_runtime.driving.journal import Journal
+from agent_runtime.driving.services import Services
 from agent_runtime.engine import Engine
-from agent_runtime.execution import Execution
-from agent_runtime.journal import Journal
-from agent_runtime.mirror import Mirror
-from agent_runtime.services import Services
+from agent_runtime.in_dagster.mirror import Mirror
+from agent_runtime.in_dagster.side import DagsterSide
 from definitions.version import Version
 from resources.store.leases import Lease, LeaseLostError, release
 from resources.store.records import RunRecord

@@ -14,15 +14,15 @@ from sqlalchemy import Connection
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json
 from agent_runtime import flow
-from agent_runtime.attempts import begin_node, fail, work_on
-from agent_runtime.context import Mapper
+from agent_runtime.calls.context import Mapper
+from agent_runtime.calls.replay import Replay, Suspended
+from agent_runtime.driving.attempts import begin_node, fail, work_on
+from agent_runtime.driving.execution import Execution
+from agent_runtime.driving.items import begin_item, map_call, map_items
+from agent_runtime.driving.journal import Journal
+from agent_runtime.driving.services import Services
 from agent_runtime.engine import Engine
-from agent_runtime.execution import Execution
 from agent_runtime.intake import Start, prepare_run
-from agent_runtime.items import begin_item, map_call, map_items
-from agent_runtime.journal import Journal
-from agent_runtime.replay import Replay, Suspended
-from agent_runtime.services import Services
 from definitions.version import Version
 from resources import presence
 from resources.store.leases import release

@@ -7,13 +7,13 @@ from copy import copy
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
-from agent_runtime.dagster_side import DagsterSide
-from agent_runtime.journal import Batch, Journal
+from agent_runtime.driving.journal import Batch, Journal
+from agent_runtime.in_dagster.side import DagsterSide
 from definitions.version import Version
 from resources.store.records import CallRecord, Event, StepKey, StepRecord
 
 if TYPE_CHECKING:
-    from agent_runtime.dagster_run import DagsterRunWriter
+    from agent_runtime.in_dagster.run_writer import DagsterRunWriter
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")

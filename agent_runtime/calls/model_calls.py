@@ -6,7 +6,7 @@ from itertools import takewhile
 from agent_nodes.errors import StepError
 from agent_nodes.messages import ModelReply, ModelRequest
 from agent_nodes.values import Json
-from agent_runtime.replay import Replay
+from agent_runtime.calls.replay import Replay
 
 MODEL = "model"
 TEXT_EVERY_SECONDS = 0.1

@@ -1,0 +1,1 @@
+"""The worker, and all that moves a run while the worker holds it."""

@@ -1,0 +1,1 @@
+"""Runs, jobs and triggers as Dagster has them, and what its UI asks of ours."""
