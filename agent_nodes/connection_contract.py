@@ -65,6 +65,7 @@ class Outgoing(BaseModel):
     link: str | None = None
     """In a decision's notice: the form on which its recipient can answer."""
     has_form: bool = False
+    quorum: int = 1
     deciders: list[str] = []
     """The people that the decision names, if any."""
     id: str = ""

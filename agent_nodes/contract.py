@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from pydantic import Field, PlainValidator, WithJsonSchema
+from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from agent_nodes import plugins
 from agent_nodes.expressions import Mapping
@@ -109,5 +109,14 @@ def _parse_nested(fields: Any) -> NodeConfig:
     return parse_node(fields)
 
 
-NestedNode = Annotated[NodeConfig, PlainValidator(_parse_nested), WithJsonSchema({"x-nested-node": True})]
+def _as_given(config: NodeConfig) -> Json:
+    return config.model_dump(mode="json", exclude_unset=True)
+
+
+NestedNode = Annotated[
+    NodeConfig,
+    PlainValidator(_parse_nested),
+    PlainSerializer(_as_given),
+    WithJsonSchema({"x-nested-node": True}),
+]
 """A node without an id, inside another node's config."""

@@ -88,6 +88,10 @@ class TriggerKind:
         """Return what makes this the same trigger in a later version."""
         return ""
 
+    @classmethod
+    def check_secrets(cls, config: Any, secrets: dict[str, str]) -> None:
+        """Raise `StepError` if a secret that the config names is of no use. It shows as the state."""
+
     async def poll(self, feed: Feed) -> float:
         """Deliver what is new, and return the seconds until the next poll.
 

@@ -102,7 +102,6 @@ def _tally(question: Question, outcomes: list[str]) -> DecisionStatus:
     most = max(Counter(outcomes).values())
     if most >= question.quorum:
         return "answered"
-    asked = {*question.names, *(recipient for notice in question.notices for recipient in notice.to)}
-    if question.names and most + len(asked) - len(outcomes) < question.quorum:
+    if question.names and most + len(question.names) - len(outcomes) < question.quorum:
         return "split"
     return "open"

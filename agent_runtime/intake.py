@@ -18,7 +18,7 @@ from resources.store.debugging import Session, save_session
 from resources.store.lanes import last_place
 from resources.store.records import RunRecord, RunValues
 from resources.store.run_status import end_run
-from resources.store.runs import add_run
+from resources.store.runs import add_run, read_ancestry
 from resources.store.tables import occurrences
 from resources.store.versions import find_version
 
@@ -80,8 +80,11 @@ def prepare_run(engine: Engine, key_id: int, start: Start) -> tuple[RunRecord, R
 
 def admit(db: Connection, workflow: Workflow, run: RunRecord, values: RunValues) -> None:
     """Add the run, behind those that have its concurrency key."""
-    if run.lane is None or workflow.concurrency is None:
-        add_run(db, run, values)
+    above = read_ancestry(db, run.parent_id) if run.lane is not None and run.parent_id else []
+    # Behind a run that waits for it, a child would never have its turn.
+    has_the_turn = any((each.workflow_id, each.lane) == (run.workflow_id, run.lane) for each in above)
+    if run.lane is None or workflow.concurrency is None or has_the_turn:
+        add_run(db, replace(run, lane=None), values)
         return
     ahead = last_place(db, run)
     is_behind = ahead is not None

@@ -32,12 +32,9 @@ class NewRun:
 
     def take_over(self, past: Past, redo: set[str]) -> None:
         run, values, reuse = self.run, self.values, Reuse(past, self.workflow, redo)
-        # Reused steps may have handed the callback address out, and later ones may reply to the origin.
-        run.restart_of, run.callback_token, run.is_echo = (
-            past.run.id,
-            past.run.callback_token,
-            past.run.is_echo,
-        )
+        run.restart_of, run.is_echo = past.run.id, past.run.is_echo
+        if reuse.keeps_callback_address():
+            run.callback_token = past.run.callback_token
         values.origin = past.values.origin
         values.idempotency_seeds |= reuse.idempotency_seeds()
         values.variables_as_of = reuse.variables_as_of()

@@ -5,9 +5,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_runtime import flow
-from definitions.diff import changed_items, changed_nodes
+from definitions.diff import changed_items, changed_nodes, names_read
 from definitions.workflow import Workflow
-from resources.store.records import CHILD, CallRecord, Edit, RunRecord, RunValues, StepKey, StepRecord
+from resources.store.records import (
+    CHILD,
+    DECISION,
+    EVENT,
+    CallRecord,
+    Edit,
+    RunRecord,
+    RunValues,
+    StepKey,
+    StepRecord,
+)
 
 CARRIED = 0
 """The attempt of a call that was made in an earlier run."""
@@ -74,10 +84,15 @@ class Reuse:
             if step.status in ("failed", "cancelled") and key.node not in self._redo
             if key.node in (self._first - self._changed if key.item is None else self._same_maps)
         }
-        carried = []
-        for call in (call for call in self._past.calls if call.step_key in going_on and call.kind != "log"):
+        made = [call for call in self._past.calls if call.step_key in going_on and call.kind != "log"]
+        last, carried = {call.step_key: call for call in made}, []
+        for call in made:
             is_interrupted = call.error is not None and call.error["code"] == "interrupted"
-            stands = call.status in ("succeeded", "failed") and not (call.discarded or is_interrupted)
+            # If a deadline was the step's end, going on means waiting again.
+            ran_out = call.kind in (DECISION, EVENT) and not call.result and call is last[call.step_key]
+            stands = call.status in ("succeeded", "failed") and not (
+                call.discarded or is_interrupted or ran_out
+            )
             if stands or (call.kind == CHILD and call.awaits):
                 carried.append(replace(call, attempt=CARRIED, discarded=not stands, **FREE))
         return carried
@@ -88,6 +103,14 @@ class Reuse:
             node: self._past.values.variables_as_of.get(node, self._ran[node].position)
             for node in self._first
         }
+
+    def keeps_callback_address(self) -> bool:
+        """If all that handed the address out is done anew, a callback to it would answer an older call."""
+        past, names = self._past, {("run", "callback_url"), ("run", None)}
+        handed_out = {n for n in self._ran if names_read(past.workflow, past.workflow.nodes[n]) & names}
+        standing = self._kept | (self._first - self._redo) | self._same_maps
+        standing |= {step.node for step in past.steps.values() if _is_uncertain(step)}
+        return not handed_out or bool(handed_out & standing)
 
     def idempotency_seeds(self) -> dict[str, str]:
         values, steps = self._past.values, self._past.steps

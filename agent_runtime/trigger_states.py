@@ -27,7 +27,7 @@ def describe_trigger(engine: Engine, trigger: TriggerRecord) -> TriggerDocument:
     if trigger_kind(trigger.kind).is_polled:
         is_up, error = feed.checked_at is not None, feed.error
     else:
-        is_up, error = True, _missing_secret(engine, trigger)
+        is_up, error = True, _wrong_secret(engine, trigger)
     state = "off" if not trigger.enabled else "error" if error else "ok" if is_up else "starting"
     url = engine.link(f"{HOOKS}/{trigger.token}") if trigger.kind == "webhook" else None
     shown = {"state": state, "error": error, "checked_at": feed.checked_at, "url": url}
@@ -41,11 +41,13 @@ def set_enabled(engine: Engine, key: Key, workflow: str, trigger_id: int, enable
     return next(trigger for trigger in list_triggers(engine, key, workflow) if trigger.id == trigger_id)
 
 
-def _missing_secret(engine: Engine, trigger: TriggerRecord) -> Json:
-    names = [name for kind, name in find_usage(trigger_config(engine, trigger)).links if kind == "secret"]
+def _wrong_secret(engine: Engine, trigger: TriggerRecord) -> Json:
+    config = trigger_config(engine, trigger)
+    names = [name for kind, name in find_usage(config).links if kind == "secret"]
     try:
         with engine.store.read() as db:
-            reveal(db, engine.cipher, trigger.organisation_id, names)
+            secrets = reveal(db, engine.cipher, trigger.organisation_id, names)
+        trigger_kind(trigger.kind).check_secrets(config, secrets)
     except StepError as error:
         return error.to_json()
     return None

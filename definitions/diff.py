@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from agent_nodes.expressions import Expression
-from agent_nodes.fields import walk
+from agent_nodes.expressions import Expression, Reference
+from agent_nodes.fields import Part, walk
 from agent_nodes.values import Json, digest
 from definitions.workflow import Node, Workflow
 
@@ -35,15 +35,7 @@ def changed_items(old: Workflow, new: Workflow, nodes: set[str]) -> set[str]:
 
 
 def _meaning(workflow: Workflow, node: Node) -> Json:
-    shelves: dict[str, Mapping[str, BaseModel]] = {
-        "agent": workflow.agents,
-        "prompt": workflow.prompts,
-        "tool": workflow.tools,
-    }
-    used = [shelves[kind][name] for kind, name in sorted(node.links) if kind in shelves]
-    edges = sorted(workflow.incoming[node.id], key=lambda edge: (edge.source, edge.condition or ""))
-    parts = list(walk([node.config, used, [(edge.source, edge.condition, edge.value) for edge in edges]]))
-    read = {r for part in parts if isinstance(part.value, Expression) for r in part.value.references}
+    parts, read = _parts(workflow, node), names_read(workflow, node)
     variables = {
         name: value
         for name, value in workflow.variables.items()
@@ -65,3 +57,20 @@ def _is_for_readers(path: tuple[str | int, ...]) -> bool:
 
 def _plain(value: object) -> Json:
     return value.source if isinstance(value, Expression) else repr(value)
+
+
+def names_read(workflow: Workflow, node: Node) -> set[Reference]:
+    """Return what the node reads: in its fields, its incoming edges and all that it uses."""
+    expressions = (part.value for part in _parts(workflow, node) if isinstance(part.value, Expression))
+    return {reference for expression in expressions for reference in expression.references}
+
+
+def _parts(workflow: Workflow, node: Node) -> list[Part]:
+    shelves: dict[str, Mapping[str, BaseModel]] = {
+        "agent": workflow.agents,
+        "prompt": workflow.prompts,
+        "tool": workflow.tools,
+    }
+    used = [shelves[kind][name] for kind, name in sorted(node.links) if kind in shelves]
+    edges = sorted(workflow.incoming[node.id], key=lambda edge: (edge.source, edge.condition or ""))
+    return list(walk([node.config, used, [(edge.source, edge.condition, edge.value) for edge in edges]]))

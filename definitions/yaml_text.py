@@ -99,7 +99,8 @@ def _resolve(event: events.ScalarEvent, line: int) -> Json:
 def _anchored(name: str, anchors: dict[str, Piece | None], line: int) -> Piece:
     if name not in anchors:
         hint = did_you_mean(name, anchors) or ' Text that begins with "*" needs quotes.'
-        raise refusal("syntax_error", f'No anchor "&{name}" comes before the alias "*{name}".{hint}', line)
+        # Neither this nor a tag is quoted, since either may be a password that lacks its quotes.
+        raise refusal("syntax_error", f"No anchor of its name comes before this alias.{hint}", line)
     piece = anchors[name]
     if piece is None:
         raise refusal("recursive_alias", f'The alias "*{name}" is inside the value that it stands for.', line)
@@ -107,7 +108,8 @@ def _anchored(name: str, anchors: dict[str, Piece | None], line: int) -> Piece:
 
 
 def _unknown_tag(tag: str, line: int) -> InvalidWorkflowError:
-    message = f'The YAML tag "{tag.replace(STANDARD, "!!"):.80}" cannot be used here.'
+    named = f' "{tag.replace(STANDARD, "!!"):.80}"' if tag.startswith(STANDARD) else ""
+    message = f"The YAML tag{named} cannot be used here."
     return refusal("unknown_tag", f'{message} Text that begins with "!" needs quotes.', line)
 
 

@@ -42,6 +42,11 @@ class Signature(Strict):
         return (self.header or USUAL_HEADERS[self.scheme]).lower()
 
 
+def check_secret(signature: Signature, secret: str) -> None:
+    if signature.scheme == "standard_webhooks":
+        _standard_key(signature, secret)
+
+
 def verify(signature: Signature, secret: str, headers: Mapping[str, str], body: bytes, now: float) -> None:
     """Raise `BadSignatureError` unless the body is signed. Header names are in lower case."""
     given = _required(headers, signature.header_name)

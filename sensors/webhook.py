@@ -6,7 +6,7 @@ from pydantic import Field
 
 from agent_nodes.expressions import Mapping
 from agent_nodes.trigger_contract import TriggerConfig, TriggerKind
-from sensors.signatures import Signature
+from sensors.signatures import Signature, check_secret
 
 
 class WebhookTrigger(TriggerKind):
@@ -26,3 +26,8 @@ class WebhookTrigger(TriggerKind):
         respond_within_seconds: float = Field(
             30, gt=0, le=600, description="How long to wait for the output before answering 202."
         )
+
+    @classmethod
+    def check_secrets(cls, config: Config, secrets: dict[str, str]) -> None:
+        if config.signature:
+            check_secret(config.signature, secrets[config.signature.secret])

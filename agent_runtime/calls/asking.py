@@ -1,5 +1,6 @@
 """The call that waits for a decision, and sends its notices meanwhile."""
 
+import asyncio
 import uuid
 from functools import partial
 
@@ -11,6 +12,7 @@ from agent_nodes.values import Json
 from agent_runtime.calls.replay import Replay, Suspended
 from agent_runtime.calls.sending import send_notice
 from resources.store import decisions
+from resources.store.changes import POLL_SECONDS
 from resources.store.decisions import DecisionRecord
 from resources.store.notices import NoticeRecord, add_notices, notices_of
 from resources.store.records import DECISION, CallRecord
@@ -33,7 +35,7 @@ async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:
         decision, notice = await execution.journal.transact(look)
         if notice is None:
             break
-        await send_notice(replay, decision, notice)
+        await _send_unless_it_closes(replay, decision, notice)
     if decision.status == "open":
         raise Suspended
     if decision.status == "split":
@@ -42,6 +44,20 @@ async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:
     return replay.succeed(
         call, decision.answers[-1].answer.model_dump() if decision.status == "answered" else None
     )
+
+
+async def _send_unless_it_closes(replay: Replay, decision: DecisionRecord, notice: NoticeRecord) -> None:
+    """A server that is slow to take a notice must hold up neither an answer nor the deadline."""
+    engine, sending = replay.execution.engine, asyncio.create_task(send_notice(replay, decision, notice))
+    try:
+        while not (await asyncio.wait([sending], timeout=POLL_SECONDS))[0]:
+            with engine.store.read() as db:
+                status = decisions.read_decision(db, decision.id, decision.organisation_id).status
+            if status != "open" or (decision.deadline_at and decision.deadline_at <= engine.clock()):
+                return
+        sending.result()
+    finally:
+        sending.cancel()
 
 
 def _put(replay: Replay, call: CallRecord, question: Question, given: Answer | None) -> Json:
@@ -70,7 +86,8 @@ def _look(
     if decision.deadline_at is not None and decision.deadline_at <= now:
         decisions.close_decision(db, decision, "expired", now)
         return decisions.read_decision(db, decision.id, organisation_id), None
-    notices = notices_of(db, decision.id)
+    answered = {given.answer.by.name for given in decision.answers}
+    notices = [notice for notice in notices_of(db, decision.id) if notice.recipient not in answered]
     reschedule_call(
         db, decision.run_id, call.position, _earliest(decision.deadline_at, *(n.due_at for n in notices))
     )

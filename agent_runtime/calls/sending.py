@@ -54,6 +54,7 @@ async def send_notice(replay: Replay, decision: DecisionRecord, notice: NoticeRe
         choices=[Choice(label=o, token=f"{notice.id}:{n}") for n, o in enumerate(decision.question.outcomes)],
         link=notice_link(execution.engine, notice),
         has_form=decision.question.form is not None,
+        quorum=decision.question.quorum,
         deciders=decision.question.names,
         id=digest([notice.id, notice.sent])[:32],
     )

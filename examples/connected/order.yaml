@@ -1,6 +1,8 @@
 # A shop posts a signed order. The run asks a payment API to charge it, and waits for that API's callback.
 #
-#   dagwright secrets set shop_webhook
+# Put your own addresses in `variables`. Then:
+#
+#   dagwright secrets set shop_webhook    # as the shop gives it: whsec_ and base64
 #   dagwright secrets set payments_key
 #   dagwright publish order.yaml
 #   dagwright triggers order          # shows the address to give to the shop

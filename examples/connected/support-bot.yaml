@@ -5,6 +5,7 @@
 name: support-bot
 description: Answers customers on Telegram, and asks a person about refunds.
 variables: {staff_chat: -1001234567890}
+# Give the server a model (docs/models.md), then: dagwright publish support-bot.yaml
 # While a person decides, that customer's later messages wait. Other customers' do not.
 concurrency: {key: $.input.chat_id, on_busy: queue}
 agents:

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, insert, literal, select
+from sqlalchemy import ColumnElement, Connection, Table, delete, insert, literal, select, update
 
 from agent_nodes.values import Json
 from resources.store.records import RunRecord
+from resources.store.runs import read_ancestry
 from resources.store.tables import memories, runs, seen_items
 
 
@@ -39,9 +40,10 @@ def forget(db: Connection, run: RunRecord, key: str) -> None:
 
 
 def seen_before(db: Connection, run: RunRecord, key: str, ids: list[str], now: float) -> set[str]:
-    """Return those of the ids that a run has had which succeeded, or this run itself."""
+    """Return those of the ids that a real run has had which succeeded, or this run and those above it."""
     db.execute(delete(seen_items).where(_under(seen_items, run, key), seen_items.c.expires_at <= now))
-    counts = (runs.c.status == "succeeded") | (runs.c.id == run.id)
+    counts = (runs.c.status == "succeeded") & (runs.c.started_via != "trial")
+    counts |= runs.c.id.in_([each.id for each in read_ancestry(db, run.id)])
     known = select(seen_items.c.item).join(runs).where(_under(seen_items, run, key), counts)
     parts = (ids[start : start + 500] for start in range(0, len(ids), 500))
     return {item for part in parts for item in db.scalars(known.where(seen_items.c.item.in_(part)))}
@@ -61,3 +63,9 @@ def pass_seen_on(db: Connection, old_run_id: str, new_run_id: str, nodes: Collec
     rows = select(*(seen_items.c[name] for name in names), literal(new_run_id))
     own = rows.where(seen_items.c.run_id == old_run_id, seen_items.c.node.in_(nodes))
     db.execute(insert(seen_items).from_select([*names, "run_id"], own))
+
+
+def pass_seen_up(db: Connection, child: RunRecord) -> None:
+    """Make what a child that succeeded saw its parent's, so that it counts only if that succeeds too."""
+    own = update(seen_items).where(seen_items.c.run_id == child.id)
+    db.execute(own.values(run_id=child.parent_id, node=child.parent_node))

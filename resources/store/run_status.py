@@ -9,6 +9,7 @@ from agent_nodes.values import Json
 from resources.store.changes import Changes
 from resources.store.events import add_events
 from resources.store.lanes import next_in_lane
+from resources.store.memory import pass_seen_up
 from resources.store.records import (
     EVENT,
     OPEN_CALL,
@@ -161,6 +162,8 @@ def end_run(
     # An ended run is due once more: its holder must stop, and Dagster must be told.
     wake(db, run, now)
     if run.parent_id:
+        if status == "succeeded":
+            pass_seen_up(db, run)
         add_spending(db, run.parent_id, read_run(db, run_id))
         deliver(db, run.parent_id, run_id, now)
     if run.lane is not None and (following := next_in_lane(db, run)):

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, selec
 from agent_nodes.values import Json, digest
 from resources.store.changes import Changes
 from resources.store.records import RunRecord
+from resources.store.runs import read_ancestry
 from resources.store.tables import runs, signal_uses, signals, triggers
 
 KEPT_SECONDS = 30 * 86_400
@@ -81,7 +82,7 @@ def take_signal(
         in_time = true() if before is None else signals.c.created_at < before
         found = (
             db.scalar(select(signals.c.id).where(each, in_time).order_by(signals.c.id).limit(1))
-            for each in _for(run, name, key)
+            for each in _for(run, read_ancestry(db, run.id)[0].created_at, name, key)
         )
         if (signal_id := min(filter(None, found), default=None)) is None:
             return []
@@ -91,7 +92,7 @@ def take_signal(
     return [db.scalar(select(signals.c.payload).where(signals.c.id == signal_id))]
 
 
-def _for(run: RunRecord, name: str, key: str | None) -> list[ColumnElement[bool]]:
+def _for(run: RunRecord, root_began_at: float, name: str, key: str | None) -> list[ColumnElement[bool]]:
     """A run gets each event once. One from before it began is for it only by its key, and if unused."""
     used = exists().where(signal_uses.c.signal_id == signals.c.id)
     # A restart has its run's token. What that run took answers its calls, not those that are made anew.
@@ -106,7 +107,7 @@ def _for(run: RunRecord, name: str, key: str | None) -> list[ColumnElement[bool]
         & signals.c.address.is_(None)
     )
     posted &= signals.c.about_run_id.is_(None)
-    since_it_began = signals.c.created_at >= run.created_at
+    since_it_began = signals.c.created_at >= (root_began_at if key is None else run.created_at)
     if key is None:
         return [callback & new_to_the_run, posted & since_it_began & new_to_the_run]
     kept = (signals.c.created_at >= run.created_at - KEPT_SECONDS) & ~used

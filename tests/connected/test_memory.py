@@ -1,5 +1,7 @@
+from agent_runtime.intake import Start, start_run
 from tests.runtime.helpers import cut_off
 from tests.support.building import call, chain, decision, node, output
+from tests.support.home import Run
 
 NEW = output(value="$.nodes.new.output")
 
@@ -116,3 +118,21 @@ def test_a_step_that_is_entered_again_reads_and_writes_its_memory_once(home, rem
 
     assert (run.finished().output, remote.paths) == ([1, ["a"]], ["slow", "slow"])
     assert home.run("flow").output == [2, []]
+
+
+def test_a_trial_leaves_items_new(home):
+    version = home.publish(chain(unseen()))
+    trial = Run(home, start_run(home.engine, home.key, Start(version, [1, 2], "trial")))
+
+    assert trial.finished().output == [1, 2]
+    assert home.run("flow", [1, 2, 3]).output == [1, 2, 3]
+
+
+def test_what_a_child_saw_counts_only_once_its_parent_has_succeeded(home, remote):
+    home.publish(chain(unseen()), "news")
+    home.publish(chain(node("new", "workflow", workflow="news"), call("mail"), NEW))
+    remote.fail("mail", 404)
+
+    assert home.run("flow", [1]).status == "failed"
+    assert home.run("flow", [1]).output == [1]
+    assert home.run("flow", [1, 2]).output == [2]

@@ -108,7 +108,7 @@ def test_a_misspelt_field_is_one_problem_that_offers_the_right_one(definition, f
         (chain(tools={"a b": {"kind": "http", "url": URL}}), "invalid_field", '"a b" is not a name'),
         (chain(input_schema={"type": "objet"}), "invalid_field", "not a JSON Schema"),
         (chain(format=2), "invalid_field", '"format" must be 1, not 2'),
-        (chain(concurrency={"kye": "x"}), "unknown_field", 'Did you mean "key"?'),
+        (chain(concurrency={"onbusy": "skip"}), "unknown_field", 'Did you mean "on_busy"?'),
         (chain(edges=None), "invalid_field", '"edges" must be a list, not empty'),
         (graph([], edge("start end"), ["start", "end"]), "invalid_field", "Edge 2 must be an object"),
         (

@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 from tests.support.building import chain, decision
@@ -165,3 +167,32 @@ def test_a_quorum_counts_each_recipient_once(outbox, home, smtp, visitor):
     visitor.post(smtp.to(SECOND)[0].link, data={"outcome": "approve"})
 
     assert run.finished().output["by"]["name"] == SECOND
+
+
+def test_reminders_stop_for_whoever_has_answered_and_a_split_ends_the_decision(outbox, home, smtp, visitor):
+    both = notice([FIRST, SECOND], every_seconds=HOUR)
+    run = asking(home, both, quorum=2, by={"humans": ["approver", "manager"]})
+    received(smtp, 2)
+    links = {sent.recipients[0]: sent.link for sent in smtp.sent}
+    visitor.post(links[FIRST], data={"outcome": "approve"})
+    rests(run)
+
+    home.pass_time(HOUR + 1)
+    received(smtp, 3)
+    rests(run)
+    assert received(smtp, 3)[2:] == [(SECOND, "Reminder: Pay it?")]
+
+    visitor.post(links[SECOND], data={"outcome": "reject"})
+    assert run.finished().error.code == "no_quorum"
+
+
+def test_a_mail_server_that_says_nothing_does_not_hold_an_answer_up(outbox, home, smtp):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        office = mailbox(smtp, timeout_seconds=120)
+        office["smtp"]["port"] = silent.getsockname()[1]
+        outbox.connect(office)
+        run = asking(home, notice())
+        with silent.accept()[0]:
+            run.answer("review", "approve")
+
+            assert run.finished().status == "succeeded"

@@ -1,5 +1,5 @@
 from tests.runtime.helpers import HOUR, broken, child, failure, mapped
-from tests.support.building import call, chain, decision, graph, node, output, prompt, transform
+from tests.support.building import call, chain, decision, edge, graph, node, output, prompt, transform
 from tests.support.waiting import until
 
 
@@ -122,3 +122,19 @@ def test_the_usage_of_a_child_that_was_cancelled_with_its_parent_counts(home):
     run.cancel()
 
     assert run.parked().usage.input_tokens == 10
+
+
+def test_a_child_does_not_queue_behind_the_parent_that_has_its_concurrency_key(home):
+    nodes = [
+        node("deep", "condition", when="$.input == 'top'"),
+        node("again", "workflow", workflow="flow"),
+        output(),
+    ]
+    edges = [
+        "start > deep",
+        edge("deep > again ? true", data_mapping="below"),
+        "deep > end ? false",
+        "again > end",
+    ]
+
+    assert home.run(graph(nodes, edges, concurrency={}), "top").output == {"again": {"deep": "below"}}

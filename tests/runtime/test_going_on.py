@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.building import call, chain, each, graph, node, output, transform
+from tests.support.building import call, chain, decision, each, graph, node, output, transform
 from tests.support.home import statuses
 
 
@@ -95,3 +95,15 @@ def test_a_restarted_race_has_the_same_winner(home):
 
     assert run.finished().output == {"a": 1}
     assert run.restart("race").finished().output == {"a": 1}
+
+
+def test_going_on_after_a_deadline_asks_again(home):
+    run = home.start(chain(decision("review", deadline_seconds=60)))
+    run.decision("review")
+    home.pass_time(61)
+    assert run.finished().error.code == "deadline_passed"
+
+    again = run.restart()
+    again.answer("review", "approve")
+
+    assert again.finished().status == "succeeded"

@@ -1,6 +1,7 @@
 """The installed `dagwright` command, and a real server process."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -17,9 +18,17 @@ DAGWRIGHT = str(Path(sys.executable).with_name("dagwright"))
 KEY = "the-operator-key-of-the-tests"
 
 
+# Below the ports that the system hands out, which a connection could take while a server is down.
+# Each test process has a range of its own, and gives no port twice.
+FIRST_PORT = 12_000 + 2_500 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw7")[2:]) % 8)
+PORTS = iter(random.SystemRandom().sample(range(FIRST_PORT, FIRST_PORT + 2_500), 2_500))
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    for port in PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is left")
 
 
 class Command:

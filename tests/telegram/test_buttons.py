@@ -137,3 +137,9 @@ def test_a_group_gets_no_link_if_only_some_of_it_are_asked(home, bot):
     _, notice = ask(home, bot, GROUP, fields=FORM, by={"humans": [CHAT]})
 
     assert notice["text"] == "review?\n\nTo fill in the form, open Dagwright."
+
+
+def test_a_group_gets_no_link_if_there_is_a_quorum(home, bot):
+    _, notice = ask(home, bot, GROUP, fields=FORM, quorum=2)
+
+    assert notice["text"] == "review?\n\nTo fill in the form, open Dagwright."

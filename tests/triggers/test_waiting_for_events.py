@@ -174,3 +174,27 @@ def test_waits_events_and_deliveries_outlive_a_kill(own_server, sender):
     sender.post(address, json="after the kill")
     run = own_server.client.wait(run_id)
     assert (steps(run)["one"].output, run.output) == ("after the kill", "before the kill")
+
+
+def test_a_repeated_callback_to_an_old_call_does_not_answer_the_new_one(home):
+    hand_out = transform("tell", "$.run.callback_url")
+    run = home.start(chain(hand_out, decision("hold"), wait()))
+    for _ in range(2):
+        call_run_back(run, "declined")
+    run.answer("hold", "approve")
+    assert run.finished().output == "declined"
+
+    again = run.restart("tell")
+    again.answer("hold", "approve")
+    call_run_back(again, "paid")
+
+    assert again.finished().output == "paid"
+
+
+def test_a_child_gets_an_event_that_came_before_it_began(home):
+    home.publish(chain(wait()), "child")
+    run = home.start(chain(decision("hold"), node("below", "workflow", workflow="child")))
+    post(home, "early")
+    run.answer("hold", "approve")
+
+    assert run.finished().output == "early"

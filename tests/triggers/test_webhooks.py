@@ -285,3 +285,10 @@ def test_a_run_that_waits_for_a_person_is_acknowledged_and_a_repeat_gets_its_out
     server.client.answer(asked.id, "approve")
 
     assert sender.post(url, headers=once).text == "approve"
+
+
+def test_a_secret_of_the_wrong_form_shows_as_the_triggers_state(server, hook, name):
+    serve_secret(server, name, "not base64!")
+    hook(signature={"scheme": "standard_webhooks", "secret": name})
+
+    assert served_triggers(server, name)[0]["error"]["code"] == "invalid_secret"

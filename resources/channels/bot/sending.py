@@ -73,8 +73,9 @@ def _plan(chat: str, message: Outgoing, styled: Styled, uploads: list["Upload"])
     if reply and reply.get("topic_id"):
         where["message_thread_id"] = reply["topic_id"]
     if message.link and message.has_form:
-        # Whoever has the link can answer, so a group of which only some are asked must not see it.
-        is_for_all = chat.isdecimal() or not telegram_names(message.deciders)
+        # Whoever has the link can answer, as the chat. In a group that would let in those who are not
+        # asked, and give a member who also presses a button two votes.
+        is_for_all = chat.isdecimal() or (message.quorum == 1 and not telegram_names(message.deciders))
         form = f"Fill in the form: {message.link}" if is_for_all else "To fill in the form, open Dagwright."
         styled = Styled(f"{styled.text}\n\n{form}", styled.entities)
         # To draw a preview, Telegram would fetch the form.
