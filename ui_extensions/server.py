@@ -19,7 +19,10 @@ from agent_runtime.driving.worker import working
 from agent_runtime.engine import ADDRESS_FILE, Engine
 from agent_runtime.in_dagster.side import DagsterSide
 from resources import presence
+from resources.models.client import preload
+from resources.models.config import ModelConfig
 from resources.pools import started_pool
+from resources.store.leases import has_work
 from resources.store.triggers import read_triggers
 from resources.store.versions import current_version_ids
 from sensors.listening import listening
@@ -69,7 +72,7 @@ def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[], None])
         dagster = stack.enter_context(DagsterSide(engine))
         # Open runs go on while Dagster loads. It does so on its own thread, because two threads could
         # meet in its import cycles.
-        loading = dagster.thread.submit(import_module, "resources.dagster_bridge.workspace")
+        loading = dagster.thread.submit(_load, engine.default_model if _has_runs_to_move(engine) else None)
         # A thread that does I/O waits this long for the interpreter's lock each time; by default 5 ms.
         sys.setswitchinterval(0.001)
         # From here on calls may be under way, long before uvicorn listens for signals.
@@ -98,6 +101,18 @@ def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[], None])
         _Server(config, engine.closing).run([listener])
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         logger.warning("Stopping. Calls under way may finish; press Ctrl-C again to cut them off.")
+
+
+def _has_runs_to_move(engine: Engine) -> bool:
+    with engine.store.read() as db:
+        return has_work(db, engine.clock())
+
+
+def _load(model: ModelConfig | None) -> None:
+    # Each import takes seconds, and at once they would slow each other. Runs wait only for the first.
+    if model:
+        preload(model)
+    import_module("resources.dagster_bridge.workspace")
 
 
 def _what_to_show(engine: Engine) -> Shown:

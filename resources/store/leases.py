@@ -97,6 +97,14 @@ def named_workers(db: Connection) -> list[str]:
     return list(db.scalars(_NAMED_WORKERS))
 
 
+def has_work(db: Connection, now: float) -> bool:
+    """Say whether any run is being worked on, was left so by a crash, or is due."""
+    is_due = exists().where(
+        runs.c.lease_holder.is_(None), runs.c.reserved_for.is_(None), runs.c.due_at <= now
+    )
+    return bool(named_workers(db) or db.scalar(select(is_due)))
+
+
 def take_over(db: Connection, worker: str, now: float) -> None:
     """Free the runs of a worker that is gone."""
     held = update(runs).where(runs.c.lease_holder == worker)
