@@ -11,6 +11,7 @@ from agent_nodes.errors import ConflictError, DagwrightError, did_you_mean
 from agent_runtime.engine import Engine
 from agent_runtime.intake import Start, admit, choose_version, prepare_run
 from agent_runtime.reuse import Past, Reuse
+from agent_runtime.stand_ins import stand_in_for
 from definitions.workflow import Workflow
 from resources.access import Key
 from resources.store.debugging import read_edits
@@ -31,7 +32,10 @@ class NewRun:
     calls: list[CallRecord] = field(default_factory=list)
 
     def take_over(self, past: Past, redo: set[str]) -> None:
-        run, values, reuse = self.run, self.values, Reuse(past, self.workflow, redo)
+        run, values = self.run, self.values
+        # What a pin or a test stood in for has never been done.
+        feigned = (step for step in past.steps.values() if step.stood_in and not stand_in_for(step, values))
+        reuse = Reuse(past, self.workflow, redo | {step.node for step in feigned})
         run.restart_of, run.is_echo = past.run.id, past.run.is_echo
         if reuse.keeps_callback_address():
             run.callback_token = past.run.callback_token
@@ -62,6 +66,13 @@ def read_past(engine: Engine, organisation_id: int, run_id: str) -> Past:
             read_calls(db, run_id),
             read_edits(db, run_id, applied=True),
         )
+    # A restart may have ended before it began a step for which it had taken calls or items over.
+    inherited = {call.step_key for call in calls} | set(steps)
+    for key in (inherited | {StepKey(key.node) for key in inherited}) - set(steps):
+        position = values.variables_as_of.get(key.node, 0)
+        steps[key] = StepRecord(
+            node=key.node, item=key.item, status="cancelled", position=position, started_at=run.created_at
+        )
     return Past(run, values, engine.version(run.version_id).workflow, steps, calls, edits)
 
 
@@ -87,7 +98,6 @@ def restart_run(
     redo = {_chosen_node(past, name) for name in from_nodes}
     if not redo and past.run.status == "succeeded":
         redo = {chosen.workflow.trigger}
-    redo |= {step.node for step in past.steps.values() if step.stood_in}
 
     id = new_id or str(uuid.uuid4())
     start = Start(chosen, past.values.input, "restart", past.values.variables, pinned, id, reserved_for)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_runtime import flow
-from definitions.diff import changed_items, changed_nodes, names_read
+from definitions.diff import changed_items, changed_nodes, changed_work, names_read
 from definitions.workflow import Workflow
 from resources.store.records import (
     CHILD,
@@ -41,8 +41,7 @@ class Reuse:
         self._past = past
         self._workflow = workflow
         self._redo = redo
-        self._changed = changed_nodes(past.workflow, workflow)
-        self._stale = flow.downstream_of(workflow, redo | self._changed)
+        self._stale = flow.downstream_of(workflow, redo | changed_nodes(past.workflow, workflow))
         self._ran = {
             key.node: step for key, step in past.steps.items() if key.item is None and step.started_at
         }
@@ -78,11 +77,12 @@ class Reuse:
 
         A step that was chosen to restart from begins anew.
         """
+        same_work = self._first - changed_work(self._past.workflow, self._workflow, self._first)
         going_on = {
             key
             for key, step in self._past.steps.items()
             if step.status in ("failed", "cancelled") and key.node not in self._redo
-            if key.node in (self._first - self._changed if key.item is None else self._same_maps)
+            if key.node in same_work
         }
         made = [call for call in self._past.calls if call.step_key in going_on and call.kind != "log"]
         last, carried = {call.step_key: call for call in made}, []

@@ -1,5 +1,6 @@
 """Which nodes of a workflow would do something else in another version of it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from agent_nodes.values import Json, digest
 from definitions.workflow import Node, Workflow
 
 FOR_READERS = ("label", "notes")
+BOUNDS = re.compile("max_.*|retry_.*|timeout_seconds|budget_tokens|concurrency|on_item_error|on_limit")
 
 
 def changed_nodes(old: Workflow, new: Workflow) -> set[str]:
@@ -34,7 +36,16 @@ def changed_items(old: Workflow, new: Workflow, nodes: set[str]) -> set[str]:
     return {id for id in nodes if of_an_item(old, id) != of_an_item(new, id)}
 
 
-def _meaning(workflow: Workflow, node: Node) -> Json:
+def changed_work(old: Workflow, new: Workflow, nodes: set[str]) -> set[str]:
+    """Return those of the nodes that differ in more than how far, how long and how often they may go."""
+
+    def unbounded(workflow: Workflow, id: str) -> str:
+        return digest(_meaning(workflow, workflow.nodes[id], with_bounds=False))
+
+    return {id for id in nodes if unbounded(old, id) != unbounded(new, id)}
+
+
+def _meaning(workflow: Workflow, node: Node, *, with_bounds: bool = True) -> Json:
     parts, read = _parts(workflow, node), names_read(workflow, node)
     variables = {
         name: value
@@ -45,6 +56,7 @@ def _meaning(workflow: Workflow, node: Node) -> Json:
         repr(part.path): [type(part.value).__name__, _plain(part.value)]
         for part in parts
         if not isinstance(part.value, BaseModel | dict | list | tuple) and not _is_for_readers(part.path)
+        if with_bounds or not BOUNDS.fullmatch(str(part.path[-1]))
     }
     # A field that is given as null need not mean the same as one that is left out.
     nulls = sorted(name for name in node.config.model_fields_set if getattr(node.config, name) is None)

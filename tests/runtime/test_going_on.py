@@ -2,6 +2,7 @@
 
 import pytest
 
+from agent_runtime.stand_ins import StandIn
 from tests.support.building import call, chain, decision, each, graph, node, output, transform
 from tests.support.home import statuses
 
@@ -107,3 +108,58 @@ def test_going_on_after_a_deadline_asks_again(home):
     again.answer("review", "approve")
 
     assert again.finished().status == "succeeded"
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        MACHINE,
+        node("work", "map", items=[{"path": "pay"}, {"path": "check"}], concurrency=1, each=each(call("x"))),
+    ],
+    ids=["machine", "map"],
+)
+def test_a_restart_that_never_began_hands_on_what_it_had_taken_over(home, remote, payment, work):
+    run = home.start(chain(work, tools=PAY_THEN_CHECK))
+    run.finished()
+    home.stop_worker()
+    second = run.restart()
+    second.cancel()
+    third = second.restart()
+    home.start_worker()
+
+    assert third.finished().status == "succeeded"
+    assert remote.paths == ["pay", "check", "check"]
+
+
+def test_raising_a_limit_keeps_the_steps_finished_calls(home, remote, payment):
+    run = home.start(chain(MACHINE, tools=PAY_THEN_CHECK))
+    run.finished()
+    home.publish(chain(MACHINE | {"max_transitions": 100, "timeout_seconds": 60}, tools=PAY_THEN_CHECK))
+
+    assert run.restart(version="latest").finished().status == "succeeded"
+    assert remote.paths == ["pay", "check", "check"]
+
+
+def test_a_corrected_item_keeps_nothing_of_the_old_one(home, remote, payment):
+    states = {
+        "a": {"do": each(transform("x", "ready")), "transitions": [{"to": "b"}]},
+        "b": {"do": each(transform("x", {"path": "$.item"})), "transitions": [{"to": "c"}]},
+        "c": state("post"),
+    }
+    items = node(
+        "all", "map", items=["check"], each=each(node("x", "state_machine", initial="a", states=states))
+    )
+    run = home.start(chain(items))
+    run.finished()
+    home.publish(chain(items | {"items": ["corrected"]}))
+
+    assert run.restart(version="latest").finished().status == "succeeded"
+    assert remote.paths == ["check", "corrected"]
+
+
+def test_going_on_really_does_what_a_child_had_a_stand_in_for(home, remote, payment):
+    run = home.start(chain(CHILD), stand_ins={"work/pay": StandIn(output={})})
+    run.finished()
+
+    assert run.restart().finished().status == "succeeded"
+    assert remote.paths == ["check", "pay", "check"]
