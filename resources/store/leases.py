@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, exists, func, select, union, update
+from sqlalchemy import Connection, bindparam, case, exists, func, select, union, update
 
 from resources.store.changes import Changes
 from resources.store.records import OPEN_RUN, RunRecord
@@ -108,8 +108,10 @@ def has_work(db: Connection, now: float) -> bool:
 def take_over(db: Connection, worker: str, now: float) -> None:
     """Free the runs of a worker that is gone."""
     held = update(runs).where(runs.c.lease_holder == worker)
+    # An ended run only waits its turn to be copied to Dagster, and so is no cause of a crash.
+    recoveries = runs.c.recoveries + case((runs.c.status.in_(OPEN_RUN), 1), else_=0)
     freed = held.values(
-        lease_holder=None, lease_epoch=runs.c.lease_epoch + 1, due_at=now, recoveries=runs.c.recoveries + 1
+        lease_holder=None, lease_epoch=runs.c.lease_epoch + 1, due_at=now, recoveries=recoveries
     )
     Changes.of(db).woken.update(db.scalars(freed.returning(runs.c.id)))
     db.execute(update(runs).where(runs.c.reserved_for == worker).values(reserved_for=None))

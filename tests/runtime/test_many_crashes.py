@@ -1,0 +1,22 @@
+from dagster import DagsterRunStatus
+
+from resources.store.leases import Claimant, claim_due, take_over
+from tests.support.building import chain
+
+
+def test_dagster_hears_of_an_ended_run_however_many_crashes_come_first(home):
+    home.stop_worker()
+    run = home.start(chain())
+    run.cancel()
+
+    def claim_and_die(db):
+        now = home.engine.clock()
+        assert [each.id for each in claim_due(db, Claimant("doomed", None, 100), now, 1)] == [run.id]
+        take_over(db, "doomed", now)
+
+    for _ in range(home.engine.options.max_recoveries + 2):
+        home.engine.store.write(claim_and_die)
+    home.start_worker()
+    run.parked()
+
+    assert home.dagster.instance.get_run_by_id(run.id).status == DagsterRunStatus.CANCELED
