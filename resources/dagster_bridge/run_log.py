@@ -175,6 +175,8 @@ class RunLog:
         )
 
     def set_tags(self, prefix: str, tags: Mapping[str, str]) -> None:
+        # A tag must not tell of a step that is not in the log yet.
+        self.flush()
         if {key: value for key, value in self._run.tags.items() if key.startswith(prefix)} != tags:
             self._instance.runs.replace_tags(self._reread(), prefix, tags)
             self._reread()

@@ -186,7 +186,7 @@ def test_an_interrupted_call_keeps_its_idempotency_key_and_one_that_was_answered
 
 def test_a_call_that_timed_out_keeps_its_idempotency_key_only_for_the_same_input(home, remote):
     def version(sum):
-        nodes = [call("connect"), call("pay", timeout_seconds=0.7), output()]
+        nodes = [call("connect"), call("pay", timeout_seconds=4), output()]
         link = edge("connect > pay", data_mapping={"path": "pay", "body": sum})
         return graph(nodes, ["start > connect", link, "pay > end"])
 

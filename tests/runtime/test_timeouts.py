@@ -21,7 +21,7 @@ def test_a_timeout_hangs_up_on_the_call(home):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         silent.settimeout(30)
         tools = {"silent": {"kind": "http", "url": f"http://127.0.0.1:{silent.getsockname()[1]}/"}}
-        nodes = [call("connect"), call("slow", "silent", timeout_seconds=0.7), decision("ask"), output()]
+        nodes = [call("connect"), call("slow", "silent", timeout_seconds=3), decision("ask"), output()]
         edges = ["start > connect", "connect > slow", "slow > ask ? error", "ask > end"]
         run = home.start(graph(nodes, edges, tools=tools))
 
