@@ -46,7 +46,7 @@ check-web: install
 
 reference: .venv/.installed
 	$(BIN)/dagwright schema > docs/workflow.schema.json
-	$(BIN)/python -m tests.manual.node_reference > docs/nodes.md
+	$(BIN)/python -m tests.manual.node_reference > docs/reference/nodes.md
 
 promises: .venv/.installed
 	$(BIN)/python -m tests.promises.copies $(if $(OVER_BREAKS),--over-breaks)

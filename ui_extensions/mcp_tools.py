@@ -3,7 +3,7 @@
 import json
 from abc import abstractmethod
 from asyncio import to_thread
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar, Self
 
 from pydantic import Field, ValidationError
@@ -50,8 +50,10 @@ class ReadFormat(OwnTool):
         return await to_thread(self._read)
 
     def _read(self) -> str:
-        pages = {path.name: path for path in sorted(MANUAL.glob("*.md"))}
-        if (name := f"{self.page.partition('#')[0].removesuffix('.md')}.md") not in pages:
+        pages = {path.name: path for path in sorted(MANUAL.rglob("*.md"))}
+        # File names are unique across the manual's folders, so a link's folder and heading are ignored.
+        link = PurePosixPath(self.page.partition("#")[0])
+        if (name := f"{link.name.removesuffix('.md')}.md") not in pages:
             raise NotFoundError("page", self.page, pages)
         others = ", ".join(other for other in pages if other != name)
         more = f"Other pages for read_format: {others}. For the JSON Schema, call read_schema."

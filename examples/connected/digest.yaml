@@ -1,6 +1,6 @@
 # Each night: page through a tracker's open tickets, summarise the new ones, and mail the summary.
 #
-# Put your own addresses in `variables`, and give the server a model (docs/models.md). Then:
+# Put your own addresses in `variables`, and give the server a model (docs/reference/models.md). Then:
 #
 #   dagwright connections put tracker tracker.yaml    # kind: api
 #   dagwright connections put office office.yaml      # kind: mailbox

@@ -1,9 +1,9 @@
 # Invoices arrive by email as PDFs. An agent reads each, and a tool finds its order. A person approves
 # those above a threshold or above their order, and the sender gets a reply in the same thread.
 #
-# Put your own addresses in `variables`, and give the server a model (docs/models.md). Then:
+# Put your own addresses in `variables`, and give the server a model (docs/reference/models.md). Then:
 #
-#   dagwright connections put accounts mailbox.yaml     # see docs/email.md
+#   dagwright connections put accounts mailbox.yaml     # see docs/reference/email.md
 #   dagwright publish invoices.yaml
 name: invoices
 description: Checks each emailed invoice against its order, and asks a person about the large ones.

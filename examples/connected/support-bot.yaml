@@ -1,11 +1,11 @@
 # A Telegram support bot. It remembers each chat, answers its messages in order, and hands refunds
 # over to a person, who decides by button.
 #
-# It needs a connection named support_bot (docs/telegram.md), and your staff's chat id in `staff_chat`.
+# It needs a connection named support_bot (docs/reference/telegram.md), and your staff's chat id in `staff_chat`.
 name: support-bot
 description: Answers customers on Telegram, and asks a person about refunds.
 variables: {staff_chat: -1001234567890}
-# Give the server a model (docs/models.md), then: dagwright publish support-bot.yaml
+# Give the server a model (docs/reference/models.md), then: dagwright publish support-bot.yaml
 # While a person decides, that customer's later messages wait. Other customers' do not.
 concurrency: {key: $.input.chat_id, on_busy: queue}
 agents:

@@ -1,4 +1,4 @@
-# Launches a job of your own Dagster deployment at most once, and waits for its end. See docs/dagster.md.
+# Launches a job of your own Dagster deployment at most once, and waits for its end. See docs/reference/dagster.md.
 name: dagster-job
 description: Runs a Dagster job, and gives its run's id.
 variables: {dagster: "http://127.0.0.1:3001", every_seconds: 30}

@@ -62,6 +62,7 @@ def test_the_wheel_holds_every_file_that_is_read_at_run_time(tmp_path):
         "dagwright/examples/support/*.*",
         "dagwright/starter/**/*.yaml",
         "ui_extensions/manual/*.md",
+        "ui_extensions/manual/*/*.md",
         "ui_extensions/pages/templates/*.html",
         "ui_extensions/static/**/*.*",
         "resources/store/migrations/**/*.py",

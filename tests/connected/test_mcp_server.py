@@ -128,8 +128,10 @@ def test_the_manual_and_the_schema_can_be_read(mcp):
     schema = json.loads(mcp.call("read_schema").content[0].text)
 
     assert "expressions.md" in pages
-    assert (ROOT / "docs/tools.md").read_text() in mcp.call("read_format", page="tools").content[0].text
-    assert mcp.call("read_format", page="../README.md").is_error
+    tools = (ROOT / "docs/reference/tools.md").read_text()
+    for page in ("tools", "tools.md", "../reference/tools.md#bodies"):
+        assert tools in mcp.call("read_format", page=page).content[0].text
+    assert mcp.call("read_format", page="../CHANGELOG.md").is_error
     assert Draft202012Validator(schema).is_valid(chain())
 
 

@@ -154,7 +154,7 @@ def test_one_template_serves_many_threads_and_changes_no_scope():
 
 
 def test_the_manuals_examples_give_what_it_says():
-    page = (Path(__file__).parents[2] / "docs" / "expressions.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/expressions.md").read_text(encoding="utf-8")
     examples = re.findall(r"^\| `(\{\{ [\d\"].*\}\})` \| `(.*)` \|$", page.replace("\\|", "|"), re.MULTILINE)
 
     assert len(examples) > 10

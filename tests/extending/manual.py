@@ -8,8 +8,9 @@ ROOT = Path(__file__).parents[2]
 
 
 def blocks(page):
-    """Return each block's language and text."""
-    tokens = MarkdownIt().parse((ROOT / "docs" / page).read_text("utf-8"))
+    """Return each block's language and text. `page` is a file name, in any folder of the manual."""
+    [path] = (ROOT / "docs").rglob(page)
+    tokens = MarkdownIt().parse(path.read_text("utf-8"))
     return [(token.info, token.content) for token in tokens if token.type == "fence"]
 
 

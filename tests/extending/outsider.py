@@ -1,4 +1,4 @@
-"""A plugin that uses what docs/plugins.md promises and its tutorial does not show."""
+"""A plugin that uses what docs/reference/plugins.md promises and its tutorial does not show."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""docs/dagster.md, against a stock Dagster webserver with the example's workspace."""
+"""docs/reference/dagster.md, against a stock Dagster webserver with the example's workspace."""
 
 import os
 import shutil

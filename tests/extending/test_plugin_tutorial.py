@@ -1,4 +1,4 @@
-"""The package of docs/plugins.md, built, installed and found by its entry points."""
+"""The package of docs/reference/plugins.md, built, installed and found by its entry points."""
 
 import ast
 import re
@@ -38,7 +38,7 @@ def test_the_package_imports_only_public_names():
 
 
 def test_the_page_names_the_whole_surface_and_what_it_promises_is_there():
-    page = (ROOT / "docs" / "plugins.md").read_text()
+    page = (ROOT / "docs/reference/plugins.md").read_text()
     for_clients = {"ApiError", "Client", "DagwrightError"}
     tables = dict(re.findall(r"^\| `(\w+)` \| \|\n.*\n((?:\|.*\n)+)", page, re.MULTILINE))
 

@@ -1,4 +1,4 @@
-"""Prints docs/nodes.md from the models' schemas: `make reference`."""
+"""Prints docs/reference/nodes.md from the models' schemas: `make reference`."""
 
 import json
 

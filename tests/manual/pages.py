@@ -1,4 +1,4 @@
-"""What the README and the pages in docs/ show."""
+"""What the Markdown files at the root and the pages under docs/ show."""
 
 import re
 from dataclasses import dataclass
@@ -36,7 +36,8 @@ def _pieces(page):
                 yield Piece(page, line, "link", target)
 
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
 PIECES = [piece for page in PAGES for piece in _pieces(page)]
 
 

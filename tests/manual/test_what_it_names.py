@@ -7,7 +7,7 @@ import pytest
 
 from agent_runtime.options import Options
 from tests.manual.node_reference import Reference
-from tests.manual.pages import PAGES, ROOT, code_lines, pieces
+from tests.manual.pages import MANUAL, PAGES, ROOT, code_lines, pieces
 from tests.promises.surfaces import command_tree, routes
 
 METHODS = "GET|POST|PUT|PATCH|DELETE"
@@ -124,13 +124,23 @@ def test_each_link_leads_to_a_file_and_a_heading():
     assert broken == []
 
 
-def test_the_readme_links_to_every_page():
-    readme, *pages = PAGES
+def linked_from(page):
+    return {(page.parent / link.text).resolve() for link in pieces("link") if link.page == page}
 
-    assert set(pages) - {ROOT / link.text for link in pieces("link") if link.page == readme} == set()
+
+def test_the_readme_links_to_the_index_and_the_index_to_every_page():
+    index = ROOT / "docs/README.md"
+
+    assert index in linked_from(ROOT / "README.md")
+    assert set(MANUAL) - linked_from(index) == {index}
+
+
+def test_no_two_pages_share_a_file_name():
+    """The MCP server's read_format finds a page by its file name alone."""
+    assert len({page.name for page in MANUAL}) == len(MANUAL)
 
 
 def test_the_reference_of_nodes_is_current():
-    is_current = (ROOT / "docs/nodes.md").read_text("utf-8") == Reference().page()
+    is_current = (ROOT / "docs/reference/nodes.md").read_text("utf-8") == Reference().page()
 
     assert is_current, "Write it again with: make reference"

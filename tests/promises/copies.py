@@ -42,4 +42,4 @@ if __name__ == "__main__":
     for found in breaks:
         print(found)
     if breaks and not over_breaks:
-        sys.exit("These break what is promised, so nothing was written. See docs/compatibility.md.")
+        sys.exit("These break what is promised, so nothing was written. See docs/reference/compatibility.md.")

@@ -1,4 +1,4 @@
-"""The public surface as it is now. docs/compatibility.md says what belongs to it."""
+"""The public surface as it is now. docs/reference/compatibility.md says what belongs to it."""
 
 import re
 import time
