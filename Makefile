@@ -6,7 +6,7 @@ NPM := PATH="$(abspath $(BIN)):$$PATH" npm --silent --prefix $(WEB)
 # The tests start many processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test check check-web reference promises bench wheel
+.PHONY: install run test test-all check check-web reference promises bench wheel
 
 install: .venv/.installed ui_extensions/static/index.html
 
@@ -30,8 +30,14 @@ run: install
 	$(BIN)/dagwright demo
 
 # Three keep two cores busy, since tests also wait.
+PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal
+
 test: install
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(PYTEST) -m 'not second_tier'
+
+# Also the second tier: PostgreSQL, the cluster, kills, the browser and the real model.
+test-all: install
+	$(PYTEST)
 
 check: install check-web
 	$(BIN)/ruff check .

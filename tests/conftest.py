@@ -21,11 +21,35 @@ from tests.support.server import Command, Server
 DATABASE = os.environ.get("TEST_DATABASE", "sqlite")
 ON_BOTH_DATABASES = ("runtime", "store")
 
+# `make test` leaves out the tests that have one of these markers. Being slow is no reason to be among them.
+SECOND_TIER = {
+    "postgres": "uses PostgreSQL; added to each test that has the fixture, or a database on it",
+    "browser": "uses Chromium; added to each test that has the `page` fixture",
+    "cluster": "uses several servers and workers with a broker",
+    "kills": "kills or terminates a server, worker or command, and checks what survives",
+    "real_model": "uses llama.cpp",
+}
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "databases: the only databases that the test is for")
+    config.addinivalue_line("markers", "second_tier: added to each test that has one of the next markers")
+    for name, meaning in SECOND_TIER.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
     # Started in the background, this process ignores Ctrl-C, and the commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for test in items:
+        parameters = test.callspec.params if hasattr(test, "callspec") else {}
+        if "postgres" in test.fixturenames or parameters.get("database") == "postgres":
+            test.add_marker("postgres")
+        if "page" in test.fixturenames:
+            test.add_marker("browser")
+        if any(marker.name in SECOND_TIER for marker in test.iter_markers()):
+            test.add_marker("second_tier")
 
 
 def pytest_collection_finish():

@@ -79,6 +79,7 @@ def finished_slowly(run):
     return document
 
 
+@pytest.mark.real_model
 def test_the_panel_runs_on_a_real_model(home, smol):
     run = start(home, "panel", smol)
 
@@ -89,6 +90,7 @@ def test_the_panel_runs_on_a_real_model(home, smol):
     assert journaled(run)[0] == "chair"
 
 
+@pytest.mark.real_model
 def test_the_orchestrator_runs_on_a_real_model(home, smol):
     run = start(home, "orchestrator", smol)
 

@@ -120,6 +120,7 @@ def test_ctrl_c_cancels_the_run(dagwright, write, remote):
     assert (process.returncode, json.loads(printed)["status"]) == (130, "cancelled")
 
 
+@pytest.mark.kills
 def test_a_killed_run_is_resumed_without_repeating_what_it_had_done(dagwright, write, remote):
     gate = remote.hold("slow")
     with dagwright.spawn("run", write(chain(call("pay"), call("slow", tool="get")))) as process:

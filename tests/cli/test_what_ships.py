@@ -28,6 +28,7 @@ def crm():
         yield server.url, asked
 
 
+@pytest.mark.real_model
 def test_the_triage_example_runs_against_a_real_model(tmp_path, crm):
     """The model is tiny, so this holds it to the shape of its answers and not to their sense."""
     url, asked = crm

@@ -16,7 +16,7 @@ from tests.support.building import call, chain, decision, each, node, output, tr
 from tests.support.postgres import PASSWORD
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(400)]
 
 ONCE = {"pay": 1, "write": 1, "held": 1, "ship": 1}
 

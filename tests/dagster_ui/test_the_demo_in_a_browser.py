@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import browser_page
@@ -10,6 +11,7 @@ from tests.web.run_page import RunPage
 PATIENT = {"timeout": 60_000}
 
 
+@pytest.mark.browser
 def test_a_newcomer_goes_to_dagster_terminates_re_executes_and_is_led_back_to_answer(tmp_path):
     with Server(tmp_path, verb="demo") as demo, browser_page(demo.url) as page:
         [first] = until(demo.client.decisions)

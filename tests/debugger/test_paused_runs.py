@@ -1,3 +1,5 @@
+import pytest
+
 from tests.debugger.driving import Rest, at, child, debug, mapped, publish, two_steps
 from tests.support.building import call, chain, decision, graph, node, output, transform
 from tests.support.home import statuses
@@ -21,6 +23,7 @@ def test_a_paused_run_and_its_paused_child_hold_no_lease(home):
     assert paused.go() == "succeeded"
 
 
+@pytest.mark.kills
 def test_a_paused_run_survives_a_kill_with_its_edits_and_breakpoints(own_server, remote):
     sending = mapped("all", [{"path": "a"}, {"path": "b"}], call(""))
     inner = chain(sending, output(value="$.vars.n"), variables={"n": "old"})

@@ -4,6 +4,8 @@ from tests.durability.crashing import audit
 from tests.durability.crashing.load import KINDS
 from tests.durability.crashing.trial import run_trial
 
+pytestmark = pytest.mark.kills
+
 
 @pytest.mark.timeout(400)
 def test_kills_under_a_mixed_load_lose_nothing_and_repeat_no_finished_call(tmp_path, database):

@@ -13,6 +13,8 @@ from tests.support.building import call, chain, decision, each, node, prompt, tr
 from tests.support.server import Server
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.kills
+
 INTAKE = Path(__file__).parents[2] / "examples" / "intake.yaml"
 
 

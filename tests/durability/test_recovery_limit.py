@@ -8,6 +8,8 @@ from tests.support.building import call, chain, prompt
 from tests.support.server import Server
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.kills
+
 
 @pytest.fixture
 def frail_server(tmp_path, remote, database):

@@ -91,6 +91,7 @@ def test_runs_cancel_stops_a_run_that_the_server_is_working_on(own_server, remot
     assert remote.paths == ["pay"]
 
 
+@pytest.mark.kills
 def test_the_server_takes_over_from_a_command_that_was_killed(own_server, remote, start_command):
     gate = remote.hold("look")
     command = start_command(

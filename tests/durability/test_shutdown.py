@@ -50,6 +50,8 @@ GATED = """
 import os, time
 from pathlib import Path
 
+pytestmark = pytest.mark.kills
+
 def pay(number):
     Path(os.environ["FOLDER"], f"began-{number}-{os.getpid()}").touch()
     while not Path(os.environ["FOLDER"], "open").exists():

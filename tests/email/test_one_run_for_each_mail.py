@@ -19,6 +19,7 @@ def deaf(home, inbox):
     return office
 
 
+@pytest.mark.kills
 def test_fourteen_mails_give_fourteen_runs_across_a_republish_a_reconnect_and_a_kill(own_server):
     def runs():
         return own_server.http.get("/api/runs", params={"workflow": "flow", "limit": 100}).json()["items"]

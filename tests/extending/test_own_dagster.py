@@ -103,6 +103,7 @@ def test_the_page_shows_the_files_as_they_are():
     assert len(shown) == 3
 
 
+@pytest.mark.kills
 def test_neither_a_crash_nor_a_retry_on_either_side_starts_anything_twice(site, server):
     home, key, crashed, may_go_on = site.home, "greet-today", threading.Event(), threading.Event()
     site.to_dagster.lose("launchRun", meanwhile=lambda: (home.stop_worker(), crashed.set()))

@@ -91,6 +91,7 @@ def test_an_outage_starts_one_run_whose_node_suspends_until_the_site_is_back(ser
     assert len(remote.calls("shop/tool")) == 3
 
 
+@pytest.mark.browser
 def test_the_editor_offers_the_node_with_a_form(server, tmp_path):
     publish(server, tmp_path, "drawn", 60)
 

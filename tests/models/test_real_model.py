@@ -9,6 +9,8 @@ from resources.models.config import ModelConfig
 from tests.models.stand_ins import ask
 from tests.support.llama import llama_server
 
+pytestmark = pytest.mark.real_model
+
 CITY = {
     "type": "object",
     "properties": {"city": {"enum": ["Paris", "Rome"]}},

@@ -101,6 +101,7 @@ def test_a_database_that_is_restored_in_place_holds_those_who_are_connected(
     assert would_claim(home)
 
 
+@pytest.mark.postgres
 def test_a_restart_or_a_failover_of_postgres_holds_nothing_also_for_a_plain_user(tmp_path):
     def is_held(server):
         url = server.url("flows").replace("//dagwright:", "//plain:")

@@ -1,9 +1,12 @@
+import pytest
+
 from tests.support.building import decision, node
 from tests.support.telegram import TOKEN, buttons
 from tests.support.waiting import until
 from tests.telegram.bots import CHAT, GROUP, on_message
 
 
+@pytest.mark.kills
 def test_after_a_kill_no_update_runs_twice_and_the_queue_and_the_buttons_go_on(telegram, own_server):
     def runs():
         return own_server.http.get("/api/runs").json()["items"]

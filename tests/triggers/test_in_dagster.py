@@ -122,6 +122,7 @@ def test_previewing_a_tick_starts_nothing(server, name):
     assert served_runs(server, name) == []
 
 
+@pytest.mark.kills
 def test_a_plugins_trigger_and_a_missed_cron_tick_show_across_a_kill(tmp_path):
     plugin, lines = tmp_path / "lines-1.dist-info", tmp_path / "lines.txt"
     plugin.mkdir()
@@ -175,6 +176,7 @@ def test_a_run_is_tagged_while_the_debugger_holds_it(server, name):
     server.client.cancel(run_id)
 
 
+@pytest.mark.browser
 def test_the_automation_page_lists_a_trigger_and_switches_it_off(server):
     server.publish(on({"kind": "event", "event": "seen"}), "browsed")
     server.client.post_event("seen")

@@ -1,3 +1,5 @@
+import pytest
+
 from agent_runtime.triggers.posting import call_back, post_event
 from tests.support.building import call, chain, decision, each, graph, node, output, transform
 from tests.support.home import statuses, steps
@@ -159,6 +161,7 @@ def test_a_callback_address_takes_any_body_for_its_run_alone(server, sender, nam
     assert statuses(server.client.get(other.id)).get("named") != "succeeded"
 
 
+@pytest.mark.kills
 def test_waits_events_and_deliveries_outlive_a_kill(own_server, sender):
     definition = chain(transform("tell", "$.run.callback_url"), wait("one"), wait("two", event="shipped"))
     definition["nodes"][0]["starts_on"] = [{"kind": "webhook", "dedupe_key": "$.input.body"}]

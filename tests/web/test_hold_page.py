@@ -11,6 +11,7 @@ from tests.triggers.helpers import on
 
 
 @pytest.mark.databases("sqlite")
+@pytest.mark.browser
 def test_the_operator_stops_what_should_not_go_on_in_any_organisation_and_releases(own_server):
     http, acme = own_server.http, {"Dagwright-Organisation": "acme"}
     run = own_server.run(chain(decision("review"), call("pay")), name="refund")

@@ -176,6 +176,7 @@ def test_the_page_works_without_the_definition(page, server, name):
     expect(run.node("greet")).to_have_count(0)
 
 
+@pytest.mark.browser
 def test_four_pages_follow_a_run_across_a_restart_of_the_server_on_three_streams(own_server):
     run_id = start(own_server, "flow", chain(decision("review"), transform("reply", "Welcome back")))
     with browser_page(own_server.url, refused=["net::ERR_"]) as page:
