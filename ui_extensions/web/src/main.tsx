@@ -11,7 +11,7 @@ import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
 import { RouterProvider } from "react-router/dom";
 
-import { queries } from "./api/queries";
+import { queries } from "./api/client";
 import { router } from "./router";
 import { theme, variables } from "./shell/theme";
 

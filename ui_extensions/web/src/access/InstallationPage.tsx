@@ -4,11 +4,11 @@ import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
 import { useState } from "react";
 
 import { api, body } from "@/api/client";
-import type { Capability } from "@/api/useMay";
+import type { Capability } from "@/api/permissions";
 import { Loaded } from "@/parts/Loaded";
 import { Page } from "@/parts/Page";
 
-import { CapabilityChoice } from "./CapabilityChoice";
+import { CapabilityChoice } from "./capabilities";
 
 export function InstallationPage() {
   const queries = useQueryClient();

@@ -1,15 +1,155 @@
-import { Button, Code, Paper } from "@mantine/core";
+import { Button, Checkbox, Code, Menu, Paper, Stack, Table, Text } from "@mantine/core";
+import { useSetState } from "@mantine/hooks";
 import { modals } from "@mantine/modals";
 import { IconPlus } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
 
-import { api, body } from "@/api/client";
+import { api, body, type Schemas } from "@/api/client";
+import { type Capability, useMe } from "@/api/permissions";
+import { DialogForm } from "@/parts/dialogs";
+import { CopyField, NameInput } from "@/parts/inputs";
 import { Loaded } from "@/parts/Loaded";
-import { Page } from "@/parts/Page";
+import { Listing, Page } from "@/parts/Page";
+import { editCaps } from "@/usage/caps";
 
-import { KeyForm } from "./KeyForm";
-import { KeyRow } from "./KeyRow";
-import { Listing } from "./Listing";
+import { CapabilityChoice, CapabilityList } from "./capabilities";
+import { LimitFields, LimitLines, type Limits } from "./limits";
+import { askToEndAccess, HolderName, RowMenu, Standing } from "./rows";
+
+function showToken({ name, token }: Schemas["KeyWithToken"]): void {
+  modals.open({
+    title: `The token of ${name}`,
+    size: "lg",
+    closeOnClickOutside: false,
+    closeOnEscape: false,
+    withCloseButton: false,
+    children: (
+      <Stack>
+        <CopyField
+          label="Token"
+          description="Copy it now. Only its hash is stored, so it is never shown again."
+          value={token}
+        />
+        <Button ml="auto" onClick={() => modals.closeAll()}>
+          Done
+        </Button>
+      </Stack>
+    ),
+  });
+}
+
+type Rights = Limits & { capabilities: Capability[] };
+
+/** Changes a key, or without one makes a new one, which starts with the user's own limits. */
+function KeyForm({ old }: { old?: Schemas["KeyDocument"] }) {
+  const me = useMe();
+  const [name, setName] = useState("");
+  const [isPerson, setIsPerson] = useState(false);
+  const usual = me.capabilities.filter((each) => each === "read" || each === "runs" || each === "threads");
+  const [changes, change] = useSetState<Partial<Rights>>(old ? {} : { capabilities: usual });
+  const rights = { ...(old ?? me), ...changes };
+
+  async function send() {
+    if (!old)
+      return body(api.POST("/api/keys", { body: { name: name.trim(), is_person: isPerson, ...changes } }));
+    await api.PATCH("/api/keys/{name}", { params: { path: { name: old.name } }, body: changes });
+    return null;
+  }
+
+  return (
+    <DialogForm
+      verb={old ? "Save" : "Create"}
+      send={send}
+      changes={["keys", "caps", "me"]}
+      onDone={(made) => made && showToken(made)}
+    >
+      {!old && <NameInput value={name} onChange={setName} />}
+      <CapabilityChoice
+        marksOff
+        value={rights.capabilities}
+        onChange={(capabilities) => change({ capabilities })}
+      />
+      <LimitFields value={rights} onChange={change} />
+      {!old && rights.capabilities.includes("decisions") && (
+        <Checkbox
+          label="It stands for a person"
+          description="Then it may answer what is asked of a human."
+          checked={isPerson}
+          onChange={(event) => setIsPerson(event.currentTarget.checked)}
+        />
+      )}
+    </DialogForm>
+  );
+}
+
+function KeyRow({ holder }: { holder: Schemas["KeyDocument"] }) {
+  const me = useMe();
+  const { name } = holder;
+  const params = { path: { name } };
+  const [isOperators, isRevoked] = [name === "operator", holder.state === "revoked"];
+
+  const change = () =>
+    modals.open({ title: `Change ${name}`, size: "lg", children: <KeyForm old={holder} /> });
+  const rotate = () =>
+    modals.open({
+      title: `Give "${name}" a new token?`,
+      children: (
+        <DialogForm
+          verb="Rotate"
+          send={() => body(api.POST("/api/keys/{name}/rotate", { params }))}
+          changes={["keys"]}
+          onDone={showToken}
+        >
+          <Text size="sm">
+            {isRevoked
+              ? "The key is no longer revoked then, so its triggers start runs again. The old token stays void."
+              : "The old token stops working at once. Its runs and triggers go on."}
+          </Text>
+        </DialogForm>
+      ),
+    });
+  const revoke = () =>
+    askToEndAccess({
+      verb: "Revoke",
+      name,
+      outcome:
+        "Its requests are refused at once, its runs fail at their next step, and its triggers start no more." +
+        (name === me.name ? " You are signed in with it, and will be signed out." : ""),
+      send: (query) => api.DELETE("/api/keys/{name}", { params: { ...params, query } }),
+    });
+
+  return (
+    <Table.Tr>
+      <Table.Td>
+        <HolderName holder={holder} />
+      </Table.Td>
+      <Table.Td>
+        <CapabilityList given={holder.capabilities} />
+      </Table.Td>
+      <Table.Td maw={280}>
+        <LimitLines holder={holder} />
+      </Table.Td>
+      <Table.Td>
+        <Standing holder={holder} />
+      </Table.Td>
+      <Table.Td>
+        {(!isOperators || me.is_operator) && (
+          <RowMenu name={name}>
+            {!isOperators && <Menu.Item onClick={change}>Change</Menu.Item>}
+            <Menu.Item onClick={() => editCaps("key", name)}>Monthly caps</Menu.Item>
+            <Menu.Item onClick={rotate}>Rotate</Menu.Item>
+            {!isOperators && !isRevoked && (
+              <Menu.Item color="red" onClick={revoke}>
+                Revoke
+              </Menu.Item>
+            )}
+          </RowMenu>
+        )}
+      </Table.Td>
+    </Table.Tr>
+  );
+}
 
 export function KeysPage() {
   const query = useQuery({ queryKey: ["keys"], queryFn: () => body(api.GET("/api/keys")) });

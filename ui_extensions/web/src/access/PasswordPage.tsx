@@ -4,11 +4,10 @@ import { notifications } from "@mantine/notifications";
 import { useMutation } from "@tanstack/react-query";
 
 import { api } from "@/api/client";
-import { useMe } from "@/api/useMe";
+import { useMe } from "@/api/permissions";
+import { NewPassword } from "@/parts/inputs";
+import { Refusal } from "@/parts/Loaded";
 import { Page } from "@/parts/Page";
-import { Refusal } from "@/parts/Refusal";
-
-import { NewPassword } from "./NewPassword";
 
 const EMPTY = { current: "", new: "", again: "" };
 

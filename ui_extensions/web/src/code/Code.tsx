@@ -1,22 +1,85 @@
 import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { json } from "@codemirror/lang-json";
 import { yaml } from "@codemirror/lang-yaml";
-import { bracketMatching, indentOnInput } from "@codemirror/language";
+import { bracketMatching, HighlightStyle, indentOnInput, syntaxHighlighting } from "@codemirror/language";
 import { Annotation, Compartment, EditorState, type Extension, Transaction } from "@codemirror/state";
 import { EditorView, keymap, lineNumbers, placeholder as placeholderText } from "@codemirror/view";
+import { tags } from "@lezer/highlight";
 import { Box, type BoxProps } from "@mantine/core";
 import { useEffect, useEffectEvent, useLayoutEffect, useRef, useState } from "react";
 
 import classes from "./Code.module.css";
-import { look } from "./look";
-import { smallestChange } from "./smallestChange";
+
+const ink = (color: string) => `light-dark(var(--mantine-color-${color}-9), var(--mantine-color-${color}-3))`;
+const DIMMED = "var(--mantine-color-dimmed)";
+const BODY = "var(--mantine-color-body)";
+const LINE = "1px solid var(--line)";
+
+/** CodeMirror in the app's colours. They are CSS variables, so it follows light and dark by itself. */
+const look = [
+  EditorView.theme({
+    "&": {
+      fontSize: "12.5px",
+      color: "var(--mantine-color-text)",
+      height: "100%",
+      maxHeight: "inherit",
+      minHeight: "inherit",
+    },
+    "&.cm-focused": { outline: "none" },
+    ".cm-scroller": {
+      fontFamily: "var(--mantine-font-family-monospace)",
+      fontVariantLigatures: "none",
+      lineHeight: "1.55",
+      flexGrow: 1,
+    },
+    ".cm-content": { caretColor: "var(--mantine-color-text)", padding: "6px 0" },
+    ".cm-line": { padding: "0 10px" },
+    ".cm-placeholder": { color: "var(--mantine-color-placeholder)" },
+    ".cm-gutters": { background: BODY, color: "var(--mantine-color-placeholder)", border: "none" },
+    ".cm-tooltip": {
+      background: BODY,
+      border: LINE,
+      borderRadius: "6px",
+      boxShadow: "var(--mantine-shadow-md)",
+      zIndex: 1_000,
+    },
+    ".cm-panels": { background: BODY, color: "inherit", borderColor: "var(--line)" },
+    ".cm-panels .cm-button, .cm-panels .cm-textfield": {
+      background: "var(--mantine-color-default)",
+      border: LINE,
+      borderRadius: "4px",
+      color: "inherit",
+      fontSize: "12px",
+    },
+  }),
+  syntaxHighlighting(
+    HighlightStyle.define([
+      { tag: [tags.propertyName, tags.variableName], color: ink("indigo") },
+      { tag: tags.string, color: ink("teal") },
+      { tag: [tags.number, tags.bool, tags.null], color: ink("orange") },
+      { tag: [tags.keyword, tags.brace, tags.function(tags.variableName)], color: ink("grape") },
+      { tag: [tags.comment, tags.separator], color: DIMMED },
+    ]),
+  ),
+];
+
+/** The one replacement that turns a text into another, so that a cursor and the scroll stay where they are. */
+function smallestChange(old: string, wanted: string) {
+  if (old === wanted) return null;
+  const shorter = Math.min(old.length, wanted.length);
+  let from = 0;
+  while (from < shorter && old[from] === wanted[from]) from++;
+  let kept = 0;
+  while (kept < shorter - from && old.at(-1 - kept) === wanted.at(-1 - kept)) kept++;
+  return { from, to: old.length - kept, insert: wanted.slice(from, wanted.length - kept) };
+}
 
 const LANGUAGES = { json: json(), yaml: yaml(), text: [] };
 const OWN_HISTORY = [history(), keymap.of(historyKeymap)];
 const NONE: Extension = [];
 const fromOutside = Annotation.define<true>();
 
-type Props = BoxProps & {
+type CodeProps = BoxProps & {
   /** What a screen reader calls it. */
   label: string;
   value: string;
@@ -36,7 +99,7 @@ type Props = BoxProps & {
 };
 
 /** Text in CodeMirror, which draws only what is in view, so it may be megabytes. Size it with `h` or `mah`. */
-export function Code(props: Props) {
+export function Code(props: CodeProps) {
   const {
     label,
     value,

@@ -1,11 +1,149 @@
-import { useQuery } from "@tanstack/react-query";
-import { useId } from "react";
-import { useParams } from "react-router";
+import { useDisclosure, useDocumentTitle } from "@mantine/hooks";
+import { modals } from "@mantine/modals";
+import { IconLayoutSidebar, IconLayoutSidebarRight } from "@tabler/icons-react";
+import { useQuery, useQueryClient } from "@tanstack/react-query";
+import { ReactFlowProvider } from "@xyflow/react";
+import { useEffect, useId, useState } from "react";
+import { useBeforeUnload, useBlocker, useParams } from "react-router";
 
+import { ApiError } from "@/api/client";
+import { useMay } from "@/api/permissions";
 import { Loaded } from "@/parts/Loaded";
 
-import { Editor } from "./Editor";
-import { openDraft } from "./state/session";
+import { Canvas } from "./canvas/Canvas";
+import { Palette } from "./canvas/Palette";
+import { Tool, Toolbar } from "./canvas/Toolbar";
+import classes from "./Editor.module.css";
+import { Header } from "./Header";
+import { SidePanel } from "./panels/SidePanel";
+import { WithSource } from "./SourcePane";
+import { createSession, openDraft, type Opened, type Session, SessionContext } from "./state/session";
+
+/** Saves before the page is left, and asks if that fails. */
+function useLeaving({ draft }: Session) {
+  const blocker = useBlocker(() => !draft.isSaved());
+
+  useBeforeUnload((event) => {
+    if (draft.isSaved()) return;
+    void draft.save();
+    event.preventDefault();
+  });
+
+  useEffect(() => {
+    if (blocker.state !== "blocked") return;
+    void draft.save().then(() => {
+      if (draft.isSaved()) return blocker.proceed();
+      modals.openConfirmModal({
+        title: "Leave without saving?",
+        children: "Your latest changes could not be saved, and will be lost.",
+        labels: { confirm: "Leave", cancel: "Stay" },
+        confirmProps: { color: "red" },
+        onConfirm: blocker.proceed,
+        onCancel: blocker.reset,
+      });
+    });
+  }, [blocker, draft]);
+}
+
+const DRAW_AFTER_MS = 150;
+const CHECK_AFTER_MS = 300;
+const SAVE_AFTER_MS = 700;
+const SAVE_ANYWAY_MS = 4_000;
+
+/** Has the text drawn, checked and saved, each soon after it has changed. */
+function useSyncing({ name, document, draft, requests }: Session) {
+  const queries = useQueryClient();
+  useEffect(() => {
+    let timers: number[] = [];
+    let isChecking = false;
+
+    async function check() {
+      const { text, checked } = document.getState();
+      if (isChecking || text === checked) return;
+      isChecking = true;
+      // The header already says so when the server cannot be reached.
+      const findings = await requests.check(text).catch(() => null);
+      isChecking = false;
+      if (findings) document.found(text, findings);
+      if (document.getState().text !== text) await check();
+    }
+
+    const unsubscribe = document.subscribe((now, before) => {
+      if (now.text === before.text) return;
+      timers.forEach(clearTimeout);
+      timers = [
+        setTimeout(document.settle, DRAW_AFTER_MS),
+        setTimeout(check, CHECK_AFTER_MS),
+        // An edit that was undone before its save leaves nothing to send, and no refusal to learn from.
+        setTimeout(() => (draft.isSaved() ? draft.catchUp() : draft.save()), SAVE_AFTER_MS),
+      ];
+    });
+    // For someone who types without a pause, and for a server that is back. A refusal would only be repeated.
+    const round = setInterval(() => {
+      const { failure } = draft.getState();
+      if (failure instanceof ApiError && failure.status >= 400 && failure.status < 500) return;
+      void draft.save();
+      void check();
+    }, SAVE_ANYWAY_MS);
+    const unwatch = draft.subscribe((now, before) => {
+      // The server has pins follow a node that was renamed in what it saved.
+      if (now.stored.text !== before.stored.text)
+        void queries.invalidateQueries({ queryKey: ["workflows", name, "pins"] });
+    });
+    addEventListener("focus", draft.catchUp);
+
+    return () => {
+      removeEventListener("focus", draft.catchUp);
+      unsubscribe();
+      unwatch();
+      timers.forEach(clearTimeout);
+      clearInterval(round);
+      void queries.invalidateQueries({ queryKey: ["workflows"], refetchType: "none" });
+    };
+  }, [name, document, draft, requests, queries]);
+}
+
+function Editor({ opened }: { opened: Opened }) {
+  const may = useMay();
+  const [session] = useState(() => createSession(opened, !may("workflows")));
+  const [hasPalette, palette] = useDisclosure(innerWidth >= 1_000 && !session.isReadOnly);
+  const [hasPanel, panel] = useDisclosure(innerWidth >= 760);
+  useDocumentTitle(`${session.name} · Dagwright`);
+  useSyncing(session);
+  useLeaving(session);
+  return (
+    <SessionContext value={session}>
+      <ReactFlowProvider>
+        <div className={classes.editor}>
+          <Header />
+          <div className={classes.columns}>
+            {hasPalette && <Palette />}
+            <WithSource>
+              <Canvas onOpen={panel.open}>
+                <Toolbar>
+                  <Tool
+                    label="Palette"
+                    Icon={IconLayoutSidebar}
+                    pressed={hasPalette}
+                    disabled={session.isReadOnly}
+                    onClick={palette.toggle}
+                  />
+                  <Tool
+                    label="Side panel"
+                    Icon={IconLayoutSidebarRight}
+                    pressed={hasPanel}
+                    onClick={panel.toggle}
+                  />
+                </Toolbar>
+              </Canvas>
+            </WithSource>
+            {hasPanel && <SidePanel />}
+          </div>
+        </div>
+      </ReactFlowProvider>
+    </SessionContext>
+  );
+}
 
 export function EditorPage() {
   const name = useParams().name!;

@@ -1,6 +1,6 @@
-/** Reading a JSON Schema, as far as a form needs it. The server does the validating. */
-
 import { isObject, own } from "./values";
+
+/** Reading a JSON Schema, as far as a form needs it. The server does the validating. */
 
 export type ExpressionKind = "mapping" | "template" | "json_template" | "url_template" | "condition";
 

@@ -2,12 +2,10 @@ import { type KeyboardEvent, type ReactNode, useMemo } from "react";
 
 import type { Definition, EdgeDefinition } from "@/api/definition";
 
-import { card, type EdgeMark, line, type NodeMarks } from "./elements";
+import { card, type EdgeMark, line, type NodeMarks, useKept } from "./elements";
 import { positionsOf } from "./layout";
-import { withNodes } from "./orchestratorMode";
-import { shapesOf } from "./shapes";
+import { shapesOf, withNodes } from "./shapes";
 import { Surface } from "./Surface";
-import { useKept } from "./useKept";
 
 type Props = {
   /** Keep its identity between renders, or it is laid out again. */

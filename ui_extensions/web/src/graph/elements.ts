@@ -1,10 +1,11 @@
 import { type Edge, type Node, Position as Side } from "@xyflow/react";
+import { useMemo, useState } from "react";
 
 import type { EdgeDefinition, Position } from "@/api/definition";
 import { type Status, STATUSES } from "@/parts/statuses";
 
+import { nodeTitle } from "./nodeTypes";
 import { conditionOf, ERROR, exitOffset, handleId, HEAD, type Shape, WIDTH } from "./shapes";
-import { nodeTitle } from "./summary";
 
 export type NodeMarks = {
   status?: Status;
@@ -66,5 +67,25 @@ export function line(edge: EdgeDefinition, index: number, selected: boolean, mar
     className: [mark, condition === ERROR && "on-error"].filter(Boolean).join(" "),
     ariaLabel: `Edge from ${edge.source} to ${edge.target}${condition && ` on ${condition}`}${mark ? `, ${mark}` : ""}`,
     ...(isMapped && { label: "{ }", labelBgBorderRadius: 4, labelBgPadding: [4, 2] }),
+  };
+}
+
+/** The elements, but each that has not changed is the object that it was, so React Flow leaves it alone. */
+export function useKept<T extends { id: string }>(elements: T[]): T[] {
+  const [keep] = useState(keeper<T>);
+  return useMemo(() => keep(elements), [keep, elements]);
+}
+
+function keeper<T extends { id: string }>() {
+  let known = new Map<string, [string, T]>();
+  return (elements: T[]) => {
+    const before = known;
+    known = new Map();
+    return elements.map((element) => {
+      const [print, old] = [JSON.stringify(element), before.get(element.id)];
+      const entry: [string, T] = old?.[0] === print ? old : [print, element];
+      known.set(element.id, entry);
+      return entry[1];
+    });
   };
 }

@@ -61,3 +61,21 @@ export function exitOffset({ rows }: Shape, condition: string): number {
 // React Flow puts a handle's id into CSS selectors, and takes an empty one for none.
 export const handleId = (condition: string) => `on-${encodeURIComponent(condition.toWellFormed())}`;
 export const conditionAt = (handle?: string | null) => decodeURIComponent(handle?.slice("on-".length) ?? "");
+
+/** A file with `mode: orchestrator` as the trigger, orchestrator and output that it stands for. */
+export function withNodes(definition: Definition): Definition {
+  if (definition.mode !== "orchestrator" || definition.nodes) return definition;
+  const { mode: _, orchestrator, ...rest } = definition;
+  return {
+    ...rest,
+    nodes: [
+      { id: "start", type: "trigger" },
+      { id: "orchestrator", type: "orchestrator", ...(typeof orchestrator === "object" && orchestrator) },
+      { id: "done", type: "output" },
+    ],
+    edges: [
+      { source: "start", target: "orchestrator" },
+      { source: "orchestrator", target: "done" },
+    ],
+  };
+}

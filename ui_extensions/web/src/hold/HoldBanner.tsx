@@ -4,7 +4,7 @@ import { useQuery } from "@tanstack/react-query";
 import { Link, useMatch } from "react-router";
 
 import { api, body } from "@/api/client";
-import { useMe } from "@/api/useMe";
+import { useMe } from "@/api/permissions";
 
 /** Tells the operator, who alone is let in meanwhile, why nothing moves. */
 export function HoldBanner() {

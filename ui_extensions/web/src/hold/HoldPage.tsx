@@ -4,18 +4,14 @@ import { IconPlayerPause, IconPlayerPlay } from "@tabler/icons-react";
 import { useInfiniteQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 
-import { Listing } from "@/access/Listing";
 import { api, body, type Schemas } from "@/api/client";
-import { useMe } from "@/api/useMe";
-import { Ago } from "@/parts/Ago";
-import { askToConfirm } from "@/parts/askToConfirm";
-import { DialogForm } from "@/parts/DialogForm";
-import { Empty } from "@/parts/Empty";
-import { Loaded } from "@/parts/Loaded";
-import { Page } from "@/parts/Page";
-import { ShowMore } from "@/parts/ShowMore";
-import { StatusBadge } from "@/parts/StatusBadge";
-import { RunLink } from "@/runs/parts/RunLink";
+import { useMe } from "@/api/permissions";
+import { askToConfirm, DialogForm } from "@/parts/dialogs";
+import { Empty, Loaded } from "@/parts/Loaded";
+import { Listing, Page, ShowMore } from "@/parts/Page";
+import { StatusBadge } from "@/parts/statuses";
+import { Ago } from "@/parts/time";
+import { RunLink } from "@/runs/parts";
 
 type Review = Schemas["HoldReview"];
 

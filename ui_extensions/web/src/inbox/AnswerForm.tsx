@@ -4,10 +4,9 @@ import { useMutation, useQueryClient } from "@tanstack/react-query";
 import { type ReactNode, useEffect, useEffectEvent, useLayoutEffect, useMemo, useRef, useState } from "react";
 
 import { api, ApiError, body, isUnreachable } from "@/api/client";
-import { useMay } from "@/api/useMay";
-import { useMe } from "@/api/useMe";
+import { useMay, useMe } from "@/api/permissions";
 import { SchemaForm } from "@/forms/SchemaForm";
-import { Refusal } from "@/parts/Refusal";
+import { Refusal } from "@/parts/Loaded";
 
 import {
   changedFields,
@@ -15,11 +14,12 @@ import {
   decisionQuery,
   formOf,
   isAnswerOf,
+  noteMovement,
   ownAnswer,
   readOnlyFields,
   shownValue,
+  useSettling,
 } from "./decision";
-import { noteMovement, useSettling } from "./settling";
 import { hasTyped, useDraft } from "./useDraft";
 
 type Props = { decision: Decision; onDone?: () => void };

@@ -1,17 +1,139 @@
-import { Anchor, Badge, Box, Divider, Group, Paper, Stack, Text } from "@mantine/core";
-import { IconBan, IconCircleCheck, IconClock, IconClockX, IconScale } from "@tabler/icons-react";
+import { Anchor, Badge, Box, Button, Divider, Group, Paper, Progress, Stack, Text } from "@mantine/core";
+import {
+  IconBan,
+  IconChevronDown,
+  IconChevronRight,
+  IconCircleCheck,
+  IconClock,
+  IconClockX,
+  IconKey,
+  IconRobot,
+  IconScale,
+} from "@tabler/icons-react";
+import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
 import { Link } from "react-router";
 
 import { addresses } from "@/api/addresses";
-import { Ago } from "@/parts/Ago";
+import { api, body } from "@/api/client";
+import { Code } from "@/code/Code";
+import { Loaded } from "@/parts/Loaded";
 import { Markdown } from "@/parts/Markdown";
+import { Ago } from "@/parts/time";
+import { FileLinks } from "@/runs/parts";
+import { urls } from "@/runs/queries";
 
 import { AnswerForm } from "./AnswerForm";
-import { Answers } from "./Answers";
-import { Deadline } from "./Deadline";
-import type { Decision } from "./decision";
-import { Quorum } from "./Quorum";
-import { StepInput } from "./StepInput";
+import { Deadline, type Decision, formOf, shownValue } from "./decision";
+
+const NOT_PEOPLE = { agent: { word: "Agent", Icon: IconRobot }, key: { word: "API key", Icon: IconKey } };
+
+function Answers({ decision }: { decision: Decision }) {
+  return decision.answers.map(
+    ({ by, outcome, comment, fields = {}, edited, superseded, answered_at }, index) => {
+      const mark = (by.kind === "agent" || by.kind === "key") && NOT_PEOPLE[by.kind];
+      return (
+        <Stack key={index} gap={4} p="xs" bg="var(--page)" bdrs="md">
+          <Group gap={6}>
+            {mark && (
+              <Badge color="grape" leftSection={<mark.Icon size={13} aria-hidden />}>
+                {mark.word}
+              </Badge>
+            )}
+            <Text size="sm">
+              <b>{by.name}</b> answered <b>{outcome}</b>
+            </Text>
+            <Text size="xs" c="dimmed" ml="auto">
+              <Ago at={answered_at} />
+            </Text>
+          </Group>
+          <Box style={{ whiteSpace: "pre-wrap" }}>
+            {comment && <Text size="sm">{comment}</Text>}
+            {edited.map((name) => (
+              <Text key={name} size="sm">
+                <Text span inherit c="dimmed">
+                  {name in fields ? `Set ${name} to ` : `Emptied ${name}`}
+                </Text>
+                {shownValue(fields[name])}
+              </Text>
+            ))}
+            {superseded && (
+              <Text size="xs" c="dimmed">
+                The values were changed after this answer
+                {decision.status === "open" && ", so it does not count"}.
+              </Text>
+            )}
+          </Box>
+        </Stack>
+      );
+    },
+  );
+}
+
+function Quorum({ decision }: { decision: Decision }) {
+  const { status, quorum, agreeing, mixes_channels } = decision;
+  // A closed decision's status is on record, and is not counted again.
+  const matching = status === "answered" ? quorum : agreeing;
+  return (
+    <Stack gap={4}>
+      <Text size="xs" c="dimmed">
+        {matching} of {quorum} matching answers
+        {status === "open" && formOf(decision) && ". Changing a value asks the others again."}
+      </Text>
+      <Progress value={(100 * matching) / quorum} size="sm" aria-label="Progress to the quorum" />
+      {status === "open" && mixes_channels && (
+        <Text size="xs">
+          Answers given in different ways (signed in, by email, in a chat) are not added up, since they could
+          be one person's. The quorum has to be reached in one of these ways.
+        </Text>
+      )}
+    </Stack>
+  );
+}
+
+/** What the deciding step was given. It comes as text, so that no long number is rounded. */
+function StepInput({ decision, opened = false }: { decision: Decision; opened?: boolean }) {
+  const { run_id: id, node, item } = decision;
+  const [isOpen, setOpen] = useState(opened);
+  const query = useQuery({
+    queryKey: ["decisions", "context", decision.id],
+    queryFn: () =>
+      body(api.GET("/api/runs/{id}/steps/{node}", { params: { path: { id, node }, query: { item } } })),
+    enabled: isOpen,
+    staleTime: "static",
+  });
+  const Chevron = isOpen ? IconChevronDown : IconChevronRight;
+  return (
+    <Box>
+      <Button
+        variant="subtle"
+        color="gray"
+        size="compact-sm"
+        ml={-8}
+        leftSection={<Chevron size={14} />}
+        aria-expanded={isOpen}
+        onClick={() => setOpen(!isOpen)}
+      >
+        Context
+      </Button>
+      {isOpen && (
+        <Loaded query={query}>
+          {({ input }) => (
+            <Stack gap="xs" mt={4}>
+              <Code label="The step's input" value={input.text} language={input.format} mah={280} />
+              {!input.is_whole && (
+                <Anchor href={urls.stepValue(id, decision, "input")} target="_blank" size="sm">
+                  This is only its beginning. Open all of it
+                </Anchor>
+              )}
+              <FileLinks files={input.files} />
+            </Stack>
+          )}
+        </Loaded>
+      )}
+    </Box>
+  );
+}
 
 const CLOSED = {
   answered: { word: "Decided", color: "teal", Icon: IconCircleCheck },
@@ -20,7 +142,7 @@ const CLOSED = {
   split: { word: "No quorum", color: "orange", Icon: IconScale },
 };
 
-type Props = {
+type DecisionCardProps = {
   decision: Decision;
   /** It has the page to itself. */
   alone?: boolean;
@@ -28,7 +150,7 @@ type Props = {
   onDone?: () => void;
 };
 
-export function DecisionCard({ decision, alone, onDone }: Props) {
+export function DecisionCard({ decision, alone, onDone }: DecisionCardProps) {
   const { workflow, node, item, status, deadline_at } = decision;
   const step = item === null ? node : `${node}[${item}]`;
   const closed = status !== "open" && CLOSED[status];

@@ -1,10 +1,103 @@
-import { Tabs } from "@mantine/core";
+import { Stack, Tabs } from "@mantine/core";
+import { IconHistory, IconInbox } from "@tabler/icons-react";
+import { useInfiniteQuery, useQuery } from "@tanstack/react-query";
+import { useState } from "react";
 import { useSearchParams } from "react-router";
 
-import { Page } from "@/parts/Page";
+import { api, body } from "@/api/client";
+import { Empty, Loaded } from "@/parts/Loaded";
+import { Page, ShowMore } from "@/parts/Page";
 
-import { OpenList } from "./OpenList";
-import { PastList } from "./PastList";
+import { type Decision, decisionQuery, noteMovement, REFRESH_MS } from "./decision";
+import { DecisionCard } from "./DecisionCard";
+
+type OpenCardProps = { listed: Decision; hasLeft: boolean; onDone: () => void };
+
+/** A decision of the open list. Once it has left that, it finds out what became of it. */
+function OpenCard({ listed, hasLeft, onDone }: OpenCardProps) {
+  const { data } = useQuery({ ...decisionQuery(listed.id), enabled: hasLeft });
+  // The reply to an answer is newer than the list. Answers are only ever added.
+  const isNewer = data && (data.status !== "open" || data.answers.length > listed.answers.length);
+  return <DecisionCard decision={isNewer ? data : listed} onDone={onDone} />;
+}
+
+const OPEN_PAGE_SIZE = 20;
+
+/** A card stays when someone else closes its decision: it may hold typed text, and the next one would slide under a finger. */
+function OpenList() {
+  const query = useInfiniteQuery({
+    queryKey: ["decisions", "open"],
+    queryFn: ({ pageParam: cursor }) =>
+      body(
+        api.GET("/api/decisions", { params: { query: { status: "open", cursor, limit: OPEN_PAGE_SIZE } } }),
+      ),
+    initialPageParam: undefined as string | undefined,
+    getNextPageParam: (page) => page.next,
+    refetchInterval: REFRESH_MS,
+    gcTime: 0,
+  });
+  const [seen, setSeen] = useState(new Map<string, Decision>());
+  const [dismissed, setDismissed] = useState(new Set<string>());
+  const open = new Map(query.data?.pages.flatMap((page) => page.items).map((each) => [each.id, each]));
+  if ([...open.keys()].some((id) => !seen.has(id))) setSeen(new Map([...seen, ...open]));
+  const shown = [...seen.values()].filter(({ id }) => !dismissed.has(id));
+
+  return (
+    <Loaded query={query}>
+      {() => (
+        <Stack>
+          {shown.map((first) => (
+            <OpenCard
+              key={first.id}
+              listed={open.get(first.id) ?? first}
+              hasLeft={!open.has(first.id)}
+              onDone={() => {
+                noteMovement();
+                setDismissed((before) => new Set(before).add(first.id));
+              }}
+            />
+          ))}
+          {shown.length === 0 && (
+            <Empty Icon={IconInbox} title="Nothing is waiting">
+              When a run reaches a decision node, its question shows here.
+            </Empty>
+          )}
+          <ShowMore query={query} />
+        </Stack>
+      )}
+    </Loaded>
+  );
+}
+
+const PAST_PAGE_SIZE = 20;
+
+function PastList() {
+  const query = useInfiniteQuery({
+    queryKey: ["decisions", "past"],
+    queryFn: ({ pageParam: cursor }) =>
+      body(api.GET("/api/past-decisions", { params: { query: { cursor, limit: PAST_PAGE_SIZE } } })),
+    initialPageParam: undefined as string | undefined,
+    getNextPageParam: (page) => page.next,
+    select: ({ pages }) => pages.flatMap((page) => page.items),
+  });
+  return (
+    <Loaded query={query}>
+      {(decisions) => (
+        <Stack>
+          {decisions.map((decision) => (
+            <DecisionCard key={decision.id} decision={decision} />
+          ))}
+          {decisions.length === 0 && (
+            <Empty Icon={IconHistory} title="Nothing has been decided yet">
+              Answers are kept here, with who gave them and when.
+            </Empty>
+          )}
+          <ShowMore query={query} />
+        </Stack>
+      )}
+    </Loaded>
+  );
+}
 
 export function InboxPage() {
   const [search, setSearch] = useSearchParams();

@@ -1,7 +1,7 @@
 import { useState } from "react";
 
 import { parseJson } from "@/api/json";
-import { useMe } from "@/api/useMe";
+import { useMe } from "@/api/permissions";
 
 import type { Decision, Draft } from "./decision";
 

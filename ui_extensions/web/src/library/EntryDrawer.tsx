@@ -1,25 +1,269 @@
-import { Drawer, Text } from "@mantine/core";
+import { Alert, Button, Drawer, Group, NativeSelect, SegmentedControl, Stack, Text } from "@mantine/core";
 import { useFocusReturn } from "@mantine/hooks";
 import { modals } from "@mantine/modals";
-import { useQuery, useQueryClient } from "@tanstack/react-query";
-import { useRef } from "react";
+import { IconUsers } from "@tabler/icons-react";
+import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
+import { useMemo, useRef, useState } from "react";
+import { YAMLError } from "yaml";
 
-import { api, body } from "@/api/client";
+import { api, ApiError, body, type Schemas } from "@/api/client";
+import { changesFrom } from "@/code/changesFrom";
 import { Code } from "@/code/Code";
-import { write } from "@/editor/text/writing";
-import { Loaded } from "@/parts/Loaded";
+import { read, write } from "@/editor/yaml";
+import { checkFinished } from "@/forms/context";
+import { SchemaForm } from "@/forms/SchemaForm";
+import { FormButtons } from "@/parts/dialogs";
+import { NameInput } from "@/parts/inputs";
+import { Loaded, Refusal } from "@/parts/Loaded";
 
-import { EntryForm } from "./EntryForm";
-import type { Shelf } from "./shelves";
+import type { Entry, Shelf, Stored } from "./shelves";
 
-type Props = {
+type Schema = Record<string, unknown>;
+
+const OFTEN_SET = ["instructions", "model", "tools", "method", "base_url", "api_key_secret", "connection"];
+
+/** The same schema with what most entries need at the top. The server's order is that of inheritance. */
+function inOrderOfUse(schema: Schema): Schema {
+  const properties = (schema.properties ?? {}) as Schema;
+  const required = (schema.required ?? []) as string[];
+  const names = new Set(["description", ...required, ...OFTEN_SET, ...Object.keys(properties)]);
+  const own = [...names].filter((name) => Object.hasOwn(properties, name));
+  return { ...schema, properties: Object.fromEntries(own.map((name) => [name, properties[name]])) };
+}
+
+type EntryFieldsProps = {
+  kind: Shelf["kind"];
+  schemas: Schemas["EntrySchemas"];
+  entry: Entry;
+  onChange: (entry: Entry) => void;
+};
+
+function EntryFields({ kind, schemas, entry, onChange }: EntryFieldsProps) {
+  // What was typed for one kind comes back with it, so that a look at another loses nothing.
+  const [setAside, setSetAside] = useState(new Map<unknown, Entry>());
+  const hasKinds = kind === "tool" || kind === "connection";
+  const variants = useMemo(() => {
+    const all = hasKinds ? schemas[kind] : { [kind]: schemas[kind] };
+    return new Map(Object.entries(all).map(([name, schema]) => [name, inOrderOfUse(schema)]));
+  }, [hasKinds, kind, schemas]);
+  if (!hasKinds) return <SchemaForm schema={variants.get(kind)!} value={entry} onChange={onChange} />;
+
+  const { kind: chosen, ...fields } = entry;
+  const schema = variants.get(chosen as string);
+  function choose(next: string) {
+    setSetAside(new Map(setAside).set(chosen, entry));
+    const carried = schema ? { description: fields.description } : fields;
+    onChange(setAside.get(next) ?? { kind: next, ...carried });
+  }
+  return (
+    <>
+      <NativeSelect
+        label="Kind"
+        description={schema?.description as string | undefined}
+        data={[...(schema ? [] : [""]), ...variants.keys()]}
+        value={schema ? (chosen as string) : ""}
+        onChange={(event) => choose(event.currentTarget.value)}
+      />
+      {schema && (
+        <SchemaForm
+          key={chosen as string}
+          schema={schema}
+          value={fields}
+          onChange={(next) => onChange({ kind: chosen, ...next })}
+        />
+      )}
+    </>
+  );
+}
+
+type EntryConflictProps = {
+  kind: string;
+  /** Null if it has been deleted. */
+  theirs: Stored | null;
+  mine: string;
+  onTakeTheirs: () => void;
+  onKeepMine: () => void;
+};
+
+/** The choice after a save that was refused because someone else had changed the entry. */
+function EntryConflict({ kind, theirs, mine, onTakeTheirs, onKeepMine }: EntryConflictProps) {
+  const changes = useMemo(() => changesFrom(theirs?.text ?? ""), [theirs]);
+  return (
+    <Alert color="yellow" icon={<IconUsers size={18} />} title="Not saved" styles={{ body: { minWidth: 0 } }}>
+      <Stack gap="xs">
+        <Text size="sm">
+          Someone else has {theirs ? "changed" : "deleted"} this {kind} since you opened it.
+          {theirs && " The red lines are only in theirs, and the green ones only in yours."}
+        </Text>
+        {theirs && <Code label="Difference" language="yaml" value={mine} extensions={changes} mah={200} />}
+        <Group gap="xs">
+          <Button size="xs" variant="default" onClick={onTakeTheirs}>
+            Take theirs
+          </Button>
+          <Button size="xs" variant="default" onClick={onKeepMine}>
+            Keep mine
+          </Button>
+        </Group>
+      </Stack>
+    </Alert>
+  );
+}
+
+const FOOT = { borderTop: "1px solid var(--line)", zIndex: 2 };
+
+// The form comes after the drawer has looked for a field to focus.
+const focus = (input: HTMLInputElement | null) => input?.focus();
+
+type EntryFormProps = {
+  shelf: Shelf;
+  name: string | null;
+  stored: Stored;
+  schemas: Schemas["EntrySchemas"];
+  onEdit: () => void;
+  onSaved: () => void;
+  onTakeTheirs: (theirs: Stored | null) => void;
+  onCancel: () => void;
+};
+
+/** Stores the entry, or else gives what someone else has put in its place since it was read. */
+async function put(shelf: Shelf, name: string, mine: Stored): Promise<{ theirs: Stored | null } | null> {
+  try {
+    await shelf.put(name, mine);
+    return null;
+  } catch (error) {
+    if (!(error instanceof ApiError) || error.status !== 412) throw error;
+    const isThere = (await shelf.list()).some((each) => each.name === name);
+    const theirs = isThere ? await shelf.read(name) : null;
+    // It may be this very text, from a save whose reply was lost.
+    if (theirs?.text === mine.text) return null;
+    if (error.code === "name_taken") throw error;
+    return { theirs };
+  }
+}
+
+function EntryForm({
+  shelf,
+  name,
+  stored,
+  schemas,
+  onEdit,
+  onSaved,
+  onTakeTheirs,
+  onCancel,
+}: EntryFormProps) {
+  const queries = useQueryClient();
+  const form = useRef<HTMLDivElement>(null);
+  const [newName, setNewName] = useState("");
+  // The form edits the YAML in place, which keeps its comments.
+  const [reading, setReading] = useState(() => read(stored.text));
+  // Null while the form is shown.
+  const [text, setText] = useState<string | null>(null);
+  const [unreadable, setUnreadable] = useState<Error | null>(null);
+  const mine = text ?? reading.text;
+  const save = useMutation({
+    mutationFn: (etag: string | null) => put(shelf, name ?? newName.trim(), { text: mine, etag }),
+    meta: { showsError: true },
+    async onSuccess(conflict) {
+      if (conflict) return;
+      await queries.invalidateQueries({ queryKey: [`${shelf.kind}s`] });
+      onSaved();
+    },
+  });
+  const conflict = save.data;
+
+  function show(view: string) {
+    if (!checkFinished(form.current)) return;
+    save.reset();
+    if (view === "YAML") return setText(reading.text.trim() === "{}" ? "" : reading.text);
+    try {
+      setReading(read(text!.trim() ? text! : "{}"));
+      setText(null);
+      setUnreadable(null);
+    } catch (error) {
+      const cause = error instanceof YAMLError ? error.message : "It must hold fields with values.";
+      setUnreadable(new Error(`The form cannot show this YAML. ${cause}`));
+    }
+  }
+
+  return (
+    <Stack
+      ref={form}
+      component="form"
+      mih="calc(100dvh - 60px)"
+      onSubmit={(event) => {
+        event.preventDefault();
+        setUnreadable(null);
+        save.mutate(stored.etag);
+      }}
+    >
+      {name === null && <NameInput ref={focus} value={newName} onChange={setNewName} />}
+      <SegmentedControl
+        aria-label="Edit as"
+        size="xs"
+        w="fit-content"
+        data={["Form", "YAML"]}
+        value={text === null ? "Form" : "YAML"}
+        onChange={show}
+      />
+      {name !== null && shelf.kind === "connection" && (
+        <Text size="xs" c="dimmed">
+          Leave a password or token as it is shown to keep the stored one. A new address or server needs it
+          again.
+        </Text>
+      )}
+      {text !== null && shelf.kind === "connection" && (
+        <Text size="xs" c="dimmed">
+          A connection is stored as fields, without comments. Put notes in its description.
+        </Text>
+      )}
+      {text === null ? (
+        <EntryFields
+          kind={shelf.kind}
+          schemas={schemas}
+          entry={reading.written}
+          onChange={(next) => {
+            setReading(write(next, reading));
+            onEdit();
+          }}
+        />
+      ) : (
+        <Code
+          label="YAML"
+          language="yaml"
+          numbered
+          mih={320}
+          value={text}
+          onChange={(next) => {
+            setText(next);
+            onEdit();
+          }}
+        />
+      )}
+      <Stack gap="xs" mt="auto" pos="sticky" bottom={0} py="sm" bg="var(--mantine-color-body)" style={FOOT}>
+        {conflict && (
+          <EntryConflict
+            kind={shelf.kind}
+            theirs={conflict.theirs}
+            mine={mine}
+            onTakeTheirs={() => onTakeTheirs(conflict.theirs)}
+            onKeepMine={() => checkFinished(form.current) && save.mutate(conflict.theirs?.etag ?? null)}
+          />
+        )}
+        <Refusal error={unreadable ?? save.error} />
+        <FormButtons isSending={save.isPending} onCancel={onCancel} />
+      </Stack>
+    </Stack>
+  );
+}
+
+type EntryDrawerProps = {
   shelf: Shelf;
   /** Null for a new entry. */ name: string | null;
   readOnly: boolean;
   onClose: () => void;
 };
 
-export function EntryDrawer({ shelf, name, readOnly, onClose }: Props) {
+export function EntryDrawer({ shelf, name, readOnly, onClose }: EntryDrawerProps) {
   const schemas = useQuery({
     queryKey: ["entry-schemas"],
     queryFn: () => body(api.GET("/api/entry-schemas")),

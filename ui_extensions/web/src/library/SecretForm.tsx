@@ -2,8 +2,8 @@ import { Textarea } from "@mantine/core";
 import { useState } from "react";
 
 import { api, body } from "@/api/client";
-import { DialogForm } from "@/parts/DialogForm";
-import { NameInput } from "@/parts/NameInput";
+import { DialogForm } from "@/parts/dialogs";
+import { NameInput } from "@/parts/inputs";
 
 // A password field would drop the line breaks of a pasted private key.
 const HIDDEN = { input: { WebkitTextSecurity: "disc" } } as const;

@@ -1,17 +1,157 @@
-import { Button, Code, Group, Paper, Table, Text } from "@mantine/core";
+import { ActionIcon, Badge, Button, Code, Group, Paper, Stack, Table, Text, TextInput } from "@mantine/core";
 import { modals } from "@mantine/modals";
-import { IconLock, IconPlus } from "@tabler/icons-react";
+import { IconClockPause, IconLock, IconPlus, IconX } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
 
-import { api, body } from "@/api/client";
-import { useMay } from "@/api/useMay";
-import { Empty } from "@/parts/Empty";
-import { Loaded } from "@/parts/Loaded";
+import { api, body, type Schemas } from "@/api/client";
+import { useMay } from "@/api/permissions";
+import { askToConfirm, DialogForm } from "@/parts/dialogs";
+import { Empty, Loaded } from "@/parts/Loaded";
 import { Page } from "@/parts/Page";
 
 import { DeleteButton } from "./DeleteButton";
 import { SecretForm } from "./SecretForm";
-import { SecretOrigins } from "./SecretOrigins";
+
+type Origin = Schemas["SecretOrigin"];
+
+const CHANGES = ["secrets", "marketplace"];
+
+const named = ({ secret, to, only_for }: Origin) => ({ secret, to, only_for: only_for ?? undefined });
+
+function placeName(to: string): string {
+  if (to === "*") return "Any host";
+  if (to.startsWith("connection:")) return `The connection ${to.slice("connection:".length)}`;
+  if (to.includes("{{")) return `The address in ${to}`;
+  return to.includes("://") ? to : `${to} (any scheme and port)`;
+}
+
+function history({ status, by, only_for, workflows }: Origin): string {
+  const who = by && `${status === "approved" ? "Approved" : "Asked for"} by ${by}.`;
+  const use = only_for
+    ? `Only for the copy ${only_for}.`
+    : workflows.length > 0 && `Used by ${workflows.join(", ")}.`;
+  return [who, use].filter(Boolean).join(" ");
+}
+
+function askToApprove(origin: Origin) {
+  modals.open({
+    title: `Let "${origin.secret}" go there?`,
+    children: (
+      <DialogForm
+        verb="Approve"
+        send={() => api.POST("/api/secret-origins", { body: named(origin) })}
+        changes={CHANGES}
+      >
+        <Text fw={600} style={{ overflowWrap: "anywhere" }}>
+          {placeName(origin.to)}
+        </Text>
+        <Text size="sm">
+          {history(origin)} {origin.only_for ? "That copy" : "Every workflow"} will be able to send the secret
+          there, and whoever runs that server can read it.
+        </Text>
+      </DialogForm>
+    ),
+  });
+}
+
+const askToRemove = (origin: Origin) =>
+  askToConfirm({
+    verb: origin.status === "approved" ? "Remove" : "Turn down",
+    name: origin.to,
+    outcome: `Calls that would send "${origin.secret}" there fail, also in runs that are under way.`,
+    send: () => api.DELETE("/api/secret-origins", { params: { query: named(origin) } }),
+    changes: CHANGES,
+  });
+
+function OriginForm({ secret }: { secret: string }) {
+  const [to, setTo] = useState("");
+  return (
+    <DialogForm
+      verb="Approve"
+      send={() => api.POST("/api/secret-origins", { body: { secret, to } })}
+      changes={CHANGES}
+    >
+      <TextInput
+        label="Origin"
+        description="A scheme, a host and, if it is not the usual one, a port. Every workflow may then send the secret there."
+        placeholder="https://api.example.com"
+        required
+        data-autofocus
+        value={to}
+        onChange={(event) => setTo(event.currentTarget.value)}
+      />
+    </DialogForm>
+  );
+}
+
+type SecretOriginsProps = { secret: string; origins: Origin[]; mayChange: boolean };
+
+/** Where tools may send one secret, and the origins that await an admin's approval. */
+function SecretOrigins({ secret, origins, mayChange }: SecretOriginsProps) {
+  return (
+    <Stack gap={8} align="flex-start">
+      {origins.length === 0 && (
+        <Text size="sm" c="dimmed">
+          No origin is approved.
+        </Text>
+      )}
+      {origins.map((origin) => {
+        const awaits = origin.status === "awaiting";
+        const subject = `${origin.to} for ${secret}`;
+        return (
+          <div key={`${origin.to} ${origin.only_for}`}>
+            <Group gap={6}>
+              <Text size="sm">{placeName(origin.to)}</Text>
+              {awaits && (
+                <Badge color="yellow" leftSection={<IconClockPause size={13} aria-hidden />}>
+                  Awaits approval
+                </Badge>
+              )}
+              {mayChange && awaits && (
+                <Button
+                  size="compact-xs"
+                  aria-label={`Approve ${subject}`}
+                  onClick={() => askToApprove(origin)}
+                >
+                  Approve
+                </Button>
+              )}
+              {/* What a copy asks for is turned down on the copy's own page. */}
+              {mayChange && !(awaits && origin.only_for) && (
+                <ActionIcon
+                  variant="subtle"
+                  color="gray"
+                  size={24}
+                  aria-label={`${awaits ? "Turn down" : "Remove"} ${subject}`}
+                  onClick={() => askToRemove(origin)}
+                >
+                  <IconX size={14} />
+                </ActionIcon>
+              )}
+            </Group>
+            <Text size="xs" c="dimmed">
+              {history(origin)}
+            </Text>
+          </div>
+        );
+      })}
+      {mayChange && (
+        <Button
+          size="compact-xs"
+          variant="subtle"
+          ml={-7}
+          aria-label={`Add an origin for ${secret}`}
+          onClick={() =>
+            modals.open({ title: `New origin for ${secret}`, children: <OriginForm secret={secret} /> })
+          }
+        >
+          Add an origin
+        </Button>
+      )}
+    </Stack>
+  );
+}
 
 async function readSecrets() {
   const [secrets, origins] = await Promise.all([

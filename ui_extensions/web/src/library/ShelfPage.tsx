@@ -1,20 +1,21 @@
-import { Anchor, Badge, Button, Group, Paper, Table, Text } from "@mantine/core";
-import { IconPlus } from "@tabler/icons-react";
-import { useQuery } from "@tanstack/react-query";
-import { type ComponentType, type ReactNode, useState } from "react";
+import { Alert, Anchor, Badge, Button, Code, Group, Paper, Table, Text } from "@mantine/core";
+import { notifications } from "@mantine/notifications";
+import { IconAlertTriangle, IconCheck, IconInfoCircle, IconPlus, IconX } from "@tabler/icons-react";
+import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
+import { type ComponentType, type ReactNode, useEffect, useState } from "react";
 
-import { useMay } from "@/api/useMay";
-import { Empty } from "@/parts/Empty";
-import { Loaded } from "@/parts/Loaded";
+import { api, body } from "@/api/client";
+import { useMay } from "@/api/permissions";
+import { Empty, Loaded, Refusal } from "@/parts/Loaded";
 import { Page } from "@/parts/Page";
 
 import { DeleteButton } from "./DeleteButton";
 import { EntryDrawer } from "./EntryDrawer";
-import type { Shelf } from "./shelves";
+import { AGENTS, CONNECTIONS, MODELS, PROMPTS, type Shelf, TOOLS } from "./shelves";
 
-type Props = { shelf: Shelf; above?: ReactNode; Action?: ComponentType<{ name: string }> };
+type ShelfPageProps = { shelf: Shelf; above?: ReactNode; Action?: ComponentType<{ name: string }> };
 
-export function ShelfPage({ shelf, above, Action }: Props) {
+function ShelfPage({ shelf, above, Action }: ShelfPageProps) {
   const collection = `${shelf.kind}s`;
   const mayChange = useMay()(shelf.kind === "model" || shelf.kind === "connection" ? "secrets" : "library");
   const query = useQuery({ queryKey: [collection, "shelf"], queryFn: shelf.list });
@@ -107,3 +108,73 @@ export function ShelfPage({ shelf, above, Action }: Props) {
     </Page>
   );
 }
+
+function ConnectionTest({ name }: { name: string }) {
+  const id = `test of ${name}`;
+  const test = useMutation({
+    mutationFn: () => body(api.POST("/api/connections/{name}/test", { params: { path: { name } } })),
+    onMutate: () => notifications.hide(id),
+    onSuccess: ({ ok, message }) =>
+      notifications.show({
+        id,
+        title: ok ? `${name} works` : `${name} does not work`,
+        message,
+        color: ok ? "teal" : "red",
+        icon: ok ? <IconCheck size={18} /> : <IconX size={18} />,
+        autoClose: ok && 8_000,
+      }),
+  });
+  return (
+    <Button
+      size="xs"
+      variant="default"
+      aria-label={`Test ${name}`}
+      loading={test.isPending}
+      onClick={() => test.mutate()}
+    >
+      Test
+    </Button>
+  );
+}
+
+function DefaultModel() {
+  const { data, error } = useQuery({
+    queryKey: ["models", "the default"],
+    queryFn: () => body(api.GET("/api/default-model")),
+  });
+  const queries = useQueryClient();
+  // The top bar says whether the default model is scripted.
+  useEffect(() => void queries.invalidateQueries({ queryKey: ["me"] }), [queries, data?.model]);
+  if (!data) return <Refusal error={error} />;
+  if (!data.model)
+    return (
+      <Alert color="yellow" icon={<IconAlertTriangle size={18} />} title="There is no default model">
+        A step that names no model will fail. Add a model named <Code>default</Code>, or start the server with{" "}
+        <Code>DAGWRIGHT_MODEL</Code>.
+      </Alert>
+    );
+  const isScripted = data.model === "scripted" && !data.base_url;
+  const title = `The default model is ${data.model}${data.base_url ? `, at ${data.base_url}` : ""}`;
+  return (
+    <Alert color={isScripted ? "yellow" : undefined} icon={<IconInfoCircle size={18} />} title={title}>
+      {isScripted
+        ? "It replays replies that were written beforehand."
+        : "It answers where no model is named."}{" "}
+      {data.from_settings ? (
+        <>
+          It is the installation's. To use another, add a model named <Code>default</Code>.
+        </>
+      ) : (
+        <>
+          It is the model named <Code>default</Code> below.
+        </>
+      )}
+    </Alert>
+  );
+}
+
+export const AgentsPage = () => <ShelfPage shelf={AGENTS} />;
+export const PromptsPage = () => <ShelfPage shelf={PROMPTS} />;
+export const ToolsPage = () => <ShelfPage shelf={TOOLS} />;
+export const ModelsPage = () => <ShelfPage shelf={MODELS} above={<DefaultModel />} />;
+export const ConnectionsPage = () => <ShelfPage shelf={CONNECTIONS} Action={ConnectionTest} />;

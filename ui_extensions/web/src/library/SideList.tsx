@@ -1,7 +1,7 @@
 import { Navigate, NavLink, Outlet, useMatches } from "react-router";
 
-import { useMay } from "@/api/useMay";
-import { NotAllowed } from "@/shell/NotAllowed";
+import { useMay } from "@/api/permissions";
+import { NotAllowed } from "@/shell/fallbackPages";
 
 import classes from "./SideList.module.css";
 import type { SidePage } from "./sidePages";

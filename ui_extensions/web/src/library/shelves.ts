@@ -2,7 +2,7 @@ import { type Icon, IconCpu, IconMessage, IconPlugConnected, IconRobot, IconTool
 
 import { api, body } from "@/api/client";
 import { parseJson } from "@/api/json";
-import { write } from "@/editor/text/writing";
+import { write } from "@/editor/yaml";
 
 export type Entry = Record<string, unknown>;
 /** An entry as YAML. A new one has no `etag`. */

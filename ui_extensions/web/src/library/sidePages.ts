@@ -15,7 +15,7 @@ import {
 } from "@tabler/icons-react";
 import type { ComponentType } from "react";
 
-import type { Need } from "@/api/useMay";
+import type { Need } from "@/api/permissions";
 
 /** Gives a page both its route and its place in the side list. */
 export type SidePage = {
@@ -27,7 +27,7 @@ export type SidePage = {
   load: () => Promise<ComponentType>;
 };
 
-const shelves = () => import("./shelfPages");
+const shelves = () => import("./ShelfPage");
 
 export const LIBRARY: SidePage[] = [
   {

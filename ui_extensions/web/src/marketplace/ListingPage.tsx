@@ -1,18 +1,68 @@
-import { Alert, Anchor, Grid, Paper, Stack, Text, Title } from "@mantine/core";
-import { IconKey } from "@tabler/icons-react";
-import { useQuery } from "@tanstack/react-query";
-import { Link, useParams } from "react-router";
+import { Alert, Anchor, Button, Grid, Paper, Stack, Text, Title } from "@mantine/core";
+import { IconDownload, IconKey } from "@tabler/icons-react";
+import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
+import { useState } from "react";
+import { Link, useNavigate, useParams } from "react-router";
 
 import { addresses } from "@/api/addresses";
-import { useMay } from "@/api/useMay";
-import { Ago } from "@/parts/Ago";
-import { Loaded } from "@/parts/Loaded";
+import { api, body, type Schemas } from "@/api/client";
+import { useMay } from "@/api/permissions";
+import { NameInput } from "@/parts/inputs";
+import { Loaded, Refusal } from "@/parts/Loaded";
 import { Page } from "@/parts/Page";
+import { Ago } from "@/parts/time";
 
-import { InstallForm } from "./InstallForm";
-import { Needs } from "./Needs";
-import { read, type Terms } from "./reading";
-import { TermBadges } from "./TermBadges";
+import { Approvals, Needs, TermBadges, withoutSecrets } from "./needs";
+import { type Destination, read, type Terms } from "./queries";
+
+function InstallForm({ listing }: { listing: Schemas["Listing"] }) {
+  const { publisher, release, needs } = listing;
+  const navigate = useNavigate();
+  const queries = useQueryClient();
+  const [name, setName] = useState(listing.name);
+  const [approve, setApprove] = useState<Destination[]>(withoutSecrets(needs.destinations));
+  const installing = useMutation({
+    meta: { showsError: true },
+    mutationFn: () =>
+      body(
+        api.POST("/api/copies", {
+          body: { publisher, publication: listing.name, name: name.trim(), release, approve },
+        }),
+      ),
+    async onSuccess(copy) {
+      await queries.fetchQuery(read.copies);
+      await navigate(addresses.workflow(copy.name));
+    },
+    // A release that came meanwhile is shown, to be read before it is approved.
+    onError: () => queries.invalidateQueries(read.listings),
+  });
+  return (
+    <Stack
+      component="form"
+      onSubmit={(event) => {
+        event.preventDefault();
+        installing.mutate();
+      }}
+    >
+      <NameInput label="Name of your copy" value={name} onChange={setName} />
+      {needs.destinations.length > 0 && (
+        <Stack gap={4}>
+          <Title order={2} fz="sm">
+            Where it may call
+          </Title>
+          <Approvals asked={needs.destinations} value={approve} onChange={setApprove} />
+        </Stack>
+      )}
+      <Text size="sm" c="dimmed">
+        Any triggers that it has are on at once, and act as you.
+      </Text>
+      <Refusal error={installing.error} />
+      <Button type="submit" loading={installing.isPending} leftSection={<IconDownload size={16} />}>
+        Install
+      </Button>
+    </Stack>
+  );
+}
 
 function ifWithdrawn({ allows_detach, needs_entitlement }: Terms): string {
   if (allows_detach) return "your copy becomes your own";

@@ -1,15 +1,16 @@
+import { modals } from "@mantine/modals";
 import { useState } from "react";
 import { useNavigate } from "react-router";
 
 import { addresses } from "@/api/addresses";
 import { api, body } from "@/api/client";
-import { RunInput } from "@/editor/trying/RunInput";
+import { RunInput } from "@/editor/trial/RunInput";
 import { fieldsOf, own } from "@/forms/values";
-import { DialogForm } from "@/parts/DialogForm";
+import { DialogForm } from "@/parts/dialogs";
 
-import type { Copy } from "./reading";
+import type { Copy } from "./queries";
 
-export function StartForm({ copy: { name, input_schema } }: { copy: Copy }) {
+function StartForm({ copy: { name, input_schema } }: { copy: Copy }) {
   const navigate = useNavigate();
   const [input, setInput] = useState<unknown>(own(own(input_schema, "examples"), "0") ?? {});
   const send = () =>
@@ -26,4 +27,8 @@ export function StartForm({ copy: { name, input_schema } }: { copy: Copy }) {
       <RunInput schema={fieldsOf(input_schema)} problems={[]} value={input} onChange={setInput} />
     </DialogForm>
   );
+}
+
+export function askToStart(copy: Copy): void {
+  modals.open({ title: `Run ${copy.name}`, size: "lg", children: <StartForm copy={copy} /> });
 }

@@ -1,11 +1,113 @@
+import { ActionIcon, Checkbox, Menu, NativeSelect, Text, Textarea, Title } from "@mantine/core";
 import { modals } from "@mantine/modals";
+import { IconDots, IconShieldCheck, IconTrash, IconUnlink } from "@tabler/icons-react";
+import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { useNavigate } from "react-router";
 
-import { api } from "@/api/client";
-import { askToConfirm } from "@/parts/askToConfirm";
+import { api, body } from "@/api/client";
+import { useMay } from "@/api/permissions";
+import { askToConfirm, DialogForm } from "@/parts/dialogs";
 
-import { ApprovalForm } from "./ApprovalForm";
-import { PublishForm } from "./PublishForm";
-import { CHANGES, type Copy, type Publication } from "./reading";
+import { Approvals, merged, Needs, withoutSecrets } from "./needs";
+import { CHANGES, type Copy, type Publication, read, type Terms } from "./queries";
+
+function ApprovalForm({ copy, update }: { copy: Copy; update?: Copy["update"] }) {
+  const { release, needs } = update ?? copy;
+  const [approve, setApprove] = useState(
+    merged(copy.approved, withoutSecrets(update?.widens?.destinations ?? [])),
+  );
+  const send = () =>
+    api.PUT("/api/copies/{name}/approval", {
+      params: { path: { name: copy.name } },
+      body: { release, approve },
+    });
+  return (
+    <DialogForm send={send} changes={CHANGES} verb={update ? "Approve and update" : "Save"}>
+      {update?.notes && <Text size="sm">{update.notes}</Text>}
+      {update?.widens && (
+        <div>
+          <Title order={3} fz="sm">
+            What it newly needs
+          </Title>
+          <Needs needs={update.widens} />
+        </div>
+      )}
+      <Approvals asked={needs.destinations} value={approve} onChange={setApprove} />
+    </DialogForm>
+  );
+}
+
+const OPEN: Terms = { sealed: false, allows_detach: false, needs_entitlement: false };
+
+function PublishForm({ workflow = "" }: { workflow?: string }) {
+  const navigate = useNavigate();
+  const workflows = useQuery({
+    queryKey: ["workflows", "to publish"],
+    queryFn: async () => (await body(api.GET("/api/workflows"))).items,
+  });
+  const copies = useQuery(read.copies).data?.filter((copy) => copy.status !== "detached");
+  const [name, setName] = useState(workflow);
+  const [notes, setNotes] = useState("");
+  const [chosen, setChosen] = useState<Partial<Terms>>({});
+  const before = useQuery(read.publications).data?.find((each) => each.name === name);
+  const terms = { ...(before ?? OPEN), ...chosen };
+  const isFixed = Boolean(before?.copies);
+  const own = workflows.data?.filter((each) => each.published && !copies?.some((c) => c.name === each.name));
+
+  const tick = (term: keyof Terms, label: string, description: string, excludedBy?: keyof Terms) => (
+    <Checkbox
+      label={label}
+      description={description}
+      checked={terms[term]}
+      disabled={isFixed || (excludedBy && terms[excludedBy])}
+      onChange={({ target }) => setChosen({ ...chosen, [term]: target.checked })}
+    />
+  );
+  return (
+    <DialogForm
+      verb="Publish"
+      changes={CHANGES}
+      send={() =>
+        api.PUT("/api/publications/{name}", { params: { path: { name } }, body: { ...chosen, notes } })
+      }
+      onDone={() => navigate("/marketplace/published")}
+    >
+      <NativeSelect
+        label="Workflow"
+        description="Its published version goes out with its agents, prompts, tools and children. No secret does."
+        required
+        data-autofocus
+        data={[{ value: "", label: "Choose one" }, ...(own?.map((each) => each.name) ?? [])]}
+        error={workflows.error?.message}
+        value={name}
+        onChange={(event) => {
+          setName(event.currentTarget.value);
+          setChosen({});
+        }}
+      />
+      {tick(
+        "sealed",
+        "Sealed",
+        "Subscribers see each step's values, but no definition or prompt.",
+        "allows_detach",
+      )}
+      {tick("allows_detach", "Allow detaching", "A subscriber may make their copy their own.", "sealed")}
+      {tick("needs_entitlement", "Needs an entitlement", "Only organisations that you name may run it.")}
+      {isFixed && (
+        <Text size="xs" c="dimmed">
+          These terms hold for as long as copies are linked to it.
+        </Text>
+      )}
+      <Textarea
+        label="Release notes"
+        rows={3}
+        value={notes}
+        onChange={(event) => setNotes(event.currentTarget.value)}
+      />
+    </DialogForm>
+  );
+}
 
 const named = (name: string) => ({ params: { path: { name } } });
 
@@ -24,12 +126,12 @@ export function askToApprove(copy: Copy, update?: Copy["update"]): void {
   });
 }
 
-export function askToDetach({ name }: Copy): void {
+function askToDetach({ name }: Copy): void {
   const outcome = "It becomes your own to edit, with its child workflows, and gets no more updates.";
   confirm("Detach", name, outcome, () => api.POST("/api/copies/{name}/detach", named(name)));
 }
 
-export function askToRemove({ name }: Copy): void {
+function askToRemove({ name }: Copy): void {
   const outcome = "Its triggers stop and its open runs fail. Its past runs stay.";
   confirm("Remove", name, outcome, () => api.DELETE("/api/copies/{name}", named(name)));
 }
@@ -42,5 +144,35 @@ export function askToWithdraw({ name, allows_detach, needs_entitlement }: Public
       : "Each copy disappears for good, and its open runs fail.";
   confirm("Withdraw", name, `Nobody can install it any more. ${outcome}`, () =>
     api.DELETE("/api/publications/{name}", named(name)),
+  );
+}
+
+export function CopyMenu({ copy }: { copy: Copy }) {
+  if (!useMay()("workflows")) return null;
+  return (
+    <Menu position="bottom-end" width={220}>
+      <Menu.Target>
+        <ActionIcon variant="subtle" color="gray" size={30} aria-label={`More about ${copy.name}`}>
+          <IconDots size={16} />
+        </ActionIcon>
+      </Menu.Target>
+      <Menu.Dropdown>
+        {copy.status !== "withdrawn" && (
+          <Menu.Item leftSection={<IconShieldCheck size={16} />} onClick={() => askToApprove(copy)}>
+            Where it may call
+          </Menu.Item>
+        )}
+        {copy.status === "linked" && copy.allows_detach && (
+          <Menu.Item leftSection={<IconUnlink size={16} />} onClick={() => askToDetach(copy)}>
+            Detach
+          </Menu.Item>
+        )}
+        {copy.status !== "detached" && (
+          <Menu.Item color="red" leftSection={<IconTrash size={16} />} onClick={() => askToRemove(copy)}>
+            Remove
+          </Menu.Item>
+        )}
+      </Menu.Dropdown>
+    </Menu>
   );
 }

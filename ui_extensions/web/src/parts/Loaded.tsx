@@ -1,15 +1,74 @@
+import { Alert, type AlertProps, Button, Center, List, Loader, Stack, Text, ThemeIcon } from "@mantine/core";
+import { type Icon, IconAlertCircle } from "@tabler/icons-react";
 import type { ReactNode } from "react";
 
-import { Loading } from "./Loading";
-import { Refusal } from "./Refusal";
+import { ApiError } from "@/api/client";
 
-type Props<T> = {
+export function Loading() {
+  return (
+    <Center component="output" aria-label="Loading" py={56}>
+      <Loader size="sm" />
+    </Center>
+  );
+}
+
+type RefusalProps = AlertProps & { error: Error | null; onRetry?: () => void };
+
+/** What the server said when it refused, with each of its problems. Nothing without an error. */
+export function Refusal({ error, onRetry, ...alert }: RefusalProps) {
+  if (!error) return null;
+  const problems = error instanceof ApiError ? error.problems : [];
+  const untold = problems.filter((problem) => !error.message.includes(problem.message));
+  return (
+    <Alert color="red" icon={<IconAlertCircle size={18} />} {...alert}>
+      <Stack gap="xs" align="flex-start" style={{ overflowWrap: "anywhere" }}>
+        <Text size="sm" style={{ whiteSpace: "pre-wrap" }}>
+          {error.message}
+        </Text>
+        {untold.length > 0 && (
+          <List size="sm">
+            {untold.map((problem, index) => (
+              <List.Item key={index}>{problem.message}</List.Item>
+            ))}
+          </List>
+        )}
+        {onRetry && (
+          <Button size="xs" variant="default" onClick={onRetry}>
+            Try again
+          </Button>
+        )}
+      </Stack>
+    </Alert>
+  );
+}
+
+type LoadedProps<T> = {
   query: { data: T | undefined; error: Error | null; refetch: () => unknown };
   children: (data: T) => ReactNode;
 };
 
 /** Shows a query's data, and until then that it loads or why it cannot. Data stays when a refresh fails. */
-export function Loaded<T>({ query, children }: Props<T>) {
+export function Loaded<T>({ query, children }: LoadedProps<T>) {
   if (query.data !== undefined) return children(query.data);
   return query.error ? <Refusal error={query.error} onRetry={() => query.refetch()} m="md" /> : <Loading />;
+}
+
+type EmptyProps = { Icon: Icon; title: string; action?: ReactNode; children?: ReactNode };
+
+/** Says why there is nothing to show, and what to do about it. */
+export function Empty({ Icon, title, action, children }: EmptyProps) {
+  return (
+    <Stack align="center" gap="xs" py={56} px="md" ta="center">
+      <ThemeIcon size={48} radius="xl" variant="light">
+        <Icon size={24} stroke={1.6} aria-hidden />
+      </ThemeIcon>
+      <Text fw={600}>{title}</Text>
+      {children && (
+        <Text size="sm" c="dimmed" maw={440}>
+          {children}
+        </Text>
+      )}
+      {action}
+    </Stack>
+  );
 }

@@ -5,8 +5,30 @@ import remarkGfm from "remark-gfm";
 
 import { Code } from "@/code/Code";
 
-import { isTame } from "./isTame";
 import classes from "./Markdown.module.css";
+
+const MOST_CHARACTERS = 50_000;
+const MOST_LINES = 2_000;
+const MOST_COLUMNS = 60;
+const MOST_NESTING_CHARACTERS = 60;
+const MOST_MARKS = 500;
+
+const NESTING = /^(?:[ \t]*(?:>|[-*+][ \t]|\d{1,9}[.)][ \t]))+/gm;
+const BETWEEN_BLOCKS = /\n(?:\r?\n| {0,3}[-*+] (?=\S))/;
+const MARKS = /[*~[\]<]|www\.|:\/\/|(?<![\p{L}\d])_|_(?![\p{L}\d])/giu;
+
+/**
+ * Whether this is safe to parse as markdown. A few thousand ">" overflow the parser's stack, and its time
+ * grows with the square of a block's marks or worse. One such email would shut everyone out of the inbox.
+ */
+function isTame(text: string): boolean {
+  if (text.length > MOST_CHARACTERS) return false;
+  const lines = text.split(/\r\n?|\n/);
+  if (lines.length > MOST_LINES || lines.some((line) => line.split("|").length > MOST_COLUMNS)) return false;
+  if (text.match(NESTING)?.some(({ length }) => length > MOST_NESTING_CHARACTERS)) return false;
+  const marks = text.split(BETWEEN_BLOCKS).map((block) => block.match(MARKS)?.length ?? 0);
+  return Math.hypot(...marks) <= MOST_MARKS;
+}
 
 const OUTSIDE = { target: "_blank", rel: "noopener noreferrer", inherit: true };
 

@@ -1,8 +1,8 @@
-import { Container, Group, Stack, Text, Title } from "@mantine/core";
+import { Button, Center, Container, Group, Stack, Table, Text, Title } from "@mantine/core";
 import { useDocumentTitle } from "@mantine/hooks";
-import type { ReactNode } from "react";
+import type { MouseEvent, ReactNode } from "react";
 
-type Props = {
+type PageProps = {
   title: string;
   description?: ReactNode;
   actions?: ReactNode;
@@ -11,7 +11,7 @@ type Props = {
 };
 
 /** An ordinary page. One that fills the window is `var(--page-height)` high instead. */
-export function Page({ title, description, actions, width = 1200, children }: Props) {
+export function Page({ title, description, actions, width = 1200, children }: PageProps) {
   useDocumentTitle(`${title} · Dagwright`);
   return (
     <Container size={width} py="lg">
@@ -33,4 +33,51 @@ export function Page({ title, description, actions, width = 1200, children }: Pr
       </Stack>
     </Container>
   );
+}
+
+type ListingProps = { label: string; columns: string[]; hasActions?: boolean; children: ReactNode };
+
+export function Listing({ label, columns, hasActions, children }: ListingProps) {
+  return (
+    <Table.ScrollContainer minWidth={680} type="native">
+      <Table aria-label={label} style={{ overflowWrap: "break-word" }}>
+        <Table.Thead>
+          <Table.Tr>
+            {columns.map((column) => (
+              <Table.Th key={column}>{column}</Table.Th>
+            ))}
+            {hasActions && <Table.Th aria-label="Actions" w={1} />}
+          </Table.Tr>
+        </Table.Thead>
+        <Table.Tbody>{children}</Table.Tbody>
+      </Table>
+    </Table.ScrollContainer>
+  );
+}
+
+type ShowMoreProps = {
+  query: { hasNextPage: boolean; isFetchingNextPage: boolean; fetchNextPage: () => unknown };
+};
+
+/** Loads the next page of a list. Nothing after the last. */
+export function ShowMore({ query }: ShowMoreProps) {
+  if (!query.hasNextPage) return null;
+  return (
+    <Center>
+      <Button variant="default" loading={query.isFetchingNextPage} onClick={() => query.fetchNextPage()}>
+        Show more
+      </Button>
+    </Center>
+  );
+}
+
+/** Props that let the mouse open a row anywhere. The row still needs a link or a button, for the keyboard. */
+export function clickableRow(open: () => unknown) {
+  return {
+    style: { cursor: "pointer" },
+    onClick({ target }: MouseEvent) {
+      const isSelecting = getSelection()?.type === "Range";
+      if (!isSelecting && !(target as Element).closest("a, button")) open();
+    },
+  };
 }

@@ -1,6 +1,7 @@
 import type { Schemas } from "@/api/client";
+import { count, dollars } from "@/parts/format";
 
-import type { StepKey } from "./reading";
+import type { Excerpt, StepKey } from "./queries";
 
 export const STARTED_VIA: Record<string, string> = {
   manual: "By hand",
@@ -53,4 +54,22 @@ const CLOCK = new Intl.DateTimeFormat("en-GB", {
 
 export function timeOfDay(at: string): string {
   return CLOCK.format(new Date(at));
+}
+
+/** As JSON, so that the text "1" can be told from the number. */
+export function inOneLine({ format, text }: Excerpt): string {
+  return format === "text" ? JSON.stringify(text) : text.replace(/\n */g, " ");
+}
+
+/** Nothing where no model was called. */
+export function spending({ input_tokens = 0, output_tokens = 0, cost }: Schemas["Usage"]) {
+  if (!input_tokens && !output_tokens && cost === 0) return {};
+  return { Tokens: `${count(input_tokens)} in, ${count(output_tokens)} out`, Cost: dollars(cost) };
+}
+
+export function itemsDone({
+  item_count,
+  items: { succeeded = 0, failed = 0 },
+}: Schemas["NodeProgress"]): string {
+  return `${count(succeeded + failed)} of ${count(item_count ?? 0)}${failed ? `, ${count(failed)} failed` : ""}`;
 }

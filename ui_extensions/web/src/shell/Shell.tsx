@@ -1,12 +1,170 @@
+import {
+  ActionIcon,
+  Avatar,
+  Badge,
+  Group,
+  Menu,
+  Tooltip,
+  UnstyledButton,
+  useMantineColorScheme,
+} from "@mantine/core";
 import { ModalsProvider } from "@mantine/modals";
+import {
+  IconApi,
+  IconArrowUpRight,
+  IconCheck,
+  IconDeviceDesktop,
+  IconLogout,
+  IconMenu2,
+  IconMoon,
+  IconSun,
+} from "@tabler/icons-react";
+import { useQuery } from "@tanstack/react-query";
 import { Suspense } from "react";
-import { Outlet } from "react-router";
+import { Link, Outlet, useLocation } from "react-router";
 
+import { api, body } from "@/api/client";
+import { useMe } from "@/api/permissions";
 import { HoldBanner } from "@/hold/HoldBanner";
-import { Loading } from "@/parts/Loading";
+import { forgetDrafts } from "@/inbox/useDraft";
+import { Loading } from "@/parts/Loaded";
 
+import logo from "./logo.svg";
+import { useSections } from "./sections";
 import classes from "./Shell.module.css";
-import { TopBar } from "./TopBar";
+
+const SCHEMES = [
+  ["light", "Light", IconSun],
+  ["dark", "Dark", IconMoon],
+  ["auto", "As the system", IconDeviceDesktop],
+] as const;
+
+function AccountMenu() {
+  const me = useMe();
+  const { colorScheme, setColorScheme } = useMantineColorScheme();
+  return (
+    <Menu position="bottom-end" width={220}>
+      <Menu.Target>
+        <UnstyledButton aria-label={`Account of ${me.name}`} bdrs="xl">
+          <Avatar name={me.name} color="indigo" size={30} />
+        </UnstyledButton>
+      </Menu.Target>
+      <Menu.Dropdown>
+        <Menu.Label>
+          Signed in as {me.name}
+          <br />
+          {me.is_operator ? "The operator" : `${me.role ? `Role ${me.role}` : "A key"} in ${me.organisation}`}
+        </Menu.Label>
+        {SCHEMES.map(([scheme, label, Icon]) => (
+          <Menu.Item
+            key={scheme}
+            leftSection={<Icon size={16} />}
+            rightSection={scheme === colorScheme && <IconCheck size={14} aria-label="chosen" />}
+            onClick={() => setColorScheme(scheme)}
+          >
+            {label}
+          </Menu.Item>
+        ))}
+        <Menu.Divider />
+        <Menu.Item component="a" href="/api/docs" leftSection={<IconApi size={16} />}>
+          API reference
+        </Menu.Item>
+        <form method="post" action="/sign-out" onSubmit={() => forgetDrafts()}>
+          <Menu.Item type="submit" closeMenuOnClick={false} leftSection={<IconLogout size={16} />}>
+            Sign out
+          </Menu.Item>
+        </form>
+      </Menu.Dropdown>
+    </Menu>
+  );
+}
+
+const MOST_COUNTED = 9;
+
+function OpenDecisions() {
+  const { data } = useQuery({
+    queryKey: ["decisions", "count"],
+    queryFn: () =>
+      body(api.GET("/api/decisions", { params: { query: { status: "open", limit: MOST_COUNTED } } })),
+    refetchInterval: 10_000,
+  });
+  if (!data?.items.length) return null;
+  return (
+    <Badge variant="filled" size="sm" radius="xl" px={6} title="Open decisions">
+      {data.items.length}
+      {data.next && "+"}
+    </Badge>
+  );
+}
+
+function TopBar() {
+  const me = useMe();
+  const sections = useSections();
+  const { pathname } = useLocation();
+  return (
+    <header className={classes.bar}>
+      <Menu position="bottom-start" width={220}>
+        <Menu.Target>
+          <ActionIcon hiddenFrom="md" variant="subtle" color="gray" size="lg" aria-label="Sections">
+            <IconMenu2 size={20} />
+          </ActionIcon>
+        </Menu.Target>
+        <Menu.Dropdown>
+          {sections.map(({ label, paths, Icon }) => (
+            <Menu.Item
+              key={label}
+              component={Link}
+              to={paths[0]}
+              leftSection={<Icon size={18} />}
+              py="sm"
+              rightSection={paths[0] === "/inbox" && <OpenDecisions />}
+            >
+              {label}
+            </Menu.Item>
+          ))}
+        </Menu.Dropdown>
+      </Menu>
+      <Link to="/" className={classes.brand}>
+        <img src={logo} alt="" width={24} height={24} />
+        Dagwright
+      </Link>
+      <Group component="nav" aria-label="Sections" gap={2} wrap="nowrap" visibleFrom="md">
+        {sections.map(({ label, paths, Icon }) => (
+          <Link
+            key={label}
+            to={paths[0]}
+            className={classes.link}
+            aria-current={paths.some((path) => pathname.startsWith(path)) ? "page" : undefined}
+          >
+            <Icon size={16} aria-hidden />
+            {label}
+            {paths[0] === "/inbox" && <OpenDecisions />}
+          </Link>
+        ))}
+      </Group>
+      <Group ml="auto" gap="xs" wrap="nowrap">
+        {me.scripted_model && (
+          <Tooltip
+            label="The default model replays replies that were written beforehand. Choose a real one in Settings, under Models."
+            multiline
+            w={280}
+          >
+            <Badge color="yellow" tabIndex={0} visibleFrom="lg">
+              Scripted model
+            </Badge>
+          </Tooltip>
+        )}
+        {me.is_operator && (
+          <a href="/dagster/runs" className={`${classes.link} mantine-visible-from-sm`}>
+            Dagster
+            <IconArrowUpRight size={14} aria-hidden />
+          </a>
+        )}
+        <AccountMenu />
+      </Group>
+    </header>
+  );
+}
 
 export function Shell() {
   return (

@@ -9,9 +9,9 @@ import {
   IconSitemap,
 } from "@tabler/icons-react";
 
-import type { Need } from "@/api/useMay";
+import { type Need, useMay } from "@/api/permissions";
 
-export type Section = {
+type Section = {
   label: string;
   /** The first is where its link leads. */
   paths: [string, ...string[]];
@@ -20,7 +20,7 @@ export type Section = {
   needs: Need[];
 };
 
-export const SECTIONS: Section[] = [
+const SECTIONS: Section[] = [
   { label: "Workflows", paths: ["/workflows"], Icon: IconSitemap, needs: ["read", "workflows"] },
   { label: "Runs", paths: ["/runs"], Icon: IconPlayerPlay, needs: ["read"] },
   { label: "Inbox", paths: ["/inbox", "/decisions"], Icon: IconInbox, needs: ["decisions"] },
@@ -34,3 +34,8 @@ export const SECTIONS: Section[] = [
     needs: ["workflows", "secrets", "admin", "member"],
   },
 ];
+
+export function useSections(): Section[] {
+  const may = useMay();
+  return SECTIONS.filter((section) => may(...section.needs));
+}

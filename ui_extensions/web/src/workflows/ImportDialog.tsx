@@ -5,11 +5,20 @@ import { useRef, useState } from "react";
 
 import { api, ApiError, body } from "@/api/client";
 import { Code } from "@/code/Code";
-import { NameInput } from "@/parts/NameInput";
-import { Refusal } from "@/parts/Refusal";
+import { NameInput } from "@/parts/inputs";
+import { Refusal } from "@/parts/Loaded";
 
-import { readText } from "./readText";
 import { useOpenEditor } from "./useOpenEditor";
+
+/** `file.text()` would replace what is not UTF-8, and say nothing. */
+async function readText(file: File): Promise<string> {
+  const bytes = await file.arrayBuffer();
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    throw new Error(`${file.name} is not UTF-8 text. Save it as UTF-8.`);
+  }
+}
 
 export function ImportDialog({ onClose }: { onClose: () => void }) {
   const [text, setText] = useState("");

@@ -1,15 +1,131 @@
-import { Stack } from "@mantine/core";
-import { IconBolt } from "@tabler/icons-react";
-import { useQuery } from "@tanstack/react-query";
+import { Alert, Box, Group, Paper, Select, Stack, Switch, Text } from "@mantine/core";
+import { IconAlertCircle, IconBolt } from "@tabler/icons-react";
+import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
 import { useParams } from "react-router";
 
-import { api, ApiError, body } from "@/api/client";
-import { Empty } from "@/parts/Empty";
-import { Loaded } from "@/parts/Loaded";
+import { api, ApiError, body, type Schemas } from "@/api/client";
+import { useMay } from "@/api/permissions";
+import { CopyField } from "@/parts/inputs";
+import { Empty, Loaded } from "@/parts/Loaded";
+import { Ago } from "@/parts/time";
 
-import { NoVersion } from "./NoVersion";
-import { TriggerCard } from "./TriggerCard";
-import { WorkflowPage } from "./WorkflowPage";
+import { TriggerBadge } from "./TriggerBadge";
+import { NoVersion, WorkflowPage } from "./WorkflowPage";
+
+type TriggerKeyProps = { name: string; onChange: (name: string) => void };
+
+/** The key or member that a trigger's runs act as. */
+function TriggerKey({ name, onChange }: TriggerKeyProps) {
+  const mayChoose = useMay()("workflows");
+  const { data: holders = [] } = useQuery({
+    queryKey: ["keys", "and members"],
+    queryFn: async () => {
+      const [keys, members] = await Promise.all([body(api.GET("/api/keys")), body(api.GET("/api/members"))]);
+      return [...keys.items, ...members.items];
+    },
+    enabled: mayChoose,
+  });
+  const able = holders.filter((each) => each.state === "active" && each.capabilities.includes("runs"));
+  return (
+    <Group gap="xs">
+      <Text size="sm" c="dimmed">
+        Its runs act as
+      </Text>
+      {mayChoose ? (
+        <Select
+          size="xs"
+          aria-label="Its runs act as"
+          searchable
+          allowDeselect={false}
+          data={[...new Set([name, ...able.map((each) => each.name)])]}
+          value={name}
+          onChange={(chosen) => chosen && chosen !== name && onChange(chosen)}
+        />
+      ) : (
+        <Text size="sm">{name}</Text>
+      )}
+    </Group>
+  );
+}
+
+function TriggerCard({ workflow, trigger }: { workflow: string; trigger: Schemas["TriggerDocument"] }) {
+  const { id, name, kind, url, error, checked_at, skipped } = trigger;
+  const queries = useQueryClient();
+  const may = useMay();
+  const change = useMutation({
+    mutationFn: (changes: Schemas["SwitchRequest"]) =>
+      api.PUT("/api/workflows/{name}/triggers/{id}", {
+        params: { path: { name: workflow, id } },
+        body: changes,
+      }),
+    onSettled: () => queries.invalidateQueries({ queryKey: ["workflows", "triggers", workflow] }),
+  });
+  return (
+    <Paper component="article" aria-label={name} withBorder p="md">
+      <Stack gap="sm" style={{ overflowWrap: "anywhere" }}>
+        <Group gap="sm" wrap="nowrap">
+          <Box flex={1}>
+            <Group gap="xs">
+              <Text size="sm" fw={600} tt="capitalize">
+                {kind}
+              </Text>
+              <Text size="sm" ff="monospace">
+                {name.slice(kind.length).replace(/^:/, "")}
+              </Text>
+            </Group>
+            {checked_at && (
+              <Text size="xs" c="dimmed">
+                Checked <Ago at={checked_at} />
+              </Text>
+            )}
+          </Box>
+          <TriggerBadge state={trigger.state} />
+          {may("workflows") && (
+            <Switch
+              aria-label={`Listen to ${name}`}
+              checked={(change.isPending ? change.variables.enabled : null) ?? trigger.enabled}
+              onChange={(event) => change.mutate({ enabled: event.currentTarget.checked })}
+            />
+          )}
+        </Group>
+        {error && (
+          <Alert color="red" p="xs" icon={<IconAlertCircle size={18} />}>
+            {error.message}
+          </Alert>
+        )}
+        <TriggerKey name={trigger.key} onChange={(key) => change.mutate({ key })} />
+        {url && (
+          <CopyField
+            label="Address"
+            description="Whoever knows it can start a run. It is the same in every version."
+            value={url}
+          />
+        )}
+        {skipped.length > 0 && <Skips skipped={skipped} />}
+      </Stack>
+    </Paper>
+  );
+}
+
+function Skips({ skipped }: { skipped: Schemas["Skipped"][] }) {
+  return (
+    <Box>
+      <Text size="sm" fw={500}>
+        Recently skipped
+      </Text>
+      <Stack component="ul" aria-label="Recently skipped" gap={6} m={0} mt={4} p={0}>
+        {skipped.map(({ summary, reason, skipped_at }) => (
+          <Box component="li" key={reason + summary} style={{ listStyle: "none" }}>
+            <Text size="sm">{summary}</Text>
+            <Text size="xs" c="dimmed">
+              <Ago at={skipped_at} /> · {reason}
+            </Text>
+          </Box>
+        ))}
+      </Stack>
+    </Box>
+  );
+}
 
 export function TriggersPage() {
   const name = useParams().name!;

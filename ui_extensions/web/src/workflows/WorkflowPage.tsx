@@ -1,10 +1,11 @@
 import { Button, Tabs } from "@mantine/core";
-import { IconPencil } from "@tabler/icons-react";
+import { IconPencil, IconRocket } from "@tabler/icons-react";
 import type { ReactNode } from "react";
 import { Link, useNavigate } from "react-router";
 
 import { addresses } from "@/api/addresses";
-import { useMay } from "@/api/useMay";
+import { useMay } from "@/api/permissions";
+import { Empty } from "@/parts/Loaded";
 import { Page } from "@/parts/Page";
 
 type Tab = "versions" | "triggers";
@@ -44,5 +45,21 @@ export function WorkflowPage({ name, tab, children }: { name: string; tab: Tab; 
         <Tabs.Panel value={tab}>{children}</Tabs.Panel>
       </Tabs>
     </Page>
+  );
+}
+
+export function NoVersion({ name }: { name: string }) {
+  return (
+    <Empty
+      Icon={IconRocket}
+      title="Nothing is published under this name"
+      action={
+        <Button component={Link} to={addresses.workflow(name)}>
+          Open the editor
+        </Button>
+      }
+    >
+      Publishing makes the first version, and switches its triggers on.
+    </Empty>
   );
 }

@@ -1,19 +1,267 @@
-import { Button, Paper, Table, TextInput } from "@mantine/core";
+import {
+  ActionIcon,
+  Anchor,
+  Badge,
+  Button,
+  Group,
+  Menu,
+  Modal,
+  Paper,
+  Stack,
+  Table,
+  Text,
+  TextInput,
+  Tooltip,
+} from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
-import { IconPlus, IconSearch, IconSitemap, IconSparkles, IconUpload } from "@tabler/icons-react";
-import { keepPreviousData, useInfiniteQuery } from "@tanstack/react-query";
-import { lazy, Suspense, useState } from "react";
-import { useSearchParams } from "react-router";
+import {
+  IconArrowUpRight,
+  IconBolt,
+  IconBuildingStore,
+  IconDots,
+  IconHistory,
+  IconList,
+  IconPencil,
+  IconPlayerPlay,
+  IconPlus,
+  IconSearch,
+  IconSitemap,
+  IconSparkles,
+  IconUpload,
+} from "@tabler/icons-react";
+import { keepPreviousData, useInfiniteQuery, useMutation } from "@tanstack/react-query";
+import { lazy, Suspense, useRef, useState } from "react";
+import { Link, useSearchParams } from "react-router";
 
-import { api, body } from "@/api/client";
-import { useMay } from "@/api/useMay";
-import { Empty } from "@/parts/Empty";
-import { Loaded } from "@/parts/Loaded";
-import { Page } from "@/parts/Page";
-import { ShowMore } from "@/parts/ShowMore";
+import { addresses } from "@/api/addresses";
+import { api, body, type Schemas } from "@/api/client";
+import { useMay, useMe } from "@/api/permissions";
+import { CopyBadge, RunCopy } from "@/marketplace/copyControls";
+import { askToPublish } from "@/marketplace/dialogs";
+import { FormButtons } from "@/parts/dialogs";
+import { NameInput } from "@/parts/inputs";
+import { Empty, Loaded, Refusal } from "@/parts/Loaded";
+import { Page, ShowMore } from "@/parts/Page";
+import { StatusBadge, STATUSES } from "@/parts/statuses";
+import { Ago } from "@/parts/time";
 
-import { NewDialog } from "./NewDialog";
-import { WorkflowRow } from "./WorkflowRow";
+import { ExportItems } from "./export";
+import { TriggerBadge } from "./TriggerBadge";
+import { useOpenEditor } from "./useOpenEditor";
+
+function LastRuns({ runs: [last, ...earlier] }: { runs: Schemas["LastRun"][] }) {
+  return (
+    <Stack gap={2}>
+      {last && (
+        <Group gap={2} wrap="nowrap">
+          <Link
+            to={addresses.run(last.id)}
+            style={{ display: "flex", textDecoration: "none", marginRight: 4 }}
+          >
+            <StatusBadge status={last.status} style={{ cursor: "inherit" }} />
+          </Link>
+          {earlier.map(({ id, status, created_at }) => {
+            const { word, color, Icon } = STATUSES[status];
+            const label = `${word}, ${new Date(created_at).toLocaleString()}`;
+            return (
+              <Tooltip key={id} label={label}>
+                <ActionIcon
+                  component={Link}
+                  to={addresses.run(id)}
+                  variant="subtle"
+                  color={color}
+                  size={20}
+                  aria-label={label}
+                >
+                  <Icon size={15} />
+                </ActionIcon>
+              </Tooltip>
+            );
+          })}
+        </Group>
+      )}
+      <Text size="xs" c="dimmed">
+        {last ? <Ago at={last.created_at} /> : "Never run"}
+      </Text>
+    </Stack>
+  );
+}
+
+const RunDialog = lazy(async () => ({ default: (await import("@/editor/trial/RunDialog")).RunDialog }));
+
+/** Runs the current version, whatever its draft holds. */
+function RunWorkflow({ name }: { name: string }) {
+  const [opened, setOpened] = useState(false);
+  const button = useRef<HTMLButtonElement>(null);
+  function close() {
+    setOpened(false);
+    button.current?.focus();
+  }
+  return (
+    <>
+      <Button
+        ref={button}
+        size="xs"
+        variant="default"
+        aria-label={`Run ${name}`}
+        leftSection={<IconPlayerPlay size={14} aria-hidden />}
+        onClick={() => setOpened(true)}
+      >
+        Run
+      </Button>
+      <Suspense>{opened && <RunDialog workflow={name} opened onClose={close} />}</Suspense>
+    </>
+  );
+}
+
+const LINEAGE = "view=lineage&lineageScope=upstream&lineageDepth=5";
+
+function WorkflowMenu({ workflow }: { workflow: Schemas["WorkflowOverview"] }) {
+  const { name, version, job, has_draft, published, copy_of } = workflow;
+  const isHidden = copy_of?.sealed || copy_of?.status === "withdrawn";
+  const mayPublish = useMay()("marketplace") && published && !copy_of;
+  const me = useMe();
+  return (
+    <Menu position="bottom-end" width={230}>
+      <Menu.Target>
+        <ActionIcon variant="subtle" color="gray" size={30} aria-label={`More about ${name}`}>
+          <IconDots size={16} />
+        </ActionIcon>
+      </Menu.Target>
+      <Menu.Dropdown>
+        {version && (
+          <>
+            <Menu.Item component={Link} to={addresses.runsOf(name)} leftSection={<IconList size={16} />}>
+              Runs
+            </Menu.Item>
+            {!isHidden && (
+              <Menu.Item
+                component={Link}
+                to={addresses.versions(name)}
+                leftSection={<IconHistory size={16} />}
+              >
+                Versions
+              </Menu.Item>
+            )}
+            <Menu.Item component={Link} to={addresses.triggers(name)} leftSection={<IconBolt size={16} />}>
+              Triggers
+            </Menu.Item>
+            {mayPublish && (
+              <Menu.Item leftSection={<IconBuildingStore size={16} />} onClick={() => askToPublish(name)}>
+                Publish to marketplace
+              </Menu.Item>
+            )}
+            {!isHidden && <Menu.Divider />}
+            {!isHidden && <ExportItems name={name} />}
+          </>
+        )}
+        {has_draft && <ExportItems name={name} draft />}
+        {job && me.is_operator && (
+          <>
+            <Menu.Divider />
+            <Menu.Item
+              component="a"
+              href={addresses.dagsterJob(job)}
+              leftSection={<IconArrowUpRight size={16} />}
+            >
+              Job in Dagster
+            </Menu.Item>
+            <Menu.Item
+              component="a"
+              href={`/dagster/assets/workflows/${encodeURIComponent(name)}?${LINEAGE}`}
+              leftSection={<IconArrowUpRight size={16} />}
+            >
+              Lineage in Dagster
+            </Menu.Item>
+          </>
+        )}
+      </Menu.Dropdown>
+    </Menu>
+  );
+}
+
+function WorkflowRow({ workflow }: { workflow: Schemas["WorkflowOverview"] }) {
+  const { name, version, published, has_draft, triggers, copy_of } = workflow;
+  const may = useMay();
+  return (
+    <Table.Tr h={60}>
+      <Table.Td>
+        <Group gap="0 8px">
+          <Anchor component={Link} to={addresses.workflow(name)} size="sm" fw={600} truncate>
+            {name}
+          </Anchor>
+          <Text size="xs" c="dimmed">
+            {published || copy_of ? `v${version}` : "not published"}
+          </Text>
+          {copy_of && <CopyBadge copy={copy_of} />}
+          {has_draft && (
+            <Badge size="sm" color="yellow" leftSection={<IconPencil size={11} aria-hidden />}>
+              Draft
+            </Badge>
+          )}
+        </Group>
+        <Text size="xs" c="dimmed" lineClamp={2} style={{ overflowWrap: "anywhere" }}>
+          {workflow.description}
+        </Text>
+      </Table.Td>
+      <Table.Td visibleFrom="md">
+        <Group gap={4}>
+          {triggers.map((trigger) => (
+            <Link
+              key={trigger.name}
+              to={addresses.triggers(name)}
+              title={trigger.error?.message ?? trigger.name}
+              style={{ display: "flex", textDecoration: "none" }}
+            >
+              <TriggerBadge state={trigger.state} kind={trigger.kind} />
+            </Link>
+          ))}
+          {published && triggers.length === 0 && (
+            <Text size="xs" c="dimmed">
+              By hand or API
+            </Text>
+          )}
+        </Group>
+      </Table.Td>
+      <Table.Td visibleFrom="sm">
+        <LastRuns runs={workflow.last_runs} />
+      </Table.Td>
+      <Table.Td>
+        <Group gap={6} wrap="nowrap" justify="flex-end">
+          {published && may("runs") && (copy_of ? <RunCopy name={name} /> : <RunWorkflow name={name} />)}
+          <WorkflowMenu workflow={workflow} />
+        </Group>
+      </Table.Td>
+    </Table.Tr>
+  );
+}
+
+async function begin(name: string) {
+  const params = { path: { name } };
+  const there = await body(api.GET("/api/drafts/{name}", { params }));
+  if (there.revision || there.job) throw new Error(`There is a workflow "${name}" already.`);
+  return body(api.PUT("/api/drafts/{name}", { params, body: { text: there.text } }));
+}
+
+function NewDialog({ onClose }: { onClose: () => void }) {
+  const [name, setName] = useState("");
+  const create = useMutation({ mutationFn: begin, meta: { showsError: true }, onSuccess: useOpenEditor() });
+  return (
+    <Modal opened onClose={onClose} title="New workflow">
+      <Stack
+        component="form"
+        onSubmit={(event) => {
+          event.preventDefault();
+          create.mutate(name.trim());
+        }}
+      >
+        <NameInput value={name} onChange={setName} />
+        <Refusal error={create.error} />
+        <FormButtons verb="Create" isSending={create.isPending} onCancel={onClose} />
+      </Stack>
+    </Modal>
+  );
+}
 
 const ExampleDialog = lazy(async () => ({ default: (await import("./ExampleDialog")).ExampleDialog }));
 const ImportDialog = lazy(async () => ({ default: (await import("./ImportDialog")).ImportDialog }));

@@ -1,21 +1,153 @@
-import { Alert } from "@mantine/core";
+import { Alert, Combobox, Group, Portal, useCombobox } from "@mantine/core";
 import { IconAlertCircle } from "@tabler/icons-react";
-import { type OnEdgesChange, type OnNodesChange, Panel, SelectionMode, useReactFlow } from "@xyflow/react";
-import { type DragEvent, type ReactNode, useCallback, useMemo, useState } from "react";
+import {
+  type Connection,
+  type Edge,
+  type OnEdgesChange,
+  type OnNodesChange,
+  Panel,
+  type ReactFlowProps,
+  SelectionMode,
+  useReactFlow,
+  useReactFlowStoreApi,
+  type Viewport,
+} from "@xyflow/react";
+import { type DragEvent, type ReactNode, useCallback, useMemo, useRef, useState } from "react";
 
 import type { Position } from "@/api/definition";
 import type { Card } from "@/graph/elements";
-import { HEAD, WIDTH } from "@/graph/shapes";
-import { Surface } from "@/graph/Surface";
+import { NodeIcon } from "@/graph/nodeTypes";
+import { conditionAt, HEAD, WIDTH } from "@/graph/shapes";
+import { FIT, Surface } from "@/graph/Surface";
 
 import classes from "../Editor.module.css";
 import { useDocument, useLocked, useSession } from "../state/session";
-import { type LooseEnd, NextNode } from "./NextNode";
-import { DRAGGED_TYPE } from "./Palette";
-import { useCommands } from "./useCommands";
-import { useConnecting } from "./useConnecting";
-import { useElements } from "./useElements";
-import { useViewport } from "./useViewport";
+import { useCommands, useElements } from "./commands";
+import { type Exit, obstacle } from "./edits";
+import { DRAGGED_TYPE, matching, useNodeTypes } from "./Palette";
+
+/** An edge that was dropped on nothing, and where in the window. */
+type LooseEnd = { exit: Exit; x: number; y: number };
+
+/** Asks which node to add at a loose end. */
+function NextNode({ end: { exit, x, y }, onClose }: { end: LooseEnd; onClose: () => void }) {
+  const commands = useCommands();
+  const flow = useReactFlow();
+  const types = useNodeTypes().data?.filter(({ type }) => type !== "trigger") ?? [];
+  const [search, setSearch] = useState("");
+  const store = useCombobox({ defaultOpened: true, onDropdownClose: onClose });
+  const found = matching(types, search);
+
+  function add(type: string) {
+    const at = flow.screenToFlowPosition({ x, y });
+    commands.add(type, { x: at.x, y: at.y - HEAD / 2 }, exit);
+    onClose();
+  }
+
+  return (
+    <Portal>
+      <Combobox store={store} position="right-start" width={220} shadow="md" size="xs" onOptionSubmit={add}>
+        <Combobox.DropdownTarget>
+          <div style={{ position: "fixed", left: x, top: y - 16, width: 1, height: 1 }} />
+        </Combobox.DropdownTarget>
+        <Combobox.Dropdown>
+          <Combobox.Search
+            ref={(input) => input?.focus({ preventScroll: true })}
+            aria-label="Next node"
+            placeholder="Add a node here"
+            value={search}
+            onChange={(event) => setSearch(event.target.value)}
+            onKeyDown={({ key }) => {
+              if (key === "Enter" && store.getSelectedOptionIndex() < 0 && found[0]) add(found[0].type);
+            }}
+          />
+          <Combobox.Options mah={260} style={{ overflowY: "auto" }} aria-label="Node types">
+            {found.map(({ type, title }) => (
+              <Combobox.Option key={type} value={type}>
+                <Group gap={8} fz={13}>
+                  <NodeIcon type={type} size={22} />
+                  {title}
+                </Group>
+              </Combobox.Option>
+            ))}
+            {found.length === 0 && <Combobox.Empty>No node type matches.</Combobox.Empty>}
+          </Combobox.Options>
+        </Combobox.Dropdown>
+      </Combobox>
+    </Portal>
+  );
+}
+
+const linkOf = ({ source, target, sourceHandle }: Connection | Edge) => ({
+  source,
+  target,
+  condition: conditionAt(sourceHandle),
+});
+
+/** Drawing an edge with the pointer, or moving one of its ends. It may be dropped on a card, or on nothing. */
+function useConnecting(onLooseEnd: (end: LooseEnd) => void) {
+  const { document } = useSession();
+  const commands = useCommands();
+  const moving = useRef<number>(undefined);
+  return useMemo(
+    (): ReactFlowProps<Card> => ({
+      isValidConnection: (it) => !obstacle(document.getState().definition.edges!, linkOf(it), moving.current),
+      onConnect: (connection) => commands.connect(linkOf(connection)),
+      onReconnect: (edge, connection) => commands.connect(linkOf(connection), Number(edge.id)),
+      onReconnectStart: (_, edge) => (moving.current = Number(edge.id)),
+      onReconnectEnd: () => (moving.current = undefined),
+      onConnectEnd(event, { isValid, fromHandle }) {
+        if (isValid || fromHandle?.type !== "source") return;
+        const { clientX: x, clientY: y } = "changedTouches" in event ? event.changedTouches[0]! : event;
+        const under = window.document.elementFromPoint(x, y);
+        const target = under?.closest<HTMLElement>(".react-flow__node")?.dataset.id;
+        const exit = { source: fromHandle.nodeId, condition: conditionAt(fromHandle.id) };
+        if (!target) {
+          if (moving.current === undefined && under?.closest(".react-flow__pane")) onLooseEnd({ exit, x, y });
+        } else if (target !== exit.source && document.getState().picture.shapes.get(target)?.hasEntry)
+          commands.connect({ ...exit, target }, moving.current);
+      },
+    }),
+    [document, commands, onLooseEnd],
+  );
+}
+
+/** Looking around is no edit, so it is kept in the browser. The file gets the viewport with the next edit. */
+function useViewport() {
+  const { name, document } = useSession();
+  const flow = useReactFlow();
+  const { viewportStore } = useReactFlowStoreApi();
+  const key = `viewport ${name}`;
+  const [first] = useState(() => {
+    const kept: Viewport | undefined =
+      JSON.parse(localStorage.getItem(key) ?? "null") ?? document.getState().definition.viewport;
+    const whole = kept && { x: kept.x ?? 0, y: kept.y ?? 0, zoom: kept.zoom ?? 1 };
+    return whole && Object.values(whole).every(Number.isFinite) && whole.zoom > 0 ? whole : undefined;
+  });
+
+  // The first fit is nobody's choice, and would be wrong for a window of another size.
+  const isFitting = useRef(!first);
+
+  function keep(event: unknown, viewport: Viewport) {
+    if (event || !isFitting.current) localStorage.setItem(key, JSON.stringify(viewport));
+    isFitting.current = false;
+  }
+
+  function fitIfLost() {
+    const { width, height, transform } = viewportStore.getState();
+    const [left, top, zoom] = transform;
+    const isSeen = [...document.getState().picture.positions.values()].some(({ x, y }) => {
+      const [across, down] = [(x + WIDTH / 2) * zoom + left, (y + HEAD / 2) * zoom + top];
+      return across > 0 && across < width && down > 0 && down < height;
+    });
+    if (!isSeen) void flow.fitView(FIT);
+  }
+
+  return {
+    ...(first ? { defaultViewport: first, onInit: fitIfLost } : { fitView: true }),
+    onMoveEnd: keep,
+  };
+}
 
 const ADDING_KEYS = ["Shift", "Control", "Meta"];
 

@@ -1,15 +1,12 @@
-/** Nodes travel as a piece of a workflow file, so they can be pasted into another workflow or an editor. */
-
 import type { Definition, Position } from "@/api/definition";
 import { positionsOf } from "@/graph/layout";
 import { shapesOf } from "@/graph/shapes";
 
-import type { DocumentState } from "../state/document";
-import { unfolded } from "../state/orchestratorFile";
-import { isFields } from "../text/origins";
-import { read } from "../text/reading";
-import { write } from "../text/writing";
+import { type DocumentState, unfolded } from "../state/document";
+import { isFields, read, write } from "../yaml";
 import { added, freeId, placed, without } from "./edits";
+
+/** Nodes travel as a piece of a workflow file, so they can be pasted into another workflow or an editor. */
 
 const SECTIONS = ["agents", "prompts", "tools"];
 

@@ -1,22 +1,150 @@
-import { Select } from "@mantine/core";
+import { Checkbox, Input, SegmentedControl, Select, Text } from "@mantine/core";
+import { use, useState } from "react";
 
 import type { EdgeDefinition } from "@/api/definition";
-import { ProblemLines } from "@/forms/ProblemLines";
-import { outside, within } from "@/forms/problems";
-import { withFields } from "@/forms/values";
+import { ProblemLines } from "@/forms/layout";
+import type { Schema } from "@/forms/schema";
+import { SchemaForm } from "@/forms/SchemaForm";
+import { type FieldProblem, type Fields, outside, withFields, within } from "@/forms/values";
 
-import { edgeForm } from "../state/unfinishedFields";
-import { Carried } from "./Carried";
-import { PanelFrame } from "./PanelFrame";
-import { type PanelProps, PlaceContext, placeOf } from "./place";
+import { edgeForm } from "../state/session";
+import { ExpressionField, Preview } from "./ExpressionField";
+import { PanelFrame, type PanelProps, PlaceContext, placeOf } from "./PanelFrame";
 
-type Props = PanelProps & {
+type Form = "output" | "mapping" | "template";
+
+const FORMS = [
+  { value: "output", label: "The output" },
+  { value: "mapping", label: "A mapping" },
+  { value: "template", label: "A template" },
+];
+const MAPPING: Schema = {
+  "x-expression": "mapping",
+  description: 'Any JSON, in which a text may be a path or a template: `{"id": "$.output.id"}`',
+};
+const ABOUT_TEMPLATES = "Liquid. `{{ output }}` is the source's output.";
+
+type CarriedProps = {
+  edge: EdgeDefinition;
+  keptAs: string;
+  problems: FieldProblem[];
+  onChange: (next: EdgeDefinition, typedAt?: string) => void;
+};
+
+/** What an edge carries: its source's output, a mapping or a template. */
+function Carried({ edge, keptAs, problems, onChange }: CarriedProps) {
+  const { data_mapping, data_mapping_template, template_format } = edge;
+  const written = data_mapping != null ? "mapping" : data_mapping_template != null ? "template" : undefined;
+  // An empty mapping or template is not in the file, and what was switched away from comes back.
+  const [chosen, setChosen] = useState<Form>(written ?? "output");
+  const [aside, setAside] = useState<Fields>({ template_format });
+  if (written && written !== chosen) setChosen(written);
+  const form = written ?? chosen;
+  const isJson = (form === written ? template_format : aside.template_format) === "json";
+  const here = use(PlaceContext)!;
+
+  const template = (text: unknown, json: boolean) => ({
+    data_mapping_template: text,
+    template_format: json && text != null ? "json" : undefined,
+  });
+
+  function choose(next: Form) {
+    const own = written === "mapping" ? { data_mapping } : template(data_mapping_template, isJson);
+    const kept: Fields = { ...aside, ...(written && own) };
+    const restored = {
+      data_mapping: next === "mapping" ? kept.data_mapping : undefined,
+      ...template(
+        next === "template" ? kept.data_mapping_template : undefined,
+        kept.template_format === "json",
+      ),
+    };
+    setChosen(next);
+    setAside(kept);
+    if (written || Object.values(restored).some((each) => each != null)) onChange(withFields(edge, restored));
+  }
+
+  function write(text: unknown, json: boolean, typedAt?: string) {
+    setAside({ ...aside, data_mapping_template: undefined, template_format: json ? "json" : undefined });
+    onChange(withFields(edge, template(text, json)), typedAt);
+  }
+
+  const shared = { size: "xs", Expression: ExpressionField } as const;
+  return (
+    <>
+      <div>
+        <Input.Label fz={13} mb={4} labelElement="div">
+          Carries
+        </Input.Label>
+        <SegmentedControl
+          fullWidth
+          size="xs"
+          aria-label="Carries"
+          data={FORMS}
+          value={form}
+          onChange={(next) => choose(next as Form)}
+        />
+      </div>
+      {form === "output" && (
+        <div>
+          <Text size="xs" c="dimmed" mb={4}>
+            {edge.condition === "error"
+              ? "The error, and the step's input."
+              : "The source's output, as it is."}
+          </Text>
+          <Preview {...here} label="the output" kind="mapping" source="$.output" />
+        </div>
+      )}
+      {form === "mapping" && (
+        <SchemaForm
+          {...shared}
+          label="Mapping"
+          schema={MAPPING}
+          keptAs={keptAs}
+          problems={within(problems, "data_mapping")}
+          value={data_mapping}
+          onChange={(next) => {
+            setAside({ ...aside, data_mapping: undefined });
+            onChange(withFields(edge, { data_mapping: next }), "mapping");
+          }}
+        />
+      )}
+      {form === "template" && (
+        <>
+          <SchemaForm
+            {...shared}
+            label="Template"
+            schema={{ "x-expression": isJson ? "json_template" : "template", description: ABOUT_TEMPLATES }}
+            problems={within(problems, "data_mapping_template")}
+            value={data_mapping_template}
+            onChange={(text) => write(text, isJson, "template")}
+          />
+          <Checkbox
+            size="xs"
+            radius="sm"
+            label="Read the result as JSON"
+            checked={isJson}
+            onChange={(event) => write(data_mapping_template, event.target.checked)}
+          />
+        </>
+      )}
+    </>
+  );
+}
+
+type EdgePanelProps = PanelProps & {
   edgeIndex: number;
   /** Those that the edge's source can give. */
   outcomes?: string[];
 };
 
-export function EdgePanel({ workflow, definition, edgeIndex, outcomes = [], problems, onChange }: Props) {
+export function EdgePanel({
+  workflow,
+  definition,
+  edgeIndex,
+  outcomes = [],
+  problems,
+  onChange,
+}: EdgePanelProps) {
   const edges = definition.edges ?? [];
   const edge = edges[edgeIndex];
   if (!edge) return null;

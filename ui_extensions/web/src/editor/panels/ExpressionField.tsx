@@ -1,17 +1,155 @@
-import { autocompletion } from "@codemirror/autocomplete";
-import { useQueryClient } from "@tanstack/react-query";
+import {
+  autocompletion,
+  type Completion,
+  type CompletionContext,
+  type CompletionResult,
+} from "@codemirror/autocomplete";
+import { Decoration, EditorView, MatchDecorator, ViewPlugin, type ViewUpdate } from "@codemirror/view";
+import { useDebouncedValue } from "@mantine/hooks";
+import { keepPreviousData, useQuery, useQueryClient } from "@tanstack/react-query";
 import { use, useMemo } from "react";
 
-import { api, body } from "@/api/client";
+import { api, body, type Schemas } from "@/api/client";
 import { parseJson } from "@/api/json";
-import { CodeField } from "@/forms/CodeField";
 import type { FieldProps } from "@/forms/context";
-import { hasError } from "@/forms/problems";
+import { CodeField } from "@/forms/inputs";
+import type { ExpressionKind } from "@/forms/schema";
+import { hasError, isObject, own } from "@/forms/values";
 
-import { complete } from "./completion";
-import { markup } from "./markup";
-import { type Place, PlaceContext } from "./place";
-import { Preview } from "./Preview";
+import classes from "../Editor.module.css";
+import { type Place, PlaceContext } from "./PanelFrame";
+
+const BASES = { run: "the last run", pins: "pinned outputs", example: "the example input" };
+
+type PreviewProps = Place & { label: string; kind: ExpressionKind; source: unknown };
+
+export function Preview({ workflow, place, label, kind, source }: PreviewProps) {
+  const [asked] = useDebouncedValue(JSON.stringify({ place, kind, source }), 250);
+  const { data, error } = useQuery({
+    queryKey: ["runs", "preview", workflow, asked],
+    queryFn: ({ signal }) =>
+      body(
+        api.POST("/api/workflows/{name}/preview", {
+          params: { path: { name: workflow } },
+          body: parseJson(asked) as Schemas["PreviewRequest"],
+          signal,
+        }),
+      ),
+    placeholderData: keepPreviousData,
+    gcTime: 10_000,
+  });
+  if (!data && !error) return null;
+  const fault = error?.message ?? data?.error;
+  const waits = data?.lacks_data;
+  return (
+    <section className={classes.preview} aria-label={`Preview of ${label}`}>
+      <div className={classes.caption}>
+        {waits
+          ? "A preview shows here once a run has come this far."
+          : data?.basis
+            ? `Preview on ${BASES[data.basis]}`
+            : "Preview"}
+      </div>
+      {!waits && (
+        <div className={classes.previewed} data-failed={fault ? true : undefined}>
+          {fault ?? (data?.text || "(empty text)")}
+        </div>
+      )}
+    </section>
+  );
+}
+
+/** Completes paths and Liquid names from a sample of what the expression sees. */
+
+const NAME = String.raw`[\p{L}\p{M}\p{N}_-]`;
+const STEPS = String.raw`(?:\.${NAME}+|\[(?:-?\d+|\*|"[^"]*"|'[^']*')\])*`;
+const PATH = new RegExp(String.raw`\$(${STEPS})\.(${NAME}*)$`, "u");
+const LIQUID = new RegExp(String.raw`(?<![.\]'"]|${NAME})(?:(${NAME}+${STEPS})\.)?(${NAME}*)$`, "u");
+const STEP = new RegExp(String.raw`"([^"]*)"|'([^']*)'|(${NAME}+|\*)`, "gu");
+const PLAIN = new RegExp(String.raw`^(?!\d)${NAME}+$`, "u");
+const LOOK_BACK = 500;
+
+function follow(scope: unknown, path: string): unknown {
+  const steps = [...path.matchAll(STEP)].map((step) => step[1] ?? step[2] ?? step[3]!);
+  // A sample keeps only a list's first item, which stands for any.
+  return steps.reduce((at, step) => (Array.isArray(at) ? at[0] : own(at, step)), scope);
+}
+
+function describe(value: unknown): string {
+  if (value === null) return "";
+  return Array.isArray(value) ? "list" : isObject(value) ? "object" : JSON.stringify(value);
+}
+
+function option([key, value]: [string, unknown]): Completion {
+  const shown = { label: key, detail: describe(value) };
+  if (PLAIN.test(key)) return shown;
+  const insert = `['${key.replace(/['\\]/g, "\\$&")}']`;
+  return {
+    ...shown,
+    apply: (view, _completion, from, to) =>
+      view.dispatch({
+        changes: { from: from - 1, to, insert },
+        selection: { anchor: from - 1 + insert.length },
+      }),
+  };
+}
+
+async function complete(
+  { state, pos }: CompletionContext,
+  hasPaths: boolean,
+  readScope: () => Promise<unknown>,
+): Promise<CompletionResult | null> {
+  const before = state.sliceDoc(Math.max(0, pos - LOOK_BACK), pos);
+  const markup = /\{[{%](?:(?![}%]\})[^])*$/.exec(before)?.[0];
+  const isFilter = markup !== undefined && /\|\s*\w*$/.test(markup);
+  const match = markup === undefined ? hasPaths && PATH.exec(before) : !isFilter && LIQUID.exec(markup);
+  if (!match) return null;
+  const [, path = "", begun = ""] = match;
+  // After a whole name and a space, what follows is a filter or the closing braces.
+  if (markup && !path && !begun && !/(\{\{|\bif|\bin|:)\s*$/.test(markup)) return null;
+  const holder = follow(await readScope(), path);
+  if (!isObject(holder)) return null;
+  return {
+    from: pos - begun.length,
+    options: Object.entries(holder).map(option),
+    validFor: new RegExp(`^${NAME}*$`, "u"),
+  };
+}
+
+const marks = new MatchDecorator({
+  regexp: /\{\{.*?\}\}|\{%.*?%\}|\$(?:\.[\p{L}\p{M}\p{N}_*-]+|\[[^\]]*\])+/gu,
+  decoration: Decoration.mark({ class: "cm-evaluated" }),
+});
+
+/** Sets what is evaluated apart from literal text, and gives the list of completions the app's look. */
+const markup = [
+  ViewPlugin.define(
+    (view) => ({
+      found: marks.createDeco(view),
+      update(update: ViewUpdate) {
+        this.found = marks.updateDeco(update, this.found);
+      },
+    }),
+    { decorations: (plugin) => plugin.found },
+  ),
+  EditorView.theme({
+    ".cm-evaluated, .cm-evaluated *": {
+      color: "light-dark(var(--mantine-color-grape-9), var(--mantine-color-grape-3))",
+    },
+    ".cm-tooltip.cm-tooltip-autocomplete > ul": {
+      fontFamily: "var(--mantine-font-family-monospace)",
+      maxWidth: "320px",
+      minWidth: "200px",
+      padding: "4px",
+    },
+    ".cm-tooltip.cm-tooltip-autocomplete > ul > li": { padding: "4px 8px", borderRadius: "4px" },
+    ".cm-tooltip.cm-tooltip-autocomplete > ul > li[aria-selected]": {
+      background: "var(--mantine-primary-color-light)",
+      color: "inherit",
+    },
+    ".cm-completionDetail": { color: "var(--mantine-color-dimmed)", fontStyle: "normal", marginLeft: "1em" },
+  }),
+];
 
 /** A mapping, template or condition that completes from, and is previewed on, the last run's data. */
 export function ExpressionField(props: FieldProps) {

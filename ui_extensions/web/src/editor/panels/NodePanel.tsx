@@ -2,24 +2,28 @@ import { SimpleGrid, Tabs, TextInput } from "@mantine/core";
 import { useRef, useState } from "react";
 
 import type { Definition, NodeDefinition } from "@/api/definition";
-import { useMay } from "@/api/useMay";
-import { RenameInput } from "@/forms/RenameInput";
-import { outside, within } from "@/forms/problems";
-import { TEXT } from "@/forms/reading";
+import { useMay } from "@/api/permissions";
+import { RenameInput } from "@/forms/layout";
+import { TEXT } from "@/forms/parsing";
 import { labelOf, type Schema } from "@/forms/schema";
 import { SchemaForm } from "@/forms/SchemaForm";
-import { own, withFields } from "@/forms/values";
-import { NodeIcon } from "@/graph/NodeIcon";
+import { outside, own, withFields, within } from "@/forms/values";
+import { NodeIcon } from "@/graph/nodeTypes";
 import { Loaded } from "@/parts/Loaded";
 
-import { nodeForm } from "../state/unfinishedFields";
-import type { Draft } from "../trying/draft";
-import { Trying } from "../trying/Trying";
+import { followOutcome, type Renaming } from "../canvas/edits";
+import { nodeForm } from "../state/session";
+import { Trying } from "../trial/NodeTrial";
+import type { Draft } from "../trial/pins";
 import { ExpressionField } from "./ExpressionField";
-import { followOutcome, type Renaming } from "./outcomeRenaming";
-import { PanelFrame } from "./PanelFrame";
-import { inlineNames, type PanelProps, PlaceContext, placeOf } from "./place";
-import { useWorkflowSchema } from "./useWorkflowSchema";
+import {
+  inlineNames,
+  PanelFrame,
+  type PanelProps,
+  PlaceContext,
+  placeOf,
+  useWorkflowSchema,
+} from "./PanelFrame";
 
 const NAME = /^[\p{L}\p{M}\p{Nd}_-]{1,128}$/u;
 /** How a problem begins, which its place in the panel says already. */

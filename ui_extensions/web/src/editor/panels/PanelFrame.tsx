@@ -1,11 +1,66 @@
 import { Group, Stack, Text, Title } from "@mantine/core";
-import type { ReactNode } from "react";
+import { useQuery } from "@tanstack/react-query";
+import { createContext, type ReactNode } from "react";
 
-import { Prose } from "@/forms/Prose";
+import { api, body, type Problem, type Schemas } from "@/api/client";
+import type { Definition, EdgeDefinition } from "@/api/definition";
+import { Prose } from "@/forms/layout";
+import type { Schema } from "@/forms/schema";
+import { fieldsOf, own } from "@/forms/values";
 
-type Props = { title: string; about?: string; icon?: ReactNode; children: ReactNode };
+/** Where in a draft a panel's expressions stand, which decides what they see. */
 
-export function PanelFrame({ title, about, icon, children }: Props) {
+export type PanelProps = {
+  workflow: string;
+  definition: Definition;
+  problems: Problem[];
+  onChange: (next: Definition, mergeKey?: string) => void;
+};
+
+export type Place = { workflow: string; place: Schemas["Place"] };
+
+export const PlaceContext = createContext<Place | undefined>(undefined);
+
+export function upstreamOf({ edges = [] }: Definition, node: string): string[] {
+  const incoming = Map.groupBy(edges, (edge) => edge.target);
+  const found = new Set([node]);
+  for (const each of found) for (const edge of incoming.get(each) ?? []) found.add(edge.source);
+  return [...found].slice(1);
+}
+
+export function placeOf(definition: Definition, node: string, edge?: EdgeDefinition): Schemas["Place"] {
+  const { nodes = [], edges = [] } = definition;
+  return {
+    node,
+    upstream: upstreamOf(definition, node),
+    edges: edge
+      ? [{ source: edge.source, target: node, condition: edge.condition }]
+      : edges.filter((each) => each.target === node),
+    on_edge: Boolean(edge),
+    items: edge ? undefined : nodes.find((each) => each.id === node)?.items,
+    trigger: nodes.find((each) => each.type === "trigger")?.id,
+    example: own(own(definition.input_schema, "examples"), "0"),
+    variables: fieldsOf(definition.variables),
+  };
+}
+
+/** The agents, prompts and tools that the workflow defines itself. */
+export function inlineNames({ agents, prompts, tools }: Definition): Record<string, string[]> {
+  const names = (entries: unknown) => Object.keys(fieldsOf(entries));
+  return { agent: names(agents), prompt: names(prompts), tool: names(tools) };
+}
+
+export function useWorkflowSchema() {
+  return useQuery({
+    queryKey: ["workflow-schema"],
+    queryFn: () => body(api.GET("/api/workflow-schema")) as Promise<Schema>,
+    staleTime: Infinity,
+  });
+}
+
+type PanelFrameProps = { title: string; about?: string; icon?: ReactNode; children: ReactNode };
+
+export function PanelFrame({ title, about, icon, children }: PanelFrameProps) {
   return (
     <Stack gap={14} p="md">
       <Group gap="sm" wrap="nowrap" align="flex-start">

@@ -1,13 +1,47 @@
 import { createStore } from "zustand";
 
 import type { Problem, Schemas } from "@/api/client";
-import type { Definition } from "@/api/definition";
-import type { Outcomes } from "@/graph/shapes";
+import type { Definition, Position } from "@/api/definition";
+import { positionsOf } from "@/graph/layout";
+import { conditionOf, type Outcomes, type Shape, shapesOf, withNodes } from "@/graph/shapes";
 
-import { read, type Reading } from "../text/reading";
-import { write } from "../text/writing";
-import { folded, unfolded } from "./orchestratorFile";
-import { type Picture, pictureOf } from "./picture";
+import { inherit, read, type Reading, write } from "../yaml";
+
+type Picture = { shapes: Map<string, Shape>; positions: Map<string, Position>; outline: string };
+
+/** The cards and where they are. Laying out is slow, so it is not done again for a change within a node. */
+function pictureOf(definition: Definition, outcomes: Outcomes, before?: Picture): Picture {
+  const [shapes, edges] = [shapesOf(definition, outcomes), definition.edges ?? []];
+  const outline = JSON.stringify([
+    [...shapes].map(([id, { height, node }]) => [id, height, node.position]),
+    edges.map((edge) => [edge.source, edge.target, shapes.get(edge.source)?.rows.indexOf(conditionOf(edge))]),
+  ]);
+  return {
+    shapes,
+    outline,
+    positions: outline === before?.outline ? before.positions : positionsOf(shapes, edges),
+  };
+}
+
+/** What the canvas and the panels work on: a definition that has nodes and edges. */
+export function unfolded(written: Definition): Definition {
+  const whole = withNodes(written);
+  if (whole !== written) inherit(whole.nodes![1]!, written.orchestrator);
+  return whole.nodes && whole.edges
+    ? whole
+    : { ...whole, nodes: whole.nodes ?? [], edges: whole.edges ?? [] };
+}
+
+/** What to write. A file keeps `mode: orchestrator` for as long as that can say all there is. */
+function folded(next: Definition, written: Definition): Definition {
+  const was = withNodes(written);
+  if (was === written || next.nodes?.length !== 3) return next;
+  const { nodes, edges, ...rest } = next;
+  const { id, type, position, required_sources, ...block } = nodes[1]!;
+  const around = JSON.stringify([nodes[0], nodes[2], edges, id, type, position, required_sources]);
+  const implied = [was.nodes![0], was.nodes![2], was.edges, "orchestrator", "orchestrator", null, null];
+  return around === JSON.stringify(implied) ? { ...rest, mode: "orchestrator", orchestrator: block } : next;
+}
 
 const MOST_STEPS = 200;
 const TYPING_PAUSE_MS = 1_000;

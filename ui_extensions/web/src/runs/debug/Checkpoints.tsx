@@ -1,15 +1,311 @@
-import { Button, Slider, Tabs, Text } from "@mantine/core";
+import { type EditorView, keymap } from "@codemirror/view";
+import {
+  ActionIcon,
+  Box,
+  Button,
+  Group,
+  Input,
+  Modal,
+  NativeSelect,
+  Slider,
+  Stack,
+  Tabs,
+  Text,
+  TextInput,
+} from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
-import { useQuery } from "@tanstack/react-query";
-import { useState } from "react";
+import { IconEye, IconPencil, IconPlus } from "@tabler/icons-react";
+import { keepPreviousData, useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
+import { type FormEvent, useState } from "react";
 
-import { useRun } from "../page/useRun";
-import { Note } from "../parts/Note";
-import { Section } from "../parts/Section";
-import { read } from "../reading";
-import { place, timeOfDay } from "../words";
-import { Changes } from "./Changes";
-import { Values } from "./Values";
+import { api, type Schemas } from "@/api/client";
+import { Code } from "@/code/Code";
+import { Loaded, Refusal } from "@/parts/Loaded";
+
+import { useRun } from "../context";
+import { Note, Section } from "../parts";
+import { read } from "../queries";
+import classes from "../runs.module.css";
+import { inOneLine, place, timeOfDay } from "../words";
+
+function Changes({ snapshots, shown }: { snapshots: Schemas["SnapshotSummary"][]; shown: number }) {
+  const { id } = useRun().run;
+  const [chosen, choose] = useState("");
+  const isKept = (number: number) => snapshots.some((each) => each.number === number);
+  const base = isKept(Number(chosen)) ? Number(chosen) : shown - 1;
+  const changes = useQuery({
+    ...read.changes(id, base, shown),
+    enabled: isKept(base),
+    placeholderData: keepPreviousData,
+  });
+  return (
+    <Stack gap="xs">
+      <NativeSelect
+        size="xs"
+        aria-label="Compared with"
+        data={[
+          { value: "", label: "Since the snapshot before" },
+          ...snapshots.map(({ number, at }) => ({
+            value: String(number),
+            label: `Since ${number}: ${place(at)}`,
+          })),
+        ]}
+        value={chosen}
+        onChange={({ target }) => choose(target.value)}
+      />
+      {isKept(base) ? (
+        <Loaded query={changes}>
+          {({ items, is_whole }) => (
+            <>
+              <ul aria-label="Changes" className={classes.changes}>
+                {items.map(({ path, before, after }) => (
+                  <li key={path}>
+                    {path}
+                    {before && (
+                      <del>
+                        {inOneLine(before)}
+                        {!before.is_whole && "…"}
+                      </del>
+                    )}
+                    {after && (
+                      <ins>
+                        {inOneLine(after)}
+                        {!after.is_whole && "…"}
+                      </ins>
+                    )}
+                  </li>
+                ))}
+              </ul>
+              {!items.length && <Note>Nothing changed.</Note>}
+              {!is_whole && <Note>These are the first {items.length} changes.</Note>}
+            </>
+          )}
+        </Loaded>
+      ) : (
+        <Note>There is no snapshot before this one.</Note>
+      )}
+    </Stack>
+  );
+}
+
+type ValueRowProps = { named: Schemas["NamedValue"]; isEditable: boolean; onOpen: () => void };
+
+function ValueRow({ named: { name, value }, isEditable, onOpen }: ValueRowProps) {
+  return (
+    <Box className={classes.value} onDoubleClick={onOpen}>
+      <span title={name}>{name}</span>
+      <code>{inOneLine(value)}</code>
+      <ActionIcon
+        variant="subtle"
+        color="gray"
+        size="sm"
+        aria-label={`${isEditable ? "Edit" : "See"} ${name}`}
+        onClick={onOpen}
+      >
+        {isEditable ? <IconPencil size={14} /> : <IconEye size={14} />}
+      </ActionIcon>
+    </Box>
+  );
+}
+
+const SAVE_KEY = keymap.of([
+  { key: "Mod-Enter", run: ({ dom }) => (dom.closest("form")?.requestSubmit(), true) },
+]);
+
+function selectAll(view: EditorView) {
+  // By then the editor has its text.
+  requestAnimationFrame(() => {
+    view.dispatch({ selection: { anchor: view.state.doc.length, head: 0 } });
+    view.focus();
+  });
+}
+
+function checkJson(text: string) {
+  try {
+    JSON.parse(text);
+  } catch (error) {
+    throw new Error(`This is not JSON. Text needs "double quotes".\n${(error as Error).message}`, {
+      cause: error,
+    });
+  }
+}
+
+type ValueFormProps = {
+  section: Schemas["NamedValue"]["section"];
+  name?: string;
+  json: string;
+  onDone: () => void;
+};
+
+/** Without a name it asks for one. */
+function ValueForm({ section, name, json, onDone }: ValueFormProps) {
+  const { id } = useRun().run;
+  const queries = useQueryClient();
+  const [typedName, setTypedName] = useState("");
+  const [text, setText] = useState(json);
+  const saving = useMutation({
+    async mutationFn() {
+      checkJson(text);
+      // Sent as it was typed, since parsing it here would round long integers.
+      const edit = `{"${section}": {${JSON.stringify(name ?? typedName.trim())}: ${text}}}`;
+      const { data: context } = await api.POST("/api/runs/{id}/debug/variables", {
+        params: { path: { id } },
+        body: {},
+        bodySerializer: () => edit,
+        parseAs: "stream",
+      });
+      await context?.cancel();
+      await queries.invalidateQueries({ queryKey: ["runs", id, "checkpoint"] });
+    },
+    onSuccess: onDone,
+    meta: { showsError: true },
+  });
+  function save(event: FormEvent) {
+    event.preventDefault();
+    saving.mutate();
+  }
+
+  return (
+    <Stack component="form" gap="sm" onSubmit={save}>
+      {name === undefined && (
+        <TextInput
+          label="Name"
+          required
+          pattern=".*\S.*"
+          data-autofocus
+          value={typedName}
+          onChange={({ target }) => setTypedName(target.value)}
+        />
+      )}
+      <div>
+        {name === undefined && (
+          <Input.Label labelElement="div" required>
+            Value
+          </Input.Label>
+        )}
+        <Code
+          label="Value"
+          language="json"
+          placeholder="Its value, as JSON"
+          value={text}
+          onChange={setText}
+          onView={name === undefined ? undefined : selectAll}
+          extensions={SAVE_KEY}
+          invalid={saving.isError}
+          mah="50vh"
+        />
+      </div>
+      <Refusal error={saving.error} />
+      <Group gap="xs">
+        <Note size="xs" flex={1}>
+          Steps that have not begun will see it. Ctrl+Enter saves.
+        </Note>
+        <Button variant="default" onClick={onDone}>
+          Cancel
+        </Button>
+        <Button type="submit" loading={saving.isPending}>
+          Save
+        </Button>
+      </Group>
+    </Stack>
+  );
+}
+
+type ValueDialogProps = {
+  named: Schemas["NamedValue"];
+  snapshot?: number;
+  isEditable: boolean;
+  onDone: () => void;
+};
+
+function ValueDialog({ named, snapshot, isEditable, onDone }: ValueDialogProps) {
+  const whole = useQuery(read.checkpointValue(useRun().run.id, named, snapshot));
+  return (
+    <Loaded query={whole}>
+      {(json) =>
+        isEditable ? (
+          <ValueForm section={named.section} name={named.name} json={json} onDone={onDone} />
+        ) : (
+          <Code label="Value" language="json" value={json} mah="60vh" />
+        )
+      }
+    </Loaded>
+  );
+}
+
+type Named = Schemas["NamedValue"];
+
+const SECTIONS = [
+  ["variables", "Variables"],
+  ["outputs", "Outputs"],
+  ["here", "At this checkpoint"],
+] as const;
+
+/** Variables and outputs can be edited at the stop, and only read at any other snapshot. */
+function Values({ snapshot, isStop }: { snapshot: number; isStop: boolean }) {
+  const { id } = useRun().run;
+  const values = useQuery({ ...read.checkpoint(id, snapshot, isStop), placeholderData: keepPreviousData });
+  const [opened, setOpened] = useState(false);
+  // Fixed when it opens, so that the run moving on takes nothing away that was typed.
+  const [subject, setSubject] = useState<{ named: Named; snapshot?: number; isEditable: boolean } | null>(
+    null,
+  );
+  const isEditable = ({ section }: Named) => isStop && section !== "here";
+  const close = () => setOpened(false);
+  function open(named: Named | null) {
+    setSubject(named && { named, snapshot: isStop ? undefined : snapshot, isEditable: isEditable(named) });
+    setOpened(true);
+  }
+
+  return (
+    <Loaded query={values}>
+      {({ items }) => (
+        <Stack gap="sm">
+          {SECTIONS.map(([section, title]) => {
+            const own = items.filter((named) => named.section === section);
+            return (
+              <section key={section} aria-label={title}>
+                <Group justify="space-between" mih={22}>
+                  <Text size="xs" fw={600} c="dimmed">
+                    {title}
+                  </Text>
+                  {isStop && section === "variables" && (
+                    <Button
+                      size="compact-xs"
+                      variant="subtle"
+                      aria-label="Add a variable"
+                      leftSection={<IconPlus size={13} />}
+                      onClick={() => open(null)}
+                    >
+                      Add
+                    </Button>
+                  )}
+                </Group>
+                {own.map((named) => (
+                  <ValueRow
+                    key={named.name}
+                    named={named}
+                    isEditable={isEditable(named)}
+                    onOpen={() => open(named)}
+                  />
+                ))}
+                {!own.length && <Note size="xs">None.</Note>}
+              </section>
+            );
+          })}
+          <Note size="xs">Double-click a value to {isStop ? "edit" : "see all of"} it.</Note>
+          <Modal opened={opened} onClose={close} size="lg" title={subject?.named.name ?? "New variable"}>
+            {subject ? (
+              <ValueDialog key={JSON.stringify(subject)} {...subject} onDone={close} />
+            ) : (
+              <ValueForm section="variables" json="" onDone={close} />
+            )}
+          </Modal>
+        </Stack>
+      )}
+    </Loaded>
+  );
+}
 
 /** The timeline of snapshots, with the values at the chosen one. Left at its end, it follows the run. */
 export function Checkpoints({ isPaused }: { isPaused: boolean }) {

@@ -1,0 +1,238 @@
+import { ensureSyntaxTree } from "@codemirror/language";
+import { type Diagnostic, lintGutter, setDiagnostics } from "@codemirror/lint";
+import { search, searchKeymap } from "@codemirror/search";
+import type { EditorState } from "@codemirror/state";
+import { EditorView, highlightActiveLine, keymap } from "@codemirror/view";
+import { Badge, Button, Group, Splitter, Text, UnstyledButton } from "@mantine/core";
+import { type SplitterPaneSize, useLocalStorage } from "@mantine/hooks";
+import {
+  IconAlertCircle,
+  IconAlertTriangle,
+  IconChevronDown,
+  IconChevronUp,
+  IconCircleCheck,
+} from "@tabler/icons-react";
+import { type ReactNode, useEffect, useState } from "react";
+
+import type { Problem } from "@/api/client";
+import type { Definition } from "@/api/definition";
+import { Code } from "@/code/Code";
+import { count } from "@/parts/format";
+
+import { edgeAt, useCommands } from "./canvas/commands";
+import classes from "./Editor.module.css";
+import type { Selection } from "./state/document";
+import { useDocument, useSession } from "./state/session";
+
+/** Where the one selected node or edge begins in the source. */
+function offsetOf(state: EditorState, definition: Definition, { nodes, edges }: Selection) {
+  if (nodes.length + edges.length !== 1) return undefined;
+  const section = nodes.length ? "nodes" : "edges";
+  const index = edges[0] ?? definition.nodes!.findIndex(({ id }) => id === nodes[0]);
+  // A parse that runs out of time gives no tree at all.
+  const tree = ensureSyntaxTree(state, state.doc.length, Infinity);
+  const pairs = tree?.topNode.getChild("Document")?.getChild("BlockMapping")?.getChildren("Pair");
+  const pair = pairs?.find(({ from }) => state.sliceDoc(from, from + section.length + 1) === `${section}:`);
+  return pair?.getChild("BlockSequence")?.getChildren("Item")[index]?.from;
+}
+
+const ACTIVE_LINE = EditorView.theme({ ".cm-activeLine": { backgroundColor: "rgb(128 128 128 / 9%)" } });
+const EXTENSIONS = [
+  highlightActiveLine(),
+  ACTIVE_LINE,
+  lintGutter(),
+  search({ top: true }),
+  keymap.of(searchKeymap),
+];
+
+/** A wish to see a line. Each is a new object, so the same line can be asked for again. */
+type Jump = { line: number; focus: boolean };
+
+function Source({ jump }: { jump: Jump | null }) {
+  const { document, isReadOnly } = useSession();
+  const text = useDocument((state) => state.text);
+  const problems = useDocument((state) => state.problems);
+  const selection = useDocument((state) => state.selection);
+  const [view, setView] = useState<EditorView>();
+
+  useEffect(() => {
+    // The marks of an earlier text move with the typing, until this one has been checked.
+    if (!view || document.getState().checked !== document.getState().text) return;
+    const diagnostics = problems.flatMap(({ line, severity = "error", message }): Diagnostic[] => {
+      if (!line) return [];
+      const { from, to, text } = lineAt(view, line);
+      return [{ from: from + Math.max(0, text.search(/\S/)), to, severity, message }];
+    });
+    view.dispatch(setDiagnostics(view.state, diagnostics));
+  }, [view, problems, document]);
+
+  useEffect(() => {
+    if (!view || view.hasFocus) return;
+    const offset = offsetOf(view.state, document.getState().definition, selection);
+    if (offset !== undefined) show(view, view.state.doc.lineAt(offset).number);
+  }, [view, selection, document]);
+
+  useEffect(() => {
+    if (!view || !jump) return;
+    show(view, jump.line);
+    if (jump.focus) view.focus();
+  }, [view, jump]);
+
+  return (
+    <Code
+      label="Source"
+      language="yaml"
+      numbered
+      undoable={false}
+      value={text}
+      wrapped={false}
+      onChange={isReadOnly ? undefined : document.type}
+      extensions={EXTENSIONS}
+      onView={setView}
+      h="100%"
+      bd="none"
+      bdrs={0}
+    />
+  );
+}
+
+function show(view: EditorView, line: number) {
+  const { from } = lineAt(view, line);
+  view.dispatch({
+    selection: { anchor: from },
+    effects: EditorView.scrollIntoView(from, { y: "start", yMargin: 44 }),
+  });
+}
+
+function lineAt({ state }: EditorView, line: number) {
+  return state.doc.line(Math.min(line, state.doc.lines));
+}
+
+const MOST_SHOWN = 100;
+
+function ProblemList({ onJump }: { onJump: (jump: Jump) => void }) {
+  const { document } = useSession();
+  const commands = useCommands();
+  const problems = useDocument((state) => state.problems);
+  if (problems.length === 0) return null;
+
+  function go(problem: Problem) {
+    const { definition, picture, isBroken } = document.settle();
+    const index = edgeAt(problem);
+    const edge = index === undefined ? undefined : definition.edges![index];
+    const node = problem.node && picture.shapes.has(problem.node) ? problem.node : undefined;
+    document.select(edge ? { edges: [index!] } : { nodes: node ? [node] : [] });
+    if (edge || node) commands.reveal(edge?.source ?? node!);
+    if (problem.line) onJump({ line: problem.line, focus: isBroken || !(edge || node) });
+  }
+
+  const errorsFirst = problems.toSorted(
+    (one, other) => Number(one.severity === "warning") - Number(other.severity === "warning"),
+  );
+  return (
+    <ul className={classes.problems} aria-label="Problems">
+      {errorsFirst.slice(0, MOST_SHOWN).map((problem, index) => (
+        <li key={index}>
+          <UnstyledButton className={classes.problem} onClick={() => go(problem)}>
+            {problem.severity === "warning" ? (
+              <IconAlertTriangle size={15} color="var(--mantine-color-yellow-outline)" aria-label="Warning" />
+            ) : (
+              <IconAlertCircle size={15} color="var(--mantine-color-error)" aria-label="Error" />
+            )}
+            <span>{problem.message}</span>
+            <Text span inherit c="dimmed">
+              {problem.line && `line\u00a0${problem.line}`}
+            </Text>
+          </UnstyledButton>
+        </li>
+      ))}
+      {problems.length > MOST_SHOWN && (
+        <Text component="li" size="xs" c="dimmed" p="xs">
+          and {count(problems.length - MOST_SHOWN)} more
+        </Text>
+      )}
+    </ul>
+  );
+}
+
+const BAR_HEIGHT = 34;
+
+const counted = (number: number, what: string) => `${count(number)} ${what}${number === 1 ? "" : "s"}`;
+
+function SourceBar({ isOpen, onToggle }: { isOpen: boolean; onToggle: () => void }) {
+  const problems = useDocument((state) => state.problems);
+  const warnings = problems.filter(({ severity }) => severity === "warning").length;
+  const errors = problems.length - warnings;
+  const Chevron = isOpen ? IconChevronDown : IconChevronUp;
+  return (
+    <Group h={BAR_HEIGHT} px={6} gap="xs" flex="none" wrap="nowrap">
+      <Button
+        variant="subtle"
+        color="gray"
+        size="compact-xs"
+        leftSection={<Chevron size={14} aria-hidden />}
+        aria-expanded={isOpen}
+        onClick={onToggle}
+      >
+        Source
+      </Button>
+      <Group component="output" aria-label="Validation" gap={6}>
+        {errors > 0 && (
+          <Badge color="red" leftSection={<IconAlertCircle size={13} aria-hidden />}>
+            {counted(errors, "error")}
+          </Badge>
+        )}
+        {warnings > 0 && (
+          <Badge color="yellow" leftSection={<IconAlertTriangle size={13} aria-hidden />}>
+            {counted(warnings, "warning")}
+          </Badge>
+        )}
+        {problems.length === 0 && (
+          <Badge color="teal" variant="transparent" leftSection={<IconCircleCheck size={13} aria-hidden />}>
+            No problems
+          </Badge>
+        )}
+      </Group>
+    </Group>
+  );
+}
+
+const CLOSED = `${BAR_HEIGHT}px` as const;
+
+/** Its children, and below them the source with its problems. */
+export function WithSource({ children }: { children: ReactNode }) {
+  const [{ isOpen, height }, setPane] = useLocalStorage({
+    key: "editor source",
+    defaultValue: { isOpen: true, height: `${Math.round(innerHeight / 4)}px` as SplitterPaneSize },
+    getInitialValueInEffect: false,
+  });
+  const [jump, setJump] = useState<Jump | null>(null);
+  return (
+    <Splitter
+      orientation="vertical"
+      className={classes.middle}
+      lineSize={1}
+      handleColor="var(--line)"
+      step="20px"
+      resetOnDoubleClick={false}
+      sizes={[100, isOpen ? height : CLOSED]}
+      onSizeChange={(sizes) => setPane({ isOpen: true, height: sizes[1]! })}
+      getHandleProps={() => ({ "aria-label": "Height of the source", disabled: !isOpen, withHandle: isOpen })}
+    >
+      <Splitter.Pane defaultSize={100} min="160px">
+        {children}
+      </Splitter.Pane>
+      <Splitter.Pane defaultSize="260px" min={isOpen ? "100px" : CLOSED} className={classes.lower}>
+        <SourceBar isOpen={isOpen} onToggle={() => setPane({ isOpen: !isOpen, height })} />
+        {isOpen && (
+          <div className={classes.source}>
+            <div data-source>
+              <Source jump={jump} />
+            </div>
+            <ProblemList onJump={setJump} />
+          </div>
+        )}
+      </Splitter.Pane>
+    </Splitter>
+  );
+}

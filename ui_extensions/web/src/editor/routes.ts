@@ -1,5 +1,0 @@
-import type { RouteObject } from "react-router";
-
-export const routes: RouteObject[] = [
-  { path: "workflows/:name", lazy: { Component: async () => (await import("./EditorPage")).EditorPage } },
-];

@@ -1,0 +1,172 @@
+import { Button, Code, Group, Stack, Text } from "@mantine/core";
+import { modals } from "@mantine/modals";
+import { createContext, use } from "react";
+import { useStore } from "zustand";
+
+import type { Schemas } from "@/api/client";
+import type { Definition, EdgeDefinition } from "@/api/definition";
+import { checkFinished, discardText, type Unfinished, unfinishedTexts } from "@/forms/context";
+import { own, same } from "@/forms/values";
+
+import { createDocument, type DocumentState, type Selection } from "./document";
+import { createDraft, draftRequests, type DraftState } from "./draft";
+
+/** The side panel's fields whose text cannot be read, and so is not in the workflow, open or not. */
+
+type Form = {
+  keptAs: string;
+  title: string;
+  value: unknown;
+  selection: Partial<Selection>;
+  /** The node whose work it affects. The workflow's own fields affect all. */
+  node?: string;
+};
+
+type UnfinishedField = Unfinished & Pick<Form, "title" | "selection" | "node">;
+
+export const nodeForm = (workflow: string, id: string) => `${workflow} node ${id}`;
+
+export const edgeForm = (workflow: string, { source, target, condition }: EdgeDefinition) =>
+  `${workflow} edge ${source} ${target} ${condition ?? ""}`;
+
+function formsOf(workflow: string, definition: Definition): Form[] {
+  return [
+    { keptAs: workflow, title: "the workflow", value: definition, selection: {} },
+    ...definition.nodes!.map((node) => ({
+      keptAs: nodeForm(workflow, node.id),
+      title: `the node “${node.id}”`,
+      value: node,
+      selection: { nodes: [node.id] },
+      node: node.id,
+    })),
+    ...definition.edges!.map((edge, index) => ({
+      keptAs: edgeForm(workflow, edge),
+      title: `the edge ${edge.source} → ${edge.target}`,
+      value: edge.data_mapping,
+      selection: { edges: [index] },
+      node: edge.target,
+    })),
+  ];
+}
+
+/** The value at a form's path, such as `.cases[0].when`. A key may itself hold a dot. */
+function valueAt(value: unknown, path: string): unknown {
+  if (!path) return value;
+  const step = (key: string) => (Array.isArray(value) ? `[${key}]` : `.${key}`);
+  const [key] = Object.keys(typeof value === "object" ? (value ?? {}) : {})
+    .filter((each) => path.startsWith(step(each)) && /^($|[.[])/.test(path.slice(step(each).length)))
+    .toSorted((one, other) => other.length - one.length);
+  return key === undefined ? undefined : valueAt(own(value, key), path.slice(step(key).length));
+}
+
+/** A text does not count once its node is deleted, or its field has been given a value in another way. */
+export function unfinishedFields(workflow: string, definition: Definition, texts: Unfinished[]) {
+  const forms = texts.length ? formsOf(workflow, definition) : [];
+  return texts.flatMap((text): UnfinishedField[] => {
+    const form = forms.find(({ keptAs }) => keptAs === text.form);
+    return form && same(valueAt(form.value, text.path), text.value) ? [{ ...form, ...text }] : [];
+  });
+}
+
+/** Keeps each text with its node or edge when that is renamed. */
+function followForms(workflow: string, before: Definition, after: Definition) {
+  const { texts } = unfinishedTexts.getState();
+  if (!texts.length || before.nodes!.length !== after.nodes!.length) return;
+  const names = (definition: Definition) => formsOf(workflow, definition).map(({ keptAs }) => keptAs);
+  const [old, now] = [names(before), names(after)];
+  if (old.length !== now.length) return;
+  const followed = (form: string) => (now.includes(form) ? form : (now[old.indexOf(form)] ?? form));
+  unfinishedTexts.setState({ texts: texts.map((text) => ({ ...text, form: followed(text.form) })) });
+}
+
+export type Opened = { stored: Schemas["DraftDocument"]; findings: Schemas["Findings"] };
+
+export async function openDraft(name: string): Promise<Opened> {
+  const requests = draftRequests(name);
+  const stored = await requests.open();
+  return { stored, findings: await requests.check(stored.text) };
+}
+
+export function createSession({ stored, findings }: Opened, isReadOnly: boolean) {
+  const requests = draftRequests(stored.name);
+  const document = createDocument(stored.text, findings, isReadOnly);
+  const draft = createDraft(stored, document, requests);
+  document.subscribe((now, before) => {
+    if (now.definition !== before.definition) followForms(stored.name, before.definition, now.definition);
+  });
+  return { name: stored.name, isReadOnly, requests, document, draft };
+}
+
+/** One workflow, open in the editor. */
+export type Session = ReturnType<typeof createSession>;
+
+export const SessionContext = createContext<Session | null>(null);
+
+export const useSession = () => use(SessionContext)!;
+
+export function useDocument<T>(pick: (state: DocumentState) => T): T {
+  return useStore(useSession().document, pick);
+}
+
+/** Whether the canvas and the forms only show the workflow. */
+export function useLocked(): boolean {
+  const { isReadOnly } = useSession();
+  return useDocument((state) => state.isBroken) || isReadOnly;
+}
+
+export function useDraft<T>(pick: (state: DraftState) => T): T {
+  return useStore(useSession().draft, pick);
+}
+
+const DIALOG = "unfinished fields";
+
+/**
+ * Whether the workflow holds all that was typed for it. If not, the user is shown what it lacks.
+ * With `nodes`, the fields of other nodes do not count.
+ */
+export function isAllRead(session: Session, nodes?: string[]): boolean {
+  const { definition } = session.document.settle();
+  const [first, ...others] = unfinishedFields(
+    session.name,
+    definition,
+    unfinishedTexts.getState().texts,
+  ).filter(({ node }) => !nodes || !node || nodes.includes(node));
+  const panel = document.querySelector('aside[aria-label="Side panel"]');
+  // A name that is refused is not kept, so it counts only while it is in view. Trying has forms of its own.
+  if (!first) return checkFinished(panel, "input:not(form *)");
+  modals.open({
+    modalId: DIALOG,
+    title: "A field is not finished",
+    children: <Choice session={session} field={first} others={others.length} />,
+  });
+  return false;
+}
+
+function Choice({ session, field, others }: { session: Session; field: UnfinishedField; others: number }) {
+  const closing = (action: () => void) => () => {
+    action();
+    modals.close(DIALOG);
+  };
+  return (
+    <Stack gap="sm">
+      <Text size="sm">
+        The text in <b>{field.label}</b> of {field.title} cannot be read, so the workflow still has that
+        field’s earlier value. Finish the text or discard it, and then try again.
+      </Text>
+      <Code block mah={160}>
+        {field.text}
+      </Code>
+      <Text size="sm" c="dimmed">
+        {field.fault} {others > 0 && `Other unfinished fields: ${others}.`}
+      </Text>
+      <Group justify="flex-end" gap="xs">
+        <Button variant="default" onClick={closing(() => discardText(field))}>
+          Discard the text
+        </Button>
+        <Button data-autofocus onClick={closing(() => session.document.select(field.selection))}>
+          Go to the field
+        </Button>
+      </Group>
+    </Stack>
+  );
+}

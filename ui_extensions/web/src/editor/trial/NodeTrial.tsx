@@ -1,0 +1,213 @@
+import { Alert, Anchor, Badge, Button, Divider, Group, Stack, Text } from "@mantine/core";
+import { IconPin, IconPinnedOff, IconPlayerPlay } from "@tabler/icons-react";
+import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
+import { useState } from "react";
+import { Link } from "react-router";
+
+import { addresses } from "@/api/addresses";
+import { api, body, type Schemas } from "@/api/client";
+import { Code } from "@/code/Code";
+import { SchemaForm } from "@/forms/SchemaForm";
+import { Refusal } from "@/parts/Loaded";
+import { StatusBadge } from "@/parts/statuses";
+import { Ago } from "@/parts/time";
+
+import { type Draft, usePinning, usePins } from "./pins";
+
+function Value({ label, value }: { label: string; value: unknown }) {
+  const isText = typeof value === "string";
+  const text = isText ? value : JSON.stringify(value, null, 2);
+  return <Code label={label} value={text} language={isText ? "text" : "json"} mah={260} />;
+}
+
+const OUTPUT = { title: "Output to pin" };
+
+type PinProps = { workflow: string; draft: Draft; node: string };
+
+function Pin({ workflow, draft, node }: PinProps) {
+  const pins = usePins(workflow);
+  const pin = pins.data?.find((each) => each.node === node);
+  const [typed, setTyped] = useState<Schemas["PinRequest"]>();
+  const unpinning = usePinning(workflow, node, async () => null);
+  const pinning = usePinning(workflow, node, async () => ({
+    ...typed,
+    version: await draft.storeVersion(),
+  }));
+  const leaving = (draft.definition.edges ?? []).filter((edge) => edge.source === node);
+  const outcomes = new Set(leaving.map((edge) => String(edge.condition ?? "")));
+  const choices = [...outcomes].filter((outcome) => outcome && outcome !== "error");
+  const properties = { output: OUTPUT, ...(choices.length > 0 && { outcome: { enum: choices } }) };
+
+  return (
+    <Stack component="section" aria-label="Pinned output" gap="xs">
+      <div>
+        <Text fz={13} fw={600}>
+          Pinned output
+        </Text>
+        <Text size="xs" c="dimmed">
+          {pin ? (
+            <>
+              Pinned by {pin.pinned_by}, <Ago at={pin.pinned_at} />
+              {pin.outcome && `, with the outcome “${pin.outcome}”`}.
+            </>
+          ) : (
+            "None. A run with pinned outputs takes one in place of this node's work; no other run does."
+          )}
+        </Text>
+      </div>
+      <Refusal error={pins.error} />
+      {typed ? (
+        <form
+          onSubmit={(event) => {
+            event.preventDefault();
+            pinning.mutate(undefined, { onSuccess: () => setTyped(undefined) });
+          }}
+        >
+          <SchemaForm
+            size="xs"
+            schema={{ properties, required: ["output"] }}
+            value={typed}
+            onChange={setTyped}
+          />
+          <Group gap="xs" mt="xs">
+            <Button type="submit" size="xs" loading={pinning.isPending} disabled={typed.output === undefined}>
+              Pin
+            </Button>
+            <Button size="xs" variant="default" onClick={() => setTyped(undefined)}>
+              Cancel
+            </Button>
+          </Group>
+        </form>
+      ) : (
+        <>
+          {pin && <Value label="The pinned output" value={pin.output} />}
+          <Group gap="xs">
+            <Button
+              size="xs"
+              variant="default"
+              leftSection={<IconPin size={14} />}
+              onClick={() => setTyped({ output: pin?.output, ...(pin?.outcome && { outcome: pin.outcome }) })}
+            >
+              {pin ? "Edit the pin" : "Type an output"}
+            </Button>
+            {pin && (
+              <Button
+                size="xs"
+                variant="default"
+                leftSection={<IconPinnedOff size={14} />}
+                loading={unpinning.isPending}
+                onClick={() => unpinning.mutate()}
+              >
+                Remove the pin
+              </Button>
+            )}
+          </Group>
+        </>
+      )}
+    </Stack>
+  );
+}
+
+/** The run in which one node was tried, followed until it ends. */
+function Tried({ started, node }: { started: Schemas["RunDocument"]; node: string }) {
+  const { id, workflow, version } = started;
+  const { data: run, error } = useQuery({
+    queryKey: ["runs", id, "tried"],
+    queryFn: ({ signal }) =>
+      body(api.GET("/api/runs/{id}", { params: { path: { id }, query: { wait: 5 } }, signal })),
+    initialData: started,
+    refetchInterval: ({ state }) => (state.data?.ended_at ? false : 1_000),
+  });
+  const pinning = usePinning(workflow, node, async () => ({ version, from_run: id }));
+  const step = run.steps.find((each) => each.node === node && each.item === null);
+  const failure = step?.error ?? run.error;
+  return (
+    <Stack component="section" aria-label="Result" gap="xs">
+      <Group gap="xs">
+        <StatusBadge status={step?.status === "failed" ? "failed" : run.status} />
+        {run.scripted && <Badge color="gray">Scripted model</Badge>}
+        {step?.outcome && <Text size="xs">Outcome: {step.outcome}</Text>}
+        <Anchor component={Link} to={addresses.run(id)} size="xs" ml="auto">
+          Open the run
+        </Anchor>
+      </Group>
+      <Refusal error={error} />
+      {failure && (
+        <Alert color="red" p="xs" style={{ overflowWrap: "anywhere" }}>
+          {failure.message}
+        </Alert>
+      )}
+      {step?.status === "succeeded" && (
+        <>
+          <Value label="Output" value={step.output} />
+          <Button
+            size="xs"
+            variant="default"
+            leftSection={<IconPin size={14} />}
+            loading={pinning.isPending}
+            onClick={() => pinning.mutate()}
+          >
+            Pin this output
+          </Button>
+        </>
+      )}
+    </Stack>
+  );
+}
+
+const INPUT = { description: "Left empty, it comes from the last run, pinned outputs or the example input." };
+
+type TryingProps = { workflow: string; draft: Draft; place: Schemas["Place"] };
+
+/** Runs one node of the draft by itself, and pins its output. */
+export function Trying({ workflow: name, draft, place }: TryingProps) {
+  const { node } = place;
+  const queries = useQueryClient();
+  const [input, setInput] = useState<unknown>();
+  const trying = useMutation({
+    meta: { showsError: true },
+    async mutationFn() {
+      const version = await draft.storeVersion();
+      const sample = await body(
+        api.POST("/api/workflows/{name}/scope", { params: { path: { name } }, body: place }),
+      );
+      return body(
+        api.POST("/api/workflows/{name}/nodes/{node}/try", {
+          params: { path: { name, node } },
+          body: { version, input, from_run: sample.run_id, run_input: place.example },
+        }),
+      );
+    },
+    onSuccess: () => queries.invalidateQueries({ queryKey: ["workflows"] }),
+  });
+
+  return (
+    <Stack gap={14}>
+      <form
+        onSubmit={(event) => {
+          event.preventDefault();
+          trying.mutate();
+        }}
+      >
+        <Stack gap="xs">
+          <SchemaForm size="xs" label="Input" schema={INPUT} value={input} onChange={setInput} />
+          <Button
+            type="submit"
+            size="xs"
+            loading={trying.isPending}
+            leftSection={<IconPlayerPlay size={14} />}
+          >
+            Try this node
+          </Button>
+          <Text size="xs" c="dimmed">
+            Only this node runs, as it is in the draft. It really calls its models and tools.
+          </Text>
+        </Stack>
+      </form>
+      <Refusal error={trying.error} />
+      {trying.data && <Tried key={trying.data.id} started={trying.data} node={node} />}
+      <Divider />
+      <Pin workflow={name} draft={draft} node={node} />
+    </Stack>
+  );
+}

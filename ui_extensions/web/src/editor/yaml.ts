@@ -1,0 +1,306 @@
+import {
+  type Alias,
+  Document,
+  type DocumentOptions,
+  isAlias,
+  isCollection,
+  isMap,
+  isNode,
+  isPair,
+  isScalar,
+  isSeq,
+  type Node,
+  Pair,
+  parseDocument,
+  type ParseOptions,
+  Scalar,
+  type ScalarTag,
+  type SchemaOptions,
+  type Tags,
+  visit,
+  YAMLMap,
+  YAMLSeq,
+} from "yaml";
+
+import type { Definition } from "@/api/definition";
+import { narrowed } from "@/api/json";
+
+/** A value, and the YAML that spells it. Neither is ever changed. */
+type Origin = { value: unknown; node: Node };
+
+/** How each object and list was written. With this, comments and spellings go wherever a value goes. */
+const origins = new WeakMap<object, Origin>();
+
+const aliased = new WeakMap<Alias, Origin>();
+
+/** Have a changed copy written like its original. */
+export function inherit<T extends object>(copy: T, original: unknown): T {
+  const origin = origins.get(original as object);
+  if (origin && copy !== original) origins.set(copy, origin);
+  return copy;
+}
+
+export function isFields(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** A key is its spelling, so that `1.0:` and `null:` are text. */
+function keyOf({ key }: Pair): string {
+  if (!isScalar(key)) throw new Error("A key must be text.");
+  return typeof key.value === "string" ? key.value : (key.source ?? "");
+}
+
+function isMerge({ key }: Pair): boolean {
+  return isScalar(key) && key.value === "<<" && key.type === Scalar.PLAIN;
+}
+
+const FOLDED_WIDTH = 110;
+// The server's reader takes some of these for line breaks, and refuses the others.
+const UNPRINTABLE = /[\u007f-\u00a0\u2028\u2029\ufeff\ufffe\uffff]/g;
+
+function quoted(text: string): string {
+  return JSON.stringify(text).replace(
+    UNPRINTABLE,
+    (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+function faithful(tag: ScalarTag): ScalarTag {
+  const write = tag.stringify!;
+  // In JavaScript, only the spelling tells 1.0 from 1.
+  const stringify = (item: Scalar) => item.source ?? String(item.value);
+  if (tag.tag.endsWith(":float")) return { ...tag, stringify };
+  if (tag.tag.endsWith(":int"))
+    return {
+      ...tag,
+      stringify,
+      resolve: (text, onError) => narrowed(tag.resolve(text, onError, { intAsBigInt: true }) as bigint),
+    };
+  if (!tag.tag.endsWith(":str")) return tag;
+  return {
+    ...tag,
+    stringify(item, context, ...rest) {
+      if (item.type === Scalar.QUOTE_DOUBLE) return quoted(String(item.value));
+      const lineWidth = item.type === Scalar.BLOCK_FOLDED ? FOLDED_WIDTH : 0;
+      return write(item, { ...context, options: { ...context.options, lineWidth } }, ...rest);
+    },
+  };
+}
+
+/** YAML 1.2 as the server reads it. */
+const DIALECT: DocumentOptions & ParseOptions & SchemaOptions = {
+  schema: "core",
+  merge: false,
+  uniqueKeys: (one, other) => keyOf(new Pair(one)) === keyOf(new Pair(other)),
+  customTags: (tags: Tags) =>
+    tags.map((tag) => (typeof tag === "string" || tag.collection ? tag : faithful(tag))),
+};
+
+const STYLE = { lineWidth: 0, flowCollectionPadding: false };
+
+const PLAIN = /^[\p{L}_$][\p{L}\p{N}_./-]*(?: [\p{L}\p{N}_./-]+)*$/u;
+const KEYWORD = /^(null|true|false|yes|no|on|off)$/i;
+const TIDY_LINES = /^\S(?:[^\p{C}\p{Z}]| (?!\n|$)|\n(?!\n$))*$/u;
+
+/** Readers of YAML differ on what needs no quotes, so only the plainest text goes without. */
+function scalarOf(value: unknown): Scalar {
+  const scalar = new Scalar(value);
+  if (typeof value !== "string") return scalar;
+  if (PLAIN.test(value) && !KEYWORD.test(value)) scalar.type = Scalar.PLAIN;
+  else if (value.trimEnd().includes("\n") && TIDY_LINES.test(value)) scalar.type = Scalar.BLOCK_LITERAL;
+  else scalar.type = Scalar.QUOTE_DOUBLE;
+  return scalar;
+}
+
+/** A text, and what it says. */
+export type Reading = { text: string; document: Document; written: Definition };
+
+/** Throws unless the text can be drawn. What exactly is wrong with it is for the server to say. */
+export function read(text: string): Reading {
+  const document = parseDocument(text.replace(/\n---\s*$/, "\n"), { ...DIALECT, prettyErrors: false });
+  if (document.errors[0]) throw document.errors[0];
+  const written = valueOf(document.contents, new Map());
+  if (
+    !isFields(written) ||
+    !allHave(written.nodes, "id", "type") ||
+    !allHave(written.edges, "source", "target")
+  )
+    throw new Error("This is not a graph.");
+  return { text, document, written };
+}
+
+function allHave(list: unknown, ...fields: string[]): boolean {
+  if (list === undefined) return true;
+  return (
+    Array.isArray(list) && list.every((item) => fields.every((field) => typeof item?.[field] === "string"))
+  );
+}
+
+function valueOf(node: Node | null, anchors: Map<string, Origin>): unknown {
+  if (node === null) return null;
+  if (isAlias(node)) {
+    const origin = anchors.get(node.source);
+    if (!origin) throw new Error("No anchor comes before this alias.");
+    aliased.set(node, origin);
+    return origin.value;
+  }
+  // The library gives the comment above a list's first item to the list, where it would not follow the item.
+  if (isSeq(node) && !node.flow && node.commentBefore && isNode(node.items[0])) {
+    node.items[0].commentBefore = [node.commentBefore, node.items[0].commentBefore]
+      .filter(Boolean)
+      .join("\n");
+    node.commentBefore = null;
+  }
+  let value: unknown;
+  if (isScalar(node)) value = node.value;
+  else if (!isMap(node)) value = node.items.map((item) => valueOf(item as Node, anchors));
+  else {
+    const fields = new Map<string, unknown>();
+    for (const pair of node.items) {
+      const part = valueOf(pair.value as Node | null, anchors);
+      if (!isMerge(pair)) fields.set(keyOf(pair), part);
+      else
+        for (const [key, merged] of [part].flat().flatMap((each) => Object.entries(each as object)))
+          if (!fields.has(key)) fields.set(key, merged);
+    }
+    value = Object.fromEntries(fields);
+  }
+  if (!isScalar(node)) origins.set(value as object, { value, node });
+  if (node.anchor) anchors.set(node.anchor, { value, node });
+  return value;
+}
+
+const LONGEST_LINE = 100;
+
+/** The YAML for a value that takes the place of another. What is the same in both stays as it was written. */
+function patch(value: unknown, old?: Origin): Node {
+  if (old && old.value === value) return old.node;
+  if (typeof value !== "object" || value === null) return withComments(scalarOf(value), old?.node);
+  let base = origins.get(value) ?? old;
+  if (base?.value === value) return base.node;
+  if (base && isAlias(base.node)) base = aliased.get(base.node);
+  const node = Array.isArray(value)
+    ? patchList(value, base)
+    : patchFields(value as Record<string, unknown>, base);
+  const was = (isMap(base?.node) || isSeq(base?.node)) && base.node.items.length > 0 ? base.node : undefined;
+  const fits = lengthOf(value) <= Math.max(LONGEST_LINE, was ? lengthOf(base!.value) : 0);
+  node.flow =
+    node.items.length === 0 || ((was ? was.flow : !(Array.isArray(value) && value.some(isFields))) && fits);
+  origins.set(value, { value, node });
+  return withComments(node, old?.node ?? base?.node);
+}
+
+function patchFields(fields: Record<string, unknown>, base?: Origin): YAMLMap {
+  const map = new YAMLMap();
+  const old = new Map(isFields(base?.value) ? Object.entries(base.value) : []);
+  const now = new Map(Object.entries(fields).filter(([, value]) => value !== undefined));
+  const pairs = isMap(base?.node) ? base.node.items : [];
+  // A merge would bring back a field that was taken out.
+  const merges = pairs.some(isMerge) && [...old.keys()].every((key) => now.has(key));
+  const kept = new Map<string, Pair>();
+  for (const pair of pairs) {
+    const key = keyOf(pair);
+    if (isMerge(pair)) {
+      if (merges) map.items.push(pair);
+    } else if (now.has(key)) {
+      const origin = pair.value ? { value: old.get(key), node: pair.value as Node } : undefined;
+      kept.set(key, new Pair(pair.key, patch(now.get(key), origin)));
+      map.items.push(kept.get(key)!);
+    }
+  }
+  let at = 0;
+  for (const [key, value] of now) {
+    if (kept.has(key)) at = map.items.indexOf(kept.get(key)!) + 1;
+    else if (!merges || old.get(key) !== value) {
+      const name = scalarOf(key);
+      if (key.includes("\n")) name.type = "QUOTE_DOUBLE";
+      map.items.splice(at++, 0, new Pair(name, patch(value)));
+    }
+  }
+  return map;
+}
+
+function patchList(items: unknown[], base?: Origin): YAMLSeq {
+  const nodes = isSeq(base?.node) ? (base.node.items as Node[]) : [];
+  const left = nodes.map((node, index) => ({ node, value: (base!.value as unknown[])[index] }));
+  const take = (index: number) => (index < 0 ? undefined : left.splice(index, 1)[0]);
+  const same = items.map((item) => take(left.findIndex(({ value }) => value === item)));
+  const named = items.map(
+    (item, index) => same[index] ?? take(left.findIndex(({ value }) => isSamePart(value, item))),
+  );
+  const list = new YAMLSeq();
+  list.items = items.map((item, index) => patch(item ?? null, named[index] ?? left.shift()));
+  return list;
+}
+
+/** Whether both are the same node, or the same edge, whatever else has changed. */
+function isSamePart(one: unknown, other: unknown): boolean {
+  if (!isFields(one) || !isFields(other)) return false;
+  return "id" in one
+    ? one.id === other.id
+    : "source" in one && one.source === other.source && one.target === other.target;
+}
+
+/** Roughly how long it is on one line. A position does not count, so that moving a node keeps its form. */
+function lengthOf(value: unknown): number {
+  const text = JSON.stringify(isFields(value) ? { ...value, position: undefined } : value);
+  return text.length + (text.includes("\\n") ? LONGEST_LINE : 0);
+}
+
+function withComments<T extends Node>(node: T, old?: Node): T {
+  if (!old) return node;
+  const { comment, commentBefore, spaceBefore } = old;
+  // After a block collection, the comment of a line would drop to a line of its own.
+  const isBlock = !isScalar(node) && !isAlias(node) && !node.flow;
+  if (isBlock && comment && (!(isMap(old) || isSeq(old)) || old.flow))
+    return Object.assign(node, {
+      spaceBefore,
+      commentBefore: [commentBefore, comment].filter(Boolean).join("\n"),
+    });
+  return Object.assign(node, { comment, commentBefore, spaceBefore });
+}
+
+/** The text of a definition. Given the one that it was made from, only what differs is written anew. */
+export function write(written: Definition, from?: Reading): Reading {
+  const contents = patch(written, from && { value: from.written, node: from.document.contents as Node });
+  const document = new Document(null, DIALECT);
+  document.commentBefore = from?.document.commentBefore ?? null;
+  document.comment = from?.document.comment ?? null;
+  document.contents = withSoundAliases(contents, new Map());
+  // JSON with YAML in it would be neither.
+  if (isMap(from?.document.contents) && from.document.contents.flow)
+    return read(asBlocks(document).toString(STYLE));
+  if (isMap(document.contents)) document.contents.flow = false;
+  const text = document.toString(STYLE);
+  document.contents = contents;
+  return { text, document, written };
+}
+
+/** A copy in which an alias whose anchor was changed or removed is the value that it stood for. */
+function withSoundAliases<T>(node: T, anchors: Map<string, Node>): T {
+  if (isPair(node)) return new Pair(node.key, withSoundAliases(node.value, anchors)) as T;
+  if (!isNode(node)) return node;
+  if (isAlias(node)) {
+    const target = aliased.get(node)!.node;
+    return (
+      anchors.get(node.source) === target ? node : withComments(withSoundAliases(target, anchors), node)
+    ) as T;
+  }
+  if (node.anchor) anchors.set(node.anchor, node);
+  const copy = Object.create(Object.getPrototypeOf(node), Object.getOwnPropertyDescriptors(node));
+  if (isCollection(node)) copy.items = node.items.map((item) => withSoundAliases(item, anchors));
+  return copy;
+}
+
+function asBlocks(document: Document): Document {
+  visit(document, {
+    Collection(_, node) {
+      node.flow = node.items.length === 0;
+    },
+    Pair(_, pair) {
+      if (isScalar(pair.key) && pair.key.type === "QUOTE_DOUBLE" && !String(pair.key.value).includes("\n"))
+        pair.key = scalarOf(pair.key.value);
+    },
+  });
+  return document;
+}

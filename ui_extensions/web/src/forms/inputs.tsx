@@ -1,0 +1,327 @@
+import type { Extension } from "@codemirror/state";
+import {
+  Anchor,
+  Autocomplete,
+  Checkbox,
+  PasswordInput,
+  Select,
+  TagsInput,
+  Textarea,
+  TextInput,
+} from "@mantine/core";
+import { modals } from "@mantine/modals";
+import { notifications } from "@mantine/notifications";
+import { IconSelector } from "@tabler/icons-react";
+import { useQuery } from "@tanstack/react-query";
+import { type ReactNode, useEffect, useEffectEvent, useState } from "react";
+import { useStore } from "zustand";
+
+import { api, body } from "@/api/client";
+import { useMay } from "@/api/permissions";
+import { Code } from "@/code/Code";
+import { SecretForm } from "@/library/SecretForm";
+
+import { discardText, type FieldProps, isAt, keepText, unfinishedTexts, useForm } from "./context";
+import classes from "./form.module.css";
+import { Labelled, ProblemLines, Prose } from "./layout";
+import { isJson, JSON_VALUE, type Notation, NUMERAL, TEXT, TEXT_OR_JSON, YAML_VALUE } from "./parsing";
+import { type ExpressionKind, labelOf, typeOf } from "./schema";
+import { same } from "./values";
+
+type Typed = { text: string; value?: unknown; fault?: string };
+type Field = Pick<FieldProps, "value" | "label" | "path" | "onChange">;
+
+/** A field's text, which stays as it was typed until the value changes from outside. */
+function useTyped({ value, label, path, onChange }: Field, notation: Notation) {
+  const { keptAs: form } = useForm();
+  const kept = useStore(unfinishedTexts, ({ texts }) =>
+    form ? texts.find(isAt({ form, path })) : undefined,
+  );
+  const written = (): Typed => ({ text: notation.write(value), value });
+  const [typed, setTyped] = useState(written);
+  const [seen, setSeen] = useState({ value });
+  if (!same(seen.value, value)) {
+    setSeen({ value });
+    // A list keeps an emptied item as "" or null.
+    const isEcho = same(typed.value, value) || (typed.value === undefined && (value ?? "") === "");
+    if (!isEcho) setTyped(written());
+  }
+  const shown = kept && same(kept.value, value) ? kept : typed;
+
+  // Once the field is out of sight, nothing else shows that its text did not count.
+  const warn = useEffectEvent(() => {
+    if (shown !== kept) return;
+    const message = "What you typed there cannot be read yet. It stays in the field, for you to finish.";
+    notifications.show({ id: `${form} ${path}`, color: "yellow", title: `${label} is not saved`, message });
+  });
+  useEffect(() => () => warn(), []);
+
+  function type(text: string) {
+    let read;
+    try {
+      read = notation.read(text);
+    } catch (error) {
+      const unread = { text, value, fault: (error as Error).message };
+      return form ? keepText({ ...unread, form, path, label }) : setTyped(unread);
+    }
+    setTyped({ text, value: read });
+    if (form) discardText({ form, path });
+    if (!same(read, value)) onChange(read, path);
+  }
+
+  return { text: shown.text, fault: shown.fault, type };
+}
+
+const LISTED = new Set(["agent", "prompt", "tool", "model", "connection", "workflow", "secret"]);
+
+/** What a field may name. They are suggestions: a name may also be made later, or be hidden from this user. */
+function useNames(kind: string): string[] {
+  const { names } = useForm();
+  const { data = [] } = useQuery({
+    queryKey: [`${kind}s`, "names"],
+    queryFn: () => body<{ items: { name: string }[] }>(api.GET(`/api/${kind}s` as "/api/workflows")),
+    select: (page) => page.items.map((item) => item.name),
+    enabled: LISTED.has(kind),
+    staleTime: 10_000,
+  });
+  const zones = kind === "timezone" ? ["UTC", ...Intl.supportedValuesOf("timeZone")] : [];
+  return [...new Set([...(names?.[kind] ?? []), ...data, ...zones])];
+}
+
+const INPUT_TYPES = new Map([
+  ["date", "date"],
+  ["email", "email"],
+]);
+
+export function TextField(props: FieldProps) {
+  const { schema, value, onChange, path } = props;
+  const { keepsEmptyText } = useForm();
+  const [hadValue] = useState(value !== undefined);
+  const text = {
+    value: TEXT.write(value),
+    placeholder: TEXT.write(schema.default),
+    onChange: ({ target }: { target: { value: string } }) =>
+      onChange(target.value || (keepsEmptyText && hadValue ? "" : undefined), path),
+  };
+  const type = schema["x-text"] ? "text" : INPUT_TYPES.get(schema.format ?? "");
+  // A date control would show other text as empty.
+  const [canBeTyped] = useState(type !== "date" || /^(\d{4}-\d\d-\d\d)?$/.test(text.value));
+  return (
+    <Labelled {...props}>
+      {(control) =>
+        schema.format === "password" ? (
+          <PasswordInput {...control} {...text} autoComplete="new-password" />
+        ) : type && canBeTyped ? (
+          <TextInput {...control} {...text} type={type} />
+        ) : (
+          <Textarea {...control} {...text} autosize maxRows={14} />
+        )
+      }
+    </Labelled>
+  );
+}
+
+export function NumberField(props: FieldProps) {
+  const { text, fault, type } = useTyped(props, NUMERAL);
+  return (
+    <Labelled {...props} fault={fault}>
+      {(control) => (
+        <TextInput
+          {...control}
+          maw={180}
+          autoComplete="off"
+          placeholder={NUMERAL.write(props.schema.default)}
+          value={text}
+          onChange={(event) => type(event.target.value)}
+        />
+      )}
+    </Labelled>
+  );
+}
+
+export function TickField({ schema, value, onChange, problems, label, bare }: FieldProps) {
+  const { size = "sm" } = useForm();
+  return (
+    <div className={classes.field} data-size={size} data-field={label}>
+      <Checkbox
+        size={size}
+        radius="sm"
+        aria-label={label}
+        label={!bare && <span className={classes.label}>{label}</span>}
+        description={!bare && schema.description && <Prose text={schema.description} />}
+        classNames={{ description: classes.description }}
+        checked={Boolean(value ?? schema.default)}
+        onChange={(event) => onChange(event.target.checked)}
+      />
+      <ProblemLines problems={problems} />
+    </div>
+  );
+}
+
+type ChoiceFieldProps = FieldProps & { choices: { value: unknown; label: string }[] };
+
+export function ChoiceField({ choices, ...props }: ChoiceFieldProps) {
+  const { schema, value, onChange, required, label } = props;
+  const isListed = value == null || choices.some((choice) => same(choice.value, value));
+  const all = isListed ? choices : [...choices, { value, label: TEXT_OR_JSON.write(value) }];
+  const chosen = all.findIndex((choice) => same(choice.value, value));
+  return (
+    <Labelled {...props}>
+      {(control) => (
+        <Select
+          {...control}
+          data={all.map((choice, index) => ({ value: String(index), label: choice.label }))}
+          value={chosen < 0 ? null : String(chosen)}
+          onChange={(index) => onChange(index === null ? undefined : all[Number(index)]!.value)}
+          placeholder={all.find((choice) => same(choice.value, schema.default))?.label ?? "Choose"}
+          searchable={all.length > 8}
+          allowDeselect={false}
+          clearable={!required}
+          clearButtonProps={{ "aria-label": `Clear ${label}`, "aria-hidden": false, tabIndex: 0 }}
+        />
+      )}
+    </Labelled>
+  );
+}
+
+export function NameField({ kind, ...props }: FieldProps & { kind: string }) {
+  const names = useNames(kind);
+  const text = TEXT.write(props.value);
+  return (
+    <Labelled {...props}>
+      {(control) => (
+        <Autocomplete
+          {...control}
+          data={names}
+          // Once a name is chosen, the others must still be on offer.
+          filter={names.includes(text) ? ({ options }) => options : undefined}
+          placeholder={TEXT.write(props.schema.default) || `Name of the ${kind}`}
+          rightSection={<IconSelector size={14} aria-hidden />}
+          rightSectionPointerEvents="none"
+          value={text}
+          onChange={(typed) => {
+            if (typed.trim() !== text) props.onChange(typed.trim() || undefined, props.path);
+          }}
+        />
+      )}
+    </Labelled>
+  );
+}
+
+export function NamesField({ kind, ...props }: FieldProps & { kind: string }) {
+  const names = useNames(kind);
+  return (
+    <Labelled {...props}>
+      {(control) => (
+        <TagsInput
+          {...control}
+          data={names}
+          placeholder={`Add ${kind}s`}
+          isDuplicate={(name, chosen) => chosen.includes(name)}
+          value={(props.value ?? []) as string[]}
+          onChange={(chosen) => props.onChange(chosen.length ? chosen : undefined)}
+        />
+      )}
+    </Labelled>
+  );
+}
+
+/** Chooses among the stored secrets. It takes no typing, so a pasted key cannot reach a draft or an entry. */
+export function SecretField(props: FieldProps) {
+  const names = useNames("secret");
+  const mayAdd = useMay()("secrets");
+  const chosen = TEXT.write(props.value);
+  const choose = (name: string | null) => props.onChange(name ?? undefined, props.path);
+  const add = () =>
+    modals.open({
+      title: "New secret",
+      // The form may be in a drawer, which Escape would close too.
+      zIndex: 300,
+      closeOnEscape: false,
+      children: <SecretForm name={null} onDone={choose} />,
+    });
+  const addButton = (
+    <Anchor component="button" type="button" size="xs" onClick={add}>
+      New secret
+    </Anchor>
+  );
+  return (
+    <Labelled {...props} aside={mayAdd && addButton}>
+      {(control) => (
+        <Select
+          {...control}
+          data={chosen && !names.includes(chosen) ? [...names, chosen] : names}
+          value={chosen || null}
+          onChange={choose}
+          placeholder="Choose a secret"
+          nothingFoundMessage={
+            mayAdd ? "There are no secrets yet" : "There are no secrets. An admin can add one."
+          }
+          allowDeselect={false}
+          clearable={!props.required}
+          clearButtonProps={{ "aria-label": `Clear ${props.label}`, "aria-hidden": false, tabIndex: 0 }}
+        />
+      )}
+    </Labelled>
+  );
+}
+
+type Look = { notation: Notation; word: string; example?: string };
+
+const LOOKS: Record<ExpressionKind | "json" | "yaml" | "any", Look> = {
+  mapping: { notation: TEXT_OR_JSON, word: "Path, text or JSON", example: "$.input" },
+  template: { notation: TEXT, word: "Template", example: "Text with {{ input }}" },
+  json_template: { notation: TEXT, word: "JSON template", example: '{"text": "{{ output }}"}' },
+  url_template: { notation: TEXT, word: "Template", example: "https://…/{{ input.id }}" },
+  condition: { notation: TEXT, word: "Condition", example: "$.input.score >= 5" },
+  json: { notation: JSON_VALUE, word: "JSON or YAML" },
+  yaml: { notation: YAML_VALUE, word: "YAML or JSON" },
+  any: { notation: TEXT_OR_JSON, word: "Text or JSON" },
+};
+
+/** Whether `42` is a number or a text cannot be seen, so it is said. */
+function readAs(value: unknown, isMapping: boolean): string {
+  if (typeof value !== "string") return Array.isArray(value) ? "List" : labelOf(typeOf(value));
+  if (isMapping && /^\$($|[.[])/.test(value)) return "Path";
+  return isMapping && /\{[{%]/.test(value) ? "Template" : "Text";
+}
+
+type CodeFieldProps = FieldProps & { kind: keyof typeof LOOKS; extensions?: Extension; children?: ReactNode };
+
+/** An expression, or any value that no other control can show. */
+export function CodeField({ kind, extensions, children, ...props }: CodeFieldProps) {
+  const { notation, word, example } = LOOKS[kind];
+  const { text, fault, type } = useTyped(props, notation);
+  const isMixed = notation === TEXT_OR_JSON;
+  const language = kind === "json" || kind === "yaml" ? kind : isMixed && isJson(text) ? "json" : "text";
+  const usual = props.schema.default ?? undefined;
+  return (
+    <Labelled
+      {...props}
+      fault={
+        fault && isMixed ? `This is not JSON yet. ${fault} To mean it as text, put it in quotes.` : fault
+      }
+      aside={
+        <span className={classes.aside}>
+          {isMixed && text && !fault ? readAs(props.value, kind === "mapping") : word}
+        </span>
+      }
+    >
+      {({ error }) => (
+        <>
+          <Code
+            label={props.label}
+            value={text}
+            onChange={type}
+            language={language}
+            placeholder={notation.write(usual) || (example && `e.g. ${example}`)}
+            invalid={error}
+            extensions={extensions}
+            mah={320}
+          />
+          {!fault && children}
+        </>
+      )}
+    </Labelled>
+  );
+}

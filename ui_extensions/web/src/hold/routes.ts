@@ -1,5 +1,0 @@
-import type { RouteObject } from "react-router";
-
-export const routes: RouteObject[] = [
-  { path: "hold", lazy: { Component: async () => (await import("./HoldPage")).HoldPage } },
-];

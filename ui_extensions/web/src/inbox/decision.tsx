@@ -1,0 +1,112 @@
+import { Text } from "@mantine/core";
+import { queryOptions } from "@tanstack/react-query";
+import { create } from "zustand";
+
+import { api, body, type Schemas } from "@/api/client";
+import { labelOf, typeOf } from "@/forms/schema";
+import { same } from "@/forms/values";
+
+export type Decision = Schemas["DecisionDocument"];
+type Values = Decision["values"];
+type Answer = Decision["answers"][number];
+export type Draft = {
+  /** The revision of the values that its writer has read. */
+  revision: number;
+  /** Those that were edited. */
+  fields: Values;
+  comment: string;
+};
+
+export const REFRESH_MS = 5_000;
+
+export function decisionQuery(id: string) {
+  return queryOptions({
+    queryKey: ["decisions", "one", id],
+    queryFn: () => body(api.GET("/api/decisions/{id}", { params: { path: { id } } })),
+    refetchInterval: ({ state }) => state.data?.status === "open" && REFRESH_MS,
+  });
+}
+
+/** The decision's form, with a field added for each value that it does not describe. Null if it has neither. */
+export function formOf({ fields, values }: Decision) {
+  const described = (fields?.properties ?? {}) as Record<string, unknown>;
+  const others = Object.entries(values)
+    .filter(([name]) => !Object.hasOwn(described, name))
+    .map(([name, value]) => [name, typeof value === "object" ? {} : { type: typeOf(value) }]);
+  if (!fields && others.length === 0) return null;
+  return { type: "object", ...fields, properties: { ...described, ...Object.fromEntries(others) } };
+}
+
+/** The fields that no answer may change, each with its title. */
+export function readOnlyFields({ fields }: Decision): { name: string; title: string }[] {
+  const schemas = (fields?.properties ?? {}) as Record<string, { readOnly?: boolean; title?: string }>;
+  return Object.entries(schemas)
+    .filter(([, schema]) => schema.readOnly)
+    .map(([name, { title }]) => ({ name, title: title ?? labelOf(name) }));
+}
+
+export function shownValue(value: unknown): string {
+  return typeof value === "string" && value ? value : JSON.stringify(value);
+}
+
+/** This person's answer, if it still counts. */
+export function ownAnswer({ answers }: Decision, name: string): Answer | undefined {
+  return answers.find(({ by, superseded }) => by.kind !== "agent" && by.name === name && !superseded);
+}
+
+/** Whether the answer says all that the draft does, and gives the outcome if one was sent. */
+export function isAnswerOf(answer: Answer, { fields, comment }: Draft, outcome = answer.outcome): boolean {
+  // The server may leave an emptied field out.
+  const isIn = ([name, value]: [string, unknown]) =>
+    same(value, answer.fields?.[name]) || String(value ?? "").trim() === "";
+  return (
+    outcome === answer.outcome &&
+    ["", answer.comment].includes(comment.trim()) &&
+    Object.entries(fields).every(isIn)
+  );
+}
+
+/** What was edited. The server fills in the rest, so a field that was emptied has to be sent as empty. */
+export function changedFields(given: Values, edited: Values): Values {
+  const emptied = Object.entries(given)
+    .filter(([name]) => !Object.hasOwn(edited, name) || edited[name] === undefined)
+    .map(([name, value]) => [name, typeof value === "string" ? "" : Array.isArray(value) ? [] : null]);
+  const all: [string, unknown][] = Object.entries({ ...edited, ...Object.fromEntries(emptied) });
+  return Object.fromEntries(
+    all.filter(([name, value]) => !Object.hasOwn(given, name) || !same(value, given[name])),
+  );
+}
+
+/**
+ * When a card leaves or changes its height, another one slides under the pointer. The second half of a
+ * double tap would answer that one, so for a moment no outcome takes a tap or a click.
+ */
+
+const SETTLING_MS = 1_000;
+
+export const useSettling = create(() => false);
+
+let timer: number | undefined;
+
+export function noteMovement() {
+  useSettling.setState(true);
+  clearTimeout(timer);
+  timer = setTimeout(() => useSettling.setState(false), SETTLING_MS);
+}
+
+/** What the deadline will do, or what it did. */
+export function Deadline({ decision }: { decision: Decision }) {
+  const { status, on_deadline, fails_at_deadline, revision } = decision;
+  if ((status !== "open" && status !== "expired") || (on_deadline === null && !fails_at_deadline))
+    return null;
+  const way = on_deadline === "timeout" ? "without an answer" : `with "${on_deadline}"`;
+  const values = revision > 0 ? ", and with the values as first asked" : "";
+  const [before, after] = fails_at_deadline
+    ? ["the step fails", "the step failed"]
+    : [`the run goes on ${way}${values}`, `the run went on ${way}${values}`];
+  return (
+    <Text size="sm" fw={500}>
+      {status === "open" ? `If this is not decided in time, ${before}.` : `The deadline passed, so ${after}.`}
+    </Text>
+  );
+}

@@ -1,0 +1,183 @@
+import { Alert, Button, Checkbox, Group, List, Modal, Radio, Stack, Text } from "@mantine/core";
+import { useDisclosure } from "@mantine/hooks";
+import { IconAlertTriangle, IconRefresh } from "@tabler/icons-react";
+import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
+import { useState } from "react";
+import { useNavigate } from "react-router";
+
+import { addresses } from "@/api/addresses";
+import { api, body, type Schemas } from "@/api/client";
+import { useMay, useMayDepart } from "@/api/permissions";
+import { Refusal } from "@/parts/Loaded";
+import { isOpen } from "@/parts/statuses";
+
+import { useRun } from "./context";
+import { RunLink } from "./parts";
+import { liveKey, type StepKey } from "./queries";
+import { stepName } from "./words";
+
+type Plan = Schemas["RestartPlan"];
+
+/** Without a step, a run goes on from where it stopped, and one that succeeded is done again. */
+export function Restart({ step }: { step?: StepKey }) {
+  const { run } = useRun();
+  const [opened, { open, close }] = useDisclosure();
+  const mayDepart = useMayDepart();
+  const isNewestFailure = run.status === "failed" && !run.parent_id && run.restarts.length === 0;
+  const mayContinue = useMay()("runs") && !step && isNewestFailure && run.started_via !== "trial";
+  if (isOpen(run.status) || !(mayDepart || mayContinue)) return null;
+
+  const ofRun = run.status === "succeeded" ? "Run again" : "Restart";
+  const label = !step ? ofRun : step.item === null ? "Restart from this step" : "Restart this item";
+  return (
+    <>
+      <Button
+        size="xs"
+        variant={step ? "default" : "filled"}
+        leftSection={<IconRefresh size={15} />}
+        onClick={open}
+      >
+        {label}
+      </Button>
+      <Modal opened={opened} onClose={close} title={step ? `Restart from ${stepName(step)}` : label}>
+        <RestartForm step={step} onClose={close} />
+      </Modal>
+    </>
+  );
+}
+
+function RestartForm({ step, onClose }: { step?: StepKey; onClose: () => void }) {
+  const { id, version, status } = useRun().run;
+  const navigate = useNavigate();
+  const queries = useQueryClient();
+  const mayDepart = useMayDepart();
+  const [chosen, choose] = useState("same");
+  const choice = {
+    stepName: step?.node ?? (status === "succeeded" ? "" : undefined),
+    item: step?.item,
+    version: chosen === "latest" ? ("latest" as const) : null,
+  };
+  const planning = useQuery({
+    queryKey: [...liveKey(id), "restart-plan", choice],
+    queryFn: () => body(api.POST("/api/runs/{id}/restart-plan", { params: { path: { id } }, body: choice })),
+    gcTime: 0,
+  });
+  const plan = planning.data;
+
+  // A tick holds for the warning that was shown, so a warning that changes must be ticked again.
+  const warning = JSON.stringify([chosen, plan?.earlier?.id, plan?.needs_repeat_calls, plan?.repeat_count]);
+  const [ticked, setTicked] = useState<string>();
+  const needsTick = Boolean(plan?.earlier || plan?.needs_repeat_calls);
+  const isTicked = ticked === warning;
+
+  // With one key for the dialog, a double click or a click after a lost reply gives the first run.
+  const [onceKey] = useState(() => crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  const restart = useMutation({
+    mutationFn: () =>
+      body(
+        api.POST("/api/runs/{id}/restart-from-step", {
+          params: { path: { id }, query: { brief: true }, header: { "idempotency-key": onceKey } },
+          body: { ...choice, again: isTicked && Boolean(plan?.earlier), repeat_calls: isTicked },
+        }),
+      ),
+    onSuccess: async (run) => {
+      await navigate(addresses.run(run.id));
+      await queries.invalidateQueries({ queryKey: liveKey(id), refetchType: "none" });
+    },
+    // Another tab may have restarted the run, or this request did and its reply was lost.
+    onError: () => queries.invalidateQueries({ queryKey: liveKey(id) }),
+    meta: { showsError: true },
+  });
+
+  return (
+    <Stack>
+      <Text size="sm">{explain(status, step)}</Text>
+      {mayDepart && (
+        <Radio.Group label="Version" value={chosen} onChange={choose}>
+          <Stack gap="xs" mt={6}>
+            <Radio value="same" label={`The same, v${version}`} />
+            <Radio
+              value="latest"
+              label="The latest"
+              description="Steps that it has changed are done again too."
+            />
+          </Stack>
+        </Radio.Group>
+      )}
+      {plan && <Consequences plan={plan} namesSteps={choice.stepName !== undefined} />}
+      {plan && needsTick && !plan.forbidden && (
+        <Checkbox
+          radius="sm"
+          label={plan.earlier ? "Restart all the same" : "I have checked, and want these calls made again"}
+          checked={isTicked}
+          onChange={({ target }) => setTicked(target.checked ? warning : undefined)}
+        />
+      )}
+      <Refusal error={planning.error} onRetry={() => planning.refetch()} />
+      {(!needsTick || isTicked) && <Refusal error={restart.error} />}
+      <Group justify="flex-end" gap="xs">
+        <Button variant="default" onClick={onClose}>
+          Not now
+        </Button>
+        {!plan?.forbidden && (
+          <Button
+            loading={planning.isPending || restart.isPending}
+            disabled={!plan || (needsTick && !isTicked)}
+            onClick={() => restart.mutate()}
+          >
+            Start the new run
+          </Button>
+        )}
+      </Group>
+    </Stack>
+  );
+}
+
+function explain(status: string, step?: StepKey): string {
+  if (!step) {
+    return status === "succeeded"
+      ? "A new run does every step again, with the same input."
+      : "A new run goes on from where this one stopped. It reuses the steps that succeeded.";
+  }
+  return step.item === null
+    ? "A new run does this step and those after it again. It reuses the other steps that succeeded."
+    : "A new run does this item and the steps after its map again. It reuses the other items that are finished.";
+}
+
+function Consequences({ plan, namesSteps }: { plan: Plan; namesSteps: boolean }) {
+  const { repeats, repeat_count, earlier, forbidden } = plan;
+  const warning = { color: "yellow", icon: <IconAlertTriangle size={18} /> };
+  return (
+    <>
+      {earlier && (
+        <Alert {...warning} title="This may do the same work twice">
+          {earlier.message.split(earlier.id)[0]}
+          <RunLink id={earlier.id} />
+          {earlier.message.split(earlier.id)[1]}
+        </Alert>
+      )}
+      {repeats.length > 0 && (
+        <Alert {...warning} title="These calls may be made again">
+          <List size="sm" aria-label="Calls that may be made again" mah={220} style={{ overflowY: "auto" }}>
+            {repeats.map((call, index) => (
+              <List.Item key={index} style={{ overflowWrap: "anywhere" }}>
+                <b>{call.step}</b>
+                {call.name && ` (${call.name})`}
+                {call.outcome_unknown ? " may have taken effect: its outcome is unknown" : " took effect"}
+              </List.Item>
+            ))}
+          </List>
+          {repeat_count > repeats.length && <Text size="sm">and {repeat_count - repeats.length} more</Text>}
+        </Alert>
+      )}
+      {!earlier && repeats.length === 0 && (
+        <Text size="sm" c="dimmed">
+          Only idempotent calls, and calls that did not take effect, can be repeated.
+          {namesSteps &&
+            " Those that succeeded in the chosen steps get a new Idempotency-Key, so a service may act on them again."}
+        </Text>
+      )}
+      {forbidden && <Alert color="gray">{forbidden}</Alert>}
+    </>
+  );
+}

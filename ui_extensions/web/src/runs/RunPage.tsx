@@ -1,0 +1,261 @@
+import { Alert, Anchor, Box, Button, Group, Splitter, Stack, Tabs, Text } from "@mantine/core";
+import { useDocumentTitle, useMediaQuery } from "@mantine/hooks";
+import {
+  IconBug,
+  IconPlugConnectedX,
+  IconRepeat,
+  IconSearchOff,
+  IconUserQuestion,
+} from "@tabler/icons-react";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { useMemo } from "react";
+import { Link, useParams } from "react-router";
+
+import { addresses } from "@/api/addresses";
+import { ApiError, isUnreachable } from "@/api/client";
+import { useMay, useMayDepart } from "@/api/permissions";
+import { Deadline } from "@/inbox/decision";
+import { Empty, Loaded, Loading } from "@/parts/Loaded";
+import { isOpen, STATUSES } from "@/parts/statuses";
+
+import { type Panel, RunContext, useFocus, useRun } from "./context";
+import { DebugPanel, useControls } from "./debug/DebugPanel";
+import { useLiveRun } from "./live";
+import { FailureAlert, Note, Section } from "./parts";
+import { read, type Run, urls } from "./queries";
+import { RunGraph } from "./RunGraph";
+import { RunHeader } from "./RunHeader";
+import classes from "./runs.module.css";
+import { Lists } from "./RunTabs";
+import { StepPanel } from "./StepPanel";
+import { Draft } from "./turns";
+import { ValueSection } from "./values";
+import { stepName } from "./words";
+
+function ResultPanel() {
+  const { run } = useRun();
+  const values = useQuery({ ...read.values(run), placeholderData: keepPreviousData });
+  const isComing = isOpen(run.status) || values.isPlaceholderData;
+  return (
+    <Stack>
+      {run.turns_under_way.map((turn) => (
+        <Section key={turn.position} title={`${stepName(turn)} is writing`}>
+          <Draft turn={turn} />
+        </Section>
+      ))}
+      <Loaded query={values}>
+        {({ input, output }) => (
+          <>
+            {output ? (
+              <ValueSection
+                title="Output"
+                value={output}
+                url={urls.runValue(run.id, "output")}
+                prefersMarkdown
+              />
+            ) : (
+              <Section title="Output">
+                <Note>{isComing ? "It shows here when the run ends." : "The run ended without one."}</Note>
+              </Section>
+            )}
+            <ValueSection title="Input" value={input} url={urls.runValue(run.id, "input")} />
+          </>
+        )}
+      </Loaded>
+    </Stack>
+  );
+}
+
+function SidePanel({ panel, has }: { panel: Panel; has: Record<Panel, boolean> }) {
+  const { step, showPanel } = useFocus();
+  // Here, so that the keys work whichever tab is in front.
+  const controls = useControls();
+  return (
+    <Tabs
+      value={panel}
+      onChange={(to) => showPanel(to as Panel)}
+      keepMounted={false}
+      className={classes.tabs}
+    >
+      <div className={classes.bar}>
+        <Tabs.List aria-label="Side panel">
+          <Tabs.Tab value="result">Result</Tabs.Tab>
+          {has.step && <Tabs.Tab value="step">Step</Tabs.Tab>}
+          {has.debugger && (
+            <Tabs.Tab value="debugger" leftSection={<IconBug size={15} aria-hidden />}>
+              Debugger
+            </Tabs.Tab>
+          )}
+        </Tabs.List>
+      </div>
+      <Tabs.Panel value="result" className={classes.side}>
+        <ResultPanel />
+      </Tabs.Panel>
+      <Tabs.Panel value="step" className={classes.side}>
+        {step && <StepPanel key={stepName(step)} of={step} />}
+      </Tabs.Panel>
+      <Tabs.Panel value="debugger" className={classes.side}>
+        <DebugPanel controls={controls} />
+      </Tabs.Panel>
+    </Tabs>
+  );
+}
+
+const MOST_SHOWN = 3;
+
+/** Those of the run's children too. */
+function OpenDecisions() {
+  const { id } = useRun().run;
+  const verb = useMay()("decisions") ? "Answer" : "See";
+  const { data } = useQuery(read.openDecisions(id, MOST_SHOWN));
+  if (!data?.items.length) return null;
+  return (
+    <Alert color="yellow" icon={<IconUserQuestion size={18} />} py={8} styles={{ body: { minWidth: 0 } }}>
+      <Stack gap={6}>
+        {data.items.map((decision) => (
+          <Group key={decision.id} justify="space-between" wrap="nowrap">
+            <Box miw={0}>
+              <Text size="sm" truncate>
+                <b>
+                  {decision.run_id !== id && `${decision.workflow} / `}
+                  {stepName(decision)}
+                </b>{" "}
+                asks: {decision.question.slice(0, 400)}
+              </Text>
+              <Deadline decision={decision} />
+            </Box>
+            <Button
+              component={Link}
+              to={addresses.decision(decision.id)}
+              size="compact-xs"
+              flex="none"
+              aria-label={`${verb} ${stepName(decision)}`}
+            >
+              {verb}
+            </Button>
+          </Group>
+        ))}
+        {data.next && (
+          <Anchor component={Link} to="/inbox" size="sm">
+            More are in the inbox
+          </Anchor>
+        )}
+      </Stack>
+    </Alert>
+  );
+}
+
+/** What the reader must not miss. `trouble` is why the run could not be read again. */
+function Notices({ trouble }: { trouble: Error | null }) {
+  const { error, status, pending_retries } = useRun().run;
+  const { showStep } = useFocus();
+  const node = error?.node;
+  return (
+    <>
+      {trouble && !isUnreachable(trouble) && (
+        <Alert color="gray" icon={<IconPlugConnectedX size={18} />} py={8}>
+          {trouble.message} This page will catch up by itself.
+        </Alert>
+      )}
+      {error && (
+        <FailureAlert error={error}>
+          {node && (
+            <Button size="compact-xs" variant="default" onClick={() => showStep({ node, item: null })}>
+              Go to {node}
+            </Button>
+          )}
+        </FailureAlert>
+      )}
+      {pending_retries.map((retry, index) => (
+        <Alert key={index} color="yellow" icon={<IconRepeat size={18} />} py={8}>
+          <Text size="sm" lineClamp={2} style={{ overflowWrap: "anywhere" }}>
+            <b>{stepName(retry)}</b> will be tried again at {new Date(retry.due_at).toLocaleString()}.{" "}
+            {retry.reason}
+          </Text>
+        </Alert>
+      ))}
+      {isOpen(status) && <OpenDecisions />}
+    </>
+  );
+}
+
+const SPLIT = { withHandle: false, lineSize: 1, handleColor: "var(--line)" };
+
+function RunView({ run, trouble }: { run: Run; trouble: Error | null }) {
+  useDocumentTitle(`${STATUSES[run.status].word} · ${run.workflow} · Dagwright`);
+  const drafts = useLiveRun(run);
+  const context = useMemo(() => ({ run, drafts }), [run, drafts]);
+  const definition = useQuery(read.definition(run.id));
+  const isNarrow = useMediaQuery("(max-width: 860px)", false, { getInitialValueInEffect: false });
+
+  const focus = useFocus();
+  const maySteer = useMayDepart() && isOpen(run.status) && !run.hidden;
+  const usual = run.debugged && isOpen(run.status) ? "debugger" : "result";
+  const has = { result: true, step: focus.step !== null, debugger: run.debugged || maySteer };
+  const panel = focus.panel && has[focus.panel] ? focus.panel : usual;
+
+  const graph = definition.isPending ? (
+    <Loading />
+  ) : (
+    definition.data && (
+      <RunGraph definition={definition.data} setsBreakpoints={panel === "debugger" && maySteer} />
+    )
+  );
+  return (
+    <RunContext value={context}>
+      <div className={classes.page}>
+        <header className={classes.header}>
+          <RunHeader />
+          <Notices trouble={trouble} />
+        </header>
+        <Splitter
+          {...SPLIT}
+          className={classes.body}
+          orientation={isNarrow ? "vertical" : "horizontal"}
+          getHandleProps={() => ({ "aria-label": "Size of the side panel" })}
+        >
+          <Splitter.Pane defaultSize={68} min={30}>
+            {graph ? (
+              <Splitter
+                {...SPLIT}
+                h="100%"
+                orientation="vertical"
+                getHandleProps={() => ({ "aria-label": "Height of the graph" })}
+              >
+                <Splitter.Pane defaultSize={48} min={10}>
+                  {graph}
+                </Splitter.Pane>
+                <Splitter.Pane defaultSize={52} min={15}>
+                  <Lists />
+                </Splitter.Pane>
+              </Splitter>
+            ) : (
+              <Lists />
+            )}
+          </Splitter.Pane>
+          <Splitter.Pane defaultSize={32} min={22}>
+            <SidePanel panel={panel} has={has} />
+          </Splitter.Pane>
+        </Splitter>
+      </div>
+    </RunContext>
+  );
+}
+
+export function RunPage() {
+  const id = useParams().id!;
+  const overview = useQuery(read.overview(id));
+  if (overview.error instanceof ApiError && overview.error.status === 404) {
+    const back = (
+      <Button component={Link} to="/runs" variant="light">
+        Go to the runs
+      </Button>
+    );
+    return (
+      <Empty Icon={IconSearchOff} title="There is no such run" action={back}>
+        The address may be cut short, or the run may have been deleted or be another organisation's.
+      </Empty>
+    );
+  }
+  return <Loaded query={overview}>{(run) => <RunView key={id} run={run} trouble={overview.error} />}</Loaded>;
+}

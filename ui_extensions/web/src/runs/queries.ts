@@ -1,0 +1,116 @@
+import { type QueryKey, queryOptions } from "@tanstack/react-query";
+
+import { api, body, type Schemas } from "@/api/client";
+import type { Definition } from "@/api/definition";
+
+/** All that the run page reads. No reply here grows with a run's items or with the size of its values. */
+
+export type Run = Schemas["RunOverview"];
+export type Step = Schemas["StepSummary"];
+export type Turn = Schemas["TurnSummary"];
+export type Excerpt = Schemas["Excerpt"];
+export type StepKey = { node: string; item: number | null };
+export type Span = { offset: number; limit: number };
+export type StepFilter = { node?: string; item?: number; status?: Step["status"] };
+
+/** What is under this key is read again as the run moves. All else has what outdates it in its key. */
+export const liveKey = (id: string) => ["runs", id, "live"];
+
+function live<T>(id: string, key: unknown[], queryFn: () => Promise<T>) {
+  return queryOptions({ queryKey: [...liveKey(id), ...key] as QueryKey, queryFn, gcTime: 30_000 });
+}
+
+function fixed<T>(id: string, key: unknown[], queryFn: () => Promise<T>) {
+  return queryOptions({ queryKey: ["runs", id, ...key], queryFn, refetchOnWindowFocus: false });
+}
+
+const of = (id: string) => ({ params: { path: { id } } });
+const asking = <Q>(id: string, query: Q) => ({ params: { path: { id }, query } });
+
+export const read = {
+  overview: (id: string) => live(id, ["overview"], () => body(api.GET("/api/runs/{id}/overview", of(id)))),
+
+  definition: (id: string) =>
+    fixed(id, ["graph"], async () => {
+      const { definition } = await body(api.GET("/api/runs/{id}/graph", of(id)));
+      return definition as Definition | null;
+    }),
+
+  values: ({ id, ended_at }: Run) =>
+    fixed(id, ["values", ended_at], () => body(api.GET("/api/runs/{id}/values", of(id)))),
+
+  steps: (id: string, query: Span & StepFilter) =>
+    live(id, ["steps", query], () => body(api.GET("/api/runs/{id}/steps", asking(id, query)))),
+
+  stepValues: (id: string, { node, item, attempts, ended_at }: Step) =>
+    fixed(id, ["step", node, item, attempts, ended_at], () =>
+      body(api.GET("/api/runs/{id}/steps/{node}", { params: { path: { id, node }, query: { item } } })),
+    ),
+
+  turns: (id: string, query: Span & Partial<StepKey>) =>
+    live(id, ["turns", query], () => body(api.GET("/api/runs/{id}/turns", asking(id, query)))),
+
+  turn: (id: string, { position, status }: Turn) => ({
+    ...fixed(id, ["turn", position, status], () =>
+      body(api.GET("/api/runs/{id}/turns/{position}", { params: { path: { id, position } } })),
+    ),
+    staleTime: Infinity,
+  }),
+
+  log: (id: string, query: Span & { only_messages: boolean }) =>
+    live(id, ["log", query], () => body(api.GET("/api/runs/{id}/log", asking(id, query)))),
+
+  children: (id: string, query: Span) =>
+    live(id, ["children", query], () => body(api.GET("/api/runs/{id}/children", asking(id, query)))),
+
+  openDecisions: (id: string, limit: number) =>
+    live(id, ["decisions"], () =>
+      body(api.GET("/api/decisions", { params: { query: { run_id: id, status: "open", limit } } })),
+    ),
+
+  debugState: (id: string) => live(id, ["debug"], () => body(api.GET("/api/runs/{id}/debug/state", of(id)))),
+
+  snapshots: (id: string) =>
+    live(id, ["snapshots"], () => body(api.GET("/api/runs/{id}/debug/snapshots", of(id)))),
+
+  /** The stop is that of the snapshot, and has the edits that were made there. */
+  checkpoint: (id: string, number: number, isStop: boolean) =>
+    fixed(id, ["checkpoint", number, isStop], () =>
+      body(api.GET("/api/runs/{id}/debug/values", asking(id, isStop ? {} : { snapshot: number }))),
+    ),
+
+  changes: (id: string, number: number, other: number) =>
+    fixed(id, ["changes", number, other], () =>
+      body(
+        api.GET("/api/runs/{id}/debug/snapshots/{number}/changes/{other}", {
+          params: { path: { id, number, other } },
+        }),
+      ),
+    ),
+
+  checkpointValue: (id: string, { section, name }: Schemas["NamedValue"], snapshot?: number) => ({
+    ...fixed(id, ["checkpoint-value", section, name, snapshot], () =>
+      body(
+        api.GET("/api/runs/{id}/debug/value", {
+          ...asking(id, { section, name, snapshot }),
+          parseAs: "text",
+        }),
+      ),
+    ),
+    gcTime: 0,
+  }),
+};
+
+const root = (id: string) => `/api/runs/${encodeURIComponent(id)}`;
+
+/** Where the browser itself fetches from: whole values as JSON, files and the event stream. */
+export const urls = {
+  runValue: (id: string, part: "input" | "output") => `${root(id)}/values/${part}`,
+  stepValue: (id: string, { node, item }: StepKey, part: "input" | "output" | "error") =>
+    `${root(id)}/steps/${encodeURIComponent(node)}/${part}${item === null ? "" : `?item=${item}`}`,
+  turnValue: (id: string, { position }: Turn, part: "request" | "result") =>
+    `${root(id)}/turns/${position}/${part}`,
+  file: ({ file, name }: Schemas["File"]) =>
+    `/api/files/${encodeURIComponent(file)}?${new URLSearchParams({ name: name.slice(0, 1_000) || "file" })}`,
+  events: (id: string, after: number) => `${root(id)}/events?after=${after}`,
+};

@@ -1,0 +1,174 @@
+import { Anchor, Divider, Group, Loader, Pagination, Stack, Table, Text } from "@mantine/core";
+import { IconArrowsExchange, IconSparkles, IconTool } from "@tabler/icons-react";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { Link } from "react-router";
+import { useStore } from "zustand";
+
+import { addresses } from "@/api/addresses";
+import { Refusal } from "@/parts/Loaded";
+import { Markdown } from "@/parts/Markdown";
+import { isOpen, StatusBadge } from "@/parts/statuses";
+import { Elapsed } from "@/parts/time";
+
+import { useFocus, useRun } from "./context";
+import { LongTable } from "./LongTable";
+import { FailureAlert, FileLinks, Note, RunLink, Scripted, Section } from "./parts";
+import { type Excerpt, read, type StepKey, type Turn, urls } from "./queries";
+import classes from "./runs.module.css";
+import { inOneLine, spending, stepName } from "./words";
+
+const MOST_CHARACTERS = 20_000;
+
+/** What a model has written so far. It is plain text, since half of some markdown is other markdown. */
+export function Draft({ turn }: { turn: Turn }) {
+  const text = useStore(useRun().drafts.shown, (drafts) => drafts.get(turn.position)?.text ?? "");
+  return (
+    <div className={classes.draft}>
+      <div>
+        {text.slice(-MOST_CHARACTERS)} <Loader type="dots" size={16} display="inline-flex" aria-hidden />
+      </div>
+    </div>
+  );
+}
+
+function Passage({ label, value, url }: { label: string; value: Excerpt; url: string }) {
+  return (
+    <div className={classes.passage}>
+      <span>{label}</span>
+      <div>
+        <pre>
+          {value.format === "json" ? inOneLine(value) : value.text}
+          {!value.is_whole && "…"}
+        </pre>
+        {!value.is_whole && (
+          <Anchor href={url} target="_blank" size="xs">
+            Open all of it
+          </Anchor>
+        )}
+        <FileLinks files={value.files} />
+      </div>
+    </div>
+  );
+}
+
+function TurnCard({ turn }: { turn: Turn }) {
+  const { id } = useRun().run;
+  const content = useQuery({ ...read.turn(id, turn), placeholderData: keepPreviousData });
+  const { agent, model, prompt = [], tool_calls = [], request, result } = content.data ?? {};
+  const isModel = turn.kind === "model";
+  const Icon = isModel ? IconSparkles : turn.kind === "tool" ? IconTool : IconArrowsExchange;
+  const { Tokens, Cost } = spending(turn.usage);
+  const details = [
+    isModel ? model : turn.name && turn.kind,
+    Tokens,
+    turn.usage.cost && Cost,
+    turn.attempt > 1 && `attempt ${turn.attempt}`,
+  ];
+  const resultUrl = urls.turnValue(id, turn, "result");
+
+  return (
+    <Stack component="article" gap={4}>
+      <Group gap="2px 8px">
+        <Icon size={15} aria-hidden />
+        <Text size="sm" fw={600} truncate>
+          {isModel ? (agent ?? "Model") : (turn.name ?? turn.kind)}
+        </Text>
+        {turn.status !== "succeeded" && (
+          <StatusBadge status={turn.status === "started" ? "running" : turn.status} />
+        )}
+        {turn.scripted && <Scripted />}
+        <Text size="xs" c="dimmed">
+          {details.map((detail) => (detail ? `${detail} · ` : ""))}
+          <Elapsed of={turn} />
+        </Text>
+        {turn.awaits && turn.kind === "child" && <RunLink id={turn.awaits} />}
+        {turn.awaits && turn.kind === "decision" && (
+          <Anchor component={Link} to={addresses.decision(turn.awaits)} size="xs">
+            See the decision
+          </Anchor>
+        )}
+      </Group>
+      {prompt.length > 0 && (
+        <details className={classes.prompt}>
+          <summary>What it was told</summary>
+          {prompt.map(({ by, content }, index) => (
+            <Passage key={index} label={by} value={content} url={urls.turnValue(id, turn, "request")} />
+          ))}
+        </details>
+      )}
+      {request && <Passage label="input" value={request} url={urls.turnValue(id, turn, "request")} />}
+      {isModel && (turn.status === "started" || content.isPlaceholderData) && <Draft turn={turn} />}
+      {result &&
+        (isModel && result.format === "text" && result.is_whole ? (
+          <div className={classes.reply}>
+            <Markdown>{result.text}</Markdown>
+          </div>
+        ) : (
+          <Passage label="result" value={result} url={resultUrl} />
+        ))}
+      {tool_calls.map(({ by, content }, index) => (
+        <Passage key={index} label={`calls ${by}`} value={content} url={resultUrl} />
+      ))}
+      {turn.error && <FailureAlert error={turn.error} />}
+      <Refusal error={content.error} onRetry={() => content.refetch()} />
+    </Stack>
+  );
+}
+
+const PAGE = 20;
+
+export function StepTurns({ step: { node, item } }: { step: StepKey }) {
+  const { id } = useRun().run;
+  const [page, setPage] = useState(1);
+  const { data } = useQuery({
+    ...read.turns(id, { node, item, offset: (page - 1) * PAGE, limit: PAGE }),
+    placeholderData: keepPreviousData,
+  });
+  if (!data?.total) return null;
+  return (
+    <Section title="Turns and calls">
+      {data.items.map((turn) => (
+        <Stack key={turn.position} gap={6}>
+          <Divider />
+          <TurnCard turn={turn} />
+        </Stack>
+      ))}
+      <Pagination
+        size="sm"
+        hideWithOnePage
+        withControls={false}
+        total={Math.ceil(data.total / PAGE)}
+        value={page}
+        onChange={setPage}
+      />
+    </Section>
+  );
+}
+
+export function TurnList() {
+  const { id, status } = useRun().run;
+  const { showStep } = useFocus();
+  return (
+    <LongTable
+      label="Agent turns"
+      query={(span) => read.turns(id, span)}
+      columns={[["Step", 160], ["Turn"]]}
+      rowHeight={90}
+      follows={isOpen(status)}
+      empty={<Note p="md">No step of this run has called a model.</Note>}
+      cells={(turn) => (
+        <>
+          <Table.Td valign="top" py="xs">
+            <Anchor component="button" inherit truncate maw="100%" onClick={() => showStep(turn)}>
+              {stepName(turn)}
+            </Anchor>
+          </Table.Td>
+          <Table.Td py="xs">
+            <TurnCard turn={turn} />
+          </Table.Td>
+        </>
+      )}
+    />
+  );
+}
