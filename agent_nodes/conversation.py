@@ -1,6 +1,8 @@
 """An agent's turns, from a message to an answer.
 
 A step is entered again after a wait or a crash, so all here follows from what `step` answers.
+
+A number of tokens that several agents spend from.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -8,13 +10,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from agent_nodes.budget import Budget, BudgetSpentError
+from agent_nodes.contract import Step
 from agent_nodes.errors import REFUSALS, StepError, did_you_mean
 from agent_nodes.files import File
 from agent_nodes.library import Agent
-from agent_nodes.messages import INVALID_OUTPUT, Message, ModelRequest, ToolCall, ToolDescription
+from agent_nodes.messages import INVALID_OUTPUT, Message, ModelRequest, ToolCall, ToolDescription, Usage
 from agent_nodes.schemas import violations
-from agent_nodes.step import Step
 from agent_nodes.values import Json, to_text
 
 MOST_CORRECTIONS = 2
@@ -22,6 +23,33 @@ TOO_MANY_TURNS = "too_many_turns"
 
 BEYOND_MENDING = frozenset({"interrupted", "replay_diverged", "missing_secret", "limit_exceeded"}) | REFUSALS
 """Tool errors that fail the step, and do not go back to the model."""
+
+
+class BudgetSpentError(StepError):
+    """Told apart by its class, since a child run's error may have the same code and is not the end."""
+
+
+@dataclass
+class Budget:
+    """Parallel branches may share one, although a replay counts their turns in another order.
+
+    The count only grows, so a replay that is refused sooner belongs to a step that would be refused anyway.
+    """
+
+    most_tokens: int | None = None
+    spent_tokens: int = 0
+
+    def spend(self, usage: Usage) -> None:
+        self.spent_tokens += usage.input_tokens + usage.output_tokens
+
+    def check(self) -> None:
+        """Refuse to go on if nothing is left for another turn."""
+        if self.most_tokens is not None and self.spent_tokens >= self.most_tokens:
+            raise BudgetSpentError(
+                "budget_exceeded",
+                f"The agents have used {self.spent_tokens:,} tokens and are not done; the budget is "
+                f'{self.most_tokens:,}. Raise "budget_tokens", or narrow the goal.',
+            )
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from pydantic import AnyUrl, Field, PlainValidator, WithJsonSchema
 
 from agent_nodes import plugins
 from agent_nodes.connection_contract import Connection
+from agent_nodes.contract import Step
 from agent_nodes.expressions import Expression, Template, UrlTemplate
-from agent_nodes.expressions.templating.escaped_output import Origin
+from agent_nodes.expressions.templating.outputs import Origin
 from agent_nodes.fields import Strict, walk
 from agent_nodes.limits import Limits
 from agent_nodes.messages import ToolDescription
 from agent_nodes.reach import ANYWHERE, Reach
 from agent_nodes.schemas import JsonSchema
-from agent_nodes.step import Step
 from agent_nodes.values import Json
 
 T = TypeVar("T")

@@ -1,1 +1,1 @@
-"""What moves a run: intake, flow rules, the driver, recovery and restart."""
+"""Runs and everything around them, in three layers: `services` over `dagster` over `engine`."""

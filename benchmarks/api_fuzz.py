@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from dagwright import Client
-from resources.access.capabilities import CAPABILITIES
+from resources.access import CAPABILITIES
 from tests.support.building import decision, transform
 from tests.support.server import Server
 from tests.triggers.helpers import on

@@ -14,7 +14,14 @@ from pydantic import BaseModel
 from agent_nodes.errors import DagwrightError
 from agent_nodes.reports import Problem
 from agent_nodes.values import Json
-from agent_runtime.documents import DecisionDocument, EventDocument, Page, Posted, Published, RunDocument
+from agent_runtime.services.documents import (
+    DecisionDocument,
+    EventDocument,
+    Page,
+    Posted,
+    Published,
+    RunDocument,
+)
 
 Document = TypeVar("Document", bound=BaseModel)
 

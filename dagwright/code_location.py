@@ -5,11 +5,11 @@ Another deployment runs these jobs with its own executor, so they cannot wait fo
 
 import dagster as dg
 
-from agent_runtime.engine import Engine
-from agent_runtime.in_dagster.side import DagsterSide
+from agent_runtime.dagster.deployment import DagsterDeployment
+from agent_runtime.engine.app_context import AppContext
 from dagwright.settings import read_settings
 
 
 @dg.definitions
 def definitions() -> dg.Definitions:
-    return DagsterSide(Engine(read_settings())).definitions()
+    return DagsterDeployment(AppContext(read_settings())).definitions()

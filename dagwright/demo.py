@@ -10,12 +10,11 @@ from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 from agent_nodes.limits import Limits
-from agent_runtime.engine import Engine
-from agent_runtime.starting.intake import Start, start_run
-from agent_runtime.viewing.reading import list_runs
-from agent_runtime.workflows.choosing import choose_version
-from agent_runtime.workflows.publishing import check_workflow, store_version
-from definitions.source import read_source
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.intake import Start, choose_version, start_run
+from agent_runtime.services.runs import list_runs
+from agent_runtime.services.workflows.publishing import check_workflow, store_version
+from definitions.reader import read_source
 from resources.models.config import ModelConfig
 
 EXAMPLES = Path(__file__).parent / "examples"
@@ -41,30 +40,30 @@ def customer_service() -> Iterator[str]:
         server.shutdown()
 
 
-def set_up(engine: Engine, crm_url: str) -> None:
-    key = engine.operator()
+def set_up(app: AppContext, crm_url: str) -> None:
+    key = app.operator()
     for file in sorted(EXAMPLES.glob("*.yaml")):
-        source = read_source(file.read_bytes(), engine.options)
+        source = read_source(file.read_bytes(), app.settings)
         if "crm" in (variables := source.document.get("variables", {})):
             source = replace(source, document=source.document | {"variables": variables | {"crm": crm_url}})
-        store_version(engine, key, check_workflow(engine, key, source, file=file), publish=True)
-    if not any(not run.has_ended for run in list_runs(engine, key).items):
+        store_version(app, key, check_workflow(app, key, source, file=file), publish=True)
+    if not any(not run.has_ended for run in list_runs(app, key).items):
         for name in FIRST_RUNS:
-            version = choose_version(engine, key.organisation_id, name)
+            version = choose_version(app, key.organisation_id, name)
             start_run(
-                engine, key, Start(version, (version.workflow.input_schema or {})["examples"][0], "manual")
+                app, key, Start(version, (version.workflow.input_schema or {})["examples"][0], "manual")
             )
 
 
-def directions(engine: Engine) -> str:
+def directions(app: AppContext) -> str:
     lines = [
         "\nSign in with the link above. Then:",
-        f'  {engine.link("/inbox")}      a run of "intake" waits for your decision',
-        f"  {engine.link('/workflows')}  open an example in the editor, change it and run it",
-        f"  {engine.link('/runs')}       follow a run step by step, or see it in Dagster\n",
-        f"For commands on this demo's home: export DAGWRIGHT_HOME={shlex.quote(str(engine.folder))}",
+        f'  {app.link("/inbox")}      a run of "intake" waits for your decision',
+        f"  {app.link('/workflows')}  open an example in the editor, change it and run it",
+        f"  {app.link('/runs')}       follow a run step by step, or see it in Dagster\n",
+        f"For commands on this demo's home: export DAGWRIGHT_HOME={shlex.quote(str(app.folder))}",
     ]
-    if engine.options.model is None:
+    if app.settings.model is None:
         lines += [
             "\nThe model is scripted: its replies were written beforehand. For a real one, start again with",
             "  DAGWRIGHT_MODEL=openai:gpt-6.1-sol OPENAI_API_KEY=...",

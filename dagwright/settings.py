@@ -4,16 +4,16 @@ from pydantic import ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.options import Options
+from agent_runtime.engine.settings import Settings
 
 
-class Settings(BaseSettings, Options):
+class EnvironmentSettings(BaseSettings, Settings):
     model_config = SettingsConfigDict(env_prefix="DAGWRIGHT_", env_ignore_empty=True)
 
 
-def read_settings() -> Settings:
+def read_settings() -> EnvironmentSettings:
     try:
-        settings = Settings()
+        settings = EnvironmentSettings()
     except ValidationError as error:
         found = error.errors()[0]
         reason = found["msg"].removeprefix("Value error, ")

@@ -1,4 +1,7 @@
-"""A definition as far as it could be read. The checks work on this, so they run whatever else is wrong."""
+"""A definition as far as it could be read. The checks work on this, so they run whatever else is wrong.
+
+`mode: orchestrator`: a file whose one block stands for trigger → orchestrator → output.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,18 +16,65 @@ from agent_nodes.fields import Name
 from agent_nodes.library import Agent, Prompt
 from agent_nodes.tool_contract import ToolConfig
 from agent_nodes.values import Json
-from definitions import orchestrator_mode
-from definitions.fields_reader import FieldsReader, Reading
+from definitions.field_checks import FieldsReader, Reading
 from definitions.format import SECTIONS, Edge, Placement, WorkflowFile, parse_placed
-from definitions.orchestrator_mode import ORCHESTRATOR
+from definitions.partial_validation import UNREADABLE, Usage, field_names, find_usage
+from definitions.problems import misspellings, respell
 from definitions.report import Place, Report
-from definitions.salvage import UNREADABLE, field_names
-from definitions.spelling import misspellings, respell
-from definitions.usage import Usage, find_usage
+
+ORCHESTRATOR = "orchestrator"
+"""The mode, the block, and the type and id of the node that the block becomes."""
+
+ENDS = [{"id": "start", "type": "trigger"}, {"id": "done", "type": "output"}]
+EDGES = [{"source": "start", "target": ORCHESTRATOR}, {"source": ORCHESTRATOR, "target": "done"}]
+
+IMPLIED = ("type", *Placement.model_fields)
+"""The fields of a node that the block may not have."""
 
 Library = Callable[[str, str], Json | None]
 
 ENTRY_MODELS: dict[str, type[BaseModel]] = {"agent": Agent, "prompt": Prompt, "tool": ToolConfig}
+
+
+def is_meant(document: dict[str, Json], keys: dict[str, str]) -> bool:
+    """Say whether to read the file in this mode, although its `mode` may be missing or misspelt.
+
+    `keys` gives each field that the file has, as it spells it.
+    """
+    mode = document.get(keys.get("mode", "mode"))
+    return mode == ORCHESTRATOR or (ORCHESTRATOR in keys and "nodes" not in keys)
+
+
+def check_mode(document: dict[str, Json], keys: dict[str, str], report: Report) -> None:
+    """Report the fields that do not go with the file's mode, and those that it lacks."""
+    whole = Place("The workflow")
+    has_mode = document.get(keys.get("mode", "mode")) is not None
+    if ORCHESTRATOR in keys and not has_mode:
+        message = 'The workflow has an "orchestrator" block, which needs "mode: orchestrator".'
+        report.error("missing_field", message, whole, keys[ORCHESTRATOR])
+    if not is_meant(document, keys):
+        return
+    if ORCHESTRATOR not in keys:
+        message = 'The workflow has "mode: orchestrator", and so needs an "orchestrator" block.'
+        report.error("missing_field", message, whole, keys["mode"])
+    for field in ("nodes", "edges"):
+        if field in keys:
+            message = (
+                f'A workflow with "mode: orchestrator" has no "{field}". Remove them, or leave the mode '
+                'out and use a node of the type "orchestrator".'
+            )
+            report.error("invalid_field", message, whole, keys[field])
+
+
+def as_node(block: Json, place: Place, report: Report) -> Json:
+    if not isinstance(block, dict):
+        return block
+    for field in IMPLIED:
+        if field in block:
+            message = f'{place.subject} has an unknown field "{field}". The mode gives it its place.'
+            report.error("unknown_field", message, place, field)
+    own = {field: value for field, value in block.items() if field not in IMPLIED}
+    return own | {"id": ORCHESTRATOR, "type": ORCHESTRATOR}
 
 
 @dataclass(frozen=True)
@@ -111,8 +161,8 @@ def read_draft(document: Json, report: Report, library: Library | None) -> Draft
     unread = frozenset({"nodes", "edges", *given} - sound.keys())
 
     emptied = {keys[field]: shapes[field]() for field in sound}
-    orchestrator_mode.check_mode(document, keys, report)
-    if orchestrator_mode.is_meant(document, keys):
+    check_mode(document, keys, report)
+    if is_meant(document, keys):
         emptied |= {keys.get(field, field): [] for field in ("nodes", "edges")}
         unread -= {"nodes", "edges"}
         nodes, edges = _around_orchestrator(reader, document, keys.get(ORCHESTRATOR), report)
@@ -151,9 +201,9 @@ def _around_orchestrator(
     place = Place("The orchestrator", (key or "mode",))
     node = DraftNode(ORCHESTRATOR, place, None, None, False, {}, Usage())
     if key is not None:
-        node = _node_at(reader, orchestrator_mode.as_node(document[key], place, report), ORCHESTRATOR, place)
-    trigger, output = (_node(reader, end, "mode", 0) for end in orchestrator_mode.ENDS)
-    return [trigger, node, output], [_edge(reader, edge, "mode", 0) for edge in orchestrator_mode.EDGES]
+        node = _node_at(reader, as_node(document[key], place, report), ORCHESTRATOR, place)
+    trigger, output = (_node(reader, end, "mode", 0) for end in ENDS)
+    return [trigger, node, output], [_edge(reader, edge, "mode", 0) for edge in EDGES]
 
 
 def _node(reader: FieldsReader, written: Json, section: str, index: int) -> DraftNode:

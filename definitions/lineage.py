@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import dagster as dg
 
 from agent_nodes.fields import Link, walk
-from definitions.version import Version
+from definitions.workflow import Version
 
 KINDS = ("agent", "tool", "workflow")
 # Dagster opens a lineage of several groups with each folded up, which hides what uses what.

@@ -14,10 +14,10 @@ from agent_nodes.expressions import Expression, JsonTemplate, Mapping, Reference
 from agent_nodes.fields import NAME, NodeName, walk
 from agent_nodes.values import Json, digest
 from definitions.draft import Draft, read_draft
-from definitions.outcome_comparisons import find_comparisons
 from definitions.problems import Path
+from definitions.reader import Source
+from definitions.reference_checks import find_comparisons
 from definitions.report import Place, Report
-from definitions.source import Source
 
 PROBE = "renamed_node_probe"
 

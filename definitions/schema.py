@@ -14,8 +14,8 @@ from agent_nodes.fields import Link, NodeName, Outcome, Sees
 from agent_nodes.schemas import JsonSchema
 from agent_nodes.tool_contract import ToolConfig
 from agent_nodes.trigger_contract import TriggerConfig
+from definitions.draft import IMPLIED, ORCHESTRATOR
 from definitions.format import PlacedNode, Placement, WorkflowFile, with_placement
-from definitions.orchestrator_mode import IMPLIED, ORCHESTRATOR
 
 MARKERS = {
     "x-node": "Node",

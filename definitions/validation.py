@@ -1,6 +1,11 @@
-"""From a source to a workflow, or to everything that is wrong with it."""
+"""From a source to a workflow, or to everything that is wrong with it.
+
+Turns a draft in which nothing is wrong into a `Workflow`.
+"""
 
 import json
+from collections.abc import Iterable
+from typing import Any
 
 import regex
 from pydantic import BaseModel
@@ -9,27 +14,86 @@ from agent_nodes.accents import composed
 from agent_nodes.errors import StepError
 from agent_nodes.fields import NAME
 from agent_nodes.limits import Limits
+from agent_nodes.tool_contract import tool_kind
 from agent_nodes.values import Json, check_value
-from definitions.assembly import assemble
 from definitions.draft import Draft, Library, check_name, read_draft, read_entry
-from definitions.fields_reader import FieldsReader
-from definitions.flow_warnings import warn_of_flow
-from definitions.graph_checks import check_graph
-from definitions.outcome_comparisons import check_outcome_comparisons
-from definitions.problems import refusal
+from definitions.field_checks import FieldsReader
+from definitions.format import SECTIONS
+from definitions.graph import Wiring, wire
+from definitions.graph_checks import check_graph, warn_of_flow
+from definitions.partial_validation import UNREADABLE, find_usage
+from definitions.problems import Problem, in_line_order, refusal
+from definitions.reader import Source
 from definitions.reference_checks import (
     LibraryNames,
     check_names,
+    check_outcome_comparisons,
     check_references,
     check_secret_names,
+    entries_used,
     entry_names,
 )
 from definitions.report import Place, Report
-from definitions.salvage import UNREADABLE
-from definitions.source import Source
-from definitions.usage import find_usage
-from definitions.wiring import wire
-from definitions.workflow import Workflow
+from definitions.workflow import Node, Workflow
+
+
+def assemble(
+    draft: Draft, wiring: Wiring, name: str, document: dict[str, Json], warnings: Iterable[Problem]
+) -> Workflow:
+    nodes = {id: _node(id, draft, wiring) for id in wiring.graph.order()}
+    written = [entry for entry in draft.entries.values() if entry.place.is_written]
+    return Workflow(
+        name=name,
+        description=draft.header.description,
+        variables={str(key): value for key, value in draft.header.variables.items()},
+        input_schema=draft.header.input_schema,
+        expires_after_seconds=draft.header.expires_after_seconds,
+        agents=_configs("agent", draft),
+        prompts=_configs("prompt", draft),
+        tools=_configs("tool", draft),
+        nodes=nodes,
+        edges=tuple(edge.edge for edge in draft.edges),
+        incoming={id: [edge.edge for edge in wiring.incoming[id]] for id in nodes},
+        outgoing={id: [edge.edge for edge in wiring.outgoing[id]] for id in nodes},
+        trigger=next(id for id in nodes if wiring.nodes[id].is_a("trigger")),
+        outputs=tuple(id for id in nodes if wiring.nodes[id].is_a("output")),
+        links=frozenset(link for node in nodes.values() for link in node.links),
+        concurrency=draft.header.concurrency,
+        operator_tools=tuple(
+            entry.name
+            for entry in written
+            if entry.kind == "tool" and tool_kind(entry.config.kind).needs_operator(entry.config)
+        ),
+        warnings=in_line_order(warnings),
+        document=_freeze(document, name, draft),
+    )
+
+
+def _node(id: str, draft: Draft, wiring: Wiring) -> Node:
+    node = wiring.nodes[id]
+    usages = [node.usage, *(edge.usage for edge in wiring.incoming[id])]
+    usages += [entry.usage for _, entry in entries_used(node.usage, draft)]
+    if any(usage.reads_any_node for usage in usages):
+        reads = frozenset(wiring.graph.upstream(id))
+    else:
+        reads = frozenset(
+            read for usage in usages for read in usage.nodes if wiring.graph.is_upstream(read, id)
+        )
+    links = frozenset(link for usage in usages for link in usage.links)
+    assert node.type is not None
+    return Node(id, node.type, node.config, tuple(node.required_sources), reads, links)
+
+
+def _configs(kind: str, draft: Draft) -> dict[str, Any]:
+    return {entry.name: entry.config for entry in draft.entries.values() if entry.kind == kind}
+
+
+def _freeze(document: dict[str, Json], name: str, draft: Draft) -> dict[str, Json]:
+    frozen = {"name": name} | document if "name" not in document else document | {"name": name}
+    for kind, section in SECTIONS.items():
+        if entries := {entry.name: entry.written for entry in draft.entries.values() if entry.kind == kind}:
+            frozen[section] = entries
+    return frozen
 
 
 def parse_workflow(

@@ -1,19 +1,56 @@
-"""Takes secrets out of what a tool gives back, before it is stored or shown to a model."""
+"""Takes secrets out of what a tool gives back, before it is stored or shown to a model.
+
+Keeps the HTTP and MCP libraries from logging a tool's URLs, headers and messages, which hold secrets.
+"""
 
 import base64
 import json
+import logging
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Literal
 
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json
 
+# A filter does not apply to a logger's children, so each is named.
+LOGGERS = (
+    "httpx2",
+    "httpcore2.connection",
+    "httpcore2.http11",
+    "httpcore2.proxy",
+    "httpcore2.socks",
+    "client",
+    "mcp.client.client",
+    "mcp.client.streamable_http",
+    "mcp.shared.jsonrpc_dispatcher",
+)
+
+_in_tool_call = ContextVar("in_tool_call", default=False)
+
 EXCERPT_CHARACTERS = 4_000
 
 # Shorter runs of base64 turn up in ordinary text by chance.
 SHORTEST_BASE64 = 5
+
+
+@contextmanager
+def quiet_logs() -> Iterator[None]:
+    """Silence them for this task and those that it starts. Their other users still get their logs."""
+    for name in LOGGERS:
+        logging.getLogger(name).addFilter(_is_outside_tool_call)
+    token = _in_tool_call.set(True)
+    try:
+        yield
+    finally:
+        _in_tool_call.reset(token)
+
+
+def _is_outside_tool_call(record: logging.LogRecord) -> bool:
+    return not _in_tool_call.get()
 
 
 class Redactor:

@@ -166,6 +166,6 @@ def _is_due(tick_at: float, now: float, since: float, cursor: float) -> bool:
 
 def ticks_around(config: CronTrigger.Config, now: float) -> tuple[float, float]:
     """Return the latest tick that is not after `now`, and the one that follows it."""
-    from resources.dagster_bridge import cron
+    from resources.dagster_bridge import internals
 
-    return cron.ticks_around(" ".join(_spell_out(config.cron)), config.timezone.key, now)
+    return internals.ticks_around(" ".join(_spell_out(config.cron)), config.timezone.key, now)

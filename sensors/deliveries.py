@@ -11,21 +11,20 @@ from pydantic import BaseModel, Field
 from agent_nodes.errors import ConflictError, DagwrightError, RefusedError, StepError
 from agent_nodes.trigger_contract import Arrival
 from agent_nodes.values import Json, digest, to_text
-from agent_runtime.engine import Engine
-from agent_runtime.marketplace.sealing import sealed_error
-from agent_runtime.starting.intake import check_input
-from agent_runtime.triggers.triggering import (
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.intake import check_input
+from agent_runtime.engine.triggering import (
     add_triggered,
     passes,
     prepare_triggered,
     trigger_config,
     trigger_scope,
 )
-from resources.secrets import reveal
-from resources.store.arrivals.triggers import TriggerRecord, read_triggers
-from resources.store.tables.arrivals import triggers
-from sensors.signatures import BadSignatureError, verify, with_standard_names
-from sensors.webhook import USUAL_METHODS, WebhookTrigger
+from agent_runtime.services.marketplace.sealing import sealed_error
+from resources.store.secrets import reveal
+from resources.store.tables.triggers import triggers
+from resources.store.triggers import TriggerRecord, read_triggers
+from sensors.webhook import USUAL_METHODS, BadSignatureError, WebhookTrigger, verify, with_standard_names
 
 logger = logging.getLogger(__name__)
 
@@ -62,23 +61,25 @@ class Hook:
         return method == "GET" and bool(self.config.signature and self.config.signature.allow_unsigned_get)
 
 
-def find_hook(engine: Engine, token: str) -> Hook | None:
-    with engine.store.read() as db:
+def find_hook(app: AppContext, token: str) -> Hook | None:
+    with app.store.read() as db:
         found = read_triggers(db, triggers.c.token == token, triggers.c.kind == WebhookTrigger.name)
     if not found:
         return None
     if not found[0].enabled:
         raise ConflictError("switched_off", "This webhook is switched off.")
-    return Hook(found[0], cast(WebhookTrigger.Config, trigger_config(engine, found[0])))
+    return Hook(found[0], cast(WebhookTrigger.Config, trigger_config(app, found[0])))
 
 
-def check_signature(engine: Engine, hook: Hook, method: str, headers: Mapping[str, str], body: bytes) -> None:
+def check_signature(
+    app: AppContext, hook: Hook, method: str, headers: Mapping[str, str], body: bytes
+) -> None:
     if (signature := hook.config.signature) is None or hook.skips_signature(method):
         return
     try:
-        with engine.store.read() as db:
-            secrets = reveal(db, engine.cipher, hook.trigger.organisation_id, [signature.secret])
-        verify(signature, secrets[signature.secret], headers, body, engine.clock())
+        with app.store.read() as db:
+            secrets = reveal(db, app.cipher, hook.trigger.organisation_id, [signature.secret])
+        verify(signature, secrets[signature.secret], headers, body, app.clock())
     except BadSignatureError as error:
         if method == "GET":
             error.message += (
@@ -99,7 +100,7 @@ def slack_challenge(hook: Hook, body: Json) -> Json:
 
 
 def accept(
-    engine: Engine, hook: Hook, method: str, body: Json, query: Json, headers: Mapping[str, str]
+    app: AppContext, hook: Hook, method: str, body: Json, query: Json, headers: Mapping[str, str]
 ) -> Receipt:
     """Start the delivery's run, unless it has had one or does not pass the filter."""
     if hook.scheme == "slack" and isinstance(body, dict):
@@ -108,15 +109,15 @@ def accept(
     input = {"body": body, "query": query, "headers": _without_credentials(hook, headers)}
     if hook.config.methods:
         input["method"] = method
-    if not passes(engine, hook.trigger, input):
+    if not passes(app, hook.trigger, input):
         return Receipt(result="filtered", run_id=None)
     # Unlike other occurrences, this one has a sender who can be told, and can send it again.
-    check_input(engine, engine.version(hook.trigger.version_id).workflow.input_schema, input)
+    check_input(app, app.version(hook.trigger.version_id).workflow.input_schema, input)
     # An unsigned request must not use up the id of a signed delivery, or read that one's output.
-    arrival = Arrival(None if hook.skips_signature(method) else _occurrence(engine, hook, input), input)
-    triggered = prepare_triggered(engine, hook.trigger, arrival)
+    arrival = Arrival(None if hook.skips_signature(method) else _occurrence(app, hook, input), input)
+    triggered = prepare_triggered(app, hook.trigger, arrival)
     try:
-        run_id = engine.store.write(lambda db: add_triggered(db, triggered, has_sender=True))
+        run_id = app.store.write(lambda db: add_triggered(db, triggered, has_sender=True))
     except RefusedError as refusal:
         # The cause names keys and amounts, which are not for a stranger to read.
         refusal.message = "This webhook starts no runs at present. Its owner can see why in its state."
@@ -135,13 +136,13 @@ def _without_credentials(hook: Hook, headers: Mapping[str, str]) -> dict[str, st
     }
 
 
-def _occurrence(engine: Engine, hook: Hook, input: Json) -> str | None:
+def _occurrence(app: AppContext, hook: Hook, input: Json) -> str | None:
     key = None
     if hook.config.dedupe_key:
         try:
-            key = hook.config.dedupe_key.evaluate(trigger_scope(engine, hook.trigger, input), engine.options)
+            key = hook.config.dedupe_key.evaluate(trigger_scope(app, hook.trigger, input), app.settings)
         except StepError as error:
-            is_sealed = engine.version(hook.trigger.version_id).workflow.is_sealed
+            is_sealed = app.version(hook.trigger.version_id).workflow.is_sealed
             cause = sealed_error(error) if is_sealed else error
             raise StepError(error.code, f'The "dedupe_key" cannot be found: {cause.message}') from None
     if key in (None, ""):

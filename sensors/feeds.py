@@ -12,18 +12,15 @@ from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.reach import Reach
 from agent_nodes.trigger_contract import Arrival, Asked, TriggerConfig
 from agent_nodes.values import Json
-from agent_runtime.deciding.answering import Submission
-from agent_runtime.deciding.notice_answers import answer_notice, read_choice
-from agent_runtime.engine import Engine
-from agent_runtime.library.connections import open_connection
-from agent_runtime.reaching import organisation_reach
-from agent_runtime.triggers.triggering import add_triggered, sort_arrivals
-from resources.access import read_rights
-from resources.store.arrivals.skips import add_skips
-from resources.store.arrivals.triggers import TriggerRecord, change_feed, read_feed, read_triggers
-from resources.store.journal.decisions import DecisionRecord
-from resources.store.journal.notices import NoticeRecord
-from resources.store.tables.arrivals import triggers
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.policy import organisation_reach
+from agent_runtime.engine.triggering import add_triggered, sort_arrivals
+from agent_runtime.services.connections import open_connection
+from agent_runtime.services.decisions import Submission, answer_notice, read_choice
+from resources.store.decisions import DecisionRecord, NoticeRecord
+from resources.store.organisations import read_rights
+from resources.store.tables.triggers import triggers
+from resources.store.triggers import TriggerRecord, add_skips, change_feed, read_feed, read_triggers
 
 OnStarted = Callable[[TriggerRecord, list[str]], None]
 """Told which runs a trigger has just started. It must return at once."""
@@ -43,14 +40,14 @@ class Source:
 
 
 def start_runs(
-    engine: Engine,
+    app: AppContext,
     listening: Sequence[TriggerRecord],
     arrivals: Sequence[Arrival],
     on_started: OnStarted,
     with_them: Callable[[Database], None] = lambda _: None,
 ) -> list[str]:
     """Return the run of each occurrence that passes its trigger's filter, be it new or from before."""
-    prepared, skipped = sort_arrivals(engine, listening, arrivals)
+    prepared, skipped = sort_arrivals(app, listening, arrivals)
 
     def add(db: Database) -> list[str]:
         with_them(db)
@@ -58,7 +55,7 @@ def start_runs(
             add_skips(db, trigger, skips)
         return [add_triggered(db, each) for each in prepared]
 
-    run_ids = engine.store.write(add)
+    run_ids = app.store.write(add)
     started: defaultdict[TriggerRecord, list[str]] = defaultdict(list)
     for each, run_id in zip(prepared, run_ids, strict=True):
         if run_id == each.run.id:
@@ -70,14 +67,14 @@ def start_runs(
 
 class StoredFeed:
     def __init__(
-        self, engine: Engine, source: Source, config: TriggerConfig | None, on_started: OnStarted
+        self, app: AppContext, source: Source, config: TriggerConfig | None, on_started: OnStarted
     ) -> None:
-        self.engine = engine
+        self.app = app
         self.source = source
         self.config = config
-        self.now = engine.clock
+        self.now = app.clock
         self._on_started = on_started
-        with engine.store.read() as db:
+        with app.store.read() as db:
             self.cursor = read_feed(db, source.organisation_id, source.name).cursor
             # A shared feed has no switch of its own, and is as old as its oldest trigger.
             switched_on = (trigger.since for trigger in self._listening(db))
@@ -87,13 +84,11 @@ class StoredFeed:
     def connection(self) -> Connection:
         if self.source.connection is None:
             raise StepError("missing_connection", "This trigger names no connection.")
-        return open_connection(
-            self.engine, self.source.organisation_id, self.source.connection, self._hosts()
-        )
+        return open_connection(self.app, self.source.organisation_id, self.source.connection, self._hosts())
 
     @property
     def reach(self) -> Reach:
-        return replace(organisation_reach(self.engine, self.source.organisation_id), hosts=self._hosts())
+        return replace(organisation_reach(self.app, self.source.organisation_id), hosts=self._hosts())
 
     async def deliver(self, arrivals: Sequence[Arrival], cursor: Json) -> None:
         if arrivals or cursor != self.cursor:
@@ -106,19 +101,19 @@ class StoredFeed:
 
     async def answer(self, token: str, name: str) -> str:
         notice, _, chosen = self._choice(token)
-        await asyncio.to_thread(answer_notice, self.engine, notice, name, chosen)
+        await asyncio.to_thread(answer_notice, self.app, notice, name, chosen)
         return chosen.outcome
 
     def _deliver(self, arrivals: Sequence[Arrival], cursor: Json) -> None:
         owner, name = self.source.organisation_id, self.source.name
-        with self.engine.store.read() as db:
+        with self.app.store.read() as db:
             listening = self._listening(db)
             awaits_answers = (read_feed(db, owner, name).listen_until or 0) > self.now()
         if not listening and not awaits_answers:
             # Moving the cursor would lose what has arrived for when it is switched on again.
             raise StepError("switched_off", "The trigger was switched off.")
         start_runs(
-            self.engine,
+            self.app,
             listening,
             arrivals,
             self._on_started,
@@ -127,7 +122,7 @@ class StoredFeed:
 
     def _hosts(self) -> tuple[str, ...] | None:
         """A feed is read once for all its triggers, so it may go wherever the key of any of them may."""
-        with self.engine.store.read() as db:
+        with self.app.store.read() as db:
             key_ids = {trigger.key_id for trigger in self._listening(db)}
             listed = [read_rights(db, key_id, self.now()).key.policy.hosts for key_id in key_ids]
         # With no trigger it awaits answers to a notice, which a key was allowed to send there.
@@ -140,7 +135,7 @@ class StoredFeed:
         return read_triggers(db, *own, triggers.c.enabled)
 
     def _choice(self, token: str) -> tuple[NoticeRecord, DecisionRecord, Submission]:
-        notice, decision, chosen = read_choice(self.engine, token)
+        notice, decision, chosen = read_choice(self.app, token)
         is_ours = (notice.organisation_id, notice.connection) == (
             self.source.organisation_id,
             self.source.connection,

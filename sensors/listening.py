@@ -15,14 +15,14 @@ from agent_nodes import plugins
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.trigger_contract import TriggerConfig, TriggerKind, trigger_kind
 from agent_nodes.values import digest
-from agent_runtime.engine import Engine
-from agent_runtime.library.connections import redacting
-from agent_runtime.triggers.triggering import trigger_config
-from resources.store.arrivals.triggers import TriggerRecord, change_feed, feeds_for_answers, read_triggers
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.triggering import trigger_config
+from agent_runtime.services.connections import redacting
 from resources.store.hold import read_hold
 from resources.store.outages import StoreUnavailableError
-from resources.store.tables.arrivals import triggers
 from resources.store.tables.catalog import connections
+from resources.store.tables.triggers import triggers
+from resources.store.triggers import TriggerRecord, change_feed, feeds_for_answers, read_triggers
 from sensors.feeds import OnStarted, Source, StoredFeed
 
 logger = logging.getLogger(__name__)
@@ -33,9 +33,9 @@ NOTE_HEALTH_EVERY_SECONDS = 60
 
 
 class Listener:
-    def __init__(self, engine: Engine, on_started: OnStarted, leads: Callable[[], bool]) -> None:
+    def __init__(self, app: AppContext, on_started: OnStarted, leads: Callable[[], bool]) -> None:
         self._leads = leads
-        self._engine = engine
+        self._app = app
         self._on_started = on_started
         self._unloadable: set[int] = set()
         self._tasks: dict[Source, asyncio.Task[None]] = {}
@@ -45,7 +45,7 @@ class Listener:
             try:
                 await self._keep_up()
             except StoreUnavailableError as outage:
-                self._engine.store.warn(outage)
+                self._app.store.warn(outage)
             except Exception:
                 logger.exception("The triggers could not be read; trying again")
             await asyncio.sleep(LOOK_FOR_CHANGES_SECONDS)
@@ -55,7 +55,7 @@ class Listener:
         wanted = self._wanted() if self._leads() else {}
         await self._stop([source for source in self._tasks if source not in wanted])
         for source in wanted.keys() - self._tasks.keys():
-            feed = StoredFeed(self._engine, source, wanted[source], self._on_started)
+            feed = StoredFeed(self._app, source, wanted[source], self._on_started)
             self._tasks[source] = asyncio.create_task(self._poll_for_ever(trigger_kind(source.kind)(), feed))
 
     async def _stop(self, sources: list[Source]) -> None:
@@ -65,11 +65,11 @@ class Listener:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _wanted(self) -> dict[Source, TriggerConfig | None]:
-        with self._engine.store.read() as db:
+        with self._app.store.read() as db:
             if read_hold(db):
                 return {}
             listening = read_triggers(db, triggers.c.enabled)
-            for_answers = feeds_for_answers(db, self._engine.clock())
+            for_answers = feeds_for_answers(db, self._app.clock())
             rows = db.execute(
                 select(connections.c.organisation_id, connections.c.name, connections.c.updated_at)
             )
@@ -99,7 +99,7 @@ class Listener:
             return {source: None}
         if not kind.is_polled:
             return {}
-        config = trigger_config(self._engine, trigger)
+        config = trigger_config(self._app, trigger)
         return {replace(source, config_digest=digest(repr(config)), since=trigger.since): config}
 
     async def _poll_for_ever(self, kind: TriggerKind, feed: StoredFeed) -> None:
@@ -132,7 +132,7 @@ class Listener:
         )
         # If the store cannot be written to, the next delivery says so. Polling must outlive that.
         with suppress(Exception):
-            await self._engine.store.awrite(change)
+            await self._app.store.awrite(change)
 
 
 def _seconds(returned: object) -> float:
@@ -145,14 +145,14 @@ def _seconds(returned: object) -> float:
 
 @contextmanager
 def listening(
-    engine: Engine,
+    app: AppContext,
     on_started: OnStarted = lambda trigger, run_ids: None,
     leads: Callable[[], bool] = lambda: True,
 ) -> Iterator[None]:
     """Poll the home's feeds on a thread of their own, whenever this server leads."""
     stop = threading.Event()
     thread = threading.Thread(
-        target=asyncio.run, args=[Listener(engine, on_started, leads).run(stop)], name="triggers", daemon=True
+        target=asyncio.run, args=[Listener(app, on_started, leads).run(stop)], name="triggers", daemon=True
     )
     thread.start()
     try:

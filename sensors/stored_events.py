@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from agent_nodes.trigger_contract import Arrival
-from agent_runtime.engine import Engine
-from agent_runtime.viewing.reading import run_document
-from resources.store.arrivals.signals import Signal, signals_after, trigger_of_feed
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.runs import run_document
 from resources.store.changes import Changes
+from resources.store.events import Signal, signals_after, trigger_of_feed
 from sensors.feeds import StoredFeed
 
 LOOK_FOR_OTHER_PROCESSES_SECONDS = 1
@@ -22,7 +22,7 @@ async def deliver_events(feed: StoredFeed, name: str) -> None:
         if changes.has_signals:
             loop.call_soon_threadsafe(posted.set)
 
-    with feed.engine.store.listeners.listening(notice):
+    with feed.app.store.listeners.listening(notice):
         arrivals, cursor = await asyncio.to_thread(_read, feed, name)
         await feed.deliver(arrivals, cursor)
         if not arrivals:
@@ -32,19 +32,19 @@ async def deliver_events(feed: StoredFeed, name: str) -> None:
 
 def _read(feed: StoredFeed, name: str) -> tuple[list[Arrival], int | None]:
     owner = feed.source.organisation_id
-    with feed.engine.store.read() as db:
+    with feed.app.store.read() as db:
         if (trigger := trigger_of_feed(db, owner, feed.source.name)) is None:
             return [], feed.cursor
         workflow, after_signal_id = trigger
         found = signals_after(db, owner, name, max(feed.cursor or 0, after_signal_id))
     cursor = max(found, default=feed.cursor)
     allowed = {id: signal for id, signal in found.items() if signal.reaches(workflow)}
-    return [_arrival(feed.engine, id, signal) for id, signal in allowed.items()], cursor
+    return [_arrival(feed.app, id, signal) for id, signal in allowed.items()], cursor
 
 
-def _arrival(engine: Engine, id: int, signal: Signal) -> Arrival:
+def _arrival(app: AppContext, id: int, signal: Signal) -> Arrival:
     if signal.about_run_id is None:
         return Arrival(str(id), signal.payload)
-    reader = replace(engine.operator(), organisation_id=signal.organisation_id)
-    document = run_document(engine, reader, signal.about_run_id)
+    reader = replace(app.operator(), organisation_id=signal.organisation_id)
+    document = run_document(app, reader, signal.about_run_id)
     return Arrival(str(id), document.model_dump(mode="json", exclude={"steps"}), is_echo=True)

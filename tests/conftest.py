@@ -7,10 +7,10 @@ from contextlib import nullcontext
 
 import pytest
 
-from agent_runtime.engine import Engine
-from agent_runtime.in_dagster.side import DagsterSide
-from agent_runtime.options import Options
-from resources.interpreter import tune_interpreter
+from agent_runtime.dagster.deployment import DagsterDeployment
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
+from dagwright.interpreter import tune_interpreter
 from tests.durability.disk import URL_FILE
 from tests.support.home import Home
 from tests.support.postgres import PostgresServer
@@ -87,7 +87,7 @@ def database(request, tmp_path):
 @pytest.fixture(scope="session")
 def blank_home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("blank")
-    with Engine(Options(home=folder)) as engine, DagsterSide(engine) as dagster:
+    with AppContext(Settings(home=folder)) as app, DagsterDeployment(app) as dagster:
         assert dagster.instance
     # Each collection of garbage would else walk all that has been imported.
     gc.freeze()

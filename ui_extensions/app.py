@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 from prometheus_client import CollectorRegistry
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agent_runtime.engine import Engine
+from agent_runtime.engine.app_context import AppContext
 from ui_extensions.access.gate import DAGSTER, Gate
 from ui_extensions.errors import handle_errors
 from ui_extensions.internal import INTERNAL_TAG
@@ -17,7 +17,7 @@ from ui_extensions.web_app import add_web_app
 
 
 def build_api() -> FastAPI:
-    app = FastAPI(
+    api = FastAPI(
         title="Dagwright",
         version=version("dagwright"),
         description='All but health, ready and hooks need "Authorization: Bearer KEY" or a sign-in.',
@@ -26,23 +26,23 @@ def build_api() -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    handle_errors(app)
+    handle_errors(api)
 
     for router in (api_router(), entrance.router, reference.router, answer.router):
-        app.include_router(router)
-    app.add_api_route(DAGSTER, lambda: RedirectResponse(f"{DAGSTER}/runs"), include_in_schema=False)
-    add_web_app(app)
-    return app
+        api.include_router(router)
+    api.add_api_route(DAGSTER, lambda: RedirectResponse(f"{DAGSTER}/runs"), include_in_schema=False)
+    add_web_app(api)
+    return api
 
 
 def build_app(
-    engine: Engine, dagster_webserver: ASGIApp, metrics: CollectorRegistry | None = None
+    app: AppContext, dagster_webserver: ASGIApp, metrics: CollectorRegistry | None = None
 ) -> ASGIApp:
     api = build_api()
-    api.state.engine, api.state.metrics = engine, metrics
+    api.state.app, api.state.metrics = app, metrics
 
     async def either(scope: Scope, receive: Receive, send: Send) -> None:
         is_dagsters = scope.get("path", "").startswith(f"{DAGSTER}/")
         await (dagster_webserver if is_dagsters else api)(scope, receive, send)
 
-    return Gate(either, engine, api)
+    return Gate(either, app, api)

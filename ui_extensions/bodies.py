@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 from agent_nodes.errors import DagwrightError
 from agent_nodes.limits import MEGABYTE, Limits
 from agent_nodes.values import Json, from_json
-from definitions.source import Source, read_source
+from definitions.reader import Source, read_source
 from ui_extensions.errors import TooLargeError
 
 DROP_BODY_SECONDS = 1
@@ -35,7 +35,7 @@ DEFINITION_BODY = {
 
 
 async def read_body(request: Request, limit: str, spare_bytes: int = 0) -> bytes:
-    limits: Limits = request.app.state.engine.options
+    limits: Limits = request.app.state.app.settings
     most, body = getattr(limits, limit) + spare_bytes, bytearray()
     exceeded = limits.exceeded(limit, "The request's body is too large")
     size = int(request.headers.get("content-length", 0))
@@ -62,7 +62,7 @@ async def _drop_body(request: Request) -> None:
 
 async def read_definition(request: Request) -> Source:
     body = await read_body(request, "max_definition_bytes")
-    return await asyncio.to_thread(read_source, body, request.app.state.engine.options)
+    return await asyncio.to_thread(read_source, body, request.app.state.app.settings)
 
 
 class NotJsonError(DagwrightError):
@@ -107,7 +107,7 @@ class _ParsedRequest(Request):
     def __init__(self, request: Request, body: bytes) -> None:
         super().__init__(request.scope, request.receive)
         self._given = body
-        self._parsed = parse_json(body, request.app.state.engine.options)
+        self._parsed = parse_json(body, request.app.state.app.settings)
         try:
             # Python reads half a surrogate pair, which nothing further on could store or send.
             json.dumps(self._parsed, ensure_ascii=False).encode()

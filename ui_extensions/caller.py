@@ -4,16 +4,17 @@ from typing import Annotated
 
 from fastapi import Depends, Header, Query, Request
 
-from agent_runtime.engine import Engine
-from agent_runtime.library.preconditions import Precondition
-from definitions.source import Source
-from resources.access import Key, Rights
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.preconditions import Precondition
+from definitions.reader import Source
+from resources.store.keys import Key
+from resources.store.organisations import Rights
 from ui_extensions.bodies import read_definition
 
 
-async def _engine(request: Request) -> Engine:
-    engine: Engine = request.app.state.engine
-    return engine
+async def _app(request: Request) -> AppContext:
+    app: AppContext = request.app.state.app
+    return app
 
 
 async def _key(request: Request) -> Key:
@@ -35,7 +36,7 @@ async def _precondition(
     return Precondition(if_match, if_none_match)
 
 
-TheEngine = Annotated[Engine, Depends(_engine)]
+App = Annotated[AppContext, Depends(_app)]
 Caller = Annotated[Key, Depends(_key)]
 CallersRights = Annotated[Rights, Depends(_rights)]
 Definition = Annotated[Source, Depends(read_definition)]

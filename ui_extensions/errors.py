@@ -20,7 +20,7 @@ from agent_nodes.errors import (
     NotFoundError,
     RefusedError,
 )
-from agent_runtime.library.preconditions import PreconditionError
+from agent_runtime.services.preconditions import PreconditionError
 from definitions.problems import InvalidWorkflowError, Problem, dotted
 from resources.store.hold import OnHoldError
 from resources.store.outages import DiskFullError, StoreUnavailableError

@@ -13,15 +13,14 @@ from starlette.types import Receive, Scope, Send
 from agent_nodes.errors import DagwrightError, StepError, did_you_mean
 from agent_nodes.messages import ToolDescription
 from agent_nodes.values import Json, digest, to_text
-from agent_runtime.deciding.inbox import list_decisions
-from agent_runtime.documents import RunDocument
-from agent_runtime.engine import Engine
-from agent_runtime.starting.intake import Start, start_run
-from agent_runtime.workflows.choosing import choose_version
-from agent_runtime.workflows.overview import find_workflows
-from definitions.version import Version
-from resources.access import Rights
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.intake import Start, choose_version, start_run
+from agent_runtime.services.documents import RunDocument
+from agent_runtime.services.inbox import list_decisions
+from agent_runtime.services.workflows.listing import find_workflows
+from definitions.workflow import Version
 from resources.models import offered_tools
+from resources.store.organisations import Rights
 from ui_extensions.bodies import ENVELOPE_BYTES
 from ui_extensions.mcp_tools import OWN_TOOLS
 from ui_extensions.routes.runs import settled_run
@@ -37,9 +36,9 @@ SCRIPTED = "The scripted model, not a language model, gave replies in this run."
 class McpReply(Response):
     """Answers one request with a server of its own, so there is no session to keep, lose or take over."""
 
-    def __init__(self, engine: Engine, rights: Rights, wait_seconds: float) -> None:
+    def __init__(self, app: AppContext, rights: Rights, wait_seconds: float) -> None:
         super().__init__()
-        self._engine = engine
+        self._app = app
         self._rights = rights
         self._key = rights.key
         self._wait_seconds = wait_seconds
@@ -54,7 +53,7 @@ class McpReply(Response):
             # No argument is mirrored in a header. Without this, each call would first list every tool.
             get_tool_input_schema=lambda _: None,
         )
-        most_bytes = self._engine.options.max_value_bytes + ENVELOPE_BYTES
+        most_bytes = self._app.settings.max_value_bytes + ENVELOPE_BYTES
         sessions = StreamableHTTPSessionManager(
             server, json_response=True, stateless=True, max_request_body_size=most_bytes
         )
@@ -85,12 +84,12 @@ class McpReply(Response):
         try:
             if tool := OWN_TOOLS.get(params.name):
                 self._rights.require_any(tool.needs)
-                return _result(await tool.parse(params.arguments or {}).answer(self._engine, self._key))
+                return _result(await tool.parse(params.arguments or {}).answer(self._app, self._key))
             run_id = await to_thread(self._start, params.name, params.arguments or {})
         except DagwrightError as error:
             # As a result and not as a protocol error, so that the model can put its call right.
             return _result({"error": {"code": error.code, "message": error.message}}, is_error=True)
-        run = await settled_run(self._engine, self._key, run_id, self._wait_seconds)
+        run = await settled_run(self._app, self._key, run_id, self._wait_seconds)
         said = run.output if run.status == "succeeded" else await to_thread(self._without_output, run)
         result = _result(said, is_error=run.has_ended and run.status != "succeeded")
         result.meta = {"run_id": run.id}
@@ -105,16 +104,16 @@ class McpReply(Response):
             raise MCPError(types.INVALID_PARAMS, f'There is no tool "{name:.200}".{hint}')
         self._rights.require_use("workflow", published[name])
         newest = self._newest(published[name])
-        call = offered_tools.read_call("", name, arguments, [_describe(newest)], self._engine.options)
+        call = offered_tools.read_call("", name, arguments, [_describe(newest)], self._app.settings)
         if call.malformed:
             raise StepError("invalid_input", call.malformed)
-        return start_run(self._engine, self._key, Start(newest, call.input, "api"))
+        return start_run(self._app, self._key, Start(newest, call.input, "api"))
 
     def _without_output(self, run: RunDocument) -> Json:
         said: dict[str, Json] = {"run_id": run.id, "status": run.status}
         if run.has_ended:
             return said | {"error": run.error and run.error.model_dump()}
-        decisions = list_decisions(self._engine, self._key, run_id=run.id, status="open").items
+        decisions = list_decisions(self._app, self._key, run_id=run.id, status="open").items
         return said | {
             "open_decisions": [each.model_dump(include={"id", "question", "outcomes"}) for each in decisions],
             "message": "The run goes on by itself. Follow it with read_run; calling again starts another.",
@@ -122,11 +121,11 @@ class McpReply(Response):
 
     def _published(self) -> dict[str, str]:
         """Return the workflows' names by those of their tools."""
-        workflows = find_workflows(self._engine, self._key).items
+        workflows = find_workflows(self._app, self._key).items
         return {_tool_name(each.name): each.name for each in workflows if each.published}
 
     def _newest(self, workflow: str) -> Version:
-        return choose_version(self._engine, self._key.organisation_id, workflow)
+        return choose_version(self._app, self._key.organisation_id, workflow)
 
 
 def _tool_name(workflow: str) -> str:

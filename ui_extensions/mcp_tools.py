@@ -11,13 +11,14 @@ from pydantic import Field, ValidationError
 from agent_nodes.errors import DagwrightError, NotFoundError
 from agent_nodes.fields import Strict
 from agent_nodes.values import Json
-from agent_runtime.engine import Engine
-from agent_runtime.viewing.reading import list_runs
-from agent_runtime.workflows.publishing import check_workflow
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.runs import list_runs
+from agent_runtime.services.workflows.publishing import check_workflow
 from definitions.problems import InvalidWorkflowError, Problem, dotted
+from definitions.reader import Source, read_source
 from definitions.schema import workflow_schema
-from definitions.source import Source, read_source
-from resources.access import Capability, Key
+from resources.access import Capability
+from resources.store.keys import Key
 from resources.store.records import RunStatus
 from ui_extensions.routes.runs import settled_run
 
@@ -38,7 +39,7 @@ class OwnTool(Strict):
             raise DagwrightError("invalid_input", wrong) from None
 
     @abstractmethod
-    async def answer(self, engine: Engine, key: Key) -> Json: ...
+    async def answer(self, app: AppContext, key: Key) -> Json: ...
 
 
 class ReadFormat(OwnTool):
@@ -46,7 +47,7 @@ class ReadFormat(OwnTool):
 
     page: str = Field("agent_systems.md", description="A page of the manual, such as expressions.md.")
 
-    async def answer(self, engine: Engine, key: Key) -> Json:
+    async def answer(self, app: AppContext, key: Key) -> Json:
         return await to_thread(self._read)
 
     def _read(self) -> str:
@@ -63,7 +64,7 @@ class ReadFormat(OwnTool):
 class ReadSchema(OwnTool):
     """Read the JSON Schema of a workflow file, with every node type that is installed. It is long."""
 
-    async def answer(self, engine: Engine, key: Key) -> Json:
+    async def answer(self, app: AppContext, key: Key) -> Json:
         return json.dumps(await to_thread(workflow_schema), ensure_ascii=False, separators=(",", ":"))
 
 
@@ -74,22 +75,22 @@ class ValidateWorkflow(OwnTool):
 
     definition: str | dict[str, Any] = Field(description="YAML or JSON text, or the object itself.")
 
-    async def answer(self, engine: Engine, key: Key) -> Json:
-        problems = await to_thread(self._problems, engine, key)
+    async def answer(self, app: AppContext, key: Key) -> Json:
+        problems = await to_thread(self._problems, app, key)
         return {
             "valid": all(problem.severity != "error" for problem in problems),
             "problems": [problem.model_dump(exclude_none=True) for problem in problems],
         }
 
-    def _problems(self, engine: Engine, key: Key) -> list[Problem]:
+    def _problems(self, app: AppContext, key: Key) -> list[Problem]:
         try:
             if isinstance(self.definition, str):
-                source = read_source(self.definition.encode(), engine.options)
+                source = read_source(self.definition.encode(), app.settings)
             else:
                 source = Source.of(self.definition)
             # Publishing takes the name from the address, so a definition need not have one.
             has_name = isinstance(source.document, dict) and "name" in source.document
-            checked = check_workflow(engine, key, source, name=None if has_name else "unnamed")
+            checked = check_workflow(app, key, source, name=None if has_name else "unnamed")
         except InvalidWorkflowError as error:
             return list(error.problems)
         except DagwrightError as error:
@@ -107,8 +108,8 @@ class ListRuns(OwnTool):
     cursor: str | None = Field(None, description="The `next` of the page before.")
     limit: int = Field(20, ge=1, le=100)
 
-    async def answer(self, engine: Engine, key: Key) -> Json:
-        return (await to_thread(list_runs, engine, key, **self.model_dump())).model_dump(mode="json")
+    async def answer(self, app: AppContext, key: Key) -> Json:
+        return (await to_thread(list_runs, app, key, **self.model_dump())).model_dump(mode="json")
 
 
 class ReadRun(OwnTool):
@@ -122,8 +123,8 @@ class ReadRun(OwnTool):
         0, ge=0, le=300, description="How long to wait for it to end, or to need a decision."
     )
 
-    async def answer(self, engine: Engine, key: Key) -> Json:
-        run = await settled_run(engine, key, self.run_id, self.wait_seconds)
+    async def answer(self, app: AppContext, key: Key) -> Json:
+        run = await settled_run(app, key, self.run_id, self.wait_seconds)
         return run.model_dump(mode="json", exclude=None if self.steps else {"steps"})
 
 

@@ -3,7 +3,7 @@ from itertools import dropwhile
 
 from pydantic import Field
 
-from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.conversation import converse
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Mapping, Template
@@ -11,7 +11,6 @@ from agent_nodes.fields import AgentName
 from agent_nodes.files import as_files
 from agent_nodes.messages import Message
 from agent_nodes.schemas import JsonSchema
-from agent_nodes.step import Step
 from agent_nodes.values import to_text
 
 

@@ -2,10 +2,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.expressions import Condition
 from agent_nodes.fields import Outcome, Strict
-from agent_nodes.step import Step
 
 
 class Case(Strict):

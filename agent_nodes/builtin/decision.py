@@ -2,14 +2,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agent_nodes.contract import LONGEST_SECONDS, TIMEOUT, NodeConfig, NodeType, Result
+from agent_nodes.contract import LONGEST_SECONDS, TIMEOUT, NodeConfig, NodeType, Result, Step
 from agent_nodes.conversation import converse
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.expressions import Mapping, Template
 from agent_nodes.fields import AgentName, ConnectionName, Outcome, Strict
 from agent_nodes.questions import Answer, Decider, Notice, Question, read_only_fields
 from agent_nodes.schemas import JsonSchema
-from agent_nodes.step import Step
 from agent_nodes.values import Json, as_names, to_text
 
 

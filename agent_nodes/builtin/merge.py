@@ -2,8 +2,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from agent_nodes.contract import Join, NodeConfig, NodeType, Result
-from agent_nodes.step import Step
+from agent_nodes.contract import Join, NodeConfig, NodeType, Result, Step
 
 
 class MergeNode(NodeType):

@@ -4,14 +4,12 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from agent_nodes.budget import Budget
-from agent_nodes.contract import NodeConfig, NodeType, Result
-from agent_nodes.conversation import TOO_MANY_TURNS, Action, converse
+from agent_nodes.contract import NodeConfig, NodeType, Result, Step
+from agent_nodes.conversation import TOO_MANY_TURNS, Action, Budget, converse
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Template
 from agent_nodes.fields import AgentName, ToolName, WorkflowName
 from agent_nodes.messages import ToolDescription
-from agent_nodes.step import Step
 from agent_nodes.values import Json, to_text
 
 TASK = {

@@ -2,11 +2,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Mapping, Template
 from agent_nodes.fields import Name, NodeName, Strict
-from agent_nodes.step import Step
 
 
 class Failure(Strict):

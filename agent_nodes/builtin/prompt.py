@@ -2,13 +2,12 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.conversation import converse
 from agent_nodes.expressions import Mapping, Template
 from agent_nodes.fields import PromptName
 from agent_nodes.files import as_files
 from agent_nodes.library import Agent, ModelChoice
-from agent_nodes.step import Step
 
 
 class PromptNode(NodeType):

@@ -3,11 +3,10 @@ from typing import Literal
 from pydantic import Field
 
 from agent_nodes.connection_contract import Outgoing
-from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.expressions import Mapping, Template, escaped_template
 from agent_nodes.fields import ConnectionName
 from agent_nodes.files import as_files
-from agent_nodes.step import Step
 from agent_nodes.values import as_names, to_text
 
 

@@ -2,11 +2,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Mapping
 from agent_nodes.fields import Sees
-from agent_nodes.step import Step
 from agent_nodes.values import Json, as_key, to_text
 
 

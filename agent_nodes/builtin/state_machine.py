@@ -4,11 +4,10 @@ from typing import Annotated, Self
 from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_core import InitErrorDetails
 
-from agent_nodes.contract import NestedNode, NodeConfig, NodeType, Result
+from agent_nodes.contract import NestedNode, NodeConfig, NodeType, Result, Step
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.expressions import Condition
 from agent_nodes.fields import Name, Sees, Strict
-from agent_nodes.step import Step
 from agent_nodes.values import Json, to_text
 
 

@@ -1,7 +1,6 @@
 from pydantic import Field
 
-from agent_nodes.contract import NodeConfig, NodeType, Result
-from agent_nodes.step import Step
+from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.trigger_contract import Trigger
 
 

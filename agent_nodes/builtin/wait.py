@@ -5,10 +5,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
-from agent_nodes.contract import LONGEST_SECONDS, TIMEOUT, NodeConfig, NodeType, Result
+from agent_nodes.contract import LONGEST_SECONDS, TIMEOUT, NodeConfig, NodeType, Result, Step
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Mapping, Template
-from agent_nodes.step import Step
 from agent_nodes.values import Json, as_key, to_text
 
 SECONDS: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(ge=0, le=LONGEST_SECONDS)])

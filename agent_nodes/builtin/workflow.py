@@ -1,8 +1,7 @@
 from pydantic import Field
 
-from agent_nodes.contract import NodeConfig, NodeType, Result
+from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.fields import WorkflowName
-from agent_nodes.step import Step
 
 
 class WorkflowNode(NodeType):

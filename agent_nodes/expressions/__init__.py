@@ -1,8 +1,7 @@
 """Mappings, templates and conditions: parsed once when a workflow is read, evaluated in its steps."""
 
-from agent_nodes.expressions.clock import CLOCK, without_clock
 from agent_nodes.expressions.conditions import Condition
-from agent_nodes.expressions.expression import Expression, Reference
+from agent_nodes.expressions.expression import CLOCK, Expression, Reference, without_clock
 from agent_nodes.expressions.mappings import Mapping
 from agent_nodes.expressions.templates import JsonTemplate, Template, UrlTemplate, escaped_template
 

@@ -1,21 +1,28 @@
-"""What the operators of a condition mean. Templates put values in the same order."""
+"""What the operators of a condition mean. Templates put values in the same order.
+
+What counts as a number, and its exact value: 0.1 is one tenth, not the float that is nearest to it.
+"""
 
 import operator
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
 from functools import partial
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 import regex
 
 from agent_nodes.accents import as_spelled_in, composed
 from agent_nodes.errors import StepError
-from agent_nodes.expressions.bad_value import BadValue
-from agent_nodes.expressions.missing import kind_of
-from agent_nodes.expressions.numbers import is_number, read_number
-from agent_nodes.values import Json
+from agent_nodes.expressions.expression import BadValue, kind_of
+from agent_nodes.values import Json, to_digits
+
+JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?")
+MOST_DECIMALS = 40
 
 INSTANT = regex.compile(r"(?i)\d{4}-\d\d-\d\d[T ][\d:.]++(?:Z|[+-]\d\d(?::?\d\d)?)")
 # By code point, "1,299.00" and "1299.00 USD" come before "500", and "03.05.2027" before "13.04.2027".
@@ -24,6 +31,50 @@ LOCAL_AMOUNT = regex.compile(
     r"|(?=.*\s)(?:[A-Z]{3}\s)?-?\d[\d,'\s]*+\.\d\d(?:\s[A-Z]{3})?"
 )
 LOCAL_DATE = regex.compile(r"\d\d?([-./])\d\d?\1(?:19|20)\d\d(?:[ ,T].*)?|\d\d?/\d\d?/\d\d")
+
+
+class Exact(float):
+    """A result of arithmetic that is not an integer.
+
+    To Liquid it is a float. The next filter reads `fraction`, so that a third times three is one.
+    """
+
+    fraction: Fraction
+
+    def __new__(cls, fraction: Fraction) -> Self:
+        made = super().__new__(cls, fraction)
+        # Compound interest, say, would otherwise gain digits with every turn of its loop.
+        is_short = fraction.denominator <= 10**MOST_DECIMALS
+        made.fraction = fraction if is_short else Fraction(repr(float(fraction)))
+        return made
+
+    def __str__(self) -> str:
+        """Give every digit if there is a last one, and otherwise as many as a float has."""
+        scaled = abs(self.fraction) * 10**MOST_DECIMALS
+        if scaled.denominator != 1:
+            return to_digits(float(self.fraction))
+        whole, decimals = divmod(scaled.numerator, 10**MOST_DECIMALS)
+        digits = str(decimals).zfill(MOST_DECIMALS).rstrip("0") or "0"
+        return f"{'-' if self.fraction < 0 else ''}{whole}.{digits}"
+
+
+def is_number(value: Json) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def read_number(value: Json) -> int | Decimal | Fraction | None:
+    """Return the exact value of a number, or of text that is a JSON number. Anything else gives None."""
+    if isinstance(value, Exact):
+        return value.fraction
+    if is_number(value):
+        return value if isinstance(value, int) else Decimal(repr(value))
+    if not (isinstance(value, str) and JSON_NUMBER.fullmatch(value)):
+        return None
+    try:
+        return Decimal(value)
+    except InvalidOperation:
+        # Its exponent has 19 digits or more, as a hash such as 12e4567890123456789012 may.
+        return None
 
 
 def mismatch(reason: str) -> StepError:

@@ -6,10 +6,8 @@ from pydantic_core import core_schema
 from agent_nodes.accents import composed
 from agent_nodes.errors import StepError
 from agent_nodes.expressions.comparisons import OPERATORS, mismatch
-from agent_nodes.expressions.expression import Evaluate, Expression, Literal
-from agent_nodes.expressions.missing import kind_of
-from agent_nodes.expressions.paths import ABSENT, Path, PathBuilder
-from agent_nodes.expressions.patterns import compile_pattern, is_found
+from agent_nodes.expressions.expression import Evaluate, Expression, Literal, kind_of
+from agent_nodes.expressions.paths import ABSENT, Path, PathBuilder, compile_pattern, is_found
 from agent_nodes.expressions.syntax import parse, shorten
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json, to_text

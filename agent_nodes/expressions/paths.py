@@ -1,28 +1,188 @@
-"""JSONPath as RFC 9535 has it."""
+"""JSONPath as RFC 9535 has it.
 
+The parts of RFC 9535 that jsonpath-ng lacks, as nodes that fit into its trees.
+
+Its selectors, descent and comparisons follow the RFC. Its parser does not, so `paths` builds the trees.
+
+Regular expressions that are bounded in size and in time.
+"""
+
+import math
 import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import regex
 from jsonpath_ng.ext.filter import And, Filter, Or
 from jsonpath_ng.ext.filter import Expression as Test
-from jsonpath_ng.jsonpath import Descendants, Fields, Index, JSONPath, Root, Slice, This, Wildcard
+from jsonpath_ng.jsonpath import (
+    DatumInContext,
+    Descendants,
+    Fields,
+    Index,
+    JSONPath,
+    Root,
+    Slice,
+    This,
+    Wildcard,
+)
 from lark import Token, Transformer, v_args
 
 from agent_nodes.accents import as_spelled_in
 from agent_nodes.errors import did_you_mean
-from agent_nodes.expressions.aside import within
-from agent_nodes.expressions.clock import without_clock
-from agent_nodes.expressions.expression import Evaluate, Reference
-from agent_nodes.expressions.missing import missing_value
-from agent_nodes.expressions.patterns import compile_interoperable
-from agent_nodes.expressions.queries import Constant, Measure, PatternTest, Query, Search, Selection
+from agent_nodes.expressions.expression import Evaluate, Reference, missing_value, without_clock
+from agent_nodes.expressions.offload import within
 from agent_nodes.expressions.syntax import read_scalar, read_string
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json
 
+LONGEST = 10_000
+LARGEST_UNROLLED = 1_000_000
+
+_ESCAPE = r"\\[-()*+.?\[\\\]^nrt{|}]|\\[pP]\{[A-Z][a-z]?\}"
+_CLASS = rf"\[(?:{_ESCAPE}|[^\[\]\\])+\]"
+_ATOM = rf"[^()*+?\[\]\\{{|}}]|{_ESCAPE}|{_CLASS}|\((?&branches)\)"
+_INTEROPERABLE = rf"(?<branches>(?:(?:{_ATOM})(?:[*+?]|\{{[0-9]+(?:,[0-9]*)?\}})?|\|)*+)"
+
+Found = list[DatumInContext]
+
 ABSENT: Any = object()
 ARGUMENT_COUNTS = {"length": 1, "count": 1, "value": 1, "match": 2, "search": 2}
 LARGEST_INDEX = 2**53 - 1
+
+
+def compile_pattern(text: str) -> regex.Pattern[str]:
+    """Raise ValueError if the text is not a pattern, or is one too large to compile."""
+    if len(text) > LONGEST or _unrolled_size(text) > LARGEST_UNROLLED:
+        raise ValueError("the pattern is too long, or repeats too often.")
+    try:
+        return regex.compile(text)
+    except (regex.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"the pattern is not a regular expression ({error}).") from None
+
+
+def compile_interoperable(text: str) -> regex.Pattern[str]:
+    """Compile a pattern of RFC 9485, the small dialect that the functions of a path take."""
+    if not regex.fullmatch(_INTEROPERABLE, text[:LONGEST]):
+        raise ValueError(r"a pattern in a path follows RFC 9485, which has no \d, \w, \s or (?…).")
+    # The dialect's dot matches neither line ending.
+    return compile_pattern(regex.sub(rf"(?:{_ESCAPE}|{_CLASS})(*SKIP)(*FAIL)|\.", r"[^\\r\\n]", text))
+
+
+def is_found(pattern: regex.Pattern[str], text: str, limits: Limits, *, whole: bool = False) -> bool:
+    find = pattern.fullmatch if whole else pattern.search
+
+    def look(seconds: float) -> bool:
+        try:
+            return find(text, timeout=seconds) is not None
+        except (TimeoutError, MemoryError):
+            raise limits.exceeded("max_match_seconds", "Matching the pattern took too many seconds") from None
+
+    return within(limits.max_match_seconds, look)
+
+
+def _unrolled_size(text: str) -> int:
+    # Compiling writes out `x{n}` n times, and has no timeout. Counts on groups may nest, so they multiply.
+    plain, on_groups = len(text), []
+    for atom, count in regex.findall(r"([\w.\]]?)\{\s*([0-9][0-9\s]*)[,}]", text):
+        times = int("".join(count.split())[:12])
+        if atom:
+            plain += times
+        else:
+            on_groups.append(max(times, 1))
+    return plain * math.prod(on_groups)
+
+
+class Search(DatumInContext):
+    """The root of one evaluation. Trees are shared, so the limits travel with the data."""
+
+    def __init__(self, scope: Json, limits: Limits, seconds: float) -> None:
+        super().__init__(scope)
+        self.limits = limits
+        self.deadline = time.thread_time() + seconds
+
+    @staticmethod
+    def above(datum: Any) -> "Search":
+        """Return the search that found the datum, unless its time is up."""
+        while not isinstance(datum, Search):
+            datum = datum.context
+        # Each `..` and each nested filter multiplies the work.
+        if time.thread_time() > datum.deadline:
+            raise datum.limits.exceeded("max_template_seconds", "The path took too many seconds")
+        return datum
+
+
+@dataclass
+class Selection(JSONPath):
+    """What is in one pair of brackets. `key` is set if that is a single name or index."""
+
+    selectors: Sequence[JSONPath]
+    key: str | int | None = None
+
+    def find(self, data: Any) -> Found:
+        Search.above(data)
+        return [found for selector in self.selectors for found in selector.find(data)]
+
+
+class Query(JSONPath):
+    """`$` or `@`, and the segments after it. `keys` has None for each that may select several values."""
+
+    def __init__(self, segments: Sequence[JSONPath], *, from_root: bool) -> None:
+        self.segments = segments
+        self.from_root = from_root
+        self.keys = tuple(segment.key if isinstance(segment, Selection) else None for segment in segments)
+        self.is_singular = None not in self.keys
+
+    def find(self, data: Any) -> Found:
+        found = [Search.above(data) if self.from_root else data]
+        for segment in self.segments:
+            found = [child for parent in found for child in segment.find(parent)]
+        return found
+
+
+@dataclass
+class Constant(JSONPath):
+    value: Json
+
+    def find(self, data: Any) -> Found:
+        return [DatumInContext(self.value)]
+
+
+@dataclass
+class Measure(JSONPath):
+    """The functions that give a value: `length`, `count` and `value`."""
+
+    name: str
+    argument: JSONPath
+
+    def find(self, data: Any) -> Found:
+        found = self.argument.find(data)
+        if self.name == "count":
+            return [DatumInContext(len(found))]
+        if self.name == "value":
+            return found if len(found) == 1 else []
+        return [DatumInContext(len(one.value)) for one in found if isinstance(one.value, str | list | dict)]
+
+
+@dataclass
+class PatternTest(JSONPath):
+    """The functions `match`, which is about the whole text, and `search`."""
+
+    text: JSONPath
+    pattern: JSONPath
+    whole: bool
+
+    def find(self, data: Any) -> Found:
+        match [one.value for one in (*self.text.find(data), *self.pattern.find(data))]:
+            case [str(text), str(source)]:
+                try:
+                    pattern = compile_interoperable(source)
+                except ValueError:
+                    return []
+                return [data] if is_found(pattern, text, Search.above(data).limits, whole=self.whole) else []
+        return []
 
 
 class Path(Query):

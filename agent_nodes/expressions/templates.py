@@ -10,10 +10,19 @@ from urllib.parse import quote_plus
 
 from agent_nodes.errors import StepError
 from agent_nodes.expressions.expression import Expression
-from agent_nodes.expressions.templating.escaped_output import EscapedOutput, Origin, Trusted
-from agent_nodes.expressions.templating.json_output import JsonOutput, read_json
-from agent_nodes.expressions.templating.text_output import TextOutput
-from agent_nodes.expressions.templating.url_output import HOST, WHOLE_URL, Printed, UrlOutput, finish_url
+from agent_nodes.expressions.templating.outputs import (
+    HOST,
+    WHOLE_URL,
+    EscapedOutput,
+    JsonOutput,
+    Origin,
+    Printed,
+    TextOutput,
+    Trusted,
+    UrlOutput,
+    finish_url,
+    read_json,
+)
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json
 

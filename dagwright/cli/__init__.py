@@ -16,9 +16,9 @@ from dagwright.cli.home import ORGANISATION
 from dagwright.cli.operating import copying, doctor, hold, serve, upkeep, usage, worker
 from dagwright.cli.running import decide, run, runs, trials
 from dagwright.cli.terminal import BAD_INPUT, complain
-from resources.interpreter import tune_interpreter
+from dagwright.interpreter import tune_interpreter
 
-app = typer.Typer(
+cli = typer.Typer(
     help="Durable AI-agent workflows, compiled into Dagster jobs.",
     no_args_is_help=True,
     add_completion=False,
@@ -46,9 +46,9 @@ for command in (
     audit.audit,
     files.schema,
 ):
-    app.command()(command)
-app.command("try")(trials.try_node)
-runs.app.command()(test.export)
+    cli.command()(command)
+cli.command("try")(trials.try_node)
+runs.cli.command()(test.export)
 for group in (
     runs,
     trials,
@@ -62,7 +62,7 @@ for group in (
     marketplace,
     hold,
 ):
-    app.add_typer(group.app)
+    cli.add_typer(group.cli)
 
 
 def _print_version(wanted: bool) -> None:
@@ -71,7 +71,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@cli.callback()
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
     organisation: Annotated[
@@ -89,7 +89,7 @@ def main() -> None:
     tune_interpreter()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)
     try:
-        app()
+        cli()
     except DagwrightError as error:
         complain(error)
         sys.exit(BAD_INPUT)

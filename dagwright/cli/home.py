@@ -9,30 +9,30 @@ from agent_nodes.errors import DagwrightError, NotFoundError
 from dagwright.settings import read_settings
 
 if TYPE_CHECKING:
-    from agent_runtime.engine import Engine
-    from resources.access import Key
+    from agent_runtime.engine.app_context import AppContext
+    from resources.store.keys import Key
 
 ORGANISATION = "DAGWRIGHT_ORGANISATION"
 
 
 @contextmanager
-def open_home() -> Iterator[tuple["Engine", "Key"]]:
-    from agent_runtime.access.organisations import acting_in
-    from agent_runtime.engine import Engine
+def open_home() -> Iterator[tuple["AppContext", "Key"]]:
+    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.services.access.organisations import acting_in
 
-    with Engine(read_settings()) as engine:
-        operator, organisation = engine.operator(), os.environ.get(ORGANISATION)
-        yield engine, acting_in(engine, operator, organisation) if organisation else operator
+    with AppContext(read_settings()) as app:
+        operator, organisation = app.operator(), os.environ.get(ORGANISATION)
+        yield app, acting_in(app, operator, organisation) if organisation else operator
 
 
-def whole_id(engine: "Engine", kind: str, beginning: str) -> str:
+def whole_id(app: "AppContext", kind: str, beginning: str) -> str:
     """Return the id of the one run or decision whose id begins so."""
     from sqlalchemy import select
 
     from resources.store.tables import metadata
 
     ids = metadata.tables[f"{kind}s"].c.id
-    with engine.store.read() as db:
+    with app.store.read() as db:
         found: list[str] = list(
             db.scalars(select(ids).where(ids >= beginning, ids < f"{beginning}~").limit(2))
         )

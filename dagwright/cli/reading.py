@@ -13,13 +13,13 @@ from agent_nodes.limits import Limits
 from agent_nodes.values import Json
 from dagwright.cli.terminal import FileError, notices, problem_line, say
 from definitions.problems import InvalidWorkflowError, refusal
-from definitions.source import Source, read_source
+from definitions.reader import Source, read_source
 
 if TYPE_CHECKING:
-    from agent_runtime.engine import Engine
-    from agent_runtime.workflows.publishing import Checked
-    from definitions.version import Version
-    from resources.access import Key
+    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.services.workflows.publishing import Checked
+    from definitions.workflow import Version
+    from resources.store.keys import Key
 
 SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -66,21 +66,21 @@ def read_object(option: str, given: str | None, limits: Limits) -> dict[str, Jso
     return value
 
 
-def check_file(engine: "Engine", key: "Key", file: Path, name: str | None = None) -> "Checked":
-    from agent_runtime.workflows.publishing import check_workflow
+def check_file(app: "AppContext", key: "Key", file: Path, name: str | None = None) -> "Checked":
+    from agent_runtime.services.workflows.publishing import check_workflow
 
     with blaming(file):
-        checked = check_workflow(engine, key, read_file(file, engine.options), name=name, file=file)
+        checked = check_workflow(app, key, read_file(file, app.settings), name=name, file=file)
     for warning in checked.warnings:
         notices.print(problem_line(file, warning))
     return checked
 
 
-def store_file(engine: "Engine", key: "Key", checked: "Checked", *, publish: bool) -> "Version":
+def store_file(app: "AppContext", key: "Key", checked: "Checked", *, publish: bool) -> "Version":
     """Store a file as a version, and say which origins that has approved for its secrets."""
-    from agent_runtime.workflows.publishing import store_version
+    from agent_runtime.services.workflows.publishing import store_version
 
-    version = store_version(engine, key, checked, publish=publish)
+    version = store_version(app, key, checked, publish=publish)
     for secret, to in sorted({(use.secret, use.to) for use in checked.origins.newly_approved}):
         say(f'Approved: tools may send the secret "{secret}" to {to}.')
     return version
@@ -92,9 +92,9 @@ def files_named(name: str, folder: Path) -> Iterator[Path]:
     return (file for suffix in SUFFIXES for file in named if file.suffix.lower() == suffix and file.is_file())
 
 
-def check_with_children(engine: "Engine", key: "Key", file: Path) -> dict[str, "Checked"]:
+def check_with_children(app: "AppContext", key: "Key", file: Path) -> dict[str, "Checked"]:
     """Return the file's workflow first, then the child workflows that lie beside it, at any depth."""
-    root = check_file(engine, key, file)
+    root = check_file(app, key, file)
     found, pending = {root.workflow.name: root}, [root]
     while pending:
         for kind, name in sorted(pending.pop().workflow.links):
@@ -103,6 +103,6 @@ def check_with_children(engine: "Engine", key: "Key", file: Path) -> dict[str, "
                 and name not in found
                 and (path := next(files_named(name, file.parent), None))
             ):
-                found[name] = check_file(engine, key, path, name)
+                found[name] = check_file(app, key, path, name)
                 pending.append(found[name])
     return found

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
-from agent_runtime.documents import RunDocument
+from agent_runtime.services.documents import RunDocument
 from dagwright.testing.difference import Difference, differences, error_text, shown
 from dagwright.testing.format import Case, ExpectedStep, written
 from dagwright.testing.playing import Player

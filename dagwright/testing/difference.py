@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from os.path import commonprefix
 
 from agent_nodes.values import Json, shorten
-from agent_runtime.exporting.patterns import CONTAINS
+from agent_runtime.services.test_export import CONTAINS
 from dagwright.testing.format import ExpectedError, written
 from dagwright.testing.matching import Absent, Mismatch, first_mismatch
 from definitions.problems import dotted

@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 from agent_nodes.errors import DagwrightError
 from agent_nodes.values import Json
-from agent_runtime.engine import Engine
-from agent_runtime.starting.intake import check_input
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.intake import check_input
 from dagwright.cli.reading import SUFFIXES, blaming, read_file
 from dagwright.cli.terminal import FileError
 from dagwright.settings import read_settings
@@ -20,7 +20,7 @@ from dagwright.testing.running import WorkflowTest
 from dagwright.testing.scratch import scratch_home
 from dagwright.testing.subject import Subject, find_subject, locate
 from definitions import problems
-from definitions.fields_reader import FieldsReader
+from definitions.field_checks import FieldsReader
 from definitions.report import Place, Report
 
 TEST_SUFFIXES = tuple(f".test{suffix}" for suffix in SUFFIXES)
@@ -56,18 +56,18 @@ def load_tests(*paths: StrPath) -> list[WorkflowTest]:
 def open_loader() -> Iterator["Loader"]:
     settings = read_settings()
     # Testing is no reason to make a home, but one that is there has a library and published children.
-    with Engine(settings) if settings.has_store else scratch_home(settings) as engine:
-        yield Loader(engine)
+    with AppContext(settings) if settings.has_store else scratch_home(settings) as app:
+        yield Loader(app)
 
 
 class Loader:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._subject = cache(partial(find_subject, engine, engine.operator()))
+    def __init__(self, app: AppContext) -> None:
+        self._app = app
+        self._subject = cache(partial(find_subject, app, app.operator()))
 
     def load(self, file: Path) -> list[WorkflowTest]:
         """Raises `FileError`, for this file or for a workflow's."""
-        limits = self._engine.options
+        limits = self._app.settings
         roomy = limits.model_copy(update={"max_value_depth": limits.max_value_depth + WRAPPING_DEPTH})
         with blaming(file):
             source = read_file(file, roomy, "max_value_bytes")
@@ -102,7 +102,7 @@ class Loader:
         for path, wrong in wrong_names(case, subject):
             blame(path, wrong)
         try:
-            check_input(self._engine, subject.root.input_schema, case.input)
+            check_input(self._app, subject.root.input_schema, case.input)
         except DagwrightError as error:
             blame(("input",), error)
         return subject

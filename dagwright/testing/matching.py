@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import regex
 
 from agent_nodes.values import Json
-from agent_runtime.exporting.patterns import ANY, CONTAINS, LITERAL, MATCHES, matcher_in
+from agent_runtime.services.test_export import ANY, CONTAINS, LITERAL, MATCHES, matcher_in
 from definitions.problems import Path
 
 MATCH_SECONDS = 5

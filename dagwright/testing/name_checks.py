@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import DagwrightError, did_you_mean
 from agent_nodes.fields import walk
-from agent_runtime.stand_ins import choose_outcome
+from agent_runtime.engine.stand_ins import choose_outcome
 from dagwright.testing.format import Case, written
 from dagwright.testing.subject import Subject
 from definitions.problems import Path

@@ -13,19 +13,19 @@ from math import inf
 from sqlalchemy import Connection, select
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.deciding.answering import answer_decision
-from agent_runtime.deciding.quorum import Tally
-from agent_runtime.engine import Engine
-from agent_runtime.exporting.timing import ONE_MOMENT_SECONDS
-from agent_runtime.stand_ins import FOR_EVER_SECONDS
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.quorum import Tally
+from agent_runtime.engine.stand_ins import FOR_EVER_SECONDS
+from agent_runtime.services.decisions import answer_decision
+from agent_runtime.services.test_export import ONE_MOMENT_SECONDS
 from dagwright.testing.format import Case, GivenAnswer
 from dagwright.testing.trace import Place
-from resources.access import Key
 from resources.store.changes import POLL_SECONDS
-from resources.store.journal.decisions import DecisionRecord, read_decision
-from resources.store.journal.run_status import stir, wake
-from resources.store.journal.runs import read_run
+from resources.store.decisions import DecisionRecord, read_decision
+from resources.store.keys import Key
 from resources.store.records import CHILD, DECISION, OPEN_RUN, StepKey
+from resources.store.run_status import stir, wake
+from resources.store.runs import read_run
 from resources.store.tables.journal import calls, runs
 
 _OPEN_RUNS = select(runs.c.id, runs.c.idle, runs.c.recoveries, runs.c.expires_at).where(
@@ -52,11 +52,11 @@ class _Wait:
 
 
 class Player:
-    def __init__(self, engine: Engine, key: Key, clock: Clock, case: Case) -> None:
+    def __init__(self, app: AppContext, key: Key, clock: Clock, case: Case) -> None:
         self.held_up: dict[Place, str] = {}
         """The steps at which the run was left waiting, each with the reason."""
         self.answers_given: Counter[tuple[Place, str]] = Counter()
-        self._engine = engine
+        self._app = app
         self._key = key
         self._clock = clock
         self._case = case
@@ -65,10 +65,10 @@ class Player:
     def play(self, run_id: str) -> None:
         """Return when the run has ended, or waits for something that the test does not give."""
         changed = threading.Event()
-        with self._engine.store.listeners.listening(lambda _: changed.set()):
+        with self._app.store.listeners.listening(lambda _: changed.set()):
             while True:
                 changed.clear()
-                with self._engine.store.read() as db:
+                with self._app.store.read() as db:
                     open_runs = db.execute(_OPEN_RUNS).all()
                     waits = self._read_waits(db, run_id) if all(run.idle for run in open_runs) else None
                 if any(run.recoveries for run in open_runs):
@@ -147,7 +147,7 @@ class Player:
         del self._planned[decision.id]
         try:
             answer_decision(
-                self._engine,
+                self._app,
                 decider,
                 decision.id,
                 answer.outcome or "",
@@ -169,7 +169,7 @@ class Player:
                 stir(db, read_run(db, run_id), now)
                 wake(db, read_run(db, run_id), now)
 
-        self._engine.store.write(nudge)
+        self._app.store.write(nudge)
 
 
 def _never_over(wait: _Wait) -> str:

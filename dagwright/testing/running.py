@@ -8,12 +8,12 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from agent_nodes.limits import Limits
-from agent_runtime.documents import RunDocument
-from agent_runtime.driving.working import working
-from agent_runtime.engine import Engine
-from agent_runtime.stand_ins import StandIn, choose_outcome
-from agent_runtime.starting.intake import Start, start_run
-from agent_runtime.viewing.reading import run_document
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.intake import Start, start_run
+from agent_runtime.engine.stand_ins import StandIn, choose_outcome
+from agent_runtime.services.documents import RunDocument
+from agent_runtime.services.runs import run_document
+from agent_runtime.services.workers import working
 from dagwright.testing.comparing import Comparison
 from dagwright.testing.difference import Difference
 from dagwright.testing.format import Case
@@ -23,9 +23,9 @@ from dagwright.testing.scratch import scratch_home
 from dagwright.testing.subject import Subject
 from dagwright.testing.tools import GivenTools
 from dagwright.testing.trace import trace
-from resources.access import Key
 from resources.models.config import SCRIPTED, ModelConfig
-from resources.store.catalog.library import put_entry
+from resources.store.keys import Key
+from resources.store.library import put_entry
 
 
 @dataclass(frozen=True)
@@ -67,18 +67,18 @@ class WorkflowTest:
         model = ModelConfig(model=SCRIPTED, replies=case.replies)
         with scratch_home(
             self.limits, clock=clock, default_model=model, tool_stand_ins=GivenTools(case.tools)
-        ) as engine:
-            key = engine.operator()
-            run_id, player = self._start(engine, key, model), Player(engine, key, clock, case)
-            with working(engine, None):
+        ) as app:
+            key = app.operator()
+            run_id, player = self._start(app, key, model), Player(app, key, clock, case)
+            with working(app, None):
                 player.play(run_id)
-            with engine.store.read() as db:
+            with app.store.read() as db:
                 steps = list(trace(db, run_id))
-            run = run_document(engine, key, run_id)
+            run = run_document(app, key, run_id)
         difference = Comparison(case, self.subject.root, run, steps, player).first_difference()
         return Verdict(difference, run, time.monotonic() - began)
 
-    def _start(self, engine: Engine, key: Key, model: ModelConfig) -> str:
+    def _start(self, app: AppContext, key: Key, model: ModelConfig) -> str:
         case, subject = self.case, self.subject
         named = {name for each in subject.workflows for kind, name in each.links if kind == "model"}
 
@@ -86,14 +86,14 @@ class WorkflowTest:
             for name in named:
                 put_entry(db, key.organisation_id, "model", name, model.model_dump(exclude_unset=True), 0)
 
-        engine.store.write(script_models)
-        version, pinned = subject.install(engine, key)
+        app.store.write(script_models)
+        version, pinned = subject.install(app, key)
         stand_ins = {label: self._stand_in(label) for label in case.stand_ins}
         run_id = case.run.id or str(uuid.uuid4())
         start = Start(
             version, case.input, case.run.started_via, case.variables, pinned, run_id, stand_ins=stand_ins
         )
-        return start_run(engine, key, start)
+        return start_run(app, key, start)
 
     def _stand_in(self, label: str) -> StandIn:
         given = self.case.stand_ins[label]

@@ -8,26 +8,26 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from agent_nodes.limits import Limits
-from agent_runtime.engine import Engine
-from agent_runtime.options import Options
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
 
 
 @contextmanager
-def scratch_home(limits: Limits, **given: Any) -> Iterator[Engine]:
+def scratch_home(limits: Limits, **given: Any) -> Iterator[AppContext]:
     """It keeps only the limits of the user's settings, so knows no real model. `given` is `Engine`'s."""
     with TemporaryDirectory(prefix="dagwright-test-") as folder:
         kept = {name: getattr(limits, name) for name in Limits.model_fields}
-        options = Options(home=Path(folder), shutdown_grace_seconds=0, **kept)
+        options = Settings(home=Path(folder), shutdown_grace_seconds=0, **kept)
         options.store_file.write_bytes(_empty_store())
-        with Engine(options, **given) as engine:
-            yield engine
+        with AppContext(options, **given) as app:
+            yield app
 
 
 @cache
 def _empty_store() -> bytes:
     """Migrating a new store takes longer than most cases do."""
     with TemporaryDirectory(prefix="dagwright-test-") as folder:
-        options = Options(home=Path(folder))
-        with Engine(options):
+        options = Settings(home=Path(folder))
+        with AppContext(options):
             pass
         return options.store_file.read_bytes()

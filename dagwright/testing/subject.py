@@ -10,13 +10,12 @@ from sqlalchemy import Connection, select
 
 from agent_nodes.errors import DagwrightError, NotFoundError
 from agent_nodes.fields import NAME, WorkflowName, walk
-from agent_runtime.engine import Engine
-from agent_runtime.workflows.choosing import choose_version
-from agent_runtime.workflows.publishing import Checked, store_version
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.intake import choose_version
+from agent_runtime.services.workflows.publishing import Checked, store_version
 from dagwright.cli.reading import check_with_children, files_named
-from definitions.version import Version
-from definitions.workflow import Workflow
-from resources.access import Key
+from definitions.workflow import Version, Workflow
+from resources.store.keys import Key
 from resources.store.tables.catalog import versions, workflows
 
 Row = dict[str, Any]
@@ -37,7 +36,7 @@ class Subject:
     def workflows(self) -> list[Workflow]:
         return [*(checked.workflow for checked in self.files.values()), *self.stored.values()]
 
-    def install(self, engine: Engine, key: Key) -> tuple[Version, dict[str, int]]:
+    def install(self, app: AppContext, key: Key) -> tuple[Version, dict[str, int]]:
         """Put it all into an empty home. Return the version to run, and the number of each file's."""
 
         def copy(db: Connection) -> None:
@@ -48,12 +47,12 @@ class Subject:
                     versions.insert(), row | {"organisation_id": key.organisation_id, "key_id": key.id}
                 )
 
-        engine.store.write(copy)
+        app.store.write(copy)
         pinned = {
-            name: store_version(engine, key, checked, publish=False).number
+            name: store_version(app, key, checked, publish=False).number
             for name, checked in self.files.items()
         }
-        return choose_version(engine, key.organisation_id, self.root.name, pinned.get(self.root.name)), pinned
+        return choose_version(app, key.organisation_id, self.root.name, pinned.get(self.root.name)), pinned
 
 
 def locate(written: str, test_file: Path) -> Path | str:
@@ -66,52 +65,52 @@ def locate(written: str, test_file: Path) -> Path | str:
     return next((file for file in near if not file.samefile(test_file)), written)
 
 
-def find_subject(engine: Engine, key: Key, located: Path | str) -> Subject:
+def find_subject(app: AppContext, key: Key, located: Path | str) -> Subject:
     if isinstance(located, str):
-        version = _stored_root(engine, key, located)
-        subject = Subject(f"version {version.number} in {engine.folder}", version.workflow, {})
-        _take_stored(engine, key, subject, located, None)
+        version = _stored_root(app, key, located)
+        subject = Subject(f"version {version.number} in {app.folder}", version.workflow, {})
+        _take_stored(app, key, subject, located, None)
         return subject
     if not located.is_file():
         raise DagwrightError(
             "unreadable_file", f"There is no file {located}. The path begins at the test file."
         )
-    files = check_with_children(engine, key, located)
+    files = check_with_children(app, key, located)
     subject = Subject(os.path.normpath(located), next(iter(files.values())).workflow, files)
     for checked in files.values():
-        _take_children(engine, key, subject, checked.workflow)
+        _take_children(app, key, subject, checked.workflow)
     return subject
 
 
-def _stored_root(engine: Engine, key: Key, name: str) -> Version:
+def _stored_root(app: AppContext, key: Key, name: str) -> Version:
     try:
-        return choose_version(engine, key.organisation_id, name)
+        return choose_version(app, key.organisation_id, name)
     except NotFoundError as error:
         message = f"No {name}.yaml lies beside the test or above it, and none is stored. {error.message}"
         raise DagwrightError("missing_workflow", message) from None
 
 
-def _take_children(engine: Engine, key: Key, subject: Subject, parent: Workflow) -> None:
+def _take_children(app: AppContext, key: Key, subject: Subject, parent: Workflow) -> None:
     for name, number in _children(parent):
         if (number or name not in subject.files) and (name, number) not in subject.stored:
-            _take_stored(engine, key, subject, name, number)
+            _take_stored(app, key, subject, name, number)
 
 
-def _take_stored(engine: Engine, key: Key, subject: Subject, name: str, number: int | None) -> None:
+def _take_stored(app: AppContext, key: Key, subject: Subject, name: str, number: int | None) -> None:
     try:
-        version = choose_version(engine, key.organisation_id, name, number)
+        version = choose_version(app, key.organisation_id, name, number)
     except NotFoundError:
         # Its step may have a stand-in. If not, it fails as it would in a real run.
         return
     # The rows are copied as they are, so that a version keeps the number by which a parent names it.
-    with engine.store.read() as db:
+    with app.store.read() as db:
         for rows, table, id in (
             (subject.workflow_rows, workflows, version.workflow_id),
             (subject.version_rows, versions, version.id),
         ):
             rows[id] = dict(db.execute(select(table).where(table.c.id == id)).mappings().one())
     subject.stored[name, number] = version.workflow
-    _take_children(engine, key, subject, version.workflow)
+    _take_children(app, key, subject, version.workflow)
 
 
 def _children(workflow: Workflow) -> Iterator[tuple[str, int | None]]:

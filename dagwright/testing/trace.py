@@ -7,9 +7,9 @@ from math import inf
 
 from sqlalchemy import Connection
 
-from agent_runtime.stand_ins import labels_of
-from resources.store.journal.steps import read_calls, read_steps
+from agent_runtime.engine.stand_ins import labels_of
 from resources.store.records import CHILD, CallRecord, StepKey, StepRecord
+from resources.store.steps import read_calls, read_steps
 
 
 @dataclass(frozen=True)

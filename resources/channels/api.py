@@ -110,7 +110,7 @@ async def _get_status(http: "httpx2.AsyncClient", url: str, credentials: Credent
     # Validation imports this module, and has no use for an HTTP library.
     import httpx2
 
-    from resources.tools.quiet_logs import quiet_logs
+    from resources.redaction import quiet_logs
 
     headers = {"User-Agent": "Dagwright"} | credentials.headers
     try:

@@ -14,7 +14,7 @@ class MailboxConnection(ConnectionKind):
 
     async def test(self, connection: Connection) -> str:
         from resources.channels.mail.imap import open_folder
-        from resources.channels.mail.smtp import signed_in
+        from resources.channels.mail.sending import signed_in
 
         account = connection.config
 
@@ -33,8 +33,7 @@ class MailboxConnection(ConnectionKind):
         return " ".join(reached)
 
     async def send(self, connection: Connection, message: Outgoing) -> Json:
-        from resources.channels.mail.smtp import submit
-        from resources.channels.mail.writing import write_mail
+        from resources.channels.mail.sending import submit, write_mail
 
         files = [await connection.files.read(file) for file in message.attachments]
         envelope, sent = await off_loop(write_mail, connection.config.sender, message, files)

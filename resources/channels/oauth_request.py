@@ -13,8 +13,7 @@ from agent_nodes.errors import StepError
 from agent_nodes.reach import Reach
 from resources.channels.oauth import OAuth2
 from resources.network.http import open_client
-from resources.redaction import Redactor
-from resources.tools.quiet_logs import quiet_logs
+from resources.redaction import Redactor, quiet_logs
 
 TIMEOUT_SECONDS = 30
 """For the whole request, which must end well before the connection's lock lapses."""

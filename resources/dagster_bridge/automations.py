@@ -23,7 +23,7 @@ from dagster._daemon.controller import create_daemon_of_type
 from dagster._daemon.daemon import DagsterDaemon, SchedulerDaemon, SensorDaemon
 from dagster_shared.error import SerializableErrorInfo
 
-from resources.dagster_bridge.origin import automation_origin
+from resources.dagster_bridge.internals import automation_origin
 
 CACHED_STATES = 4_096
 

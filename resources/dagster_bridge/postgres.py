@@ -1,8 +1,12 @@
-"""Dagster's PostgreSQL storages on one pool of connections, with a run's writes fenced by its lease."""
+"""Copying Dagster's runs, events and ticks from a home's folder into PostgreSQL.
+
+Dagster's PostgreSQL storages on one pool of connections, with a run's writes fenced by its lease.
+"""
 
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,10 +18,12 @@ from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, Postgr
 from dagster_postgres.utils import pg_alembic_config
 
 from resources.dagster_bridge.automations import Automations, Switches
+from resources.dagster_bridge.sqlite import MADE
 from resources.dagster_bridge.storage import Events, Runs
-from resources.store.journal.leases import Lease, LeaseLostError
+from resources.store.leases import Lease, LeaseLostError
 from resources.store.postgres import connecting
 from resources.store.postgres.connecting import DAGSTER_RUN, DAGSTER_SCHEMA, DAGSTER_SETUP, SCHEMA
+from resources.store.postgres.database import replace_rows
 
 # The stock storages make an engine of their own from a URL. These never use theirs.
 UNUSED_URL = "postgresql+psycopg2://"
@@ -33,6 +39,9 @@ _FENCE = (
     f"SELECT pg_advisory_xact_lock({DAGSTER_RUN}, hashtext(%(run_id)s));"
     f" SELECT lease_epoch = %(epoch)s FROM {SCHEMA}.runs WHERE id = %(run_id)s"
 )
+
+# These tell of a database or a process, and not of what was run.
+LEFT_OUT = ("secondary_indexes", "instance_info", "daemon_heartbeats")
 
 
 class _Connections(threading.local):
@@ -139,3 +148,17 @@ class PostgresStorages:
                 storage.optimize()
             self.events.reindex_events()
             self.events.reindex_assets()
+
+
+def copy_history(folder: Path, target: sa.Connection) -> None:
+    """The target is a transaction of our own store, so that both copies are committed together."""
+    if not (folder / MADE).exists():
+        return
+    target.exec_driver_sql(f"SET LOCAL search_path = {DAGSTER_SCHEMA}")
+    for file, metadata in TABLES.items():
+        engine = sa.create_engine(sa.URL.create("sqlite", database=str(folder / file)), poolclass=sa.NullPool)
+        with engine.connect() as source:
+            replace_rows(
+                source, target, [each for each in metadata.sorted_tables if each.name not in LEFT_OUT]
+            )
+    target.exec_driver_sql(f"SET LOCAL search_path = {SCHEMA}")

@@ -1,7 +1,12 @@
-"""Executes a run's steps through Dagster's step machinery, in any order, and stores events in batches."""
+"""Executes a run's steps through Dagster's step machinery, in any order, and stores events in batches.
 
+What Dagster works out anew for every run of a job, worked out once.
+"""
+
+import json
 import logging
 import os
+import re
 import weakref
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -9,9 +14,11 @@ from functools import cached_property
 from typing import Any, Literal
 
 import dagster as dg
-from dagster import DagsterEvent, DagsterEventType, DagsterRunStatus
+from dagster import DagsterEvent, DagsterEventType, DagsterRun, DagsterRunStatus, JobDefinition
+from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.definitions.scoped_resources_builder import ScopedResourcesBuilder
 from dagster._core.events import EngineEventData, RunFailureReason
+from dagster._core.execution.api import create_execution_plan
 from dagster._core.execution.context.system import (
     ExecutionData,
     PlanData,
@@ -19,13 +26,27 @@ from dagster._core.execution.context.system import (
     StepExecutionContext,
 )
 from dagster._core.execution.plan.execute_step import core_dagster_event_sequence_for_step
+from dagster._core.execution.plan.inputs import UnresolvedCollectStepInput
 from dagster._core.execution.plan.objects import StepFailureData, StepSuccessData, UserFailureData
+from dagster._core.execution.plan.plan import ExecutionPlan
 from dagster._core.execution.plan.state import KnownExecutionState
+from dagster._core.execution.plan.step import (
+    ExecutionStep,
+    UnresolvedCollectExecutionStep,
+    UnresolvedMappedExecutionStep,
+)
 from dagster._core.execution.retries import RetryMode
 from dagster._core.log_manager import DagsterLogManager
+from dagster._core.snap import snapshot_from_execution_plan
+from dagster._core.storage.tags import PARENT_RUN_ID_TAG, ROOT_RUN_ID_TAG
+from dagster._core.system_config.objects import ResolvedRunConfig
 from dagster_shared.error import SerializableErrorInfo
 
-from resources.dagster_bridge.job_plan import JobPlan
+from resources.dagster_bridge.instance import Instance
+from resources.dagster_bridge.internals import job_origin
+
+# Dagster reads an object with a key such as "__class__" back as one of its own classes, or not at all.
+SERDES_KEY = re.compile(r'"__\w+__":')
 
 Op = tuple[str, int | None]
 """An op's name, and the index if it is a map's item."""
@@ -39,6 +60,74 @@ STATE_AFTER: dict[str | None, StepState] = {
     DagsterEventType.STEP_FAILURE.value: "failed",
     DagsterEventType.STEP_SKIPPED.value: "skipped",
 }
+
+
+class JobPlan:
+    def __init__(self, instance: Instance, job: JobDefinition) -> None:
+        self.instance = instance
+        self.job = InMemoryJob(job)
+        self._plan = create_execution_plan(job)
+        self.config = ResolvedRunConfig.build(job, {})
+        self._steps = {handle.node_handle.name: step for handle, step in self._plan.step_dict.items()}
+        self._job_snapshot_id = instance.runs.add_job_snapshot(job.get_job_snapshot())
+        snapshot = snapshot_from_execution_plan(self._plan, self._job_snapshot_id)
+        self._plan_snapshot_id = instance.runs.add_execution_plan_snapshot(snapshot)
+
+    def for_a_run(self) -> ExecutionPlan:
+        """Return a copy to which a run may add its resolved steps."""
+        plan = self._plan
+        return plan._replace(step_dict=dict(plan.step_dict), step_dict_by_key=dict(plan.step_dict_by_key))
+
+    def step(self, op: str, index: int | None) -> ExecutionStep:
+        """Resolve one step alone, because resolving a plan takes time for each of its steps."""
+        step = self._steps[op]
+        if isinstance(step, UnresolvedMappedExecutionStep):
+            return step.resolve({step.resolved_by_step_key: {step.resolved_by_output_name: [str(index)]}})[0]
+        if isinstance(step, UnresolvedCollectExecutionStep):
+            sources = [input for input in step.step_inputs if isinstance(input, UnresolvedCollectStepInput)]
+            return step.resolve({i.resolved_by_step_key: {i.resolved_by_output_name: []} for i in sources})
+        assert isinstance(step, ExecutionStep)
+        return step
+
+    def add_run(
+        self,
+        run_id: str,
+        created_at: float,
+        config: Mapping[str, Any],
+        tags: dict[str, str],
+        repeats: str | None,
+    ) -> DagsterRun:
+        """Add a run. `repeats` is the run that it re-executes, if any."""
+        job = self.job.get_definition()
+        earlier = self.instance.get_run_by_id(repeats) if repeats else None
+        root_id = (earlier.root_run_id or earlier.run_id) if earlier else None
+        if earlier and root_id:
+            tags = tags | {PARENT_RUN_ID_TAG: earlier.run_id, ROOT_RUN_ID_TAG: root_id}
+        run = DagsterRun(
+            job_name=job.name,
+            run_id=run_id,
+            run_config={} if SERDES_KEY.search(json.dumps(config)) else config,
+            status=DagsterRunStatus.STARTING,
+            tags={**job.run_tags, **tags},
+            parent_run_id=earlier.run_id if earlier else None,
+            root_run_id=root_id,
+            job_snapshot_id=self._job_snapshot_id,
+            execution_plan_snapshot_id=self._plan_snapshot_id,
+            remote_job_origin=job_origin(job.name),
+        )
+        return self.instance.runs.add_historical_run(run, datetime.fromtimestamp(created_at, UTC))
+
+    def adopt_run(self, run: DagsterRun, prefix: str, tags: Mapping[str, str]) -> None:
+        """Make a run that Dagster's UI has added like one of ours: of the whole job, with its own tags.
+
+        A re-execution comes with the earlier run's tags, and with only the steps that were chosen.
+        """
+        whole = run._replace(
+            step_keys_to_execute=None,
+            job_snapshot_id=self._job_snapshot_id,
+            execution_plan_snapshot_id=self._plan_snapshot_id,
+        )
+        self.instance.runs.replace_tags(whole, (prefix,), {**self.job.get_definition().run_tags, **tags})
 
 
 class _Silent(DagsterLogManager):

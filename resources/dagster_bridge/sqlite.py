@@ -17,9 +17,8 @@ from filelock import FileLock
 
 from resources.dagster_bridge.automations import Automations, Switches
 from resources.dagster_bridge.storage import Events, Runs
-from resources.store.disk_space import make_shrinkable
-from resources.store.journal.leases import Lease
-from resources.store.sqlite import DELETE_IN_LITTLE_ROOM, name_outages
+from resources.store.leases import Lease
+from resources.store.sqlite import DELETE_IN_LITTLE_ROOM, make_shrinkable, name_outages
 
 MADE = "made"
 

@@ -21,7 +21,7 @@ from starlette.types import ASGIApp
 
 from resources.dagster_bridge.automations import daemon
 from resources.dagster_bridge.instance import Instance
-from resources.dagster_bridge.origin import ATTRIBUTE, LOCATION, MODULE, REPOSITORY, location_origin
+from resources.dagster_bridge.internals import ATTRIBUTE, LOCATION, MODULE, REPOSITORY, location_origin
 
 
 class _Location(InProcessCodeLocation):

@@ -84,7 +84,7 @@ def _reads_image(kind: str, profile: ModelProfile) -> bool:
 
 
 def _mail_text(file: File, data: bytes) -> str:
-    from resources.channels.mail.mime import mail_as_text
+    from resources.channels.mail.reading import mail_as_text
 
     try:
         return mail_as_text(data)

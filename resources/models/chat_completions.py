@@ -11,7 +11,7 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models.ollama import OllamaModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
 
-from resources.models.json_in_text import is_json
+from resources.models.replies import is_json
 
 REASONING_DETAILS = "reasoning_details"
 STREAMED_FIELDS = {"reasoning.text": "text", "reasoning.summary": "summary"}

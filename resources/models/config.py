@@ -5,8 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, JsonValue, field_validator, model_validator
 
-from agent_nodes.fields import Name, Strict
-from agent_nodes.secret_names import SecretName
+from agent_nodes.fields import Name, SecretName, Strict
 
 SCRIPTED = "scripted"
 DEFAULT_TIMEOUT_SECONDS = 900

@@ -2,6 +2,10 @@
 
 This uses Pydantic AI's direct requests, not its agents: each turn has to be one journaled call.
 Its banner and its version check belong to agents, so neither runs.
+
+Cuts the tool results that are too large for a model.
+
+Only what is sent is cut. The journal, and so a turn's digest, has each result whole.
 """
 
 import asyncio
@@ -16,13 +20,54 @@ from pydantic_ai.models import Model
 from agent_nodes.errors import StepError
 from agent_nodes.files import Files
 from agent_nodes.limits import Limits
-from agent_nodes.messages import ModelReply, ModelRequest
+from agent_nodes.messages import Message, ModelReply, ModelRequest
 from agent_nodes.reach import Reach
 from agent_nodes.values import to_text
-from resources.models import failures, tool_results, translation
+from resources.models import failures, translation
 from resources.models.attachments import Attached, read_attachments
 from resources.models.config import ModelConfig
 from resources.models.providers import COMPATIBLE, build_model, on_responses_api
+
+CHARACTERS_PER_TOKEN = 3
+LARGEST_CONTEXT_TOKENS = 1_000_000
+SHORTEST_CUT = 500
+
+
+def first_limit(request: ModelRequest, context_tokens: int | None) -> int | None:
+    """Return the most characters of one result to try sending, or None to send them all whole.
+
+    It starts where earlier turns ended, which spares their refusals and keeps the provider's cache valid.
+    """
+    limit = min(filter(None, (message.results_cut_at for message in request.messages)), default=None)
+    room = (context_tokens or LARGEST_CONTEXT_TOKENS) * CHARACTERS_PER_TOKEN - len(request.instructions or "")
+    while sum(len(message.text) for message in cut(request, limit).messages) > room:
+        if (lower := halve(request, limit)) is None:
+            break
+        limit = lower
+    return limit
+
+
+def halve(request: ModelRequest, limit: int | None) -> int | None:
+    """Return the next limit to try, or None if no result is long enough to be the cause."""
+    longest = max((len(message.text) for message in request.messages if message.answers), default=0)
+    half = min(longest, limit or longest) // 2
+    return half if half >= SHORTEST_CUT else None
+
+
+def cut(request: ModelRequest, limit: int | None) -> ModelRequest:
+    if limit is None:
+        return request
+    return request.model_copy(update={"messages": [_cut(message, limit) for message in request.messages]})
+
+
+def _cut(message: Message, limit: int) -> Message:
+    if not message.answers or len(message.text) <= limit:
+        return message
+    note = (
+        f"[This result was cut to fit your context. These are the first {limit:,} of its "
+        f"{len(message.text):,} characters. Ask the tool for less, or say that you saw only a part.]"
+    )
+    return message.model_copy(update={"text": f"{message.text[:limit]}\n\n{note}"})
 
 
 @dataclass
@@ -73,7 +118,7 @@ class Endpoint:
             self._preferred,
             enforce_schema=self._can_enforce_schema(config, request),
             enforce_tool_choice=bool(request.tools) and (request.require_tool or request.forbid_tools),
-            result_limit=tool_results.first_limit(request, config.context_tokens),
+            result_limit=first_limit(request, config.context_tokens),
         )
         subject = f'The model "{config.model}"' + (f" at {config.base_url}" if config.base_url else "")
         deadline = asyncio.timeout(config.timeout_seconds)
@@ -114,7 +159,7 @@ class Endpoint:
     def _adapt(self, turn: _Turn, refusal: exceptions.ModelAPIError) -> bool:
         """Change what the server may have refused, or return False if there is nothing left to change."""
         if failures.is_too_large(refusal):
-            turn.result_limit = tool_results.halve(turn.request, turn.result_limit)
+            turn.result_limit = halve(turn.request, turn.result_limit)
             return turn.result_limit is not None
         if self._on_responses_api and turn.model is self.model and failures.asks_for_responses_api(refusal):
             turn.model = self._on_responses_api
@@ -140,7 +185,7 @@ class Endpoint:
 
 
 async def _stream(turn: _Turn, on_text: Callable[[str], None], limits: Limits) -> ai.ModelResponse:
-    request = tool_results.cut(turn.request, turn.result_limit)
+    request = cut(turn.request, turn.result_limit)
     async with model_request_stream(
         turn.model,
         translation.to_messages(request, turn.attached),
@@ -165,7 +210,7 @@ async def _stream(turn: _Turn, on_text: Callable[[str], None], limits: Limits) -
 
 def _words_sent(turn: _Turn) -> int:
     """A word is at least one token."""
-    request = tool_results.cut(turn.request, turn.result_limit)
+    request = cut(turn.request, turn.result_limit)
     texts = [request.instructions or "", *(message.text for message in request.messages)]
     texts += [part for parts in turn.attached.values() for part in parts if isinstance(part, str)]
     return sum(len(text.split()) for text in texts)

@@ -10,7 +10,7 @@ from agent_nodes.errors import StepError
 from agent_nodes.limits import Limits
 from agent_nodes.messages import ToolCall, ToolDescription
 from agent_nodes.values import Json, check_value, digest, to_text
-from resources.models.json_in_text import parse
+from resources.models.replies import parse
 
 LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 LEGAL_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")

@@ -1,13 +1,141 @@
-"""Decides whether a whole reply is what was asked for, in the same way for every provider."""
+"""Decides whether a whole reply is what was asked for, in the same way for every provider.
 
-from typing import Any
+Finds the JSON in what a model wrote, which may have a code fence or prose around it.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple, NoReturn
 
 from agent_nodes.errors import StepError
 from agent_nodes.limits import Limits
 from agent_nodes.messages import INVALID_OUTPUT, Message, ModelReply, ModelRequest
 from agent_nodes.schemas import violations
 from agent_nodes.values import Json, check_value
-from resources.models.json_in_text import find_values, is_contradicted
+
+MOST_TRIES = 200
+"""Each failed parse costs time in proportion to the text, so a reply of a million braces is given up on."""
+
+FENCE = re.compile(r"```(?:json\w?)?\s*", re.IGNORECASE)
+FENCE_END = re.compile(r"\s*```")
+BRACKET = re.compile(r"[\[\]{}]")
+START = re.compile(r"""[\[{] | (?:^|(?<=:[ ])) (?:["\d-]|true|false|null)""", re.MULTILINE | re.VERBOSE)
+"""A bracket anywhere; a lone value only at the start of a line or after a colon."""
+LINE_END = re.compile(r"\.?[ \t\r]*$", re.MULTILINE)
+MEANT_AS_JSON = re.compile(r"""[\[{]\s*["\[{]""")
+
+
+class Found(NamedTuple):
+    value: Json
+    start: int
+    end: int
+
+    def holds(self, other: "Found") -> bool:
+        return self.start < other.start < self.end
+
+
+def parse(text: str) -> Json:
+    """Return the value that is the whole text, or raise ValueError."""
+    try:
+        return _decoder().decode(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def is_json(text: str) -> bool:
+    try:
+        parse(text)
+    except ValueError:
+        return False
+    return True
+
+
+def find_values(text: str) -> list[Json]:
+    """Return the values that may be the answer, likeliest first. A part of a larger value is never one."""
+    text = text.strip()
+    try:
+        return [parse(text)]
+    except ValueError:
+        pass
+    loose = sorted(_loose(text), key=lambda found: _likelihood(text, found), reverse=True)
+    # What looks like a fence may be in a string of a larger value.
+    fenced = [found for found in _fenced(text) if not any(outer.holds(found) for outer in loose)]
+    values = [found.value for found in [*reversed(fenced), *loose]]
+    # An empty pair of brackets fits most schemas, so it must not stand in for a faulty answer.
+    return values[:1] + [value for value in values[1:] if value not in ({}, [])]
+
+
+def is_contradicted(value: Json, text: str) -> bool:
+    """Say whether a later object in the text gives this object's fields again, with other values."""
+    if not (isinstance(value, dict) and value):
+        return False
+    objects = [found.value for found in _loose(text) if isinstance(found.value, dict)]
+    last = next((each for each in reversed(objects) if value.keys() <= each.keys()), value)
+    return any(last[key] != value[key] for key in value)
+
+
+def _fenced(text: str) -> Iterator[Found]:
+    # The parser finds the end, since a string in the value may hold backticks.
+    position = 0
+    for fence in islice(FENCE.finditer(text), MOST_TRIES):
+        found = _read(text, fence.end()) if fence.start() >= position else None
+        if found and (closing := FENCE_END.match(text, found.end)):
+            position = closing.end()
+            yield found
+
+
+def _loose(text: str) -> Iterator[Found]:
+    position, ends = 0, _bracket_ends(text)
+    for _ in range(MOST_TRIES):
+        if not (start := START.search(text, position)):
+            return
+        if found := _read(text, start.start()):
+            position = found.end
+            if isinstance(found.value, dict | list) or LINE_END.match(text, found.end):
+                yield found
+        elif start.start() in ends:
+            position = ends[start.start()]
+        elif MEANT_AS_JSON.match(text, start.start()):
+            return  # It is never closed, so all that follows is part of it.
+        else:
+            position = start.end()
+
+
+def _bracket_ends(text: str) -> dict[int, int]:
+    ends: dict[int, int] = {}
+    opened: dict[str, list[int]] = {"[": [], "{": []}
+    for bracket in BRACKET.finditer(text):
+        if bracket[0] in opened:
+            opened[bracket[0]].append(bracket.start())
+        elif starts := opened["[" if bracket[0] == "]" else "{"]:
+            ends[starts.pop()] = bracket.end()
+    return ends
+
+
+def _likelihood(text: str, found: Found) -> tuple[bool, bool, int]:
+    # Prose has brackets of its own, as in "[1]". An answer tends to be set apart, and to be longer.
+    before = text[text.rfind("\n", 0, found.start) + 1 : found.start].strip()
+    stands_alone = not before and LINE_END.match(text, found.end) is not None
+    return stands_alone, before.endswith(":"), found.end - found.start
+
+
+def _read(text: str, start: int) -> Found | None:
+    try:
+        value, end = _decoder().raw_decode(text, start)
+    except (ValueError, RecursionError):
+        return None
+    return Found(value, start, end)
+
+
+def _decoder() -> json.JSONDecoder:
+    # Small models put real line breaks in strings, and there is no doubt what they mean.
+    return json.JSONDecoder(strict=False, parse_constant=_refuse_constant)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON number")
 
 
 def judge(reply: ModelReply, request: ModelRequest, limits: Limits) -> ModelReply:

@@ -12,9 +12,9 @@ from resources.presence import Presence
 from resources.store.database import Store
 from resources.store.hold import read_hold
 from resources.store.records import CHILD, OPEN_RUN, CallRecord, RunRecord
-from resources.store.tables.arrivals import feeds, triggers
 from resources.store.tables.catalog import organisations
 from resources.store.tables.journal import decisions, runs
+from resources.store.tables.triggers import feeds, triggers
 
 BUCKET_SECONDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600, 3_600, 86_400)
 

@@ -1,5 +1,12 @@
-"""Sends each run's spans to a collector once it has ended, on a thread that no run waits for."""
+"""Sends each run's spans to a collector once it has ended, on a thread that no run waits for.
 
+An ended run's journal as OpenTelemetry spans.
+
+Times and ids come from the journal, so waits, crashes and changes of worker leave no gap, and every machine
+gives a span the same id.
+"""
+
+import hashlib
 import logging
 import os
 import queue
@@ -8,24 +15,119 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from itertools import islice
+from typing import Any
 
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
+from sqlalchemy import Connection, Row, Table, select
 
 from agent_nodes.errors import NotFoundError
-from resources.monitoring.observer import TypedStep
-from resources.monitoring.spans import RunSpans
+from resources.monitoring.observer import BOOKKEEPING, TypedStep
 from resources.store.database import Store
 from resources.store.outages import StoreUnavailableError
-from resources.store.records import CallRecord, RunRecord
+from resources.store.records import CHILD, CallRecord, RunRecord
+from resources.store.runs import read_ancestry
+from resources.store.tables.catalog import organisations, versions, workflows
+from resources.store.tables.journal import calls, runs, steps
+
+SCOPE = InstrumentationScope("dagwright")
+VALUES = ("input", "output", "assigned", "request", "result")
+# The name of any other call may be made from a run's data, as a question or a memory's key is.
+NAMED_KINDS = ("model", "tool", "send", CHILD)
+OUTGOING_KINDS = ("model", "tool", "send")
 
 logger = logging.getLogger(__name__)
 
 MOST_UNSENT_RUNS = 10_000
 SPANS_PER_REQUEST = 512
 LONGEST_GOODBYE_SECONDS = 3
+
+
+class RunSpans:
+    def __init__(self, db: Connection, run_id: str, resource: Resource) -> None:
+        self._resource = resource
+        named = select(
+            runs,
+            workflows.c.name.label("workflow"),
+            versions.c.number.label("version"),
+            organisations.c.name.label("organisation"),
+        ).where(
+            workflows.c.id == runs.c.workflow_id,
+            versions.c.id == runs.c.version_id,
+            organisations.c.id == runs.c.organisation_id,
+        )
+        self._trace_id = int(read_ancestry(db, run_id)[0].id.replace("-", ""), 16)
+        self._run = db.execute(named.where(runs.c.id == run_id)).one()
+        self._steps = [step for step in _read(db, steps, run_id) if step.started_at]
+        # Those of attempt 0 were made by the run that this one restarts.
+        self._calls = [
+            call for call in _read(db, calls, run_id) if call.attempt and call.kind not in BOOKKEEPING
+        ]
+
+    def __iter__(self) -> Iterator[ReadableSpan]:
+        run = self._run
+        about = {name: getattr(run, name) for name in ("workflow", "version", "organisation", "started_via")}
+        above = f"child of {run.id}" if run.parent_id else None
+        yield self._span(f"run {run.workflow}", run.id, above, run.created_at, run, about)
+        for step in self._steps:
+            above = run.id if step.item is None else self._place(step.node, None)
+            about = {"step": step.node, "item": step.item, "attempts": step.attempts, "reused": step.reused}
+            place = self._place(step.node, step.item)
+            yield self._span(f"step {step.node}", place, above, step.started_at, step, about)
+        for call in self._calls:
+            name = f"{call.kind} {call.name}" if call.kind in NAMED_KINDS else call.kind
+            has_child = call.kind == CHILD and call.awaits
+            place = f"child of {call.awaits}" if has_child else f"{run.id} {call.position}"
+            about = {"step": call.node, "item": call.item, "attempt": call.attempt}
+            kind = SpanKind.CLIENT if call.kind in OUTGOING_KINDS else SpanKind.INTERNAL
+            above = self._place(call.node, call.item)
+            yield self._span(name, place, above, call.started_at, call, about, kind)
+
+    def _place(self, node: str, item: int | None) -> str:
+        return f"{self._run.id} {node} {item}"
+
+    def _context(self, place: str) -> SpanContext:
+        span_id = int.from_bytes(hashlib.sha256(place.encode()).digest()[:8])
+        return SpanContext(self._trace_id, span_id, False, TraceFlags(TraceFlags.SAMPLED))
+
+    def _span(
+        self,
+        name: str,
+        place: str,
+        above: str | None,
+        started_at: float,
+        row: Row[Any],
+        about: dict[str, Any],
+        kind: SpanKind = SpanKind.INTERNAL,
+    ) -> ReadableSpan:
+        about |= {"run_id": self._run.id, "status": row.status}
+        if row.input_tokens or row.output_tokens:
+            about |= {name: getattr(row, name) for name in ("input_tokens", "output_tokens", "cost")}
+        attributes = {f"dagwright.{name}": value for name, value in about.items() if value is not None}
+        if row.error:
+            # Not its message, which may quote a value.
+            attributes["error.type"] = row.error["code"]
+        return ReadableSpan(
+            name,
+            self._context(place),
+            self._context(above) if above else None,
+            self._resource,
+            attributes,
+            kind=kind,
+            status=Status(StatusCode.ERROR if row.status in ("failed", "expired") else StatusCode.UNSET),
+            start_time=int(started_at * 1e9),
+            end_time=int(max(row.ended_at or self._run.ended_at, started_at) * 1e9),
+            instrumentation_scope=SCOPE,
+        )
+
+
+def _read(db: Connection, table: Table, run_id: str) -> list[Row[Any]]:
+    columns = select(*(column for column in table.c if column.name not in VALUES))
+    return list(db.execute(columns.where(table.c.run_id == run_id)))
 
 
 class Traces:

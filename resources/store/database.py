@@ -1,20 +1,24 @@
-"""Connections and transactions. Writes go through one thread, so that many share one sync to disk."""
+"""Connections and transactions. Writes go through one thread, so that many share one sync to disk.
+
+Insert or update, in the words of whichever database it is.
+"""
 
 import asyncio
 import logging
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection, Engine, Executable, Table
 
 from resources.store.changes import Changes, Listeners
 from resources.store.outages import CommitInDoubtError, DiskFullError, StoreUnavailableError
@@ -27,6 +31,33 @@ T = TypeVar("T")
 MOST_WRITES_PER_COMMIT = 200
 TRY_AGAIN_SECONDS = 0.5
 WARN_EVERY_SECONDS = 60
+
+
+def upsert(
+    db: Connection, table: Table, rows: Sequence[Mapping[str, Any]], *, adding: tuple[str, ...] = ()
+) -> None:
+    """Insert the rows, which have the same columns and each its own primary key.
+
+    Where a key is taken, the columns that are given are replaced, but those in `adding` are added to.
+    """
+    if rows:
+        db.execute(_statement(db.dialect.name, table, tuple(rows[0]), adding), rows)
+
+
+@cache
+def _statement(dialect: str, table: Table, given: tuple[str, ...], adding: tuple[str, ...]) -> Executable:
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    changing = {
+        name: table.c[name] + insert.excluded[name] if name in adding else insert.excluded[name]
+        for name in given
+        if not table.c[name].primary_key
+    }
+    statement: Executable = (
+        insert.on_conflict_do_update(index_elements=table.primary_key.columns, set_=changing)
+        if changing
+        else insert.on_conflict_do_nothing()
+    )
+    return statement
 
 
 class Database(Protocol):

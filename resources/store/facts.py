@@ -2,9 +2,9 @@
 
 from sqlalchemy import Connection, delete, exists, select
 
+from resources.store.database import upsert
+from resources.store.tables.access import home_facts
 from resources.store.tables.catalog import connections, keys, secrets, workflows
-from resources.store.tables.machines import home_facts
-from resources.store.upserts import upsert
 
 
 def read_fact(db: Connection, name: str) -> str | None:

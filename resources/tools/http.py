@@ -8,7 +8,7 @@ from agent_nodes.expressions import Mapping, UrlTemplate
 from agent_nodes.fields import ConnectionName, Sees, Strict
 from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json
-from resources.tools.allowed_hosts import AllowedHosts
+from resources.tools.config import AllowedHosts
 
 if TYPE_CHECKING:
     from resources.tools.http_client import HttpClient

@@ -12,9 +12,9 @@ from agent_nodes.tool_contract import ToolContext
 from agent_nodes.values import Json
 from resources.network.clients import Clients
 from resources.network.http import redirected_reach
-from resources.tools.deadline import deadline
+from resources.redaction import quiet_logs
+from resources.tools.config import deadline
 from resources.tools.http import HttpTool
-from resources.tools.http_credentials import ConnectionAuth
 from resources.tools.http_pages import read_pages
 from resources.tools.http_reply import (
     Reply,
@@ -24,9 +24,14 @@ from resources.tools.http_reply import (
     status_error,
     transport_error,
 )
-from resources.tools.http_request import Target, build_request, evaluate_headers, evaluate_target
+from resources.tools.http_request import (
+    ConnectionAuth,
+    Target,
+    build_request,
+    evaluate_headers,
+    evaluate_target,
+)
 from resources.tools.http_statuses import proxy_gave_up
-from resources.tools.quiet_logs import quiet_logs
 
 MOST_REDIRECTS = 20
 CONNECT_SECONDS = 30

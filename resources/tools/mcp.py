@@ -8,8 +8,7 @@ from agent_nodes.fields import ConnectionName
 from agent_nodes.messages import ToolDescription
 from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json
-from resources.tools.allowed_hosts import AllowedHosts
-from resources.tools.environment import Environment, Setting
+from resources.tools.config import AllowedHosts, Environment, Setting
 
 if TYPE_CHECKING:
     from resources.tools.mcp_client import McpClient

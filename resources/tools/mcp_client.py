@@ -1,37 +1,211 @@
-"""Talks to MCP servers. Each call has a session of its own, so no run sees what another left there."""
+"""Talks to MCP servers. Each call has a session of its own, so no run sees what another left there.
 
+The stdio transport to an MCP server.
+
+The SDK's own lets a cancelled server work on for two seconds, leaves behind what it started, has
+no limit on a message's size, and passes its standard error, secrets and all, to ours.
+
+An MCP tool's reply as one value, with nothing in it left out.
+
+Turns what went wrong in a session with an MCP server into a step's error.
+"""
+
+import base64
+import json
+import mimetypes
 import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
+import anyio
 import httpx2
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp import Client, MCPError, types
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
+from mcp.shared.message import SessionMessage
+from mcp.types import jsonrpc_message_adapter
+from pydantic import ValidationError
 
 from agent_nodes.errors import OUTCOME_UNKNOWN, StepError, did_you_mean
 from agent_nodes.expressions import UrlTemplate
+from agent_nodes.files import BINARY, media_type
+from agent_nodes.reach import OutOfReachError
 from agent_nodes.tool_contract import ToolContext
 from agent_nodes.values import Json, check_value
 from resources.network.http import open_client
-from resources.redaction import Redactor
-from resources.tools.arguments import read_arguments
-from resources.tools.deadline import deadline
-from resources.tools.environment import evaluate_environment, require_own_machine
+from resources.redaction import Redactor, quiet_logs
+from resources.tools.config import deadline, evaluate_environment, read_arguments, require_own_machine
 from resources.tools.http_client import CONNECT_SECONDS
-from resources.tools.http_credentials import ConnectionAuth
-from resources.tools.http_request import evaluate_headers, evaluate_url
+from resources.tools.http_reply import reach_error, status_error, transport_error
+from resources.tools.http_request import ConnectionAuth, evaluate_headers, evaluate_url
 from resources.tools.http_statuses import proxy_gave_up
 from resources.tools.mcp import McpTool
-from resources.tools.mcp_errors import excerpt, first_cause, refusal, step_error
-from resources.tools.mcp_result import read_result, reply_texts
-from resources.tools.mcp_stdio import stdio_streams
 from resources.tools.process import LineTooLongError, Process
-from resources.tools.quiet_logs import quiet_logs
+
+REQUEST_FAULTS = (types.INVALID_REQUEST, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
+
+EXIT_SECONDS = 2
+
+Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObjectSendStream[SessionMessage]]
 
 GOODBYE_SECONDS = 2
+
+
+def refusal(response: httpx2.Response, said: str, context: ToolContext) -> StepError:
+    error = status_error(response, said, context)
+    if response.status_code in (404, 405) and response.url.path.rstrip("/").endswith("/sse"):
+        fix = "That address is for the older SSE transport. Give the one for streamable HTTP, often /mcp."
+        return StepError(error.code, f"{error.message} {fix}", details=error.details)
+    return error
+
+
+def first_cause(error: Exception) -> Exception:
+    """Whatever is raised inside a session comes out wrapped by each of the SDK's task groups."""
+    return first_cause(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
+
+
+def step_error(error: Exception, context: ToolContext) -> StepError:
+    server = f'The MCP server of tool "{context.name}"'
+    if isinstance(error, OutOfReachError):
+        return reach_error(error, context)
+    if isinstance(error, StepError):
+        return error
+    if isinstance(error, httpx2.RequestError):
+        return transport_error(error, context)
+    # The SDK tells of an event past its size limit only in the words of a closed connection.
+    if isinstance(error, LineTooLongError) or "Server-sent event exceeded" in str(error):
+        return context.limits.exceeded("max_value_bytes", f'The result of "{context.name}" is too large')
+    if isinstance(error, ConnectionClosedError):
+        return StepError(
+            "connection_failed", excerpt(f"{server} gave no answer: {error}", context), retryable=True
+        )
+    if isinstance(error, ValidationError):
+        # Pydantic's message quotes the reply with its middle cut out, which could split a secret.
+        return StepError("invalid_reply", f"{server} sent a {error.title} that breaks the protocol.")
+    retryable = isinstance(error, MCPError) and error.code not in REQUEST_FAULTS
+    return StepError("tool_error", excerpt(f"{server} failed: {error}", context), retryable=retryable)
+
+
+def excerpt(text: str, context: ToolContext) -> str:
+    return Redactor(context.scope.get("secrets", {})).excerpt(text)
+
+
+async def read_result(reply: types.CallToolResult, context: ToolContext) -> Json:
+    """Return the structured content, or else the text. What that lacks is added as `_text` and `_files`."""
+    texts, structured = reply_texts(reply), reply.structured_content
+    files = [
+        (await context.step.files.put(*file)).model_dump()
+        for block in reply.content
+        if (file := _file(block))
+    ]
+    if structured is None and not files:
+        return "\n".join(texts)
+    own_text = "\n".join(_not_repeating(structured, texts))
+    extras = {name: value for name, value in (("_text", own_text), ("_files", files)) if value}
+    if not extras:
+        return structured
+    # Wrapped, fields of the server's that have these names are not overwritten.
+    if isinstance(structured, dict) and extras.keys().isdisjoint(structured):
+        return structured | extras
+    return extras if structured is None else {"result": structured} | extras
+
+
+def reply_texts(reply: types.CallToolResult) -> list[str]:
+    return [text for block in reply.content if (text := _text(block)) is not None]
+
+
+def _not_repeating(structured: Json, texts: list[str]) -> list[str]:
+    """The protocol has a server repeat its structured content as text, for older clients."""
+    if structured is None:
+        return texts
+    # The Python SDK wraps a plain value as {"result": …}, but writes it out bare, and a list item by item.
+    value = structured.get("result", structured) if isinstance(structured, dict) else structured
+    items = _flattened(value)
+    if len(items) == len(texts) and all(map(_spells, texts, items)):
+        return []
+    return [text for text in texts if not (_spells(text, structured) or _spells(text, value))]
+
+
+def _flattened(value: Json) -> list[Json]:
+    if isinstance(value, list):
+        return [item for each in value for item in _flattened(each)]
+    return [] if value is None else [value]
+
+
+def _spells(text: str, value: Json) -> bool:
+    with suppress(ValueError, RecursionError):
+        return bool(text == value or json.loads(text) == value)
+    return False
+
+
+def _text(block: types.ContentBlock) -> str | None:
+    match block:
+        case (
+            types.TextContent(text=text)
+            | types.EmbeddedResource(resource=types.TextResourceContents(text=text))
+        ):
+            return text
+        case types.ResourceLink():
+            return str(block.uri)
+    return None
+
+
+def _file(block: types.ContentBlock) -> tuple[bytes, str, str] | None:
+    """Return the bytes, name and type of an image, a sound or a binary resource."""
+    match block:
+        case types.ImageContent() | types.AudioContent():
+            extension = mimetypes.guess_extension(media_type(block.mime_type)) or ""
+            return base64.b64decode(block.data), block.type + extension, block.mime_type
+        case types.EmbeddedResource(resource=types.BlobResourceContents() as resource):
+            name = unquote(urlsplit(str(resource.uri)).path).rpartition("/")[2]
+            return base64.b64decode(resource.blob), name or "resource", resource.mime_type or BINARY
+    return None
+
+
+@asynccontextmanager
+async def stdio_streams(process: Process) -> AsyncIterator[Streams]:
+    """After a session that went well the server gets time to exit. The caller stops the process."""
+    to_client, from_server = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    to_server, from_client = anyio.create_memory_object_stream[SessionMessage]()
+    with to_client, from_server, to_server, from_client:
+        async with anyio.create_task_group() as pumps:
+            pumps.start_soon(_pump_replies, process, to_client)
+            pumps.start_soon(_pump_requests, from_client, process)
+            try:
+                yield from_server, to_server
+            finally:
+                pumps.cancel_scope.cancel()
+    process.end_input()
+    with anyio.move_on_after(EXIT_SECONDS):
+        while await process.read_line() is not None:
+            pass
+
+
+async def _pump_requests(messages: MemoryObjectReceiveStream[SessionMessage], process: Process) -> None:
+    async for item in messages:
+        process.write_line(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
+
+
+async def _pump_replies(
+    process: Process, messages: MemoryObjectSendStream[SessionMessage | Exception]
+) -> None:
+    with messages:
+        while (line := await process.read_line()) is not None:
+            try:
+                # Pydantic's parser refuses half a surrogate pair, and the call would wait on for its reply.
+                fields = json.loads(line.decode(errors="replace"))
+                message = jsonrpc_message_adapter.validate_python(fields, by_name=False)
+            except ValueError:
+                # Many servers print a banner or a log line here, although the protocol forbids it.
+                continue
+            try:
+                await messages.send(SessionMessage(message))
+            except anyio.BrokenResourceError:
+                return
 
 
 class McpClient:

@@ -1,21 +1,123 @@
+"""The processes in which Python tools run: how many, and which are kept warm."""
+
+import asyncio
+import json
 import os
 import re
+import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import Field, field_validator
 
+from agent_nodes.errors import StepError
 from agent_nodes.messages import ToolDescription
 from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
-from agent_nodes.values import Json
-from resources.tools.arguments import read_arguments
-from resources.tools.environment import Environment, evaluate_environment, require_own_machine
-from resources.tools.python_pool import PythonPool, Setup
+from agent_nodes.values import Json, check_value
+from resources.redaction import Redactor
+from resources.tools.config import Environment, evaluate_environment, read_arguments, require_own_machine
+from resources.tools.process import MOST_PROCESSES, LineTooLongError, Process
+
+IDLE_SECONDS = 30
+ENVELOPE_BYTES = 64 * 1024
 
 # What a program needs to run, find its libraries and reach the network. Any other may hold a credential.
 INHERITED = re.compile(
     "HOME|LOGNAME|PATH|SHELL|TERM|USER|TMPDIR|TZ|LANG|LANGUAGE|LC_[A-Z]+|PYTHON[A-Z0-9]+|VIRTUAL_ENV"
     "|(DY)?LD_LIBRARY_PATH|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|(?i:(HTTP|HTTPS|ALL|NO)_PROXY)"
 )
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A process is reused only for an equal setup, so one tool's secrets never meet another's code."""
+
+    function: str
+    folder: Path
+    environment: dict[str, str] = field(repr=False)
+    max_value_bytes: int
+
+
+class PythonPool:
+    def __init__(self) -> None:
+        self._busy = 0
+        self._idle: dict[Process, tuple[Setup, asyncio.TimerHandle]] = {}
+
+    async def ask(self, setup: Setup, request: Json, context: ToolContext) -> Json:
+        """Return a worker's result for the request, or raise its error. See `python_worker`."""
+        self._busy += 1
+        try:
+            process = self._take_warm(setup) or await self._start(setup)
+            try:
+                reply = await _exchange(process, request, context)
+            except BaseException:
+                await process.stop()
+                raise
+            expiry = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._retire, process)
+            self._idle[process] = (setup, expiry)
+        finally:
+            self._busy -= 1
+        return _result(reply, context)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(self._retire(process) for process in list(self._idle)))
+
+    def _take_warm(self, setup: Setup) -> Process | None:
+        # Taking the newest lets the surplus of a burst expire.
+        for process, (made_for, expiry) in reversed(self._idle.items()):
+            if made_for == setup and not process.has_ended:
+                expiry.cancel()
+                del self._idle[process]
+                return process
+        return None
+
+    async def _start(self, setup: Setup) -> Process:
+        if self._idle and self._busy + len(self._idle) > MOST_PROCESSES:
+            await self._retire(next(iter(self._idle)))
+        # -P keeps the folder off sys.path, where a user's `resources` or `json.py` would hide ours.
+        command = [sys.executable, "-P", "-u", "-m", "resources.tools.python_worker", setup.function]
+        return await Process.start(
+            command, setup.folder, setup.environment, setup.max_value_bytes + ENVELOPE_BYTES
+        )
+
+    def _retire(self, process: Process) -> asyncio.Future[int]:
+        _, expiry = self._idle.pop(process)
+        expiry.cancel()
+        return process.stop()
+
+
+async def _exchange(process: Process, request: Json, context: ToolContext) -> bytes:
+    process.write_line(json.dumps(request).encode())
+    try:
+        reply = await process.read_line()
+    except LineTooLongError:
+        too_large = context.limits.exceeded("max_value_bytes", f'The result of "{context.name}" is too large')
+        raise too_large.after_sending() from None
+    printed = process.take_stderr()
+    if printed:
+        printed = Redactor(context.scope.get("secrets", {})).excerpt(printed, keep="end")
+    if reply is None:
+        status = await process.stop()
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        message = f'The process of tool "{context.name}" {how} before it answered. {printed}'
+        raise StepError("tool_error", message.strip(), retryable=True, outcome_unknown=True)
+    if printed:
+        context.step.log(printed)
+    return reply
+
+
+def _result(line: bytes, context: ToolContext) -> Json:
+    reply = json.loads(line)
+    if "error" in reply:
+        message = Redactor(context.scope.get("secrets", {})).excerpt(reply["error"]["message"])
+        failure = StepError.from_json(reply["error"] | {"message": message}, retryable=reply["retryable"])
+        failure.busy, failure.retry_after_seconds = reply["busy"], reply["retry_after_seconds"]
+        raise failure
+    try:
+        check_value(reply["result"], f'The result of "{context.name}"', context.limits)
+    except StepError as error:
+        raise error.after_sending() from None
+    return reply["result"]
 
 
 class PythonTool(ToolKind):

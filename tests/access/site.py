@@ -3,7 +3,7 @@
 from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
-from resources.access import set_token
+from resources.store.keys import set_token
 from tests.support.building import chain
 from tests.support.server import KEY
 from tests.support.waiting import until
@@ -34,15 +34,15 @@ class Site:
     def __init__(self, home, api):
         self.home = home
         self.api = api
-        api.state.engine = home.engine
-        home.engine.store.write(lambda db: set_token(db, home.key, KEY))
+        api.state.app = home.app
+        home.app.store.write(lambda db: set_token(db, home.key, KEY))
 
         async def either(scope, receive, send):
             await (PlainTextResponse("Dagster") if scope["path"].startswith(DAGSTER) else api)(
                 scope, receive, send
             )
 
-        self._gate = Gate(either, home.engine, api)
+        self._gate = Gate(either, home.app, api)
         self.operator = self.client(KEY)
 
     def client(self, token=None, address="192.0.2.1", **headers):

@@ -6,11 +6,12 @@ from alembic.config import Config
 from cryptography.fernet import Fernet
 from sqlalchemy import create_engine, select, text
 
-from agent_runtime.engine import Engine
-from agent_runtime.options import Options
-from resources.access import Policy, named_key, read_rights
-from resources.access.capabilities import EVERYTHING
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
+from resources.access import EVERYTHING, Policy
+from resources.store.keys import named_key
 from resources.store.migrations import FOLDER
+from resources.store.organisations import read_rights
 from resources.store.tables import metadata
 from tests.access.site import PASSWORD, ok, refused, start
 from tests.support.building import chain, decision
@@ -24,7 +25,7 @@ def in_days(days):
 def test_a_token_is_shown_once_and_stored_only_as_a_hash(site):
     token = ok(site.operator.post("/api/keys", json={"name": "bot"}))["token"]
 
-    with site.home.engine.store.read() as db:
+    with site.home.app.store.read() as db:
         stored = str([db.execute(select(table)).all() for table in metadata.tables.values()])
     said = "".join(site.operator.get(path).text for path in ("/api/keys", "/api/keys/bot", "/api/audit"))
     assert ok(site.client(token).get("/api/me"))["name"] == "bot"
@@ -165,7 +166,7 @@ def test_a_wildcard_covers_the_names_below_a_host(host, allowed):
 
 
 def test_keys_from_before_capabilities_keep_their_rights(tmp_path):
-    options = Options(home=tmp_path)
+    options = Settings(home=tmp_path)
     (tmp_path / "encryption.key").write_bytes(Fernet.generate_key())
     old = create_engine(f"sqlite:///{options.store_file}")
     with old.begin() as db:
@@ -176,7 +177,7 @@ def test_keys_from_before_capabilities_keep_their_rights(tmp_path):
         db.execute(text(f"INSERT INTO keys ({columns}) VALUES (1, 'ada', true, false, 'hash', 0)"))
     old.dispose()
 
-    with Engine(options) as engine, engine.store.read() as db:
+    with AppContext(options) as app, app.store.read() as db:
         ada, operator = (read_rights(db, named_key(db, 1, name).id, 1) for name in ("ada", "operator"))
 
     assert (ada.key.is_person, ada.key.token_hash, ada.key.policy) == (True, "hash", Policy())

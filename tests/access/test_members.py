@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import select
 
-from agent_runtime.access.signing_in import TooManyTriesError, check_password
-from agent_runtime.engine import Engine
-from resources.access import tries
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.access.members import TooManyTriesError, check_password
+from resources.store import members as tries
 from resources.store.tables.access import members
 from tests.access.site import PASSWORD, ok, refused, sign_in, start
 from tests.support.building import chain, decision
@@ -24,7 +24,7 @@ def test_a_member_signs_in_to_their_own_organisation(site):
     me = ok(browser.get("/api/me"))
     assert (me["name"], me["organisation"], me["role"]) == ("ada", "acme", "admin")
     assert (me["is_person"], me["is_operator"]) == (True, False)
-    with site.home.engine.store.read() as db:
+    with site.home.app.store.read() as db:
         assert db.scalar(select(members.c.password_hash)).startswith("$argon2id$")
 
 
@@ -80,11 +80,11 @@ def test_what_was_typed_stays_text_on_the_page(site):
 @pytest.mark.parametrize("name", ["ada", "nobody"])
 def test_tries_at_an_account_are_limited_on_every_server_until_time_passes(site, name):
     site.member("ada", "viewer")
-    engine = site.home.engine
+    app = site.home.app
 
     def guess(number):
         try:
-            return check_password(engine, "default", name, "a wrong guess", f"192.0.2.{number}")
+            return check_password(app, "default", name, "a wrong guess", f"192.0.2.{number}")
         except TooManyTriesError:
             return "limited"
 
@@ -94,7 +94,7 @@ def test_tries_at_an_account_are_limited_on_every_server_until_time_passes(site,
     reply = sign_in(site.client(), name)
     assert reply.status_code == 429
     assert 0 < int(reply.headers["Retry-After"]) <= tries.WINDOW_SECONDS
-    with Engine(engine.options) as another_server, pytest.raises(TooManyTriesError):
+    with AppContext(app.settings) as another_server, pytest.raises(TooManyTriesError):
         check_password(another_server, "default", name, PASSWORD, "192.0.2.99")
     site.home.pass_time(tries.WINDOW_SECONDS)
     assert sign_in(site.client(), name).status_code == (303 if name == "ada" else 401)
@@ -102,8 +102,8 @@ def test_tries_at_an_account_are_limited_on_every_server_until_time_passes(site,
 
 def test_tries_from_one_address_are_limited_across_accounts(site):
     site.member("ada", "viewer")
-    now, accounts = site.home.engine.clock(), map(str, range(tries.MOST_FROM_AN_ADDRESS))
-    site.home.engine.store.write(lambda db: [tries.take_try(db, each, "192.0.2.7", now) for each in accounts])
+    now, accounts = site.home.app.clock(), map(str, range(tries.MOST_FROM_AN_ADDRESS))
+    site.home.app.store.write(lambda db: [tries.take_try(db, each, "192.0.2.7", now) for each in accounts])
 
     assert sign_in(site.client(address="192.0.2.7"), "ada").status_code == 429
     assert sign_in(site.client(address="192.0.2.8"), "ada").status_code == 303

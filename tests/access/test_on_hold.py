@@ -8,7 +8,7 @@ from tests.support.server import KEY
 
 
 def hold(site):
-    site.home.engine.store.write(lambda db: place_hold(db, "restored"))
+    site.home.app.store.write(lambda db: place_hold(db, "restored"))
 
 
 def test_only_the_operator_is_let_in_until_the_release(site):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from agent_runtime.workflows.publishing import check_workflow, store_version
-from definitions.source import Source
+from agent_runtime.services.workflows.publishing import check_workflow, store_version
+from definitions.reader import Source
 from tests.access.site import ok, open_decision, refused, start
 from tests.runtime.helpers import child, cut_off
 from tests.support.building import call, chain, decision, output, transform
@@ -17,9 +17,9 @@ def runner(site):
 
 
 def only_tried(site, name):
-    engine, key = site.home.engine, site.home.key
-    checked = check_workflow(engine, key, Source.of(chain(output(value="tried"))), name=name)
-    return store_version(engine, key, checked, publish=False).number
+    app, key = site.home.app, site.home.key
+    checked = check_workflow(app, key, Source.of(chain(output(value="tried"))), name=name)
+    return store_version(app, key, checked, publish=False).number
 
 
 def restart(client, run, **body):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from agent_runtime.library.connections import put_connection
-from definitions.source import Source
+from agent_runtime.services.connections import put_connection
+from definitions.reader import Source
 from tests.access.site import ok, refused, start
 from tests.debugger.driving import Debugged
 from tests.runtime.helpers import put_in_library
@@ -217,7 +217,7 @@ def test_a_secret_goes_through_a_connection_only_once_that_is_approved(site, adm
 @pytest.mark.parametrize("kind", ["http", "mcp"])
 def test_a_host_header_cannot_lead_a_connections_credentials_elsewhere(home, remote, kind):
     shop = {"kind": "api", "base_url": remote.url, "token": TOKEN}
-    put_connection(home.engine, home.key, "shop", Source.of(shop))
+    put_connection(home.app, home.key, "shop", Source.of(shop))
 
     run = home.run(sending(kind=kind, url="/in", connection="shop", headers={"Host": "other.example"}))
 

@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_runtime.engine import Engine
-from resources.access import named_key
+from agent_runtime.engine.app_context import AppContext
+from resources.store.keys import named_key
 from tests.access.site import ok, open_decision, sign_in, start
 from tests.server.replies import hidden_fields
 from tests.support.building import chain, decision
@@ -13,7 +13,7 @@ from ui_extensions.access.sign_in import COOKIE, key_of_link, sign_in_link
 
 @pytest.fixture
 def link(site):
-    return sign_in_link(site.home.engine, site.home.engine.operator()).removeprefix(site.home.engine.link(""))
+    return sign_in_link(site.home.app, site.home.app.operator()).removeprefix(site.home.app.link(""))
 
 
 def copy_of(site, browser):
@@ -84,7 +84,7 @@ def test_of_browsers_that_race_for_a_link_one_gets_in_and_no_server_takes_it_aga
     [winner] = filter(is_signed_in, browsers)
     assert "Continue as operator" in winner.get(link).text
     assert "has been used" in site.client().get(link).text
-    with Engine(site.home.engine.options) as other_server:
+    with AppContext(site.home.app.settings) as other_server:
         assert key_of_link(other_server, link.partition("=")[2]) is None
 
 
@@ -121,9 +121,9 @@ def test_a_link_lasts_an_hour_and_a_session_thirty_days(site, link):
 
 def test_rotating_a_key_ends_its_links(site):
     site.key("ci")
-    with site.home.engine.store.read() as db:
+    with site.home.app.store.read() as db:
         key = named_key(db, site.home.key.organisation_id, "ci")
-    form = button(site.client(), sign_in_link(site.home.engine, key))
+    form = button(site.client(), sign_in_link(site.home.app, key))
 
     ok(site.operator.post("/api/keys/ci/rotate"))
 

@@ -5,8 +5,8 @@ import pytest
 from agent_nodes.limits import Limits
 from agent_nodes.schemas import violations
 from dagwright.demo import EXAMPLES, scripted_model
-from definitions.source import read_source
-from resources.store.catalog.library import put_entry
+from definitions.reader import read_source
+from resources.store.library import put_entry
 from tests.agents.cast import journaled
 from tests.support.llama import llama_server
 from tests.support.waiting import until
@@ -18,7 +18,7 @@ def example(name):
 
 def start(home, name, model):
     definition = example(name)
-    home.engine.store.write(lambda db: put_entry(db, home.key.organisation_id, "model", "chosen", model, 0))
+    home.app.store.write(lambda db: put_entry(db, home.key.organisation_id, "model", "chosen", model, 0))
     for agent in definition["agents"].values():
         agent["model"] = "chosen"
     definition["variables"] = definition.get("variables", {}) | {"crm": home.remote.url}

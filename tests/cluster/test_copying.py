@@ -2,10 +2,10 @@ import pytest
 from sqlalchemy import select
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine import Engine
-from agent_runtime.options import Options
-from agent_runtime.upkeep.copying import OWN_TABLES, copy_home
-from agent_runtime.upkeep.hold import hold_home, review_hold
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
+from agent_runtime.services.maintenance.backups import OWN_TABLES, copy_home
+from agent_runtime.services.maintenance.hold import hold_home, review_hold
 from tests.runtime.dagster_log import assert_dagster_agrees
 from tests.support.building import call, chain, decision, node, prompt, transform
 from tests.support.home import Home, Run
@@ -21,7 +21,7 @@ def target(postgres):
 
 
 def contents(options):
-    with Engine(options) as engine, engine.store.read() as db:
+    with AppContext(options) as app, app.store.read() as db:
         return {table.name: sorted(map(repr, db.execute(select(table)))) for table in OWN_TABLES}
 
 
@@ -39,8 +39,8 @@ def test_a_copied_home_has_its_history_and_its_waiting_run_goes_on(tmp_path, rem
     copied = Command(tmp_path, database_url=target)("copy-home")
 
     assert "Workflows: 2. Runs: 3." in copied.stderr
-    assert contents(Options(home=folder, database_url=target)) == contents(Options(home=folder))
-    with Engine(Options(home=folder)) as left_behind:
+    assert contents(Settings(home=folder, database_url=target)) == contents(Settings(home=folder))
+    with AppContext(Settings(home=folder)) as left_behind:
         assert review_hold(left_behind).reason == "copied"
     key = (folder / "encryption.key").read_text()
     with Home(tmp_path / "elsewhere", remote, database_url=target, encryption_key=key) as new:
@@ -55,29 +55,29 @@ def test_a_copied_home_has_its_history_and_its_waiting_run_goes_on(tmp_path, rem
 def test_nothing_is_copied_from_or_into_what_is_in_use(tmp_path, remote, postgres):
     def refusal(**settings):
         with pytest.raises(DagwrightError) as raised:
-            copy_home(Options(**{"home": tmp_path / "home", **database, **settings}))
+            copy_home(Settings(**{"home": tmp_path / "home", **database, **settings}))
         return raised.value.message
 
     with postgres.database() as database:
         assert "There is no home to copy" in refusal()
-        with Engine(Options(home=tmp_path / "home")) as old, old.presence.serving():
+        with AppContext(Settings(home=tmp_path / "home")) as old, old.presence.serving():
             assert "Another server is already using" in refusal()
         with Home(tmp_path / "other", remote, **database) as other:
             assert "A server or worker is using" in refusal()
             other.publish(chain(), "theirs")
 
         assert "Copy into an empty database" in refusal()
-        assert "theirs" in contents(Options(home=tmp_path / "other", **database))["workflows"][0]
-        with Engine(Options(home=tmp_path / "home")) as old:
+        assert "theirs" in contents(Settings(home=tmp_path / "other", **database))["workflows"][0]
+        with AppContext(Settings(home=tmp_path / "home")) as old:
             assert not review_hold(old).on_hold
 
 
 def test_a_home_that_is_on_hold_stays_so_in_its_copy(tmp_path, postgres):
     with postgres.database() as database:
-        with Engine(Options(home=tmp_path)) as old:
+        with AppContext(Settings(home=tmp_path)) as old:
             hold_home(old, old.operator())
 
-        copy_home(Options(home=tmp_path, **database))
+        copy_home(Settings(home=tmp_path, **database))
 
-        with Engine(Options(home=tmp_path, **database)) as new:
+        with AppContext(Settings(home=tmp_path, **database)) as new:
             assert review_hold(new).reason == "requested"

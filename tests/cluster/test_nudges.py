@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import pytest
 from kombu.exceptions import OperationalError
 
-from agent_runtime.driving import worker
-from agent_runtime.driving.working import nudging_workers
+from agent_runtime.engine import worker
+from agent_runtime.services.workers import nudging_workers
 from resources import broker
 from tests.cluster.machines import RedisServer
 from tests.support.building import chain, transform
@@ -28,7 +28,7 @@ def test_a_celery_task_brings_a_run_to_a_worker_also_after_redis_restarts(tmp_pa
     with (
         RedisServer(tmp_path) as redis,
         Home(tmp_path / "home", remote, broker_url=redis.url, **database) as home,
-        nudging_workers(home.engine),
+        nudging_workers(home.app),
     ):
         home.publish(chain(transform("echo")))
 
@@ -69,7 +69,7 @@ def test_the_certificate_of_redis_is_checked(tmp_path):
     url = f"rediss://:{PASSWORD}@127.0.0.1:{port}/0"
 
     def connect(url):
-        with broker._app(url) as app, app.connection_for_write() as connection:
+        with broker._app(url) as celery, celery.connection_for_write() as connection:
             return connection.ensure_connection(max_retries=0).connected
 
     with ExitStack() as stack:

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine import Engine
+from agent_runtime.engine.app_context import AppContext
 from dagwright.settings import read_settings
 
 DATABASE = "postgresql://flows:hunter2@127.0.0.1/flows"
@@ -45,7 +45,7 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg2", None)
 
     with pytest.raises(DagwrightError, match=r"Install dagwright\[cluster\]"):
-        Engine(read_settings())
+        AppContext(read_settings())
 
 
 @pytest.mark.databases("sqlite")

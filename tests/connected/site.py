@@ -5,8 +5,8 @@ import threading
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
-from agent_runtime.library.connections import put_connection
-from definitions.source import Source
+from agent_runtime.services.connections import put_connection
+from definitions.reader import Source
 from tests.support.building import chain, node
 from tests.support.local_server import LocalServer, QuietHandler
 
@@ -99,7 +99,7 @@ class Provider:
 
 
 def connect(home, name="shop", **fields):
-    put_connection(home.engine, home.key, name, Source.of({"kind": "api"} | fields))
+    put_connection(home.app, home.key, name, Source.of({"kind": "api"} | fields))
 
 
 def calling(**tool):

@@ -5,7 +5,7 @@ from base64 import b64encode
 import pytest
 
 from agent_nodes.errors import StepError
-from agent_runtime.library.connections import open_connection, try_connection
+from agent_runtime.services.connections import open_connection, try_connection
 from resources.channels.oauth import access_token
 from tests.connected.site import Reply, calling, connect
 from tests.support.building import chain, node
@@ -16,12 +16,12 @@ DATA = calling(connection="shop", url="/data")
 
 
 def token_of(home):
-    connection = open_connection(home.engine, home.key.organisation_id, "shop")
+    connection = open_connection(home.app, home.key.organisation_id, "shop")
     return access_token(connection, connection.config.oauth2)
 
 
 def stored_bytes(home):
-    return bytes_on_disk(home.engine.folder.glob("dagwright.db*"))
+    return bytes_on_disk(home.app.folder.glob("dagwright.db*"))
 
 
 def test_each_way_of_signing_in_is_sent_and_kept_out_of_the_journal(home, site, caplog):
@@ -155,7 +155,7 @@ def test_a_refused_refresh_token_is_explained_and_a_new_secret_takes_its_place(h
 def test_a_test_says_whether_the_credentials_were_accepted(home, site, provider):
     def tried(**fields):
         connect(home, base_url=site.url, **fields)
-        return asyncio.run(try_connection(home.engine, home.key, "shop"))
+        return asyncio.run(try_connection(home.app, home.key, "shop"))
 
     site.routes["/"] = Reply(status=404)
 

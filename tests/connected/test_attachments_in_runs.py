@@ -1,13 +1,13 @@
 import asyncio
 
-from agent_runtime.viewing.log import list_log
-from agent_runtime.viewing.windows import Span
+from agent_runtime.services.run_views import list_log
+from agent_runtime.services.step_views import Span
 from tests.models.pdf import pdf
 from tests.support.building import chain, node, prompt
 
 
 def stored(home, data, name, content_type):
-    return asyncio.run(home.engine.files(home.key.organisation_id).put(data, name, content_type)).model_dump()
+    return asyncio.run(home.app.files(home.key.organisation_id).put(data, name, content_type)).model_dump()
 
 
 def test_the_model_reads_a_prompts_files_and_the_journal_holds_only_their_values(home, remote):
@@ -35,7 +35,7 @@ def test_the_steps_log_names_the_pages_of_a_pdf_that_the_model_did_not_get(home,
     run = home.run(chain(prompt("read", attachments="$.input")), file)
 
     assert run.output == "Done."
-    (line,) = list_log(home.engine, home.key, run.id, Span(offset=0, limit=10), only_messages=True).items
+    (line,) = list_log(home.app, home.key, run.id, Span(offset=0, limit=10), only_messages=True).items
     assert '"a.pdf" has little or no text on page 2, 4' in line.message
 
 

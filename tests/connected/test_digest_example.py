@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from agent_runtime.viewing.reading import list_runs
-from definitions.source import read_source
+from agent_runtime.services.runs import list_runs
+from definitions.reader import read_source
 from sensors.listening import listening
 from tests.connected.site import Reply, connect
 from tests.support.home import Run
@@ -22,15 +22,15 @@ def test_each_nights_digest_covers_what_no_successful_one_has(home, remote, site
 
     def night(number):
         set_clock(home, f"2026-01-0{number}T02:30:01+01:00")
-        until(lambda: len(list_runs(home.engine, home.key).items) == number)
-        return Run(home, list_runs(home.engine, home.key).items[0].id).finished()
+        until(lambda: len(list_runs(home.app, home.key).items) == number)
+        return Run(home, list_runs(home.app, home.key).items[0].id).finished()
 
     site.routes["/api/tickets"] = two_at_a_time
     set_clock(home, "2026-01-01T00:00Z")
-    with Smtp() as smtp, listening(home.engine):
+    with Smtp() as smtp, listening(home.app):
         connect(home, "tracker", base_url=f"{site.url}/api", token="open-sesame")
         connect(home, "office", **mailbox(smtp))
-        home.publish(read_source(EXAMPLE.read_bytes(), home.engine.options).document, "digest")
+        home.publish(read_source(EXAMPLE.read_bytes(), home.app.settings).document, "digest")
 
         first, quiet = night(1), night(2)
         open_ids.append(4)

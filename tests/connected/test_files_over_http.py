@@ -53,7 +53,7 @@ def test_a_binary_reply_is_a_file_and_a_text_reply_stays_text(home, site):
 
     assert (document["name"], document["content_type"]) == ("fée.pdf", "application/pdf")
     assert (logo["name"], logo["file"], feed) == ("logo.png", document["file"], "<feed/>")
-    assert asyncio.run(home.engine.files(home.key.organisation_id).read(File(**logo))) == BYTES
+    assert asyncio.run(home.app.files(home.key.organisation_id).read(File(**logo))) == BYTES
 
 
 @pytest.mark.settings(max_file_bytes=100)

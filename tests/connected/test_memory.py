@@ -1,7 +1,7 @@
 import pytest
 
 from agent_nodes.errors import ConflictError
-from agent_runtime.starting.intake import Start, start_run
+from agent_runtime.engine.intake import Start, start_run
 from tests.runtime.helpers import calling_each, cut_off
 from tests.support.building import call, chain, decision, node, output
 from tests.support.home import Run
@@ -120,7 +120,7 @@ def test_an_item_that_an_open_run_has_is_not_new_to_another(home):
 def test_an_open_trial_and_its_child_keep_no_item_from_a_real_run(home):
     home.publish(chain(unseen(), decision("pay"), NEW), "news")
     parent = home.publish(chain(node("new", "workflow", workflow="news")))
-    trial = Run(home, start_run(home.engine, home.key, Start(parent, [1], "trial")))
+    trial = Run(home, start_run(home.app, home.key, Start(parent, [1], "trial")))
     until(trial.decisions)
 
     real = home.start("news", [1])
@@ -186,7 +186,7 @@ def test_a_step_that_is_entered_again_reads_and_writes_its_memory_once(home, rem
 
 def test_a_trial_leaves_items_new(home):
     version = home.publish(chain(unseen()))
-    trial = Run(home, start_run(home.engine, home.key, Start(version, [1, 2], "trial")))
+    trial = Run(home, start_run(home.app, home.key, Start(version, [1, 2], "trial")))
 
     assert trial.finished().output == [1, 2]
     assert home.run("flow", [1, 2, 3]).output == [1, 2, 3]

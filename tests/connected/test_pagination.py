@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from agent_runtime.viewing.following import follow
+from agent_runtime.services.runs import follow
 from tests.connected.site import Reply, calling, connect
 from tests.support.building import chain, node
 from tests.tools.calling import Tool
@@ -18,9 +18,7 @@ def tool(site, paginate, limits=None, **fields):
 def logged(home, run):
     async def events():
         return [
-            event.data["message"]
-            async for event in follow(home.engine, home.key, run.id)
-            if event.kind == "log"
+            event.data["message"] async for event in follow(home.app, home.key, run.id) if event.kind == "log"
         ]
 
     return asyncio.run(events())

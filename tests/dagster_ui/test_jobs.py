@@ -98,9 +98,9 @@ def test_a_version_that_can_no_longer_be_loaded_hides_no_other_job(home):
     home.publish(chain(), "sound")
     broken = home.publish(chain(transform("a")), "broken")
     document = chain(node("a", "from_an_uninstalled_plugin"), name="broken")
-    home.engine.store.write(
+    home.app.store.write(
         lambda db: db.execute(update(versions).where(versions.c.id == broken.id).values(document=document))
     )
-    home.engine.version.cache_clear()
+    home.app.version.cache_clear()
 
     assert [job.name for job in home.dagster.definitions().jobs] == ["sound"]

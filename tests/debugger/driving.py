@@ -2,8 +2,8 @@
 
 import uuid
 
-from agent_runtime.debugger import controls, inspecting
-from agent_runtime.debugger.breakpoints import Breakpoint, DebugOptions
+from agent_runtime.engine.breakpoints import Breakpoint, DebugOptions
+from agent_runtime.services import debugger
 from resources.store.records import StepKey
 from tests.support.building import chain, each, node, transform
 
@@ -43,10 +43,10 @@ class Debugged:
 
     def __init__(self, run):
         self.run = run
-        self._of_run = run.home.engine, run.home.key, run.id
+        self._of_run = run.home.app, run.home.key, run.id
 
     def state(self):
-        return inspecting.debug_state(*self._of_run)
+        return debugger.debug_state(*self._of_run)
 
     def where(self):
         status = self.run.settled().status
@@ -54,15 +54,15 @@ class Debugged:
 
     def context(self):
         self.run.settled()
-        return inspecting.debug_context(*self._of_run)
+        return debugger.debug_context(*self._of_run)
 
     def go(self, **how):
         self.run.settled()
-        controls.go_on(*self._of_run, **how)
+        debugger.go_on(*self._of_run, **how)
         return self.where()
 
     def release(self, **how):
-        controls.go_on(*self._of_run, **how)
+        debugger.go_on(*self._of_run, **how)
 
     def stops(self, **how):
         """Go on until the run is no longer paused, and return every place where it was."""
@@ -73,21 +73,21 @@ class Debugged:
         return places[:-1]
 
     def pause(self):
-        controls.pause(*self._of_run)
+        debugger.pause(*self._of_run)
 
     def break_at(self, *breakpoints):
-        controls.set_breakpoints(*self._of_run, [Breakpoint.model_validate(each) for each in breakpoints])
+        debugger.set_breakpoints(*self._of_run, [Breakpoint.model_validate(each) for each in breakpoints])
 
     def edit(self, variables=None, outputs=None, key=None):
         self.run.settled()
-        engine, operator, run_id = self._of_run
-        controls.edit(engine, key or operator, run_id, variables or {}, outputs or {})
+        app, operator, run_id = self._of_run
+        debugger.edit(app, key or operator, run_id, variables or {}, outputs or {})
 
     def edits(self):
-        return inspecting.list_edits(*self._of_run)
+        return debugger.list_edits(*self._of_run)
 
     def snapshots(self):
-        return inspecting.list_snapshots(*self._of_run)
+        return debugger.list_snapshots(*self._of_run)
 
 
 def debug(home, workflow, *breakpoints, input=..., **options):

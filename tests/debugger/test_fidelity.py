@@ -97,7 +97,7 @@ def test_dagster_has_a_retried_step_as_one_that_succeeded(home, remote, retried)
     assert paused.go(retry=True) == "succeeded"
 
     paused.run.parked()
-    assert list(dagster_disagreements(home.engine.folder)) == []
+    assert list(dagster_disagreements(home.app.folder)) == []
 
 
 @pytest.mark.parametrize(("point", "step"), [("after_step", "start"), ("step_error", "broken")])
@@ -108,5 +108,5 @@ def test_dagster_has_the_end_of_the_step_at_which_a_paused_run_was_cancelled(hom
     paused.run.cancel()
 
     paused.run.parked()
-    assert list(dagster_disagreements(home.engine.folder)) == []
-    assert len(dagster_logs(home.engine.folder)[paused.run.id][step]) == 2
+    assert list(dagster_disagreements(home.app.folder)) == []
+    assert len(dagster_logs(home.app.folder)[paused.run.id][step]) == 2

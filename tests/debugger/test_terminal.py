@@ -28,7 +28,7 @@ def stops(said):
 def typed(home, capsys):
     """Give lines to a run that is paused before its step `two`, and return what they print."""
     paused = debug(home, two_steps(), at(step="two"))
-    debugger = Debugger(home.engine, home.key, paused.run.id, {"start", "one", "two", "end"})
+    debugger = Debugger(home.app, home.key, paused.run.id, {"start", "one", "two", "end"})
 
     def typed(*lines):
         for line in lines:

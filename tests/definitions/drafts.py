@@ -6,7 +6,7 @@ import pytest
 
 from agent_nodes.limits import Limits
 from definitions.problems import InvalidWorkflowError
-from definitions.source import Source, read_source
+from definitions.reader import Source, read_source
 from definitions.validation import parse_workflow
 
 START = {"id": "start", "type": "trigger"}

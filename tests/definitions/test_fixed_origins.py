@@ -4,7 +4,7 @@ import pytest
 
 from agent_nodes.reach import BoundSecret, OutOfReachError, Reach
 from agent_nodes.tool_contract import parse_tool
-from definitions.addresses import uses_of_tool
+from definitions.secret_origins import uses_of_tool
 
 A, B = "https://a.example", "https://b.example"
 VARIABLES = {"a": f"{A}/v1", "name": "b", "by_region": {"eu": A, "us": B}}

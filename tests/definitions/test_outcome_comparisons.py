@@ -4,8 +4,8 @@ import pytest
 
 from agent_nodes.limits import Limits
 from definitions.problems import InvalidWorkflowError
+from definitions.reader import Source
 from definitions.renaming import outcome_rewrites
-from definitions.source import Source
 from definitions.validation import load_workflow, parse_workflow
 from tests.support.building import chain, decision, each, node, transform
 

@@ -4,7 +4,7 @@ import pytest
 
 from agent_nodes.limits import Limits
 from definitions.problems import InvalidWorkflowError
-from definitions.source import read_source
+from definitions.reader import read_source
 from tests.definitions.drafts import read
 
 

@@ -29,7 +29,7 @@ def office(home, inbox, smtp):
     """Has the connection `office` to both servers, and listens."""
     office = Office(home)
     office.connect(mailbox(inbox, smtp))
-    with listening(home.engine):
+    with listening(home.app):
         yield office
 
 
@@ -44,5 +44,5 @@ def outbox(home, smtp):
 @pytest.fixture
 def visitor(home):
     """A browser that is not signed in, at the server's own gate."""
-    app = build_app(home.engine, None)
-    return TestClient(app, base_url=home.engine.link(""), headers={"Accept": "text/html"})
+    web = build_app(home.app, None)
+    return TestClient(web, base_url=home.app.link(""), headers={"Accept": "text/html"})

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from agent_runtime.library.connections import put_connection, try_connection
-from agent_runtime.triggers.trigger_states import list_triggers, set_enabled
-from agent_runtime.viewing.reading import list_runs
-from definitions.source import Source
+from agent_runtime.services.connections import put_connection, try_connection
+from agent_runtime.services.runs import list_runs
+from agent_runtime.services.triggers import list_triggers, set_enabled
+from definitions.reader import Source
 from tests.support.building import chain, node
 from tests.support.home import Run
 from tests.support.waiting import until
@@ -28,7 +28,7 @@ def send(**fields):
 class Office:
     def __init__(self, home):
         self.home = home
-        self._as_operator = home.engine, home.key
+        self._as_operator = home.app, home.key
 
     def connect(self, fields, name="office"):
         put_connection(*self._as_operator, name, Source.of(fields))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from agent_nodes.limits import Limits
-from definitions.source import read_source
+from definitions.reader import read_source
 from sensors.listening import listening
 from tests.connected.site import Reply, Site
 from tests.email.office import Office
@@ -38,7 +38,7 @@ def accounts(home, remote, inbox, smtp):
     definition["nodes"][0]["starts_on"][0]["poll_seconds"] = 0.1
     office = Office(home)
     office.connect(mailbox(inbox, smtp), "accounts")
-    with Site() as shop, listening(home.engine):
+    with Site() as shop, listening(home.app):
         shop.routes["/orders/small"] = lambda _: Reply({"total": 200})
         shop.routes["/orders/large"] = lambda _: Reply({"total": 5_000})
         shop.routes["/orders/none"] = lambda _: Reply({}, 404)

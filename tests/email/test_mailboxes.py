@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from agent_nodes.errors import DagwrightError, StepError
-from agent_runtime.library.connections import describe_connection
+from agent_runtime.services.connections import describe_connection
 from sensors.listening import listening
 from tests.connected.site import Provider, Site
 from tests.email.office import LAST, Office, on_mail, send
@@ -127,8 +127,8 @@ def test_a_wrong_password_is_the_triggers_state_until_it_is_put_right(office, in
     run = office.runs(1)[0].finished()
     assert (run.status, office.trigger("ok").error) == ("succeeded", None)
     office.connect(mailbox(inbox, smtp))
-    shown = [caplog.text, failing, run, office.test(), describe_connection(home.engine, home.key, "office")]
-    stored = bytes_on_disk(home.engine.folder.rglob("*"))
+    shown = [caplog.text, failing, run, office.test(), describe_connection(home.app, home.key, "office")]
+    stored = bytes_on_disk(home.app.folder.rglob("*"))
     for password in (wrong, PASSWORD):
         assert password not in repr(shown)
         assert password.encode() not in stored
@@ -136,7 +136,7 @@ def test_a_wrong_password_is_the_triggers_state_until_it_is_put_right(office, in
 
 def test_a_dead_server_is_the_triggers_state_until_it_is_back(home):
     office = Office(home)
-    with Dovecot() as dovecot, listening(home.engine):
+    with Dovecot() as dovecot, listening(home.app):
         inbox = Inbox(dovecot)
         office.connect(mailbox(inbox))
         office.watch()

@@ -27,7 +27,7 @@ def received(smtp, count):
 
 def rests(run):
     """Wait until the run has nothing to do for now."""
-    until(lambda: (now := run.record()).lease_holder is None and now.due_at > run.home.engine.clock())
+    until(lambda: (now := run.record()).lease_holder is None and now.due_at > run.home.app.clock())
 
 
 @pytest.fixture

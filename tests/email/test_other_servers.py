@@ -22,7 +22,7 @@ def sent_by(home, connection, to="buyer@example.com"):
 def subjects_through(quirks, home, inbox):
     office = Office(home)
     inbox.add(mail("First"), mail(LAST))
-    with quirks, listening(home.engine):
+    with quirks, listening(home.app):
         office.connect(mailbox(inbox, imap=quirks.imap))
         home.publish(on_mail(include_existing=True))
         return office.subjects()

@@ -41,7 +41,7 @@ def test_a_mail_becomes_the_input_and_its_attachments_become_files(office, inbox
         "message_id": "<one@example.com>",
     }
     assert (file["name"], file["content_type"], file["size"]) == ("one.pdf", "application/pdf", 5)
-    assert asyncio.run(home.engine.files(home.key.organisation_id).read(File(**file))) == b"%PDF\xff"
+    assert asyncio.run(home.app.files(home.key.organisation_id).read(File(**file))) == b"%PDF\xff"
 
 
 def test_a_mail_with_only_html_has_a_readable_text(office, inbox):

@@ -74,7 +74,7 @@ def test_markdown_and_html_come_with_a_plain_text(outbox, home, smtp, format, te
 @pytest.mark.parametrize("line_break", ["\r\n", "\n", "\r", "\u2028", "=?utf-8?q?=0D=0A?="])
 def test_a_line_break_in_a_subject_or_a_files_name_adds_no_header(outbox, home, smtp, line_break):
     text = f"Hello{line_break}Bcc: other@example.com"
-    file = asyncio.run(home.engine.files(home.key.organisation_id).put(b"x", text, f"text/csv{text}"))
+    file = asyncio.run(home.app.files(home.key.organisation_id).put(b"x", text, f"text/csv{text}"))
 
     input = {"subject": text, "file": file.model_dump()}
     sending(input, home=home, subject="{{ input.subject }}", attachments="$.input.file")

@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from agent_nodes import plugins
-from dagwright.cli import app
+from dagwright.cli import cli
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def call(tmp_path, monkeypatch):
 
     def call(*arguments, input=None, **settings):
         env = {f"DAGWRIGHT_{name.upper()}": str(value) for name, value in settings.items()}
-        return CliRunner().invoke(app, [*map(str, arguments)], input, env, catch_exceptions=False)
+        return CliRunner().invoke(cli, [*map(str, arguments)], input, env, catch_exceptions=False)
 
     return call
 

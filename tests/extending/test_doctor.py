@@ -3,7 +3,7 @@ import json
 import pytest
 from cryptography.fernet import Fernet
 
-from agent_runtime.upkeep import checkups
+from agent_runtime.services.maintenance import health_checks
 from tests.cluster.machines import RedisServer
 from tests.support.postgres import PASSWORD
 from tests.support.remote import MODEL
@@ -70,7 +70,7 @@ def test_every_fault_is_told_with_its_remedy_and_no_secret(call, put, remote, mo
 
 
 def test_a_model_that_never_answers_is_given_up(call, remote, model, monkeypatch):
-    monkeypatch.setattr(checkups, "LONGEST_CHECK_SECONDS", 0.2)
+    monkeypatch.setattr(health_checks, "LONGEST_CHECK_SECONDS", 0.2)
     remote.hold(MODEL)
 
     assert "did not answer in 0.2 s" in findings(call("doctor", **model))['model "default"'][1]

@@ -6,8 +6,8 @@ import pytest
 
 from agent_nodes import plugins
 from agent_nodes.builtin.wait import WaitNode
-from agent_runtime.library.entries import entry_schemas
-from agent_runtime.triggers.trigger_states import list_triggers
+from agent_runtime.services.library import entry_schemas
+from agent_runtime.services.triggers import list_triggers
 from definitions.schema import workflow_schema
 from sensors.listening import listening
 from tests.support.building import chain, node
@@ -69,7 +69,7 @@ def test_a_poll_that_returns_no_seconds_shows_as_the_triggers_error(install, hom
     definition["nodes"][0]["starts_on"] = [{"kind": "forgetful"}]
     home.publish(definition)
 
-    with listening(home.engine):
-        error = until(lambda: list_triggers(home.engine, home.key, "flow")[0].error)
+    with listening(home.app):
+        error = until(lambda: list_triggers(home.app, home.key, "flow")[0].error)
 
     assert "must return the seconds until the next one" in error.message

@@ -6,7 +6,7 @@ import pytest
 
 from agent_nodes.errors import DagwrightError
 from agent_nodes.limits import Limits
-from definitions.source import read_source
+from definitions.reader import read_source
 
 
 def test_the_starter_passes_its_test_with_no_model_and_fits_the_schema_that_it_names(call, tmp_path):

@@ -15,7 +15,7 @@ import httpx2
 import pytest
 
 from agent_nodes.limits import Limits
-from definitions.source import read_source
+from definitions.reader import read_source
 from tests.extending.lossy import Lossy
 from tests.extending.manual import ROOT, blocks, files_shown
 from tests.support.building import graph, node, output

@@ -2,10 +2,10 @@
 
 import pytest
 
-from agent_runtime.library.connections import put_connection
-from agent_runtime.triggers.trigger_states import list_triggers
-from agent_runtime.workflows.publishing import put_library_entry
-from definitions.source import Source
+from agent_runtime.services.connections import put_connection
+from agent_runtime.services.triggers import list_triggers
+from agent_runtime.services.workflows.publishing import put_library_entry
+from definitions.reader import Source
 from sensors.listening import listening
 from tests.extending.manual import ROOT
 from tests.network.test_organisations_in_reach import as_customer, as_key_for
@@ -34,8 +34,8 @@ def installed(install, monkeypatch):
 def test_a_node_reaches_models_people_channels_tools_and_children(home, remote):
     echo = {"kind": "echo", "connection": "desk", "text": "{{ input.to }} {{ secrets.word }}"}
     home.set_secret("word", "swordfish")
-    put_connection(home.engine, home.key, "desk", Source.of({"kind": "pager", "token": "hunter2"}))
-    put_library_entry(home.engine, home.key, "tool", "say", Source.of(echo))
+    put_connection(home.app, home.key, "desk", Source.of({"kind": "pager", "token": "hunter2"}))
+    put_library_entry(home.app, home.key, "tool", "say", Source.of(echo))
     home.publish(chain(), "child")
 
     errand = node("do", "errand", tool="say", workflow="child", connection="desk", topic="$.input")
@@ -49,7 +49,7 @@ def test_a_node_reaches_models_people_channels_tools_and_children(home, remote):
 
 @pytest.mark.settings(call_timeout_seconds=0.2)
 def test_a_send_with_no_time_limit_of_its_own_gets_the_default_deadline(home):
-    put_connection(home.engine, home.key, "desk", Source.of({"kind": "pager", "token": "hunter2"}))
+    put_connection(home.app, home.key, "desk", Source.of({"kind": "pager", "token": "hunter2"}))
 
     error = home.run(chain(node("page", "send", connection="desk", to="nobody", text="Tea?"))).error
 
@@ -68,7 +68,7 @@ def test_the_http_client_keeps_a_tool_and_a_trigger_within_reach(home, remote, c
     definition["nodes"][0]["starts_on"] = [{"kind": "outage", "url": remote.url}]
 
     run = home.run(definition)
-    with listening(home.engine):
-        error = until(lambda: list_triggers(home.engine, home.key, "flow")[0].error)
+    with listening(home.app):
+        error = until(lambda: list_triggers(home.app, home.key, "flow")[0].error)
 
     assert (run.error.code, error.code, remote.requests) == (code, code, [])

@@ -2,7 +2,7 @@
 
 import json
 
-from agent_runtime.library.entries import entry_schemas
+from agent_runtime.services.library import entry_schemas
 from definitions.schema import workflow_schema
 
 HEAD = """\

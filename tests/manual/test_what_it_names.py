@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from agent_runtime.options import Options
+from agent_runtime.engine.settings import Settings
 from tests.manual.node_reference import Reference
 from tests.manual.pages import MANUAL, PAGES, ROOT, code_lines, pieces
 from tests.promises.surfaces import command_tree, routes
@@ -102,7 +102,7 @@ def test_each_route_that_is_shown_is_public():
 
 def test_the_settings_that_are_named_are_those_that_there_are():
     text = "".join(page.read_text("utf-8") for page in PAGES)
-    settings = {f"DAGWRIGHT_{name.upper()}" for name in Options.model_fields}
+    settings = {f"DAGWRIGHT_{name.upper()}" for name in Settings.model_fields}
     listed = {f"DAGWRIGHT_{piece.text}" for piece in pieces("span") if piece.page.name == "operating.md"}
 
     assert set(re.findall(r"DAGWRIGHT_[A-Z_]+", text)) - settings - NOT_OPTIONS == set()

@@ -7,9 +7,9 @@ from pydantic import ValidationError
 
 from agent_nodes.errors import DagwrightError
 from agent_nodes.limits import Limits
-from agent_runtime.library.connections import connection_kind
+from agent_runtime.services.connections import connection_kind
 from dagwright.testing.format import CaseFile
-from definitions.source import read_source
+from definitions.reader import read_source
 from definitions.validation import parse_entry
 from resources.models.config import ModelConfig
 from tests.definitions.drafts import END, START, URL, parse

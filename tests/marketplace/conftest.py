@@ -24,5 +24,5 @@ def market(shared_site):
     remote.requests.clear()
     remote.gates.clear()
     remote.model = echo_last_message
-    shared_site.api.state.engine = shared_site.home.engine
+    shared_site.api.state.app = shared_site.home.app
     return Market(shared_site)

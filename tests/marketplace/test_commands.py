@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from dagwright.cli import app
+from dagwright.cli import cli
 from tests.access.site import Site
 from tests.marketplace.market import Market
 from tests.marketplace.test_approvals import HERE, sending
@@ -12,11 +12,11 @@ from tests.marketplace.test_approvals import HERE, sending
 @pytest.mark.databases("sqlite")
 def test_the_commands_publish_entitle_install_approve_and_withdraw(home, api, monkeypatch):
     market = Market(Site(home, api))
-    monkeypatch.setenv("DAGWRIGHT_HOME", str(home.engine.folder))
+    monkeypatch.setenv("DAGWRIGHT_HOME", str(home.app.folder))
 
     def command(organisation, line):
         monkeypatch.setenv("DAGWRIGHT_ORGANISATION", organisation)
-        result = CliRunner().invoke(app, ["marketplace", *line.split()])
+        result = CliRunner().invoke(cli, ["marketplace", *line.split()])
         return result.exception.message if result.exception else result.output
 
     seller, buyer, source = market.seller, market.buyer, f"{market.seller}/flow"

@@ -26,7 +26,7 @@ def test_nothing_new_starts_once_a_subscription_has_lapsed(market):
     market.share(hooked(HI), needs_entitlement=True)
     market.write(chain(node("go", "workflow", workflow="flow")), "own", market.subscriber)
     past = market.run()
-    market.entitle(expires_at=datetime.fromtimestamp(market.home.engine.clock() + 60, UTC).isoformat())
+    market.entitle(expires_at=datetime.fromtimestamp(market.home.app.clock() + 60, UTC).isoformat())
     assert market.copy()["status"] == "linked"
 
     market.home.pass_time(61)

@@ -2,14 +2,13 @@
 
 import pytest
 
-from agent_runtime.homes import KEY_FILE
-from agent_runtime.options import Options
-from agent_runtime.upkeep.backups import back_up, restore
-from agent_runtime.upkeep.copying import copy_home
-from agent_runtime.upkeep.hold import release_home
-from agent_runtime.upkeep.retention import prune
+from agent_runtime.engine.homes import KEY_FILE
+from agent_runtime.engine.settings import Settings
+from agent_runtime.services.maintenance.backups import back_up, copy_home, restore
+from agent_runtime.services.maintenance.hold import release_home
+from agent_runtime.services.maintenance.retention import prune
 from definitions.lineage import lineage
-from resources.store.catalog.versions import current_version_ids
+from resources.store.workflows import current_version_ids
 from tests.access.site import Site
 from tests.marketplace.market import Market, code
 from tests.support.building import call, chain, decision, node
@@ -22,9 +21,9 @@ PARENT = chain(node("go", "workflow", workflow="inner"))
 def test_the_lineage_keeps_organisations_apart_and_leads_a_copy_to_its_own_children(market):
     market.write(chain(call("look", "get")), "inner")
     market.share(PARENT)
-    engine, seller, buyer = market.home.engine, market.seller, market.buyer
-    with engine.store.read() as db:
-        versions = [engine.version(id) for id in current_version_ids(db)]
+    app, seller, buyer = market.home.app, market.seller, market.buyer
+    with app.store.read() as db:
+        versions = [app.version(id) for id in current_version_ids(db)]
 
     uses = {
         asset.key.to_user_string(): [each.asset_key.to_user_string() for each in asset.deps]
@@ -49,13 +48,13 @@ def test_a_sealed_copy_outlasts_pruning_a_backup_and_a_move_to_postgres(home, ap
     home.pass_time(2 * 86_400)
 
     assert prune(home.dagster, 1).runs == 2
-    back_up(home.engine.options, tmp_path / "home.zip", with_key=True)
-    restore(Options(home=tmp_path / "new"), tmp_path / "home.zip")
+    back_up(home.app.settings, tmp_path / "home.zip", with_key=True)
+    restore(Settings(home=tmp_path / "new"), tmp_path / "home.zip")
     with postgres.database(empty=True) as empty:
         database = empty | {"encryption_key": (tmp_path / "new" / KEY_FILE).read_text()}
-        copy_home(Options(home=tmp_path / "new", **database))
+        copy_home(Settings(home=tmp_path / "new", **database))
         with Home(tmp_path / "new", home.remote, **database) as new:
-            release_home(new.engine, new.key)
+            release_home(new.app, new.key)
             site = Site(new, api)
             market.publisher, market.subscriber = (
                 site.client(**client.headers) for client in (market.publisher, market.subscriber)

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from agent_nodes.errors import StepError
-from agent_runtime.options import Options
+from agent_runtime.engine.settings import Settings
 from resources.models.client import preload
 from resources.models.config import ModelConfig
 from tests.models.conftest import HOSTED
@@ -117,8 +117,8 @@ def test_a_model_that_sends_only_keep_alives_is_hung_up_on_at_its_deadline(provi
 
 
 def test_the_default_model_has_a_deadline_that_a_setting_changes():
-    assert Options(model="openai:gpt-5").default_model.timeout_seconds == 900
-    assert Options(model="openai:gpt-5", model_timeout_seconds=5).default_model.timeout_seconds == 5
+    assert Settings(model="openai:gpt-5").default_model.timeout_seconds == 900
+    assert Settings(model="openai:gpt-5", model_timeout_seconds=5).default_model.timeout_seconds == 5
 
 
 def test_a_server_that_is_down_is_named_and_may_be_tried_again():

@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.library.connections import describe_connection, open_connection, put_connection
-from definitions.source import Source
+from agent_runtime.services.connections import describe_connection, open_connection, put_connection
+from definitions.reader import Source
 
 OAUTH2 = {"token_url": "https://auth.test/token", "client_id": "me", "refresh_token": "a-refresh-token"}
 API = {"kind": "api", "base_url": "https://shop.test", "oauth2": OAUTH2}
@@ -17,12 +17,12 @@ MAILBOX = {
 
 
 def put(home, fields, **options):
-    put_connection(home.engine, home.key, "it", Source.of(fields), **options)
-    return open_connection(home.engine, home.key.organisation_id, "it")
+    put_connection(home.app, home.key, "it", Source.of(fields), **options)
+    return open_connection(home.app, home.key.organisation_id, "it")
 
 
 def shown(home):
-    described = describe_connection(home.engine, home.key, "it")
+    described = describe_connection(home.app, home.key, "it")
     return {"kind": described.kind, **described.fields}
 
 
@@ -47,7 +47,7 @@ def test_a_kept_secret_does_not_follow_a_connection_to_another_address(home):
         before = put(home, fields).config
         with pytest.raises(DagwrightError, match="has changed, so give the passwords and tokens again"):
             put(home, shown(home) | change, keep_secrets=True)
-        assert open_connection(home.engine, home.key.organisation_id, "it").config == before
+        assert open_connection(home.app, home.key.organisation_id, "it").config == before
 
 
 def test_stars_with_nothing_stored_are_refused(home):

@@ -1,6 +1,6 @@
 import asyncio
 
-from resources.network import lanes
+from resources.network import http as lanes
 from resources.network.http import open_client
 from tests.network.places import CONFINED
 

@@ -8,8 +8,7 @@ from agent_nodes.messages import Message, ModelRequest
 from agent_nodes.reach import ANYWHERE, Reach
 from resources.models.client import Models
 from resources.models.config import ModelConfig
-from resources.models.own_key import SELF_CONTAINED
-from resources.models.providers import build_model
+from resources.models.providers import SELF_CONTAINED, build_model
 from tests.network.places import ALLOWED, CONFINED, FORBIDDEN
 
 MARK = "of-the-server"

@@ -6,13 +6,13 @@ from dataclasses import replace
 import pytest
 
 from agent_nodes.errors import StepError
-from agent_runtime.library.connections import put_connection, try_connection
-from agent_runtime.triggers.trigger_states import list_triggers
-from agent_runtime.workflows.publishing import put_library_entry
-from definitions.source import Source
-from resources.access import Policy, add_key, named_key, new_token, read_organisation
-from resources.access.capabilities import EVERYTHING
-from resources.access.organisations import add_organisation, set_organisation
+from agent_runtime.services.connections import put_connection, try_connection
+from agent_runtime.services.triggers import list_triggers
+from agent_runtime.services.workflows.publishing import put_library_entry
+from definitions.reader import Source
+from resources.access import EVERYTHING, Policy
+from resources.store.keys import add_key, named_key, new_token
+from resources.store.organisations import add_organisation, read_organisation, set_organisation
 from sensors.listening import listening
 from tests.network.places import ALLOWED, FORBIDDEN
 from tests.support.building import call, chain, node, prompt
@@ -26,19 +26,17 @@ def allow(home, *networks):
             db, replace(read_organisation(db, home.key.organisation_id), allowed_networks=networks)
         )
 
-    home.engine.store.write(change)
+    home.app.store.write(change)
 
 
 def as_customer(home, *networks):
-    home.key = home.engine.store.write(
-        lambda db: named_key(db, add_organisation(db, "acme", 0).id, "operator")
-    )
+    home.key = home.app.store.write(lambda db: named_key(db, add_organisation(db, "acme", 0).id, "operator"))
     allow(home, *networks)
 
 
 def as_key_for(home, *hosts):
     rights = {"is_person": False, "capabilities": EVERYTHING, "policy": Policy(hosts=hosts)}
-    home.key = home.engine.store.write(
+    home.key = home.app.store.write(
         lambda db: add_key(db, home.key.organisation_id, "narrow", new_token(), 0, **rights)
     )
 
@@ -51,13 +49,13 @@ def refusal(request, home):
 
 
 def connect(home, fields):
-    put_connection(home.engine, home.key, "it", Source.of(fields))
+    put_connection(home.app, home.key, "it", Source.of(fields))
 
 
 def tried(home, fields):
     connect(home, fields)
     try:
-        return asyncio.run(try_connection(home.engine, home.key, "it"))
+        return asyncio.run(try_connection(home.app, home.key, "it"))
     except StepError as error:
         return error.code
 
@@ -85,7 +83,7 @@ def test_no_kind_of_connection_can_be_tested_out_of_reach(home, allowed, forbidd
 
 def test_no_step_reaches_out_and_none_tries_again(home, allowed, forbidden, refusal):
     model = {"model": "m", "base_url": f"{forbidden.url}/v1"}
-    put_library_entry(home.engine, home.key, "model", "mine", Source.of(model))
+    put_library_entry(home.app, home.key, "model", "mine", Source.of(model))
     connect(home, connections_to(forbidden, allowed)["smtp"])
     allowed.redirect("/moved", forbidden.url)
 
@@ -106,8 +104,8 @@ def test_a_trigger_does_not_poll_out_of_reach(home, allowed, forbidden, refusal,
     definition["nodes"][0]["starts_on"] = [{"kind": trigger, "connection": "it"}]
     home.publish(definition)
 
-    with listening(home.engine):
-        error = until(lambda: list_triggers(home.engine, home.key, "flow")[0].error)
+    with listening(home.app):
+        error = until(lambda: list_triggers(home.app, home.key, "flow")[0].error)
 
     assert (error.code, forbidden.connections) == (refusal, 0)
 

@@ -5,9 +5,9 @@ import pytest
 from agent_nodes.expressions import UrlTemplate
 from agent_nodes.limits import Limits
 from agent_nodes.reach import OutOfReachError, Reach
-from agent_runtime.library.connections import put_connection
+from agent_runtime.services.connections import put_connection
 from definitions.problems import InvalidWorkflowError
-from definitions.source import Source
+from definitions.reader import Source
 from tests.network.places import ALLOWED
 from tests.support.building import call, chain, node, transform
 
@@ -70,7 +70,7 @@ def test_a_link_carries_no_secret_and_no_credentials_even_to_their_own_origin(ho
     signed = {"headers": {"X-Key": "{{ secrets.token }}"}, "allowed_hosts": [ALLOWED]}
     home.publish(fetching("{{ vars.remote }}", **signed), "approving")
     shop = {"kind": "api", "base_url": remote.url, "token": "its-own-token"}
-    put_connection(home.engine, home.key, "shop", Source.of(shop))
+    put_connection(home.app, home.key, "shop", Source.of(shop))
 
     for flow in (fetching(**signed), fetching(connection="shop")):
         error = home.run(flow, {"link": f"{remote.url}/in"}).error

@@ -6,12 +6,12 @@ from cryptography.fernet import Fernet
 from typer.testing import CliRunner
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine import Engine
-from agent_runtime.options import Options
-from agent_runtime.upkeep import backups
-from agent_runtime.upkeep.backups import back_up, restore
-from agent_runtime.upkeep.hold import release_home
-from dagwright.cli import app
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
+from agent_runtime.services.maintenance import backups
+from agent_runtime.services.maintenance.backups import back_up, restore
+from agent_runtime.services.maintenance.hold import release_home
+from dagwright.cli import cli
 from tests.runtime.dagster_log import assert_dagster_agrees
 from tests.support.building import call, chain, decision, prompt
 from tests.support.home import Home, Run
@@ -32,7 +32,7 @@ def runs_in_every_state(home):
 
 
 def assert_they_go_on(home, runs):
-    release_home(home.engine, home.key)
+    release_home(home.app, home.key)
     runs = [Run(home, run.id) for run in runs]
     home.remote.hold("slow").set()
     runs[1].answer("review", "approve")
@@ -52,8 +52,8 @@ def test_a_home_in_use_is_restored_with_its_runs_and_dagster_is_put_right(home, 
             runs[-1].parked()
 
     monkeypatch.setattr(backups, "_snapshot", while_runs_end)
-    back_up(home.engine.options, tmp_path / "home.zip", with_key=True)
-    restore(Options(home=tmp_path / "new"), tmp_path / "home.zip")
+    back_up(home.app.settings, tmp_path / "home.zip", with_key=True)
+    restore(Settings(home=tmp_path / "new"), tmp_path / "home.zip")
 
     with Home(tmp_path / "new", home.remote) as new:
         assert_they_go_on(new, runs)
@@ -76,13 +76,13 @@ def test_a_dump_of_a_database_in_use_is_restored_with_its_runs(home, tmp_path, p
             assert_they_go_on(new, runs)
             assert new.run(chain()).status == "succeeded"
     with pytest.raises(DagwrightError, match="use pg_dump"):
-        back_up(home.engine.options, tmp_path / "home.zip")
+        back_up(home.app.settings, tmp_path / "home.zip")
 
 
 @pytest.fixture
 def archive(tmp_path, database):
-    with Engine(Options(home=tmp_path / "home")):
-        back_up(Options(home=tmp_path / "home"), tmp_path / "home.zip")
+    with AppContext(Settings(home=tmp_path / "home")):
+        back_up(Settings(home=tmp_path / "home"), tmp_path / "home.zip")
     return tmp_path / "home.zip"
 
 
@@ -92,19 +92,19 @@ def test_the_key_is_left_out_and_a_restore_asks_for_it(archive, tmp_path):
         assert not any(key.encode() in zipped.read(name) for name in zipped.namelist())
 
     with pytest.raises(DagwrightError, match="need the encryption key"):
-        restore(Options(home=new), archive)
+        restore(Settings(home=new), archive)
     with pytest.raises(DagwrightError, match="holds another key"):
-        restore(Options(home=new, encryption_key=Fernet.generate_key().decode()), archive)
-    assert not Options(home=new).has_store
+        restore(Settings(home=new, encryption_key=Fernet.generate_key().decode()), archive)
+    assert not Settings(home=new).has_store
 
     (new / "encryption.key").write_text(f"{key}\n")
-    restore(Options(home=new), archive)
-    restore(Options(home=tmp_path / "keyless"), archive, lost_key=True)
-    assert Options(home=new).has_store and Options(home=tmp_path / "keyless").has_store
+    restore(Settings(home=new), archive)
+    restore(Settings(home=tmp_path / "keyless"), archive, lost_key=True)
+    assert Settings(home=new).has_store and Settings(home=tmp_path / "keyless").has_store
 
 
 def test_nothing_is_overwritten_and_a_damaged_archive_restores_nothing(archive, tmp_path):
-    old, new, whole = Options(home=tmp_path / "home"), Options(home=tmp_path / "new"), archive.read_bytes()
+    old, new, whole = Settings(home=tmp_path / "home"), Settings(home=tmp_path / "new"), archive.read_bytes()
     for said, attempt in {
         "exists. Choose another name": lambda: back_up(old, archive),
         "no home to back up": lambda: back_up(new, tmp_path / "other.zip"),
@@ -124,12 +124,12 @@ def test_nothing_is_overwritten_and_a_damaged_archive_restores_nothing(archive, 
 
 def test_the_commands_prune_back_up_and_restore(home, tmp_path):
     def command(folder, *arguments, **env):
-        return CliRunner().invoke(app, [*map(str, arguments)], env={"DAGWRIGHT_HOME": str(folder), **env})
+        return CliRunner().invoke(cli, [*map(str, arguments)], env={"DAGWRIGHT_HOME": str(folder), **env})
 
     home.start(chain()).parked()
     new, archive = tmp_path / "new", tmp_path / "home.zip"
 
-    assert "key is not in it" in command(home.engine.folder, "backup", archive).stderr
+    assert "key is not in it" in command(home.app.folder, "backup", archive).stderr
     assert "Restored" in command(new, "restore", archive, "--lost-key").stderr
     assert "with --days" in command(new, "prune").exception.message
     refused = command(new, "prune", "--days", 0, DAGWRIGHT_ORGANISATION="acme")

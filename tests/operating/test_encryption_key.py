@@ -5,28 +5,28 @@ from cryptography.fernet import Fernet
 from typer.testing import CliRunner
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine import Engine
-from agent_runtime.homes import KEY_CHECK
-from agent_runtime.options import Options
-from dagwright.cli import app
-from resources.secrets import put_secret, reveal
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.homes import KEY_CHECK
+from agent_runtime.engine.settings import Settings
+from dagwright.cli import cli
 from resources.store.facts import delete_fact
+from resources.store.secrets import put_secret, reveal
 
 pytestmark = pytest.mark.databases("sqlite")
 
 
 @pytest.fixture(params=["with a check of its key", "from before those checks"])
 def folder(request, tmp_path, tables):
-    with Engine(Options(home=tmp_path / "home")) as engine:
-        engine.store.write(lambda db: put_secret(db, engine.cipher, 1, "token", "its value", 0))
+    with AppContext(Settings(home=tmp_path / "home")) as app:
+        app.store.write(lambda db: put_secret(db, app.cipher, 1, "token", "its value", 0))
         if "before" in request.param:
-            engine.store.write(lambda db: delete_fact(db, KEY_CHECK))
+            app.store.write(lambda db: delete_fact(db, KEY_CHECK))
     return tmp_path / "home"
 
 
 def secret(folder, **options):
-    with Engine(Options(home=folder, **options)) as engine, engine.store.read() as db:
-        return reveal(db, engine.cipher, 1, ["token"])["token"]
+    with AppContext(Settings(home=folder, **options)) as app, app.store.read() as db:
+        return reveal(db, app.cipher, 1, ["token"])["token"]
 
 
 def test_a_missing_key_is_not_replaced_and_the_home_opens_once_it_is_back(folder):
@@ -55,7 +55,7 @@ def test_a_wrong_key_is_refused_and_its_source_is_named(folder):
 
 def test_a_key_that_is_lost_for_good_can_be_given_up(folder):
     def command(*arguments, **options):
-        return CliRunner().invoke(app, arguments, env={"DAGWRIGHT_HOME": str(folder)}, **options)
+        return CliRunner().invoke(cli, arguments, env={"DAGWRIGHT_HOME": str(folder)}, **options)
 
     (folder / "encryption.key").unlink()
 
@@ -70,6 +70,6 @@ def test_an_old_sqlite_is_named_before_anything_is_written(tmp_path, monkeypatch
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
 
     with pytest.raises(DagwrightError, match=r"needs SQLite 3\.35 or later, and this Python has 3\.34\.1"):
-        Engine(Options(home=tmp_path / "new"))
+        AppContext(Settings(home=tmp_path / "new"))
 
     assert list((tmp_path / "new").iterdir()) == []

@@ -7,18 +7,17 @@ import pytest
 from typer.testing import CliRunner
 
 from agent_nodes.errors import ConflictError
-from agent_runtime.access.documents import NewKey, NewMember
-from agent_runtime.access.keys import create_key
-from agent_runtime.access.members import add_member
-from agent_runtime.driving.claiming import Claims
-from agent_runtime.engine import Engine
-from agent_runtime.options import Options
-from agent_runtime.triggers.posting import post_event
-from agent_runtime.triggers.trigger_states import list_triggers
-from agent_runtime.upkeep import retention
-from agent_runtime.upkeep.backups import back_up, restore
-from agent_runtime.upkeep.hold import hold_home, release_home, review_hold
-from dagwright.cli import app
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
+from agent_runtime.engine.worker import Claims
+from agent_runtime.services.access.documents import NewKey, NewMember
+from agent_runtime.services.access.keys import create_key
+from agent_runtime.services.access.members import add_member
+from agent_runtime.services.maintenance import retention
+from agent_runtime.services.maintenance.backups import back_up, restore
+from agent_runtime.services.maintenance.hold import hold_home, release_home, review_hold
+from agent_runtime.services.triggers import list_triggers, post_event
+from dagwright.cli import cli
 from resources.store.hold import OnHoldError, place_hold
 from sensors.listening import Listener, listening
 from tests.support.building import call, chain, decision, node
@@ -33,12 +32,12 @@ LATER = chain(call("order"), node("rest", "wait", seconds=3_600), call("pay"))
 
 
 def would_claim(home):
-    with home.engine.store.read() as db:
-        return Claims(home.engine, "any", only_reserved=False).next_due_at(db) is not None
+    with home.app.store.read() as db:
+        return Claims(home.app, "any", only_reserved=False).next_due_at(db) is not None
 
 
 def hold(home):
-    home.engine.store.write(lambda db: place_hold(db, "restored"))
+    home.app.store.write(lambda db: place_hold(db, "restored"))
 
 
 def pg(postgres, program, *arguments):
@@ -61,14 +60,14 @@ def test_a_restored_home_pays_only_what_the_operator_lets_it(request, home, data
         options = ["--single-transaction", "--no-owner", f"--dbname={settings['database_url']}"]
         pg(postgres, "pg_restore", *options, tmp_path / "dump")
     else:
-        back_up(home.engine.options, tmp_path / "home.zip", with_key=True)
-        restore(Options(home=tmp_path / "new"), tmp_path / "home.zip")
+        back_up(home.app.settings, tmp_path / "home.zip", with_key=True)
+        restore(Settings(home=tmp_path / "new"), tmp_path / "home.zip")
         settings = {}
-    assert not review_hold(home.engine).on_hold
+    assert not review_hold(home.app).on_hold
 
     with Home(tmp_path / "new", home.remote, **settings) as new:
         new.pass_time(7_200)
-        review = review_hold(new.engine)
+        review = review_hold(new.app)
         assert (review.reason, review.open_run_count) == ("restored", 2)
         assert [[step.node for step in run.pending] for run in review.runs] == [["pay"], ["pay"]]
         assert not would_claim(new)
@@ -76,11 +75,11 @@ def test_a_restored_home_pays_only_what_the_operator_lets_it(request, home, data
             new.start("flow")
 
         Run(new, paid.id).cancel()
-        release_home(new.engine, new.key)
+        release_home(new.app, new.key)
 
         assert Run(new, unpaid.id).finished().status == "succeeded"
     assert home.remote.paths == ["order", "order", "pay"]
-    with Engine(Options(home=tmp_path / "new", **settings)) as again:
+    with AppContext(Settings(home=tmp_path / "new", **settings)) as again:
         assert not review_hold(again).on_hold
 
 
@@ -97,7 +96,7 @@ def test_a_database_that_is_restored_in_place_holds_those_who_are_connected(
     pg(postgres, "pg_restore", *options, tmp_path / "dump")
 
     assert not would_claim(home)
-    release_home(home.engine, home.key)
+    release_home(home.app, home.key)
     assert would_claim(home)
 
 
@@ -105,8 +104,8 @@ def test_a_database_that_is_restored_in_place_holds_those_who_are_connected(
 def test_a_restart_or_a_failover_of_postgres_holds_nothing_also_for_a_plain_user(tmp_path):
     def is_held(server):
         url = server.url("flows").replace("//dagwright:", "//plain:")
-        with Engine(Options(home=tmp_path, database_url=url, encryption_key="A" * 43 + "=")) as engine:
-            return review_hold(engine).on_hold
+        with AppContext(Settings(home=tmp_path, database_url=url, encryption_key="A" * 43 + "=")) as app:
+            return review_hold(app).on_hold
 
     with PostgresServer() as server:
         server.execute("CREATE ROLE plain LOGIN")
@@ -122,15 +121,15 @@ def test_a_restart_or_a_failover_of_postgres_holds_nothing_also_for_a_plain_user
 def test_no_trigger_is_polled_and_what_came_meanwhile_runs_after_the_release(home):
     home.publish(on({"kind": "event", "event": "paid"}))
     hold(home)
-    post_event(home.engine, home.key, "paid", 1)
+    post_event(home.app, home.key, "paid", 1)
 
-    assert Listener(home.engine, print, lambda: True)._wanted() == {}
-    [trigger] = list_triggers(home.engine, home.key, "flow")
+    assert Listener(home.app, print, lambda: True)._wanted() == {}
+    [trigger] = list_triggers(home.app, home.key, "flow")
     assert (trigger.state, trigger.error.code) == ("error", "on_hold")
-    assert [(each.workflow, each.id) for each in review_hold(home.engine).triggers] == [("flow", trigger.id)]
+    assert [(each.workflow, each.id) for each in review_hold(home.app).triggers] == [("flow", trigger.id)]
 
-    with listening(home.engine):
-        release_home(home.engine, home.key)
+    with listening(home.app):
+        release_home(home.app, home.key)
         assert inputs_of(home, 1) == [1]
 
 
@@ -149,27 +148,27 @@ def test_the_open_runs_come_in_pages(home):
     ids = sorted(home.start("flow").id for _ in range(3))
     hold(home)
 
-    first = review_hold(home.engine, limit=2)
-    second = review_hold(home.engine, first.next_after, limit=2)
+    first = review_hold(home.app, limit=2)
+    second = review_hold(home.app, first.next_after, limit=2)
 
     assert [run.id for run in first.runs + second.runs] == ids
     assert (second.next_after, second.open_run_count) == (None, 3)
 
 
 def test_a_home_that_is_being_served_is_not_put_on_hold(home):
-    with home.engine.presence.serving(), pytest.raises(ConflictError, match="Stop it first"):
-        hold_home(home.engine, home.key)
+    with home.app.presence.serving(), pytest.raises(ConflictError, match="Stop it first"):
+        hold_home(home.app, home.key)
 
 
 def test_the_commands_show_what_is_open_move_nothing_and_release_it(home, tmp_path):
     def command(*arguments):
-        return CliRunner().invoke(app, arguments, env={"DAGWRIGHT_HOME": str(home.engine.folder)})
+        return CliRunner().invoke(cli, arguments, env={"DAGWRIGHT_HOME": str(home.app.folder)})
 
     run = home.start(chain(decision("review"), call("pay")))
     asked = run.decision("review")
     run.parked()
-    create_key(home.engine, home.key, NewKey(name="shop"))
-    add_member(home.engine, home.key, NewMember(name="kim", role="decider", password="a long password"))
+    create_key(home.app, home.key, NewKey(name="shop"))
+    add_member(home.app, home.key, NewMember(name="kim", role="decider", password="a long password"))
     (tmp_path / "other.json").write_text(json.dumps(chain()))
     assert "not on hold" in command("hold").stderr
 

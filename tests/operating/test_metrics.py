@@ -1,13 +1,13 @@
 import pytest
 
-from agent_runtime.upkeep.monitoring import start_metrics
+from agent_runtime.services.workers import start_metrics
 from tests.operating.scraping import samples
 from tests.support.building import call, chain, decision, each, node, prompt, transform
 
 
 @pytest.fixture
 def scrape(site, monkeypatch):
-    monkeypatch.setattr(site.api.state, "metrics", start_metrics(site.home.engine, of_the_home=True), False)
+    monkeypatch.setattr(site.api.state, "metrics", start_metrics(site.home.app, of_the_home=True), False)
     return lambda: samples(site.operator.get("/api/metrics").text)
 
 
@@ -69,11 +69,11 @@ def test_metrics_are_the_operators_and_readiness_anyones(site, scrape):
     assert stranger.get("/api/metrics").status_code == 401
     assert site.organisation("acme").get("/api/metrics").status_code == 403
     assert stranger.get("/api/ready").json() == {"status": "ready"}
-    site.home.engine.closing.set()
+    site.home.app.closing.set()
     assert (stranger.get("/api/ready").status_code, stranger.get("/api/health").status_code) == (503, 200)
 
 
 @pytest.mark.settings(metrics=False)
 def test_switched_off_nothing_observes_a_run(site, scrape):
-    assert site.home.engine.observers == []
+    assert site.home.app.observers == []
     assert site.operator.get("/api/metrics").json()["error"]["code"] == "switched_off"

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pytest
 
-from agent_runtime.upkeep.retention import keep_room_to_prune
-from resources.store.disk_space import RESERVE_BYTES, RESERVE_FILE
+from agent_runtime.services.maintenance.retention import keep_room_to_prune
+from resources.store.sqlite import RESERVE_BYTES, RESERVE_FILE
 from tests.support.building import chain, transform
 from tests.support.home import Home
 from tests.support.server import DAGWRIGHT, Command
@@ -39,7 +39,7 @@ def test_pruning_works_on_a_disk_with_no_free_byte_and_gives_the_room_back(tmp_p
         home.publish(chain(transform("echo")))
         for run in [home.start("flow", str(number) * 500_000) for number in range(10)]:
             run.parked()
-        keep_room_to_prune(home.engine.options)
+        keep_room_to_prune(home.app.settings)
     env = Command(disk).env | {"DISK": disk, "FILLED": tmp_path / "home", "DAGWRIGHT": DAGWRIGHT}
 
     done = subprocess.run([*UNSHARE, "sh", "-c", SCRIPT], env=env, capture_output=True, text=True)

@@ -4,14 +4,14 @@ import pytest
 from sqlalchemy import func, select
 
 from agent_nodes.errors import NotFoundError
-from agent_runtime.starting.restart import Restart
-from agent_runtime.upkeep import retention
-from agent_runtime.upkeep.retention import Pruned, prune
+from agent_runtime.engine.restart import Restart
+from agent_runtime.services.maintenance import retention
+from agent_runtime.services.maintenance.retention import Pruned, prune
 from resources.dagster_bridge.automations import Automation
-from resources.store.journal import pruning
+from resources.store import pruning
 from resources.store.tables import metadata
-from resources.store.tables.arrivals import signals
 from resources.store.tables.journal import runs
+from resources.store.tables.triggers import signals
 from sensors.listening import listening
 from tests.access.site import hooked, ok, trigger_of
 from tests.support.building import chain, decision, each, node, prompt, transform
@@ -29,7 +29,7 @@ def no_pauses(monkeypatch):
 
 
 def run_ids(home):
-    with home.engine.store.read() as db:
+    with home.app.store.read() as db:
         return set(db.scalars(select(runs.c.id)))
 
 
@@ -41,9 +41,7 @@ def prune_after(home, days, keeping=7):
 
 
 def put_file(home, data):
-    return asyncio.run(
-        home.engine.files(home.key.organisation_id).put(data, "a.txt", "text/plain")
-    ).model_dump()
+    return asyncio.run(home.app.files(home.key.organisation_id).put(data, "a.txt", "text/plain")).model_dump()
 
 
 @on_both
@@ -62,7 +60,7 @@ def test_an_old_tree_goes_from_every_table_and_from_dagster_and_usage_stays(home
     assert prune_after(home, 0) == Pruned(runs=0, files=0)
     assert prune_after(home, 0, keeping=0) == Pruned(runs=3, files=0)
 
-    with home.engine.store.read() as db:
+    with home.app.store.read() as db:
         tables = [each for each in metadata.sorted_tables if {"run_id", "decision_id"} & set(each.c.keys())]
         assert [each.name for each in tables if db.scalar(select(func.count()).select_from(each))] == []
     instance = home.dagster.instance
@@ -99,7 +97,7 @@ def test_an_open_run_keeps_its_old_children_and_a_restart_what_it_repeats(home, 
 def test_a_restart_of_a_run_that_is_deleted_meanwhile_is_refused(home):
     run = home.start(chain())
     run.finished()
-    restart = Restart(home.engine, home.key, run.id)
+    restart = Restart(home.app, home.key, run.id)
     prune_after(home, 8)
 
     with pytest.raises(NotFoundError):
@@ -158,7 +156,7 @@ def test_a_file_goes_only_when_it_is_old_and_nothing_names_it(home, site):
 
     assert prune(home.dagster, 7).files == 2
 
-    stored = home.engine.files(home.key.organisation_id)
+    stored = home.app.files(home.key.organisation_id)
     assert [name for name in names if stored.find(files[name]["file"]) is None] == ["ended", "unused"]
 
 
@@ -168,7 +166,7 @@ def test_events_go_once_no_trigger_or_wait_can_use_them(home, site):
         return ok(site.operator.post("/api/events", json={"name": name, "payload": name, **more}))
 
     def stored():
-        with home.engine.store.read() as db:
+        with home.app.store.read() as db:
             return [
                 tuple(row) for row in db.execute(select(signals.c.name, signals.c.payload).order_by("id"))
             ]
@@ -181,7 +179,7 @@ def test_events_go_once_no_trigger_or_wait_can_use_them(home, site):
     post("last")
 
     assert (prune_after(home, 8).runs, len(stored())) == (0, 4)
-    with listening(home.engine):
+    with listening(home.app):
         [echo] = until(lambda: run_ids(home) - {ended.id})
     assert Run(home, echo).finished().input["id"] == ended.id
     assert (prune_after(home, 31).runs, stored()) == (2, [("known", None), ("last", "last")])

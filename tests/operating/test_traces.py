@@ -6,9 +6,9 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine import Engine
-from agent_runtime.options import Options
-from agent_runtime.upkeep.monitoring import reporting
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
+from agent_runtime.services.workers import reporting
 from dagwright.settings import read_settings
 from resources.monitoring import traces
 from tests.support.building import call, chain, decision, each, node, output, prompt, transform
@@ -114,17 +114,17 @@ def test_no_run_waits_for_a_collector_and_no_item_is_dropped(traced, collector, 
 def test_the_variables_of_opentelemetry_alone_start_no_tracing(tmp_path, collector, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
 
-    with Engine(Options(home=tmp_path)) as engine, reporting(engine):
-        assert engine.observers == []
+    with AppContext(Settings(home=tmp_path)) as app, reporting(app):
+        assert app.observers == []
 
 
 def test_a_missing_extra_is_named(tmp_path, collector, monkeypatch):
     monkeypatch.setitem(sys.modules, "resources.monitoring.traces", None)
 
     with (
-        Engine(Options(home=tmp_path, traces_url=collector.url)) as engine,
+        AppContext(Settings(home=tmp_path, traces_url=collector.url)) as app,
         pytest.raises(DagwrightError, match=r"Install dagwright\[tracing\]"),
-        reporting(engine),
+        reporting(app),
     ):
         pass
 

@@ -1,8 +1,8 @@
 import pytest
 
 from agent_nodes.errors import RefusedError
-from agent_runtime.starting.dry_run import dry_run
-from resources.access.capabilities import USUAL
+from agent_runtime.services.dry_run import dry_run
+from resources.access import USUAL
 from tests.support.building import call, chain, decision, each, graph, node, output, prompt, transform
 from tests.support.home import statuses, steps
 from tests.support.waiting import until
@@ -10,7 +10,7 @@ from tests.support.waiting import until
 CLERK = {"clerk": {"instructions": "Help.", "tools": ["post"]}}
 CHANGES = {
     "key_revoked": lambda account: account.revoke(),
-    "key_expired": lambda account: account.change(expires_at=account.engine.clock()),
+    "key_expired": lambda account: account.change(expires_at=account.app.clock()),
     "not_allowed": lambda account: account.change(capabilities=USUAL - {"runs"}),
 }
 
@@ -118,7 +118,7 @@ def test_what_the_policy_lacks_fails_the_run_whatever_its_error_edges(account, r
     assert (run.status, run.error.code, run.error.node) == ("failed", "not_allowed", "step")
     assert f'may not use the {kind} "{name}"' in run.error.message
     assert (remote.requests, account.used()) == ([], {"workflow_runs": 1})
-    missing = dry_run(account.engine, account.key, account.publish(definition).workflow, {}).missing
+    missing = dry_run(account.app, account.key, account.publish(definition).workflow, {}).missing
     assert [need.problem in run.error.message for need in missing if need.name == name] == [True]
 
 
@@ -138,7 +138,7 @@ def test_a_thread_needs_its_capability(account, remote):
     run = account.run(definition)
 
     assert (run.error.code, remote.turns) == ("not_allowed", [])
-    [need] = dry_run(account.engine, account.key, account.publish(definition).workflow, {}).missing
+    [need] = dry_run(account.app, account.key, account.publish(definition).workflow, {}).missing
     assert (need.kind, need.name, need.problem) == ("capability", "threads", run.error.message)
 
 

@@ -2,9 +2,9 @@ import pytest
 
 from agent_nodes.errors import CapReachedError
 from agent_nodes.trigger_contract import Arrival
-from agent_runtime.triggers.trigger_states import list_triggers
-from resources.store.arrivals.triggers import read_triggers
-from resources.store.tables.arrivals import triggers
+from agent_runtime.services.triggers import list_triggers
+from resources.store.tables.triggers import triggers
+from resources.store.triggers import read_triggers
 from sensors.deliveries import accept, find_hook
 from sensors.feeds import start_runs
 from tests.support.home import Run
@@ -20,7 +20,7 @@ OBSTACLES = {
 
 def publish(account, trigger):
     version = account.publish(on(trigger))
-    with account.engine.store.read() as db:
+    with account.app.store.read() as db:
         return read_triggers(db, triggers.c.workflow_id == version.workflow_id)[0]
 
 
@@ -29,20 +29,20 @@ def test_a_refused_trigger_shows_why_and_keeps_its_mail_in_a_run_that_can_be_res
     trigger = publish(account, MAILBOX)
     OBSTACLES[code](account)
 
-    [run_id] = start_runs(home.engine, [trigger], [Arrival("1", {"subject": "Invoice"})], lambda *_: None)
+    [run_id] = start_runs(home.app, [trigger], [Arrival("1", {"subject": "Invoice"})], lambda *_: None)
 
     run = Run(home, run_id)
     assert (run.read().status, run.read().error.code, account.used()) == ("failed", code, {})
     assert run.restart().finished().output == {"subject": "Invoice"}
-    [shown] = list_triggers(home.engine, home.key, account.name)
+    [shown] = list_triggers(home.app, home.key, account.name)
     assert (shown.state, shown.model_dump()["error"]["code"]) == ("error", code)
 
 
 def test_a_refused_webhook_tells_its_sender_who_can_send_again(account, home):
-    hook = find_hook(home.engine, publish(account, {"kind": "webhook"}).token)
+    hook = find_hook(home.app, publish(account, {"kind": "webhook"}).token)
 
     def deliver(id):
-        return accept(home.engine, hook, "POST", {}, {}, {"idempotency-key": id}).result
+        return accept(home.app, hook, "POST", {}, {}, {"idempotency-key": id}).result
 
     account.cap(workflow_runs=1)
     assert deliver("first") == "started"

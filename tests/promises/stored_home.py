@@ -12,14 +12,14 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from agent_runtime.access.documents import NewKey, NewMember
-from agent_runtime.access.keys import create_key
-from agent_runtime.access.members import add_member
-from agent_runtime.debugger.breakpoints import DebugOptions
-from agent_runtime.library.connections import put_connection
-from agent_runtime.triggers.trigger_states import list_triggers
-from agent_runtime.upkeep.backups import DAGSTER_DATABASES, DAGSTER_IS_MADE, JOURNAL
-from definitions.source import Source
+from agent_runtime.engine.breakpoints import DebugOptions
+from agent_runtime.services.access.documents import NewKey, NewMember
+from agent_runtime.services.access.keys import create_key
+from agent_runtime.services.access.members import add_member
+from agent_runtime.services.connections import put_connection
+from agent_runtime.services.maintenance.backups import DAGSTER_DATABASES, DAGSTER_IS_MADE, JOURNAL
+from agent_runtime.services.triggers import list_triggers
+from definitions.reader import Source
 from tests.debugger.driving import Debugged, at
 from tests.support.building import call, chain, decision, node, prompt, transform
 from tests.support.home import Home
@@ -60,7 +60,7 @@ class HomeAt(Home):
         super().__init__(folder, remote, encryption_key=ENCRYPTION_KEY)
 
     def start_worker(self):
-        self.pass_time(self._instant - self.engine.clock())
+        self.pass_time(self._instant - self.app.clock())
         super().start_worker()
 
 
@@ -74,14 +74,14 @@ def adviser(request):
 
 def fill(home):
     """Return what only the home's users know."""
-    engine, operator = home.engine, home.key
+    app, operator = home.app, home.key
     home.remote.model = adviser
     home.set_secret("service", home.remote.url)
     home.set_secret("token", "the secret's value")
     shop = {"kind": "api", "base_url": "https://shop.example", "token": "the connection's token"}
-    put_connection(engine, operator, "shop", Source.of(shop))
-    add_member(engine, operator, NewMember(name="member", role="decider", password=PASSWORD))
-    key = create_key(engine, operator, NewKey(name="program", capabilities=["read", "runs"]))
+    put_connection(app, operator, "shop", Source.of(shop))
+    add_member(app, operator, NewMember(name="member", role="decider", password=PASSWORD))
+    key = create_key(app, operator, NewKey(name="program", capabilities=["read", "runs"]))
     workflows = {"approval": APPROVAL, "agent": AGENT, "timer": TIMER, "paused": PAUSED, "hooked": HOOKED}
     for name, definition in workflows.items():
         home.publish(definition, name)
@@ -93,7 +93,7 @@ def fill(home):
     runs["agent"].decision("review")
     statuses = [run.parked().status for run in (*runs["agent"].children(), *runs.values())]
     assert statuses == ["waiting", "waiting", "waiting", "paused"]
-    [hook] = list_triggers(engine, operator, "hooked")
+    [hook] = list_triggers(app, operator, "hooked")
     return {"token": key.token, "hook": hook.url, "runs": {name: run.id for name, run in runs.items()}}
 
 

@@ -12,10 +12,10 @@ from prometheus_client import CollectorRegistry
 from typer.main import get_command
 
 from agent_nodes import plugins
-from agent_runtime.engine import Engine
-from agent_runtime.library.entries import entry_schemas
-from agent_runtime.options import Options
-from dagwright.cli import app
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
+from agent_runtime.services.library import entry_schemas
+from dagwright.cli import cli
 from dagwright.testing.format import CaseFile
 from definitions.schema import workflow_schema
 from resources.monitoring.metrics import HomeMetrics, ProcessMetrics
@@ -85,7 +85,7 @@ def command_tree():
         for name, inner in getattr(command, "commands", {}).items():
             yield from below(f"{words} {name}", inner)
 
-    return dict(below("dagwright", get_command(app)))
+    return dict(below("dagwright", get_command(cli)))
 
 
 def commands():
@@ -116,7 +116,7 @@ def _option(parameter):
 
 
 def settings():
-    fields = Options.model_json_schema()["properties"]
+    fields = Settings.model_json_schema()["properties"]
     return surface({f"DAGWRIGHT_{name.upper()}": {"takes": field} for name, field in fields.items()})
 
 
@@ -130,8 +130,8 @@ def metrics():
     of_process = vars(ProcessMetrics(registry)).values()
     # A metric with labels has no sample until it has counted something.
     labels = {each.describe()[0].name: each._labelnames for each in of_process}
-    with TemporaryDirectory() as folder, Engine(Options(home=folder)) as engine:
-        of_home = list(HomeMetrics(engine.store, engine.presence, time.time).collect())
+    with TemporaryDirectory() as folder, AppContext(Settings(home=folder)) as app:
+        of_home = list(HomeMetrics(app.store, app.presence, time.time).collect())
     labels |= {each.name: each.samples[0].labels for each in of_home}
     return surface(
         {

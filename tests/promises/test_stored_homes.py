@@ -1,9 +1,9 @@
 import pytest
 
-from agent_runtime.access.signing_in import check_password
-from agent_runtime.library.connections import open_connection
-from agent_runtime.triggers.trigger_states import list_triggers
-from resources.access.keys import key_for_token
+from agent_runtime.services.access.members import check_password
+from agent_runtime.services.connections import open_connection
+from agent_runtime.services.triggers import list_triggers
+from resources.store.keys import key_for_token
 from tests.debugger.driving import Debugged
 from tests.promises.stored_home import DAY_SECONDS, HOMES, MADE_AT, PASSWORD, HomeAt, adviser, unpack
 from tests.support.home import Run
@@ -16,20 +16,20 @@ def test_the_home_of_a_release_opens_and_its_runs_finish(stored, tmp_path, remot
     remote.model = adviser
 
     with HomeAt(MADE_AT + 3_600, tmp_path, remote) as home:
-        engine = home.engine
+        app = home.app
         agent, timer, paused = runs = [
             Run(home, known["runs"][name]) for name in ("agent", "timer", "paused")
         ]
         assert [run.read().status for run in runs] == ["waiting", "waiting", "paused"]
 
-        with engine.store.read() as db:
+        with app.store.read() as db:
             assert key_for_token(db, known["token"]).capabilities == {"read", "runs"}
-        shop = open_connection(engine, home.key.organisation_id, "shop")
+        shop = open_connection(app, home.key.organisation_id, "shop")
         assert shop.config.token.get_secret_value() == "the connection's token"
-        assert [hook.url for hook in list_triggers(engine, home.key, "hooked")] == [known["hook"]]
+        assert [hook.url for hook in list_triggers(app, home.key, "hooked")] == [known["hook"]]
 
         home.set_secret("service", remote.url)
-        member = check_password(engine, "", "member", PASSWORD, "127.0.0.1")
+        member = check_password(app, "", "member", PASSWORD, "127.0.0.1")
         assert member.name == "member"
         agent.answer("review", "approve", member)
         advised = agent.finished()

@@ -2,19 +2,19 @@
 
 from sqlalchemy import delete
 
-from agent_runtime.engine import Engine
-from agent_runtime.homes import put_fact
-from agent_runtime.origins.approvals import list_origins, remove_origin
-from agent_runtime.starting.intake import Start, start_run
-from agent_runtime.workflows.publishing import check_workflow, store_version
-from definitions.source import Source
-from resources.store.tables.origins import origin_requests, secret_origins
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.homes import put_fact
+from agent_runtime.engine.intake import Start, start_run
+from agent_runtime.services.secret_origins import list_origins, remove_origin
+from agent_runtime.services.workflows.publishing import check_workflow, store_version
+from definitions.reader import Source
+from resources.store.tables.catalog import origin_requests, secret_origins
 from tests.promises.stored_home import HOMES, MADE_AT, HomeAt, unpack
 from tests.support.building import call, chain, decision
 
 
-def listed(engine):
-    return [(each.secret, each.to, each.status) for each in list_origins(engine, engine.operator())]
+def listed(app):
+    return [(each.secret, each.to, each.status) for each in list_origins(app, app.operator())]
 
 
 def test_the_released_homes_lists_are_filled_once_from_its_published_versions(tmp_path, remote):
@@ -22,18 +22,18 @@ def test_the_released_homes_lists_are_filled_once_from_its_published_versions(tm
     service = "{{ secrets.service }}"
 
     with HomeAt(MADE_AT + 3_600, tmp_path, remote) as home:
-        assert listed(home.engine) == [("service", service, "approved"), ("token", service, "approved")]
-        remove_origin(home.engine, home.key, "token", service)
-    with Engine(home.engine.options) as engine:
-        assert listed(engine) == [("service", service, "approved")]
+        assert listed(home.app) == [("service", service, "approved"), ("token", service, "approved")]
+        remove_origin(home.app, home.key, "token", service)
+    with AppContext(home.app.settings) as app:
+        assert listed(app) == [("service", service, "approved")]
 
 
 def test_a_version_that_was_never_published_counts_only_while_a_run_needs_it(home):
     def stored(name):
         tool = {"kind": "http", "url": f"https://{name}.example/", "query": {"key": "$.secrets.token"}}
         source = Source.of(chain(decision("ask"), call("send", "send"), tools={"send": tool}))
-        checked = check_workflow(home.engine, home.key, source, name=name)
-        return store_version(home.engine, home.key, checked, publish=False)
+        checked = check_workflow(home.app, home.key, source, name=name)
+        return store_version(home.app, home.key, checked, publish=False)
 
     def forget_the_lists(db):
         db.execute(delete(secret_origins))
@@ -42,10 +42,8 @@ def test_a_version_that_was_never_published_counts_only_while_a_run_needs_it(hom
 
     home.set_secret("token", "s3cret-value")
     stored("tried")
-    start_run(
-        home.engine, home.key, Start(stored("open"), {}, "manual", {}, {"child": stored("child").number})
-    )
-    home.engine.store.write(forget_the_lists)
+    start_run(home.app, home.key, Start(stored("open"), {}, "manual", {}, {"child": stored("child").number}))
+    home.app.store.write(forget_the_lists)
 
-    with Engine(home.engine.options) as engine:
-        assert [to for _, to, _ in listed(engine)] == ["https://child.example", "https://open.example"]
+    with AppContext(home.app.settings) as app:
+        assert [to for _, to, _ in listed(app)] == ["https://child.example", "https://open.example"]

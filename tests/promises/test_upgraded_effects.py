@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from agent_runtime.engine import Engine
-from agent_runtime.options import Options
-from resources.store.catalog.versions import find_version, was_published
-from resources.store.journal.steps import read_calls
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
+from resources.store.steps import read_calls
+from resources.store.workflows import find_version, was_published
 from tests.promises.stored_home import DAY_SECONDS, ENCRYPTION_KEY, HOMES, MADE_AT, HomeAt, unpack
 from tests.support.home import Run
 
@@ -27,7 +27,10 @@ def test_an_upgraded_home_knows_its_effects_and_which_versions_were_published(tm
         old.execute(f"UPDATE calls SET {failed} WHERE kind = 'tool'", [TIMED_OUT])
         old.execute(ONLY_TRIED)
 
-    with Engine(Options(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as engine, engine.store.read() as db:
+    with (
+        AppContext(Settings(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as app,
+        app.store.read() as db,
+    ):
         calls = [call for run in ("timer", "agent") for call in read_calls(db, known["runs"][run])]
         published = [was_published(db, find_version(db, 1, "approval", number)) for number in (1, 2)]
 

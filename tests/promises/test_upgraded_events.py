@@ -1,11 +1,11 @@
 import sqlite3
 from contextlib import closing
 
-from agent_runtime.engine import Engine
-from agent_runtime.options import Options
-from resources.store.arrivals.signals import take_signal
-from resources.store.arrivals.triggers import read_triggers
-from resources.store.journal.runs import read_run
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
+from resources.store.events import take_signal
+from resources.store.runs import read_run
+from resources.store.triggers import read_triggers
 from tests.promises.stored_home import ENCRYPTION_KEY, HOMES, MADE_AT, unpack
 
 
@@ -21,5 +21,5 @@ def test_an_upgraded_run_or_trigger_gets_only_the_events_from_after_its_start(tm
         taken = take_signal(db, read_run(db, known["runs"]["timer"]), 99, "a", None, None)
         return taken, [trigger.after_signal_id for trigger in read_triggers(db)]
 
-    with Engine(Options(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as engine:
-        assert engine.store.write(read) == (["after"], [5])
+    with AppContext(Settings(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as app:
+        assert app.store.write(read) == (["after"], [5])

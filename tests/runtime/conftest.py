@@ -1,6 +1,6 @@
 import pytest
 
-from agent_runtime.driving import driver
+from agent_runtime.engine import driver
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from dagster import DagsterRunStatus
 
-from resources.store.journal.steps import read_steps
+from resources.store.steps import read_steps
 
 RUN_STATUS = {
     "succeeded": DagsterRunStatus.SUCCESS,
@@ -59,8 +59,8 @@ def wanted_histories(steps, workflow, ops):
 def assert_dagster_agrees(run):
     """For an ended run in which no map was tried again."""
     status, home = run.parked().status, run.home
-    version = home.engine.version(run.record().version_id)
-    with home.engine.store.read() as db:
+    version = home.app.version(run.record().version_id)
+    with home.app.store.read() as db:
         steps = read_steps(db, run.id)
     seen, wanted = logged(run), wanted_histories(steps, version.workflow, home.dagster.compiled(version).ops)
 

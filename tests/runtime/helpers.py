@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.workflows.publishing import put_library_entry
-from definitions.source import Source
+from agent_runtime.services.workflows.publishing import put_library_entry
+from definitions.reader import Source
 from tests.support.building import call, each, node, transform
 from tests.support.home import statuses, steps
 from tests.support.waiting import until
@@ -58,7 +58,7 @@ def idempotency_keys(remote, path):
 
 
 def put_in_library(home, kind, name, /, **entry):
-    put_library_entry(home.engine, home.key, kind, name, Source.of(entry))
+    put_library_entry(home.app, home.key, kind, name, Source.of(entry))
 
 
 def reached(run, step, status):
@@ -79,7 +79,7 @@ def seconds_until_due(run):
     def parked_for():
         record = run.record()
         assert record.is_open, run.read()
-        return record.lease_holder is None and max(record.due_at - run.home.engine.clock(), 0)
+        return record.lease_holder is None and max(record.due_at - run.home.app.clock(), 0)
 
     return round(until(parked_for) / 60) * 60
 

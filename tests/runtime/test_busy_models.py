@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from agent_runtime.workflows.publishing import put_library_entry
-from definitions.source import Source
+from agent_runtime.services.workflows.publishing import put_library_entry
+from definitions.reader import Source
 from tests.models.stand_ins import Fail, Say, StandIn
 from tests.runtime.helpers import failure
 from tests.support.building import chain, prompt
@@ -19,7 +19,7 @@ def run_with(home, replies, **fields):
     with StandIn() as server:
         server.replies = replies
         model = {"model": "own", "base_url": server.config.base_url, **fields}
-        put_library_entry(home.engine, home.key, "model", "own", Source.of(model))
+        put_library_entry(home.app, home.key, "model", "own", Source.of(model))
         return home.run(chain(prompt("ask", model="own"))), len(server.received)
 
 

@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from resources.store.journal.run_status import wake
-from resources.store.journal.runs import read_run
+from resources.store.run_status import wake
+from resources.store.runs import read_run
 from tests.runtime.helpers import HOUR, agent, failure, helper, idempotency_keys, seconds_until_due
 from tests.support.building import call, chain
 from tests.support.home import steps
@@ -44,7 +44,7 @@ def test_a_server_that_is_not_listening_is_tried_up_to_the_bound(home):
         for retry in range(1, 8):
             until(lambda retry=retry: len(run.calls()) >= 2 * retry)
             home.pass_time(90)
-            home.engine.store.write(lambda db: wake(db, read_run(db, run.id), home.engine.clock()))
+            home.app.store.write(lambda db: wake(db, read_run(db, run.id), home.app.clock()))
 
         ended = run.finished()
 

@@ -1,7 +1,7 @@
 import pytest
 
-from agent_runtime.deciding.answering import answer_decision
-from resources.store.journal.events import read_events
+from agent_runtime.services.decisions import answer_decision
+from resources.store.runs import read_events
 from tests.runtime.helpers import HOUR, failure, helper, refused, saying, seconds_until_due
 from tests.support.building import chain, decision, graph, node, output
 from tests.support.home import statuses
@@ -60,7 +60,7 @@ def test_an_unknown_outcome_is_refused_and_the_first_valid_answer_wins(home):
         run.answer("ask", "aprove")
     run.answer("ask", "reject")
     with refused("already_decided"):
-        answer_decision(home.engine, home.add_key("ada"), asked.id, "approve")
+        answer_decision(home.app, home.add_key("ada"), asked.id, "approve")
 
     assert 'Did you mean "approve"?' in refusal.value.message
     assert run.finished().output["outcome"] == "reject"
@@ -177,7 +177,7 @@ def test_at_the_deadline_the_outcome_is_on_deadline(home):
 
     given = run.finished().output
     assert (given["outcome"], given["by"]["kind"], given["fields"]) == ("reject", "deadline", {"sum": 40})
-    with home.engine.store.read() as db:
+    with home.app.store.read() as db:
         logged = [event.data["message"] for event in read_events(db, run.id, 0, 100) if event.kind == "log"]
     assert logged == ['The deadline passed, so the outcome is "reject".']
 

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_runtime.deciding.forms import fill_form
+from agent_runtime.services.decisions import fill_form
 from tests.runtime.helpers import refused
 
 FORM = {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_runtime.driving import services
+from agent_runtime.engine import execution
 from tests.support.building import call, chain, each, graph, node, output, transform
 from tests.support.home import steps
 from tests.support.waiting import until
@@ -24,7 +24,7 @@ def test_other_steps_go_on_between_the_items_of_a_map_that_only_computes(home):
 
 @pytest.fixture
 def one_request_at_once(monkeypatch):
-    monkeypatch.setattr(services, "MOST_REQUESTS", 1)
+    monkeypatch.setattr(execution, "MOST_REQUESTS", 1)
 
 
 @pytest.mark.databases("sqlite")

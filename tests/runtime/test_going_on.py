@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_runtime.stand_ins import StandIn
+from agent_runtime.engine.stand_ins import StandIn
 from tests.support.building import call, chain, decision, each, graph, node, output, transform
 from tests.support.home import statuses
 

@@ -1,5 +1,5 @@
-from agent_runtime.viewing.log import list_log
-from agent_runtime.viewing.windows import Span
+from agent_runtime.services.run_views import list_log
+from agent_runtime.services.step_views import Span
 from tests.runtime.helpers import agent, helper, put_in_library, saying
 from tests.runtime.test_agents import APPROVAL, publish_approval
 from tests.support.building import chain
@@ -22,5 +22,5 @@ def test_a_cut_result_stays_whole_in_the_journal_and_its_turn_replays_after_a_wa
     assert [call.result["body"] for call in run.calls() if call.kind == "tool" and call.result] == [
         page["body"]
     ]
-    log = list_log(home.engine, home.key, run.id, Span(0, 10), only_messages=True)
+    log = list_log(home.app, home.key, run.id, Span(0, 10), only_messages=True)
     assert "tool results were cut to 5,0" in log.model_dump_json()

@@ -1,6 +1,6 @@
 from dagster import DagsterRunStatus
 
-from resources.store.journal.leases import Claimant, claim_due, take_over
+from resources.store.leases import Claimant, claim_due, take_over
 from tests.support.building import chain
 
 
@@ -10,12 +10,12 @@ def test_dagster_hears_of_an_ended_run_however_many_crashes_come_first(home):
     run.cancel()
 
     def claim_and_die(db):
-        now = home.engine.clock()
+        now = home.app.clock()
         assert [each.id for each in claim_due(db, Claimant("doomed", None, 100), now, 1)] == [run.id]
         take_over(db, "doomed", now)
 
-    for _ in range(home.engine.options.max_recoveries + 2):
-        home.engine.store.write(claim_and_die)
+    for _ in range(home.app.settings.max_recoveries + 2):
+        home.app.store.write(claim_and_die)
     home.start_worker()
     run.parked()
 

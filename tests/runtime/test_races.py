@@ -11,8 +11,8 @@ import pytest
 from dagster import DagsterRunStatus
 
 from agent_nodes.errors import ConflictError
-from agent_runtime.deciding.answering import answer_decision
-from agent_runtime.driving import driver
+from agent_runtime.engine import driver
+from agent_runtime.services.decisions import answer_decision
 from tests.runtime.helpers import HOUR, calling_each, child, mapped, reached
 from tests.support.building import call, chain, decision, graph, output
 from tests.support.home import statuses
@@ -42,10 +42,10 @@ class Line:
 def writes_held(home):
     holding, released = threading.Event(), threading.Event()
     with ThreadPoolExecutor(4) as threads:
-        threads.submit(home.engine.store.write, lambda db: (holding.set(), released.wait()))
+        threads.submit(home.app.store.write, lambda db: (holding.set(), released.wait()))
         holding.wait()
         try:
-            yield Line(home.engine.store, threads)
+            yield Line(home.app.store, threads)
         finally:
             released.set()
 
@@ -59,7 +59,7 @@ def conflict_of(action):
 
 
 def answering(run, step, outcome, key=None):
-    return partial(answer_decision, run.home.engine, key or run.home.key, run.decision(step).id, outcome)
+    return partial(answer_decision, run.home.app, key or run.home.key, run.decision(step).id, outcome)
 
 
 def dagster_status(run):
@@ -127,7 +127,7 @@ def test_an_answer_near_its_deadline_is_accepted_exactly_if_it_decides(home):
         run = home.start("flow")
         (asked,) = until(partial(run.decisions, None))
         time.sleep(max(asked.deadline_at.timestamp() - time.time() + jitter.uniform(-0.01, 0.005), 0))
-        conflict = conflict_of(partial(answer_decision, home.engine, home.key, asked.id, "approve"))
+        conflict = conflict_of(partial(answer_decision, home.app, home.key, asked.id, "approve"))
 
         assert (conflict, run.finished().output["outcome"]) in [
             (None, "approve"),
@@ -139,7 +139,7 @@ def test_an_answer_near_its_deadline_is_accepted_exactly_if_it_decides(home):
 def test_an_answer_just_as_the_run_parks_is_not_lost(home, answer_first):
     # The worker keeps the run for as long as the clock stands still.
     instant = [time.time()]
-    home.engine.clock = lambda: instant[0]
+    home.app.clock = lambda: instant[0]
     run = home.start(chain(decision("ask")))
     assert run.settled().status == "waiting"
     assert run.record().lease_holder
@@ -164,7 +164,7 @@ def test_answers_at_any_moment_are_not_lost(home):
         for pause in pauses:
             asked = until(run.decisions)[0]
             time.sleep(pause)
-            answer_decision(home.engine, home.key, asked.id, "approve", asked.run_id)
+            answer_decision(home.app, home.key, asked.id, "approve", asked.run_id)
         return run.finished()
 
     runs = [home.start("flow", [1, 2, 3]) for _ in range(5)]

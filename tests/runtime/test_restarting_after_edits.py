@@ -1,5 +1,5 @@
-from agent_runtime.debugger import controls
-from agent_runtime.debugger.breakpoints import Breakpoint, DebugOptions
+from agent_runtime.engine.breakpoints import Breakpoint, DebugOptions
+from agent_runtime.services import debugger
 from tests.support.building import chain, transform
 
 
@@ -7,8 +7,8 @@ def test_a_restart_keeps_the_variables_as_the_debugger_left_them_before_that_ste
     steps = [transform("a", set={"tone": "set"}), transform("b"), transform("c", "$.vars.tone")]
     run = home.start(chain(*steps), debug=DebugOptions(breakpoints=[Breakpoint(step_name="b")]))
     run.settled()
-    controls.edit(home.engine, home.key, run.id, {"tone": "edited"}, {})
-    controls.go_on(home.engine, home.key, run.id)
+    debugger.edit(home.app, home.key, run.id, {"tone": "edited"}, {})
+    debugger.go_on(home.app, home.key, run.id)
     assert run.finished().output == "edited"
 
     assert run.restart("c").finished().output == "edited"

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agent_nodes.errors import ConflictError
-from agent_runtime.starting.restart import Restart
+from agent_runtime.engine.restart import Restart
 from tests.runtime.helpers import (
     broken,
     calling_each,
@@ -28,7 +28,7 @@ def ended(run):
 
 
 def plan(run, *steps):
-    return Restart(run.home.engine, run.home.key, run.id, steps).plan()
+    return Restart(run.home.app, run.home.key, run.id, steps).plan()
 
 
 def repeats(run, *steps):
@@ -64,7 +64,7 @@ def test_a_failed_run_is_paid_once_however_it_is_restarted_next_unless_that_says
 
 
 def test_of_restarts_that_were_prepared_together_one_is_stored(home, unpaid):
-    prepared = [Restart(home.engine, home.key, unpaid.id) for _ in range(4)]
+    prepared = [Restart(home.app, home.key, unpaid.id) for _ in range(4)]
 
     with ThreadPoolExecutor() as threads:
         errors = [started.exception() for started in [threads.submit(each.start) for each in prepared]]

@@ -23,10 +23,10 @@ def leak():
 
 def places_holding(home, text):
     """Search every table, with the run's events, and all that Dagster was told."""
-    files = [file for file in home.engine.folder.rglob("*") if file.is_file()]
+    files = [file for file in home.app.folder.rglob("*") if file.is_file()]
     found = {file.name for file in files if text.encode() in file.read_bytes()}
-    if home.engine.options.database_url:
-        with home.engine.store.read() as db:
+    if home.app.settings.database_url:
+        with home.app.store.read() as db:
             tables = db.exec_driver_sql("SELECT schemaname, relname FROM pg_stat_user_tables").all()
             for schema, table in tables:
                 rows = db.exec_driver_sql(f'SELECT whole::text FROM "{schema}"."{table}" whole').scalars()

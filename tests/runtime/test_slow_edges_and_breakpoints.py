@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_nodes.expressions import aside
-from agent_runtime.driving import services
+from agent_nodes.expressions import offload
+from agent_runtime.engine import execution
 from tests.debugger.driving import Debugged, at, debug, machine, mapped
 from tests.runtime.dagster_log import assert_dagster_agrees
 from tests.support.building import call, chain, edge, graph, node, output, transform
@@ -30,8 +30,8 @@ def slow(home, monkeypatch):
             self.begun.set()
             return super().submit(lambda: self.finish.wait() and work(*arguments))
 
-    monkeypatch.setattr(aside, "ON_THE_LOOP_SECONDS", 1e-9)
-    monkeypatch.setattr(services, "ThreadPoolExecutor", Held)
+    monkeypatch.setattr(offload, "ON_THE_LOOP_SECONDS", 1e-9)
+    monkeypatch.setattr(execution, "ThreadPoolExecutor", Held)
     home.stop_worker()
     home.start_worker()
     yield Held

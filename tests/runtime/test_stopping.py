@@ -93,7 +93,7 @@ def test_a_graceful_stop_lets_a_call_finish_and_leaves_the_next_to_the_next_work
     until(lambda: remote.calls("a"))
     # A worker lets go of a waiting run as soon as it begins to stop, which shows that it has begun.
     with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as other_thread:
-        patch.setattr("agent_runtime.driving.driver.LINGER_SECONDS", 60)
+        patch.setattr("agent_runtime.engine.driver.LINGER_SECONDS", 60)
         witness = home.start(chain(decision("ask")))
         reached(witness, "ask", "waiting")
         stopped = other_thread.submit(home.stop_worker)

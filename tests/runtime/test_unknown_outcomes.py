@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from resources.store.journal.run_status import wake
-from resources.store.journal.runs import read_run
+from resources.store.run_status import wake
+from resources.store.runs import read_run
 from resources.tools import http_statuses
 from tests.runtime.helpers import HOUR, agent, calling_each, child, failure, helper, saying, seconds_until_due
 from tests.support.building import TOOLS, URL, call, chain, graph, node, output
@@ -197,7 +197,7 @@ def test_a_run_that_expires_in_mid_call_says_that_the_outcome_is_unknown(home, r
     until(lambda: remote.calls("pay"))
 
     home.pass_time(HOUR + 1)
-    home.engine.store.write(lambda db: wake(db, read_run(db, run.id), home.engine.clock()))
+    home.app.store.write(lambda db: wake(db, read_run(db, run.id), home.app.clock()))
 
     assert_not_repeated(run.finished(), remote, "expired")
 

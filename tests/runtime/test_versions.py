@@ -1,4 +1,4 @@
-from agent_runtime.starting.intake import Occurrence, Start, start_run
+from agent_runtime.engine.intake import Occurrence, Start, start_run
 from tests.runtime.helpers import agent, child, put_in_library, refused
 from tests.support.building import call, chain, decision, output
 from tests.support.home import Run
@@ -63,7 +63,7 @@ def test_publishing_freezes_what_a_workflow_names_from_the_library(home, remote)
 
 def test_a_start_that_is_sent_twice_makes_one_run_also_across_versions(home, remote):
     def start(version, input):
-        return start_run(home.engine, home.key, Start(version, input, "api"), Occurrence("api", "order-7"))
+        return start_run(home.app, home.key, Start(version, input, "api"), Occurrence("api", "order-7"))
 
     first = start(home.publish(chain(call("send"))), 1)
     newer = home.publish(chain(call("send"), input_schema={"type": "string"}))

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from agent_runtime.deciding.answering import answer_decision
+from agent_runtime.services.decisions import answer_decision
 from tests.runtime.helpers import DAY, HOUR, child, failure, reached, refused, seconds_until_due
 from tests.support.building import call, chain, decision, graph, node, output
 from tests.support.home import statuses
@@ -122,4 +122,4 @@ def test_an_answer_after_the_run_has_expired_is_refused(home):
     run.finished()
 
     with refused("decision_closed"):
-        answer_decision(home.engine, home.key, asked.id, "approve")
+        answer_decision(home.app, home.key, asked.id, "approve")

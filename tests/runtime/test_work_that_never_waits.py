@@ -1,6 +1,6 @@
 import pytest
 
-from agent_nodes.expressions import aside
+from agent_nodes.expressions import offload
 from agent_nodes.schemas import violations
 from tests.support.building import chain, graph, node, output, transform
 from tests.support.home import steps
@@ -61,7 +61,7 @@ def test_other_steps_go_on_during_a_slow_expression(home, slow, limit):
 
 
 def test_an_expression_that_moves_to_a_thread_gives_its_value(home, monkeypatch):
-    monkeypatch.setattr(aside, "ON_THE_LOOP_SECONDS", 1e-9)
+    monkeypatch.setattr(offload, "ON_THE_LOOP_SECONDS", 1e-9)
     value = {"text": "{% for n in (1..3) %}{{ n }}{% endfor %}", "found": "$.input[?match(@, 'b+')]"}
 
     assert home.run(chain(transform("a", value)), ["a", "bb"]).output == {"text": "123", "found": ["bb"]}

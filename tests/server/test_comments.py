@@ -3,10 +3,10 @@
 import pytest
 
 from agent_nodes.limits import Limits
-from agent_runtime.workflows.drafting import open_draft, store_text
-from agent_runtime.workflows.publishing import check_workflow, store_version
-from definitions.source import read_source
-from definitions.text_edits import edited_yaml
+from agent_runtime.services.workflows.drafts import open_draft, store_text
+from agent_runtime.services.workflows.publishing import check_workflow, store_version
+from definitions.reader import read_source
+from definitions.writer import edited_yaml
 
 TEXT = """\
 # Agreed with Finance.
@@ -39,12 +39,12 @@ def test_a_published_file_keeps_its_comments_through_export_and_restore(server, 
 
 
 def test_running_a_draft_leaves_the_comments_of_the_published_version(home):
-    checked = check_workflow(home.engine, home.key, read_source(TEXT.encode(), Limits()), name="flow")
-    store_version(home.engine, home.key, checked, publish=True)
+    checked = check_workflow(home.app, home.key, read_source(TEXT.encode(), Limits()), name="flow")
+    store_version(home.app, home.key, checked, publish=True)
 
-    store_text(home.engine, home.key, "flow", f"{TEXT}# A whim.\n")
+    store_text(home.app, home.key, "flow", f"{TEXT}# A whim.\n")
 
-    assert open_draft(home.engine, home.key, "flow").published_text == TEXT
+    assert open_draft(home.app, home.key, "flow").published_text == TEXT
 
 
 def test_an_export_holds_both_the_comments_and_the_copies_from_the_library(server, name):

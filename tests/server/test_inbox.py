@@ -1,4 +1,4 @@
-from agent_runtime.deciding.inbox import decision_context, list_past_decisions
+from agent_runtime.services.inbox import decision_context, list_past_decisions
 from tests.support.building import chain, decision, each, node
 
 
@@ -8,9 +8,9 @@ def test_past_decisions_come_in_the_order_in_which_they_closed_with_their_own_in
     for item in (2, 0, 1):
         run.answer(f"ask[{item}]", "approve")
 
-    first = list_past_decisions(home.engine, home.key, cursor=None, limit=2)
-    rest = list_past_decisions(home.engine, home.key, cursor=first.next, limit=2)
+    first = list_past_decisions(home.app, home.key, cursor=None, limit=2)
+    rest = list_past_decisions(home.app, home.key, cursor=first.next, limit=2)
 
-    inputs = [decision_context(home.engine, home.key, each.id).input for each in first.items + rest.items]
+    inputs = [decision_context(home.app, home.key, each.id).input for each in first.items + rest.items]
     assert inputs == ["b", "a", "c"]
     assert rest.next is None

@@ -1,8 +1,8 @@
 from jsonschema import Draft202012Validator
 
-from agent_runtime.library.models import default_model
-from agent_runtime.workflows.publishing import put_library_entry
-from definitions.source import Source
+from agent_runtime.engine.models import default_model
+from agent_runtime.services.workflows.publishing import put_library_entry
+from definitions.reader import Source
 
 
 def test_there_is_a_schema_for_each_kind_of_tool_and_connection(server):
@@ -15,9 +15,9 @@ def test_there_is_a_schema_for_each_kind_of_tool_and_connection(server):
 
 
 def test_the_default_model_is_the_one_so_named_or_else_that_of_the_settings(home):
-    from_settings = default_model(home.engine, home.key)
-    put_library_entry(home.engine, home.key, "model", "default", Source.of({"model": "scripted"}))
-    stored = default_model(home.engine, home.key)
+    from_settings = default_model(home.app, home.key)
+    put_library_entry(home.app, home.key, "model", "default", Source.of({"model": "scripted"}))
+    stored = default_model(home.app, home.key)
 
     assert (from_settings.model, from_settings.from_settings) == ("stand-in", True)
     assert (stored.model, stored.from_settings) == ("scripted", False)

@@ -1,14 +1,14 @@
 import pytest
 from sqlalchemy import event, select
 
-from agent_runtime.workflows.drafting import Edit, save_draft
-from agent_runtime.workflows.overview import find_workflows, read_overview
+from agent_runtime.services.workflows.drafts import Edit, save_draft
+from agent_runtime.services.workflows.listing import find_workflows, read_overview
 from resources.store.tables.journal import runs
 from tests.support.building import chain, output
 
 
 def overview(home, search="", cursor=None, limit=25):
-    return read_overview(home.engine, home.key, search=search, cursor=cursor, limit=limit)
+    return read_overview(home.app, home.key, search=search, cursor=cursor, limit=limit)
 
 
 def names(page):
@@ -19,7 +19,7 @@ def test_pages_hold_each_workflow_and_draft_once(home):
     for name in "ace":
         home.publish(chain(), name)
     for name, base in ("b", None), ("c", 1), ("d", None):
-        save_draft(home.engine, home.key, name, Edit(text="not: [yet", base_version=base))
+        save_draft(home.app, home.key, name, Edit(text="not: [yet", base_version=base))
 
     first = overview(home, limit=3)
     second = overview(home, cursor=first.next, limit=3)
@@ -32,15 +32,15 @@ def test_pages_hold_each_workflow_and_draft_once(home):
         ("e", 1, False),
     ]
     assert second.next is None
-    assert names(find_workflows(home.engine, home.key)) == ["a", "c", "e"]
-    assert names(find_workflows(home.engine, home.key, cursor="a", limit=1)) == ["c"]
+    assert names(find_workflows(home.app, home.key)) == ["a", "c", "e"]
+    assert names(find_workflows(home.app, home.key, cursor="a", limit=1)) == ["c"]
 
 
 def test_a_search_takes_words_as_text_in_any_case_and_script(home):
     home.publish(chain(description="An old text."), "refunds")
     home.publish(chain(description="Pays 100% back, in Zürich."), "refunds")
     home.publish(chain(), "Счета")
-    save_draft(home.engine, home.key, "Черновик_1", Edit(text=""))
+    save_draft(home.app, home.key, "Черновик_1", Edit(text=""))
     wanted = {
         " ZÜRICH  fund ": ["refunds"],
         "%": ["refunds"],
@@ -71,7 +71,7 @@ def test_a_workflow_comes_with_its_last_runs_and_its_triggers(home):
 def test_the_work_of_a_page_does_not_grow_with_workflows_or_runs(home):
     home.run(chain())
     home.stop_worker()
-    with home.engine.store.read() as db:
+    with home.app.store.read() as db:
         if db.dialect.name != "sqlite":
             pytest.skip("it counts the instructions of SQLite")
         run = dict(db.execute(select(runs)).mappings().one())
@@ -85,7 +85,7 @@ def test_the_work_of_a_page_does_not_grow_with_workflows_or_runs(home):
         for number in numbers:
             own = run | {"workflow_id": home.publish(chain(), f"w{number:03}").workflow_id}
             rows = [own | {"id": f"{number}-{n}", "created_at": n} for n in range(runs_each)]
-            home.engine.store.write(lambda db, rows=rows: db.execute(runs.insert(), rows))
+            home.app.store.write(lambda db, rows=rows: db.execute(runs.insert(), rows))
         instructions.clear()
         assert len(overview(home, cursor="flow", limit=3).items) == 3
         return len(instructions)

@@ -7,13 +7,13 @@ from contextlib import closing
 import pytest
 
 from agent_nodes.errors import StepError
-from agent_nodes.secret_names import looks_like_a_key
-from agent_runtime.engine import Engine
-from agent_runtime.library.models import find_model
-from agent_runtime.options import Options
-from agent_runtime.workflows.choosing import choose_version
-from resources.secrets import reveal
-from resources.store.catalog.library import find_entry, put_entry
+from agent_nodes.fields import looks_like_a_key
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.intake import choose_version
+from agent_runtime.engine.models import find_model
+from agent_runtime.engine.settings import Settings
+from resources.store.library import find_entry, put_entry
+from resources.store.secrets import reveal
 from tests.promises.stored_home import ENCRYPTION_KEY, HOMES, unpack
 from tests.support.building import call, chain
 from tests.support.migrating import apply_migration
@@ -122,14 +122,14 @@ def test_an_upgraded_home_has_lost_its_pasted_keys_and_nothing_else(tmp_path):
         for table in ("runs", "steps"):
             assert old.execute(f"UPDATE {table} SET error = ?", [json.dumps(error)]).rowcount
 
-    with Engine(Options(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as engine:
-        assert ("secret", "pasted_key_1") in choose_version(engine, 1, "hooked").workflow.links
-        assert find_model(engine, 1, "sound")[0].api_key_secret == "token"
+    with AppContext(Settings(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as app:
+        assert ("secret", "pasted_key_1") in choose_version(app, 1, "hooked").workflow.links
+        assert find_model(app, 1, "sound")[0].api_key_secret == "token"
         for model, secret in {"pasted": "pasted_key_2", "early": "not_set_yet"}.items():
             with pytest.raises(StepError, match=f'There is no secret "{secret}"'):
-                find_model(engine, 1, model)
-        with engine.store.read() as db, pytest.raises(StepError) as missing:
-            reveal(db, engine.cipher, 1, [KEY])
+                find_model(app, 1, model)
+        with app.store.read() as db, pytest.raises(StepError) as missing:
+            reveal(db, app.cipher, 1, [KEY])
 
     assert (missing.value.code, KEY in missing.value.message) == ("missing_secret", False)
     with closing(sqlite3.connect(tmp_path / "dagwright.db")) as new:
@@ -144,4 +144,4 @@ def test_the_migration_removes_them_on_postgresql_too(home):
         apply_migration(db, "0016_pasted_keys")
         return find_entry(db, 1, "model", "pasted")
 
-    assert home.engine.store.write(migrate)["api_key_secret"] == "pasted_key_1"
+    assert home.app.store.write(migrate)["api_key_secret"] == "pasted_key_1"

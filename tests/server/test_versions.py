@@ -3,9 +3,13 @@ import json
 import pytest
 
 from agent_nodes.limits import Limits
-from agent_runtime.workflows.history import restore_version
-from agent_runtime.workflows.publishing import check_workflow, put_library_entry, store_version
-from definitions.source import Source, read_source
+from agent_runtime.services.workflows.publishing import (
+    check_workflow,
+    put_library_entry,
+    restore_version,
+    store_version,
+)
+from definitions.reader import Source, read_source
 from tests.server.replies import refusal
 from tests.support.building import chain, node, output
 
@@ -35,20 +39,20 @@ def test_history_is_paged_newest_first_and_restoring_adds_to_it(server, name):
 
 def test_a_restored_version_keeps_its_folder_and_its_copies_from_the_library(home, tmp_path):
     (tmp_path / "tools.py").write_text("def greet() -> str:\n    return 'hello'\n")
-    put_library_entry(home.engine, home.key, "agent", "helper", Source.of({"instructions": "Old."}))
+    put_library_entry(home.app, home.key, "agent", "helper", Source.of({"instructions": "Old."}))
     tools = {"greet": {"kind": "python", "function": "tools.py:greet"}}
     source = Source.of(
         chain(node("a", "tool", tool="greet"), node("b", "agent", agent="helper"), tools=tools)
     )
     source.document["variables"] = {"remote": ""}
-    checked = check_workflow(home.engine, home.key, source, file=tmp_path / "flow.yaml")
-    old = store_version(home.engine, home.key, checked, publish=True)
-    put_library_entry(home.engine, home.key, "agent", "helper", Source.of({"instructions": "New."}))
+    checked = check_workflow(home.app, home.key, source, file=tmp_path / "flow.yaml")
+    old = store_version(home.app, home.key, checked, publish=True)
+    put_library_entry(home.app, home.key, "agent", "helper", Source.of({"instructions": "New."}))
     home.publish(chain())
 
-    restore_version(home.engine, home.key, "flow", 1)
+    restore_version(home.app, home.key, "flow", 1)
 
-    new = home.engine.version(old.id + 2)
+    new = home.app.version(old.id + 2)
     assert (new.number, new.folder, new.borrowed) == (3, tmp_path, {("agent", "helper")})
     assert new.workflow.document == old.workflow.document
 

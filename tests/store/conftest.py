@@ -1,15 +1,15 @@
 import pytest
 
-from agent_runtime.engine import Engine
-from agent_runtime.options import Options
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
 
 
 @pytest.fixture
 def options(tmp_path, database):
-    return Options(home=tmp_path / "home", **database)
+    return Settings(home=tmp_path / "home", **database)
 
 
 @pytest.fixture
 def store(options):
-    with Engine(options) as engine:
-        yield engine.store
+    with AppContext(options) as app:
+        yield app.store

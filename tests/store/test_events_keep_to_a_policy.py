@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_runtime.triggers.posting import post_event
+from agent_runtime.services.triggers import post_event
 from resources.access import Policy
 from sensors.listening import listening
 from tests.support.accounts import Account
@@ -16,7 +16,7 @@ WAITING = chain(node("payment", "wait", event="paid", key="7"))
 def post(home):
     def post(payload, workflows=None, **more):
         poster = Account(home, policy=Policy(workflows=workflows))
-        return post_event(home.engine, poster.key, "paid", payload, "7", **more)
+        return post_event(home.app, poster.key, "paid", payload, "7", **more)
 
     return post
 
@@ -24,7 +24,7 @@ def post(home):
 def listen(home, *workflows):
     for name in workflows:
         home.publish(on({"kind": "event", "event": "paid"}), name)
-    return listening(home.engine)
+    return listening(home.app)
 
 
 def test_it_starts_no_other_workflow(home, post):

@@ -3,14 +3,14 @@
 import pytest
 
 from agent_nodes.values import from_json, text_up_to, to_text
-from resources.store.journal.steps import read_steps
+from resources.store.steps import read_steps
 from tests.support.building import chain, transform
 
 
 def test_a_value_that_steps_pass_on_is_read_once(home):
     run = home.run(chain(transform("a"), transform("b", [1.0])), [1])
 
-    with home.engine.store.read() as db:
+    with home.app.store.read() as db:
         start, a, b, _ = read_steps(db, run.id)
 
     assert start.output is a.input is a.output is b.input

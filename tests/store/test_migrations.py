@@ -3,7 +3,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine import Engine
+from agent_runtime.engine.app_context import AppContext
 from resources.store.tables import metadata
 
 NOBODYS = ("organisations", "heartbeats", "commits", "home_facts")
@@ -28,4 +28,4 @@ def test_a_store_from_a_newer_release_is_refused(store, options):
     store.write(lambda db: db.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'"))
 
     with pytest.raises(DagwrightError, match="A newer Dagwright"):
-        Engine(options)
+        AppContext(options)

@@ -8,13 +8,13 @@ import psycopg2
 import pytest
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine import Engine
-from agent_runtime.in_dagster.side import open_storages
-from agent_runtime.options import Options
-from resources.store.catalog.library import find_entry, put_entry
+from agent_runtime.dagster.deployment import open_storages
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
 from resources.store.changes import Changes
-from resources.store.journal.leases import Lease, LeaseLostError
-from resources.store.lasting.threads import extend_thread, read_thread
+from resources.store.leases import Lease, LeaseLostError
+from resources.store.library import find_entry, put_entry
+from resources.store.memory import extend_thread, read_thread
 from resources.store.outages import StoreUnavailableError
 from resources.store.postgres.connecting import DAGSTER_SCHEMA, DAGSTER_SETUP, SCHEMA, WRITING
 from tests.support.building import call, chain, node
@@ -34,7 +34,9 @@ COMMIT = "COMMIT\0"
 def machine(tmp_path, database):
     """Opens the database as another process would."""
     with ExitStack() as stack:
-        yield lambda **more: stack.enter_context(Engine(Options(home=tmp_path / "home", **database | more)))
+        yield lambda **more: stack.enter_context(
+            AppContext(Settings(home=tmp_path / "home", **database | more))
+        )
 
 
 @pytest.fixture
@@ -80,8 +82,8 @@ def test_a_machine_that_waited_for_its_turn_finds_the_schema_that_another_made(
     tmp_path, postgres, schema, kind
 ):
     def set_up(settings):
-        with Engine(Options(home=tmp_path / "home", **settings)) as engine:
-            open_storages(engine).close()
+        with AppContext(Settings(home=tmp_path / "home", **settings)) as app:
+            open_storages(app).close()
 
     with postgres.database(empty=True) as settings, ThreadPoolExecutor() as pool:
         url, name = settings["database_url"], settings["database_url"].rpartition("/")[2]
@@ -200,12 +202,12 @@ def test_a_finished_call_is_kept_while_postgres_refuses_to_store_it(
 
 
 def test_a_worker_that_has_thawed_is_not_forgotten(machine):
-    engine = machine()
-    with engine.presence.present("worker") as name:
-        engine.presence.forget(name)
+    app = machine()
+    with app.presence.present("worker") as name:
+        app.presence.forget(name)
 
-        with engine.store.read() as db:
-            assert not engine.presence.is_gone(db, name, "another")
+        with app.store.read() as db:
+            assert not app.presence.is_gone(db, name, "another")
 
 
 def test_one_server_leads_and_the_next_takes_over(machine):

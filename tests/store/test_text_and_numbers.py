@@ -5,11 +5,11 @@ import string
 
 from sqlalchemy import func, select
 
-from resources.store.arrivals.signals import Signal, add_signal
-from resources.store.catalog.library import entry_names, find_entry, put_entry
-from resources.store.lasting.threads import extend_thread, read_thread
-from resources.store.tables.machines import commits
-from resources.store.upserts import upsert
+from resources.store.database import upsert
+from resources.store.events import Signal, add_signal
+from resources.store.library import entry_names, find_entry, put_entry
+from resources.store.memory import extend_thread, read_thread
+from resources.store.tables.access import commits
 from tests.support.building import chain, decision
 
 # PostgreSQL would compress a repeated letter until it fitted into an index.

@@ -4,7 +4,7 @@ import time
 
 from sqlalchemy import select
 
-from resources.store.catalog.library import find_entry, put_entry
+from resources.store.library import find_entry, put_entry
 from resources.store.tables.catalog import library
 
 

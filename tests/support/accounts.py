@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import pytest
 
-from agent_runtime.starting.intake import Start, start_run
-from agent_runtime.starting.restart import restart_run
-from agent_runtime.usage.caps import set_key_caps
-from agent_runtime.usage.usage_reports import UsageQuery, report_usage
-from agent_runtime.workflows.publishing import put_library_entry
-from definitions.source import Source
-from resources.access import Policy, add_key, new_token, read_key, revoke_key
-from resources.access.keys import set_rights
-from resources.store.tables.arrivals import triggers
-from resources.usage.caps import Caps
+from agent_runtime.engine.intake import Start, start_run
+from agent_runtime.engine.restart import restart_run
+from agent_runtime.services.usage import UsageQuery, report_usage, set_key_caps
+from agent_runtime.services.workflows.publishing import put_library_entry
+from definitions.reader import Source
+from resources.access import Policy
+from resources.store.keys import add_key, new_token, read_key, revoke_key, set_rights
+from resources.store.tables.triggers import triggers
+from resources.store.usage import Caps
 from tests.support.home import Home, Run
 from tests.support.remote import Remote, echo_last_message
 
@@ -23,9 +22,9 @@ NUMBERS = itertools.count()
 
 class Account:
     def __init__(self, home, organisation_id=None, **granted):
-        self.home, self.engine, self.name = home, home.engine, f"key{next(NUMBERS)}"
+        self.home, self.app, self.name = home, home.app, f"key{next(NUMBERS)}"
         owner = organisation_id or home.key.organisation_id
-        self.key = self.engine.store.write(
+        self.key = self.app.store.write(
             lambda db: add_key(db, owner, self.name, new_token(), 0, is_person=False, **granted)
         )
 
@@ -33,33 +32,33 @@ class Account:
         """Publish it under the account's name, with triggers that act as its key."""
         version = self.home.publish(definition, self.name)
         own = triggers.update().filter_by(workflow_id=version.workflow_id).values(key_id=self.key.id)
-        self.engine.store.write(lambda db: db.execute(own))
+        self.app.store.write(lambda db: db.execute(own))
         return version
 
     def start(self, definition, input=None):
         start = Start(self.publish(definition), input or {}, "api")
-        return Run(self.home, start_run(self.engine, self.key, start))
+        return Run(self.home, start_run(self.app, self.key, start))
 
     def run(self, definition, input=None):
         return self.start(definition, input).finished()
 
     def restart(self, run, *steps):
-        return Run(self.home, restart_run(self.engine, self.key, run.id, steps))
+        return Run(self.home, restart_run(self.app, self.key, run.id, steps))
 
     def cap(self, **caps):
-        set_key_caps(self.engine, self.home.key, self.name, Caps(**caps))
+        set_key_caps(self.app, self.home.key, self.name, Caps(**caps))
 
     def change(self, **rights):
-        self.engine.store.write(lambda db: set_rights(db, replace(read_key(db, self.key.id), **rights)))
+        self.app.store.write(lambda db: set_rights(db, replace(read_key(db, self.key.id), **rights)))
 
     def allow(self, **policy):
         self.change(policy=Policy(**policy))
 
     def revoke(self):
-        self.engine.store.write(lambda db: revoke_key(db, self.key, self.engine.clock()))
+        self.app.store.write(lambda db: revoke_key(db, self.key, self.app.clock()))
 
     def report(self, **query):
-        return report_usage(self.engine, self.key, UsageQuery(key=self.name, **query))
+        return report_usage(self.app, self.key, UsageQuery(key=self.name, **query))
 
     def used(self):
         """Return the amounts that are not zero."""
@@ -73,7 +72,7 @@ def shared_home(tmp_path_factory):
     with Remote() as remote, Home(tmp_path_factory.mktemp("shared") / "home", remote) as home:
         prices = {"input_price_per_million": 8_000, "output_price_per_million": 10_000}
         priced = Source.of({"model": "stand-in", "base_url": f"{remote.url}/v1", **prices})
-        put_library_entry(home.engine, home.key, "model", "priced", priced)
+        put_library_entry(home.app, home.key, "model", "priced", priced)
         yield home
 
 

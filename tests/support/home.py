@@ -4,24 +4,21 @@ import asyncio
 import time
 from contextlib import ExitStack
 
-from agent_runtime.cancelling import cancel_run
-from agent_runtime.deciding.answering import answer_decision
-from agent_runtime.deciding.inbox import list_decisions
-from agent_runtime.driving.working import working
-from agent_runtime.engine import Engine
-from agent_runtime.in_dagster.side import DagsterSide
-from agent_runtime.options import Options
-from agent_runtime.starting.intake import Start, start_run
-from agent_runtime.starting.restart import restart_run
-from agent_runtime.viewing.following import wait_until_settled
-from agent_runtime.viewing.reading import list_calls, run_document
-from agent_runtime.workflows.choosing import choose_version
-from agent_runtime.workflows.publishing import check_workflow, store_version
-from definitions.source import Source
-from resources.access import add_key, named_key, new_token
-from resources.secrets import put_secret
-from resources.store.journal.runs import read_run
+from agent_runtime.dagster.deployment import DagsterDeployment
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.intake import Start, choose_version, start_run
+from agent_runtime.engine.restart import restart_run
+from agent_runtime.engine.settings import Settings
+from agent_runtime.services.decisions import answer_decision
+from agent_runtime.services.inbox import list_decisions
+from agent_runtime.services.runs import cancel_run, list_calls, run_document, wait_until_settled
+from agent_runtime.services.workers import working
+from agent_runtime.services.workflows.publishing import check_workflow, store_version
+from definitions.reader import Source
+from resources.store.keys import add_key, named_key, new_token
 from resources.store.records import StepKey
+from resources.store.runs import read_run
+from resources.store.secrets import put_secret
 from tests.support.waiting import until
 
 
@@ -31,15 +28,15 @@ class Home(ExitStack):
         self.remote = remote
         self._ahead_seconds = 0
         model = {"model": "stand-in", "model_base_url": f"{remote.url}/v1"}
-        options = Options(**{"home": folder, "shutdown_grace_seconds": 0.2, **model, **options})
-        self.engine = self.enter_context(Engine(options, clock=lambda: time.time() + self._ahead_seconds))
-        self.dagster = self.enter_context(DagsterSide(self.engine))
-        self.key = self.engine.operator()
+        options = Settings(**{"home": folder, "shutdown_grace_seconds": 0.2, **model, **options})
+        self.app = self.enter_context(AppContext(options, clock=lambda: time.time() + self._ahead_seconds))
+        self.dagster = self.enter_context(DagsterDeployment(self.app))
+        self.key = self.app.operator()
         self._worker = self.enter_context(ExitStack())
         self.start_worker()
 
     def start_worker(self):
-        self._worker.enter_context(working(self.engine, self.dagster))
+        self._worker.enter_context(working(self.app, self.dagster))
 
     def stop_worker(self):
         self._worker.close()
@@ -50,31 +47,31 @@ class Home(ExitStack):
     def publish(self, definition, name="flow"):
         variables = {"remote": self.remote.url} | definition.get("variables", {})
         source = Source.of(definition | {"variables": variables})
-        checked = check_workflow(self.engine, self.key, source, name=name)
-        return store_version(self.engine, self.key, checked, publish=True)
+        checked = check_workflow(self.app, self.key, source, name=name)
+        return store_version(self.app, self.key, checked, publish=True)
 
     def start(self, workflow, input=..., **options):
         """Start a definition, or the published workflow of this name."""
         if isinstance(workflow, str):
-            version = choose_version(self.engine, self.key.organisation_id, workflow)
+            version = choose_version(self.app, self.key.organisation_id, workflow)
         else:
             version = self.publish(workflow)
         start = Start(version, {} if input is ... else input, "api", **options)
-        return Run(self, start_run(self.engine, self.key, start))
+        return Run(self, start_run(self.app, self.key, start))
 
     def run(self, workflow, input=..., **options):
         return self.start(workflow, input, **options).finished()
 
     def add_key(self, name, is_person=True):
         organisation_id = self.key.organisation_id
-        self.engine.store.write(
+        self.app.store.write(
             lambda db: add_key(db, organisation_id, name, new_token(), 0, is_person=is_person)
         )
-        return self.engine.store.write(lambda db: named_key(db, organisation_id, name))
+        return self.app.store.write(lambda db: named_key(db, organisation_id, name))
 
     def set_secret(self, name, value):
-        self.engine.store.write(
-            lambda db: put_secret(db, self.engine.cipher, self.key.organisation_id, name, value, 0)
+        self.app.store.write(
+            lambda db: put_secret(db, self.app.cipher, self.key.organisation_id, name, value, 0)
         )
 
 
@@ -82,7 +79,7 @@ class Run:
     def __init__(self, home, id):
         self.home = home
         self.id = id
-        self._as_operator = home.engine, home.key
+        self._as_operator = home.app, home.key
 
     def read(self):
         return run_document(*self._as_operator, self.id)
@@ -105,7 +102,7 @@ class Run:
         return self.read()
 
     def record(self):
-        with self.home.engine.store.read() as db:
+        with self.home.app.store.read() as db:
             return read_run(db, self.id)
 
     def decisions(self, status="open"):
@@ -115,7 +112,7 @@ class Run:
         return until(lambda: next((each for each in self.decisions() if label(each) == step), None))
 
     def answer(self, step, outcome, key=None, **more):
-        answer_decision(self.home.engine, key or self.home.key, self.decision(step).id, outcome, **more)
+        answer_decision(self.home.app, key or self.home.key, self.decision(step).id, outcome, **more)
 
     def calls(self, node=None):
         return list_calls(*self._as_operator, self.id, node).items

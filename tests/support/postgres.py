@@ -13,9 +13,9 @@ from pathlib import Path
 import psycopg2
 import pytest
 
-from agent_runtime.engine import Engine
-from agent_runtime.in_dagster.side import open_storages
-from agent_runtime.options import Options
+from agent_runtime.dagster.deployment import open_storages
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
 from tests.support.server import free_port
 from tests.support.waiting import until
 
@@ -103,8 +103,8 @@ class PostgresServer:
     @cached_property
     def _template(self):
         self.execute("CREATE DATABASE with_tables")
-        with Engine(Options(home=self._folder / "unused", **self._settings("with_tables"))) as engine:
-            open_storages(engine).close()
+        with AppContext(Settings(home=self._folder / "unused", **self._settings("with_tables"))) as app:
+            open_storages(app).close()
         # Or each database made from it would be on hold, as any copy is.
         self.execute("DELETE FROM dagwright.home_facts WHERE name = 'database_identity'", "with_tables")
         return "with_tables"

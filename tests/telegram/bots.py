@@ -1,9 +1,9 @@
 """Workflows on the connection `bot`, and reading what became of them."""
 
-from agent_runtime.library.connections import put_connection
-from agent_runtime.triggers.trigger_states import list_triggers
-from agent_runtime.viewing.reading import list_runs
-from definitions.source import Source
+from agent_runtime.services.connections import put_connection
+from agent_runtime.services.runs import list_runs
+from agent_runtime.services.triggers import list_triggers
+from definitions.reader import Source
 from tests.support.building import chain
 from tests.support.home import Run
 from tests.support.waiting import until
@@ -12,7 +12,7 @@ CHAT, OTHER_CHAT, GROUP = 1001, 1002, -100_500
 
 
 def connect(home, telegram, **fields):
-    put_connection(home.engine, home.key, "bot", Source.of(telegram.connection | fields))
+    put_connection(home.app, home.key, "bot", Source.of(telegram.connection | fields))
 
 
 def on_message(*nodes, when=None, **fields):
@@ -24,7 +24,7 @@ def on_message(*nodes, when=None, **fields):
 
 def runs(home, workflow="flow"):
     """Oldest first."""
-    return [Run(home, run.id) for run in list_runs(home.engine, home.key, workflow=workflow).items][::-1]
+    return [Run(home, run.id) for run in list_runs(home.app, home.key, workflow=workflow).items][::-1]
 
 
 def finished(home, count, workflow="flow"):
@@ -35,5 +35,5 @@ def finished(home, count, workflow="flow"):
 def trigger(home, state, workflow="flow"):
     """Wait until the workflow's trigger is in this state."""
     return until(
-        lambda: next((t for t in list_triggers(home.engine, home.key, workflow) if t.state == state), None)
+        lambda: next((t for t in list_triggers(home.app, home.key, workflow) if t.state == state), None)
     )

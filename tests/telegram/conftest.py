@@ -16,5 +16,5 @@ def telegram():
 def bot(telegram, home):
     """The stand-in as the home's connection `bot`, with the home listening."""
     connect(home, telegram)
-    with listening(home.engine):
+    with listening(home.app):
         yield telegram

@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 
 from agent_nodes.files import File
-from agent_runtime.triggers.trigger_states import set_enabled
+from agent_runtime.services.triggers import set_enabled
 from sensors.listening import listening
 from tests.support.telegram import MOST_DOWNLOAD_BYTES, user
 from tests.support.waiting import until
@@ -35,7 +35,7 @@ def test_two_workflows_on_one_bot_both_fire_each_by_its_own_filter(home, telegra
     connect(home, telegram)
     home.publish(on_message(), "all")
     home.publish(on_message(when="$.input.text matches '^/order'"), "orders")
-    with listening(home.engine):
+    with listening(home.app):
         telegram.write(CHAT, "hello")
         telegram.write(CHAT, "/order tea")
 
@@ -106,7 +106,7 @@ def test_documents_photos_and_voice_arrive_as_files_with_the_caption_as_text(hom
 
     files = {run.input["text"]: File(**run.input["attachments"][0]) for run in finished(home, 3)}
 
-    stored = home.engine.files(home.key.organisation_id)
+    stored = home.app.files(home.key.organisation_id)
     assert {text: (file.name, file.content_type, stored.find(file.file)) for text, file in files.items()} == {
         "a": ("../invoice.pdf", "application/pdf", b"%PDF"),
         "b": ("photo.jpg", "image/jpeg", b"large"),
@@ -154,7 +154,7 @@ def test_an_update_is_confirmed_only_once_its_run_is_stored(home, bot, monkeypat
 def test_update_ids_that_begin_anew_lose_and_repeat_nothing(home, telegram):
     connect(home, telegram)
     home.publish(on_message())
-    with listening(home.engine):
+    with listening(home.app):
         first = telegram.write(CHAT, "1 before")
         until(lambda: not telegram.unconfirmed)
         telegram.update_ids = count(first["update_id"])
@@ -162,7 +162,7 @@ def test_update_ids_that_begin_anew_lose_and_repeat_nothing(home, telegram):
         until(lambda: not telegram.unconfirmed)
     telegram.update_ids = count(7)
     telegram.write(CHAT, "3 with a lower id")
-    with listening(home.engine):
+    with listening(home.app):
         until(lambda: not telegram.unconfirmed)
 
     assert texts(finished(home, 3)) == ["1 before", "2 with the same id", "3 with a lower id"]
@@ -177,7 +177,7 @@ def test_only_messages_from_long_before_the_trigger_was_published_are_skipped(ho
     telegram.write(CHAT, "while the server was down", date=now + 3_600)
     home.pass_time(7_200)
 
-    with listening(home.engine):
+    with listening(home.app):
         assert texts(finished(home, 2)) == ["just before", "while the server was down"]
 
 
@@ -185,12 +185,12 @@ def test_what_arrives_while_the_trigger_is_off_waits_until_it_is_on(home, bot):
     home.publish(on_message())
     id = trigger(home, "ok").id
     until(lambda: bot.is_polled)
-    set_enabled(home.engine, home.key, "flow", id, False)
+    set_enabled(home.app, home.key, "flow", id, False)
     bot.write(CHAT, "meanwhile")
     until(lambda: not bot.is_polled)
     assert not runs(home)
 
-    set_enabled(home.engine, home.key, "flow", id, True)
+    set_enabled(home.app, home.key, "flow", id, True)
 
     assert texts(finished(home, 1)) == ["meanwhile"]
 

@@ -87,7 +87,7 @@ def test_the_parts_of_two_messages_to_one_chat_do_not_mix(home, bot):
 
 
 def test_attachments_follow_the_text_as_documents(home, bot):
-    files = home.engine.files(home.key.organisation_id)
+    files = home.app.files(home.key.organisation_id)
     file = asyncio.run(files.put(b"%PDF\r\n\x00\xff", "счёт 7.pdf", "application/pdf")).model_dump()
 
     send(home, {"file": file}, text="Here it is.", attachments="$.input.file")

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from agent_nodes.limits import Limits
-from agent_runtime.library.connections import put_connection
-from definitions.source import Source, read_source
+from agent_runtime.services.connections import put_connection
+from definitions.reader import Source, read_source
 from sensors.listening import listening
 from tests.support.remote import MODEL
 from tests.support.waiting import until
@@ -25,10 +25,10 @@ def model(request):
 @pytest.fixture
 def shop(home, remote, telegram):
     remote.model = model
-    put_connection(home.engine, home.key, "support_bot", Source.of(telegram.connection))
+    put_connection(home.app, home.key, "support_bot", Source.of(telegram.connection))
     definition = read_source(EXAMPLE.read_bytes(), Limits()).checked() | {"variables": {"staff_chat": GROUP}}
     assert home.publish(definition, "support-bot").workflow.warnings == ()
-    with listening(home.engine):
+    with listening(home.app):
         yield telegram
 
 

@@ -5,7 +5,7 @@ import httpx2
 import pytest
 
 from agent_nodes.errors import StepError
-from agent_runtime.library.connections import describe_connection, try_connection
+from agent_runtime.services.connections import describe_connection, try_connection
 from tests.support.building import node
 from tests.support.on_disk import bytes_on_disk
 from tests.support.server import free_port
@@ -57,7 +57,7 @@ def test_a_webhook_shows_with_its_fix_until_it_is_removed(home, bot):
     home.publish(on_message())
 
     assert "deleteWebhook" in trigger(home, "error").error.message
-    assert "has a webhook" in asyncio.run(try_connection(home.engine, home.key, "bot"))
+    assert "has a webhook" in asyncio.run(try_connection(home.app, home.key, "bot"))
 
     bot.webhook = ""
     assert works(home, bot)
@@ -78,7 +78,7 @@ def test_a_second_reader_shows_with_its_fix_until_it_stops(home, bot):
 def test_testing_a_connection_names_the_bot_or_the_fault(home, telegram, remote):
     def tried(**fields):
         connect(home, telegram, **fields)
-        return asyncio.run(try_connection(home.engine, home.key, "bot"))
+        return asyncio.run(try_connection(home.app, home.key, "bot"))
 
     assert tried() == "Reached the bot @stand_in_bot."
     with pytest.raises(StepError, match="was refused by Telegram"):
@@ -102,9 +102,9 @@ def test_the_token_reaches_no_log_error_or_stored_file(home, bot, caplog):
     errors = [state.error.message, run.error.message, run.input["attachment_error"]["message"]]
     assert all("[secret token]" in error for error in errors)
     code = TOKEN.partition(":")[2]
-    assert code not in caplog.text + describe_connection(home.engine, home.key, "bot").model_dump_json()
+    assert code not in caplog.text + describe_connection(home.app, home.key, "bot").model_dump_json()
     stored = [
-        path for path in home.engine.folder.rglob("*") if path.is_file() and not path.name.endswith("-shm")
+        path for path in home.app.folder.rglob("*") if path.is_file() and not path.name.endswith("-shm")
     ]
     assert stored
     assert code.encode() not in bytes_on_disk(stored)

@@ -8,7 +8,7 @@ import pytest
 from mcp import types
 
 from agent_nodes.files import File
-from resources.tools.mcp_result import read_result
+from resources.tools.mcp_client import read_result
 
 BYTES = b64encode(b"\x89PNG").decode()
 
@@ -51,7 +51,7 @@ def test_a_field_of_the_servers_is_not_overwritten():
 
 
 def test_images_and_binary_resources_become_files(home):
-    files = home.engine.files(home.key.organisation_id)
+    files = home.app.files(home.key.organisation_id)
     image = {"type": "image", "data": BYTES, "mimeType": "image/png"}
     report = {"type": "resource", "resource": {"uri": "file:///out/Q1%20report.pdf", "blob": BYTES}}
 

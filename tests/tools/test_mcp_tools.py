@@ -46,7 +46,7 @@ def test_an_image_is_a_file_in_the_steps_output(home, http):
 
     (image,) = run.output["_files"]
     assert (run.output["_text"], image["content_type"]) == ("Sales by month:", "image/png")
-    assert home.engine.files(home.key.organisation_id).find(image["file"]) == b"\x89PNG"
+    assert home.app.files(home.key.organisation_id).find(image["file"]) == b"\x89PNG"
 
 
 def test_a_connection_gives_the_address_and_the_credentials(http):

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from agent_nodes.errors import StepError
-from resources.tools import python_pool
+from resources.tools import python
 from tests.tools.calling import Tool, have_ended, read_pids, until
 
 BOOKING = '''
@@ -191,7 +191,7 @@ def test_a_process_is_not_shared_between_different_secrets(tool):
 
 
 def test_calls_share_a_process_which_ends_when_idle(tool, monkeypatch):
-    monkeypatch.setattr(python_pool, "IDLE_SECONDS", 0.5)
+    monkeypatch.setattr(python, "IDLE_SECONDS", 0.5)
 
     async def in_turn():
         async with tool("import os\ndef run(): return os.getpid()").open() as call:

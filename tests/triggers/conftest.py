@@ -21,5 +21,5 @@ def sender():
 
 @pytest.fixture
 def listener(home):
-    with listening(home.engine):
+    with listening(home.app):
         yield

@@ -5,8 +5,8 @@ import hmac
 import time
 from datetime import datetime
 
-from agent_runtime.triggers.trigger_states import list_triggers, set_enabled
-from agent_runtime.viewing.reading import list_runs
+from agent_runtime.services.runs import list_runs
+from agent_runtime.services.triggers import list_triggers, set_enabled
 from tests.support.building import chain
 from tests.support.home import Run
 from tests.support.waiting import until
@@ -20,7 +20,7 @@ def on(*triggers, do=(), **fields):
 
 def runs_of(home, workflow="flow"):
     """Oldest first."""
-    found = list_runs(home.engine, home.key, workflow=workflow, limit=1_000).items
+    found = list_runs(home.app, home.key, workflow=workflow, limit=1_000).items
     return [Run(home, run.id) for run in reversed(found)]
 
 
@@ -30,12 +30,12 @@ def inputs_of(home, at_least, workflow="flow"):
 
 
 def switch(home, enabled, workflow="flow"):
-    [trigger] = list_triggers(home.engine, home.key, workflow)
-    set_enabled(home.engine, home.key, workflow, trigger.id, enabled)
+    [trigger] = list_triggers(home.app, home.key, workflow)
+    set_enabled(home.app, home.key, workflow, trigger.id, enabled)
 
 
 def set_clock(home, instant):
-    home.pass_time(datetime.fromisoformat(instant).timestamp() - home.engine.clock())
+    home.pass_time(datetime.fromisoformat(instant).timestamp() - home.app.clock())
 
 
 def served_triggers(server, workflow):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from agent_runtime.triggers.posting import post_event
-from agent_runtime.upkeep.retention import prune
-from resources.access.tries import MOST_AT_AN_ACCOUNT, take_try
-from resources.store.journal.run_status import change_run
-from resources.store.tables.machines import heartbeats
+from agent_runtime.services.maintenance.retention import prune
+from agent_runtime.services.triggers import post_event
+from resources.store.members import MOST_AT_AN_ACCOUNT, take_try
+from resources.store.run_status import change_run
+from resources.store.tables.access import heartbeats
 from sensors.listening import listening
 from tests.support.building import chain, decision, node
 from tests.support.home import Home
@@ -18,7 +18,7 @@ on_both = pytest.mark.databases("sqlite", "postgres")
 
 
 def post(home, payload, name="paid"):
-    post_event(home.engine, home.key, name, payload)
+    post_event(home.app, home.key, name, payload)
 
 
 @on_both
@@ -33,7 +33,7 @@ def test_a_trigger_takes_the_events_that_came_after_it_whatever_their_dates(home
     post(home, "afterwards")
     prune(home.dagster, 7)
 
-    with listening(home.engine):
+    with listening(home.app):
         assert sorted(inputs_of(home, 2)) == ["afterwards", "while the clock was behind"]
 
 
@@ -76,7 +76,7 @@ def test_runs_that_were_started_or_woken_while_the_clock_was_ahead_move_and_time
 def test_a_worker_that_sees_the_clock_set_back_takes_up_the_runs_that_are_dated_later(home, monkeypatch):
     home.run(chain())
     with monkeypatch.context() as patch:
-        patch.setattr(home.engine.presence, "is_sound", lambda worker: False)
+        patch.setattr(home.app.presence, "is_sound", lambda worker: False)
         run = home.start("flow")
         home.pass_time(-DAY)
 
@@ -87,10 +87,10 @@ def test_a_worker_that_sees_the_clock_set_back_takes_up_the_runs_that_are_dated_
 def test_a_worker_that_died_while_the_databases_clock_was_ahead_loses_its_runs(tmp_path, remote, database):
     with Home(tmp_path, remote, **database | {"lease_seconds": 2}) as home:
         home.stop_worker()
-        run, ahead = home.start(chain()), home.engine.clock() + DAY
+        run, ahead = home.start(chain()), home.app.clock() + DAY
         beat = {"name": "dead", "role": "worker", "steady_since": ahead, "beat_at": ahead, "lease_seconds": 2}
-        home.engine.store.write(lambda db: db.execute(heartbeats.insert(), beat))
-        home.engine.store.write(lambda db: change_run(db, run.id, lease_holder="dead"))
+        home.app.store.write(lambda db: db.execute(heartbeats.insert(), beat))
+        home.app.store.write(lambda db: change_run(db, run.id, lease_holder="dead"))
 
         home.start_worker()
 
@@ -99,9 +99,9 @@ def test_a_worker_that_died_while_the_databases_clock_was_ahead_loses_its_runs(t
 
 def test_wrong_passwords_that_were_tried_while_the_clock_was_ahead_lock_nobody_out_for_a_day(home):
     def seconds_to_wait(now):
-        return home.engine.store.write(lambda db: take_try(db, "kim", "192.0.2.7", now))
+        return home.app.store.write(lambda db: take_try(db, "kim", "192.0.2.7", now))
 
-    now = home.engine.clock()
+    now = home.app.clock()
     for _ in range(MOST_AT_AN_ACCOUNT):
         seconds_to_wait(now + DAY)
 

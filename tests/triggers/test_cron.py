@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from agent_runtime.triggers.trigger_states import list_triggers
+from agent_runtime.services.triggers import list_triggers
 from definitions.problems import InvalidWorkflowError
 from definitions.validation import load_workflow
 from sensors.cron import CronTrigger, ticks_around
@@ -24,9 +24,9 @@ def scheduled(home, at_least):
 def look_at(home, instant):
     """Start a listener at this instant, and stop it once it has polled."""
     set_clock(home, instant)
-    [before] = list_triggers(home.engine, home.key, "flow")
-    with listening(home.engine):
-        until(lambda: list_triggers(home.engine, home.key, "flow")[0].checked_at != before.checked_at)
+    [before] = list_triggers(home.app, home.key, "flow")
+    with listening(home.app):
+        until(lambda: list_triggers(home.app, home.key, "flow")[0].checked_at != before.checked_at)
 
 
 def test_a_tick_starts_a_run_with_the_input_and_its_time(home, listener):

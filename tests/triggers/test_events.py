@@ -1,8 +1,8 @@
 import pytest
 
-from agent_runtime.triggers.posting import post_event
+from agent_runtime.services.triggers import post_event
 from definitions.problems import InvalidWorkflowError
-from resources.store.tables.arrivals import triggers
+from resources.store.tables.triggers import triggers
 from sensors.listening import listening
 from tests.support.building import chain, node, output
 from tests.support.waiting import until
@@ -13,7 +13,7 @@ FAILING = output(fail={"code": "broken", "message": "On purpose."})
 
 
 def post(home, payload, name="paid", **more):
-    return post_event(home.engine, home.key, name, payload, **more)
+    return post_event(home.app, home.key, name, payload, **more)
 
 
 def test_an_event_starts_each_workflow_that_listens_for_it(home, listener):
@@ -36,10 +36,10 @@ def test_events_start_one_run_each_across_downtime_and_republishing(home):
     for number in range(120):
         post(home, number)
 
-    with listening(home.engine):
+    with listening(home.app):
         until(lambda: runs_of(home))
     home.publish(on(PAID, do=[output(value=2)]))
-    with listening(home.engine):
+    with listening(home.app):
         post(home, 120)
         until(lambda: runs_of(home)[-1].read().input == 120)
 
@@ -133,10 +133,10 @@ def test_posting_needs_a_key_and_a_name_that_is_not_reserved(server, sender):
 @pytest.mark.logs_errors
 def test_a_trigger_whose_plugin_is_gone_stops_no_other(home):
     home.publish(on(PAID), "orphan")
-    home.engine.store.write(lambda db: db.execute(triggers.update().values(kind="uninstalled")))
+    home.app.store.write(lambda db: db.execute(triggers.update().values(kind="uninstalled")))
     home.publish(on(PAID))
 
-    with listening(home.engine):
+    with listening(home.app):
         post(home, "heard")
 
         assert until(lambda: runs_of(home), 10)[0].read().input == "heard"

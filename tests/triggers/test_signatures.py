@@ -4,7 +4,7 @@ import hmac
 import pytest
 
 from agent_nodes.errors import StepError
-from sensors.signatures import BadSignatureError, Signature, verify
+from sensors.webhook import BadSignatureError, Signature, verify
 
 NOW = 1_614_265_330
 MAC = hmac.digest(b"key", b"body", "sha256")

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_runtime.triggers.posting import call_back, post_event
+from agent_runtime.services.triggers import call_back, post_event
 from tests.support.building import call, chain, decision, each, graph, node, output, transform
 from tests.support.home import statuses, steps
 from tests.support.waiting import until
@@ -11,11 +11,11 @@ def wait(id="paid", **fields):
 
 
 def post(home, payload, key=None, name="paid"):
-    post_event(home.engine, home.key, name, payload, key)
+    post_event(home.app, home.key, name, payload, key)
 
 
 def call_run_back(run, payload, name=None, key=None):
-    call_back(run.home.engine, run.record().callback_token, name, payload, key)
+    call_back(run.home.app, run.record().callback_token, name, payload, key)
 
 
 def with_timeout():

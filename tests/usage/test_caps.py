@@ -3,12 +3,12 @@ import asyncio
 import pytest
 
 from agent_nodes.errors import CapReachedError, ForbiddenError
-from agent_runtime.permits import Permit
-from agent_runtime.starting.dry_run import dry_run
-from agent_runtime.starting.trials import Try, try_node
-from agent_runtime.usage.caps import list_caps, set_key_caps, set_organisation_caps
-from resources.access.capabilities import EVERYTHING
-from resources.usage.caps import Caps, check_within_caps
+from agent_runtime.engine.policy import Permit
+from agent_runtime.services.dry_run import dry_run
+from agent_runtime.services.trials import Try, try_node
+from agent_runtime.services.usage import list_caps, set_key_caps, set_organisation_caps
+from resources.access import EVERYTHING
+from resources.store.usage import Caps, check_within_caps
 from tests.support.accounts import Account
 from tests.support.building import call, chain, each, graph, node, output, prompt, transform
 from tests.support.home import statuses
@@ -29,10 +29,10 @@ def test_a_cap_on_runs_refuses_starts_restarts_and_trials_until_the_next_month(a
     with pytest.raises(CapReachedError):
         account.restart(first)
     with pytest.raises(CapReachedError):
-        try_node(home.engine, account.key, Try(account.publish(definition), "shape", [1]))
+        try_node(home.app, account.key, Try(account.publish(definition), "shape", [1]))
     assert account.used() == {"workflow_runs": 1}
 
-    home.pass_time(list_caps(home.engine, home.key).resets_at.timestamp() - home.engine.clock())
+    home.pass_time(list_caps(home.app, home.key).resets_at.timestamp() - home.app.clock())
     assert account.run(definition).status == "succeeded"
 
 
@@ -118,7 +118,7 @@ def test_a_model_without_a_known_price_is_refused_by_name_under_a_money_cap(acco
 
     assert (run.error.code, remote.turns) == ("price_unknown", [])
     assert 'The model "default" has no known price' in run.error.message
-    [need] = dry_run(home.engine, account.key, account.publish(definition).workflow, {}).missing
+    [need] = dry_run(home.app, account.key, account.publish(definition).workflow, {}).missing
     assert need.problem == run.error.message
 
 
@@ -135,19 +135,19 @@ def test_a_reply_whose_tokens_were_not_counted_is_not_free_under_a_money_cap(acc
 
 
 def test_an_organisations_cap_holds_for_all_its_keys_and_only_the_operator_sets_it(account, home):
-    admin, overview = Account(home, capabilities=EVERYTHING), list_caps(home.engine, home.key)
+    admin, overview = Account(home, capabilities=EVERYTHING), list_caps(home.app, home.key)
     caps = Caps(workflow_runs=overview.organisation.used.workflow_runs + 1)
     with pytest.raises(ForbiddenError):
-        set_organisation_caps(home.engine, admin.key, "default", caps)
+        set_organisation_caps(home.app, admin.key, "default", caps)
 
-    set_organisation_caps(home.engine, home.key, "default", caps)
+    set_organisation_caps(home.app, home.key, "default", caps)
     try:
         account.run(chain())
         with pytest.raises(CapReachedError, match="for the organisation"):
             admin.start(chain())
-        assert list_caps(home.engine, home.key).organisation.reached == ["workflow_runs"]
+        assert list_caps(home.app, home.key).organisation.reached == ["workflow_runs"]
     finally:
-        set_organisation_caps(home.engine, home.key, "default", Caps())
+        set_organisation_caps(home.app, home.key, "default", Caps())
 
 
 def test_a_key_neither_raises_its_own_cap_nor_escapes_it_through_other_keys(account, home):
@@ -158,20 +158,20 @@ def test_a_key_neither_raises_its_own_cap_nor_escapes_it_through_other_keys(acco
     for asker in (admin, made):
         for looser in (Caps(workflow_runs=3, turns=5), Caps(workflow_runs=2)):
             with pytest.raises(ForbiddenError, match="may only lower"):
-                set_key_caps(home.engine, asker.key, admin.name, looser)
+                set_key_caps(home.app, asker.key, admin.name, looser)
     with pytest.raises(ForbiddenError, match='"admin" is needed'):
-        set_key_caps(home.engine, account.key, admin.name, Caps())
-    set_key_caps(home.engine, admin.key, admin.name, Caps(workflow_runs=1, turns=5))
+        set_key_caps(home.app, account.key, admin.name, Caps())
+    set_key_caps(home.app, admin.key, admin.name, Caps(workflow_runs=1, turns=5))
     made.run(chain())
     for asker in (admin, made):
         with pytest.raises(CapReachedError, match=admin.name):
             asker.start(chain())
-    with home.engine.store.read() as db:
+    with home.app.store.read() as db:
         check_within_caps(db, admin.key.id, made.key.id)
         with pytest.raises(ForbiddenError, match="under the monthly caps"):
             check_within_caps(db, made.key.id, account.key.id)
 
-    assert set_key_caps(home.engine, other_admin.key, admin.name, Caps()).used.workflow_runs == 1
+    assert set_key_caps(home.app, other_admin.key, admin.name, Caps()).used.workflow_runs == 1
 
 
 @pytest.mark.parametrize("caps", [Caps(), Caps(workflow_runs=0)])
@@ -182,7 +182,7 @@ def test_nobody_sets_the_caps_of_a_stronger_key(account, home, caps):
 
     for asker in (capped, narrow):
         with pytest.raises(ForbiddenError, match="more rights"):
-            set_key_caps(home.engine, asker.key, account.name, caps)
+            set_key_caps(home.app, asker.key, account.name, caps)
 
     made = Account(home, made_by=capped.key.id)
-    assert set_key_caps(home.engine, capped.key, made.name, caps).caps == caps
+    assert set_key_caps(home.app, capped.key, made.name, caps).caps == caps

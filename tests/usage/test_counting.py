@@ -3,7 +3,7 @@ from contextlib import closing
 
 from sqlalchemy import create_engine
 
-from agent_runtime.starting.trials import Try, try_node
+from agent_runtime.services.trials import Try, try_node
 from resources.store.tables import metadata
 from tests.support.building import call, chain, decision, each, node, prompt, transform
 from tests.support.home import Run
@@ -69,7 +69,7 @@ def test_a_restart_and_a_trial_are_runs_and_their_reused_steps_are_free(account,
 
     account.restart(first, "shape").finished()
     trial = Try(account.publish(definition), "shape", from_run=first.id)
-    Run(home, try_node(home.engine, account.key, trial)).finished()
+    Run(home, try_node(home.app, account.key, trial)).finished()
 
     assert account.used() == {"workflow_runs": 3, "turns": 1, "tokens": 12, "tool_calls": 1}
 
@@ -113,7 +113,7 @@ def test_the_migration_counts_stored_runs_as_they_would_have_been_counted(accoun
     failed = account.run(chain(lines, node("work", "agent", agent="clerk"), call("last"), agents=CLERK))
     account.restart(failed).finished()
     with (
-        closing(sqlite3.connect(home.engine.options.store_file)) as store,
+        closing(sqlite3.connect(home.app.settings.store_file)) as store,
         closing(sqlite3.connect(tmp_path / "copy.db")) as copy,
     ):
         store.backup(copy)

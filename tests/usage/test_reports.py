@@ -5,10 +5,9 @@ from datetime import timedelta
 import pytest
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.starting.intake import Start, start_run
-from agent_runtime.usage.caps import list_caps
-from agent_runtime.usage.usage_reports import UsageQuery, export_usage, report_usage
-from resources.access.organisations import add_organisation
+from agent_runtime.engine.intake import Start, start_run
+from agent_runtime.services.usage import UsageQuery, export_usage, list_caps, report_usage
+from resources.store.organisations import add_organisation
 from tests.support.accounts import Account
 from tests.support.building import chain, prompt
 from tests.support.home import Run
@@ -39,11 +38,9 @@ def test_a_period_that_is_backwards_or_too_long_is_refused(account, since):
 def test_names_stay_text_in_the_export(account, home):
     names = ["-A1", "007", "2024-01", "true", "счёт"]
     for name in names:
-        Run(
-            home, start_run(home.engine, account.key, Start(home.publish(chain(), name), {}, "api"))
-        ).finished()
+        Run(home, start_run(home.app, account.key, Start(home.publish(chain(), name), {}, "api"))).finished()
 
-    saved = export_usage(home.engine, account.key, UsageQuery(key=account.name)).encode()
+    saved = export_usage(home.app, account.key, UsageQuery(key=account.name)).encode()
 
     rows = list(csv.DictReader(io.StringIO(saved.decode("utf-8-sig"))))
     assert [row["workflow"] for row in rows] == ["'-A1", "'007", "'2024-01", "'true", "счёт"]
@@ -52,9 +49,9 @@ def test_names_stay_text_in_the_export(account, home):
 
 def test_an_organisation_sees_nothing_of_anothers_usage(account, home):
     account.run(chain())
-    stranger = Account(home, home.engine.store.write(lambda db: add_organisation(db, "acme", 0)).id)
+    stranger = Account(home, home.app.store.write(lambda db: add_organisation(db, "acme", 0)).id)
 
-    assert report_usage(home.engine, stranger.key, UsageQuery()).by_key == []
-    overview = list_caps(home.engine, stranger.key)
+    assert report_usage(home.app, stranger.key, UsageQuery()).by_key == []
+    overview = list_caps(home.app, stranger.key)
     assert overview.organisation.used.workflow_runs == 0
     assert [key.name for key in overview.keys] == [stranger.name, "operator"]

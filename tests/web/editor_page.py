@@ -6,7 +6,7 @@ from urllib.parse import quote
 from playwright.sync_api import expect
 
 from agent_nodes.limits import Limits
-from definitions.source import read_source
+from definitions.reader import read_source
 from tests.support.building import graph, node, output, transform
 
 

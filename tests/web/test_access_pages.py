@@ -1,10 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from agent_runtime.engine import Engine
-from agent_runtime.options import Options
-from resources.access.audit import add_entry
-from resources.access.organisations import named_organisation
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
+from resources.store.organisations import add_entry, named_organisation
 from tests.access.site import PASSWORD, hooked, ok
 from tests.support.building import decision
 from tests.web.editor_page import EditorPage
@@ -210,7 +209,7 @@ def test_the_audit_log_shows_entries_of_any_shape(page, server):
         (["a", "list"], "value: a, list"),
     ]
     database_url = server.command.env.get("DAGWRIGHT_DATABASE_URL")
-    with Engine(Options(home=server.command.home, database_url=database_url)) as engine:
+    with AppContext(Settings(home=server.command.home, database_url=database_url)) as app:
 
         def store(db):
             for details, _ in reversed(shown):
@@ -220,11 +219,11 @@ def test_the_audit_log_shows_entries_of_any_shape(page, server):
                     "ada",
                     "entitlement.grant",
                     "x",
-                    engine.clock(),
+                    app.clock(),
                     details,
                 )
 
-        engine.store.write(store)
+        app.store.write(store)
 
     sign_in(page, "odd", "ada")
     page.goto("/settings/audit")

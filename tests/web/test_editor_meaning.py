@@ -4,7 +4,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from definitions.orchestrator_mode import EDGES, ENDS
+from definitions.draft import EDGES, ENDS
 from tests.web.editor_page import EditorPage, parsed
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

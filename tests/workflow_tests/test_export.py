@@ -7,11 +7,11 @@ import pytest
 
 from agent_nodes.errors import ConflictError
 from agent_nodes.limits import Limits
-from agent_runtime.exporting.case import export_case
-from agent_runtime.stand_ins import StandIn
+from agent_runtime.engine.stand_ins import StandIn
+from agent_runtime.services.test_export import export_case
 from dagwright.testing import load_tests
-from definitions.source import read_source
-from definitions.writing import to_yaml
+from definitions.reader import read_source
+from definitions.writer import to_yaml
 from tests.support.building import call, chain, decision, each, edge, graph, node, output, prompt, transform
 from tests.support.home import statuses
 from tests.support.waiting import until
@@ -78,7 +78,7 @@ def replay(folder, home, remote):
 
 
 def exported(home, run):
-    return to_yaml(export_case(home.engine, home.key, run.id))
+    return to_yaml(export_case(home.app, home.key, run.id))
 
 
 def race(*nodes, **merge):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent_runtime.viewing.reading import list_runs
-from agent_runtime.workflows.publishing import put_library_entry
-from definitions.source import Source
+from agent_runtime.services.runs import list_runs
+from agent_runtime.services.workflows.publishing import put_library_entry
+from definitions.reader import Source
 from tests.support.building import call, chain, decision, each, graph, node, output, prompt, transform
 from tests.support.home import steps
 
@@ -166,10 +166,8 @@ def test_the_slower_stand_in_loses_an_early_merge(folder):
 
 
 def test_the_users_library_and_published_children_resolve_and_their_home_gets_no_run(folder, home, remote):
-    put_library_entry(
-        home.engine, home.key, "model", "big", Source.of({"model": "m", "base_url": remote.url})
-    )
-    put_library_entry(home.engine, home.key, "agent", "writer", Source.of({"model": "big"}))
+    put_library_entry(home.app, home.key, "model", "big", Source.of({"model": "m", "base_url": remote.url}))
+    put_library_entry(home.app, home.key, "agent", "writer", Source.of({"model": "big"}))
     for number in (1, 2, 3):
         home.publish(chain(transform("which", f"{{{{ input }}}} v{number}")), "child")
     flow = chain(
@@ -181,4 +179,4 @@ def test_the_users_library_and_published_children_resolve_and_their_home_gets_no
     run = folder.passes(flow, replies=[{"text": "scripted"}])
 
     assert (run.output, remote.requests) == ("scripted v2 v3", [])
-    assert list_runs(home.engine, home.key).items == []
+    assert list_runs(home.app, home.key).items == []

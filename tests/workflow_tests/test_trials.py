@@ -3,9 +3,8 @@
 import pytest
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.starting.intake import Start, start_run
-from agent_runtime.starting.pinning import pin_from_run, pin_value
-from agent_runtime.starting.trials import Try, as_trial, try_node
+from agent_runtime.engine.intake import Start, start_run
+from agent_runtime.services.trials import Try, as_trial, pin_from_run, pin_value, try_node
 from tests.support.building import call, chain, decision, each, edge, graph, node, output, prompt, transform
 from tests.support.home import Run, statuses, steps
 
@@ -21,11 +20,11 @@ def letter_flow(text="{{ input }} {{ nodes.draft.output }} {{ vars.tone }} {{ ru
 
 
 def tried(home, version, node, *input, **more):
-    return Run(home, try_node(home.engine, home.key, Try(version, node, list(input), **more)))
+    return Run(home, try_node(home.app, home.key, Try(version, node, list(input), **more)))
 
 
 def trial(home, version, input):
-    return Run(home, start_run(home.engine, home.key, as_trial(home.engine, Start(version, input, "api"))))
+    return Run(home, start_run(home.app, home.key, as_trial(home.app, Start(version, input, "api"))))
 
 
 def test_only_the_tried_node_works_and_its_output_is_the_runs(home, remote):
@@ -49,7 +48,7 @@ def test_an_edited_node_sees_a_past_runs_outputs_and_the_variables_as_they_were(
 def test_a_tried_node_sees_pins_upstream_but_not_its_own(home):
     version = home.publish(letter_flow("{{ input }} {{ vars.tone }}"))
     for pinned, value in (("draft", "pinned"), ("count", 9), ("letter", "unused")):
-        pin_value(home.engine, home.key, version, pinned, value)
+        pin_value(home.app, home.key, version, pinned, value)
 
     run = tried(home, version, "letter").finished()
 
@@ -104,7 +103,7 @@ def test_a_try_that_cannot_begin_says_why(home):
 def test_only_a_trial_run_uses_a_pin(home, remote):
     flow = chain(node("drafts", "map", items=[1], each=each(prompt("_", "real"))))
     version = home.publish(flow)
-    pin_value(home.engine, home.key, version, "drafts", ["pinned"])
+    pin_value(home.app, home.key, version, "drafts", ["pinned"])
 
     run = trial(home, version, {})
 
@@ -122,7 +121,7 @@ def test_a_pin_from_a_run_keeps_its_outcome_and_stops_the_trial_once_that_is_gon
 
     past = home.start(flow("approve"))
     past.answer("review", "approve", comment="Fine")
-    pin_from_run(home.engine, home.key, home.publish(flow("approve")), "review", past.finished().id)
+    pin_from_run(home.app, home.key, home.publish(flow("approve")), "review", past.finished().id)
 
     assert trial(home, home.publish(flow("approve", "reject")), {}).finished().output["comment"] == "Fine"
     with pytest.raises(DagwrightError, match='"review" is pinned with an outcome that does not fit'):

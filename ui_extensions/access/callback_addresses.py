@@ -9,7 +9,7 @@ import re
 from starlette.datastructures import Headers
 from starlette.types import Message, Send
 
-from agent_runtime.engine import HOOKS
+from agent_runtime.engine.app_context import HOOKS
 
 SLASH = r"(?:\\*/|%2[Ff])"
 ADDRESS = re.compile(f"({HOOKS}/runs/)".replace("/", SLASH).encode() + rb"([\w-]+)")

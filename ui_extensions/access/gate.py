@@ -11,10 +11,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.access.organisations import acting_in
-from agent_runtime.engine import Engine
-from resources.access import Key, key_for_token, read_rights
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.access.organisations import acting_in
 from resources.store.hold import OnHoldError, read_hold
+from resources.store.keys import Key, key_for_token
+from resources.store.organisations import read_rights
 from ui_extensions.access.callback_addresses import hiding_callback_addresses
 from ui_extensions.access.rules import DAGSTER, Demand, Rulebook
 from ui_extensions.access.seals import require_unsealed
@@ -32,14 +33,14 @@ LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?")
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, engine: Engine, api: FastAPI) -> None:
+    def __init__(self, inner: ASGIApp, app: AppContext, api: FastAPI) -> None:
+        self._inner = inner
         self._app = app
-        self._engine = engine
         self._rulebook = Rulebook(api)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await self._app(scope, receive, send)
+            await self._inner(scope, receive, send)
             return
         connection, method = HTTPConnection(scope), scope.get("method")
         demand = self._rulebook.demand(method, scope["path"])
@@ -52,7 +53,7 @@ class Gate:
         if demand.rule != "anyone" and method in ("GET", None):
             await self._serve_while_admitted(connection, demand, receive, send)
         else:
-            await self._app(scope, receive, send)
+            await self._inner(scope, receive, send)
 
     async def _serve_while_admitted(
         self, connection: HTTPConnection, demand: Demand, receive: Receive, send: Send
@@ -84,7 +85,7 @@ class Gate:
         timer = loop.call_later(LOOK_AGAIN_SECONDS, look_again)
         try:
             async with asyncio.timeout(None) as cut_off:
-                await self._app(scope, receive, note_and_send)
+                await self._inner(scope, receive, note_and_send)
         except TimeoutError:
             if refusal is None:
                 raise
@@ -120,7 +121,7 @@ class Gate:
             return refusal_for(connection, status_of(error), error.code, error.message)
 
     def _refusal_of_caller(self, connection: HTTPConnection, demand: Demand) -> Response | None:
-        key, now = self._key(connection), self._engine.clock()
+        key, now = self._key(connection), self._app.clock()
         if key is None:
             return _unknown(connection, 'Send a valid key as "Authorization: Bearer KEY", or sign in.')
         if key.state(now) != "active":
@@ -132,8 +133,8 @@ class Gate:
         if "authorization" not in connection.headers and not is_page and self._is_foreign(connection):
             return _not_from_elsewhere(connection)
         if (organisation := connection.headers.get(ORGANISATION_HEADER)) and demand.rule != "operator":
-            key = acting_in(self._engine, key, organisation)
-        with self._engine.store.read() as db:
+            key = acting_in(self._app, key, organisation)
+        with self._app.store.read() as db:
             rights = read_rights(db, key.id, now)
             demand.check(rights)
             if demand.looks_into:
@@ -143,21 +144,21 @@ class Gate:
 
     def _require_no_hold(self) -> None:
         """A restored home has keys, webhooks and links that may have been revoked or used since."""
-        with self._engine.store.read() as db:
+        with self._app.store.read() as db:
             if read_hold(db):
                 raise OnHoldError
 
     def _key(self, connection: HTTPConnection) -> Key | None:
         if "authorization" not in connection.headers:
-            return key_of_session(self._engine, connection)
+            return key_of_session(self._app, connection)
         scheme, _, token = connection.headers["authorization"].partition(" ")
-        with self._engine.store.read() as db:
+        with self._app.store.read() as db:
             return key_for_token(db, token.strip()) if scheme.lower() == "bearer" else None
 
     def _is_foreign(self, connection: HTTPConnection) -> bool:
         if site := connection.headers.get("sec-fetch-site"):
             return site not in ("same-origin", "none")
-        ours = (connection.headers.get("host"), urlsplit(self._engine.link("")).netloc)
+        ours = (connection.headers.get("host"), urlsplit(self._app.link("")).netloc)
         origin = connection.headers.get("origin")
         return origin is not None and origin.partition("://")[2] not in ours
 
@@ -166,7 +167,7 @@ class Gate:
 
         A rebound page's `Host` matches its `Origin`, so `Host` vouches only for a loopback name.
         """
-        public, host = urlsplit(self._engine.link("").lower()), connection.headers.get("host", "")
+        public, host = urlsplit(self._app.link("").lower()), connection.headers.get("host", "")
         default_port = ":443" if public.scheme == "https" else ":80"
         ours = {f"{public.scheme}://{public.netloc.removesuffix(default_port)}"}
         if LOOPBACK_HOST.fullmatch(host):

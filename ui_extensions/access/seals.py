@@ -6,8 +6,8 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from agent_nodes.errors import ForbiddenError
-from resources.access import Key
-from resources.store.catalog.copies import is_hidden
+from resources.store.keys import Key
+from resources.store.marketplace import is_hidden
 
 Subject = tuple[Literal["workflow", "run"], str]
 

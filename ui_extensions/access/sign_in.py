@@ -7,37 +7,37 @@ from fastapi.requests import HTTPConnection
 from sqlalchemy import Connection
 
 from agent_nodes.values import digest
-from agent_runtime.engine import Engine
-from resources.access import Key
-from resources.access.sign_ins import SECONDS_VALID, Kind, add_sign_in, end_sign_in, key_for_sign_in
+from agent_runtime.engine.app_context import AppContext
+from resources.store.keys import Key
+from resources.store.members import SECONDS_VALID, Kind, add_sign_in, end_sign_in, key_for_sign_in
 
 COOKIE = "dagwright_session"
 
 
-def sign_in_link(engine: Engine, key: Key) -> str:
+def sign_in_link(app: AppContext, key: Key) -> str:
     # Hex, since terminals leave a closing "-" or "_" out of a link.
     ticket = secrets.token_hex(32)
-    engine.store.write(lambda db: add_sign_in(db, "link", ticket, key, engine.clock()))
-    return engine.link(f"/sign-in?ticket={ticket}")
+    app.store.write(lambda db: add_sign_in(db, "link", ticket, key, app.clock()))
+    return app.link(f"/sign-in?ticket={ticket}")
 
 
-def key_of_link(engine: Engine, ticket: str) -> Key | None:
+def key_of_link(app: AppContext, ticket: str) -> Key | None:
     """Look at a link without using it up."""
-    return _key(engine, "link", ticket)
+    return _key(app, "link", ticket)
 
 
-def key_of_session(engine: Engine, connection: HTTPConnection) -> Key | None:
-    return _key(engine, "session", connection.cookies.get(COOKIE, ""))
+def key_of_session(app: AppContext, connection: HTTPConnection) -> Key | None:
+    return _key(app, "session", connection.cookies.get(COOKIE, ""))
 
 
-def start_session(engine: Engine, key: Key, request: Request, reply: Response) -> Response:
+def start_session(app: AppContext, key: Key, request: Request, reply: Response) -> Response:
     token = secrets.token_hex(32)
-    engine.store.write(lambda db: _replace_session(db, request, token, key, engine.clock()))
-    return _with_cookie(engine, token, reply)
+    app.store.write(lambda db: _replace_session(db, request, token, key, app.clock()))
+    return _with_cookie(app, token, reply)
 
 
 def redeem_link(
-    engine: Engine, ticket: str, nonce: str, request: Request, reply: Response
+    app: AppContext, ticket: str, nonce: str, request: Request, reply: Response
 ) -> Response | None:
     """Use the link up and start a session, or return None if the link is no good.
 
@@ -47,18 +47,18 @@ def redeem_link(
     token = digest([ticket, nonce or secrets.token_hex(32)])
 
     def redeem(db: Connection) -> bool:
-        now = engine.clock()
+        now = app.clock()
         if (key := key_for_sign_in(db, "link", ticket, now)) and key.state(now) == "active":
             end_sign_in(db, ticket)
             _replace_session(db, request, token, key, now)
         return key_for_sign_in(db, "session", token, now) is not None
 
-    return _with_cookie(engine, token, reply) if engine.store.write(redeem) else None
+    return _with_cookie(app, token, reply) if app.store.write(redeem) else None
 
 
-def end_session(engine: Engine, request: Request, reply: Response) -> Response:
+def end_session(app: AppContext, request: Request, reply: Response) -> Response:
     if token := request.cookies.get(COOKIE):
-        engine.store.write(lambda db: end_sign_in(db, token))
+        app.store.write(lambda db: end_sign_in(db, token))
     reply.delete_cookie(COOKIE)
     return reply
 
@@ -67,9 +67,9 @@ def address_of(request: Request) -> str:
     return request.client.host if request.client else ""
 
 
-def _key(engine: Engine, kind: Kind, token: str) -> Key | None:
-    with engine.store.read() as db:
-        return key_for_sign_in(db, kind, token, engine.clock())
+def _key(app: AppContext, kind: Kind, token: str) -> Key | None:
+    with app.store.read() as db:
+        return key_for_sign_in(db, kind, token, app.clock())
 
 
 def _replace_session(db: Connection, request: Request, token: str, key: Key, now: float) -> None:
@@ -78,7 +78,7 @@ def _replace_session(db: Connection, request: Request, token: str, key: Key, now
     add_sign_in(db, "session", token, key, now)
 
 
-def _with_cookie(engine: Engine, token: str, reply: Response) -> Response:
-    secure = engine.link("").startswith("https:")
+def _with_cookie(app: AppContext, token: str, reply: Response) -> Response:
+    secure = app.link("").startswith("https:")
     reply.set_cookie(COOKIE, token, SECONDS_VALID["session"], httponly=True, secure=secure)
     return reply

@@ -9,10 +9,9 @@ from fastapi.responses import RedirectResponse
 
 from agent_nodes.errors import DagwrightError
 from agent_nodes.limits import Limits
-from agent_runtime.deciding.answering import Submission
-from agent_runtime.deciding.forms import form_fields, read_form
-from agent_runtime.deciding.wording import MIXED_CHANNELS, deadline_note, list_values
-from agent_runtime.documents import DecisionDocument
+from agent_runtime.engine.quorum import MIXED_CHANNELS, deadline_note, list_values
+from agent_runtime.services.decisions import Submission, form_fields, read_form
+from agent_runtime.services.documents import DecisionDocument
 from ui_extensions.errors import status_of
 from ui_extensions.pages.rendering import page
 

@@ -8,9 +8,10 @@ from urllib.parse import unquote
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from agent_runtime.access.signing_in import TooManyTriesError, check_password
-from agent_runtime.engine import Engine
-from resources.access import key_for_token, read_organisation
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.access.members import TooManyTriesError, check_password
+from resources.store.keys import key_for_token
+from resources.store.organisations import read_organisation
 from ui_extensions.access.sign_in import (
     address_of,
     end_session,
@@ -19,7 +20,7 @@ from ui_extensions.access.sign_in import (
     redeem_link,
     start_session,
 )
-from ui_extensions.caller import TheEngine
+from ui_extensions.caller import App
 from ui_extensions.pages.rendering import is_for_programs, page
 
 router = APIRouter(include_in_schema=False)
@@ -31,38 +32,38 @@ PREVIEWER = re.compile("bot|preview|facebookexternalhit|whatsapp", re.IGNORECASE
 
 @router.get("/sign-in")
 async def show_sign_in(
-    engine: TheEngine, request: Request, ticket: str | None = None, next: str = "/", organisation: str = ""
+    app: App, request: Request, ticket: str | None = None, next: str = "/", organisation: str = ""
 ) -> Response:
     given = {"next": next, "organisation": organisation, "ticket": ticket or "", "nonce": ""}
     if ticket is None:
         return _form(200, None, given)
-    return await to_thread(_offer_link if _may_be_unasked(request) else _with_link, engine, request, given)
+    return await to_thread(_offer_link if _may_be_unasked(request) else _with_link, app, request, given)
 
 
 @router.post("/sign-in")
-async def sign_in(engine: TheEngine, request: Request) -> Response:
+async def sign_in(app: App, request: Request) -> Response:
     # Anybody can send this form, so it takes no file, which would be written to disk whatever its size.
     form = await request.form(max_files=0, max_fields=10, max_part_size=4_096)
     given = {name: str(form.get(name, "")) for name in FIELDS}
     if given["ticket"]:
-        return await to_thread(_with_link, engine, request, given)
+        return await to_thread(_with_link, app, request, given)
     if given["token"]:
-        return await to_thread(_with_key, engine, request, given)
+        return await to_thread(_with_key, app, request, given)
     member = given["organisation"], given["name"], given["password"]
     try:
-        key = await to_thread(check_password, engine, *member, address_of(request))
+        key = await to_thread(check_password, app, *member, address_of(request))
     except TooManyTriesError as error:
         reply = _form(429, error.message, given)
         reply.headers["Retry-After"] = str(error.retry_after_seconds)
         return reply
     if key is None:
         return _form(401, "The organisation, name or password is wrong.", given)
-    return await to_thread(start_session, engine, key, request, _onwards(given))
+    return await to_thread(start_session, app, key, request, _onwards(given))
 
 
 @router.post("/sign-out")
-async def sign_out(engine: TheEngine, request: Request) -> Response:
-    return await to_thread(end_session, engine, request, RedirectResponse("/sign-in", 303))
+async def sign_out(app: App, request: Request) -> Response:
+    return await to_thread(end_session, app, request, RedirectResponse("/sign-in", 303))
 
 
 def _may_be_unasked(request: Request) -> bool:
@@ -72,34 +73,34 @@ def _may_be_unasked(request: Request) -> bool:
     return is_preview or "Sec-Purpose" in headers or headers.get("Sec-Fetch-Site") == "cross-site"
 
 
-def _offer_link(engine: Engine, request: Request, given: dict[str, str]) -> Response:
+def _offer_link(app: AppContext, request: Request, given: dict[str, str]) -> Response:
     """Show a button, which alone uses the link up."""
-    key = key_of_link(engine, given["ticket"])
-    if key is None or key.state(engine.clock()) != "active":
-        return _refuse_link(engine, request, given)
-    with engine.store.read() as db:
+    key = key_of_link(app, given["ticket"])
+    if key is None or key.state(app.clock()) != "active":
+        return _refuse_link(app, request, given)
+    with app.store.read() as db:
         organisation = read_organisation(db, key.organisation_id).name
     link = {"ticket": given["ticket"], "nonce": secrets.token_hex(32)}
     return _form(200, None, given | {"name": key.name, "organisation": organisation}, link=link)
 
 
-def _with_link(engine: Engine, request: Request, given: dict[str, str]) -> Response:
-    signed_in = redeem_link(engine, given["ticket"], given["nonce"], request, _onwards(given))
-    return signed_in or _refuse_link(engine, request, given)
+def _with_link(app: AppContext, request: Request, given: dict[str, str]) -> Response:
+    signed_in = redeem_link(app, given["ticket"], given["nonce"], request, _onwards(given))
+    return signed_in or _refuse_link(app, request, given)
 
 
-def _refuse_link(engine: Engine, request: Request, given: dict[str, str]) -> Response:
+def _refuse_link(app: AppContext, request: Request, given: dict[str, str]) -> Response:
     problem = "This link has been used, has expired or is incomplete. A link works once, within an hour."
-    key = key_of_session(engine, request)
-    is_signed_in = key is not None and key.state(engine.clock()) == "active"
+    key = key_of_session(app, request)
+    is_signed_in = key is not None and key.state(app.clock()) == "active"
     return _form(401, problem, given, signed_in_as=key.name if key and is_signed_in else None)
 
 
-def _with_key(engine: Engine, request: Request, given: dict[str, str]) -> Response:
-    with engine.store.read() as db:
+def _with_key(app: AppContext, request: Request, given: dict[str, str]) -> Response:
+    with app.store.read() as db:
         key = key_for_token(db, given["token"].strip())
-    if key and key.state(engine.clock()) == "active":
-        return start_session(engine, key, request, _onwards(given))
+    if key and key.state(app.clock()) == "active":
+        return start_session(app, key, request, _onwards(given))
     return _form(401, "This key has expired." if key else "There is no such key.", given)
 
 

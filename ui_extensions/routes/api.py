@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from agent_runtime.workflows.publishing import LIBRARY_KINDS
+from agent_runtime.services.workflows.publishing import LIBRARY_KINDS
 from ui_extensions.errors import ErrorReply
 from ui_extensions.routes import (
     audit,

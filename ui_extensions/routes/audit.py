@@ -3,18 +3,18 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from agent_runtime.access.audit_log import read_audit_log
-from agent_runtime.access.documents import AuditEntry
-from agent_runtime.documents import Page
+from agent_runtime.services.access.documents import AuditEntry
+from agent_runtime.services.access.organisations import read_audit_log
+from agent_runtime.services.documents import Page
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import Caller, Limit, TheEngine
+from ui_extensions.caller import App, Caller, Limit
 
 router = APIRouter(tags=["Access"], route_class=JsonRoute)
 
 
 @router.get("/audit")
 async def read_audit(
-    engine: TheEngine,
+    app: App,
     key: Caller,
     action: Annotated[
         str | None, Query(description="Such as `key.revoke`, or `key` for all of its kind.")
@@ -26,5 +26,5 @@ async def read_audit(
 ) -> Page[AuditEntry]:
     """Newest first."""
     return await to_thread(
-        read_audit_log, engine, key, action=action, actor=actor, subject=subject, cursor=cursor, limit=limit
+        read_audit_log, app, key, action=action, actor=actor, subject=subject, cursor=cursor, limit=limit
     )

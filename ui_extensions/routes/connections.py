@@ -5,11 +5,11 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
 from agent_nodes.errors import StepError
-from agent_runtime.documents import ConnectionDocument, Page
-from agent_runtime.library import connections
-from agent_runtime.library.preconditions import etag_of
+from agent_runtime.services import connections
+from agent_runtime.services.documents import ConnectionDocument, Page
+from agent_runtime.services.preconditions import etag_of
 from ui_extensions.bodies import DEFINITION_BODY
-from ui_extensions.caller import Caller, Definition, OnlyIf, TheEngine
+from ui_extensions.caller import App, Caller, Definition, OnlyIf
 
 router = APIRouter(prefix="/connections", tags=["Connections"])
 
@@ -20,27 +20,27 @@ class Tested(BaseModel):
 
 
 @router.get("")
-async def read_connections(engine: TheEngine, key: Caller) -> Page[ConnectionDocument]:
-    names = connections.connection_names(engine, key.organisation_id)
-    return Page(items=[await _describe(engine, key, name) for name in names])
+async def read_connections(app: App, key: Caller) -> Page[ConnectionDocument]:
+    names = connections.connection_names(app, key.organisation_id)
+    return Page(items=[await _describe(app, key, name) for name in names])
 
 
 @router.get("/{name}")
-async def read_connection(engine: TheEngine, key: Caller, name: str, reply: Response) -> ConnectionDocument:
+async def read_connection(app: App, key: Caller, name: str, reply: Response) -> ConnectionDocument:
     """Its `ETag` is for a later `If-Match`."""
     # The revision is read first, so that it is never newer than the fields.
-    if revision := await to_thread(connections.connection_revision, engine, key.organisation_id, name):
+    if revision := await to_thread(connections.connection_revision, app, key.organisation_id, name):
         reply.headers["ETag"] = etag_of(revision)
-    return await _describe(engine, key, name)
+    return await _describe(app, key, name)
 
 
-async def _describe(engine: TheEngine, key: Caller, name: str) -> ConnectionDocument:
-    return await to_thread(connections.describe_connection, engine, key, name)
+async def _describe(app: App, key: Caller, name: str) -> ConnectionDocument:
+    return await to_thread(connections.describe_connection, app, key, name)
 
 
 @router.put("/{name}", openapi_extra=DEFINITION_BODY)
 async def put_connection(
-    engine: TheEngine,
+    app: App,
     key: Caller,
     name: str,
     source: Definition,
@@ -48,21 +48,21 @@ async def put_connection(
     keep_secrets: Annotated[bool, Query(description="Stars stand for the value that is stored.")] = False,
 ) -> ConnectionDocument:
     await to_thread(
-        connections.put_connection, engine, key, name, source, keep_secrets=keep_secrets, precondition=only_if
+        connections.put_connection, app, key, name, source, keep_secrets=keep_secrets, precondition=only_if
     )
-    return await _describe(engine, key, name)
+    return await _describe(app, key, name)
 
 
 @router.delete("/{name}", status_code=204)
-async def delete_connection(engine: TheEngine, key: Caller, name: str) -> None:
-    await to_thread(connections.delete_connection, engine, key, name)
+async def delete_connection(app: App, key: Caller, name: str) -> None:
+    await to_thread(connections.delete_connection, app, key, name)
 
 
 @router.post("/{name}/test")
-async def test_connection(engine: TheEngine, key: Caller, name: str) -> Tested:
+async def test_connection(app: App, key: Caller, name: str) -> Tested:
     """Reach the other system with the credentials, and say what happened."""
-    await _describe(engine, key, name)
+    await _describe(app, key, name)
     try:
-        return Tested(ok=True, message=await connections.try_connection(engine, key, name))
+        return Tested(ok=True, message=await connections.try_connection(app, key, name))
     except StepError as error:
         return Tested(ok=False, message=error.message)

@@ -5,13 +5,13 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from agent_nodes.fields import Outcome, Strict
-from agent_runtime.deciding.answering import answer_decision
-from agent_runtime.deciding.inbox import decision_document, list_decisions
-from agent_runtime.documents import DecisionDocument, Page
-from agent_runtime.viewing.pages import PAGE_SIZE
+from agent_runtime.services.decisions import answer_decision
+from agent_runtime.services.documents import DecisionDocument, Page
+from agent_runtime.services.inbox import decision_document, list_decisions
+from agent_runtime.services.runs import PAGE_SIZE
 from resources.store.records import DecisionStatus
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import Caller, Limit, TheEngine
+from ui_extensions.caller import App, Caller, Limit
 
 router = APIRouter(prefix="/decisions", tags=["Decisions"], route_class=JsonRoute)
 
@@ -29,7 +29,7 @@ class AnswerRequest(Strict):
 
 @router.get("")
 async def read_decisions(
-    engine: TheEngine,
+    app: App,
     key: Caller,
     run_id: str | None = None,
     status: DecisionStatus | None = None,
@@ -37,22 +37,20 @@ async def read_decisions(
     limit: Limit = PAGE_SIZE,
 ) -> Page[DecisionDocument]:
     """Oldest first. `run_id` includes the run's children."""
-    return await to_thread(
-        list_decisions, engine, key, run_id=run_id, status=status, cursor=cursor, limit=limit
-    )
+    return await to_thread(list_decisions, app, key, run_id=run_id, status=status, cursor=cursor, limit=limit)
 
 
 @router.get("/{id}")
-async def read_decision(engine: TheEngine, key: Caller, id: str) -> DecisionDocument:
-    return await to_thread(decision_document, engine, key, id)
+async def read_decision(app: App, key: Caller, id: str) -> DecisionDocument:
+    return await to_thread(decision_document, app, key, id)
 
 
 @router.post("/{id}/answer")
-async def answer(engine: TheEngine, key: Caller, id: str, request: AnswerRequest) -> DecisionDocument:
+async def answer(app: App, key: Caller, id: str, request: AnswerRequest) -> DecisionDocument:
     """The first valid answer wins. A later one gets 409, and an unknown outcome 422."""
 
     def answer_and_read() -> DecisionDocument:
-        answer_decision(engine, key, id, request.outcome, request.comment, request.fields, request.revision)
-        return decision_document(engine, key, id)
+        answer_decision(app, key, id, request.outcome, request.comment, request.fields, request.revision)
+        return decision_document(app, key, id)
 
     return await to_thread(answer_and_read)

@@ -2,14 +2,13 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from agent_nodes.fields import Name, Strict
-from agent_runtime.documents import Page
-from agent_runtime.workflows import drafting
-from agent_runtime.workflows.draft_checks import Findings, examine
-from agent_runtime.workflows.drafting import DraftDocument, DraftSummary, Edit
+from agent_runtime.services.documents import Page
+from agent_runtime.services.workflows import drafts
+from agent_runtime.services.workflows.drafts import DraftDocument, DraftSummary, Edit, Findings, examine
+from definitions.reader import read_source
 from definitions.renaming import Rewrite, outcome_rewrites, rewrites
-from definitions.source import read_source
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import Caller, TheEngine
+from ui_extensions.caller import App, Caller
 from ui_extensions.internal import INTERNAL
 
 router = APIRouter(prefix="/drafts", tags=["Editor", INTERNAL], route_class=JsonRoute)
@@ -35,50 +34,50 @@ class StoredVersion(Strict):
 
 
 @router.get("")
-def read_drafts(engine: TheEngine, key: Caller) -> Page[DraftSummary]:
-    return Page(items=drafting.list_drafts(engine, key))
+def read_drafts(app: App, key: Caller) -> Page[DraftSummary]:
+    return Page(items=drafts.list_drafts(app, key))
 
 
 @router.get("/{name}")
-def read_draft(engine: TheEngine, key: Caller, name: str) -> DraftDocument:
+def read_draft(app: App, key: Caller, name: str) -> DraftDocument:
     """The text to edit. Any valid name has one."""
-    return drafting.open_draft(engine, key, name)
+    return drafts.open_draft(app, key, name)
 
 
 @router.put("/{name}")
-def save_draft(engine: TheEngine, key: Caller, name: str, edit: Edit) -> DraftSummary:
+def save_draft(app: App, key: Caller, name: str, edit: Edit) -> DraftSummary:
     """Save any text. 409 if someone else has changed the draft or published a version meanwhile."""
-    return drafting.save_draft(engine, key, name, edit)
+    return drafts.save_draft(app, key, name, edit)
 
 
 @router.delete("/{name}", status_code=204)
-def discard_draft(engine: TheEngine, key: Caller, name: str, revision: str) -> None:
-    drafting.discard_draft(engine, key, name, revision)
+def discard_draft(app: App, key: Caller, name: str, revision: str) -> None:
+    drafts.discard_draft(app, key, name, revision)
 
 
 @router.post("/{name}/publish")
-def publish_draft(engine: TheEngine, key: Caller, name: str, edit: Edit) -> StoredVersion:
+def publish_draft(app: App, key: Caller, name: str, edit: Edit) -> StoredVersion:
     """Publish the text and end the draft. 409 as for saving, 422 if it is invalid."""
-    return StoredVersion(version=drafting.publish_draft(engine, key, name, edit).number)
+    return StoredVersion(version=drafts.publish_draft(app, key, name, edit).number)
 
 
 @router.post("/{name}/versions")
-def store_draft(engine: TheEngine, key: Caller, name: str, draft: TextToRun) -> StoredVersion:
+def store_draft(app: App, key: Caller, name: str, draft: TextToRun) -> StoredVersion:
     """Store the text as an unpublished version, to be run by its number."""
-    version = drafting.store_text(engine, key, name, draft.text, is_fragment=draft.is_fragment)
+    version = drafts.store_text(app, key, name, draft.text, is_fragment=draft.is_fragment)
     return StoredVersion(version=version.number)
 
 
 @router.post("/{name}/check")
-def check_draft(engine: TheEngine, key: Caller, name: str, draft: DraftText) -> Findings:
+def check_draft(app: App, key: Caller, name: str, draft: DraftText) -> Findings:
     """Every problem of the text, and the outcomes of its nodes. Nothing is stored."""
-    return examine(engine, key, name, draft.text)
+    return examine(app, key, name, draft.text)
 
 
 @router.post("/{name}/renaming")
-def plan_renaming(engine: TheEngine, name: str, renaming: Renaming) -> Page[Rewrite]:
+def plan_renaming(app: App, name: str, renaming: Renaming) -> Page[Rewrite]:
     """What each expression becomes under these new ids, or else these new outcomes. Nothing is stored."""
-    document = read_source(renaming.text.encode(), engine.options).document
+    document = read_source(renaming.text.encode(), app.settings).document
     if renaming.outcomes:
         return Page(items=outcome_rewrites(document, renaming.outcomes))
     return Page(items=rewrites(document, dict(renaming.ids)))

@@ -5,10 +5,10 @@ from fastapi import APIRouter
 from pydantic import AliasChoices, Field, StrictInt, StringConstraints
 
 from agent_nodes.fields import Strict
-from agent_runtime.documents import Posted
-from agent_runtime.triggers.posting import post_event
+from agent_runtime.services.documents import Posted
+from agent_runtime.services.triggers import post_event
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import Caller, TheEngine
+from ui_extensions.caller import App, Caller
 
 router = APIRouter(prefix="/events", tags=["Events"], route_class=JsonRoute)
 
@@ -23,9 +23,7 @@ class EventRequest(Strict):
 
 
 @router.post("", status_code=202)
-async def post(engine: TheEngine, key: Caller, request: EventRequest) -> Posted:
+async def post(app: App, key: Caller, request: EventRequest) -> Posted:
     """Start the workflows that have this event as a trigger, and end the waits for it."""
     event_key, id = (None if given is None else str(given) for given in (request.key, request.id))
-    return Posted(
-        is_new=await to_thread(post_event, engine, key, request.event, request.payload, event_key, id)
-    )
+    return Posted(is_new=await to_thread(post_event, app, key, request.event, request.payload, event_key, id))

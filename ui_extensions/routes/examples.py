@@ -3,10 +3,10 @@ from pathlib import Path
 from fastapi import APIRouter
 
 from agent_nodes.fields import Name, Strict
-from agent_runtime.documents import Page
-from agent_runtime.workflows.starting_points import Copy, Example, copy_example, list_examples
+from agent_runtime.services.documents import Page
+from agent_runtime.services.workflows.files import Copy, Example, copy_example, list_examples
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import Caller, TheEngine
+from ui_extensions.caller import App, Caller
 from ui_extensions.internal import INTERNAL
 
 router = APIRouter(prefix="/examples", tags=["Workflows", INTERNAL], route_class=JsonRoute)
@@ -19,11 +19,11 @@ class CopyRequest(Strict):
 
 
 @router.get("")
-def read_examples(engine: TheEngine, key: Caller) -> Page[Example]:
-    return Page(items=list_examples(engine, key, EXAMPLES))
+def read_examples(app: App, key: Caller) -> Page[Example]:
+    return Page(items=list_examples(app, key, EXAMPLES))
 
 
 @router.post("/{example}/copies")
-def start_from_example(engine: TheEngine, key: Caller, example: str, request: CopyRequest) -> Copy:
+def start_from_example(app: App, key: Caller, example: str, request: CopyRequest) -> Copy:
     """Make a draft of it, and publish the child workflows that it lacks. 409 if the name is taken."""
-    return copy_example(engine, key, EXAMPLES, example, str(request.name))
+    return copy_example(app, key, EXAMPLES, example, str(request.name))

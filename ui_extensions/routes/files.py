@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from agent_nodes.errors import DagwrightError, NotFoundError
 from agent_nodes.files import BINARY, File, as_file, media_type
 from ui_extensions.bodies import JsonRoute, read_body
-from ui_extensions.caller import Caller, TheEngine
+from ui_extensions.caller import App, Caller
 from ui_extensions.payloads import MULTIPART, parse_payload, read_payload
 
 router = APIRouter(prefix="/files", tags=["Files"], route_class=JsonRoute)
@@ -27,11 +27,11 @@ UPLOAD_BODY = {
 
 
 @router.post("", openapi_extra=UPLOAD_BODY)
-async def upload_file(engine: TheEngine, key: Caller, request: Request, name: FileName = None) -> File:
+async def upload_file(app: App, key: Caller, request: Request, name: FileName = None) -> File:
     """Store the body, or the one file in a multipart form. Give the value in the reply to a run."""
-    files, content_type = engine.files(key.organisation_id), request.headers.get("content-type", "")
+    files, content_type = app.files(key.organisation_id), request.headers.get("content-type", "")
     if media_type(content_type) == MULTIPART:
-        form = await parse_payload(request.headers, await read_payload(request), files, engine.options) or {}
+        form = await parse_payload(request.headers, await read_payload(request), files, app.settings) or {}
         parts = [part for field in form.values() for part in (field if isinstance(field, list) else [field])]
         if len(found := [file for part in parts if (file := as_file(part))]) != 1:
             raise DagwrightError("invalid_form", f"The form must hold one file, but holds {len(found)}.")
@@ -40,9 +40,9 @@ async def upload_file(engine: TheEngine, key: Caller, request: Request, name: Fi
 
 
 @router.get("/{file}", response_class=Response, responses={200: {"content": {BINARY: {"schema": BYTES}}}})
-async def download_file(engine: TheEngine, key: Caller, file: str, name: FileName = None) -> Response:
+async def download_file(app: App, key: Caller, file: str, name: FileName = None) -> Response:
     """`file` is that field of a file's value."""
-    if (data := await to_thread(engine.files(key.organisation_id).find, file)) is None:
+    if (data := await to_thread(app.files(key.organisation_id).find, file)) is None:
         raise NotFoundError("file", file)
     # Anyone can mail a page to a workflow. Shown from this origin, it would act with the viewer's sign-in.
     headers = {

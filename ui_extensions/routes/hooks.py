@@ -12,13 +12,13 @@ from fastapi import APIRouter, Header, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 
 from agent_nodes.errors import NotFoundError
-from agent_runtime.documents import Posted
-from agent_runtime.engine import Engine
-from agent_runtime.triggers.posting import call_back, callback_owner
-from agent_runtime.viewing.following import wait_until_settled
-from resources.store.journal.runs import read_run, read_values
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.documents import Posted
+from agent_runtime.services.runs import wait_until_settled
+from agent_runtime.services.triggers import call_back, callback_owner
 from resources.store.outages import StoreUnavailableError
 from resources.store.records import RunRecord
+from resources.store.runs import read_run, read_values
 from sensors.deliveries import (
     Hook,
     Receipt,
@@ -28,9 +28,9 @@ from sensors.deliveries import (
     find_hook,
     slack_challenge,
 )
-from sensors.signatures import BadSignatureError
+from sensors.webhook import BadSignatureError
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import TheEngine
+from ui_extensions.caller import App
 from ui_extensions.errors import error_reply
 from ui_extensions.payloads import by_name, parse_payload, read_payload
 
@@ -48,8 +48,8 @@ UNFINISHED = {"model": Receipt, "description": "With `respond: output`, the run 
 
 @router.head("/runs/{token}", include_in_schema=False)
 @router.head("/runs/{token}/{event:path}", include_in_schema=False)
-async def probe_callback(engine: TheEngine, token: str) -> Response:
-    await to_thread(callback_owner, engine, token)
+async def probe_callback(app: App, token: str) -> Response:
+    await to_thread(callback_owner, app, token)
     return Response(headers=NEVER_A_PAGE)
 
 
@@ -58,7 +58,7 @@ async def probe_callback(engine: TheEngine, token: str) -> Response:
 @router.put("/runs/{token}", include_in_schema=False)
 @router.put("/runs/{token}/{event:path}", include_in_schema=False)
 async def take_callback(
-    engine: TheEngine,
+    app: App,
     request: Request,
     token: str,
     event: str | None = None,
@@ -66,22 +66,22 @@ async def take_callback(
     idempotency_key: Annotated[str | None, Header()] = None,
 ) -> Posted:
     """A run's `callback_url`. The body, of any type, is the payload of an event for that run alone."""
-    files = engine.files(await to_thread(callback_owner, engine, token))
-    payload = await parse_payload(request.headers, await read_payload(request), files, engine.options)
+    files = app.files(await to_thread(callback_owner, app, token))
+    payload = await parse_payload(request.headers, await read_payload(request), files, app.settings)
     named = (event or None, payload, key or None, idempotency_key or None)
-    return Posted(is_new=await to_thread(call_back, engine, token, *named))
+    return Posted(is_new=await to_thread(call_back, app, token, *named))
 
 
 @router.post("/{token}", response_model=Receipt, responses={202: UNFINISHED})
 @router.api_route("/{token}", methods=["GET", "HEAD", "PUT", "PATCH", "DELETE"], include_in_schema=False)
-async def take_delivery(engine: TheEngine, request: Request, token: str) -> Response:
+async def take_delivery(app: App, request: Request, token: str) -> Response:
     """A webhook trigger's `url`. With `respond: output` the reply is the run's output."""
-    if (hook := await to_thread(find_hook, engine, token)) is None:
+    if (hook := await to_thread(find_hook, app, token)) is None:
         raise NotFoundError("webhook", "at this address")
     if request.method == "HEAD":
         reply = Response()
     elif request.method in hook.methods:
-        reply = await _deliver(engine, hook, request)
+        reply = await _deliver(app, hook, request)
     else:
         message = (
             f'This webhook takes {", ".join(hook.methods)}. To take {request.method}, list it in "methods".'
@@ -92,7 +92,7 @@ async def take_delivery(engine: TheEngine, request: Request, token: str) -> Resp
     return reply
 
 
-async def _deliver(engine: Engine, hook: Hook, request: Request) -> Response:
+async def _deliver(app: AppContext, hook: Hook, request: Request) -> Response:
     # A body that no signature covers must not pass for a signed one.
     sent = b"" if hook.skips_signature(request.method) else await read_payload(request)
     if hook.scheme == "slack" and SLACK_SSL_CHECK.fullmatch(sent):
@@ -100,30 +100,30 @@ async def _deliver(engine: Engine, hook: Hook, request: Request) -> Response:
         return Response()
     headers = {name: ", ".join(request.headers.getlist(name)) for name in request.headers}
     try:
-        await to_thread(check_signature, engine, hook, request.method, headers, sent)
+        await to_thread(check_signature, app, hook, request.method, headers, sent)
     except BadSignatureError as error:
         return error_reply(401, error.code, error.message)
     except UnusableSecretError as error:
         return error_reply(503, error.code, error.message)
-    files = engine.files(hook.trigger.organisation_id)
-    body = await parse_payload(request.headers, sent, files, engine.options)
+    files = app.files(hook.trigger.organisation_id)
+    body = await parse_payload(request.headers, sent, files, app.settings)
     if challenge := slack_challenge(hook, body):
         return JSONResponse(challenge)
     query = by_name(request.query_params.multi_items())
-    receipt = await to_thread(accept, engine, hook, request.method, body, query, headers)
-    reply = await _answer(engine, hook, receipt)
+    receipt = await to_thread(accept, app, hook, request.method, body, query, headers)
+    reply = await _answer(app, hook, receipt)
     reply.headers.update({"Dagwright-Run-Id": receipt.run_id} if receipt.run_id else {})
     return reply
 
 
-async def _answer(engine: Engine, hook: Hook, receipt: Receipt) -> Response:
+async def _answer(app: AppContext, hook: Hook, receipt: Receipt) -> Response:
     """Return the receipt, or how the run ended if the sender is to be told and it ends in time."""
     if receipt.run_id is None or hook.config.respond != "output":
         return _acknowledge(hook, receipt, 200)
     try:
-        reader = replace(engine.operator(), organisation_id=hook.trigger.organisation_id)
-        await wait_until_settled(engine, reader, receipt.run_id, hook.config.respond_within_seconds)
-        return await to_thread(_ending, engine, receipt.run_id) or _acknowledge(hook, receipt, 202)
+        reader = replace(app.operator(), organisation_id=hook.trigger.organisation_id)
+        await wait_until_settled(app, reader, receipt.run_id, hook.config.respond_within_seconds)
+        return await to_thread(_ending, app, receipt.run_id) or _acknowledge(hook, receipt, 202)
     except NotFoundError:
         # A repeated delivery, whose run has been deleted for its age.
         return _acknowledge(hook, receipt, 200)
@@ -139,19 +139,19 @@ def _acknowledge(hook: Hook, receipt: Receipt, status: int) -> Response:
     )
 
 
-def _ending(engine: Engine, run_id: str) -> Response | None:
-    with engine.store.read() as db:
+def _ending(app: AppContext, run_id: str) -> Response | None:
+    with app.store.read() as db:
         run = read_run(db, run_id)
         if run.status != "succeeded":
-            return None if run.is_open else _failure(engine, run)
+            return None if run.is_open else _failure(app, run)
         output = read_values(db, run_id).output
     return PlainTextResponse(output) if isinstance(output, str) else JSONResponse(output)
 
 
-def _failure(engine: Engine, run: RunRecord) -> Response:
+def _failure(app: AppContext, run: RunRecord) -> Response:
     if run.status != "failed" or run.error is None:
         return error_reply(409, f"run_{run.status}", f"The run ended as {run.status}.")
-    node = engine.version(run.version_id).workflow.nodes.get(run.error["node"])
+    node = app.version(run.version_id).workflow.nodes.get(run.error["node"])
     # A step's error can tell of inner systems. Only what an output node says is meant for the sender.
     if (fail := getattr(node and node.config, "fail", None)) and fail.code == run.error["code"]:
         return error_reply(500, run.error["code"], run.error["message"])

@@ -5,21 +5,16 @@ from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 
 from agent_nodes.fields import Strict
-from agent_runtime.documents import Page
-from agent_runtime.library.entries import (
-    EntrySchemas,
-    EntrySummary,
-    entry_schemas,
-    list_entries,
-)
-from agent_runtime.library.models import DefaultModel, default_model
-from agent_runtime.library.preconditions import etag_of
-from agent_runtime.workflows.publishing import delete_library_entry, put_library_entry
-from agent_runtime.workflows.workflow_files import FileFormat
-from definitions.writing import to_yaml
-from resources.store.catalog import library
+from agent_runtime.engine.models import DefaultModel, default_model
+from agent_runtime.services.documents import Page
+from agent_runtime.services.library import EntrySchemas, EntrySummary, entry_schemas, list_entries
+from agent_runtime.services.preconditions import etag_of
+from agent_runtime.services.workflows.files import FileFormat
+from agent_runtime.services.workflows.publishing import delete_library_entry, put_library_entry
+from definitions.writer import to_yaml
+from resources.store import library
 from ui_extensions.bodies import DEFINITION_BODY
-from ui_extensions.caller import Caller, Definition, OnlyIf, TheEngine
+from ui_extensions.caller import App, Caller, Definition, OnlyIf
 from ui_extensions.internal import INTERNAL
 
 
@@ -37,9 +32,9 @@ async def read_entry_schemas() -> EntrySchemas:
 
 
 @router.get("/default-model")
-async def read_default_model(engine: TheEngine, key: Caller) -> DefaultModel:
+async def read_default_model(app: App, key: Caller) -> DefaultModel:
     """The model that answers where a workflow names none."""
-    return await to_thread(default_model, engine, key)
+    return await to_thread(default_model, app, key)
 
 
 def shelf_router(kind: str) -> APIRouter:
@@ -47,13 +42,13 @@ def shelf_router(kind: str) -> APIRouter:
     router = APIRouter(prefix=f"/{kind}s", tags=["Library"])
 
     @router.get("", name=f"read_{kind}s")
-    async def read_entries(engine: TheEngine, key: Caller) -> Page[EntrySummary]:
-        return await to_thread(list_entries, engine, key, kind)
+    async def read_entries(app: App, key: Caller) -> Page[EntrySummary]:
+        return await to_thread(list_entries, app, key, kind)
 
     @router.get("/{name}", name=f"read_{kind}", response_model=dict[str, Any])
-    def read_entry(engine: TheEngine, key: Caller, name: str, format: FileFormat = "json") -> Response:
+    def read_entry(app: App, key: Caller, name: str, format: FileFormat = "json") -> Response:
         """As YAML it has the comments with which it was put. Its `ETag` is for a later `If-Match`."""
-        with engine.store.read() as db:
+        with app.store.read() as db:
             entry = library.read_record(db, key.organisation_id, kind, name)
         headers = {"ETag": etag_of(entry.revision)}
         if format == "json":
@@ -62,14 +57,12 @@ def shelf_router(kind: str) -> APIRouter:
         return Response(text, headers=headers, media_type="application/yaml")
 
     @router.put("/{name}", name=f"put_{kind}", openapi_extra=DEFINITION_BODY)
-    async def put_entry(
-        engine: TheEngine, key: Caller, name: str, source: Definition, only_if: OnlyIf
-    ) -> Named:
-        await to_thread(put_library_entry, engine, key, kind, name, source, only_if)
+    async def put_entry(app: App, key: Caller, name: str, source: Definition, only_if: OnlyIf) -> Named:
+        await to_thread(put_library_entry, app, key, kind, name, source, only_if)
         return Named(name=name)
 
     @router.delete("/{name}", name=f"delete_{kind}", status_code=204)
-    async def delete_entry(engine: TheEngine, key: Caller, name: str) -> None:
-        await to_thread(delete_library_entry, engine, key, kind, name)
+    async def delete_entry(app: App, key: Caller, name: str) -> None:
+        await to_thread(delete_library_entry, app, key, kind, name)
 
     return router

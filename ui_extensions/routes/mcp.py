@@ -4,7 +4,7 @@ from importlib import import_module
 from fastapi import APIRouter, Response
 
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import CallersRights, TheEngine, Wait
+from ui_extensions.caller import App, CallersRights, Wait
 
 router = APIRouter(tags=["MCP"], route_class=JsonRoute)
 
@@ -13,9 +13,9 @@ WAIT_SECONDS = 25
 
 
 @router.post("/mcp")
-async def serve_mcp(engine: TheEngine, rights: CallersRights, wait: Wait = WAIT_SECONDS) -> Response:
+async def serve_mcp(app: App, rights: CallersRights, wait: Wait = WAIT_SECONDS) -> Response:
     """The Model Context Protocol, over streamable HTTP."""
     # The SDK is slow to import, and most servers never need it.
     mcp_server = await to_thread(import_module, "ui_extensions.mcp_server")
-    reply: Response = mcp_server.McpReply(engine, rights, wait)
+    reply: Response = mcp_server.McpReply(app, rights, wait)
     return reply

@@ -5,15 +5,14 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field, SecretStr
 
 from agent_nodes.fields import Strict
-from agent_runtime.access.documents import Capabilities
-from agent_runtime.access.signing_in import TooManyTriesError, change_password
-from agent_runtime.documents import Page
-from agent_runtime.library.models import has_scripted_default
-from resources.access import Capability, Policy
-from resources.access.capabilities import MEANING, ROLES, Role
+from agent_runtime.engine.models import has_scripted_default
+from agent_runtime.services.access.documents import Capabilities
+from agent_runtime.services.access.members import TooManyTriesError, change_password
+from agent_runtime.services.documents import Page
+from resources.access import MEANING, ROLES, Capability, Policy, Role
 from ui_extensions.access.sign_in import address_of, start_session
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import Caller, CallersRights, TheEngine
+from ui_extensions.caller import App, Caller, CallersRights
 from ui_extensions.errors import error_reply
 from ui_extensions.internal import INTERNAL
 
@@ -45,10 +44,10 @@ class CapabilityDocument(BaseModel):
 
 
 @router.get("/me")
-async def read_me(engine: TheEngine, rights: CallersRights) -> Me:
+async def read_me(app: App, rights: CallersRights) -> Me:
     """Who is asking, and what they may do."""
     now = {
-        "scripted_model": await to_thread(has_scripted_default, engine, rights.key.organisation_id),
+        "scripted_model": await to_thread(has_scripted_default, app, rights.key.organisation_id),
         "organisation": rights.organisation.name,
         "role": rights.role,
         "capabilities": rights.capabilities,
@@ -57,16 +56,16 @@ async def read_me(engine: TheEngine, rights: CallersRights) -> Me:
 
 
 @router.put("/me/password", status_code=204)
-async def put_password(engine: TheEngine, key: Caller, request: Request, given: PasswordRequest) -> Response:
+async def put_password(app: App, key: Caller, request: Request, given: PasswordRequest) -> Response:
     """End the member's other sign-ins. This one goes on with the cookie in the reply."""
     passwords = given.current.get_secret_value(), given.new.get_secret_value()
     try:
-        changed = await to_thread(change_password, engine, key, *passwords, address_of(request))
+        changed = await to_thread(change_password, app, key, *passwords, address_of(request))
     except TooManyTriesError as error:
         refusal = error_reply(429, error.code, error.message)
         refusal.headers["Retry-After"] = str(error.retry_after_seconds)
         return refusal
-    return await to_thread(start_session, engine, changed, request, Response(status_code=204))
+    return await to_thread(start_session, app, changed, request, Response(status_code=204))
 
 
 @router.get("/capabilities", tags=[INTERNAL])

@@ -8,10 +8,10 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from sqlalchemy import select
 
-from agent_runtime.engine import Engine
+from agent_runtime.engine.app_context import AppContext
 from resources.store.outages import StoreUnavailableError
 from resources.store.tables.catalog import organisations
-from ui_extensions.caller import TheEngine
+from ui_extensions.caller import App
 from ui_extensions.errors import error_reply
 
 READY_WITHIN_SECONDS = 2
@@ -27,12 +27,12 @@ async def health() -> dict[str, str]:
 
 
 @router.get("/ready", response_model=dict[str, str])
-async def ready(engine: TheEngine) -> Response | dict[str, str]:
+async def ready(app: App) -> Response | dict[str, str]:
     """Answers 503 while the database cannot be read, or the server is stopping. It needs no key."""
-    if engine.closing.is_set():
+    if app.closing.is_set():
         return error_reply(503, "stopping", "This process is stopping.")
     with suppress(StoreUnavailableError, TimeoutError):
-        await asyncio.wait_for(asyncio.to_thread(_read, engine), READY_WITHIN_SECONDS)
+        await asyncio.wait_for(asyncio.to_thread(_read, app), READY_WITHIN_SECONDS)
         return {"status": "ready"}
     # The reason would name the database's host and user to a stranger.
     return error_reply(503, "store_unavailable", "The database cannot be read.")
@@ -46,6 +46,6 @@ async def metrics(request: Request) -> Response:
     return Response(await asyncio.to_thread(generate_latest, registry), media_type=PROMETHEUS_TEXT)
 
 
-def _read(engine: Engine) -> None:
-    with engine.store.read() as db:
+def _read(app: AppContext) -> None:
+    with app.store.read() as db:
         db.execute(select(organisations.c.id).limit(1)).all()

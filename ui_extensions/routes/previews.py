@@ -3,10 +3,9 @@ from typing import Any, Literal
 from fastapi import APIRouter
 
 from agent_nodes.fields import Strict
-from agent_runtime.workflows.draft_scopes import Place
-from agent_runtime.workflows.previews import Preview, ScopeSample, preview, sample_scope
+from agent_runtime.services.workflows.previews import Place, Preview, ScopeSample, preview, sample_scope
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import Caller, TheEngine
+from ui_extensions.caller import App, Caller
 from ui_extensions.internal import INTERNAL
 
 router = APIRouter(prefix="/workflows/{name}", tags=["Editor", INTERNAL], route_class=JsonRoute)
@@ -19,12 +18,12 @@ class PreviewRequest(Strict):
 
 
 @router.post("/scope")
-def read_scope(engine: TheEngine, key: Caller, name: str, place: Place) -> ScopeSample:
+def read_scope(app: App, key: Caller, name: str, place: Place) -> ScopeSample:
     """The names that an expression sees at a place in a draft, down into the data of the last run."""
-    return sample_scope(engine, key, name, place)
+    return sample_scope(app, key, name, place)
 
 
 @router.post("/preview")
-def preview_expression(engine: TheEngine, key: Caller, name: str, request: PreviewRequest) -> Preview:
+def preview_expression(app: App, key: Caller, name: str, request: PreviewRequest) -> Preview:
     """Evaluate an expression on the data of the last run. It sees no secret, and changes nothing."""
-    return preview(engine, key, name, request.place, request.kind, request.source)
+    return preview(app, key, name, request.place, request.kind, request.source)

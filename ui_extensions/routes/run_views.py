@@ -3,13 +3,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Path, Query, Response
 
 from agent_nodes.values import Json
-from agent_runtime.documents import Page
-from agent_runtime.viewing import checkpoints, log, overview, steps, turns
-from agent_runtime.viewing.excerpts import whole
-from agent_runtime.viewing.pages import PAGE_SIZE
-from agent_runtime.viewing.windows import Span, Window
+from agent_runtime.services import run_views, step_views
+from agent_runtime.services.documents import Page
+from agent_runtime.services.runs import PAGE_SIZE
+from agent_runtime.services.step_views import Span, Window, whole
 from resources.store.records import StepKey, StepStatus
-from ui_extensions.caller import Caller, Limit, TheEngine
+from ui_extensions.caller import App, Caller, Limit
 from ui_extensions.internal import INTERNAL
 
 router = APIRouter(prefix="/{id}", tags=[INTERNAL])
@@ -36,114 +35,108 @@ def _whole(value: Json) -> Response:
 
 
 @router.get("/overview")
-def read_overview(engine: TheEngine, key: Caller, id: str) -> overview.RunOverview:
+def read_overview(app: App, key: Caller, id: str) -> run_views.RunOverview:
     """The run without its values, and with a count of each map's items in place of their steps."""
-    return overview.run_overview(engine, key, id)
+    return run_views.run_overview(app, key, id)
 
 
 @router.get("/graph")
-def read_graph(engine: TheEngine, key: Caller, id: str) -> overview.RunGraph:
+def read_graph(app: App, key: Caller, id: str) -> run_views.RunGraph:
     """The definition of the version that the run executes."""
-    return overview.run_graph(engine, key, id)
+    return run_views.run_graph(app, key, id)
 
 
 @router.get("/values")
-def read_run_excerpts(engine: TheEngine, key: Caller, id: str) -> overview.RunValueExcerpts:
+def read_run_excerpts(app: App, key: Caller, id: str) -> run_views.RunValueExcerpts:
     """How the run's input and output begin."""
-    return overview.run_excerpts(engine, key, id)
+    return run_views.run_excerpts(app, key, id)
 
 
 @router.get("/values/{part}", responses=ANY_JSON)
-def read_run_value(engine: TheEngine, key: Caller, id: str, part: overview.RunPart) -> Response:
-    return _whole(overview.run_value(engine, key, id, part))
+def read_run_value(app: App, key: Caller, id: str, part: run_views.RunPart) -> Response:
+    return _whole(run_views.run_value(app, key, id, part))
 
 
 @router.get("/steps")
 def read_steps(
-    engine: TheEngine,
+    app: App,
     key: Caller,
     id: str,
     span: TheSpan,
     node: str | None = None,
     item: Item = None,
     status: StepStatus | None = None,
-) -> Window[steps.StepSummary]:
+) -> Window[step_views.StepSummary]:
     """In order of execution, without their values."""
-    return steps.list_steps(engine, key, id, span, node=node, item=item, status=status)
+    return step_views.list_steps(app, key, id, span, node=node, item=item, status=status)
 
 
 @router.get("/steps/{node}")
-def read_step_excerpts(
-    engine: TheEngine, key: Caller, id: str, node: str, item: Item = None
-) -> steps.StepValues:
+def read_step_excerpts(app: App, key: Caller, id: str, node: str, item: Item = None) -> step_views.StepValues:
     """How a step's input and output begin."""
-    return steps.step_values(engine, key, id, StepKey(node, item))
+    return step_views.step_values(app, key, id, StepKey(node, item))
 
 
 @router.get("/steps/{node}/{part}", responses=ANY_JSON)
 def read_step_value(
-    engine: TheEngine, key: Caller, id: str, node: str, part: steps.StepPart, item: Item = None
+    app: App, key: Caller, id: str, node: str, part: step_views.StepPart, item: Item = None
 ) -> Response:
-    return _whole(steps.step_value(engine, key, id, StepKey(node, item), part))
+    return _whole(step_views.step_value(app, key, id, StepKey(node, item), part))
 
 
 @router.get("/turns")
 def read_turns(
-    engine: TheEngine, key: Caller, id: str, span: TheSpan, node: str | None = None, item: Item = None
-) -> Window[turns.TurnSummary]:
+    app: App, key: Caller, id: str, span: TheSpan, node: str | None = None, item: Item = None
+) -> Window[step_views.TurnSummary]:
     """The calls of one node, or else of every node that has called a model, without their values."""
-    return turns.list_turns(engine, key, id, span, None if node is None else StepKey(node, item))
+    return step_views.list_turns(app, key, id, span, None if node is None else StepKey(node, item))
 
 
 @router.get("/turns/{position}")
-def read_turn(engine: TheEngine, key: Caller, id: str, position: Number) -> turns.TurnContent:
-    return turns.turn_content(engine, key, id, position)
+def read_turn(app: App, key: Caller, id: str, position: Number) -> step_views.TurnContent:
+    return step_views.turn_content(app, key, id, position)
 
 
 @router.get("/turns/{position}/{part}", responses=ANY_JSON)
-def read_turn_value(
-    engine: TheEngine, key: Caller, id: str, position: Number, part: turns.TurnPart
-) -> Response:
-    return _whole(turns.turn_value(engine, key, id, position, part))
+def read_turn_value(app: App, key: Caller, id: str, position: Number, part: step_views.TurnPart) -> Response:
+    return _whole(step_views.turn_value(app, key, id, position, part))
 
 
 @router.get("/children")
-def read_children(engine: TheEngine, key: Caller, id: str, span: TheSpan) -> Window[overview.ChildSummary]:
+def read_children(app: App, key: Caller, id: str, span: TheSpan) -> Window[run_views.ChildSummary]:
     """Oldest first."""
-    return overview.list_children(engine, key, id, span)
+    return run_views.list_children(app, key, id, span)
 
 
 @router.get("/log")
 def read_log(
-    engine: TheEngine, key: Caller, id: str, span: TheSpan, only_messages: bool = False
-) -> Window[log.LogLine]:
+    app: App, key: Caller, id: str, span: TheSpan, only_messages: bool = False
+) -> Window[run_views.LogLine]:
     """What its steps logged and, unless `only_messages`, each change of status."""
-    return log.list_log(engine, key, id, span, only_messages=only_messages)
+    return run_views.list_log(app, key, id, span, only_messages=only_messages)
 
 
 @router.get("/debug/values")
 def read_debug_values(
-    engine: TheEngine, key: Caller, id: str, snapshot: SnapshotNumber = None
-) -> Page[checkpoints.NamedValue]:
+    app: App, key: Caller, id: str, snapshot: SnapshotNumber = None
+) -> Page[run_views.NamedValue]:
     """How each value of a checkpoint's context begins."""
-    return Page(items=checkpoints.list_values(engine, key, id, snapshot))
+    return Page(items=run_views.list_values(app, key, id, snapshot))
 
 
 @router.get("/debug/value", responses=ANY_JSON)
 def read_debug_value(
-    engine: TheEngine,
+    app: App,
     key: Caller,
     id: str,
-    section: checkpoints.Section,
+    section: run_views.Section,
     name: str,
     snapshot: SnapshotNumber = None,
 ) -> Response:
-    return _whole(checkpoints.named_value(engine, key, id, snapshot, section, name))
+    return _whole(run_views.named_value(app, key, id, snapshot, section, name))
 
 
 @router.get("/debug/snapshots/{number}/changes/{other}")
-def read_changes(
-    engine: TheEngine, key: Caller, id: str, number: Number, other: Number
-) -> checkpoints.Changes:
+def read_changes(app: App, key: Caller, id: str, number: Number, other: Number) -> run_views.Changes:
     """As `diff`, but only the first changes, and how their values begin."""
-    return checkpoints.list_changes(engine, key, id, number, other)
+    return run_views.list_changes(app, key, id, number, other)

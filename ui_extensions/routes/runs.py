@@ -7,18 +7,24 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import AwareDatetime, Field, SerializeAsAny, model_validator
 
 from agent_nodes.fields import Strict
-from agent_runtime.cancelling import cancel_run
-from agent_runtime.documents import CallDocument, Page, RestartPlan, RunDocument, RunSummary
-from agent_runtime.engine import Engine
-from agent_runtime.starting.restart import Restart, restart_run
-from agent_runtime.viewing.following import follow, wait_until_settled
-from agent_runtime.viewing.pages import PAGE_SIZE
-from agent_runtime.viewing.reading import list_calls, list_runs, run_document, run_summary
-from resources.access import Key
-from resources.store.journal.runs import read_run
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.restart import Restart, restart_run
+from agent_runtime.services.documents import CallDocument, Page, RestartPlan, RunDocument, RunSummary
+from agent_runtime.services.runs import (
+    PAGE_SIZE,
+    cancel_run,
+    follow,
+    list_calls,
+    list_runs,
+    run_document,
+    run_summary,
+    wait_until_settled,
+)
+from resources.store.keys import Key
 from resources.store.records import RunStatus, StepKey
+from resources.store.runs import read_run
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import Caller, Limit, TheEngine, Wait
+from ui_extensions.caller import App, Caller, Limit, Wait
 from ui_extensions.routes import run_views
 
 router = APIRouter(tags=["Runs"], route_class=JsonRoute)
@@ -61,26 +67,26 @@ class RestartRequest(RestartChoice):
     )
 
 
-async def settled_run(engine: Engine, key: Key, run_id: str, wait_seconds: float) -> RunDocument:
+async def settled_run(app: AppContext, key: Key, run_id: str, wait_seconds: float) -> RunDocument:
     if wait_seconds:
-        await wait_until_settled(engine, key, run_id, wait_seconds)
-    return await to_thread(run_document, engine, key, run_id)
+        await wait_until_settled(app, key, run_id, wait_seconds)
+    return await to_thread(run_document, app, key, run_id)
 
 
-async def _reply(engine: Engine, key: Key, run_id: str, wait_seconds: float, brief: bool) -> RunSummary:
+async def _reply(app: AppContext, key: Key, run_id: str, wait_seconds: float, brief: bool) -> RunSummary:
     if wait_seconds:
-        await wait_until_settled(engine, key, run_id, wait_seconds)
-    return await to_thread(run_summary if brief else run_document, engine, key, run_id)
+        await wait_until_settled(app, key, run_id, wait_seconds)
+    return await to_thread(run_summary if brief else run_document, app, key, run_id)
 
 
-async def _own_run(engine: TheEngine, key: Caller, id: str) -> None:
-    with engine.store.read() as db:
+async def _own_run(app: App, key: Caller, id: str) -> None:
+    with app.store.read() as db:
         read_run(db, id, key.organisation_id)
 
 
 @router.get("")
 async def read_runs(
-    engine: TheEngine,
+    app: App,
     key: Caller,
     workflow: str | None = None,
     status: RunStatus | None = None,
@@ -94,7 +100,7 @@ async def read_runs(
     """Newest first."""
     return await to_thread(
         list_runs,
-        engine,
+        app,
         key,
         workflow=workflow,
         status=status,
@@ -108,40 +114,40 @@ async def read_runs(
 
 
 @router.get("/{id}")
-async def read_run_document(engine: TheEngine, key: Caller, id: str, wait: Wait = 0) -> RunDocument:
-    return await settled_run(engine, key, id, wait)
+async def read_run_document(app: App, key: Caller, id: str, wait: Wait = 0) -> RunDocument:
+    return await settled_run(app, key, id, wait)
 
 
 @router.get("/{id}/calls")
-async def read_calls(engine: TheEngine, key: Caller, id: str, node: str | None = None) -> Page[CallDocument]:
+async def read_calls(app: App, key: Caller, id: str, node: str | None = None) -> Page[CallDocument]:
     """The model turns, tool calls and waits of the run's steps, in order."""
-    return await to_thread(list_calls, engine, key, id, node)
+    return await to_thread(list_calls, app, key, id, node)
 
 
 # The dependency refuses an unknown run while a status can still be sent.
 @router.get("/{id}/events", response_class=EventSourceResponse, dependencies=[Depends(_own_run)])
 async def stream_events(
-    engine: TheEngine,
+    app: App,
     key: Caller,
     id: str,
     after: Annotated[int, Query(ge=0, lt=LARGEST_EVENT_ID)] = 0,
     last_event_id: Annotated[int, Header(ge=0, lt=LARGEST_EVENT_ID)] = 0,
 ) -> AsyncIterable[ServerSentEvent]:
     """Server-sent events until the run has ended. Resume with `Last-Event-ID` or `after`."""
-    async for event in follow(engine, key, id, max(after, last_event_id)):
+    async for event in follow(app, key, id, max(after, last_event_id)):
         yield ServerSentEvent(data=event, event=event.kind, id=str(event.id))
 
 
 @router.post("/{id}/cancel")
-async def cancel(engine: TheEngine, key: Caller, id: str, brief: Brief = False) -> RunOrBrief:
+async def cancel(app: App, key: Caller, id: str, brief: Brief = False) -> RunOrBrief:
     """End the run, with its children, items, timers and decisions. 409 if it has ended in another way."""
-    await to_thread(cancel_run, engine, key, id)
-    return await _reply(engine, key, id, 0, brief)
+    await to_thread(cancel_run, app, key, id)
+    return await _reply(app, key, id, 0, brief)
 
 
 @router.post("/{id}/restart-from-step")
 async def restart_from_step(
-    engine: TheEngine,
+    app: App,
     key: Caller,
     id: str,
     request: RestartRequest,
@@ -156,7 +162,7 @@ async def restart_from_step(
     """
     new_id = await to_thread(
         restart_run,
-        engine,
+        app,
         key,
         id,
         request.steps,
@@ -165,10 +171,10 @@ async def restart_from_step(
         repeat_calls=request.repeat_calls,
         idempotency_key=idempotency_key,
     )
-    return await _reply(engine, key, new_id, wait, brief)
+    return await _reply(app, key, new_id, wait, brief)
 
 
 @router.post("/{id}/restart-plan")
-async def plan_restart(engine: TheEngine, key: Caller, id: str, choice: RestartChoice) -> RestartPlan:
+async def plan_restart(app: App, key: Caller, id: str, choice: RestartChoice) -> RestartPlan:
     """Say which calls this restart would repeat, and what would refuse it. It starts nothing."""
-    return await to_thread(lambda: Restart(engine, key, id, choice.steps, choice.version).plan())
+    return await to_thread(lambda: Restart(app, key, id, choice.steps, choice.version).plan())

@@ -5,15 +5,14 @@ from fastapi import APIRouter, Response
 from pydantic import Field, model_validator
 
 from agent_nodes.fields import Outcome, Strict
-from agent_runtime.documents import Page, RunDocument
-from agent_runtime.exporting.case import export_case
-from agent_runtime.starting import pinning
-from agent_runtime.starting.pinning import PinDocument
-from agent_runtime.starting.trials import Try, try_node
-from agent_runtime.workflows.choosing import choose_version
-from definitions.writing import to_yaml
+from agent_runtime.engine.intake import choose_version
+from agent_runtime.services import trials
+from agent_runtime.services.documents import Page, RunDocument
+from agent_runtime.services.test_export import export_case
+from agent_runtime.services.trials import PinDocument, Try, try_node
+from definitions.writer import to_yaml
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import Caller, TheEngine, Wait
+from ui_extensions.caller import App, Caller, Wait
 from ui_extensions.routes.runs import LARGEST_VERSION, settled_run
 
 router = APIRouter(prefix="/workflows/{name}", tags=["Trials"], route_class=JsonRoute)
@@ -47,45 +46,45 @@ class YamlResponse(Response):
 
 @router.post("/nodes/{node}/try")
 async def try_one_node(
-    engine: TheEngine, key: Caller, name: str, node: str, request: TryRequest, wait: Wait = 0
+    app: App, key: Caller, name: str, node: str, request: TryRequest, wait: Wait = 0
 ) -> RunDocument:
     """Start a run in which only this node works. It really calls its models and tools."""
-    version = await to_thread(choose_version, engine, key.organisation_id, name, request.version)
+    version = await to_thread(choose_version, app, key.organisation_id, name, request.version)
     given = [request.input] if "input" in request.model_fields_set else []
     wanted = Try(version, node, given, request.from_run, request.variables, run_input=request.run_input)
-    return await settled_run(engine, key, await to_thread(try_node, engine, key, wanted), wait)
+    return await settled_run(app, key, await to_thread(try_node, app, key, wanted), wait)
 
 
 @router.get("/pins")
-def read_pins(engine: TheEngine, key: Caller, name: str) -> Page[PinDocument]:
-    return Page(items=pinning.list_pins(engine, choose_version(engine, key.organisation_id, name)))
+def read_pins(app: App, key: Caller, name: str) -> Page[PinDocument]:
+    return Page(items=trials.list_pins(app, choose_version(app, key.organisation_id, name)))
 
 
 @router.delete("/pins", status_code=204)
-def delete_pins(engine: TheEngine, key: Caller, name: str) -> None:
-    pinning.unpin(engine, choose_version(engine, key.organisation_id, name))
+def delete_pins(app: App, key: Caller, name: str) -> None:
+    trials.unpin(app, choose_version(app, key.organisation_id, name))
 
 
 @router.put("/pins/{node}")
-def put_pin(engine: TheEngine, key: Caller, name: str, node: str, request: PinRequest) -> PinDocument:
+def put_pin(app: App, key: Caller, name: str, node: str, request: PinRequest) -> PinDocument:
     """Have trial runs take this output in place of the node's work. No other run does."""
-    version = choose_version(engine, key.organisation_id, name, request.version)
+    version = choose_version(app, key.organisation_id, name, request.version)
     if request.from_run:
-        return pinning.pin_from_run(engine, key, version, node, request.from_run)
-    return pinning.pin_value(engine, key, version, node, request.output, request.outcome)
+        return trials.pin_from_run(app, key, version, node, request.from_run)
+    return trials.pin_value(app, key, version, node, request.output, request.outcome)
 
 
 @router.get("/pins/{node}")
-def read_pin(engine: TheEngine, key: Caller, name: str, node: str) -> PinDocument:
-    return pinning.read_pin(engine, choose_version(engine, key.organisation_id, name), node)
+def read_pin(app: App, key: Caller, name: str, node: str) -> PinDocument:
+    return trials.read_pin(app, choose_version(app, key.organisation_id, name), node)
 
 
 @router.delete("/pins/{node}", status_code=204)
-def delete_pin(engine: TheEngine, key: Caller, name: str, node: str) -> None:
-    pinning.unpin(engine, choose_version(engine, key.organisation_id, name), node)
+def delete_pin(app: App, key: Caller, name: str, node: str) -> None:
+    trials.unpin(app, choose_version(app, key.organisation_id, name), node)
 
 
 @run_router.get("/{id}/as-test", response_class=YamlResponse)
-def export_as_test(engine: TheEngine, key: Caller, id: str) -> str:
+def export_as_test(app: App, key: Caller, id: str) -> str:
     """The run as a file for `dagwright test`, without secrets. 409 unless it has succeeded or failed."""
-    return to_yaml(export_case(engine, key, id))
+    return to_yaml(export_case(app, key, id))

@@ -5,10 +5,10 @@ from fastapi import APIRouter
 from pydantic import Field, model_validator
 
 from agent_nodes.fields import Name, Strict
-from agent_runtime.documents import Page, TriggerDocument
-from agent_runtime.triggers.trigger_states import change_trigger, list_triggers
+from agent_runtime.services.documents import Page, TriggerDocument
+from agent_runtime.services.triggers import change_trigger, list_triggers
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import Caller, TheEngine
+from ui_extensions.caller import App, Caller
 
 router = APIRouter(prefix="/workflows/{name}/triggers", tags=["Triggers"], route_class=JsonRoute)
 
@@ -25,16 +25,14 @@ class SwitchRequest(Strict):
 
 
 @router.get("")
-async def read_triggers(engine: TheEngine, key: Caller, name: str) -> Page[TriggerDocument]:
+async def read_triggers(app: App, key: Caller, name: str) -> Page[TriggerDocument]:
     """The published triggers, with their state. A webhook's secret `url` is the same in all versions."""
-    return Page(items=await to_thread(list_triggers, engine, key, name))
+    return Page(items=await to_thread(list_triggers, app, key, name))
 
 
 @router.put("/{id}")
 async def switch_trigger(
-    engine: TheEngine, key: Caller, name: str, id: int, request: SwitchRequest
+    app: App, key: Caller, name: str, id: int, request: SwitchRequest
 ) -> TriggerDocument:
     """Switch a trigger on or off, or name its key. Publishing leaves the switch as it is."""
-    return await to_thread(
-        change_trigger, engine, key, name, id, enabled=request.enabled, acts_as=request.key
-    )
+    return await to_thread(change_trigger, app, key, name, id, enabled=request.enabled, acts_as=request.key)

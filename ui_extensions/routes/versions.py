@@ -5,12 +5,12 @@ from fastapi.responses import PlainTextResponse
 from pydantic import Field
 
 from agent_nodes.fields import Strict
-from agent_runtime.documents import Page, Published
-from agent_runtime.workflows.drafting import DraftSummary
-from agent_runtime.workflows.history import VersionSummary, list_versions, restore_version
-from agent_runtime.workflows.workflow_files import FileFormat, export_draft, export_version, import_workflow
+from agent_runtime.services.documents import Page, Published
+from agent_runtime.services.workflows.drafts import DraftSummary
+from agent_runtime.services.workflows.files import FileFormat, export_draft, export_version, import_workflow
+from agent_runtime.services.workflows.publishing import VersionSummary, list_versions, restore_version
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import Caller, Limit, TheEngine
+from ui_extensions.caller import App, Caller, Limit
 from ui_extensions.internal import INTERNAL
 from ui_extensions.routes.runs import LARGEST_VERSION
 
@@ -28,23 +28,23 @@ class ImportRequest(Strict):
 
 @router.get("/workflows/{name}/versions")
 def read_versions(
-    engine: TheEngine, key: Caller, name: str, cursor: Number = None, limit: Limit = 100
+    app: App, key: Caller, name: str, cursor: Number = None, limit: Limit = 100
 ) -> Page[VersionSummary]:
     """Newest first."""
-    return list_versions(engine, key, name, before=cursor, limit=limit)
+    return list_versions(app, key, name, before=cursor, limit=limit)
 
 
 @router.post("/workflows/{name}/versions/{number}/restore")
 def restore(
-    engine: TheEngine, key: Caller, name: str, number: Annotated[int, Path(ge=1, lt=LARGEST_VERSION)]
+    app: App, key: Caller, name: str, number: Annotated[int, Path(ge=1, lt=LARGEST_VERSION)]
 ) -> Published:
     """Publish that version's content again. A draft stays as it is. 409 if it was never published."""
-    return restore_version(engine, key, name, number)
+    return restore_version(app, key, name, number)
 
 
 @router.get("/workflows/{name}/file", response_class=PlainTextResponse)
 def export_workflow(
-    engine: TheEngine,
+    app: App,
     key: Caller,
     name: str,
     format: FileFormat = "yaml",
@@ -53,11 +53,11 @@ def export_workflow(
 ) -> str:
     """A version, by default the current one, or with `draft` the draft."""
     if draft:
-        return export_draft(engine, key, name, format)
-    return export_version(engine, key, name, version, format)
+        return export_draft(app, key, name, format)
+    return export_version(app, key, name, version, format)
 
 
 @router.post("/imports", tags=[INTERNAL])
-def import_file(engine: TheEngine, key: Caller, request: ImportRequest) -> DraftSummary:
+def import_file(app: App, key: Caller, request: ImportRequest) -> DraftSummary:
     """Make a draft of a definition. 409 if its name is taken, unless `replace` is set."""
-    return import_workflow(engine, key, **request.model_dump())
+    return import_workflow(app, key, **request.model_dump())

@@ -5,17 +5,16 @@ from fastapi import APIRouter, Header, Query
 from pydantic import Field, SerializeAsAny
 
 from agent_nodes.fields import Strict
-from agent_runtime.debugger.breakpoints import DebugOptions
-from agent_runtime.documents import DryRun, Page, Published, RunDocument, WorkflowSummary
-from agent_runtime.starting.dry_run import dry_run
-from agent_runtime.starting.intake import Occurrence, Start, start_run
-from agent_runtime.starting.trials import as_trial
-from agent_runtime.workflows.choosing import choose_version
-from agent_runtime.workflows.overview import WorkflowOverview, find_workflows, read_overview
-from agent_runtime.workflows.publishing import check_workflow, store_version
+from agent_runtime.engine.breakpoints import DebugOptions
+from agent_runtime.engine.intake import Occurrence, Start, choose_version, start_run
+from agent_runtime.services.documents import DryRun, Page, Published, RunDocument, WorkflowSummary
+from agent_runtime.services.dry_run import dry_run
+from agent_runtime.services.trials import as_trial
+from agent_runtime.services.workflows.listing import WorkflowOverview, find_workflows, read_overview
+from agent_runtime.services.workflows.publishing import check_workflow, store_version
 from definitions.schema import workflow_schema
 from ui_extensions.bodies import DEFINITION_BODY, JsonRoute
-from ui_extensions.caller import Caller, Definition, Limit, TheEngine, Wait
+from ui_extensions.caller import App, Caller, Definition, Limit, Wait
 from ui_extensions.internal import INTERNAL
 from ui_extensions.routes.runs import LARGEST_VERSION, settled_run
 
@@ -52,46 +51,46 @@ async def read_workflow_schema() -> dict[str, Any]:
 
 @router.get("/workflows")
 async def read_workflows(
-    engine: TheEngine,
+    app: App,
     key: Caller,
     search: Search = "",
     cursor: Cursor = None,
     limit: Annotated[int | None, Query(ge=1, le=1_000, description="By default there is none.")] = None,
 ) -> Page[WorkflowSummary]:
     """By name."""
-    return await to_thread(find_workflows, engine, key, search=search, cursor=cursor, limit=limit)
+    return await to_thread(find_workflows, app, key, search=search, cursor=cursor, limit=limit)
 
 
 @router.get("/overview", tags=[INTERNAL])
 async def read_workflow_overview(
-    engine: TheEngine, key: Caller, search: Search = "", cursor: Cursor = None, limit: Limit = 25
+    app: App, key: Caller, search: Search = "", cursor: Cursor = None, limit: Limit = 25
 ) -> Page[WorkflowOverview]:
     """Workflows and drafts by name, each with its last runs and the state of its triggers."""
-    return await to_thread(read_overview, engine, key, search=search, cursor=cursor, limit=limit)
+    return await to_thread(read_overview, app, key, search=search, cursor=cursor, limit=limit)
 
 
 @router.put("/workflows/{name}", openapi_extra=DEFINITION_BODY)
-async def publish_workflow(engine: TheEngine, key: Caller, name: str, source: Definition) -> Published:
+async def publish_workflow(app: App, key: Caller, name: str, source: Definition) -> Published:
     """Publish the definition in the body, as JSON or YAML. The same content again is the same version."""
-    checked = await to_thread(check_workflow, engine, key, source, name=name)
-    version = await to_thread(store_version, engine, key, checked, publish=True)
+    checked = await to_thread(check_workflow, app, key, source, name=name)
+    version = await to_thread(store_version, app, key, checked, publish=True)
     return Published(name=name, version=version.number, warnings=checked.warnings)
 
 
 @router.get("/workflows/{name}")
 async def read_workflow(
-    engine: TheEngine,
+    app: App,
     key: Caller,
     name: str,
     version: Annotated[int | None, Query(ge=1, lt=LARGEST_VERSION)] = None,
 ) -> StoredWorkflow:
-    found = await to_thread(choose_version, engine, key.organisation_id, name, version)
+    found = await to_thread(choose_version, app, key.organisation_id, name, version)
     return StoredWorkflow(name=name, version=found.number, definition=found.workflow.document)
 
 
 @router.post("/workflows/{name}/runs")
 async def start_workflow(
-    engine: TheEngine,
+    app: App,
     key: Caller,
     name: str,
     request: StartRequest,
@@ -101,9 +100,9 @@ async def start_workflow(
     """Start a run. Sending an `Idempotency-Key` again gives the run that it first started."""
 
     def start() -> str | DryRun:
-        version = choose_version(engine, key.organisation_id, name, request.version)
+        version = choose_version(app, key.organisation_id, name, request.version)
         if request.dry_run:
-            return dry_run(engine, key, version.workflow, request.input)
+            return dry_run(app, key, version.workflow, request.input)
         occurrence = Occurrence(f"key:{key.id}", idempotency_key) if idempotency_key else None
         given = Start(
             version,
@@ -112,7 +111,7 @@ async def start_workflow(
             request.variables,
             debug=request.debug,
         )
-        return start_run(engine, key, as_trial(engine, given) if request.trial else given, occurrence)
+        return start_run(app, key, as_trial(app, given) if request.trial else given, occurrence)
 
     started = await to_thread(start)
-    return started if isinstance(started, DryRun) else await settled_run(engine, key, started, wait)
+    return started if isinstance(started, DryRun) else await settled_run(app, key, started, wait)

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
-from agent_nodes.expressions.bad_value import BadValue
-from agent_nodes.expressions.numbers import Exact, read_number
+from agent_nodes.expressions.comparisons import Exact, read_number
+from agent_nodes.expressions.expression import BadValue
 from agent_nodes.values import Json
 
 MOST_DIGITS = 1_200

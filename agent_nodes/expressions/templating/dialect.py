@@ -1,18 +1,39 @@
-"""The Liquid that workflows use: no includes, any key after a dot, and statements that print values."""
+"""Walks a parsed template, and adds to it what Liquid has no hook for.
 
-from collections.abc import Callable, Iterator
+The Liquid that workflows use: no includes, any key after a dot, and statements that print values.
+"""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
 import regex
-from liquid import Environment, FalsyStrictUndefined, Node, RenderContext, Token, is_undefined
+from liquid import (
+    BlockNode,
+    Environment,
+    Expression,
+    FalsyStrictUndefined,
+    Node,
+    RenderContext,
+    Token,
+    is_undefined,
+)
+from liquid.builtin.expressions import logical
+from liquid.builtin.expressions.logical import EqExpression, NeExpression, is_truthy
+from liquid.builtin.expressions.primitive import Blank, Empty, RangeLiteral
 from liquid.builtin.output import Output, OutputNode
+from liquid.builtin.tags.capture_tag import CaptureNode
 from liquid.builtin.tags.cycle_tag import CycleNode, CycleTag
 from liquid.builtin.tags.echo_tag import EchoNode, EchoTag
+from liquid.exceptions import LiquidTypeError
 from liquid.token import TOKEN_EXPRESSION, TOKEN_TAG
 
+from agent_nodes.expressions.comparisons import order_keys
+from agent_nodes.expressions.expression import BadValue
+from agent_nodes.expressions.templating.arithmetic import to_number
 from agent_nodes.expressions.templating.filters import replace_filters
-from agent_nodes.expressions.templating.text_output import TextOutput
+from agent_nodes.expressions.templating.outputs import TextOutput
 
 INCLUDES = ("include", "render")
 
@@ -20,6 +41,13 @@ _NAME = r"[\w-]++\??"
 QUOTED_OR_DOTTED = regex.compile(
     rf"""(?s)"[^"]*"|'[^']*'|(?P<head>(?<![\w-])(?!-?\d+\b){_NAME}|\])(?:\.(?P<key>{_NAME}))+"""
 )
+
+ORDERINGS: dict[type[Expression], Callable[[Any, Any], bool]] = {
+    logical.LtExpression: operator.lt,
+    logical.LeExpression: operator.le,
+    logical.GtExpression: operator.gt,
+    logical.GeExpression: operator.ge,
+}
 
 
 class PrintNode(EchoNode):
@@ -90,3 +118,107 @@ def _bracket(found: regex.Match[str]) -> str:
     if not found["head"]:
         return found[0]
     return found["head"] + "".join(f'["{key}"]' for key in found.captures("key"))
+
+
+def all_nodes(nodes: Iterable[Node], context: RenderContext) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        yield from all_nodes(node.children(context), context)
+
+
+def all_expressions(expressions: Iterable[Expression]) -> Iterator[Expression]:
+    for expression in expressions:
+        yield expression
+        yield from all_expressions(expression.children())
+
+
+def instrument(nodes: Iterable[Node], expressions: Iterable[Expression]) -> None:
+    """Change every node and expression of one template, before it is first rendered."""
+    for node in nodes:
+        if isinstance(node, BlockNode):
+            node.nodes.insert(0, _TimeCheck(node.token))
+        elif isinstance(node, CaptureNode):
+            # Liquid drops a block of only white space, which here is the value.
+            node.block.blank = False
+    for expression in expressions:
+        if isinstance(expression, RangeLiteral):
+            expression.stop = _BoundedStop(expression.start, expression.stop)
+        elif isinstance(expression, logical.BooleanExpression):
+            expression.expression = _with_our_order(expression.expression)
+        elif isinstance(expression, logical.LogicalAndExpression | logical.LogicalOrExpression):
+            expression.left = _with_our_order(expression.left)
+            expression.right = _with_our_order(expression.right)
+        elif isinstance(expression, EqExpression | NeExpression):
+            if isinstance(expression.right, Blank):
+                expression.left = _NilAsBlank(expression.left)
+            elif isinstance(expression.left, Blank):
+                expression.right = _NilAsBlank(expression.right)
+
+
+class _TimeCheck(Node):
+    """Starts every block: whatever repeats, repeats a block."""
+
+    def render_to_output(self, context: Any, buffer: object) -> int:
+        context.check_time()
+        return 0
+
+
+class _Wrapper(Expression):
+    def __init__(self, inner: Expression) -> None:
+        super().__init__(inner.token)
+        self.inner = inner
+
+    def __str__(self) -> str:
+        return str(self.inner)
+
+    def children(self) -> list[Expression]:
+        return [self.inner]
+
+
+class _BoundedStop(_Wrapper):
+    """Refuses a range when it is made, because filters, `reversed` and `contains` walk it unchecked."""
+
+    def __init__(self, start: Expression, stop: Expression) -> None:
+        super().__init__(stop)
+        self.start = start
+
+    def evaluate(self, context: Any) -> int:
+        try:
+            start, stop = (_whole(end.evaluate(context)) for end in (self.start, self.inner))
+        except BadValue as error:
+            raise LiquidTypeError(f"a range {context.explain(error)}", token=self.token) from None
+        context.check_iterations(stop - start + 1)
+        return stop
+
+
+class _NilAsBlank(_Wrapper):
+    """`x != blank` is the usual way to ask for a value, but python-liquid takes nil for not blank."""
+
+    def evaluate(self, context: RenderContext) -> object:
+        value = self.inner.evaluate(context)
+        return value if is_truthy(value) else ""
+
+
+class _Ordering(_Wrapper):
+    """Orders as a condition does. To Liquid, `"10" >= 9` and `"10" > "9"` are both false."""
+
+    inner: Any
+
+    def evaluate(self, context: Any) -> bool:
+        sides = [self.inner.left.evaluate(context), self.inner.right.evaluate(context)]
+        if any(side is None or is_undefined(side) or isinstance(side, Blank | Empty) for side in sides):
+            return False
+        try:
+            return ORDERINGS[type(self.inner)](*order_keys(sides))
+        except BadValue as error:
+            raise LiquidTypeError(f"the comparison {context.explain(error)}", token=self.token) from None
+
+
+def _with_our_order(expression: Expression) -> Expression:
+    return _Ordering(expression) if type(expression) in ORDERINGS else expression
+
+
+def _whole(value: Any) -> int:
+    if is_undefined(value):
+        value.poke()
+    return int(to_number(value))

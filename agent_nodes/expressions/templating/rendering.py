@@ -10,10 +10,9 @@ from liquid import BoundTemplate, FalsyStrictUndefined, RenderContext, Token, is
 from liquid.utils import ReadOnlyChainMap
 
 from agent_nodes.accents import as_spelled_in
-from agent_nodes.expressions.bad_value import BadValue
-from agent_nodes.expressions.clock import now_in, without_clock
+from agent_nodes.expressions.expression import BadValue, now_in, without_clock
 from agent_nodes.expressions.templating.filters import apply_filter
-from agent_nodes.expressions.templating.text_output import TextOutput
+from agent_nodes.expressions.templating.outputs import TextOutput
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json
 

@@ -20,11 +20,11 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Show who changed what, newest first."""
-    from agent_runtime.access.audit_log import read_audit_log
+    from agent_runtime.services.access.organisations import read_audit_log
 
-    with open_home() as (engine, key):
+    with open_home() as (app, key):
         page = read_audit_log(
-            engine, key, action=action, actor=actor, subject=subject, cursor=cursor, limit=limit
+            app, key, action=action, actor=actor, subject=subject, cursor=cursor, limit=limit
         )
     if as_json:
         print_json(page)

@@ -10,9 +10,9 @@ from dagwright.cli.home import open_home
 from dagwright.cli.terminal import AsJson, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from agent_runtime.access.documents import KeysMade
+    from agent_runtime.services.access.documents import KeysMade
 
-app = typer.Typer(name="keys", help="Make and revoke the keys of people and programs.", no_args_is_help=True)
+cli = typer.Typer(name="keys", help="Make and revoke the keys of people and programs.", no_args_is_help=True)
 
 SHOWN_ONCE = "This is the key's token. It is shown only now."
 RevokeKeys = Annotated[
@@ -20,7 +20,7 @@ RevokeKeys = Annotated[
 ]
 
 
-@app.command()
+@cli.command()
 def create(
     name: str,
     person: Annotated[bool, typer.Option("--person", help="It may answer what is asked of a human.")] = False,
@@ -29,17 +29,17 @@ def create(
     expires: Expires = None,
 ) -> None:
     """Make a key, and print its token. By default it has every capability but admin."""
-    from agent_runtime.access.documents import NewKey
-    from agent_runtime.access.keys import create_key
+    from agent_runtime.services.access.documents import NewKey
+    from agent_runtime.services.access.keys import create_key
 
-    with open_home() as (engine, key):
+    with open_home() as (app, key):
         given = limits(allow, expires, key.policy) | {"capabilities": listed(capabilities)}
-        token = create_key(engine, key, request(NewKey, name=name, is_person=person, **given)).token
+        token = create_key(app, key, request(NewKey, name=name, is_person=person, **given)).token
     say(SHOWN_ONCE)
     print(token)
 
 
-@app.command("list")
+@cli.command("list")
 def list_all(
     made_by: Annotated[
         str | None,
@@ -48,11 +48,11 @@ def list_all(
     as_json: AsJson = False,
 ) -> None:
     """List the keys."""
-    from agent_runtime.access.keys import list_keys
-    from agent_runtime.documents import Page
+    from agent_runtime.services.access.keys import list_keys
+    from agent_runtime.services.documents import Page
 
-    with open_home() as (engine, key):
-        found = list_keys(engine, key, made_by)
+    with open_home() as (app, key):
+        found = list_keys(app, key, made_by)
     if as_json:
         print_json(Page(items=found))
         return
@@ -70,38 +70,38 @@ def list_all(
     print_table(("name", "for", "state", "expires", "capabilities", "policy"), rows, "There is no such key.")
 
 
-@app.command()
+@cli.command()
 def change(
     name: str, capabilities: Capabilities = None, allow: Allow = None, expires: Expires = None
 ) -> None:
     """Change a key's rights, also for the runs that act as it."""
-    from agent_runtime.access.documents import KeyChange
-    from agent_runtime.access.keys import change_key, find_key
+    from agent_runtime.services.access.documents import KeyChange
+    from agent_runtime.services.access.keys import change_key, find_key
 
-    with open_home() as (engine, key):
-        given = limits(allow, expires, find_key(engine, key, name).policy)
-        change_key(engine, key, name, request(KeyChange, capabilities=listed(capabilities), **given))
+    with open_home() as (app, key):
+        given = limits(allow, expires, find_key(app, key, name).policy)
+        change_key(app, key, name, request(KeyChange, capabilities=listed(capabilities), **given))
     say(f'Changed the key "{name}".')
 
 
-@app.command()
+@cli.command()
 def rotate(name: str) -> None:
     """Give a key a new token and print it. The old token, and sign-ins with it, stop working."""
-    from agent_runtime.access.keys import rotate_key
+    from agent_runtime.services.access.keys import rotate_key
 
-    with open_home() as (engine, key):
-        token = rotate_key(engine, key, name).token
+    with open_home() as (app, key):
+        token = rotate_key(app, key, name).token
     say(SHOWN_ONCE)
     print(token)
 
 
-@app.command()
+@cli.command()
 def revoke(name: str, revoke_keys: RevokeKeys = False) -> None:
     """Refuse a key's requests, and stop the runs and triggers that act as it."""
-    from agent_runtime.access.keys import revoke_key
+    from agent_runtime.services.access.keys import revoke_key
 
-    with open_home() as (engine, key):
-        revoked = revoke_key(engine, key, name, revoke_keys=revoke_keys)
+    with open_home() as (app, key):
+        revoked = revoke_key(app, key, name, revoke_keys=revoke_keys)
     say(f'Revoked the key "{name}".')
     tell_of_keys_made(name, revoked)
 
@@ -115,17 +115,17 @@ def tell_of_keys_made(maker: str, made: "KeysMade") -> None:
         say("  dagwright keys rotate NAME\n  dagwright keys revoke NAME")
 
 
-@app.command()
+@cli.command()
 def link(name: Annotated[str, typer.Argument()] = "operator") -> None:
     """Print a link that signs a browser in with the key. It works once, within an hour."""
-    from resources.access import named_key
+    from resources.store.keys import named_key
     from ui_extensions.access.sign_in import sign_in_link
 
-    with open_home() as (engine, operator):
-        with engine.store.read() as db:
+    with open_home() as (app, operator):
+        with app.store.read() as db:
             key = named_key(db, operator.organisation_id, name)
         if key.token_hash is None:
             if not key.is_operator:
                 raise DagwrightError("invalid_input", "Name a member or key of this organisation.")
             raise DagwrightError("no_server", "Start the server first: dagwright serve")
-        print(sign_in_link(engine, key))
+        print(sign_in_link(app, key))

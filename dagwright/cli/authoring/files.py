@@ -47,7 +47,7 @@ def _problems(files: list[Path]) -> dict[Path, tuple[Problem, ...]]:
             try:
                 source = read_file(file, settings)
                 if home:
-                    from agent_runtime.workflows.publishing import check_workflow
+                    from agent_runtime.services.workflows.publishing import check_workflow
 
                     found[file] = tuple(check_workflow(*home, source, file=file).warnings)
                 else:
@@ -59,17 +59,17 @@ def _problems(files: list[Path]) -> dict[Path, tuple[Problem, ...]]:
 
 def publish(files: Files) -> None:
     """Make each file its workflow's current version. If one has an error, none is published."""
-    with open_home() as (engine, key):
+    with open_home() as (app, key):
         checked = []
         for file in files:
             try:
-                checked.append(check_file(engine, key, file))
+                checked.append(check_file(app, key, file))
             except FileError as error:
                 complain(error)
         if len(checked) < len(files):
             raise typer.Exit(BAD_INPUT)
         for each in checked:
-            version = store_file(engine, key, each, publish=True)
+            version = store_file(app, key, each, publish=True)
             print(f"Published {each.workflow.name}, version {version.number}.")
 
 

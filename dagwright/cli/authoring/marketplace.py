@@ -12,15 +12,15 @@ from dagwright.cli.home import open_home
 from dagwright.cli.terminal import AsJson, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from agent_runtime.marketplace.approvals import Destination
-    from agent_runtime.marketplace.documents import InstalledCopy, Lack
+    from agent_runtime.services.marketplace.approvals import Destination
+    from agent_runtime.services.marketplace.documents import InstalledCopy, Lack
 
-app = typer.Typer(
+cli = typer.Typer(
     name="marketplace",
     help="Share workflows with other organisations, and install theirs.",
     no_args_is_help=True,
 )
-app.add_typer(publications.app)
+cli.add_typer(publications.cli)
 
 Source = Annotated[str, typer.Argument(metavar="PUBLISHER/NAME")]
 Allow = Annotated[
@@ -29,14 +29,14 @@ Allow = Annotated[
 ]
 
 
-@app.command("list")
+@cli.command("list")
 def list_all(as_json: AsJson = False) -> None:
     """List what is on offer."""
-    from agent_runtime.documents import Page
-    from agent_runtime.marketplace.listings import list_listings
+    from agent_runtime.services.documents import Page
+    from agent_runtime.services.marketplace.copies import list_listings
 
-    with open_home() as (engine, key):
-        found = list_listings(engine, key)
+    with open_home() as (app, key):
+        found = list_listings(app, key)
     if as_json:
         print_json(Page(items=found))
         return
@@ -47,13 +47,13 @@ def list_all(as_json: AsJson = False) -> None:
     print_table(("publication", "release", "terms", "description"), rows, "Nothing is on offer.")
 
 
-@app.command()
+@cli.command()
 def show(source: Source, as_json: AsJson = False) -> None:
     """Show what a publication needs, and where it calls."""
-    from agent_runtime.marketplace.listings import read_listing
+    from agent_runtime.services.marketplace.copies import read_listing
 
-    with open_home() as (engine, key):
-        listing = read_listing(engine, key, *_parts(source))
+    with open_home() as (app, key):
+        listing = read_listing(app, key, *_parts(source))
     if as_json:
         print_json(listing)
         return
@@ -66,7 +66,7 @@ def show(source: Source, as_json: AsJson = False) -> None:
         say(f'To install it, ask "{listing.publisher}" for an entitlement.')
 
 
-@app.command()
+@cli.command()
 def install(
     source: Source,
     name: Annotated[str | None, typer.Option("--as", help="The copy's name.")] = None,
@@ -74,26 +74,26 @@ def install(
     allow: Allow = None,
 ) -> None:
     """Install a copy. Its triggers are on at once."""
-    from agent_runtime.marketplace import copies
-    from agent_runtime.marketplace.documents import NewCopy
-    from agent_runtime.marketplace.listings import read_listing
+    from agent_runtime.services.marketplace import copies
+    from agent_runtime.services.marketplace.copies import read_listing
+    from agent_runtime.services.marketplace.documents import NewCopy
 
     publisher, publication = _parts(source)
-    with open_home() as (engine, key):
-        listing = read_listing(engine, key, publisher, publication)
+    with open_home() as (app, key):
+        listing = read_listing(app, key, publisher, publication)
         approved = _approval(listing.needs.destinations if approve else [], allow) or None
         fields = {"publisher": publisher, "publication": publication, "release": listing.release}
-        _say_copy(copies.install(engine, key, request(NewCopy, **fields, name=name, approve=approved)))
+        _say_copy(copies.install(app, key, request(NewCopy, **fields, name=name, approve=approved)))
 
 
-@app.command("copies")
+@cli.command("copies")
 def list_copies(as_json: AsJson = False) -> None:
     """List the installed copies, and what their updates ask."""
-    from agent_runtime.documents import Page
-    from agent_runtime.marketplace import copies
+    from agent_runtime.services.documents import Page
+    from agent_runtime.services.marketplace import copies
 
-    with open_home() as (engine, key):
-        found = copies.list_copies(engine, key)
+    with open_home() as (app, key):
+        found = copies.list_copies(app, key)
     if as_json:
         print_json(Page(items=found))
         return
@@ -105,7 +105,7 @@ def list_copies(as_json: AsJson = False) -> None:
         _say_update(each)
 
 
-@app.command()
+@cli.command()
 def approve(
     name: str,
     release: Annotated[int | None, typer.Option(help="Install this update, with what it newly asks.")] = None,
@@ -113,37 +113,37 @@ def approve(
     deny: Annotated[list[str] | None, typer.Option(metavar="HOST", help="Leave this one unapproved.")] = None,
 ) -> None:
     """Approve an update, or change where a copy may call."""
-    from agent_runtime.marketplace import copies
-    from agent_runtime.marketplace.approvals import Destination
-    from agent_runtime.marketplace.documents import Approval
+    from agent_runtime.services.marketplace import copies
+    from agent_runtime.services.marketplace.approvals import Destination
+    from agent_runtime.services.marketplace.documents import Approval
 
-    with open_home() as (engine, key):
-        copy = copies.describe_copy(engine, key, name)
+    with open_home() as (app, key):
+        copy = copies.describe_copy(app, key, name)
         denied = {request(Destination, to=host).to for host in deny or []}
         widens = copy.update.widens if copy.update and release == copy.update.release else None
         asked = copy.approved + (widens.destinations if widens else [])
         if unknown := denied - {each.to for each in asked}:
             raise DagwrightError("invalid_input", f'"{min(unknown)}" is neither approved nor asked for.')
         approved = _approval([each for each in asked if each.to not in denied], allow)
-        _say_copy(copies.approve(engine, key, name, request(Approval, release=release, approve=approved)))
+        _say_copy(copies.approve(app, key, name, request(Approval, release=release, approve=approved)))
 
 
-@app.command()
+@cli.command()
 def detach(name: str) -> None:
     """Make a copy your own. It gets no more updates."""
-    from agent_runtime.marketplace import copies
+    from agent_runtime.services.marketplace import copies
 
-    with open_home() as (engine, key):
-        _say_copy(copies.detach(engine, key, name))
+    with open_home() as (app, key):
+        _say_copy(copies.detach(app, key, name))
 
 
-@app.command()
+@cli.command()
 def remove(name: str) -> None:
     """Remove a copy. Its open runs fail, and its past runs stay."""
-    from agent_runtime.marketplace import copies
+    from agent_runtime.services.marketplace import copies
 
-    with open_home() as (engine, key):
-        copies.remove(engine, key, name)
+    with open_home() as (app, key):
+        copies.remove(app, key, name)
     say(f'Removed "{name}".')
 
 
@@ -160,7 +160,7 @@ def _approval(given: list["Destination"], allow: list[str] | None) -> list[Any]:
 
 
 def _say_copy(copy: "InstalledCopy") -> None:
-    from agent_runtime.marketplace.approvals import describe
+    from agent_runtime.services.marketplace.approvals import describe
 
     say(f'"{copy.name}" is release {copy.release} of {copy.publisher}/{copy.publication}, {copy.status}.')
     for destination in copy.approved:

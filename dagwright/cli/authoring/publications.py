@@ -9,13 +9,13 @@ from dagwright.cli.home import open_home
 from dagwright.cli.terminal import AsJson, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from agent_runtime.marketplace.documents import Offer
-    from agent_runtime.marketplace.needs import Requirements
+    from agent_runtime.services.marketplace.documents import Offer
+    from agent_runtime.services.marketplace.needs import Requirements
 
-app = typer.Typer()
+cli = typer.Typer()
 
 
-@app.command()
+@cli.command()
 def publish(
     workflow: str,
     sealed: Annotated[bool | None, typer.Option("--sealed/--readable", help="Hide its definition.")] = None,
@@ -26,26 +26,26 @@ def publish(
     notes: Annotated[str, typer.Option(help="What is new, for subscribers.")] = "",
 ) -> None:
     """Offer a workflow's published version, with all that it uses."""
-    from agent_runtime.marketplace.documents import NewRelease
-    from agent_runtime.marketplace.publications import release_workflow
+    from agent_runtime.services.marketplace.documents import NewRelease
+    from agent_runtime.services.marketplace.publications import release_workflow
 
     wanted = request(
         NewRelease, sealed=sealed, allows_detach=detach, needs_entitlement=entitlement, notes=notes
     )
-    with open_home() as (engine, key):
-        publication = release_workflow(engine, key, workflow, wanted)
+    with open_home() as (app, key):
+        publication = release_workflow(app, key, workflow, wanted)
     say(f'Release {publication.release} of "{workflow}" is on offer ({terms_text(publication)}).')
     say_needs(publication.needs)
 
 
-@app.command()
+@cli.command()
 def publications(as_json: AsJson = False) -> None:
     """List your organisation's publications."""
-    from agent_runtime.documents import Page
-    from agent_runtime.marketplace.publications import list_publications
+    from agent_runtime.services.documents import Page
+    from agent_runtime.services.marketplace.publications import list_publications
 
-    with open_home() as (engine, key):
-        found = list_publications(engine, key)
+    with open_home() as (app, key):
+        found = list_publications(app, key)
     if as_json:
         print_json(Page(items=found))
         return
@@ -62,7 +62,7 @@ def publications(as_json: AsJson = False) -> None:
     print_table(("name", "release", "terms", "copies", "entitled"), rows, "Nothing is published.")
 
 
-@app.command()
+@cli.command()
 def entitle(
     name: str,
     organisation: str,
@@ -70,22 +70,22 @@ def entitle(
     revoke: Annotated[bool, typer.Option("--revoke", help="Take the entitlement back.")] = False,
 ) -> None:
     """Let an organisation install and run a publication."""
-    from agent_runtime.marketplace import publications
-    from agent_runtime.marketplace.documents import NewEntitlement
+    from agent_runtime.services.marketplace import publications
+    from agent_runtime.services.marketplace.documents import NewEntitlement
 
     wanted = None if revoke else request(NewEntitlement, expires_at=instant((expires or "never").strip()))
-    with open_home() as (engine, key):
-        publications.entitle(engine, key, name, organisation, wanted)
+    with open_home() as (app, key):
+        publications.entitle(app, key, name, organisation, wanted)
     say(f'"{organisation}" is {"no longer " if revoke else ""}entitled to "{name}".')
 
 
-@app.command()
+@cli.command()
 def withdraw(name: str) -> None:
     """Take a publication off the marketplace. Its copies detach, lapse or disappear, as its terms say."""
-    from agent_runtime.marketplace import publications
+    from agent_runtime.services.marketplace import publications
 
-    with open_home() as (engine, key):
-        publications.withdraw(engine, key, name)
+    with open_home() as (app, key):
+        publications.withdraw(app, key, name)
     say(f'Withdrew "{name}".')
 
 
@@ -97,7 +97,7 @@ def terms_text(offer: "Offer") -> str:
 
 
 def say_needs(needs: "Requirements") -> None:
-    from agent_runtime.marketplace.approvals import describe
+    from agent_runtime.services.marketplace.approvals import describe
 
     for kind in ("models", "connections", "secrets", "triggers"):
         if names := getattr(needs, kind):

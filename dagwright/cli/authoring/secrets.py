@@ -10,7 +10,7 @@ from agent_nodes.errors import DagwrightError
 from dagwright.cli.home import open_home
 from dagwright.cli.terminal import AsJson, print_json, print_table, say
 
-app = typer.Typer(name="secrets", help="Keep encrypted secrets for tools and models.", no_args_is_help=True)
+cli = typer.Typer(name="secrets", help="Keep encrypted secrets for tools and models.", no_args_is_help=True)
 
 Origin = Annotated[str, typer.Argument(help="Such as https://api.example.com, or as `origins` spells it.")]
 OnlyFor = Annotated[
@@ -18,21 +18,21 @@ OnlyFor = Annotated[
 ]
 
 
-@app.command("set")
+@cli.command("set")
 def set_secret(name: str) -> None:
     """Store a secret. Its value is asked for, or read from standard input."""
-    from agent_runtime.library import secrets
-    from agent_runtime.origins.approvals import list_origins
-    from agent_runtime.workflows.publishing import check_name
+    from agent_runtime.services import library
+    from agent_runtime.services.secret_origins import list_origins
+    from agent_runtime.services.workflows.publishing import check_name
 
     check_name(name)
     try:
         value = getpass(f"{name}: ") if sys.stdin.isatty() else sys.stdin.buffer.read().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise DagwrightError("invalid_input", "The value is not UTF-8 text.") from None
-    with open_home() as (engine, key):
-        secrets.set_secret(engine, key, name, value.rstrip("\r\n"))
-        listed = list_origins(engine, key, name)
+    with open_home() as (app, key):
+        library.set_secret(app, key, name, value.rstrip("\r\n"))
+        listed = list_origins(app, key, name)
     say(f'Stored the secret "{name}".')
     if approved := [each.to for each in listed if each.status == "approved"]:
         say(f"It may go to: {', '.join(approved)}")
@@ -40,38 +40,38 @@ def set_secret(name: str) -> None:
         say(f"Awaiting approval: {', '.join(awaiting)}. See: dagwright secrets origins {name}", "yellow")
 
 
-@app.command("list")
+@cli.command("list")
 def list_secrets() -> None:
     """List the names. A value is never read back."""
-    from resources.secrets import secret_names
+    from resources.store.secrets import secret_names
 
-    with open_home() as (engine, key), engine.store.read() as db:
+    with open_home() as (app, key), app.store.read() as db:
         print_table(
             ("name",), [(name,) for name in secret_names(db, key.organisation_id)], "There are no secrets."
         )
 
 
-@app.command()
+@cli.command()
 def delete(name: str) -> None:
     """Delete a secret, and its approved origins."""
-    from agent_runtime.library.secrets import delete_secret
+    from agent_runtime.services.library import delete_secret
 
-    with open_home() as (engine, key):
-        delete_secret(engine, key, name)
+    with open_home() as (app, key):
+        delete_secret(app, key, name)
     say(f'Deleted the secret "{name}".')
 
 
-@app.command()
+@cli.command()
 def origins(
     name: Annotated[str | None, typer.Argument(help="By default every secret that is set.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List where secrets may go, and the origins that await approval."""
-    from agent_runtime.documents import Page
-    from agent_runtime.origins.approvals import list_origins
+    from agent_runtime.services.documents import Page
+    from agent_runtime.services.secret_origins import list_origins
 
-    with open_home() as (engine, key):
-        listed = list_origins(engine, key, name)
+    with open_home() as (app, key):
+        listed = list_origins(app, key, name)
     if as_json:
         print_json(Page(items=listed))
         return
@@ -83,21 +83,21 @@ def origins(
     print_table(("secret", "origin", "status", "by", "for"), rows, "No origin is approved or asked for.")
 
 
-@app.command()
+@cli.command()
 def approve(name: str, origin: Origin, only_for: OnlyFor = None) -> None:
     """Let tools send a secret to an origin."""
-    from agent_runtime.origins.approvals import approve_origin
+    from agent_runtime.services.secret_origins import approve_origin
 
-    with open_home() as (engine, key):
-        approved = approve_origin(engine, key, name, origin, only_for)
+    with open_home() as (app, key):
+        approved = approve_origin(app, key, name, origin, only_for)
     say(f'The secret "{name}" may go to {approved}.')
 
 
-@app.command()
+@cli.command()
 def revoke(name: str, origin: Origin, only_for: OnlyFor = None) -> None:
     """Take an origin's approval back, or turn down one that awaits it."""
-    from agent_runtime.origins.approvals import remove_origin
+    from agent_runtime.services.secret_origins import remove_origin
 
-    with open_home() as (engine, key):
-        removed = remove_origin(engine, key, name, origin, only_for)
+    with open_home() as (app, key):
+        removed = remove_origin(app, key, name, origin, only_for)
     say(f'Removed {removed} from the origins of the secret "{name}".')

@@ -95,18 +95,18 @@ def export(
     ] = None,
 ) -> None:
     """Print a run's document or, with --as-test, a test that replays it with no model or tool."""
-    from agent_runtime.exporting.case import export_case
-    from agent_runtime.viewing.reading import run_document
-    from definitions.writing import to_yaml
+    from agent_runtime.services.runs import run_document
+    from agent_runtime.services.test_export import export_case
+    from definitions.writer import to_yaml
 
     if not as_test and (output or workflow):
         raise DagwrightError("invalid_input", "--output and --workflow go with --as-test.")
-    with open_home() as (engine, key):
-        run_id = whole_id(engine, "run", id)
+    with open_home() as (app, key):
+        run_id = whole_id(app, "run", id)
         if not as_test:
-            print_json(run_document(engine, key, run_id))
+            print_json(run_document(app, key, run_id))
             return
-        case = export_case(engine, key, run_id)
+        case = export_case(app, key, run_id)
     if workflow:
         case["workflow"] = Path(os.path.relpath(workflow, output.parent if output else Path())).as_posix()
     if output:

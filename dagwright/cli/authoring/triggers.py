@@ -19,16 +19,16 @@ def triggers(
     as_json: AsJson = False,
 ) -> None:
     """Show a published workflow's triggers, with their state, webhook addresses and what they skipped."""
-    from agent_runtime.documents import Page
-    from agent_runtime.triggers.trigger_states import change_trigger, list_triggers, set_enabled
+    from agent_runtime.services.documents import Page
+    from agent_runtime.services.triggers import change_trigger, list_triggers, set_enabled
 
-    with open_home() as (engine, key):
+    with open_home() as (app, key):
         if as_key:
-            change_trigger(engine, key, workflow, as_key[0], acts_as=as_key[1])
+            change_trigger(app, key, workflow, as_key[0], acts_as=as_key[1])
         for trigger_id, enabled in ((on, True), (off, False)):
             if trigger_id is not None:
-                set_enabled(engine, key, workflow, trigger_id, enabled)
-        found = list_triggers(engine, key, workflow)
+                set_enabled(app, key, workflow, trigger_id, enabled)
+        found = list_triggers(app, key, workflow)
     if as_json:
         print_json(Page(items=found))
         return

@@ -6,12 +6,12 @@ from collections.abc import Collection
 from agent_nodes.errors import DagwrightError
 from agent_nodes.expressions import Mapping
 from agent_nodes.values import Json, shorten
-from agent_runtime.cancelling import cancel_run
-from agent_runtime.debugger import controls, inspecting
-from agent_runtime.engine import Engine
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services import debugger
+from agent_runtime.services.runs import cancel_run
 from dagwright.cli.debugging import notation
 from dagwright.cli.terminal import plain, print_table, say
-from resources.access import Key
+from resources.store.keys import Key
 
 # Names that only some points have, and that tell one stop there from the next.
 TELLING_NAMES = ("state", "round", "agent", "task", "workflow", "item", "output")
@@ -25,25 +25,25 @@ class UsageError(Exception):
 class Debugger:
     """Each command is given what follows its name."""
 
-    def __init__(self, engine: Engine, key: Key, run_id: str, steps: Collection[str]) -> None:
+    def __init__(self, app: AppContext, key: Key, run_id: str, steps: Collection[str]) -> None:
         self.has_left = False
-        self._engine = engine
+        self._app = app
         self._run_id = run_id
-        self._run = engine, key, run_id
+        self._run = app, key, run_id
         self._steps = steps
 
     def step(self, _: str) -> None:
-        controls.go_on(*self._run, one_step=True)
+        debugger.go_on(*self._run, one_step=True)
 
     def go_on(self, _: str) -> None:
-        controls.go_on(*self._run)
+        debugger.go_on(*self._run)
 
     def retry(self, _: str) -> None:
-        controls.go_on(*self._run, retry=True)
+        debugger.go_on(*self._run, retry=True)
 
     def where(self, _: str = "") -> None:
-        if at := inspecting.debug_state(*self._run).at:
-            context = inspecting.debug_context(*self._run)
+        if at := debugger.debug_state(*self._run).at:
+            context = debugger.debug_context(*self._run)
             say(f"> {notation.write_position(at)}", "bold cyan")
             for name in filter(context.__contains__, TELLING_NAMES):
                 say(f"  {name}: {_brief(context[name])}", "dim")
@@ -55,22 +55,22 @@ class Debugger:
         _print(self._evaluate(path if is_whole else f"$.{path}" if path else "$"))
 
     def set_variable(self, assignment: str) -> None:
-        controls.edit(*self._run, self._assigned(assignment), {})
+        debugger.edit(*self._run, self._assigned(assignment), {})
 
     def set_output(self, assignment: str) -> None:
-        controls.edit(*self._run, {}, self._assigned(assignment))
+        debugger.edit(*self._run, {}, self._assigned(assignment))
 
     def add_breakpoint(self, text: str) -> None:
         if not text:
             self.list_breakpoints()
             return
         added = notation.read_breakpoint(text, self._steps)
-        breakpoints = [*inspecting.debug_state(*self._run).breakpoints, added]
-        controls.set_breakpoints(*self._run, breakpoints)
+        breakpoints = [*debugger.debug_state(*self._run).breakpoints, added]
+        debugger.set_breakpoints(*self._run, breakpoints)
         say(f"Breakpoint {len(breakpoints)}: {notation.write_breakpoint(added)}")
 
     def list_breakpoints(self, _: str = "") -> None:
-        state = inspecting.debug_state(*self._run)
+        state = debugger.debug_state(*self._run)
         rows = [
             (number, notation.write_breakpoint(each), "enabled" if each.enabled else "spent")
             for number, each in enumerate(state.breakpoints, 1)
@@ -80,7 +80,7 @@ class Debugger:
             say("The run also pauses when a step fails.")
 
     def delete_breakpoints(self, text: str) -> None:
-        numbered = dict(enumerate(inspecting.debug_state(*self._run).breakpoints, 1))
+        numbered = dict(enumerate(debugger.debug_state(*self._run).breakpoints, 1))
         chosen = list(numbered) if text == "all" else _numbers(text)
         if not text:
             raise UsageError
@@ -88,29 +88,29 @@ class Debugger:
             raise DagwrightError(
                 "not_found", f'There is no breakpoint {absent[0]}. "breakpoints" lists them.'
             )
-        controls.set_breakpoints(*self._run, [each for n, each in numbered.items() if n not in chosen])
+        debugger.set_breakpoints(*self._run, [each for n, each in numbered.items() if n not in chosen])
         self.list_breakpoints()
 
     def catch(self, switch: str) -> None:
         if switch not in ("on", "off"):
             raise UsageError
-        controls.set_break_on_error(*self._run, switch == "on")
+        debugger.set_break_on_error(*self._run, switch == "on")
 
     def snapshots(self, text: str) -> None:
         for number in _numbers(text):
-            _print(inspecting.read_snapshot(*self._run, number).context)
+            _print(debugger.read_snapshot(*self._run, number).context)
         if not text:
-            kept = inspecting.list_snapshots(*self._run)
+            kept = debugger.list_snapshots(*self._run)
             print_table(
                 ("number", "at"), [(each.number, notation.write_position(each.at)) for each in kept], ""
             )
 
     def diff(self, text: str) -> None:
-        numbers, latest = _numbers(text), inspecting.list_snapshots(*self._run)[-1].number
+        numbers, latest = _numbers(text), debugger.list_snapshots(*self._run)[-1].number
         if len(numbers) > 2:
             raise UsageError
         first, second, *_ = *(numbers or [max(latest - 1, 1)]), latest
-        found = inspecting.diff_snapshots(*self._run, first, second)
+        found = debugger.diff_snapshots(*self._run, first, second)
         for each in found:
             if each.change != "added":
                 print(plain(f"- {each.path}: {_brief(each.before)}"))
@@ -121,7 +121,7 @@ class Debugger:
 
     def detach(self, _: str) -> None:
         self.has_left = True
-        routes = self._engine.link(f"/api/runs/{self._run_id}/debug/")
+        routes = self._app.link(f"/api/runs/{self._run_id}/debug/")
         say(f'The run stays open. With "dagwright serve", go on at {routes}continue')
 
     def quit(self, _: str = "") -> None:
@@ -140,7 +140,7 @@ class Debugger:
         try:
             return {name: json.loads(text)}
         except RecursionError:
-            raise self._engine.options.exceeded("max_value_depth", "The value is nested too deeply") from None
+            raise self._app.settings.exceeded("max_value_depth", "The value is nested too deeply") from None
         except ValueError as error:
             if text.startswith(('"', "[", "{")) and not text.startswith(("{{", "{%")):
                 raise DagwrightError("invalid_input", f"The value is not JSON: {error}.") from None
@@ -151,7 +151,7 @@ class Debugger:
             mapping = Mapping(source)
         except ValueError as error:
             raise DagwrightError("invalid_input", str(error)) from None
-        return mapping.evaluate(inspecting.debug_context(*self._run), self._engine.options)
+        return mapping.evaluate(debugger.debug_context(*self._run), self._app.settings)
 
 
 def _numbers(text: str) -> list[int]:

@@ -28,24 +28,24 @@ def debug(
     as_json: AsJson = False,
 ) -> None:
     """Run a workflow here under the debugger. Commands come from the terminal or a pipe; try "help"."""
-    from agent_runtime.debugger.breakpoints import DebugOptions
-    from agent_runtime.starting.intake import start_run
+    from agent_runtime.engine.breakpoints import DebugOptions
+    from agent_runtime.engine.intake import start_run
     from dagwright.cli.debugging.notation import read_breakpoint
     from dagwright.cli.debugging.session import follow
     from dagwright.cli.running.attending import attend
 
-    with open_home() as (engine, key):
-        found = check_with_children(engine, key, file)
+    with open_home() as (app, key):
+        found = check_with_children(app, key, file)
         steps = {node for checked in found.values() for node in checked.workflow.nodes}
         options = DebugOptions(
             pause_on_entry=pause_on_entry,
             break_on_error=break_on_error,
             breakpoints=[read_breakpoint(text, steps) for text in breaks or ()],
         )
-        value = read_value("--input", input, engine.options)
-        start = plan_start(engine, key, found, value, read_object("--variables", variables, engine.options))
+        value = read_value("--input", input, app.settings)
+        start = plan_start(app, key, found, value, read_object("--variables", variables, app.settings))
 
         def begin(worker: str) -> str:
-            return start_run(engine, key, replace(start, reserved_for=worker, debug=options))
+            return start_run(app, key, replace(start, reserved_for=worker, debug=options))
 
-        raise typer.Exit(attend(engine, key, begin, as_json=as_json, follow=partial(follow, steps=steps)))
+        raise typer.Exit(attend(app, key, begin, as_json=as_json, follow=partial(follow, steps=steps)))

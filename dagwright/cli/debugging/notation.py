@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection
 from typing import get_args
 
+from agent_nodes.contract import Point
 from agent_nodes.errors import DagwrightError, did_you_mean
 from agent_nodes.expressions import Condition
-from agent_nodes.step import Point
-from agent_runtime.debugger.breakpoints import Breakpoint, Position
+from agent_runtime.engine.breakpoints import Breakpoint, Position
 from dagwright.cli.terminal import say
 from resources.store.records import StepKey
 

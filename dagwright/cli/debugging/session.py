@@ -7,32 +7,34 @@ from contextlib import suppress
 from importlib import import_module
 
 from agent_nodes.errors import ConflictError, DagwrightError
-from agent_runtime.debugger import controls
-from agent_runtime.engine import Engine
-from agent_runtime.viewing.following import is_settled
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services import debugger as controls
+from agent_runtime.services.runs import is_settled
 from dagwright.cli.debugging.actions import Debugger
 from dagwright.cli.debugging.commands import obey
 from dagwright.cli.running.asking import ask, next_decision, read_line
 from dagwright.cli.running.progress import Progress
 from dagwright.cli.terminal import complain, say
-from resources.access import Key
-from resources.store.journal.debugging import current_stop
-from resources.store.journal.runs import read_run
+from resources.store.debugging import current_stop
+from resources.store.keys import Key
+from resources.store.runs import read_run
 
 PROMPT = "(debug) "
 REPEATED = ("step", "s", "continue", "c")
 LOOK_EVERY_SECONDS = 0.02
 
 
-def follow(engine: Engine, key: Key, run_id: str, *, steps: Collection[str]) -> None:
+def follow(app: AppContext, key: Key, run_id: str, *, steps: Collection[str]) -> None:
     """Return when the run has ended, waits for someone else, or is left."""
-    with Progress(engine, run_id, from_start=True) as progress:
-        _Session(engine, key, run_id, progress, Debugger(engine, key, run_id, steps)).follow()
+    with Progress(app, run_id, from_start=True) as progress:
+        _Session(app, key, run_id, progress, Debugger(app, key, run_id, steps)).follow()
 
 
 class _Session:
-    def __init__(self, engine: Engine, key: Key, run_id: str, progress: Progress, debugger: Debugger) -> None:
-        self._engine = engine
+    def __init__(
+        self, app: AppContext, key: Key, run_id: str, progress: Progress, debugger: Debugger
+    ) -> None:
+        self._app = app
         self._key = key
         self._run_id = run_id
         self._progress = progress
@@ -52,21 +54,21 @@ class _Session:
                     raise
                 self._is_pausing = True
                 with suppress(ConflictError):
-                    controls.pause(self._engine, self._key, self._run_id)
+                    controls.pause(self._app, self._key, self._run_id)
                 say("Pausing at the next checkpoint. Ctrl-C again cancels the run.", "yellow")
 
     def _attend(self) -> bool:
         """Do what the run needs now. Return False if it will need nothing more."""
-        with self._engine.store.read() as db:
+        with self._app.store.read() as db:
             run = read_run(db, self._run_id)
         self._progress.catch_up()
         if run.status == "paused":
             with self._progress.paused():
                 self._take_commands()
         # Only once nothing else moves, so that lines from a pipe are asked for in one order.
-        elif run.status == "waiting" and (decision := next_decision(self._engine, self._key, run.id)):
+        elif run.status == "waiting" and (decision := next_decision(self._app, self._key, run.id)):
             with self._progress.paused():
-                return ask(self._engine, self._key, decision)
+                return ask(self._app, self._key, decision)
         elif is_settled(run):
             return False
         else:
@@ -100,7 +102,7 @@ class _Session:
         return "" if line.startswith("#") else line
 
     def _stop_id(self) -> int | None:
-        with self._engine.store.read() as db:
+        with self._app.store.read() as db:
             stop = current_stop(db, self._run_id)
             return stop.id if stop and read_run(db, self._run_id).is_open else None
 

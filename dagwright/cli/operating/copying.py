@@ -6,11 +6,11 @@ from dagwright.settings import read_settings
 
 def copy_home() -> None:
     """Copy the SQLite home into the empty PostgreSQL database at DAGWRIGHT_DATABASE_URL."""
-    from agent_runtime.homes import KEY_FILE
-    from agent_runtime.upkeep import copying
+    from agent_runtime.engine.homes import KEY_FILE
+    from agent_runtime.services.maintenance import backups
 
     settings = read_settings()
-    rows, folder = copying.copy_home(settings), settings.store_file.parent
+    rows, folder = backups.copy_home(settings), settings.store_file.parent
     say(f"Copied {folder}. Workflows: {rows['workflows']:,}. Runs: {rows['runs']:,}.", "green")
     if settings.encryption_key is None:
         say(f"On every machine, set DAGWRIGHT_ENCRYPTION_KEY to what is in {folder / KEY_FILE}.")

@@ -13,7 +13,7 @@ from dagwright.cli.terminal import FAILED, plain, say
 from dagwright.settings import read_settings
 
 if TYPE_CHECKING:
-    from agent_runtime.upkeep.checkups import Finding
+    from agent_runtime.services.maintenance.health_checks import Finding
 
 STYLES = {"ok": "green", "skipped": "yellow", "failed": "red"}
 
@@ -25,7 +25,7 @@ def doctor(
 
     Exits 0 if nothing is wrong, 1 if something is, and 2 for a setting that cannot be read.
     """
-    from agent_runtime.upkeep.checkups import check_everything
+    from agent_runtime.services.maintenance.health_checks import check_everything
 
     settings, console = read_settings(), Console(soft_wrap=True)
     if not skip_models:

@@ -10,9 +10,9 @@ from dagwright.cli.operating.upkeep import whole_home_settings
 from dagwright.cli.terminal import AsJson, print_json, print_table, print_value, say
 
 if TYPE_CHECKING:
-    from agent_runtime.upkeep.hold import HoldReview, OpenRun
+    from agent_runtime.services.maintenance.hold import HoldReview, OpenRun
 
-app = typer.Typer(name="hold")
+cli = typer.Typer(name="hold")
 
 NEXT_STEPS = """
 To stop any of these, with --organisation NAME after "dagwright" if it is another organisation's:
@@ -29,16 +29,16 @@ A key, password or secret that was replaced since is the old one again. That goe
 Then: dagwright hold release"""
 
 
-@app.callback(invoke_without_command=True)
+@cli.callback(invoke_without_command=True)
 def show(context: typer.Context, as_json: AsJson = False) -> None:
     """Show what is open in a home that is on hold, as it is after a restore."""
     if context.invoked_subcommand:
         return
-    from agent_runtime.engine import Engine
-    from agent_runtime.upkeep.hold import review_hold
+    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.services.maintenance.hold import review_hold
 
-    with Engine(whole_home_settings()) as engine:
-        review = review_hold(engine, limit=None)
+    with AppContext(whole_home_settings()) as app:
+        review = review_hold(app, limit=None)
     if as_json:
         print_json(review)
         return
@@ -47,14 +47,14 @@ def show(context: typer.Context, as_json: AsJson = False) -> None:
         say(NEXT_STEPS)
 
 
-@app.command()
+@cli.command()
 def release(yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False) -> None:
     """Show what is open, ask, and let runs, triggers and keys go on."""
-    from agent_runtime.engine import Engine
-    from agent_runtime.upkeep.hold import release_home, review_hold
+    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.services.maintenance.hold import release_home, review_hold
 
-    with Engine(whole_home_settings()) as engine:
-        review = review_hold(engine, limit=None)
+    with AppContext(whole_home_settings()) as app:
+        review = review_hold(app, limit=None)
         _print_review(review)
         if not review.on_hold:
             return
@@ -62,18 +62,18 @@ def release(yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")
             if not sys.stdin.isatty():
                 raise DagwrightError("invalid_input", "It is still on hold. To release all this, add --yes.")
             typer.confirm("\nRelease all this?", abort=True, err=True)
-        release_home(engine, engine.operator())
-    say(f"Released {engine.home.name}.", "green")
+        release_home(app, app.operator())
+    say(f"Released {app.home.name}.", "green")
 
 
-@app.command()
+@cli.command()
 def place() -> None:
     """Put a stopped home on hold, as after putting it back from a snapshot."""
-    from agent_runtime.engine import Engine
-    from agent_runtime.upkeep.hold import hold_home
+    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.services.maintenance.hold import hold_home
 
-    with Engine(whole_home_settings()) as engine:
-        hold_home(engine, engine.operator())
+    with AppContext(whole_home_settings()) as app:
+        hold_home(app, app.operator())
     say("The home is on hold. To see what is open, run: dagwright hold", "green")
 
 

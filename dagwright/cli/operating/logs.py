@@ -7,15 +7,15 @@ from contextlib import contextmanager
 import typer
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.options import Options
+from agent_runtime.engine.settings import Settings
 from dagwright.cli.terminal import BAD_INPUT, say
-from dagwright.settings import Settings, read_settings
+from dagwright.settings import EnvironmentSettings, read_settings
 
 logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def logging_as_set() -> Iterator[Settings]:
+def logging_as_set() -> Iterator[EnvironmentSettings]:
     from resources.monitoring.logs import configure_logs
 
     settings = read_settings()
@@ -30,7 +30,7 @@ def logging_as_set() -> Iterator[Settings]:
         raise typer.Exit(BAD_INPUT) from None
 
 
-def announce(options: Options, text: str, style: str = "") -> None:
+def announce(options: Settings, text: str, style: str = "") -> None:
     if options.log_format == "json":
         logger.info("%s", text)
     else:

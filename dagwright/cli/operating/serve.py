@@ -10,12 +10,12 @@ from platformdirs import user_data_path
 from agent_nodes.errors import DagwrightError
 from dagwright.cli.operating.logs import announce, logging_as_set
 from dagwright.cli.terminal import say
-from dagwright.settings import Settings, read_settings
+from dagwright.settings import EnvironmentSettings, read_settings
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from agent_runtime.engine import Engine
+    from agent_runtime.engine.app_context import AppContext
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65_535, help="The port to listen on.")]
@@ -23,22 +23,22 @@ Port = Annotated[int, typer.Option(min=0, max=65_535, help="The port to listen o
 
 def serve(host: Host = "127.0.0.1", port: Port = 3000) -> None:
     """Serve the REST API and Dagster's UI, and work on runs."""
-    from agent_runtime.engine import Engine
-    from ui_extensions.serving import server
+    from agent_runtime.engine.app_context import AppContext
+    from dagwright import server
 
     with (
         logging_as_set() as settings,
         server.listen(host, port) as listener,
-        Engine(_at(listener, settings)) as engine,
+        AppContext(_at(listener, settings)) as app,
     ):
-        server.serve(engine, listener, lambda: _greet(engine, with_link=sys.stderr.isatty()))
+        server.serve(app, listener, lambda: _greet(app, with_link=sys.stderr.isatty()))
 
 
 def demo(host: Host = "127.0.0.1", port: Port = 3000) -> None:
     """Serve, with the examples published and a run under way. It needs no API key."""
-    from agent_runtime.engine import Engine
+    from agent_runtime.engine.app_context import AppContext
     from dagwright import demo as examples
-    from ui_extensions.serving import server
+    from dagwright import server
 
     with server.listen(host, port) as listener, examples.customer_service() as crm_url:
         settings = _at(listener, read_settings())
@@ -50,15 +50,15 @@ def demo(host: Host = "127.0.0.1", port: Port = 3000) -> None:
             settings.home = user_data_path("dagwright-demo", appauthor=False)
 
         def on_ready() -> None:
-            examples.set_up(engine, crm_url)
-            _greet(engine, with_link=True)
-            say(examples.directions(engine))
+            examples.set_up(app, crm_url)
+            _greet(app, with_link=True)
+            say(examples.directions(app))
 
-        with Engine(settings, default_model=examples.scripted_model(settings)) as engine:
-            server.serve(engine, listener, on_ready)
+        with AppContext(settings, default_model=examples.scripted_model(settings)) as app:
+            server.serve(app, listener, on_ready)
 
 
-def _at(listener: socket.socket, settings: Settings) -> Settings:
+def _at(listener: socket.socket, settings: EnvironmentSettings) -> EnvironmentSettings:
     if settings.public_url is None:
         host, port = listener.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
@@ -66,12 +66,12 @@ def _at(listener: socket.socket, settings: Settings) -> Settings:
     return settings
 
 
-def _greet(engine: "Engine", *, with_link: bool) -> None:
+def _greet(app: "AppContext", *, with_link: bool) -> None:
     """Give the operator's key its token, if it lacks one. Only the first start puts a way in into a log."""
-    from resources.access import new_token, operator_key, set_token
+    from resources.store.keys import new_token, operator_key, set_token
     from ui_extensions.access.sign_in import sign_in_link
 
-    given = engine.options.operator_key
+    given = app.settings.operator_key
     token = given.get_secret_value() if given else new_token()
 
     def give_token(db: "Connection") -> bool:
@@ -81,8 +81,8 @@ def _greet(engine: "Engine", *, with_link: bool) -> None:
             set_token(db, operator, token)
         return not operator.token_hash
 
-    is_first, options = engine.store.write(give_token), engine.options
-    announce(options, f"Dagwright is serving {engine.home.name} at {engine.link('/')}", "bold")
+    is_first, options = app.store.write(give_token), app.settings
+    announce(options, f"Dagwright is serving {app.home.name} at {app.link('/')}", "bold")
     if options.broker_url:
         announce(
             options, "There is a broker, so runs are left to the workers. Start each with: dagwright worker"
@@ -93,6 +93,6 @@ def _greet(engine: "Engine", *, with_link: bool) -> None:
     if is_first and not given:
         say(f"The operator's key, shown only now: {token}")
     if with_link or is_first:
-        say(f"Sign in, within the hour: {sign_in_link(engine, engine.operator())}")
+        say(f"Sign in, within the hour: {sign_in_link(app, app.operator())}")
     else:
         announce(options, "For a sign-in link, run: dagwright keys link")

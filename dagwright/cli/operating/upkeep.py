@@ -9,7 +9,7 @@ import typer
 from agent_nodes.errors import DagwrightError
 from dagwright.cli.home import ORGANISATION
 from dagwright.cli.terminal import say
-from dagwright.settings import Settings, read_settings
+from dagwright.settings import EnvironmentSettings, read_settings
 
 
 def backup(
@@ -19,8 +19,8 @@ def backup(
     ] = False,
 ) -> None:
     """Write an SQLite home to one archive. Its server may keep running."""
-    from agent_runtime.homes import KEY_FILE
-    from agent_runtime.upkeep.backups import back_up
+    from agent_runtime.engine.homes import KEY_FILE
+    from agent_runtime.services.maintenance.backups import back_up
 
     settings = whole_home_settings()
     back_up(settings, archive, with_key=with_key)
@@ -37,7 +37,7 @@ def restore(
     ] = False,
 ) -> None:
     """Make a new home from an archive. It is on hold until you release it."""
-    from agent_runtime.upkeep import backups
+    from agent_runtime.services.maintenance import backups
 
     settings = whole_home_settings()
     backups.restore(settings, archive, lost_key=lost_key)
@@ -49,7 +49,7 @@ def restore(
 
 def reset_encryption_key() -> None:
     """Go on without the home's lost encryption key. Each secret and connection must then be put again."""
-    from agent_runtime.upkeep import backups
+    from agent_runtime.services.maintenance import backups
 
     backups.reset_encryption_key(whole_home_settings())
     say("The home has taken its present encryption key as its own.", "green")
@@ -65,20 +65,24 @@ def prune(
     ] = None,
 ) -> None:
     """Delete old runs, and the files that nothing names any more. Servers may keep running."""
-    from agent_runtime.engine import Engine
-    from agent_runtime.in_dagster.side import DagsterSide
-    from agent_runtime.upkeep import retention
+    from agent_runtime.dagster.deployment import DagsterDeployment
+    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.services.maintenance import retention
 
     settings = whole_home_settings()
     if (days := settings.keep_runs_days if days is None else days) is None:
         raise DagwrightError("invalid_setting", "Say what to keep, with --days or DAGWRIGHT_KEEP_RUNS_DAYS.")
     # On a full disk, even opening the home needs room.
-    with retention.room_to_prune(settings), Engine(settings) as engine, DagsterSide(engine) as dagster:
+    with (
+        retention.room_to_prune(settings),
+        AppContext(settings) as app,
+        DagsterDeployment(app) as dagster,
+    ):
         pruned = retention.prune(dagster, days)
-    say(f"Deleted from {engine.home.name}. Runs: {pruned.runs:,}. Files: {pruned.files:,}.", "green")
+    say(f"Deleted from {app.home.name}. Runs: {pruned.runs:,}. Files: {pruned.files:,}.", "green")
 
 
-def whole_home_settings() -> Settings:
+def whole_home_settings() -> EnvironmentSettings:
     if os.environ.get(ORGANISATION):
         message = f"This acts on all organisations. Leave --organisation and {ORGANISATION} out."
         raise DagwrightError("invalid_setting", message)

@@ -13,10 +13,9 @@ from dagwright.cli.home import open_home
 from dagwright.cli.terminal import AsJson, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from agent_runtime.usage.caps import CapsDocument
-    from agent_runtime.usage.usage_reports import Used
+    from agent_runtime.services.usage import CapsDocument, Used
 
-app = typer.Typer(name="usage", invoke_without_command=True)
+cli = typer.Typer(name="usage", invoke_without_command=True)
 
 HEADINGS = ("runs", "turns", "tokens", "tool calls", "cost")
 NO_CAP = "none"
@@ -33,7 +32,7 @@ class Grouping(StrEnum):
     model = "model"
 
 
-@app.callback()
+@cli.callback()
 def show(
     context: typer.Context,
     by: Annotated[Grouping, typer.Option(help="What each row is.")] = Grouping.workflow,
@@ -48,15 +47,15 @@ def show(
     """Show what has been used, by default this month, and keep the monthly caps."""
     if context.invoked_subcommand:
         return
-    from agent_runtime.usage.usage_reports import UsageQuery, export_usage, report_usage
+    from agent_runtime.services.usage import UsageQuery, export_usage, report_usage
 
     first, last = (day.date() if day else None for day in (since, until))
     query = UsageQuery(since=first, until=last, key=key, workflow=workflow, model=model)
-    with open_home() as (engine, operator):
+    with open_home() as (app, operator):
         if as_csv:
-            sys.stdout.buffer.write(export_usage(engine, operator, query).encode())
+            sys.stdout.buffer.write(export_usage(app, operator, query).encode())
             return
-        report = report_usage(engine, operator, query)
+        report = report_usage(app, operator, query)
     if as_json:
         print_json(report)
         return
@@ -65,20 +64,20 @@ def show(
     print_table((by.value, *HEADINGS), [*rows, ("in all", *_cells(report.total))], "")
 
 
-@app.command()
+@cli.command()
 def caps(as_json: AsJson = False) -> None:
     """Show the caps of the organisation and its keys, and what is used of them this month."""
-    from agent_runtime.usage.caps import list_caps
+    from agent_runtime.services.usage import list_caps
 
-    with open_home() as (engine, operator):
-        overview = list_caps(engine, operator)
+    with open_home() as (app, operator):
+        overview = list_caps(app, operator)
     if as_json:
         print_json(overview)
     else:
         _print_caps([("organisation", overview.organisation), *(("key", each) for each in overview.keys)])
 
 
-@app.command()
+@cli.command()
 def cap(
     key: Annotated[str | None, typer.Argument(help="A key or member. Without one, the organisation.")] = None,
     runs: Cap = None,
@@ -88,26 +87,26 @@ def cap(
     cost: Annotated[str | None, typer.Option(metavar="USD|none", help="The most in a month.")] = None,
 ) -> None:
     """Set monthly caps. Those that are not given stay as they are."""
-    from agent_runtime.usage.caps import list_caps, set_key_caps, set_organisation_caps
-    from resources.usage.caps import MEASURES, Caps
+    from agent_runtime.services.usage import list_caps, set_key_caps, set_organisation_caps
+    from resources.store.usage import MEASURES, Caps
 
     given = zip(MEASURES, (runs, turns, tokens, tool_calls, cost), strict=True)
     changes = {str(measure): _amount(measure, text) for measure, text in given if text is not None}
     if not changes:
         raise DagwrightError("invalid_input", "Give --runs, --turns, --tokens, --tool-calls or --cost.")
-    with open_home() as (engine, operator):
-        overview = list_caps(engine, operator)
+    with open_home() as (app, operator):
+        overview = list_caps(app, operator)
         if key is None:
             whole = overview.organisation
             new = whole.caps.model_copy(update=changes)
-            _print_caps([("organisation", set_organisation_caps(engine, engine.operator(), whole.name, new))])
+            _print_caps([("organisation", set_organisation_caps(app, app.operator(), whole.name, new))])
         else:
             old = next((each.caps for each in overview.keys if each.name == key), Caps())
-            _print_caps([("key", set_key_caps(engine, operator, key, old.model_copy(update=changes)))])
+            _print_caps([("key", set_key_caps(app, operator, key, old.model_copy(update=changes)))])
 
 
 def _amount(measure: str, text: str) -> float | None:
-    from resources.usage.caps import HIGHEST_CAP
+    from resources.store.usage import HIGHEST_CAP
 
     if text.strip().lower() == NO_CAP:
         return None
@@ -122,7 +121,7 @@ def _amount(measure: str, text: str) -> float | None:
 
 
 def _cells(used: "Used") -> list[str]:
-    from resources.usage.caps import MEASURES, quantity
+    from resources.store.usage import MEASURES, quantity
 
     cells = [quantity(measure, getattr(used, measure)) for measure in MEASURES]
     if used.unpriced_turns:
@@ -131,7 +130,7 @@ def _cells(used: "Used") -> list[str]:
 
 
 def _print_caps(documents: list[tuple[str, "CapsDocument"]]) -> None:
-    from resources.usage.caps import MEASURES, quantity
+    from resources.store.usage import MEASURES, quantity
 
     rows = []
     for kind, document in documents:

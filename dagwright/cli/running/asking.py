@@ -3,19 +3,18 @@
 import sys
 
 from agent_nodes.errors import ConflictError, DagwrightError
-from agent_runtime.deciding.answering import answer_decision
-from agent_runtime.deciding.forms import FormField, form_fields, read_form
-from agent_runtime.deciding.inbox import decision_document, list_decisions
-from agent_runtime.deciding.wording import deadline_note, list_values
-from agent_runtime.documents import DecisionDocument
-from agent_runtime.engine import Engine
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.quorum import deadline_note, list_values
+from agent_runtime.services.decisions import FormField, answer_decision, form_fields, read_form
+from agent_runtime.services.documents import DecisionDocument
+from agent_runtime.services.inbox import decision_document, list_decisions
 from dagwright.cli.terminal import complain, notices, plain, say
-from resources.access import Key
+from resources.store.keys import Key
 
 
-def next_decision(engine: Engine, key: Key, run_id: str) -> DecisionDocument | None:
+def next_decision(app: AppContext, key: Key, run_id: str) -> DecisionDocument | None:
     """Return the oldest open decision, of the run or its children, that the key may answer."""
-    asked = list_decisions(engine, key, run_id=run_id, status="open").items
+    asked = list_decisions(app, key, run_id=run_id, status="open").items
     return next((each for each in asked if may_answer(key, each)), None)
 
 
@@ -36,7 +35,7 @@ def show(decision: DecisionDocument) -> None:
         say(note, "yellow")
 
 
-def ask(engine: Engine, key: Key, decision: DecisionDocument) -> bool:
+def ask(app: AppContext, key: Key, decision: DecisionDocument) -> bool:
     """Return False if the person ended their input. Raise `ConflictError` if the answer came too late."""
     show(decision)
     typed = {field.name: field.text for field in form_fields(decision)}
@@ -47,7 +46,7 @@ def ask(engine: Engine, key: Key, decision: DecisionDocument) -> bool:
             fields = read_form(decision, typed)
             outcome = _choose(decision.outcomes)
             comment = read_line("Comment (optional): ") or None
-            answer_decision(engine, key, decision.id, outcome, comment, fields, decision.revision)
+            answer_decision(app, key, decision.id, outcome, comment, fields, decision.revision)
         except EOFError:
             say("")
             return False
@@ -55,7 +54,7 @@ def ask(engine: Engine, key: Key, decision: DecisionDocument) -> bool:
             if error.code != "values_changed":
                 raise
             complain(error)
-            return ask(engine, key, decision_document(engine, key, decision.id))
+            return ask(app, key, decision_document(app, key, decision.id))
         except DagwrightError as error:
             complain(error)
         else:

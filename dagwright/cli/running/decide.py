@@ -23,20 +23,20 @@ def decide(
     as_json: AsJson = False,
 ) -> None:
     """List the open decisions, or answer one. With no server running, its run goes on here."""
-    from agent_runtime.deciding.answering import answer_decision
-    from agent_runtime.deciding.inbox import decision_document, list_decisions
-    from agent_runtime.deciding.wording import MIXED_CHANNELS, deadline_note
+    from agent_runtime.engine.quorum import MIXED_CHANNELS, deadline_note
+    from agent_runtime.services.decisions import answer_decision
+    from agent_runtime.services.inbox import decision_document, list_decisions
     from dagwright.cli.running.asking import ask, show
     from dagwright.cli.running.attending import has_server, take_up
-    from resources.access import named_key
     from resources.store.hold import read_hold
+    from resources.store.keys import named_key
 
-    with open_home() as (engine, key):
+    with open_home() as (app, key):
         if as_key:
-            with engine.store.read() as db:
+            with app.store.read() as db:
                 key = named_key(db, key.organisation_id, as_key)
         if id is None:
-            page = list_decisions(engine, key, status="open", limit=1_000)
+            page = list_decisions(app, key, status="open", limit=1_000)
             rows = [
                 (d.id[:8], d.workflow, d.node, "|".join(d.outcomes), d.question[:100]) for d in page.items
             ]
@@ -49,26 +49,26 @@ def decide(
                         say(f"{each.id[:8]}: {note}", "yellow")
             return
 
-        decision = decision_document(engine, key, whole_id(engine, "decision", id))
+        decision = decision_document(app, key, whole_id(app, "decision", id))
         if outcome is not None:
-            edited = read_object("--fields", fields, engine.options)
+            edited = read_object("--fields", fields, app.settings)
             if decision.revision and revision != decision.revision:
                 show(decision)
                 say(f"These values are --revision {decision.revision}.")
-            answer_decision(engine, key, decision.id, outcome, comment, edited, revision)
-        elif not (sys.stdin.isatty() and ask(engine, key, decision)):
+            answer_decision(app, key, decision.id, outcome, comment, edited, revision)
+        elif not (sys.stdin.isatty() and ask(app, key, decision)):
             raise DagwrightError(
                 "invalid_input", f"Give one of the outcomes: {', '.join(decision.outcomes)}."
             )
-        decision = decision_document(engine, key, decision.id)
+        decision = decision_document(app, key, decision.id)
         say("Recorded. Others are still to answer." if decision.status == "open" else "Recorded.")
         if decision.status == "open" and decision.mixes_channels:
             say(MIXED_CHANNELS, "yellow")
-        with engine.store.read() as db:
+        with app.store.read() as db:
             is_on_hold = read_hold(db) is not None
         if is_on_hold:
             say("The home is on hold, so the run goes on only after: dagwright hold release", "yellow")
-        elif decision.status != "open" and not has_server(engine):
-            raise typer.Exit(take_up(engine, key, decision.run_id, as_json=as_json))
+        elif decision.status != "open" and not has_server(app):
+            raise typer.Exit(take_up(app, key, decision.run_id, as_json=as_json))
         if as_json:
             print_json(decision)

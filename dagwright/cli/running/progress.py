@@ -6,11 +6,11 @@ from typing import Self
 
 from rich.text import Text
 
-from agent_runtime.documents import RunSummary
-from agent_runtime.engine import Engine
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.documents import RunSummary
 from dagwright.cli.terminal import notices, plain, say
-from resources.store.journal.events import read_events
 from resources.store.records import OPEN_STEP, Event, StepKey
+from resources.store.runs import read_events
 
 MARKS = {
     "succeeded": ("✓", "green"),
@@ -23,17 +23,17 @@ QUIET_ITEMS_FROM = 20
 
 
 class Progress:
-    def __init__(self, engine: Engine, run_id: str, from_start: bool) -> None:
-        self._engine = engine
+    def __init__(self, app: AppContext, run_id: str, from_start: bool) -> None:
+        self._app = app
         self._run_id = run_id
-        self._quiet_before = 0 if from_start else engine.clock()
+        self._quiet_before = 0 if from_start else app.clock()
         self._after = 0
         self._open: dict[StepKey, tuple[float, str]] = {}
         self._streamed = ""
         self._status = notices.status("")
 
     def catch_up(self) -> None:
-        with self._engine.store.read() as db:
+        with self._app.store.read() as db:
             while events := read_events(db, self._run_id, self._after, 1_000):
                 self._after = events[-1].id or 0
                 for event in events:

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agent_nodes.values import Json
-from agent_runtime.documents import DryRun
+from agent_runtime.services.documents import DryRun
 from dagwright.cli.home import open_home
 from dagwright.cli.reading import check_with_children, read_object, read_value, store_file
 from dagwright.cli.running.trials import Trial, announce_trial
 from dagwright.cli.terminal import AsJson, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from agent_runtime.engine import Engine
-    from agent_runtime.starting.intake import Start
-    from agent_runtime.workflows.publishing import Checked
-    from resources.access import Key
+    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.engine.intake import Start
+    from agent_runtime.services.workflows.publishing import Checked
+    from resources.store.keys import Key
 
 File = Annotated[Path, typer.Argument(help="A workflow file, in YAML or JSON.")]
 Input = Annotated[str, typer.Option(metavar="JSON|@FILE", help="The run's input; @- reads standard input.")]
@@ -33,37 +33,37 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and what is missing.")] = False,
 ) -> None:
     """Run a workflow here, with no server. Exits 0 succeeded, 1 failed, 2 bad file or input, 3 waiting."""
-    from agent_runtime.starting import dry_run as planning
-    from agent_runtime.starting.intake import start_run
+    from agent_runtime.engine.intake import start_run
+    from agent_runtime.services import dry_run as planning
     from dagwright.cli.running.attending import attend
 
-    with open_home() as (engine, key):
-        found = check_with_children(engine, key, file)
+    with open_home() as (app, key):
+        found = check_with_children(app, key, file)
         workflow = next(iter(found.values())).workflow
-        value = read_value("--input", input, engine.options)
-        overrides = read_object("--variables", variables, engine.options)
+        value = read_value("--input", input, app.settings)
+        overrides = read_object("--variables", variables, app.settings)
         if dry_run:
             beside = {name: checked.workflow for name, checked in found.items()}
-            _show_plan(planning.dry_run(engine, key, workflow, value, beside), as_json)
+            _show_plan(planning.dry_run(app, key, workflow, value, beside), as_json)
             return
-        start = plan_start(engine, key, found, value, overrides)
-        start = announce_trial(engine, start) if trial else start
+        start = plan_start(app, key, found, value, overrides)
+        start = announce_trial(app, start) if trial else start
 
         def begin(worker: str) -> str:
-            return start_run(engine, key, replace(start, reserved_for=worker))
+            return start_run(app, key, replace(start, reserved_for=worker))
 
-        raise typer.Exit(attend(engine, key, begin, as_json=as_json))
+        raise typer.Exit(attend(app, key, begin, as_json=as_json))
 
 
 def plan_start(
-    engine: "Engine", key: "Key", found: dict[str, "Checked"], input: Json, variables: dict[str, Json]
+    app: "AppContext", key: "Key", found: dict[str, "Checked"], input: Json, variables: dict[str, Json]
 ) -> "Start":
     """Store the files that were found as versions, and return a start of the first."""
-    from agent_runtime.starting.intake import Start, check_input
+    from agent_runtime.engine.intake import Start, check_input
 
     workflow = next(iter(found.values())).workflow
-    check_input(engine, workflow.input_schema, input)
-    versions = {name: store_file(engine, key, checked, publish=False) for name, checked in found.items()}
+    check_input(app, workflow.input_schema, input)
+    versions = {name: store_file(app, key, checked, publish=False) for name, checked in found.items()}
     pinned = {name: version.number for name, version in versions.items()}
     return Start(versions[workflow.name], input, "manual", variables, pinned)
 

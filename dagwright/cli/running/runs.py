@@ -10,13 +10,13 @@ from dagwright.cli.home import open_home, whole_id
 from dagwright.cli.terminal import AsJson, plain, print_json, print_table, print_value, say
 from resources.store.records import RunStatus, StepKey
 
-app = typer.Typer(name="runs", help="List, read, cancel and restart runs.")
+cli = typer.Typer(name="runs", help="List, read, cancel and restart runs.")
 
 RunId = Annotated[str, typer.Argument(help="The run's id, or how it begins.")]
 
 
-@app.callback(invoke_without_command=True)
-@app.command("list")
+@cli.callback(invoke_without_command=True)
+@cli.command("list")
 def list_runs(
     context: typer.Context,
     workflow: Annotated[str | None, typer.Option(help="Only this workflow's runs.")] = None,
@@ -27,10 +27,10 @@ def list_runs(
     """List the latest runs."""
     if context.invoked_subcommand:
         return
-    from agent_runtime.viewing import reading
+    from agent_runtime.services import runs
 
-    with open_home() as (engine, key):
-        page = reading.list_runs(engine, key, workflow=workflow, status=status, limit=limit)
+    with open_home() as (app, key):
+        page = runs.list_runs(app, key, workflow=workflow, status=status, limit=limit)
     if as_json:
         print_json(page)
         return
@@ -38,14 +38,14 @@ def list_runs(
     print_table(("id", "workflow", "version", "status", "via", "started"), rows, "There are no runs.")
 
 
-@app.command()
+@cli.command()
 def show(id: RunId, as_json: AsJson = False) -> None:
     """Show a run with its steps and output."""
-    from agent_runtime.viewing.reading import run_document
+    from agent_runtime.services.runs import run_document
     from dagwright.cli.running.progress import duration, summary
 
-    with open_home() as (engine, key):
-        run = run_document(engine, key, whole_id(engine, "run", id))
+    with open_home() as (app, key):
+        run = run_document(app, key, whole_id(app, "run", id))
     if as_json:
         print_json(run)
         return
@@ -81,26 +81,26 @@ def show(id: RunId, as_json: AsJson = False) -> None:
         print_value(run.output)
 
 
-@app.command()
+@cli.command()
 def cancel(id: RunId) -> None:
     """Cancel a run, with its children, timers and decisions."""
-    from agent_runtime.cancelling import cancel_run
+    from agent_runtime.services.runs import cancel_run
 
-    with open_home() as (engine, key):
-        cancel_run(engine, key, whole_id(engine, "run", id))
+    with open_home() as (app, key):
+        cancel_run(app, key, whole_id(app, "run", id))
     say("Cancelled.")
 
 
-@app.command()
+@cli.command()
 def resume(id: RunId, as_json: AsJson = False) -> None:
     """Go on here with an open run, as after a crash of `dagwright run`. A server does this by itself."""
     from dagwright.cli.running.attending import take_up
 
-    with open_home() as (engine, key):
-        raise typer.Exit(take_up(engine, key, whole_id(engine, "run", id), as_json=as_json))
+    with open_home() as (app, key):
+        raise typer.Exit(take_up(app, key, whole_id(app, "run", id), as_json=as_json))
 
 
-@app.command()
+@cli.command()
 def restart(
     id: RunId,
     step: Annotated[
@@ -120,24 +120,24 @@ def restart(
     as_json: AsJson = False,
 ) -> None:
     """Run an ended run again here, reusing the steps that are not downstream of one."""
-    from agent_runtime.starting.restart import RepeatError, Restart
+    from agent_runtime.engine.restart import RepeatError, Restart
     from dagwright.cli.running.attending import attend
 
     if item is not None and not step:
         raise DagwrightError("invalid_input", "--item needs the map's id as --step.")
     steps = [] if step is None else [str(StepKey(step, item))]
     chosen = _version(version) if version else None
-    with open_home() as (engine, key):
-        run_id = whole_id(engine, "run", id)
+    with open_home() as (app, key):
+        run_id = whole_id(app, "run", id)
 
         def start(worker: str) -> str:
-            prepared = Restart(engine, key, run_id, steps, chosen, reserved_for=worker)
+            prepared = Restart(app, key, run_id, steps, chosen, reserved_for=worker)
             try:
                 return prepared.start(again=again, repeat_calls=repeat_calls)
             except RepeatError as error:
                 raise error.advising(f"add --{error.option.replace('_', '-')}") from None
 
-        raise typer.Exit(attend(engine, key, start, as_json=as_json))
+        raise typer.Exit(attend(app, key, start, as_json=as_json))
 
 
 def _version(text: str) -> int | Literal["latest"]:

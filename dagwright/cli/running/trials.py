@@ -14,12 +14,12 @@ from dagwright.cli.reading import check_file, check_with_children, read_object, 
 from dagwright.cli.terminal import AsJson, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from agent_runtime.engine import Engine
-    from agent_runtime.starting.intake import Start
-    from definitions.version import Version
-    from resources.access import Key
+    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.engine.intake import Start
+    from definitions.workflow import Version
+    from resources.store.keys import Key
 
-app = typer.Typer(name="pins", help="Pin nodes' outputs, which only trial runs use.", no_args_is_help=True)
+cli = typer.Typer(name="pins", help="Pin nodes' outputs, which only trial runs use.", no_args_is_help=True)
 
 Workflow = Annotated[str, typer.Argument(help="A workflow's name, or its file.")]
 NodeId = Annotated[str, typer.Argument(help="The node's id.")]
@@ -42,32 +42,32 @@ def try_node(
     as_json: AsJson = False,
 ) -> None:
     """Run one node alone, with its real models and tools. Exits as `run` does."""
-    from agent_runtime.starting import trials
-    from agent_runtime.viewing.reading import run_document
+    from agent_runtime.services import trials
+    from agent_runtime.services.runs import run_document
     from dagwright.cli.running.attending import attend
 
-    with open_home() as (engine, key):
-        found = check_with_children(engine, key, file)
-        given = [] if input is None else [read_value("--input", input, engine.options)]
-        overrides = read_object("--variables", variables, engine.options)
-        past_id = None if from_run is None else whole_id(engine, "run", from_run)
-        versions = [store_file(engine, key, checked, publish=False) for checked in found.values()]
+    with open_home() as (app, key):
+        found = check_with_children(app, key, file)
+        given = [] if input is None else [read_value("--input", input, app.settings)]
+        overrides = read_object("--variables", variables, app.settings)
+        past_id = None if from_run is None else whole_id(app, "run", from_run)
+        versions = [store_file(app, key, checked, publish=False) for checked in found.values()]
         numbers = {version.workflow.name: version.number for version in versions}
 
         def start(worker: str) -> str:
             wanted = trials.Try(versions[0], node, given, past_id, overrides, numbers, worker)
-            run_id = trials.try_node(engine, key, wanted)
-            _name_pins([step.node for step in run_document(engine, key, run_id).steps if step.stood_in])
+            run_id = trials.try_node(app, key, wanted)
+            _name_pins([step.node for step in run_document(app, key, run_id).steps if step.stood_in])
             return run_id
 
-        raise typer.Exit(attend(engine, key, start, as_json=as_json))
+        raise typer.Exit(attend(app, key, start, as_json=as_json))
 
 
-def announce_trial(engine: "Engine", start: "Start") -> "Start":
+def announce_trial(app: "AppContext", start: "Start") -> "Start":
     """Return the start as a trial's, and say which pins it has."""
-    from agent_runtime.starting.trials import as_trial
+    from agent_runtime.services.trials import as_trial
 
-    trial = as_trial(engine, start)
+    trial = as_trial(app, start)
     _name_pins(list(trial.stand_ins))
     if not trial.stand_ins:
         say("Nothing is pinned, so every step of this trial does its work.", "yellow")
@@ -79,7 +79,7 @@ def _name_pins(nodes: list[str]) -> None:
         say(f"Pinned, so not run: {', '.join(nodes)}", "yellow")
 
 
-@app.command("set")
+@cli.command("set")
 def set_pin(
     workflow: Workflow,
     node: NodeId,
@@ -88,27 +88,27 @@ def set_pin(
     from_run: Annotated[str | None, typer.Option(metavar="ID", help="Pin what it gave in this run.")] = None,
 ) -> None:
     """Pin a node's output, from a value or from a past run."""
-    from agent_runtime.starting.pinning import pin_from_run, pin_value
+    from agent_runtime.services.trials import pin_from_run, pin_value
 
     if (output is None) == (from_run is None) or (from_run and outcome):
         raise DagwrightError("invalid_input", "Give either --output, with any --outcome, or --from-run.")
-    with open_home() as (engine, key):
-        version = _version(engine, key, workflow)
+    with open_home() as (app, key):
+        version = _version(app, key, workflow)
         if output is None:
-            pin_from_run(engine, key, version, node, whole_id(engine, "run", from_run or ""))
+            pin_from_run(app, key, version, node, whole_id(app, "run", from_run or ""))
         else:
-            pin_value(engine, key, version, node, read_value("--output", output, engine.options), outcome)
+            pin_value(app, key, version, node, read_value("--output", output, app.settings), outcome)
     say(f'Pinned "{node}". Only `dagwright run --trial` and `dagwright try` use it.')
 
 
-@app.command("list")
+@cli.command("list")
 def list_pins(workflow: Workflow, as_json: AsJson = False) -> None:
     """List a workflow's pins."""
-    from agent_runtime.documents import Page
-    from agent_runtime.starting import pinning
+    from agent_runtime.services import trials as pinning
+    from agent_runtime.services.documents import Page
 
-    with open_home() as (engine, key):
-        pins = pinning.list_pins(engine, _version(engine, key, workflow))
+    with open_home() as (app, key):
+        pins = pinning.list_pins(app, _version(app, key, workflow))
     if as_json:
         print_json(Page[pinning.PinDocument](items=pins))
         return
@@ -118,28 +118,28 @@ def list_pins(workflow: Workflow, as_json: AsJson = False) -> None:
     print_table(("node", "outcome", "by", "pinned", "output"), rows, "There are no pins.")
 
 
-@app.command()
+@cli.command()
 def delete(
     workflow: Workflow, node: Annotated[str | None, typer.Argument(help="By default, every node.")] = None
 ) -> None:
     """Delete one pin, or all of a workflow's."""
-    from agent_runtime.starting.pinning import unpin
+    from agent_runtime.services.trials import unpin
 
-    with open_home() as (engine, key):
-        unpin(engine, _version(engine, key, workflow), node)
+    with open_home() as (app, key):
+        unpin(app, _version(app, key, workflow), node)
     say("No node is pinned now." if node is None else f'"{node}" is no longer pinned.')
 
 
-def _version(engine: "Engine", key: "Key", workflow: str) -> "Version":
-    from agent_runtime.origins.requests import WantedOrigins
-    from agent_runtime.workflows.choosing import choose_version
-    from agent_runtime.workflows.publishing import store_version
+def _version(app: "AppContext", key: "Key", workflow: str) -> "Version":
+    from agent_runtime.engine.intake import choose_version
+    from agent_runtime.services.secret_origins import WantedOrigins
+    from agent_runtime.services.workflows.publishing import store_version
 
     if NAME.fullmatch(workflow):
-        return choose_version(engine, key.organisation_id, workflow)
+        return choose_version(app, key.organisation_id, workflow)
     # Pinning runs nothing, so it approves no origin.
-    checked = replace(check_file(engine, key, Path(workflow)), origins=WantedOrigins())
-    return store_version(engine, key, checked, publish=False)
+    checked = replace(check_file(app, key, Path(workflow)), origins=WantedOrigins())
+    return store_version(app, key, checked, publish=False)
 
 
 def _brief(text: str) -> str:

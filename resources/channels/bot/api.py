@@ -12,8 +12,7 @@ from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, to_text
 from resources.channels.bot.sending import MOVED_TO
-from resources.redaction import Redactor
-from resources.tools.quiet_logs import quiet_logs
+from resources.redaction import Redactor, quiet_logs
 
 TOKEN = re.compile(r"(\d+):[\w-]+", re.ASCII)
 

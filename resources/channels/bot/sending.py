@@ -10,8 +10,7 @@ from agent_nodes.connection_contract import Outgoing
 from agent_nodes.errors import StepError
 from agent_nodes.files import File, Files
 from agent_nodes.values import Json
-from resources.channels.bot.markup import read_markup
-from resources.channels.bot.text import Styled, parts
+from resources.channels.bot.markup import Styled, parts, read_markup
 
 if TYPE_CHECKING:
     from resources.channels.bot.api import Bot, Upload

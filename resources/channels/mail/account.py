@@ -1,13 +1,19 @@
-"""A mailbox's fields, and what IMAP and SMTP both need of them."""
+"""A mailbox's fields, and what IMAP and SMTP both need of them.
+
+Text from a run as a header's value. Whatever it holds, it adds no other header.
+"""
 
 import asyncio
+import re
 import socket
 import ssl
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from email.headerregistry import Address
+from email.utils import getaddresses
 from typing import ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field, SecretStr, field_validator, model_validator
@@ -16,14 +22,41 @@ from agent_nodes.connection_contract import Connection, ConnectionConfig
 from agent_nodes.errors import StepError
 from agent_nodes.fields import Strict
 from agent_nodes.reach import Reach
-from resources.channels.mail.headers import parse_addresses
 from resources.channels.oauth import OAuth2, access_token
 from resources.network.sockets import connect
+
+ADDRESS = re.compile(r'([^\s@<>()\[\],;:"\\]+)@([\w.-]+)')
 
 T = TypeVar("T")
 Security = Literal["tls", "starttls", "none"]
 
 STARTTLS_PORTS = (25, 143, 587)
+
+
+def one_line(text: str) -> str:
+    # Python decodes an RFC 2047 word in a value that is set, and writes out any line break that it held.
+    return " ".join("".join(c if c >= " " else " " for c in text).split()).replace("=?", "= ?")
+
+
+def parse_addresses(texts: list[str]) -> list[Address]:
+    addresses = []
+    for text in texts:
+        is_plain = len(text.splitlines()) == 1 and "=?" not in text
+        for name, address in getaddresses([text]) or [("", "")]:
+            if not (is_plain and address.isprintable() and (match := ADDRESS.fullmatch(address))):
+                raise StepError("invalid_address", f'"{one_line(text):.200}" is not an email address.')
+            addresses.append(Address(one_line(name), *match.groups()))
+    return addresses
+
+
+def with_ascii_domain(address: Address) -> Address:
+    """Many servers lack SMTPUTF8, which only a name before the @ really needs."""
+    with suppress(UnicodeError):
+        encoded = address.domain.encode("idna")
+        # Python's codec is the one of 2003, which would send mail for straße.de to strasse.de.
+        if encoded.decode("idna") == address.domain.lower():
+            return Address(address.display_name, address.username, encoded.decode())
+    return address
 
 
 class Server(Strict):

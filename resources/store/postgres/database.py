@@ -2,14 +2,24 @@
 
 All writes take one lock, as on SQLite. So code may read and then write without locking rows, and ids
 become visible in their order.
+
+Copying tables from SQLite.
+
+Tells other processes what a commit touched. They poll as well, so a lost notice costs only time.
 """
 
+import json
+import socket
+import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from multiprocessing.connection import wait
+from typing import Any
 
-from sqlalchemy import Connection, delete, select
+import psycopg2
+from sqlalchemy import Connection, Engine, Table, delete, func, literal_column, select
 from sqlalchemy.exc import ProgrammingError
 
 from agent_nodes.errors import DagwrightError
@@ -17,8 +27,13 @@ from resources.store.changes import Changes, Listeners
 from resources.store.migrations import upgrade
 from resources.store.outages import CommitInDoubtError, StoreUnavailableError
 from resources.store.postgres.connecting import SCHEMA, WRITING, lock, make_schema, postgres_engine, take_time
-from resources.store.postgres.notifications import CHANNEL, Receiver, payload
-from resources.store.tables.machines import commits
+from resources.store.tables.access import commits
+
+CHANNEL = "dagwright"
+LONGEST_PAYLOAD_BYTES = 7_999
+RECONNECT_SECONDS = 1
+
+ROWS_AT_ONCE = 100
 
 NO_RIGHT = "42501"
 COMMITS_KEPT_SECONDS = 30 * 86_400
@@ -28,6 +43,71 @@ _NOTE_COMMIT = (
     " ON CONFLICT (writer) DO UPDATE SET number = excluded.number, committed_at = excluded.committed_at"
 )
 _NOTIFY = f"; NOTIFY {CHANNEL}, %(payload)s"
+
+
+def payload(sender: str, changes: Changes) -> str | None:
+    told = {name: value for name, value in vars(changes).items() if value and name != "is_own"}
+    if not told:
+        return None
+    whole = json.dumps([sender, told], default=list)
+    return whole if len(whole) <= LONGEST_PAYLOAD_BYTES else None
+
+
+class Receiver:
+    def __init__(self, engine: Engine, own_name: str, listeners: Listeners) -> None:
+        self._engine = engine
+        self._own_name = own_name
+        self._listeners = listeners
+        # Closing one end makes the other readable, which ends the thread's wait.
+        self._stopper, self._stopped = socket.socketpair()
+        self._thread = threading.Thread(target=self._receive_for_ever, name="store-notices", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stopper.close()
+        self._thread.join()
+        self._stopped.close()
+
+    def _receive_for_ever(self) -> None:
+        while True:
+            with suppress(StoreUnavailableError, psycopg2.Error), self._engine.connect() as db:
+                db.exec_driver_sql(f"LISTEN {CHANNEL}")
+                db.commit()
+                connection: Any = db.connection.driver_connection
+                try:
+                    self._receive(connection)
+                finally:
+                    db.invalidate()
+            if self._is_stopped_within(RECONNECT_SECONDS):
+                return
+
+    def _receive(self, connection: Any) -> None:
+        while not self._is_stopped_within(None, connection):
+            connection.poll()
+            while connection.notifies:
+                sender, told = json.loads(connection.notifies.pop(0).payload)
+                if sender != self._own_name:
+                    fields: Any = {
+                        name: set(ids) if isinstance(ids, list) else ids for name, ids in told.items()
+                    }
+                    self._listeners.tell(Changes(**fields, is_own=False))
+
+    def _is_stopped_within(self, seconds: float | None, *or_readable: Any) -> bool:
+        return self._stopped in wait([self._stopped, *or_readable], seconds)
+
+
+def replace_rows(source: Connection, target: Connection, tables: Sequence[Table]) -> None:
+    """Give the tables, of which each names only earlier ones, the rows that they have in the source."""
+    for table in reversed(tables):
+        target.execute(table.delete())
+    for table in tables:
+        # In the order of their adding, so that a run comes before its children.
+        rows = source.execute(select(table).order_by(literal_column("rowid"))).mappings()
+        for some in rows.partitions(1 if table.name == "files" else ROWS_AT_ONCE):
+            target.execute(table.insert(), [dict(row) for row in some])
+        if (id := table.autoincrement_column) is not None:
+            sequence = func.pg_get_serial_sequence(table.name, id.name)
+            target.execute(select(func.setval(sequence, func.coalesce(func.max(id), 0) + 1, False)))
 
 
 class Postgres:

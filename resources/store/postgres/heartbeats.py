@@ -13,7 +13,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from resources.presence import Role
 from resources.store.outages import StoreUnavailableError
-from resources.store.tables.machines import heartbeats
+from resources.store.tables.access import heartbeats
 
 logger = logging.getLogger(__name__)
 

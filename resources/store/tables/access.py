@@ -1,8 +1,38 @@
-"""Members, sign-ins, the rights of keys and organisations, locks on credentials, and the audit log."""
+"""Members, sign-ins, the rights of keys and organisations, locks on credentials, and the audit log.
 
-from sqlalchemy import Column, Double, ForeignKey, Index, Integer, Table, Text
+Running totals of what is used, and the caps on it. Nothing here refers to a run, so all outlives runs.
+
+What several machines need to share one store. These rows are no organisation's.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, Table, Text
 
 from resources.store.tables.columns import JsonText, metadata, organisation_column, required
+
+# The instants of a heartbeat are by the database's clock.
+heartbeats = Table(
+    "heartbeats",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("role", Text),
+    required("steady_since", Double),
+    required("beat_at", Double),
+    required("lease_seconds", Double),
+)
+
+# Each process's last commit, by which it learns the outcome of one that lost its connection.
+commits = Table(
+    "commits",
+    metadata,
+    Column("writer", Text, primary_key=True),
+    required("number", Integer),
+    required("committed_at", Double),
+)
+
+# The one table here that SQLite uses too.
+home_facts = Table("home_facts", metadata, Column("name", Text, primary_key=True), required("value", Text))
 
 # It has one row, whose organisation is the operator's own.
 installation = Table(
@@ -76,4 +106,45 @@ audit_entries = Table(
     required("subject", Text),
     required("details", JsonText),
     Index("ix_audit_entries_of_organisation", "organisation_id", "id"),
+)
+
+
+def _amounts() -> list[Column[Any]]:
+    counts = ("workflow_runs", "turns", "input_tokens", "output_tokens", "tool_calls", "unpriced_turns")
+    return [*(required(name, BigInteger) for name in counts), required("cost", Double)]
+
+
+usage_days = Table(
+    "usage_days",
+    metadata,
+    organisation_column(primary_key=True),
+    Column("day", Text, primary_key=True),
+    Column("key_id", Integer, ForeignKey("keys.id"), primary_key=True),
+    Column("workflow", Text, primary_key=True),
+    # Empty for runs and tool calls.
+    Column("model", Text, primary_key=True),
+    *_amounts(),
+)
+
+# The same again, so that checking a cap reads a row per key however busy the month was.
+usage_months = Table(
+    "usage_months",
+    metadata,
+    organisation_column(primary_key=True),
+    Column("month", Text, primary_key=True),
+    Column("key_id", Integer, ForeignKey("keys.id"), primary_key=True),
+    *_amounts(),
+)
+
+usage_caps = Table(
+    "usage_caps",
+    metadata,
+    organisation_column(primary_key=True),
+    # 0 for the organisation's own.
+    Column("key_id", Integer, primary_key=True, autoincrement=False),
+    Column("workflow_runs", BigInteger),
+    Column("turns", BigInteger),
+    Column("tokens", BigInteger),
+    Column("tool_calls", BigInteger),
+    Column("cost", Double),
 )

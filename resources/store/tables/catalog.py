@@ -1,10 +1,20 @@
-"""What an organisation keeps: keys, secrets, its library, and workflows with their versions."""
+"""What an organisation keeps: keys, secrets, its library, and workflows with their versions.
+
+Publications, and the copies installed from them.
+
+Where each secret may go, and where workflows want to send it. Both may come before the secret itself.
+
+What lets the lists of workflows and of past decisions be read a page at a time.
+
+Drafts of workflows, and the text in which each version was written.
+"""
 
 from sqlalchemy import (
     Boolean,
     Column,
     Double,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     Table,
@@ -14,6 +24,129 @@ from sqlalchemy import (
 )
 
 from resources.store.tables.columns import JsonText, metadata, organisation_column, required
+from resources.store.tables.journal import decisions
+
+# The texts are JSON strings, because a draft may hold a NUL and PostgreSQL's text may not.
+drafts = Table(
+    "drafts",
+    metadata,
+    organisation_column(primary_key=True),
+    Column("name", Text, primary_key=True),
+    required("revision", Text),
+    Column("base_version", Integer),
+    required("key_id", Integer, ForeignKey("keys.id")),
+    required("saved_at", Double),
+    required("text", JsonText),
+)
+
+version_texts = Table(
+    "version_texts",
+    metadata,
+    Column("version_id", Integer, ForeignKey("versions.id"), primary_key=True),
+    organisation_column(),
+    required("text", JsonText),
+)
+
+# Copied from the current version, so that neither listing nor searching opens a definition.
+workflow_texts = Table(
+    "workflow_texts",
+    metadata,
+    Column("workflow_id", Integer, ForeignKey("workflows.id"), primary_key=True),
+    organisation_column(),
+    Column("description", Text),
+    required("searched", Text),
+)
+
+Index("ix_decisions_closed", decisions.c.organisation_id, decisions.c.closed_at)
+
+# An approval with a `copy_id` holds for that copy from the marketplace alone, and one with "" for all.
+secret_origins = Table(
+    "secret_origins",
+    metadata,
+    organisation_column(primary_key=True),
+    Column("secret", Text, primary_key=True),
+    Column("destination", Text, primary_key=True),
+    Column("copy_id", Text, primary_key=True),
+    required("approved_by", Text),
+    required("approved_at", Double),
+)
+
+origin_requests = Table(
+    "origin_requests",
+    metadata,
+    organisation_column(primary_key=True),
+    Column("secret", Text, primary_key=True),
+    Column("destination", Text, primary_key=True),
+    Column("workflow", Text, primary_key=True),
+    required("requested_by", Text),
+    required("requested_at", Double),
+)
+
+publications = Table(
+    "publications",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    organisation_column(),
+    required("name", Text),
+    required("sealed", Boolean),
+    required("allows_detach", Boolean),
+    required("needs_entitlement", Boolean),
+    required("latest_release", Integer),
+    Column("withdrawn_at", Double),
+    UniqueConstraint("organisation_id", "name"),
+)
+
+releases = Table(
+    "releases",
+    metadata,
+    Column("publication_id", Integer, ForeignKey("publications.id"), primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    organisation_column(),
+    required("created_at", Double),
+    required("notes", JsonText),
+    required("cover", JsonText),
+    required("needs", JsonText),
+    required("bundle", JsonText),
+)
+
+# The organisation is the subscriber.
+entitlements = Table(
+    "entitlements",
+    metadata,
+    Column("publication_id", Integer, ForeignKey("publications.id"), primary_key=True),
+    organisation_column(primary_key=True),
+    Column("expires_at", Double),
+)
+
+copies = Table(
+    "copies",
+    metadata,
+    Column("id", Text, primary_key=True),
+    organisation_column(),
+    required("name", Text),
+    required("publication_id", Integer, ForeignKey("publications.id")),
+    required("release", Integer),
+    required("sealed", Boolean),
+    required("state", Text),
+    required("key_id", Integer, ForeignKey("keys.id")),
+    required("approved", JsonText),
+    UniqueConstraint("organisation_id", "name"),
+    Index("ix_copies_of_publication", "publication_id"),
+)
+
+# A sealed version has only a cover in `versions`, and its definition here.
+copied_versions = Table(
+    "copied_versions",
+    metadata,
+    Column("version_id", Integer, ForeignKey("versions.id"), primary_key=True),
+    organisation_column(),
+    required("workflow_id", Integer, ForeignKey("workflows.id")),
+    required("copy_id", Text, ForeignKey("copies.id")),
+    required("children", JsonText),
+    Column("sealed_document", JsonText),
+    Index("ix_copied_versions_of_workflow", "workflow_id"),
+    Index("ix_copied_versions_of_copy", "copy_id"),
+)
 
 organisations = Table(
     "organisations",

@@ -1,6 +1,24 @@
-"""Runs, and all that happens in them."""
+"""What runs leave for later ones: files, threads and memory.
 
-from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, true
+Debug sessions, and what was seen and changed in them.
+
+Runs, and all that happens in them.
+"""
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    UniqueConstraint,
+    false,
+    true,
+)
 
 from resources.store.tables.columns import (
     Item,
@@ -192,3 +210,116 @@ events = Table(
     required("data", JsonText),
     Index("ix_events_of_run", "run_id", "id"),
 )
+
+debug_sessions = Table(
+    "debug_sessions",
+    metadata,
+    run_column(primary_key=True),
+    organisation_column(),
+    required("breakpoints", JsonText),
+    required("break_on_error", Boolean),
+    required("pause_wanted", Boolean),
+)
+
+stops = Table(
+    "stops",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    organisation_column(),
+    required("root_id", Text, ForeignKey("runs.id")),
+    run_column(),
+    required("place", Text),
+    required("released", Boolean),
+    required("retry", Boolean),
+    required("at", JsonText),
+    required("context", JsonText),
+    UniqueConstraint("run_id", "place"),
+    Index("ix_stops_of_root", "root_id", "released"),
+)
+
+snapshots = Table(
+    "snapshots",
+    metadata,
+    run_column(primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    organisation_column(),
+    required("taken_at", Double),
+    required("at", JsonText),
+    required("context", JsonText),
+)
+
+edits = Table(
+    "edits",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    organisation_column(),
+    run_column(),
+    required("stop_id", Integer, ForeignKey("stops.id")),
+    required("key_id", Integer, ForeignKey("keys.id")),
+    required("edited_at", Double),
+    Column("position", Integer),
+    required("variables", JsonText),
+    required("outputs", JsonText),
+    Column("replaced", JsonText),
+    Index("ix_edits_of_run", "run_id"),
+)
+
+files = Table(
+    "files",
+    metadata,
+    organisation_column(primary_key=True),
+    Column("digest", Text, primary_key=True),
+    required("data", LargeBinary),
+)
+
+# When each was last stored. Apart from `files`, because a change to a row rewrites all of it.
+file_ages = Table(
+    "file_ages",
+    metadata,
+    organisation_column(primary_key=True),
+    Column("digest", Text, primary_key=True),
+    required("stored_at", Double),
+)
+
+thread_messages = Table(
+    "thread_messages",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    organisation_column(),
+    required("thread", LookupText),
+    required("created_at", Double),
+    required("message", JsonText),
+    Index("ix_thread_messages_of_thread", "organisation_id", "thread", "id"),
+)
+
+memories = Table(
+    "memories",
+    metadata,
+    Column("workflow_id", Integer, ForeignKey("workflows.id"), primary_key=True),
+    Column("key", LookupText, primary_key=True),
+    organisation_column(),
+    Column("expires_at", Double),
+    Column("value", JsonText),
+)
+
+seen_items = Table(
+    "seen_items",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    organisation_column(),
+    required("workflow_id", Integer, ForeignKey("workflows.id")),
+    required("key", LookupText),
+    required("item", LookupText),
+    # Null once a run whose items stay seen has been deleted.
+    Column("run_id", Text, ForeignKey("runs.id")),
+    required("node", Text),
+    Column("expires_at", Double),
+    # The run did not succeed, but may have had an effect since it took the item.
+    required("acted_on", Boolean, server_default=false()),
+    Index("ix_seen_items_by_item", "workflow_id", "key", "item"),
+    Index("ix_seen_items_of_run", "run_id"),
+)
+
+# A run lasts for as long as a restart of it does.
+_IS_RESTART = runs.c.restart_of.is_not(None)
+Index("ix_runs_restarts", runs.c.restart_of, sqlite_where=_IS_RESTART, postgresql_where=_IS_RESTART)

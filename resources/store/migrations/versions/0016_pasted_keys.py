@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 from alembic import op
 
-from agent_nodes.secret_names import looks_like_a_key
+from agent_nodes.fields import looks_like_a_key
 
 revision = "0016"
 down_revision = "0015"

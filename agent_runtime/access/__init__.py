@@ -1,1 +1,0 @@
-"""Looking after organisations, their members and keys."""

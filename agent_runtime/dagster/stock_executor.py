@@ -1,0 +1,251 @@
+"""The step runner for Dagster's own executor, where Dagster picks the next op and each op does its work.
+
+It serves `execute_in_process` and a code location in another deployment. It holds its process while a
+timer runs or its `concurrency` key is busy, and cannot wait for a decision or a child run.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import dagster as dg
+from sqlalchemy import Connection
+
+from agent_nodes.errors import DagwrightError, NotFoundError, StepError
+from agent_nodes.values import Json
+from agent_runtime.engine import flow
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.calls.step import Mapper
+from agent_runtime.engine.execution import Execution, Services
+from agent_runtime.engine.executor import begin_item, begin_node, fail, map_call, map_items, work_on
+from agent_runtime.engine.intake import Start, start_run
+from agent_runtime.engine.journal import Journal
+from agent_runtime.engine.replay import Replay, Suspended
+from agent_runtime.engine.restart import RepeatError, Restart
+from definitions.workflow import Version
+from resources.store.changes import POLL_SECONDS
+from resources.store.leases import Lease, release
+from resources.store.records import TIMER, RunRecord, RunStatus, StepKey, StepRecord
+from resources.store.run_status import change_run, end_run, stir
+from resources.store.runs import read_run, read_values
+
+CONFIG = {
+    "input": dg.Field(dg.Any, default_value={}, description="The run's input."),
+    "variables": dg.Field(dg.Permissive(), description="Variables that override the workflow's."),
+}
+OPTION_TAGS = {"dagwright/again", "dagwright/repeat_calls"}
+
+
+def step_runner(app: AppContext, version: Version) -> dg.ResourceDefinition:
+    @dg.resource(config_schema=CONFIG, description="Runs the workflow's steps, and journals them.")
+    def runner(context: dg.InitResourceContext) -> Iterator[InProcessSteps]:
+        assert context.run and context.log and context.instance
+        config = context.resource_config
+        with app.presence.present("command") as holder, asyncio.Runner() as loop:
+            start = Start(version, config["input"], "manual", config["variables"], run_id=context.run.run_id)
+            try:
+                _start(app, replace(start, reserved_for=holder), context.instance, context.run)
+            except DagwrightError as refusal:
+                raise dg.Failure(f"{refusal.code}: {refusal.message}", allow_retries=False) from None
+            journal = Journal(app, _wait_for_turn(app, start.run_id, context.log))
+            steps = InProcessSteps(Execution(app, Services(app), version, journal), loop)
+            try:
+                yield steps
+            finally:
+                steps.end()
+
+    return runner
+
+
+def start_as_tagged(restart: Restart, run: dg.DagsterRun) -> None:
+    """Start Dagster's re-execution, whose tags stand for the options of a restart."""
+
+    def says(option: str) -> bool:
+        return run.tags.get(f"dagwright/{option}", "").strip().lower() == "true"
+
+    try:
+        restart.start(again=says("again"), repeat_calls=says("repeat_calls"))
+    except RepeatError as error:
+        advice = f'give it the tag "dagwright/{error.option}" with the value "true", or use the run\'s page'
+        raise error.advising(advice) from None
+
+
+def _start(app: AppContext, start: Start, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+    key = app.operator(start.version.organisation_id)
+    if run.parent_run_id is None or not _has_input_of(app, run.parent_run_id, start):
+        start_run(app, key, start)
+        return
+    plan = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id or "")
+    if {step.key for step in plan.steps} - set(plan.step_keys_to_execute):
+        raise DagwrightError(
+            "selection_not_possible",
+            "Dagster's own executor can only re-execute all steps. To reuse the finished ones, run:"
+            f" dagwright runs restart {run.parent_run_id}",
+        )
+    number, holder = start.version.number, start.reserved_for
+    restart = Restart(app, key, run.parent_run_id, [""], number, new_id=start.run_id, reserved_for=holder)
+    start_as_tagged(restart, run)
+    # Dagster hands a run's tags on to its re-executions, which must each be allowed anew.
+    if given := OPTION_TAGS & run.tags.keys():
+        instance.add_run_tags(run.run_id, dict.fromkeys(given, "used"))
+
+
+def _has_input_of(app: AppContext, run_id: str, start: Start) -> bool:
+    """A re-execution whose config was edited is a new run, as is that of a launch which was refused."""
+    with suppress(NotFoundError), app.store.read() as db:
+        values = read_values(db, read_run(db, run_id).id)
+        return (values.input, values.variables) == (start.input, start.variables)
+    return False
+
+
+def _wait_for_turn(app: AppContext, run_id: str, log: logging.Logger) -> RunRecord:
+    """Lease the run that this process has reserved, once no earlier run with its concurrency key is open."""
+
+    def read() -> RunRecord:
+        with app.store.read() as db:
+            return read_run(db, run_id)
+
+    def give_up(db: Connection) -> None:
+        end_run(db, run_id, "cancelled", app.clock())
+        release(db, Lease(run_id, read_run(db, run_id).lease_epoch), due_at=None)
+
+    def begin(db: Connection) -> RunRecord:
+        if (run := read_run(db, run_id)).is_open:
+            change_run(db, run_id, lease_holder=run.reserved_for)
+            stir(db, run, app.clock())
+        return read_run(db, run_id)
+
+    try:
+        if (run := read()).held_back and run.is_open:
+            log.info("Waiting for the earlier runs with the same concurrency key.")
+        while run.held_back and run.is_open:
+            time.sleep(POLL_SECONDS)
+            run = read()
+        if not (run := app.store.write(begin)).is_open:
+            why = f"{run.error['code']}: {run.error['message']}" if run.error else "The run was cancelled."
+            raise dg.Failure(why, allow_retries=False)
+    except BaseException:
+        # Dagster's Terminate arrives as an interrupt. Left open, the run would be taken up by a server.
+        app.store.write(give_up)
+        raise
+    return run
+
+
+class InProcessSteps:
+    failed_items_raise = False
+
+    def __init__(self, execution: Execution, loop: asyncio.Runner) -> None:
+        self._execution = execution
+        self._loop = loop
+        self._maps: dict[str, tuple[list[Json], bool]] = {}
+        self._stopped_maps: set[str] = set()
+        self._expiry: dict[str, Json] | None = None
+        self._writing = loop.get_loop().create_task(execution.journal.write_behind(lambda _: None))
+
+    def run_node(self, node: str) -> StepRecord | None:
+        step = self._execution.steps.get(StepKey(node)) or self._begin(node)
+        if step is None:
+            return None
+        self._do(self._finish(step, map_items))
+        return step if step.status in ("succeeded", "failed") else None
+
+    def open_map(self, node: str) -> StepRecord | None:
+        async def hand_over(replay: Replay, items: list[Json], concurrency: int, stop_on_error: bool) -> Any:
+            map_call(replay, items)
+            self._maps[node] = items, stop_on_error
+            raise Suspended
+
+        if step := self._begin(node):
+            self._do(work_on(self._execution, step, hand_over))
+        return step
+
+    def run_item(self, node: str, index: int) -> StepRecord | None:
+        items, stop_on_error = self._maps[node]
+        if self._execution.failure or self._expiry or node in self._stopped_maps:
+            return None
+        step = begin_item(self._execution, StepKey(node, index), items[index])
+        self._do(self._finish(step, map_items))
+        if stop_on_error and step.status == "failed":
+            self._stopped_maps.add(node)
+        return step
+
+    def end(self) -> None:
+        execution, workflow = self._execution, self._execution.workflow
+        failure, output = execution.failure, None
+        status: RunStatus = "failed" if failure else "expired" if self._expiry else "cancelled"
+        if status == "cancelled":
+            self._skip(set(workflow.nodes))
+            # Nodes are left over if Dagster was interrupted, or ran only a selection of the ops.
+            if all(StepKey(node) in execution.steps for node in workflow.nodes):
+                status, output = "succeeded", flow.run_output(workflow, execution.steps)
+        error = {**(failure.error or {}), "node": failure.node} if failure else self._expiry
+
+        def end(db: Connection) -> None:
+            end_run(db, execution.run.id, status, execution.app.clock(), output=output, error=error)
+            release(db, execution.journal.lease, due_at=None)
+
+        self._do(execution.journal.transact(end))
+        self._loop.run(execution.services.close())
+
+    def _begin(self, node: str) -> StepRecord | None:
+        # Dagster's executor goes on with unrelated ops after a failure.
+        if self._execution.failure or self._expiry:
+            return None
+        self._skip(set(self._execution.workflow.nodes) - {node})
+        return begin_node(self._execution, node)
+
+    def _skip(self, nodes: set[str]) -> None:
+        """Journal the skips, of which Dagster tells no op."""
+        execution = self._execution
+        for node in execution.workflow.nodes.values():
+            unstarted = node.id in nodes and StepKey(node.id) not in execution.steps
+            if unstarted and flow.verdict(execution.workflow, node, execution.steps) == "skip":
+                execution.journal.move_step(execution.journal.add_step(StepKey(node.id)), "skipped")
+
+    async def _finish(self, step: StepRecord, mapper: Mapper) -> None:
+        """Work on the step until it has ended. If the run expires first, fail the op."""
+        execution = self._execution
+        with suppress(TimeoutError):
+            async with asyncio.timeout(execution.run.expires_at - execution.app.clock()):
+                await self._work_and_wait(step, mapper)
+        if step.is_open:
+            self._expiry = await execution.expire()
+            raise dg.Failure(f"expired: {self._expiry['message']}", allow_retries=False)
+
+    async def _work_and_wait(self, step: StepRecord, mapper: Mapper) -> None:
+        execution = self._execution
+        await work_on(execution, step, mapper)
+        while step.is_open and not execution.has_expired:
+            open_steps = [each for each in (step, *execution.items_of(step)) if each.is_open]
+            waits = [
+                c
+                for each in open_steps
+                for c in execution.journal.calls[each.key].values()
+                if c.status == "waiting"
+            ]
+            if execution.failure:
+                execution.cancel_step(step)
+            elif all(call.kind == TIMER for call in waits):
+                await asyncio.sleep(min(call.due_at or 0 for call in waits) - execution.app.clock())
+                execution.due_items[step.node] |= {call.item for call in waits if call.item is not None}
+                await work_on(execution, step, mapper)
+            else:
+                execution.withdraw(step)
+                execution.journal.move_step(step, "running")
+                message = (
+                    "Dagster's own executor cannot wait for a decision or a child run. Use dagwright serve."
+                )
+                fail(execution, step, StepError("needs_worker", message))
+
+    def _do(self, work: Coroutine[Any, Any, object]) -> None:
+        async def unless_the_journal_fails() -> None:
+            task = asyncio.ensure_future(work)
+            done, _ = await asyncio.wait([task, self._writing], return_when=asyncio.FIRST_COMPLETED)
+            task.cancel()
+            done.pop().result()
+
+        self._loop.run(unless_the_journal_fails())

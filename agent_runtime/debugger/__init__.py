@@ -1,1 +1,0 @@
-"""The debugger: checkpoints inside a run, and the controls outside it."""

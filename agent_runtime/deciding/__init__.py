@@ -1,1 +1,0 @@
-"""Showing a decision to whoever is asked, and taking the answer."""

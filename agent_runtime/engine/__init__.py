@@ -1,0 +1,1 @@
+"""What starts a run and moves it to its end."""

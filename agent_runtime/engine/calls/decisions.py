@@ -1,0 +1,114 @@
+"""The call that waits for a decision, and sends its notices meanwhile."""
+
+import asyncio
+import uuid
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from sqlalchemy import Connection
+
+from agent_nodes.errors import NotFoundError, StepError
+from agent_nodes.questions import Answer, Question
+from agent_nodes.values import Json
+from agent_runtime.engine.calls.messages import send_notice
+from agent_runtime.engine.quorum import Tally, person_at
+from agent_runtime.engine.replay import Replay, Suspended
+from resources.store import decisions
+from resources.store.changes import POLL_SECONDS
+from resources.store.decisions import DecisionRecord, GivenAnswer, NoticeRecord, add_notices, notices_of
+from resources.store.records import DECISION, CallRecord
+from resources.store.steps import reschedule_call
+
+
+async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:
+    """Return the deciding answer as JSON, or None if the deadline passed."""
+    execution = replay.execution
+    # What the deadline does is only shown to people. It is no part of what makes this the same call.
+    asked = question.model_dump(exclude_defaults=True, exclude={"on_deadline", "fails_at_deadline"})
+    call, is_new = replay.recall(DECISION, asked, name=question.text[:200])
+    if is_new:
+        return _put(replay, call, question, given)
+    if call.status != "waiting" or call.awaits is None:
+        return replay.answer(call)
+
+    decision = _if_closed(replay, call.awaits)
+    while decision is None or decision.status == "open":
+        look = partial(_look, call, execution.run.organisation_id, execution.app.clock())
+        decision, notice = await execution.journal.transact(look)
+        if notice:
+            await _send_unless_it_closes(replay, decision, notice)
+        elif decision.status == "open":
+            raise Suspended
+    if decision.status == "split":
+        message = f"The answers differ, so no outcome can get the {question.quorum} that it needs."
+        replay.fail(call, StepError("no_quorum", message))
+    return replay.succeed(
+        call, decision.answers[-1].answer.model_dump() if decision.status == "answered" else None
+    )
+
+
+def _if_closed(replay: Replay, decision_id: str) -> DecisionRecord | None:
+    """A closed decision stays as it is, so it needs no transaction. A new one may not be stored yet."""
+    with suppress(NotFoundError), replay.execution.app.store.read() as db:
+        decision = decisions.read_decision(db, decision_id, replay.execution.run.organisation_id)
+        if decision.status != "open":
+            return decision
+    return None
+
+
+async def _send_unless_it_closes(replay: Replay, decision: DecisionRecord, notice: NoticeRecord) -> None:
+    """A server that is slow to take a notice must hold up neither an answer nor the deadline."""
+    clock, sending = replay.execution.app.clock, asyncio.create_task(send_notice(replay, decision, notice))
+    try:
+        while not (await asyncio.wait([sending], timeout=POLL_SECONDS))[0]:
+            if _if_closed(replay, decision.id) or (decision.deadline_at and decision.deadline_at <= clock()):
+                return
+        sending.result()
+    finally:
+        sending.cancel()
+
+
+def _put(replay: Replay, call: CallRecord, question: Question, given: Answer | None) -> Json:
+    run, journal, now = replay.execution.run, replay.execution.journal, call.started_at
+    for notice in question.notices:
+        replay.execution.permit.check_use("connection", notice.connection)
+    deadline_at = question.deadline_seconds and now + question.deadline_seconds
+    decision = DecisionRecord(
+        str(uuid.uuid4()), run.organisation_id, run.id, call.step_key, question, now, deadline_at
+    )
+    journal.defer(lambda db: decisions.add_decision(db, decision))
+    if given is None:
+        journal.defer(lambda db: add_notices(db, decision))
+        due_at = _earliest(deadline_at, *(now + notice.after_seconds for notice in question.notices))
+        replay.suspend(call, awaits=decision.id, due_at=due_at)
+    journal.defer(lambda db: decisions.add_answer(db, decision, GivenAnswer(given, now), None))
+    journal.defer(lambda db: decisions.close_decision(db, decision, "answered", now))
+    return replay.succeed(call, given.model_dump())
+
+
+def _look(
+    call: CallRecord, organisation_id: int, now: float, db: Connection
+) -> tuple[DecisionRecord, NoticeRecord | None]:
+    """Return the decision and a notice that is due. In one transaction, so an answer is in or is refused."""
+    decision = decisions.read_decision(db, call.awaits or "", organisation_id)
+    if decision.status != "open":
+        return decision, None
+    if decision.deadline_at is not None and decision.deadline_at <= now:
+        decisions.close_decision(db, decision, "expired", now)
+        return decisions.read_decision(db, decision.id, organisation_id), None
+    tally = Tally.of(decision)
+    notices = [
+        # Whoever was asked about other values is asked again at once.
+        replace(notice, due_at=now) if notice.sent and notice.revision != tally.revision else notice
+        for notice in notices_of(db, decision.id)
+        if not tally.answer_of(person_at(decision.question, notice.connection, notice.recipient))
+    ]
+    reschedule_call(
+        db, decision.run_id, call.position, _earliest(decision.deadline_at, *(n.due_at for n in notices))
+    )
+    return decision, next((notice for notice in notices if notice.due_at and notice.due_at <= now), None)
+
+
+def _earliest(*instants: float | None) -> float | None:
+    return min(filter(None, instants), default=None)

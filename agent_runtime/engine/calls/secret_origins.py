@@ -1,0 +1,166 @@
+"""Narrows a tool call's reach: by its secrets' origins, a copy's approval, and a URL that came from data."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from agent_nodes.errors import StepError
+from agent_nodes.expressions import Expression, UrlTemplate
+from agent_nodes.fields import walk
+from agent_nodes.limits import Limits
+from agent_nodes.reach import Approvers, BoundSecret, Reach, origin_of
+from agent_nodes.tool_contract import ToolConfig, ToolContext, tool_kind
+from agent_nodes.values import Json
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.marketplace.approvals import Destination, approved_for_call
+from agent_runtime.services.secret_origins import OriginLists, approvers
+from definitions.secret_origins import CONNECTION, addresses_for_program, uses_of_tool
+from definitions.workflow import Version
+from resources.store.origins import EVERY_WORKFLOW
+
+PRINT = re.compile(r"\{\{.*?\}\}", re.DOTALL)
+TAG = re.compile(r"\{%.*?%\}", re.DOTALL)
+FILTER = re.compile(r"\|\s*(\w+)")
+KEEP_A_SECRET_WHOLE = ("append", "prepend", "strip", "default")
+REDACTED_ENCODINGS = ("base64_encode", "base64_url_safe_encode", "url_encode", "json")
+BEFORE_SENDING = (
+    *("template_error", "missing_value", "invalid_value", "invalid_request"),
+    *("forbidden_host", "forbidden_address"),
+)
+
+
+def reach_of_call(
+    app: AppContext,
+    version: Version,
+    config: ToolConfig,
+    context: ToolContext,
+    copy_approval: list[Destination] | None,
+) -> Reach:
+    """Return `context.reach`, narrowed. Raise `StepError` for what can be refused before any request."""
+    reach, secrets = context.reach, list(context.scope["secrets"])
+    if copy_approval is not None:
+        reach = replace(reach, approved=approved_for_call(copy_approval, secrets, context.connection))
+    if secrets or context.connection:
+        # With these, the call goes only where an admin has said that it may, whoever chose the host.
+        if _any_url(UrlTemplate.gives_link, config, context):
+            raise _link_with_credentials(context)
+    elif _any_url(UrlTemplate.has_host_from_data, config, context):
+        return replace(reach, link_networks=tuple(getattr(config, "allowed_hosts", ())))
+    if not secrets:
+        return reach
+    bound = _bound_secrets(app, version, secrets, context)
+    if tool_kind(config.kind).needs_operator(config):
+        for address in addresses_for_program(config, context.scope, context.limits):
+            check = Reach.check_url if "://" in address else Reach.check_host
+            check(Reach(secrets=bound), address)
+    return replace(reach, secrets=bound)
+
+
+def without_parts_of_secrets(error: StepError, app: AppContext, version: Version, tool: str) -> StepError:
+    """Replace a message that may quote what a template made of a secret, which redaction would not know.
+
+    Otherwise `url: "{{ secrets.token | upcase }}"` would show a secret to its author without sending it.
+    """
+    config = version.workflow.tools[tool]
+    if error.code == "unapproved_host" and (_alters_a_secret(config) or _has_secret_in_host(config)):
+        message = f'Tool "{tool}" was stopped. {_unapproved_in_definition(app, version, tool)}'
+    elif error.code in BEFORE_SENDING and _alters_a_secret(config):
+        message = (
+            f'Tool "{tool}" failed with "{error.code}". Its templates alter a secret, so the details are '
+            "hidden. To see them, put other text in the secret's place."
+        )
+    else:
+        return error
+    return StepError(error.code, message, outcome_unknown=error.outcome_unknown)
+
+
+def _unapproved_in_definition(app: AppContext, version: Version, tool: str) -> str:
+    workflow = version.workflow
+    with app.store.read() as db:
+        lists, ask = _lists_and_approvers(app, db, version)
+        for use in uses_of_tool(tool, workflow.tools[tool], workflow.variables):
+            if use.to and not lists.allows(use.secret, use.to):
+                return ask.approval_needed(use.secret, use.to)
+    return (
+        "It is not approved to call that origin with its secrets. The origin is not shown, as it may hold "
+        f"part of one. If the call should go there, ask {ask.names} to approve it on the Secrets page."
+    )
+
+
+def _lists_and_approvers(app: AppContext, db: Connection, version: Version) -> tuple[OriginLists, Approvers]:
+    copy_id = copied.copy_id if (copied := version.workflow.copied) else EVERY_WORKFLOW
+    owner = version.organisation_id
+    return OriginLists(db, app.cipher, owner, copy_id), approvers(db, owner, app.clock(), copy_id)
+
+
+def _bound_secrets(
+    app: AppContext, version: Version, secrets: Collection[str], context: ToolContext
+) -> tuple[BoundSecret, ...]:
+    connection, bound = context.connection, []
+    with app.store.read() as db:
+        lists, ask = _lists_and_approvers(app, db, version)
+        for name in secrets:
+            approved = lists.destinations(name)
+            secret = BoundSecret(name, lists.patterns(approved), ask)
+            if connection:
+                if CONNECTION + connection.name not in approved:
+                    raise secret.refusal(CONNECTION + connection.name)
+                own = filter(None, [origin_of(str(getattr(connection.config, "base_url", "")))])
+                secret = replace(secret, origins=(*secret.origins, *own))
+            bound.append(secret)
+    return tuple(bound)
+
+
+def _any_url(
+    is_so: Callable[[UrlTemplate, dict[str, Json], Limits], bool], config: ToolConfig, context: ToolContext
+) -> bool:
+    for url in (part.value for part in walk(config) if isinstance(part.value, UrlTemplate)):
+        try:
+            if is_so(url.distrusting(context.data_variables), context.scope, context.limits):
+                return True
+        except StepError as error:
+            # The tool may have no use for this field in this call.
+            if error.code != "missing_value":
+                raise
+    return False
+
+
+def _link_with_credentials(context: ToolContext) -> StepError:
+    if context.connection:
+        what = "a connection's credentials"
+        fix = 'Use a tool without a connection, or write "/{{ … }}" to make the value a segment of the path.'
+    else:
+        what = "a secret"
+        fix = "Use a tool without secrets, or write the host into the URL."
+    problem = f"its URL is one value from data, which never carries {what}"
+    return StepError("invalid_request", f'Tool "{context.name}" cannot send its request: {problem}. {fix}')
+
+
+def _alters_a_secret(config: ToolConfig) -> bool:
+    expressions = [part.value for part in walk(config) if isinstance(part.value, Expression)]
+    roots = {root for each in expressions for root, _ in each.references}
+    texts = (part.value for part in walk([each.source for each in expressions]))
+    # A root that is computed may turn out to be `secrets`.
+    return "secrets" in roots and (None in roots or any(_alters(t) for t in texts if isinstance(t, str)))
+
+
+def _has_secret_in_host(config: ToolConfig) -> bool:
+    def may_be_in_host(source: str) -> bool:
+        before, found, _ = source.partition("secrets")
+        literal = PRINT.sub("x", before).rpartition("://")[2]
+        return bool(found) and ("{%" in before or not re.search(r"[^/][/?]", literal))
+
+    return any(map(may_be_in_host, tool_kind(config.kind).addresses(config)))
+
+
+def _alters(template: str) -> bool:
+    """Say whether a filter changes a secret past recognition, or a tag may hand it to one that does."""
+    if any("secrets" in tag or "capture" in tag for tag in TAG.findall(template)):
+        return "secrets" in template
+    for printed in (each for each in PRINT.findall(template) if "secrets" in each):
+        others = [name for name in FILTER.findall(printed) if name not in KEEP_A_SECRET_WHOLE]
+        if len(others) > 1 or not set(others) <= set(REDACTED_ENCODINGS):
+            return True
+    return False

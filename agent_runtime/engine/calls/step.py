@@ -1,0 +1,317 @@
+"""The `Step` that a node is handed.
+
+A step's use of what outlasts its run: the workflow's memory, and threads.
+
+A write commits together with the call that records it, and a read is journaled, so each happens once.
+
+The calls that wait: for an instant or an event.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property, partial
+from typing import Any, Protocol, TypeVar
+
+from sqlalchemy import Connection
+
+from agent_nodes.connection_contract import Outgoing
+from agent_nodes.contract import LONGEST_SECONDS, NodeConfig, Point, Result, Step
+from agent_nodes.errors import StepError
+from agent_nodes.expressions import CLOCK, Expression
+from agent_nodes.expressions.offload import with_slow_ones_on
+from agent_nodes.files import Files
+from agent_nodes.library import Agent, Prompt
+from agent_nodes.messages import Message, ModelReply, ModelRequest, ToolDescription
+from agent_nodes.questions import Answer, Question
+from agent_nodes.values import Json, check_value, digest, to_text
+from agent_runtime.engine import flow
+from agent_runtime.engine.calls import children, decisions, models
+from agent_runtime.engine.calls import messages as sending
+from agent_runtime.engine.calls.tools import ToolUse
+from agent_runtime.engine.checkpoints import pass_inside
+from agent_runtime.engine.replay import Paused, Replay, Stopped, Suspended
+from agent_runtime.engine.retries import run_nested
+from resources.store import memory
+from resources.store import memory as threads
+from resources.store.events import awaited_as, take_signal
+from resources.store.records import EVENT, TIMER, CallRecord
+from resources.store.steps import reschedule_call, save_calls
+
+T = TypeVar("T")
+
+
+def sleep(replay: Replay, arguments: Json, due_at: Callable[[float], float]) -> None:
+    call, is_new = replay.recall(TIMER, arguments)
+    if call.status == "succeeded":
+        return
+    now = replay.execution.app.clock()
+    # The run expires first in any case.
+    instant = min(due_at(now), now + 2 * LONGEST_SECONDS) if is_new else call.due_at
+    if instant and instant > now:
+        replay.suspend(call, due_at=instant)
+    replay.succeed(call, None)
+
+
+async def wait_for_event(replay: Replay, name: str, key: str | None, deadline_seconds: float | None) -> Json:
+    """Return the payload in a list, or at the deadline an empty list."""
+    run, now = replay.execution.run, replay.execution.app.clock()
+    call, _ = replay.recall(EVENT, [key, deadline_seconds], name=name)
+    if call.status == "succeeded":
+        return call.result
+    deadline_at = deadline_seconds and call.started_at + deadline_seconds
+    has_passed = bool(deadline_at and deadline_at <= now)
+    # The call is stored as waiting in the transaction that looks, so no event can fall between the two.
+    replay.wait(call, awaits=awaited_as(run.organisation_id, name, key), due_at=deadline_at)
+
+    def take(db: Connection) -> list[Json]:
+        reschedule_call(db, run.id, call.position, deadline_at)
+        # Until the deadline every event is in time, also one that is dated later by a clock since set back.
+        return take_signal(db, run, call.position, name, key, deadline_at if has_passed else None)
+
+    if (found := await replay.execution.journal.transact(take)) or has_passed:
+        return replay.succeed(call, found)
+    raise Suspended
+
+
+class JournaledMemory:
+    def __init__(self, replay: Replay) -> None:
+        self._replay = replay
+        self._run = replay.execution.run
+        self._journal = replay.execution.journal
+        self._clock = replay.execution.app.clock
+        copied = replay.execution.workflow.copied
+        # A thread holds the messages that an agent was sent, and any workflow can read one by its name.
+        self._apart = f"{copied.copy_id}:" if copied and copied.sealed else ""
+
+    async def get(self, key: str) -> list[Json]:
+        return list(
+            await self._read("state", key, None, lambda db: memory.recall(db, self._run, key, self._clock()))
+        )
+
+    async def set(self, key: str, value: Json, ttl_seconds: float | None) -> None:
+        check_value(value, "The value", self._replay.execution.limits)
+        expires_at = ttl_seconds and self._clock() + ttl_seconds
+        self._write("state", key, [value], lambda db: memory.remember(db, self._run, key, value, expires_at))
+
+    async def delete(self, key: str) -> None:
+        self._write("state", key, [], lambda db: memory.forget(db, self._run, key))
+
+    async def unseen(self, key: str, ids: Sequence[Json], ttl_seconds: float | None) -> list[int]:
+        # An API may give an id as 7 one day and as "7" the next.
+        items = [digest(id if isinstance(id, dict | list) else to_text(id))[:32] for id in ids]
+        call, is_new = self._replay.recall("state", items, name=key)
+        if is_new:
+            take = partial(self._take_unseen, call, key, items, ttl_seconds)
+            self._replay.succeed(call, await self._journal.transact(take))
+        return list(call.result)
+
+    def _take_unseen(
+        self, call: CallRecord, key: str, items: list[str], ttl_seconds: float | None, db: Connection
+    ) -> list[int]:
+        """Return the new items' places. It all happens in one transaction, so no two runs get one item."""
+        run, now = self._run, self._clock()
+        seen = memory.seen_before(db, run, key, items, now)
+        first_places = {item: index for index, item in reversed(list(enumerate(items))) if item not in seen}
+        memory.note_seen(db, run, call.node, key, first_places, ttl_seconds and now + ttl_seconds)
+        places = sorted(first_places.values())
+        ended = replace(call, ended_at=now, ended_position=call.position)
+        save_calls(db, run, [replace(ended, status="succeeded", result=places)])
+        return places
+
+    async def read_thread(self, thread: str, most: int) -> list[Message]:
+        owner = self._run.organisation_id
+        history = await self._read(
+            "thread", thread, most, lambda db: threads.read_thread(db, owner, self._apart + thread, most)
+        )
+        return [Message.model_validate(message) for message in history]
+
+    def extend_thread(self, thread: str, messages: Sequence[Message]) -> None:
+        added = [message.model_dump(mode="json", exclude_defaults=True) for message in messages]
+        owner, now = self._run.organisation_id, self._clock()
+        self._write(
+            "thread",
+            thread,
+            added,
+            lambda db: threads.extend_thread(db, owner, self._apart + thread, added, now),
+        )
+
+    def clear_thread(self, thread: str) -> None:
+        self._write(
+            "thread",
+            thread,
+            None,
+            lambda db: threads.clear_thread(db, self._run.organisation_id, self._apart + thread),
+        )
+
+    async def _read(self, kind: str, name: str, arguments: Json, read: Callable[[Connection], Json]) -> Json:
+        call, is_new = self._recall(kind, name, arguments)
+        return self._replay.succeed(call, await self._journal.transact(read)) if is_new else call.result
+
+    def _write(self, kind: str, name: str, arguments: Json, write: Callable[[Connection], None]) -> None:
+        call, is_new = self._recall(kind, name, arguments)
+        if is_new:
+            self._journal.defer(write)
+            self._replay.succeed(call, None)
+
+    def _recall(self, kind: str, name: str, arguments: Json) -> tuple[CallRecord, bool]:
+        call, is_new = self._replay.recall(kind, arguments, name=name)
+        if is_new and kind == "thread":
+            self._replay.execution.permit.check_capability("threads")
+        return call, is_new
+
+
+class Mapper(Protocol):
+    """Runs a map's items: the worker does so itself, while Dagster's own executor does it op by op."""
+
+    async def __call__(
+        self, replay: Replay, items: list[Json], concurrency: int, stop_on_error: bool
+    ) -> list[Json | StepError]: ...
+
+
+class JournaledStep:
+    def __init__(self, replay: Replay, mapper: Mapper, input: Json) -> None:
+        self.input = input
+        self._replay = replay
+        self._mapper = mapper
+        self._execution = replay.execution
+        self._record = replay.step
+
+    @property
+    def scope(self) -> dict[str, Json]:
+        return self._replay.local.over(self._scope_at_the_start)
+
+    @cached_property
+    def _scope_at_the_start(self) -> dict[str, Json]:
+        return self._execution.scopes.of(self._record) | {"input": self.input, CLOCK: self._record.started_at}
+
+    @property
+    def memory(self) -> JournaledMemory:
+        return JournaledMemory(self._replay)
+
+    @property
+    def files(self) -> Files:
+        return self._execution.app.files(self._execution.run.organisation_id)
+
+    def evaluate(self, expression: Expression[T], **names: Json) -> T:
+        limits, deadline = self._execution.limits, self._replay.deadline
+        if deadline is None:
+            return expression.evaluate(self.scope | names, limits)
+        # Nothing can interrupt an expression, so it must stop by itself when the attempt's time is up.
+        left_seconds = min(limits.max_template_seconds, max(deadline - time.monotonic(), 0.001))
+        return expression.evaluate(
+            self.scope | names, limits.model_copy(update={"max_template_seconds": left_seconds})
+        )
+
+    def agent(self, name: str) -> Agent:
+        return self._execution.workflow.agents[name]
+
+    def prompt(self, name: str) -> Prompt:
+        return self._execution.workflow.prompts[name]
+
+    def has_edge(self, outcome: str) -> bool:
+        workflow, node = self._execution.workflow, self._record.node
+        return self._replay.config is workflow.nodes[node].config and flow.has_edge(workflow, node, outcome)
+
+    def log(self, message: str) -> None:
+        self._replay.log(message)
+
+    async def call(
+        self, kind: str, arguments: Json, perform: Callable[[], Awaitable[Json]], *, idempotent: bool = False
+    ) -> Json:
+        call, is_new = self._replay.recall("plugin", arguments, name=kind)
+        call.request = arguments
+        said = self._replay.config.idempotent
+        return await self._replay.perform(
+            call, is_new, perform, idempotent=idempotent if said is None else said
+        )
+
+    async def call_model(self, request: ModelRequest) -> ModelReply:
+        return await models.call_model(self._replay, request)
+
+    async def describe_tool(self, name: str) -> ToolDescription:
+        return await ToolUse(self._replay, self, name).describe()
+
+    async def describe_workflow(self, name: str, version: int | None = None) -> ToolDescription:
+        call, is_new = self._replay.recall("description", version, name=name)
+        if is_new:
+            workflow = children.child_version(self._replay, name, version).workflow
+            self._replay.succeed(call, [workflow.description, workflow.input_schema])
+        about, schema = call.result
+        any_object = {"type": "object", "additionalProperties": True}
+        return ToolDescription(name=name, description=about or "", input_schema=schema or any_object)
+
+    async def call_tool(self, name: str, input: Json, *, by_agent: bool = False) -> Json:
+        return await ToolUse(self._replay, self, name, by_agent).call(input)
+
+    async def read_thread(self, thread: str, most_messages: int) -> list[Message]:
+        return await self.memory.read_thread(thread, most_messages)
+
+    async def extend_thread(self, thread: str, messages: Sequence[Message]) -> None:
+        self.memory.extend_thread(thread, messages)
+
+    async def clear_thread(self, thread: str) -> None:
+        self.memory.clear_thread(thread)
+
+    async def send(self, message: Outgoing) -> Json:
+        return await sending.send(self._replay, message)
+
+    async def wait_for_event(self, name: str, key: str | None, deadline_seconds: float | None) -> list[Json]:
+        return list(await wait_for_event(self._replay, name, key, deadline_seconds))
+
+    async def sleep(self, seconds: float) -> None:
+        sleep(self._replay, seconds, lambda now: now + seconds)
+
+    async def sleep_until(self, instant: datetime) -> None:
+        sleep(self._replay, instant.isoformat(), lambda _: instant.timestamp())
+
+    async def ask(self, question: Question, answer: Answer | None = None) -> Answer | None:
+        given = await decisions.ask(self._replay, question, answer)
+        return None if given is None else Answer.model_validate(given)
+
+    async def run_child(
+        self, workflow: str, input: Json, version: int | None = None, *, started_via: str = "workflow"
+    ) -> Json:
+        await pass_inside(self._replay, "sub_workflow_entry", {"workflow": workflow, "input": input})
+        output = await children.run_child(self._replay, workflow, input, version, started_via)
+        edited = await pass_inside(
+            self._replay, "sub_workflow_exit", {"workflow": workflow, "output": output}
+        )
+        return edited.get(self._record.node, output)
+
+    async def run_nested(self, config: NodeConfig, input: Json) -> Result:
+        return await run_nested(
+            self._replay, config, input, lambda inner: JournaledStep(inner, self._mapper, input)
+        )
+
+    async def checkpoint(self, point: Point, **names: Json) -> None:
+        await pass_inside(self._replay, point, names)
+
+    async def map(
+        self, items: list[Json], concurrency: int, *, stop_on_error: bool
+    ) -> list[Json | StepError]:
+        limits = self._execution.limits
+        if len(items) > limits.max_map_items:
+            raise limits.exceeded("max_map_items", f"The map has {len(items):,} items")
+        self._record.item_count = len(items)
+        self._execution.journal.save_step(self._record)
+        return await self._mapper(self._replay, items, concurrency, stop_on_error)
+
+    async def parallel(self, branches: Sequence[Callable[[Step], Awaitable[Any]]]) -> list[Any]:
+        steps = [JournaledStep(self._replay.branch(), self._mapper, self.input) for _ in branches]
+        work = map(self._follow, branches, steps)
+        results: list[Any] = []
+        if self._execution.one_at_a_time:
+            while len(results) < len(steps) and not (results and isinstance(results[-1], Suspended)):
+                results += await asyncio.gather(next(work), return_exceptions=True)
+        else:
+            results = await asyncio.gather(*work, return_exceptions=True)
+        for kind in (Paused, Exception, Stopped, Suspended, BaseException):
+            if raised := next((result for result in results if isinstance(result, kind)), None):
+                raise raised
+        return results
+
+    async def _follow(self, branch: Callable[[Step], Awaitable[T]], step: Step) -> T:
+        return await with_slow_ones_on(self._execution.services.expression_threads, branch(step))

@@ -1,0 +1,226 @@
+"""Calling a tool for a step: its input checked, its secrets handed in and kept out of the journal.
+
+Journals the pages of a tool's call, each as an entry of its own beside the call's.
+"""
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from itertools import count, takewhile
+from typing import Any
+
+from agent_nodes.contract import Step
+from agent_nodes.errors import StepError
+from agent_nodes.expressions import Expression
+from agent_nodes.fields import walk
+from agent_nodes.messages import ToolDescription
+from agent_nodes.schemas import violations
+from agent_nodes.tool_contract import Page, PageJournal, ToolConfig, ToolContext, ToolKind
+from agent_nodes.values import Json, digest
+from agent_runtime.engine.calls.secret_origins import reach_of_call, without_parts_of_secrets
+from agent_runtime.engine.policy import TOOL_CALL, Needs, key_reach
+from agent_runtime.engine.replay import Replay
+from agent_runtime.services.connections import open_connection, secrets_of
+from resources.access import Use
+from resources.concurrency import Slots
+from resources.redaction import Redactor
+from resources.store.organisations import Rights
+from resources.store.records import CallRecord
+from resources.store.secrets import reveal
+from resources.store.usage import Amounts
+
+PAGE = "page"
+
+TOOL = "tool"
+ONE_CALL = Amounts(tool_calls=1)
+
+
+class JournaledPages(PageJournal):
+    """Items are stored redacted. A position is stored encrypted, since it must be sent as it came."""
+
+    def __init__(self, replay: Replay, call: CallRecord, secrets: dict[str, str]) -> None:
+        self._replay = replay
+        self._call = call
+        self._secrets = secrets
+        self._cipher = replay.execution.app.cipher
+        recorded = (replay.recorded(self._key(index)) for index in count())
+        self._entries = [entry for entry in takewhile(bool, recorded) if entry]
+
+    def read(self) -> list[Page]:
+        return [Page(each.result, json.loads(self._cipher.decrypt(each.request))) for each in self._entries]
+
+    async def add(self, page: Page) -> None:
+        entry = self._replay.new_call(self._key(len(self._entries)), PAGE, name=self._call.name)
+        entry.request = self._cipher.encrypt(json.dumps(page.position).encode()).decode()
+        self._entries.append(entry)
+        self._replay.succeed(entry, Redactor(self._secrets).redact(page.items))
+        # A long list may meet a rate limit many times, and gets further each time.
+        self._replay.reset_busy_retries(self._call)
+        await self._replay.execution.journal.commit()
+
+    def clear(self) -> None:
+        for entry in self._entries:
+            entry.discarded, entry.request, entry.result = True, None, None
+            self._replay.execution.journal.save_call(entry)
+        self._entries = []
+
+    def _key(self, index: int) -> str:
+        return f"{self._call.key}:{PAGE}:{index}"
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    replay: Replay
+    step: Step
+    name: str
+    by_agent: bool = False
+
+    async def describe(self) -> ToolDescription:
+        kind = self.replay.execution.services.tool(self._config.kind)
+        if self.replay.execution.app.tool_stand_ins is not None:
+            return await ToolKind.describe(kind, self._config, self._context(self.step.input, ""))
+        if kind.journals_itself:
+            reach = key_reach(self.replay.execution.permit.rights())
+            return await kind.describe(self._config, replace(self._context(self.step.input, ""), reach=reach))
+
+        async def describe(config: ToolConfig, context: ToolContext) -> Json:
+            return (await kind.describe(config, context)).model_dump()
+
+        # Journaled, since a server may describe its tool otherwise by the time that the step is replayed.
+        call, is_new = self.replay.recall("description", None, name=self.name)
+        context = self._context(self.step.input, call.key)
+        described = await self.replay.perform(
+            call,
+            is_new,
+            lambda: self._use(describe, context, self.replay.clearance.rights),
+            idempotent=True,
+            needs=Needs(self._uses),
+            slots=self._slots,
+            has_own_timeout=self._has_own_timeout,
+        )
+        return ToolDescription.model_validate(described)
+
+    async def call(self, input: Json) -> Json:
+        config, execution = self._config, self.replay.execution
+        kind = execution.services.tool(config.kind)
+        # An agent's input is a model's output. A call that was made already is past refusing.
+        check_formats = self.by_agent and self.replay.is_caught_up
+        schema = config.input_schema
+        if schema is not None and (broken := violations(input, schema, check_formats=check_formats)):
+            raise StepError(
+                "invalid_input", f'The input does not fit the tool "{self.name}": {"; ".join(broken)}.'
+            )
+        stand_ins = execution.app.tool_stand_ins
+        if kind.journals_itself and not (stand_ins is not None and self.name in stand_ins):
+            if self.replay.is_caught_up:
+                await execution.permit.clear(Needs(self._uses, TOOL_CALL), execution.journal.transact)
+            result = await self._use(kind.call, self._context(input, ""), execution.permit.rights())
+            # Its own calls hold the result. This one only records that the tool was used.
+            call, is_new = self.replay.recall(TOOL, None, name=self.name)
+            if is_new:
+                execution.journal.count(ONE_CALL)
+                self.replay.succeed(call, None)
+            return result
+
+        call, is_new = self.replay.recall(TOOL, input, name=self.name)
+        call.request = input
+        said = (self.replay.config.idempotent, config.idempotent, kind.is_idempotent(config))
+        idempotent = next(each for each in said if each is not None)
+        if stand_ins is not None:
+            return await self.replay.perform(
+                call, is_new, lambda: stand_ins.call(self.name, input), idempotent=idempotent
+            )
+        context = self._context(input, f"{call.key}:{call.digest}")
+        # Counted as it begins, since one that times out was made too. After a crash it has been counted.
+        needs = Needs(self._uses, TOOL_CALL, ONE_CALL) if is_new else Needs(self._uses)
+        return await self.replay.perform(
+            call,
+            is_new,
+            lambda: self._use(kind.call, context, self.replay.clearance.rights, call),
+            idempotent=idempotent,
+            needs=needs,
+            slots=self._slots,
+            has_own_timeout=self._has_own_timeout,
+        )
+
+    @property
+    def _slots(self) -> Slots:
+        services, config = self.replay.execution.services, self._config
+        runs_a_program = services.tool(config.kind).needs_operator(config)
+        return services.processes[config.kind] if runs_a_program else services.requests
+
+    @property
+    def _has_own_timeout(self) -> bool:
+        return getattr(self._config, "timeout_seconds", None) is not None
+
+    @property
+    def _uses(self) -> tuple[tuple[Use, str], ...]:
+        connection = getattr(self._config, "connection", None)
+        return (("tool", self.name), ("connection", connection)) if connection else (("tool", self.name),)
+
+    @property
+    def _config(self) -> ToolConfig:
+        return self.replay.execution.workflow.tools[self.name]
+
+    def _context(self, input: Json, call: str) -> ToolContext:
+        execution, step = self.replay.execution, str(self.replay.step.key)
+        seed = execution.journal.values.idempotency_seed(self.replay.step.key, execution.run.id)
+        return ToolContext(
+            name=self.name,
+            scope=self.step.scope | {"input": input},
+            limits=execution.limits,
+            folder=execution.version.folder,
+            idempotency_key=digest([seed, step, call])[:32],
+            step=self.step,
+            by_agent=self.by_agent,
+            data_variables=execution.workflow.data_variables(self.step.scope["vars"]),
+        )
+
+    async def _use(
+        self,
+        use: Callable[[Any, ToolContext], Awaitable[Json]],
+        context: ToolContext,
+        rights: Rights,
+        call: CallRecord | None = None,
+    ) -> Json:
+        execution, secrets = self.replay.execution, self._secrets()
+        context = replace(
+            context,
+            scope=context.scope | {"secrets": secrets.copy()},
+            also_secret=secrets.__setitem__,
+            reach=key_reach(rights),
+            pages=JournaledPages(self.replay, call, secrets) if call else context.pages,
+        )
+        if named := getattr(self._config, "connection", None):
+            connection = open_connection(
+                execution.app, execution.run.organisation_id, named, hosts=context.reach.hosts
+            )
+            context = replace(context, connection=connection)
+            secrets |= secrets_of(connection.config)
+        app, version = execution.app, execution.version
+
+        def redacted(error: StepError) -> StepError:
+            return Redactor(secrets).redact_error(without_parts_of_secrets(error, app, version, self.name))
+
+        try:
+            reach = reach_of_call(app, version, self._config, context, execution.permit.approved)
+        except StepError as error:
+            raise redacted(error) from None
+        try:
+            result = await use(self._config, replace(context, reach=reach))
+        except StepError as error:
+            raise redacted(error) from None
+        except Exception as error:
+            # The traceback is dropped here, because it may hold a secret and would go to the log.
+            fault = StepError("tool_error", f'The tool "{self.name}" raised {type(error).__name__}: {error}')
+            raise Redactor(secrets).redact_error(fault.after_sending()) from None
+        return Redactor(secrets).redact(result)
+
+    def _secrets(self) -> dict[str, str]:
+        execution = self.replay.execution
+        expressions = (part.value for part in walk(self._config) if isinstance(part.value, Expression))
+        names = {key for each in expressions for root, key in each.references if root == "secrets" and key}
+        if not names:
+            return {}
+        with execution.app.store.read() as db:
+            return reveal(db, execution.app.cipher, execution.run.organisation_id, sorted(names))

@@ -1,0 +1,287 @@
+"""One lease, from the claim to the release.
+
+Moves one leased run as far as it goes, then ends it or parks it.
+"""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Connection
+
+from agent_nodes.expressions.offload import with_slow_ones_on
+from agent_nodes.values import Json
+from agent_runtime.dagster.deployment import DagsterDeployment
+from agent_runtime.dagster.projector import Mirror
+from agent_runtime.engine import flow
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.checkpoints import apply_edit
+from agent_runtime.engine.execution import Execution, Services
+from agent_runtime.engine.journal import Batch, Journal, Tally
+from agent_runtime.engine.scheduler import Scheduler
+from definitions.workflow import Version
+from resources.monitoring.logs import current_run
+from resources.store.debugging import read_edits
+from resources.store.leases import Lease, LeaseLostError, park, release
+from resources.store.outages import StoreUnavailableError
+from resources.store.records import Edit, RunRecord, RunStatus, StepKey
+from resources.store.run_status import end_run, has_active_child, is_stirred, rest, stir
+from resources.store.runs import read_run
+from resources.store.steps import due_steps
+
+# Short waits, such as for a quick child run, are sat out, because taking a run up reads its whole journal.
+LINGER_SECONDS = 1.0
+# An answer may have come in time while no worker ran. Steps that call nothing can then still end the run.
+EXPIRY_GRACE_SECONDS = 1.0
+
+logger = logging.getLogger(__name__)
+
+AFTER_A_FAULT_SECONDS = 5.0
+AFTER_AN_OUTAGE_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class News:
+    """What has happened to a run from outside."""
+
+    run: RunRecord
+    due: list[StepKey]
+    next_due_at: float | None
+    edits: list[Edit]
+    child_is_active: bool
+
+
+def _read_news(run_id: str, now: float, db: Connection) -> News:
+    run = read_run(db, run_id)
+    due, next_due_at = (
+        ([], None) if run.status == "paused" else due_steps(db, run_id, min(now, run.expires_at))
+    )
+    if next_due_at and next_due_at > run.expires_at:
+        next_due_at = None
+    if run.debugging is None:
+        return News(run, due, next_due_at, [], False)
+    return News(run, due, next_due_at, read_edits(db, run_id, applied=False), has_active_child(db, run_id))
+
+
+class Driver:
+    def __init__(self, execution: Execution, mirror: Mirror) -> None:
+        self.wake_seq = execution.run.wake_seq
+        self.execution = execution
+        self._mirror = mirror
+        self._scheduler = Scheduler(execution)
+        self._journal = execution.journal
+        self._crew = execution.crew
+        self._clock = execution.app.clock
+        self._next_due_at: float | None = None
+        self._cut_off_at = max(execution.run.expires_at, self._clock() + EXPIRY_GRACE_SECONDS)
+
+    async def drive(self) -> bool:
+        """Return True if the run is parked. Otherwise it has ended, or the worker is shutting down."""
+        execution = self.execution
+        execution.must_look = bool(execution.steps)
+        try:
+            self._scheduler.take_up()
+            while True:
+                self._scheduler.take_stopped()
+                if execution.must_look or self._seconds_until_due() == 0:
+                    await self._look()
+                elif execution.debugging and await self._pass_a_gate():
+                    pass
+                elif self._crew.busy and self._clock() >= self._cut_off_at:
+                    await self._end("expired", error=await execution.expire())
+                    return False
+                elif self._crew.busy:
+                    wake_at = min(self._next_due_at or self._cut_off_at, self._cut_off_at)
+                    await self._crew.wait(wake_at - self._clock())
+                elif execution.services.draining:
+                    await self._journal.commit()
+                    return False
+                elif await self._end_if_over():
+                    return False
+                elif await self._rest():
+                    return True
+        finally:
+            await self._crew.disband()
+
+    async def _pass_a_gate(self) -> bool:
+        return await with_slow_ones_on(
+            self.execution.services.expression_threads, self._scheduler.pass_a_gate()
+        )
+
+    async def _look(self) -> None:
+        execution = self.execution
+        execution.must_look = False
+        if execution.failure:
+            self._scheduler.cancel_waiting()
+        now = self._clock()
+        news = await self._journal.consult(partial(_read_news, execution.run.id, now))
+        if news.due and not is_stirred(news.run):
+            self._journal.defer(lambda db: stir(db, read_run(db, news.run.id), now))
+        self.wake_seq, self._next_due_at = news.run.wake_seq, news.next_due_at
+        execution.debugging = news.run.debugging or execution.debugging
+        execution.paused = news.run.status == "paused"
+        execution.child_is_active = news.child_is_active
+        for edit in news.edits:
+            apply_edit(execution, edit)
+        if not (execution.paused or execution.services.draining):
+            steps = execution.steps.values() if execution.debugging else ()
+            self._scheduler.resume([step.key for step in steps if step.held and step.is_open] + news.due)
+
+    def _seconds_until_due(self) -> float | None:
+        return None if self._next_due_at is None else max(self._next_due_at - self._clock(), 0)
+
+    async def _end_if_over(self) -> bool:
+        execution = self.execution
+        if execution.failure and not execution.paused:
+            await self._end(
+                "failed", error={**(execution.failure.error or {}), "node": execution.failure.node}
+            )
+        elif not (execution.paused or self._scheduler.has_work_left):
+            await self._end("succeeded", output=flow.run_output(execution.workflow, execution.steps))
+        elif execution.has_expired:
+            await self._end("expired", error=await execution.expire())
+        return not execution.run.is_open
+
+    async def _end(self, status: RunStatus, output: Json = None, error: dict[str, Any] | None = None) -> None:
+        run = self.execution.run
+        self._scheduler.cancel_waiting()
+        now = self._clock()
+        await self._journal.transact(lambda db: end_run(db, run.id, status, now, output=output, error=error))
+        run.status, run.error, run.ended_at = status, error, now
+
+    async def _rest(self) -> bool:
+        """Read as waiting, and park unless something happens soon."""
+        execution, wake_seq, now = self.execution, self.wake_seq, self._clock()
+        if not await self._journal.transact(lambda db: rest(db, execution.run.id, wake_seq, now)):
+            execution.must_look = True
+        self._mirror.show_waits(self._journal)
+        linger_until = min(now + LINGER_SECONDS, execution.run.expires_at)
+        while not (execution.must_look or execution.services.draining or self._seconds_until_due() == 0):
+            remaining = linger_until - self._clock()
+            if remaining <= 0 and not self._mirror.is_behind(self._crew.poke):
+                parked = await self._journal.transact(lambda db: park(db, self._journal.lease, wake_seq))
+                execution.must_look = not parked
+                return parked
+            pauses = (remaining if remaining > 0 else None, self._seconds_until_due())
+            await self._crew.wait(min((pause for pause in pauses if pause is not None), default=None))
+        return False
+
+
+class Hold:
+    def __init__(
+        self, app: AppContext, services: Services, dagster: DagsterDeployment | None, run: RunRecord
+    ) -> None:
+        self.run = run
+        self._app = app
+        self._services = services
+        self._dagster = dagster
+        self._driver: Driver | None = None
+        self._driving: asyncio.Task[bool] | None = None
+
+    def wake(self) -> None:
+        if self._driver:
+            self._driver.execution.look_again()
+
+    def watch(self) -> None:
+        """Heed checkpoints at once: by the driver's next look, a step may have passed one."""
+        if self._driver:
+            self._driver.execution.debugging = "watched"
+
+    def notice(self, wake_seq: int | None) -> None:
+        """Wake the run if another process has done so in the store or, with None, has taken it over."""
+        if self._driver and self._driver.wake_seq != wake_seq:
+            self.wake()
+
+    def abandon(self) -> None:
+        """Stop the calls that are under way, as a crash would."""
+        if self._driving:
+            self._driving.cancel()
+
+    async def keep(self) -> None:
+        clock = self._app.clock
+        current_run.set(self.run.id)
+        try:
+            if self.run.recoveries > self._app.settings.max_recoveries:
+                await self._give_up()
+            elif not await self._advance():
+                await self._release(clock() if self.run.is_open else None)
+        except* LeaseLostError:
+            await self._release(clock())
+        except* StoreUnavailableError:
+            await self._release(clock() + AFTER_AN_OUTAGE_SECONDS)
+        except* Exception:
+            logger.exception("Run %s could not be moved; it will be taken up again", self.run.id)
+            await self._release(clock() + AFTER_A_FAULT_SECONDS, faulted=True)
+
+    async def _advance(self) -> bool:
+        """Return True if the run is parked, which releases it."""
+        version, journal = await asyncio.to_thread(self._load)
+        mirror = Mirror(self._dagster, version, journal)
+        try:
+            if self.run.is_open and await self._drive(version, journal, mirror):
+                if mirror.met_an_outage:
+                    # Or Dagster's copy would stay wrong for as long as the run waits.
+                    await self._release(self._app.clock() + AFTER_AN_OUTAGE_SECONDS)
+                return True
+        finally:
+            await mirror.catch_up()
+        if not self.run.is_open:
+            await mirror.show_end(journal)
+            for observer in self._app.observers:
+                observer.run_ended(self.run)
+        return False
+
+    def _load(self) -> tuple[Version, Journal]:
+        version = self._app.version(self.run.version_id)
+        self._services.prepare(version)
+        return version, Journal(self._app, self.run)
+
+    async def _drive(self, version: Version, journal: Journal, mirror: Mirror) -> bool:
+        self._driver = Driver(Execution(self._app, self._services, version, journal), mirror)
+        tally = Tally(self._app.observers, version, journal)
+
+        def on_commit(batch: Batch) -> None:
+            mirror.show(batch)
+            tally.tell(batch)
+
+        async with asyncio.TaskGroup() as tasks:
+            writing = tasks.create_task(journal.write_behind(on_commit))
+            driving = self._driving = tasks.create_task(self._driver.drive())
+            await asyncio.wait([driving])
+            if driving.cancelled():
+                await journal.commit()
+            writing.cancel()
+        return not driving.cancelled() and driving.result()
+
+    async def _give_up(self) -> None:
+        """Keep a run that brings its worker down from doing so for ever."""
+        if not self.run.is_open:
+            logger.error("Giving up on telling Dagster how run %s ended", self.run.id)
+            await self._release(None)
+            return
+        message = (
+            f"The run was taken up {self.run.recoveries} times after a crash without getting any further"
+            " (DAGWRIGHT_MAX_RECOVERIES). See the server's log, then restart the run."
+        )
+        error = {"code": "recovery_limit", "message": message, "node": None}
+        now = self._app.clock()
+        await self._app.store.awrite(lambda db: end_run(db, self.run.id, "failed", now, error=error))
+        await self._release(now)
+
+    async def _release(self, due_at: float | None, *, faulted: bool = False) -> None:
+        lease = Lease(self.run.id, self.run.lease_epoch)
+        while True:
+            try:
+                return await self._app.store.awrite(
+                    partial(release, lease=lease, due_at=due_at, faulted=faulted)
+                )
+            except StoreUnavailableError:
+                # Only a worker that is stopping gives up, and its runs are then taken over.
+                return None
+            except Exception:
+                logger.exception("Run %s could not be released", self.run.id)
+                if self._services.draining:
+                    return None
+                await asyncio.sleep(AFTER_A_FAULT_SECONDS)

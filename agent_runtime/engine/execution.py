@@ -1,0 +1,285 @@
+"""A run while a worker holds it: what its driver and its steps share.
+
+The models and tools that a worker's steps share, looked up by name when a step runs.
+
+Steps that are being worked on at once: a run's nodes, or a map's items.
+"""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Connection
+
+from agent_nodes.connection_contract import ConnectionKind
+from agent_nodes.contract import NodeConfig
+from agent_nodes.errors import StepError
+from agent_nodes.expressions.offload import for_the_loop
+from agent_nodes.fields import walk
+from agent_nodes.messages import ModelReply, ModelRequest
+from agent_nodes.reach import Reach
+from agent_nodes.tool_contract import ToolKind, tool_kind
+from agent_nodes.values import Json
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.journal import Journal
+from agent_runtime.engine.models import find_model
+from agent_runtime.engine.policy import Permit, links_of, model_reach, organisation_reach
+from agent_runtime.engine.scopes import Scopes
+from agent_runtime.services.connections import connection_kind
+from agent_runtime.services.marketplace.sealing import check_model
+from definitions.workflow import Version
+from resources.concurrency import Slots
+from resources.models.client import Models, preload
+from resources.store.decisions import close_decision, read_decision
+from resources.store.records import CHILD, DECISION, OPEN_CALL, CallRecord, Debugging, StepKey, StepRecord
+from resources.store.run_status import end_run
+from resources.store.steps import find_unknown_outcome
+from resources.tools.process import MOST_PROCESSES
+
+SLOW_EXPRESSIONS_AT_ONCE = 2
+MOST_REQUESTS = 1_000
+
+
+class Crew:
+    def __init__(self) -> None:
+        self._tasks: dict[StepKey, asyncio.Task[None]] = {}
+        self._stopped: deque[StepRecord] = deque()
+        self._poked = asyncio.Event()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks)
+
+    def __contains__(self, key: StepKey) -> bool:
+        return key in self._tasks
+
+    def start(self, step: StepRecord, work: Coroutine[Any, Any, None]) -> None:
+        def on_done(_: object) -> None:
+            self._stopped.append(step)
+            self.poke()
+
+        task = self._tasks[step.key] = asyncio.create_task(work)
+        task.add_done_callback(on_done)
+
+    def take_stopped(self) -> Iterator[StepRecord]:
+        """Yield the steps whose work has ended or is suspended, in the order in which that happened."""
+        while self._stopped:
+            step = self._stopped.popleft()
+            task = self._tasks.pop(step.key)
+            if not task.cancelled():
+                task.result()
+            yield step
+
+    def poke(self) -> None:
+        self._poked.set()
+
+    async def wait(self, seconds: float | None = None) -> None:
+        """Return when a step has stopped, at a poke, or after the seconds."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._poked.wait()
+        self._poked.clear()
+
+    def cancel(self, key: StepKey) -> None:
+        if task := self._tasks.get(key):
+            task.cancel()
+
+    async def disband(self) -> None:
+        """Stop all work, and return when it really has stopped."""
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+
+class Services:
+    """Bound to one event loop."""
+
+    def __init__(self, app: AppContext) -> None:
+        self.requests = Slots(MOST_REQUESTS)
+        """For calls to other servers: model turns, messages, and most tools."""
+        self.processes = defaultdict[str, Slots](lambda: Slots(MOST_PROCESSES))
+        """For tools that run a program on this machine, by their kind."""
+        self.expression_threads = ThreadPoolExecutor(SLOW_EXPRESSIONS_AT_ONCE, "expression")
+        """Few, since each competes with the event loop for the interpreter's lock."""
+        self._app = app
+        self._is_stopping = False
+        self._models = Models()
+        self._prepared: set[int] = set()
+        self._tools: dict[str, ToolKind] = {}
+        self._connections: dict[str, ConnectionKind] = {}
+
+    @property
+    def draining(self) -> bool:
+        """Whether the worker is shutting down: calls under way finish, and no new one starts."""
+        return self._is_stopping or self._app.closing.is_set()
+
+    def drain(self) -> None:
+        self._is_stopping = True
+
+    async def ask_model(
+        self,
+        organisation_id: int,
+        request: ModelRequest,
+        on_text: Callable[[str], None],
+        reach: Reach,
+        *,
+        sealed: bool = False,
+    ) -> ModelReply:
+        config, api_key = find_model(self._app, organisation_id, request.model, sealed=sealed)
+        files = self._app.files(organisation_id)
+        reach = model_reach(self._app, config, reach)
+        if sealed:
+            check_model(request.model, config, reach)
+        return await self._models.request(config, api_key, request, on_text, self._app.settings, files, reach)
+
+    def prepare(self, version: Version) -> None:
+        """Import the providers of a workflow with a timeout, which that must not use up. This blocks."""
+        workflow = version.workflow
+        if version.id in self._prepared:
+            return
+        parts = walk([node.config for node in workflow.nodes.values()])
+        if any(isinstance(part.value, NodeConfig) and part.value.timeout_seconds for part in parts):
+            for name in (name for kind, name in links_of(workflow) if kind == "model"):
+                with suppress(StepError):
+                    config, _ = find_model(
+                        self._app, version.organisation_id, name, sealed=workflow.is_sealed
+                    )
+                    reach = organisation_reach(self._app, version.organisation_id)
+                    preload(config, model_reach(self._app, config, reach))
+        self._prepared.add(version.id)
+
+    def tool(self, kind: str) -> ToolKind:
+        if kind not in self._tools:
+            self._tools[kind] = tool_kind(kind)()
+        return self._tools[kind]
+
+    def connection(self, kind: str) -> ConnectionKind:
+        if kind not in self._connections:
+            self._connections[kind] = connection_kind(kind)()
+        return self._connections[kind]
+
+    async def close(self) -> None:
+        self.expression_threads.shutdown(wait=False, cancel_futures=True)
+        await self._models.close()
+        for tool in self._tools.values():
+            await tool.close()
+        for connection in self._connections.values():
+            await connection.close()
+
+
+class Execution:
+    def __init__(self, app: AppContext, services: Services, version: Version, journal: Journal) -> None:
+        self.app = app
+        self.services = services
+        self.version = version
+        self.workflow = workflow = version.workflow
+        if only := journal.values.only_node:
+            self.workflow = replace(workflow, outputs=(only,), outgoing=workflow.outgoing | {only: []})
+        self.journal = journal
+        self.run = journal.run
+        self.steps = journal.steps
+        self.limits = app.settings
+        self.limits_on_the_loop = for_the_loop(app.settings)
+        self.permit = Permit(app, self.run, workflow)
+        self.scopes = Scopes(
+            self.workflow,
+            self.run,
+            journal.values,
+            self.steps,
+            journal.edits,
+            app.callback_url(self.run.callback_token),
+        )
+        self.crew = Crew()
+        self.item_crews: dict[str, Crew] = {}
+        self.map_progress: dict[str, object] = {}
+        self.due_items: defaultdict[str, set[int]] = defaultdict(set)
+        self.must_look = False
+        """Whether the store may know of a wait that is over."""
+        self.failure: StepRecord | None = None
+        self.debugging = self.run.debugging
+        self.paused = self.run.status == "paused"
+        self.child_is_active = False
+
+    @property
+    def debugging(self) -> Debugging | None:
+        """A sealed run has no checkpoints, also when its parent is debugged."""
+        return None if self.workflow.is_sealed else self._debugging
+
+    @debugging.setter
+    def debugging(self, debugging: Debugging | None) -> None:
+        self._debugging = debugging
+
+    @property
+    def one_at_a_time(self) -> bool:
+        return self.debugging == "serial"
+
+    @property
+    def halting(self) -> bool:
+        """Whether no new step may start."""
+        return self.failure is not None or self.services.draining
+
+    @property
+    def has_expired(self) -> bool:
+        return self.app.clock() >= self.run.expires_at
+
+    def look_again(self) -> None:
+        self.must_look = True
+        self.permit.forget()
+        self.crew.poke()
+
+    def config_of(self, step: StepRecord) -> NodeConfig:
+        node = self.workflow.nodes[step.node]
+        each = None if step.item is None else node.type.each(node.config)
+        return each or node.config
+
+    def items_of(self, step: StepRecord) -> list[StepRecord]:
+        keys = (StepKey(step.node, index) for index in range(step.item_count or 0))
+        return [self.steps[key] for key in keys if key in self.steps]
+
+    def cancel_step(self, step: StepRecord) -> None:
+        if not self.journal.move_step(step, "cancelled"):
+            return
+        step.held = False
+        if crew := self.crew if step.item is None else self.item_crews.get(step.node):
+            crew.cancel(step.key)
+        self.withdraw(step)
+
+    async def expire(self) -> dict[str, Json]:
+        """Cancel every open step, and return the run's error."""
+        for step in [step for step in self.steps.values() if step.is_open]:
+            self.cancel_step(step)
+        await self.crew.disband()
+        allowed = self.workflow.expires_after_seconds
+        message = f"The run was still open after {allowed:,.0f} s (expires_after_seconds)."
+        error = StepError("expired", message)
+        if await self.journal.transact(lambda db: find_unknown_outcome(db, self.run.id)):
+            doubt = "One of its calls had no answer, and may have taken effect."
+            error = StepError("expired", f"{message} {doubt}", outcome_unknown=True)
+        return error.to_json() | {"node": None}
+
+    def withdraw(self, step: StepRecord, prefix: str = "") -> None:
+        """Call off what the step has under way or waits for: calls, timers, decisions, children, items.
+
+        A prefix limits this to the calls of one nested node.
+        """
+        now, calls = self.app.clock(), self.journal.calls[step.key].values()
+        for call in [call for call in calls if call.status in OPEN_CALL and call.key.startswith(prefix)]:
+            call.status, call.discarded, call.due_at, call.ended_at = "cancelled", True, None, now
+            self.journal.save_call(call)
+            self.journal.defer(partial(self._call_off, call, now))
+        for item in self.items_of(step):
+            self.cancel_step(item)
+            if item.held:
+                item.held = False
+                self.journal.save_step(item)
+
+    def _call_off(self, call: CallRecord, now: float, db: Connection) -> None:
+        if call.awaits and call.kind == DECISION:
+            close_decision(db, read_decision(db, call.awaits, self.run.organisation_id), "cancelled", now)
+        elif call.awaits and call.kind == CHILD:
+            end_run(db, call.awaits, "cancelled", now)

@@ -1,0 +1,350 @@
+"""Running a map's items, each as a step of its own.
+
+The checkpoints between steps: before one begins, and after it has ended.
+
+Working on one step, from its beginning to its end.
+"""
+
+from collections import deque
+from functools import partial
+
+from agent_nodes.errors import StepError, is_refusal
+from agent_nodes.expressions.offload import with_slow_ones_on
+from agent_nodes.limits import Limits
+from agent_nodes.values import Json, digest
+from agent_runtime.engine import flow
+from agent_runtime.engine.calls.step import JournaledStep, Mapper
+from agent_runtime.engine.checkpoints import Passed, apply_edit, carry_into_replay, reach
+from agent_runtime.engine.execution import Crew, Execution
+from agent_runtime.engine.replay import Paused, Replay, Stopped, Suspended
+from agent_runtime.engine.retries import accept, attempt, end_pause, plan_retry
+from agent_runtime.engine.stand_ins import stand_in_for
+from agent_runtime.services.marketplace.sealing import sealed_error
+from resources.monitoring.logs import current_step
+from resources.store.debugging import read_edits
+from resources.store.records import CallRecord, StepKey, StepRecord
+
+# Every other run of the worker waits for these, at each of its own turns on the event loop.
+ITEMS_PER_TURN = 20
+
+
+def begin_node(execution: Execution, node: str) -> StepRecord:
+    """Never waits. A step whose edge is slow is running with no attempt yet, and gets its input itself."""
+    step = execution.journal.add_step(StepKey(node))
+    input = input_of(execution, step, execution.limits_on_the_loop)
+    if isinstance(input, StepError) and input.code == "limit_exceeded":
+        step.started_at = execution.app.clock()
+        execution.journal.move_step(step, "running")
+    else:
+        begin_with(execution, step, input)
+    return step
+
+
+def begin(execution: Execution, step: StepRecord) -> StepRecord:
+    """Begin the step's next attempt."""
+    step.attempts += 1
+    step.error, step.busy_seconds = None, 0
+    step.started_at = step.started_at or execution.app.clock()
+    execution.journal.move_step(step, "running")
+    return step
+
+
+def input_of(execution: Execution, step: StepRecord, limits: Limits) -> Json | StepError:
+    try:
+        return execution.scopes.input_for(step, limits)
+    except StepError as error:
+        return error
+
+
+def begin_with(execution: Execution, step: StepRecord, input: Json | StepError) -> None:
+    begin(execution, step)
+    if isinstance(input, StepError):
+        fail(execution, step, input)
+    else:
+        step.input = input
+
+
+async def work_on(execution: Execution, step: StepRecord, mapper: Mapper) -> None:
+    """Enter an open step, and return when it has ended or must wait."""
+    outer = current_step.set(step)
+    try:
+        while step.is_open:
+            replay = Replay(execution, step, execution.config_of(step))
+            await with_slow_ones_on(execution.services.expression_threads, _enter(replay, mapper))
+    except Suspended:
+        execution.journal.move_step(step, "waiting")
+        execution.look_again()
+    except Stopped:
+        execution.journal.save_step(step)
+    finally:
+        current_step.reset(outer)
+
+
+async def _enter(replay: Replay, mapper: Mapper) -> None:
+    execution, step = replay.execution, replay.step
+    if step.attempts == 0:
+        begin_with(execution, step, input_of(execution, step, execution.limits))
+        return
+    step.held = False
+    if step.status == "waiting":
+        execution.permit.forget()
+    if end_pause(replay):
+        begin(execution, step)
+    if resumes := step.status == "waiting":
+        execution.journal.move_step(step, "running")
+    context = JournaledStep(replay, mapper, step.input)
+    try:
+        # What a step has waited for, such as a person's answer, is kept. Its new calls are checked.
+        if not resumes:
+            execution.permit.check_step()
+        if stand_in := stand_in_for(step, execution.journal.values):
+            step.stood_in = True
+            replay.local.assign(stand_in.assigned)
+        result = await (stand_in.play(context) if stand_in else attempt(replay, context, step))
+        assigned = accept(replay, context, result) | (stand_in.assigned if stand_in else {})
+    except StepError as error:
+        if plan_retry(replay, step.attempts, error):
+            step.error = _as_told(execution, step, error)
+        else:
+            fail(execution, step, error)
+        return
+    if execution.journal.move_step(step, "succeeded"):
+        step.output, step.outcome = result.output, result.outcome
+        step.assigned = replay.local.assigned | assigned or None
+        step.held = execution.debugging is not None and step.item is None
+        execution.scopes.assign(step)
+
+
+def fail(execution: Execution, step: StepRecord, error: StepError) -> None:
+    if step.status == "running":
+        step.error, step.retryable = _as_told(execution, step, error), error.retryable
+        # The debugger has seen an item's error at the item, and does not stop for it again at the map.
+        step.held = execution.debugging is not None and not (step.item_count and "item" in error.details)
+        execution.journal.move_step(step, "failed")
+        if not step.held and flow.fails_the_run(execution.workflow, step):
+            # At once: until the scheduler hears of it, the step's edges merely read as not taken.
+            execution.failure = execution.failure or step
+            execution.look_again()
+
+
+def _as_told(execution: Execution, step: StepRecord, error: StepError) -> dict[str, Json]:
+    is_sealed = execution.workflow.is_sealed
+    return (sealed_error(error, execution.config_of(step)) if is_sealed else error).to_json()
+
+
+async def may_begin_node(execution: Execution, node: str) -> bool:
+    step = _about_to_begin(execution, StepKey(node))
+    # If the input cannot be put together, the step will say so. Until then it can still be mended.
+    input = input_of(execution, step, execution.limits)
+    step.input = None if isinstance(input, StepError) else input
+    if await reach(execution, "before_step", step.key, "", execution.scopes.everything(step)) is None:
+        return False
+    if execution.must_look:
+        # During a slow edge or condition, the run may have been paused elsewhere, edited and continued.
+        for edit in await execution.journal.transact(
+            partial(read_edits, run_id=execution.run.id, applied=False)
+        ):
+            apply_edit(execution, edit)
+    return True
+
+
+async def may_begin_item(execution: Execution, key: StepKey, item: Json) -> bool:
+    step = _about_to_begin(execution, key)
+    step.input = item
+    attempt = execution.steps[StepKey(key.node)].attempts
+    return (
+        await reach(execution, "iteration_item", key, attempt, execution.scopes.everything(step)) is not None
+    )
+
+
+async def review(execution: Execution, step: StepRecord) -> bool:
+    """Show the debugger a step that has ended, and let it go or try it again. Return False if paused."""
+    now = _about_to_begin(execution, step.key)
+    now.input = step.input
+    context = execution.scopes.everything(now)
+    if step.status == "failed":
+        passed = await reach(
+            execution, "step_error", step.key, step.attempts, context | {"error": step.error}
+        )
+    else:
+        passed = await reach(
+            execution, "after_step", step.key, step.attempts, context | {"output": step.output}
+        )
+    if passed is None:
+        return False
+    if passed.retry:
+        _begin_again(execution, step, passed)
+    else:
+        step.held = False
+        execution.journal.save_step(step)
+    return True
+
+
+def _begin_again(execution: Execution, step: StepRecord, passed: Passed) -> None:
+    again = _about_to_begin(execution, step.key)
+    # Commits go on during a slow edge, so nothing is changed before it.
+    input = input_of(execution, again, execution.limits) if step.item is None else step.input
+    step.held, step.position = False, again.position
+    carry_into_replay(execution, step, passed)
+    begin_with(execution, step, input)
+
+
+def _about_to_begin(execution: Execution, key: StepKey) -> StepRecord:
+    return StepRecord(
+        node=key.node, item=key.item, status="running", position=execution.journal.next_position()
+    )
+
+
+def begin_item(execution: Execution, key: StepKey, item: Json) -> StepRecord:
+    step = execution.steps.get(key)
+    if step is None or step.reused:
+        step = execution.journal.add_step(key)
+        step.input = item
+    return begin(execution, step)
+
+
+def map_call(replay: Replay, items: list[Json]) -> CallRecord:
+    """Return the call that marks where this attempt of the map began."""
+    call, is_new = replay.recall("map", len(items))
+    if is_new:
+        replay.execution.journal.save_call(call)
+    return call
+
+
+async def map_items(
+    replay: Replay, items: list[Json], concurrency: int, stop_on_error: bool
+) -> list[Json | StepError]:
+    execution, node = replay.execution, replay.step.node
+    call = map_call(replay, items)
+    # Kept between entries, because a map whose items wait is entered again for each of them.
+    progress = execution.map_progress.get(node)
+    if not isinstance(progress, _Items) or progress.since != call.position:
+        progress = execution.map_progress[node] = _Items(execution, node, items, call.position)
+    crew = execution.item_crews[node] = progress.crew = Crew()
+    try:
+        is_held = await progress.run(concurrency, stop_on_error)
+    finally:
+        await crew.disband()
+        del execution.item_crews[node]
+
+    if execution.services.draining and progress.is_unfinished:
+        raise Stopped
+    if is_held:
+        replay.step.held = True
+        raise Paused
+    if progress.refused:
+        raise _item_error(progress.refused)
+    if stop_on_error and progress.failed:
+        raise _item_error(min(progress.failed, key=lambda step: step.ended_position or 0))
+    steps = [] if progress.is_unfinished else execution.items_of(replay.step)
+    # An item is cancelled when the run fails, which the map then waits for.
+    if progress.is_unfinished or any(step.status == "cancelled" for step in steps):
+        raise Suspended
+    replay.succeed(call, None)
+    return [step.output if step.error is None else StepError.from_json(step.error) for step in steps]
+
+
+class _Items:
+    def __init__(self, execution: Execution, node: str, items: list[Json], since: int) -> None:
+        self._execution = execution
+        self._node = node
+        self._items = items
+        self.since = since
+        self.crew = Crew()
+        self._to_begin: deque[int] = deque()
+        self._open: dict[int, StepRecord] = {}
+        self._to_review: list[StepRecord] = []
+        self.failed: list[StepRecord] = []
+        self.refused: StepRecord | None = None
+        for index, item in enumerate(items):
+            step = execution.steps.get(StepKey(node, index))
+            if step and step.is_open:
+                self._open[index] = step
+            elif (
+                step
+                and not _is_left_over(step, since)
+                and (not step.reused or digest(step.input) == digest(item))
+            ):
+                self._note_end(step)
+            else:
+                self._to_begin.append(index)
+
+    @property
+    def is_unfinished(self) -> bool:
+        return bool(self._to_begin or self._to_review) or any(step.is_open for step in self._open.values())
+
+    async def run(self, concurrency: int, stop_on_error: bool) -> bool:
+        """Return when no item is being worked on and none can start: True if the debugger is the reason."""
+        execution = self._execution
+        self._enter([step for step in self._open.values() if step.status == "running"])
+        while True:
+            for step in self.crew.take_stopped():
+                if not step.is_open and step.item is not None:
+                    self._open.pop(step.item, None)
+                self._note_end(step)
+            is_held = not await self._review()
+            is_over = self.refused or (stop_on_error and self.failed)
+            if not (is_held or execution.services.draining or is_over):
+                is_held = not await self._start_what_can(1 if execution.one_at_a_time else concurrency)
+            if not self.crew.busy:
+                return is_held
+            await self.crew.wait()
+
+    def _note_end(self, step: StepRecord) -> None:
+        if step.status == "failed" and step.held:
+            self._to_review.append(step)
+        elif step.status == "failed":
+            self.failed.append(step)
+            if is_refusal(step.error):
+                self.refused = self.refused or step
+
+    async def _review(self) -> bool:
+        while self._to_review:
+            if self._execution.paused or not await review(self._execution, self._to_review[0]):
+                return False
+            step = self._to_review.pop(0)
+            self._note_end(step)
+            if step.is_open and step.item is not None:
+                self._open[step.item] = step
+                self._enter([step])
+        return True
+
+    async def _start_what_can(self, concurrency: int) -> bool:
+        execution = self._execution
+        due = execution.due_items.pop(self._node, ())
+        self._enter([self._open[index] for index in sorted(due) if index in self._open])
+        begun = 0
+        while self._to_begin and len(self._open) < concurrency and not execution.halting:
+            index = self._to_begin[0]
+            key, item = StepKey(self._node, index), self._items[index]
+            if execution.debugging and (execution.paused or not await may_begin_item(execution, key, item)):
+                return False
+            if execution.halting:
+                break
+            self._open[self._to_begin.popleft()] = begin_item(execution, key, item)
+            self._enter([self._open[index]])
+            begun += 1
+            if begun % ITEMS_PER_TURN == 0:
+                # Calls that shared one commit would all begin at once, and time out while connecting.
+                await execution.journal.breathe(most_unwritten_calls=0)
+        return True
+
+    def _enter(self, steps: list[StepRecord]) -> None:
+        for step in steps:
+            if step.key not in self.crew:
+                self.crew.start(step, work_on(self._execution, step, map_items))
+
+
+def _is_left_over(step: StepRecord, since: int) -> bool:
+    """Say whether an earlier attempt of the map has left this item to be tried again."""
+    return step.status == "cancelled" or (
+        step.status == "failed"
+        and (step.retryable or is_refusal(step.error))
+        and (step.ended_position or 0) < since
+    )
+
+
+def _item_error(step: StepRecord) -> StepError:
+    error = step.error or {}
+    located = error | {"message": f"Item {step.item}: {error['message']}", "item": step.item}
+    return StepError.from_json(located, retryable=step.retryable)

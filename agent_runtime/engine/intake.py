@@ -1,0 +1,239 @@
+"""The one way in which a run begins.
+
+Adding a prepared run to the store: counted, and in its lane.
+
+Finding the version that a workflow's name stands for.
+"""
+
+import uuid
+from dataclasses import dataclass, field, replace
+
+from sqlalchemy import Connection, select
+
+from agent_nodes.errors import ConflictError, ForbiddenError, NotFoundError, RefusedError, StepError
+from agent_nodes.schemas import violations
+from agent_nodes.values import Json, check_value, digest, to_text
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.breakpoints import DebugOptions
+from agent_runtime.engine.override_permissions import (
+    require_builder,
+    require_may_override,
+    require_may_start,
+    require_may_try,
+)
+from agent_runtime.engine.policy import count_start, refusing
+from agent_runtime.engine.stand_ins import StandIn
+from agent_runtime.services.marketplace.sealing import sealed_error
+from definitions.workflow import Version, Workflow
+from resources.store.debugging import Session, save_session
+from resources.store.keys import Key
+from resources.store.marketplace import PRIVATE
+from resources.store.records import RunRecord, RunValues
+from resources.store.run_status import end_run
+from resources.store.runs import add_run, last_place, read_ancestry
+from resources.store.tables.columns import short_key
+from resources.store.tables.journal import runs
+from resources.store.tables.triggers import occurrences
+from resources.store.workflows import find_version
+
+TRIAL = "trial"
+
+
+def choose_version(
+    app: AppContext, organisation_id: int, workflow: str, number: int | None = None
+) -> Version:
+    with app.store.read() as db:
+        version_id = find_version(db, organisation_id, workflow, number)
+    return app.version(version_id)
+
+
+def choose_child(
+    app: AppContext, organisation_id: int, parent: Workflow, name: str, number: int | None = None
+) -> Version:
+    """A copy from the marketplace starts what is in its bundle, and none of the subscriber's workflows."""
+    if not (parent.copied and parent.copied.children):
+        return choose_version(app, organisation_id, name, number)
+    if name not in parent.copied.children:
+        raise NotFoundError("bundled workflow", name)
+    return app.version(parent.copied.children[name])
+
+
+def admit(db: Connection, workflow: Workflow, run: RunRecord, values: RunValues) -> None:
+    """Count and add the run, behind those that have its concurrency key. A refusal writes nothing."""
+    count_start(db, workflow, run)
+    above = read_ancestry(db, run.parent_id) if run.lane is not None and run.parent_id else []
+    # Behind a run that waits for it, a child would never have its turn.
+    has_the_turn = any(
+        (each.workflow_id, short_key(each.lane)) == (run.workflow_id, short_key(run.lane)) for each in above
+    )
+    if run.lane is None or workflow.concurrency is None or has_the_turn:
+        add_run(db, replace(run, lane=None), values)
+        return
+    ahead = last_place(db, run)
+    is_behind = ahead is not None
+    add_run(
+        db,
+        replace(
+            run, lane_place=(ahead or 0) + 1, held_back=is_behind, due_at=None if is_behind else run.due_at
+        ),
+        values,
+    )
+    if is_behind and workflow.concurrency.on_busy == "skip":
+        error = {"code": "skipped", "message": "Another run with its concurrency key was open.", "node": None}
+        end_run(db, run.id, "cancelled", run.created_at, error=error)
+
+
+def admit_or_fail(db: Connection, workflow: Workflow, run: RunRecord, values: RunValues) -> None:
+    """For a child run, of whose refusal nobody is there to be told."""
+    try:
+        with refusing():
+            require_may_start(db, workflow, run)
+        admit(db, workflow, run, values)
+    except RefusedError as refusal:
+        add_failed(db, run, values, refusal)
+
+
+def add_failed(db: Connection, run: RunRecord, values: RunValues, why: StepError) -> None:
+    """A failed run keeps the input in view, and can be restarted."""
+    add_run(db, replace(run, lane=None), values)
+    end_run(db, run.id, "failed", run.created_at, error=why.to_json() | {"node": None})
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """Something that must start exactly one run, however often it is reported."""
+
+    trigger: str
+    id: str
+
+
+@dataclass(frozen=True)
+class Start:
+    version: Version
+    input: Json
+    started_via: str
+    variables: dict[str, Json] = field(default_factory=dict)
+    pinned_versions: dict[str, int] = field(default_factory=dict)
+    run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    reserved_for: str | None = None
+    """The worker that alone may move the run and its children, for as long as it lives."""
+    debug: DebugOptions | None = None
+    stand_ins: dict[str, StandIn] = field(default_factory=dict)
+
+
+def check_input(app: AppContext, input_schema: dict[str, Json] | None, input: Json) -> None:
+    check_value(input, "The input", app.settings)
+    if input_schema is not None and (broken := violations(input, input_schema)):
+        raise StepError("invalid_input", f"The input does not fit the input_schema: {'; '.join(broken)}.")
+
+
+def prepare_run(app: AppContext, key_id: int, start: Start) -> tuple[RunRecord, RunValues]:
+    """Check the input, and return the rows of a run that is not stored yet."""
+    workflow = start.version.workflow
+    if workflow.copied:
+        _check_start_of_copy(start)
+    check_input(app, workflow.input_schema, start.input)
+    check_value(start.variables, "The value of the variables", app.settings)
+    run, values = new_run(app, key_id, start)
+    if workflow.concurrency:
+        scope = {
+            "input": start.input,
+            "vars": workflow.variables | start.variables,
+            "run": {"id": run.id, "input": start.input},
+        }
+        try:
+            run.lane = to_text(workflow.concurrency.key.evaluate(scope, app.settings))
+        except StepError as error:
+            cause = sealed_error(error) if workflow.is_sealed else error
+            raise StepError(
+                "invalid_input", f"The concurrency key cannot be found: {cause.message}"
+            ) from None
+    return run, values
+
+
+def _check_start_of_copy(start: Start) -> None:
+    name = start.version.workflow.name
+    if PRIVATE in name and start.started_via not in ("workflow", "agent", "restart"):
+        raise ForbiddenError(f'"{name}" is private to a copy from the marketplace, which alone starts it.')
+    if start.version.workflow.is_sealed and (start.variables or start.debug or start.stand_ins):
+        raise ForbiddenError(f'"{name}" is sealed, so it cannot be debugged or given variables.')
+
+
+def new_run(app: AppContext, key_id: int, start: Start) -> tuple[RunRecord, RunValues]:
+    workflow, now = start.version.workflow, app.clock()
+    run = RunRecord(
+        id=start.run_id,
+        organisation_id=start.version.organisation_id,
+        key_id=key_id,
+        workflow_id=start.version.workflow_id,
+        version_id=start.version.id,
+        started_via=start.started_via,
+        reserved_for=start.reserved_for,
+        created_at=now,
+        due_at=now,
+        debugging=None if start.debug is None else "serial",
+        expires_at=now + workflow.expires_after_seconds,
+    )
+    stand_ins = {step: stand_in.model_dump() for step, stand_in in start.stand_ins.items()}
+    return run, RunValues(
+        input=start.input,
+        variables=start.variables,
+        pinned_versions=start.pinned_versions,
+        stand_ins=stand_ins,
+    )
+
+
+def start_run(app: AppContext, key: Key, start: Start, occurrence: Occurrence | None = None) -> str:
+    """Return the run's id once it is on disk. An occurrence that was seen before gives its first run."""
+    if occurrence is None:
+        run, values = prepare_run(app, key.id, start)
+        app.store.write(lambda db: _add(db, key, start, run, values))
+        return run.id
+
+    named = {
+        "workflow_id": start.version.workflow_id,
+        "trigger": occurrence.trigger,
+        "occurrence": occurrence.id,
+    }
+    fingerprint = digest([start.input, start.variables])
+
+    def earlier_run(db: Connection) -> str | None:
+        earlier = db.execute(select(occurrences).filter_by(**named)).first()
+        if earlier and earlier.digest != fingerprint:
+            message = "This Idempotency-Key already started a run, with another input."
+            raise ConflictError("idempotency_key_reused", message)
+        if earlier and not db.scalar(select(runs.c.id).where(runs.c.id == earlier.run_id)):
+            message = f"This Idempotency-Key already started run {earlier.run_id}, which has been deleted."
+            raise ConflictError("run_deleted", message)
+        return str(earlier.run_id) if earlier else None
+
+    # Asked before the input is checked, because a newer version may refuse what was accepted then.
+    with app.store.read() as db:
+        if run_id := earlier_run(db):
+            return run_id
+    run, values = prepare_run(app, key.id, start)
+
+    def add_once(db: Connection) -> str:
+        if run_id := earlier_run(db):
+            return run_id
+        _add(db, key, start, run, values)
+        row = {"organisation_id": run.organisation_id, "digest": fingerprint, "run_id": run.id}
+        db.execute(occurrences.insert(), named | row)
+        return run.id
+
+    return app.store.write(add_once)
+
+
+def _add(db: Connection, key: Key, start: Start, run: RunRecord, values: RunValues) -> None:
+    if start.started_via == TRIAL:
+        require_may_try(db, key, run.created_at)
+    if start.debug:
+        require_builder(db, key, run.created_at, "The debugger can change a run's values.")
+    require_may_start(db, start.version.workflow, run)
+    require_may_override(db, key, start.version.workflow, start.variables, run.created_at)
+    admit(db, start.version.workflow, run, values)
+    if debug := start.debug:
+        breakpoints = [each.model_dump() for each in debug.breakpoints]
+        save_session(
+            db, Session(run.id, run.organisation_id, breakpoints, debug.break_on_error, debug.pause_on_entry)
+        )

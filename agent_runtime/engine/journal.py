@@ -1,0 +1,258 @@
+"""Tells the process's observers of each step and call that a commit has ended, once.
+
+A leased run's steps and calls: changed in memory, and written behind in order.
+
+Whatever has an effect outside first awaits `commit`. So the store holds all that led up to an
+effect, and a step that a crash takes back had none.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+from sqlalchemy import Connection
+
+from agent_runtime.engine.app_context import AppContext
+from definitions.workflow import Version
+from resources.monitoring.observer import BOOKKEEPING, Observer
+from resources.store.debugging import read_edits
+from resources.store.leases import Lease, check_lease
+from resources.store.records import (
+    CHILD,
+    DECISION,
+    TIMER,
+    CallRecord,
+    Event,
+    RunRecord,
+    Spending,
+    StepKey,
+    StepRecord,
+    StepStatus,
+)
+from resources.store.run_status import add_spending, change_run
+from resources.store.runs import add_events, read_values
+from resources.store.steps import last_call_position, read_live_calls, read_steps, save_calls, save_steps
+from resources.store.usage import NO_MODEL, Amounts, add_usage
+
+T = TypeVar("T")
+
+MOST_UNWRITTEN_CALLS = 500
+# How long steps that call nothing may go unwritten, so that many share a commit. With less, each
+# step of fifty runs that take turns would have a commit of its own.
+GATHER_SECONDS = 0.1
+
+REACHABLE_FROM: dict[StepStatus, tuple[StepStatus, ...]] = {
+    # A map's next attempt takes up the items that its last one left failed or cancelled.
+    "running": ("running", "waiting", "failed", "cancelled"),
+    "waiting": ("running",),
+    "succeeded": ("running",),
+    "failed": ("running",),
+    "skipped": ("running",),
+    "cancelled": ("running", "waiting"),
+}
+
+
+@dataclass
+class Batch:
+    steps: dict[StepKey, StepRecord] = field(default_factory=dict)
+    calls: dict[int, CallRecord] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
+    changes: list[Callable[[Connection], Any]] = field(default_factory=list)
+    spent: Spending = field(default_factory=Spending)
+    used: dict[str, Amounts] = field(default_factory=dict)
+    """For the ledger, by model."""
+    results: list[Any] = field(default_factory=list)
+    committed: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Journal:
+    def __init__(self, app: AppContext, run: RunRecord) -> None:
+        """Load the run. This blocks, so call it off the event loop."""
+        self.run = run
+        self.lease = Lease(run.id, run.lease_epoch)
+        self._app = app
+        self._workflow = app.version(run.version_id).workflow.name
+        self.calls: defaultdict[StepKey, dict[str, CallRecord]] = defaultdict(dict)
+        self.given_up: dict[tuple[StepKey, str, str], str] = {}
+        """The child run of each discarded call, by the call's step, key and digest."""
+        with app.store.read() as db:
+            self.values = read_values(db, run.id)
+            self.steps = {step.key: step for step in read_steps(db, run.id)}
+            for call in read_live_calls(db, run.id) if self.steps else ():
+                self._hold(call)
+            self.edits = read_edits(db, run.id, applied=True) if run.debugging else []
+            positions = [last_call_position(db, run.id) if self.steps else 0]
+        records: list[StepRecord | CallRecord] = [*self.steps.values()]
+        records += [call for calls in self.calls.values() for call in calls.values()]
+        positions += [record.ended_position or record.position for record in records]
+        self._position = max(positions + [edit.position or 0 for edit in self.edits])
+        self._batch = Batch()
+        self._is_as_loaded = True
+        self._dirty = asyncio.Event()
+        self._urgent = asyncio.Event()
+
+    @property
+    def position(self) -> int:
+        return self._position
+
+    def next_position(self) -> int:
+        self._position += 1
+        return self._position
+
+    def add_step(self, key: StepKey) -> StepRecord:
+        """Make a step, which is written with its first move."""
+        step = StepRecord(node=key.node, item=key.item, status="running", position=self.next_position())
+        self.steps[key] = step
+        return step
+
+    def move_step(self, step: StepRecord, to: StepStatus) -> bool:
+        """Return False if the step has moved on; the caller must then drop its result."""
+        if step.status not in REACHABLE_FROM[to]:
+            return False
+        step.status = to
+        step.ended_at = None if step.is_open else self._app.clock()
+        step.ended_position = None if step.is_open else self.next_position()
+        self.save_step(step)
+        self.emit("step", step, status=to, attempts=step.attempts, error=step.error)
+        if to == "succeeded":
+            self.calls.pop(step.key, None)
+            self._note_progress()
+        return True
+
+    def save_step(self, step: StepRecord) -> None:
+        self._open_batch().steps[step.key] = step
+
+    def save_call(self, call: CallRecord) -> None:
+        self._hold(call)
+        # After a crash the store would give the same answer again, so this can share the next commit.
+        can_wait = call.status == "succeeded" and call.kind in (DECISION, TIMER)
+        (self._open_batch() if can_wait else self._urgent_batch()).calls[call.position] = call
+        if call.status == "succeeded":
+            self._note_progress()
+
+    def spend(self, step: StepRecord, spent: CallRecord) -> None:
+        """Add to the usage of the step, of its map if it is an item, and of the run."""
+        for key in {step.key, StepKey(step.node)}:
+            self.steps[key].spend(spent)
+            self.save_step(self.steps[key])
+        self.run.spend(spent)
+        # A child has added its own to the run's row as it ended.
+        if spent.kind != CHILD:
+            self._open_batch().spent.spend(spent)
+
+    def count(self, amounts: Amounts, model: str = NO_MODEL) -> None:
+        """Add to the ledger together with the call that is saved next, and before any cap is checked."""
+        used = self._open_batch().used
+        used[model] = used[model] + amounts if model in used else amounts
+
+    def emit(self, kind: Literal["step", "log", "text"], step: StepRecord, **data: Any) -> None:
+        event = Event(kind, self._app.clock(), {"node": step.node, "item": step.item, **data})
+        self._open_batch().events.append(event)
+
+    def defer(self, change: Callable[[Connection], object]) -> None:
+        """Make a change to the store in the same transaction as what was saved just before and after."""
+        self._urgent_batch().changes.append(change)
+
+    async def transact(self, change: Callable[[Connection], T]) -> T:
+        batch = self._urgent_batch()
+        index = len(batch.changes)
+        batch.changes.append(change)
+        await batch.committed.wait()
+        result: T = batch.results[index]
+        return result
+
+    async def consult(self, read: Callable[[Connection], T]) -> T:
+        """Read the store with all so far in it. A run that has just been loaded needs no commit for that."""
+        if not self._is_as_loaded:
+            return await self.transact(read)
+        self._is_as_loaded = False
+        with self._app.store.read() as db:
+            check_lease(db, self.lease)
+            return read(db)
+
+    async def commit(self) -> None:
+        """Return once all so far is on disk, which also proves that the run is still ours and open."""
+        await self._urgent_batch().committed.wait()
+
+    async def breathe(self, most_unwritten_calls: int = MOST_UNWRITTEN_CALLS) -> None:
+        """Let other tasks run, and the store catch up if much is unwritten."""
+        await (self.commit() if len(self._batch.calls) > most_unwritten_calls else asyncio.sleep(0))
+
+    async def write_behind(self, on_commit: Callable[[Batch], None]) -> None:
+        """Run until cancelled. If this raises, the caller must stop the steps, whose commits never return."""
+        while True:
+            await self._dirty.wait()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(GATHER_SECONDS):
+                    await self._urgent.wait()
+            self._dirty.clear()
+            self._urgent.clear()
+            batch, self._batch = self._batch, Batch()
+            # The steps go on changing while the writer's thread reads them.
+            batch.steps = {key: copy(step) for key, step in batch.steps.items()}
+            batch.calls = {key: copy(call) for key, call in batch.calls.items()}
+            batch.results = await self._app.store.awrite(partial(self._write, batch))
+            on_commit(batch)
+            batch.committed.set()
+
+    def _write(self, batch: Batch, db: Connection) -> list[Any]:
+        check_lease(db, self.lease)
+        save_steps(db, self.run, batch.steps.values())
+        save_calls(db, self.run, batch.calls.values())
+        add_events(db, self.run.organisation_id, self.run.id, batch.events)
+        add_spending(db, self.run.id, batch.spent)
+        for model, amounts in batch.used.items():
+            add_usage(db, self.run, self._workflow, self._app.clock(), amounts, model)
+        return [change(db) for change in batch.changes]
+
+    def _hold(self, call: CallRecord) -> None:
+        if not call.discarded:
+            self.calls[call.step_key][call.key] = call
+            return
+        self.calls[call.step_key].pop(call.key, None)
+        if call.kind == CHILD and call.awaits:
+            self.given_up[call.step_key, call.key, call.digest] = call.awaits
+
+    def _open_batch(self) -> Batch:
+        self._is_as_loaded = False
+        self._dirty.set()
+        return self._batch
+
+    def _urgent_batch(self) -> Batch:
+        self._urgent.set()
+        return self._open_batch()
+
+    def _note_progress(self) -> None:
+        if self.run.recoveries:
+            self.run.recoveries = 0
+            self.defer(lambda db: change_run(db, self.run.id, recoveries=0))
+
+
+class Tally:
+    def __init__(self, observers: Sequence[Observer], version: Version, journal: Journal) -> None:
+        self._observers = observers
+        self._nodes = version.workflow.nodes
+        self._run_id = journal.run.id
+        # A row may be saved again after its end, which keeps its place on the run's counter.
+        self._told_up_to = journal.position
+
+    def tell(self, batch: Batch) -> None:
+        if not self._observers:
+            return
+        told = self._told_up_to
+        steps = [step for step in batch.steps.values() if (step.ended_position or 0) > told]
+        calls = [call for call in batch.calls.values() if (call.ended_position or 0) > told]
+        calls = [call for call in calls if call.kind not in BOOKKEEPING]
+        if steps or calls:
+            self._told_up_to = max(ended.ended_position or 0 for both in (steps, calls) for ended in both)
+            typed = [(self._type_of(step), step) for step in steps]
+            for observer in self._observers:
+                observer.work_ended(self._run_id, typed, calls)
+
+    def _type_of(self, step: StepRecord) -> str:
+        return "item" if step.item is not None else self._nodes[step.node].type.name

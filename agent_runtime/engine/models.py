@@ -1,0 +1,76 @@
+"""Finding the model that a name stands for in an organisation."""
+
+from pydantic import BaseModel, Field
+
+from agent_nodes.errors import StepError, did_you_mean
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.policy import organisation_reach
+from agent_runtime.services.marketplace.sealing import may_see_sealed_prompts
+from resources.models.config import ModelConfig
+from resources.store.keys import Key
+from resources.store.library import entry_names, find_entry
+from resources.store.secrets import reveal
+
+DEFAULT = "default"
+
+
+class DefaultModel(BaseModel):
+    model: str | None = Field(description="Null if there is none.")
+    base_url: str | None
+    from_settings: bool = Field(description='If so, the organisation has no model named "default".')
+
+
+def find_model(
+    app: AppContext, organisation_id: int, name: str, *, sealed: bool = False
+) -> tuple[ModelConfig, str | None]:
+    """Return the model and its API key. `sealed` says that a sealed copy asks."""
+    config = _choose(app, organisation_id, name, sealed=sealed)
+    if config is None:
+        raise StepError("model_not_configured", _no_model(app, organisation_id, name))
+    if config is app.default_model:
+        api_key = app.settings.model_api_key
+        return config, api_key.get_secret_value() if api_key else None
+    if (secret := config.api_key_secret) is None:
+        return config, None
+    with app.store.read() as db:
+        return config, reveal(db, app.cipher, organisation_id, [secret])[secret]
+
+
+def default_model(app: AppContext, key: Key) -> DefaultModel:
+    """Say which model answers where a workflow names none."""
+    config = _choose(app, key.organisation_id, DEFAULT)
+    if config is None:
+        return DefaultModel(model=None, base_url=None, from_settings=False)
+    from_settings = config is app.default_model
+    # The installation's address lies in the operator's network, which other members need not know.
+    base_url = None if from_settings and not key.is_operator else config.base_url
+    return DefaultModel(model=config.model, base_url=base_url, from_settings=from_settings)
+
+
+def has_scripted_default(app: AppContext, organisation_id: int) -> bool:
+    config = _choose(app, organisation_id, DEFAULT)
+    return config is not None and config.is_scripted
+
+
+def _choose(app: AppContext, organisation_id: int, name: str, *, sealed: bool = False) -> ModelConfig | None:
+    """The organisation's own `default` wins over the installation's, unless a sealed copy may not use it."""
+    installed = app.default_model if name == DEFAULT else None
+    with app.store.read() as db:
+        document = find_entry(db, organisation_id, "model", name)
+    if document is None:
+        return installed
+    own = ModelConfig.model_validate(document)
+    if installed and sealed and not may_see_sealed_prompts(own, organisation_reach(app, organisation_id)):
+        return installed
+    return own
+
+
+def _no_model(app: AppContext, organisation_id: int, name: str) -> str:
+    if name == DEFAULT:
+        return (
+            "No model is set. Set DAGWRIGHT_MODEL to PROVIDER:NAME, or to a model's name"
+            ' on the OpenAI-compatible server at DAGWRIGHT_MODEL_BASE_URL. Or add a model named "default".'
+        )
+    with app.store.read() as db:
+        hint = did_you_mean(name, entry_names(db, organisation_id, "model"))
+    return f'There is no model "{name}".{hint or f" Add it with: dagwright library put model {name} FILE"}'

@@ -1,0 +1,187 @@
+"""What notices, the form behind a link and the terminal all say about a decision.
+
+Counting a decision's answers: a quorum is of distinct people who agree on the same values.
+
+Both halves are worked out from the stored answers alone.
+
+**The same values.** An answer that edits the form begins a new *revision*, and only answers to the latest
+revision count.
+
+**Distinct people.** Nothing tells whether the member `ada`, `ada@example.com` and a chat's user 1001 are one
+person or three. So each answer has a *channel*, within which different names are different people, and only
+answers of one channel are added up. A decision's `people` moves addresses into the channel of names.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parseaddr
+
+from agent_nodes.contract import TIMEOUT
+from agent_nodes.questions import Question
+from agent_nodes.values import Json, digest, to_text
+from agent_runtime.services.documents import DecisionDocument
+from resources.store.decisions import BY_NAME, DecisionRecord, GivenAnswer
+from resources.store.records import DecisionStatus
+
+BY_EMAIL = "email"
+
+MIXED_CHANNELS = (
+    "Answers given in different ways (signed in, by email, in a chat) are not added up, since they could be"
+    " one person's. The quorum has to be reached in one of these ways."
+)
+
+
+@dataclass(frozen=True)
+class Person:
+    channel: str
+    name: str
+
+    def gave(self, given: GivenAnswer) -> bool:
+        name = given.answer.by.name or ""
+        if self.channel == given.channel == BY_NAME:
+            return name == self.name
+        return _normalise(name) == _normalise(self.name)
+
+
+def person_at(question: Question, connection: str, address: str) -> Person:
+    """Say who answers from this address, having had a notice through this connection."""
+    for name, addresses in question.people.items():
+        if _normalise(address) in map(_normalise, addresses):
+            return Person(BY_NAME, name)
+    return Person(BY_EMAIL if _is_email(address) else f"connection:{connection}", address)
+
+
+def _is_email(address: str) -> bool:
+    return "@" in address[1:]
+
+
+def _normalise(address: str) -> str:
+    """`Ada <ADA+bills@example.com>` reaches the same person as `ada@example.com`, and 01001 as 1001."""
+    if not _is_email(address):
+        return address.casefold().lstrip("0")
+    user, _, domain = (parseaddr(address)[1] or address).casefold().rpartition("@")
+    return f"{user.partition('+')[0]}@{domain}"
+
+
+def edits(before: dict[str, Json], after: dict[str, Json]) -> dict[str, Json]:
+    """Return the fields that differ. One that was taken out is None."""
+    changed = {n: v for n, v in after.items() if n not in before or digest(before[n]) != digest(v)}
+    return changed | {name: None for name in before if name not in after}
+
+
+@dataclass(frozen=True)
+class Tally:
+    question: Question
+    revisions: list[dict[str, Json]]
+    """The form's values as first asked, and after each edit."""
+    counted: list[GivenAnswer]
+    """The answers to the latest revision."""
+
+    @classmethod
+    def of(cls, decision: DecisionRecord, *more: GivenAnswer) -> "Tally":
+        question = decision.question
+        revisions, counted = [question.values], list[GivenAnswer]()
+        for given in (*decision.answers, *more):
+            # Without a quorum the first answer decides, so its edit is put to nobody.
+            if question.quorum > 1 and edits(revisions[-1], given.answer.fields):
+                revisions.append(given.answer.fields)
+                counted = []
+            counted.append(given)
+        return cls(question, revisions, counted)
+
+    @property
+    def revision(self) -> int:
+        return len(self.revisions) - 1
+
+    @property
+    def values(self) -> dict[str, Json]:
+        return self.revisions[-1]
+
+    def answer_of(self, person: Person) -> GivenAnswer | None:
+        return next(filter(person.gave, self.counted), None)
+
+    @property
+    def agreeing(self) -> int:
+        """The most people who are known to give one outcome."""
+        return max((self._people_giving([outcome]) for outcome in self.question.outcomes), default=0)
+
+    @property
+    def mixes_channels(self) -> bool:
+        return len(set(map(self._channel, self.counted))) > 1
+
+    @property
+    def status(self) -> DecisionStatus:
+        question = self.question
+        if self.agreeing >= question.quorum:
+            return "answered"
+        least_dissent = min(
+            self._people_giving([other for other in question.outcomes if other != outcome])
+            for outcome in question.outcomes
+        )
+        is_out_of_reach = question.names and len(question.names) - least_dissent < question.quorum
+        return "split" if is_out_of_reach else "open"
+
+    def _people_giving(self, outcomes: Sequence[str]) -> int:
+        channels = Counter(self._channel(given) for given in self.counted if given.answer.outcome in outcomes)
+        return max(channels.values(), default=0)
+
+    def _channel(self, given: GivenAnswer) -> str:
+        """A decision that needs all whom it names, such as both of `[ada, 1001]`, says that they differ."""
+        names = self.question.names
+        is_needed = len(names) == self.question.quorum and any(
+            Person(BY_NAME, name).gave(given) for name in names
+        )
+        return BY_NAME if is_needed else given.channel
+
+
+def notice_text(text: str, decision: DecisionRecord) -> str:
+    """A button approves without opening the form, so the notice itself shows every edit, in full."""
+    tally, paragraphs = Tally.of(decision), [text]
+    if tally.revision:
+        changed = edits(decision.question.values, tally.values)
+        editor = tally.counted[0].answer.by.name
+        paragraphs.append(
+            f"{editor} changed the values, so earlier answers do not count. You are asked about:\n"
+            + (list_values(changed) or "the values as they were at first")
+        )
+    if decision.deadline_at is not None:
+        deadline_at = datetime.fromtimestamp(decision.deadline_at, UTC)
+        paragraphs.append(_before_deadline(decision.question, deadline_at, tally.revision))
+    return "\n\n".join(paragraphs)
+
+
+def list_values(values: dict[str, Json]) -> str:
+    return "\n".join(f"{name}: {'(empty)' if v in (None, '') else to_text(v)}" for name, v in values.items())
+
+
+def deadline_note(decision: DecisionDocument) -> str | None:
+    """Say what the deadline will do, or what it did."""
+    if decision.status == "expired":
+        return after_deadline(decision)
+    if decision.status == "open" and decision.deadline_at:
+        return _before_deadline(decision, decision.deadline_at, decision.revision)
+    return None
+
+
+def after_deadline(asked: Question | DecisionDocument) -> str:
+    if asked.fails_at_deadline:
+        return "The deadline passed, so the step failed."
+    if asked.on_deadline is None:
+        return "The deadline passed."
+    return f"The deadline passed, so the run went on {_way(asked.on_deadline)}."
+
+
+def _before_deadline(asked: Question | DecisionDocument, deadline_at: datetime, revision: int) -> str:
+    when = f"{deadline_at:%Y-%m-%d %H:%M} UTC"
+    if asked.fails_at_deadline:
+        return f"If this is not decided by {when}, the step fails."
+    if asked.on_deadline is None:
+        return f"The deadline is {when}."
+    values = ", and with the values as first asked" if revision else ""
+    return f"If this is not decided by {when}, the run goes on {_way(asked.on_deadline)}{values}."
+
+
+def _way(outcome: str) -> str:
+    return "without an answer" if outcome == TIMEOUT else f'with "{outcome}"'

@@ -1,0 +1,162 @@
+"""Running a node inside another's step, as a state machine does with each state.
+
+One attempt of a node, and the pause before the next: the same for a step and for a node nested in it.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from agent_nodes.contract import LONGEST_SECONDS, NodeConfig, Result, Step, node_type
+from agent_nodes.errors import StepError
+from agent_nodes.values import Json, check_value
+from agent_runtime.engine.replay import RETRY, Replay, Suspended
+from resources.store.records import TIMER, CallRecord
+
+logger = logging.getLogger(__name__)
+
+CLOCK_SLACK_SECONDS = 0.002
+LONGEST_RETRY_DELAY_SECONDS = 86_400
+
+
+class Tries(Protocol):
+    attempts: int
+    busy_seconds: float
+
+
+async def attempt(replay: Replay, context: Step, tries: Tries) -> Result:
+    """Return the node's result, or raise `StepError`."""
+    config = replay.config
+    allowed, began = config.timeout_seconds, time.monotonic()
+    left_seconds = allowed and allowed - tries.busy_seconds
+    replay.deadline = None if left_seconds is None else began + left_seconds
+    try:
+        async with asyncio.timeout(left_seconds):
+            return await node_type(config.type).run(config, context)
+    except Exception as error:
+        failure = _as_step_error(replay, error)
+        replay.raise_if_unsafe_to_retry(failure)
+        raise failure from None
+    finally:
+        replay.deadline = None
+        tries.busy_seconds += time.monotonic() - began
+
+
+def _as_step_error(replay: Replay, error: Exception) -> StepError:
+    was_cut_off = (
+        error.code == "limit_exceeded" if isinstance(error, StepError) else isinstance(error, TimeoutError)
+    )
+    if was_cut_off and replay.deadline and time.monotonic() >= replay.deadline - CLOCK_SLACK_SECONDS:
+        message = f"The attempt took longer than {replay.config.timeout_seconds:g} s."
+        return StepError("timeout", message, retryable=True)
+    if isinstance(error, StepError):
+        return error
+    logger.exception(
+        "Node %s of run %s raised an unexpected error", replay.step.node, replay.execution.run.id
+    )
+    return StepError("node_error", f"{type(error).__name__}: {error}")
+
+
+def accept(replay: Replay, context: Step, result: Result) -> dict[str, Json]:
+    """Check the result, and return the variables that the node sets with it."""
+    config, limits = replay.config, replay.execution.limits
+    if result.output is not context.input:
+        check_value(result.output, "The output", limits)
+    assigned = {
+        str(name): context.evaluate(value, output=result.output) for name, value in config.set.items()
+    }
+    if assigned:
+        check_value(assigned, 'The value of "set"', limits)
+    return assigned
+
+
+def plan_retry(replay: Replay, attempts: int, error: StepError) -> bool:
+    """Tidy up after a failed attempt. Return True if another is to follow, after a pause."""
+    execution, config = replay.execution, replay.config
+    execution.withdraw(replay.step, replay.prefix)
+    replay.discard_failed(error)
+    # A map's next attempt, or the debugger, may begin a step again that had used its attempts up.
+    attempts = (attempts - 1) % config.max_attempts + 1
+    if not error.retryable or error.outcome_unknown or attempts >= config.max_attempts or execution.failure:
+        return False
+    delay_seconds = config.retry_delay_seconds
+    for _ in range(attempts - 1):
+        delay_seconds = min(
+            delay_seconds * config.retry_backoff, max(delay_seconds, LONGEST_RETRY_DELAY_SECONDS)
+        )
+    delay_seconds = max(delay_seconds, min(error.retry_after_seconds or 0, LONGEST_SECONDS))
+    message = f"Attempt {attempts} failed: {error.message} Trying again in {delay_seconds:g} s."
+    execution.journal.emit("log", replay.step, message=message)
+    pause = replay.new_call(replay.prefix + RETRY, TIMER, name=RETRY)
+    pause.status, pause.due_at = "waiting", execution.app.clock() + delay_seconds
+    pause.request = {"reason": error.message}
+    execution.journal.save_call(pause)
+    return True
+
+
+def end_pause(replay: Replay) -> bool:
+    """Return True if a pause has just run out, so that a new attempt begins. Suspend if it has not."""
+    pause = replay.execution.journal.calls[replay.step.key].get(replay.prefix + RETRY)
+    if pause is None:
+        return False
+    if pause.due_at and pause.due_at > replay.execution.app.clock():
+        raise Suspended
+    pause.discarded = True
+    replay.succeed(pause, None)
+    return True
+
+
+@dataclass
+class _Tries:
+    attempts: int = 1
+    busy_seconds: float = 0
+
+
+async def run_nested(
+    replay: Replay, config: NodeConfig, input: Json, context: Callable[[Replay], Step]
+) -> Result:
+    # A loop of nested nodes may never wait for anything, but other runs and its own timeout need their turn.
+    await replay.execution.journal.breathe()
+    # The whole node is one call, so a replay need not go through its calls again.
+    call, is_new = replay.recall(
+        "node", [config.model_dump(mode="json", exclude_unset=True), input], name=config.type
+    )
+    if is_new:
+        replay.execution.permit.check_step()
+    if call.status == "started":
+        await _work(replay, call, config, context)
+    ended = replay.answer(call)
+    replay.local.edit(*ended["edited"])
+    replay.local.assign(ended["assigned"])
+    return Result(ended["output"], ended["outcome"])
+
+
+async def _work(
+    replay: Replay, call: CallRecord, config: NodeConfig, context: Callable[[Replay], Step]
+) -> None:
+    tries = _Tries(**(call.request or {}))
+    while True:
+        inner = replay.inside(call, config)
+        try:
+            if end_pause(inner):
+                tries = _Tries(tries.attempts + 1)
+            call.request = vars(tries).copy()
+            replay.execution.journal.save_call(call)
+            step = context(inner)
+            result = await attempt(inner, step, tries)
+            assigned = accept(inner, step, result)
+        except StepError as error:
+            if not plan_retry(inner, tries.attempts, error):
+                replay.fail(call, error)
+        else:
+            local = inner.local
+            edited = [{n: v for n, v in local.variables.items() if n not in local.assigned}, local.outputs]
+            replay.succeed(call, vars(result) | {"assigned": local.assigned | assigned, "edited": edited})
+            return
+        finally:
+            if call.status == "started":
+                call.request = vars(tries).copy()
+                replay.execution.journal.save_call(call)

@@ -1,0 +1,232 @@
+"""What a restarted run takes over from the one that it repeats."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import Connection
+
+from agent_nodes.errors import OUTCOME_UNKNOWN, ConflictError
+from agent_runtime.engine import flow
+from agent_runtime.engine.app_context import AppContext
+from definitions.diff import changed_items, changed_nodes, changed_work, names_read
+from definitions.workflow import Workflow
+from resources.store.debugging import read_edits
+from resources.store.records import (
+    CARRIED,
+    CHILD,
+    DECISION,
+    EVENT,
+    CallRecord,
+    Edit,
+    RunRecord,
+    RunValues,
+    StepKey,
+    StepRecord,
+)
+from resources.store.runs import read_run, read_values
+from resources.store.steps import read_calls, read_steps
+
+FREE: dict[str, Any] = {"input_tokens": 0, "output_tokens": 0, "cost": 0.0}
+UNCERTAIN = ("interrupted", "timeout", "connection_failed", "child_cancelled")
+
+
+@dataclass(frozen=True)
+class Past:
+    run: RunRecord
+    values: RunValues
+    workflow: Workflow
+    steps: dict[StepKey, StepRecord]
+    calls: list[CallRecord]
+    edits: list[Edit]
+
+
+def read_past(app: AppContext, organisation_id: int, run_id: str) -> Past:
+    with app.store.read() as db:
+        run = read_run(db, run_id, organisation_id)
+        if run.is_open:
+            raise ConflictError(
+                "run_open", f"The run is {run.status}. Cancel it, or wait until it has ended."
+            )
+        steps = {step.key: step for step in read_steps(db, run_id)}
+        values, calls, edits = (
+            read_values(db, run_id),
+            read_calls(db, run_id),
+            read_edits(db, run_id, applied=True),
+        )
+    # A restart may have ended before it began a step for which it had taken calls or items over.
+    inherited = {call.step_key for call in calls} | set(steps)
+    for key in (inherited | {StepKey(key.node) for key in inherited}) - set(steps):
+        position = values.variables_as_of.get(key.node, 0)
+        steps[key] = StepRecord(
+            node=key.node, item=key.item, status="cancelled", position=position, started_at=run.created_at
+        )
+    return Past(run, values, app.version(run.version_id).workflow, steps, calls, edits)
+
+
+class Reuse:
+    """Sorts the steps of an ended run for a new one: each is kept, goes on, or begins anew.
+
+    `redo` holds the steps and items that were chosen to begin anew, which what is downstream then does too.
+    """
+
+    def __init__(self, past: Past, workflow: Workflow, redo: set[StepKey]) -> None:
+        self._past = past
+        self._workflow = workflow
+        self._redo = redo
+        chosen = {key.node for key in redo}
+        self._stale = flow.downstream_of(workflow, chosen | changed_nodes(past.workflow, workflow))
+        self._ran = {
+            key.node: step for key, step in past.steps.items() if key.item is None and step.started_at
+        }
+        self._kept = {node for node in workflow.nodes if node in self._ran and self._is_kept(self._ran[node])}
+        # These begin again with the input that they had.
+        self._first = {
+            node
+            for node in self._ran.keys() & workflow.nodes.keys() - self._kept
+            if not any(edge.source in self._stale for edge in workflow.incoming[node])
+        }
+        unfinished = {node for node in self._first if self._ran[node].status != "succeeded"}
+        # A map of which only some items were chosen keeps the others, even if its `each` was corrected.
+        self._partly_redone = {node for node in chosen & self._first if StepKey(node) not in redo}
+        self._same_maps = unfinished - changed_items(past.workflow, workflow, unfinished)
+        self._same_maps |= self._partly_redone
+        self._same_work = self._first - changed_work(past.workflow, workflow, self._first)
+        self._wholly_chosen = flow.downstream_of(workflow, chosen) - self._partly_redone
+        # A merge that is kept cancels its losers again, before they begin.
+        races = (workflow.nodes[node] for node in self._kept)
+        self._losers = {
+            loser
+            for race in races
+            if race.type.join(race.config).cancel_rest
+            for loser in flow.leading_only_to(workflow, race.id)
+        }
+        self._open_again = self._stale | flow.downstream_of(workflow, self._first - self._losers)
+
+    def is_chosen(self, key: StepKey) -> bool:
+        """Whether the step was chosen to be done again, or is downstream of one that was."""
+        return key in self._redo or key.node in self._wholly_chosen
+
+    def keeps(self, key: StepKey) -> bool:
+        step = self._past.steps.get(key)
+        if key.node in self._kept:
+            return True
+        if step is None or key.item is None or key.node not in self._same_maps or key in self._redo:
+            return False
+        # A map that succeeded with failed items went on without them, and does so again.
+        return step.status == "succeeded" or self._ran[key.node].status == "succeeded"
+
+    def may_run(self, key: StepKey) -> bool:
+        """Whether the new run may work on the step."""
+        if key.node not in self._workflow.nodes or key.node in self._losers or self.keeps(key):
+            return False
+        step = self._past.steps.get(StepKey(key.node))
+        return step is None or step.status != "skipped" or key.node in self._open_again
+
+    def goes_on(self, key: StepKey) -> bool:
+        """Whether the step keeps the calls that it had finished, as its next attempt would."""
+        step = self._past.steps.get(key)
+        is_unfinished = step is not None and step.status in ("failed", "cancelled")
+        return is_unfinished and key.node in self._same_work and not (self.is_chosen(key) or self.keeps(key))
+
+    def steps(self, now: float, values: RunValues) -> list[StepRecord]:
+        """Return the steps to keep. A variable that was edited before any of them goes into `values`."""
+        kept = [
+            replace(step, reused=True, held=False, retryable=False, started_at=now, ended_at=now, **FREE)
+            for key, step in self._past.steps.items()
+            if self.keeps(key)
+        ]
+        redone_from = min((s.position for n, s in self._ran.items() if n not in self._kept), default=math.inf)
+        for edit in (edit for edit in self._past.edits if (edit.position or 0) < redone_from):
+            earlier = [step for step in kept if (step.ended_position or 0) < (edit.position or 0)]
+            if last := max(earlier, key=lambda step: step.ended_position or 0, default=None):
+                last.assigned = (last.assigned or {}) | edit.variables
+            else:
+                values.variables = values.variables | edit.variables
+        return kept
+
+    def calls(self) -> list[CallRecord]:
+        """Return the calls of the steps that go on. One that is marked `discarded` is made again."""
+        going_on = set(filter(self.goes_on, self._past.steps))
+        made = [call for call in self._past.calls if call.step_key in going_on and call.kind != "log"]
+        last, carried = {call.step_key: call for call in made}, []
+        last_success = {call.step_key: call.position for call in made if call.status == "succeeded"}
+        for call in made:
+            is_interrupted = call.error is not None and call.error["code"] == "interrupted"
+            # A failure that a later call built on, as a model's turn does, is replayed as it was.
+            was_seen = last_success.get(call.step_key, 0) > (call.ended_position or call.position)
+            is_in_doubt = is_interrupted or (call.outcome_is_unknown and not was_seen)
+            # If a deadline was the step's end, going on means waiting again.
+            ran_out = call.kind in (DECISION, EVENT) and not call.result and call is last[call.step_key]
+            stands = call.status in ("succeeded", "failed") and not (call.discarded or is_in_doubt or ran_out)
+            if stands or (call.kind == CHILD and call.awaits):
+                carried.append(replace(call, attempt=CARRIED, discarded=not stands, **FREE))
+        return carried
+
+    def variables_as_of(self) -> dict[str, int]:
+        """A branch that is reused may have set a variable after a step that is done again had begun."""
+        return {
+            node: self._past.values.variables_as_of.get(node, self._ran[node].position)
+            for node in self._first
+        }
+
+    def keeps_callback_address(self) -> bool:
+        """If all that handed the address out is done anew, a callback to it would answer an older call."""
+        past, names = self._past, {("run", "callback_url"), ("run", None)}
+        handed_out = {n for n in self._ran if names_read(past.workflow, past.workflow.nodes[n]) & names}
+        standing = (
+            self._kept
+            | (self._first - {key.node for key in self._redo if key.item is None})
+            | self._same_maps
+        )
+        standing |= {step.node for step in past.steps.values() if _is_uncertain(step)}
+        return not handed_out or bool(handed_out & standing)
+
+    def idempotency_seeds(self) -> dict[str, str]:
+        """Return the seeds of the steps that must send the idempotency keys that they sent before."""
+        values, steps = self._past.values, self._past.steps
+        begun = {str(key) for key, step in steps.items() if step.started_at}
+        unreached = {
+            step: seed for step, seed in values.idempotency_seeds.items() if step and step not in begun
+        }
+        chosen = {str(key) for key in steps if self.is_chosen(key)}
+        finished = {step: seed for step, seed in finished_seeds(self._past).items() if step not in chosen}
+        uncertain = (key for key, step in steps.items() if _is_uncertain(step))
+        in_doubt = {str(key): values.idempotency_seed(key, self._past.run.id) for key in uncertain}
+        return unreached | finished | in_doubt
+
+    def _is_kept(self, step: StepRecord) -> bool:
+        """A failure that an error edge handled is kept too, since the steps after it took that path."""
+        handled = not any(flow.fails_the_run(each, step) for each in (self._past.workflow, self._workflow))
+        return step.node not in self._stale and step.status in ("succeeded", "failed") and handled
+
+
+def finished_seeds(past: Past) -> dict[str, str]:
+    """Return the seeds of the steps that succeeded with calls which may be idempotent only by their keys."""
+    keyed = {c.step_key for c in past.calls if c.kind == CHILD or (c.kind == "tool" and c.idempotent)}
+    return {
+        str(key): past.values.idempotency_seed(key, past.run.id)
+        for key, step in past.steps.items()
+        # A step that was reused has no calls, and was handed its seed.
+        if step.status == "succeeded" and (key in keyed or str(key) in past.values.idempotency_seeds)
+    }
+
+
+def read_spent_seeds(db: Connection, run_id: str) -> dict[str, str]:
+    """Return the seeds of the steps whose calls this very run made, and that may have taken effect."""
+    values = read_values(db, run_id)
+    return {
+        str(step.key): values.idempotency_seed(step.key, run_id)
+        for step in read_steps(db, run_id)
+        if not step.reused and (step.status == "succeeded" or _is_uncertain(step))
+    }
+
+
+def _is_uncertain(step: StepRecord) -> bool:
+    """Say whether a call may have had its effect, so that its idempotency key must stay the same."""
+    if step.status == "failed" and step.error:
+        status = step.error.get("status") if step.error["code"] == "http_error" else None
+        may_have_arrived = isinstance(status, int) and (status == 408 or status >= 500)
+        is_unknown = step.error["code"] in UNCERTAIN or OUTCOME_UNKNOWN in step.error
+        return is_unknown or may_have_arrived or step.attempts > 1
+    return step.status == "cancelled" and step.started_at is not None

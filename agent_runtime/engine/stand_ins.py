@@ -1,0 +1,90 @@
+"""Results that are given beforehand, in place of a step's work: a workflow test's, or a pinned output."""
+
+from typing import Any, Protocol
+
+from pydantic import BaseModel
+
+from agent_nodes.contract import TIMEOUT, NodeConfig, Result, Step, node_type
+from agent_nodes.errors import DagwrightError, StepError, did_you_mean
+from agent_nodes.fields import walk
+from agent_nodes.values import Json
+from resources.store.records import RunValues, StepKey, StepRecord
+
+FOR_EVER_SECONDS = 1_000 * 365 * 86_400
+
+
+class StandIn(BaseModel):
+    output: Any = None
+    outcome: str | None = None
+    error: dict[str, Any] | None = None
+    """Fails the step, with this `code` and `message`."""
+    assigned: dict[str, Any] = {}
+    """Variables that the step sets, whatever its own `set` gives: those of the nodes nested in it."""
+    after_seconds: float = 0
+    """How long the step takes, which decides a race between branches."""
+    never_ends: bool = False
+
+    async def play(self, step: Step) -> Result:
+        if self.never_ends or self.after_seconds:
+            await step.sleep(FOR_EVER_SECONDS if self.never_ends else self.after_seconds)
+        return self.result()
+
+    def result(self) -> Result:
+        if self.error is not None:
+            raise StepError.from_json(self.error)
+        return Result(self.output, self.outcome)
+
+
+class ToolStandIns(Protocol):
+    """Answers for every tool, so that none is called."""
+
+    def __contains__(self, name: str) -> bool: ...
+
+    async def call(self, name: str, input: Json) -> Json:
+        """Return the tool's result, or raise `StepError`, also if none was given for it."""
+
+
+def labels_of(key: StepKey) -> list[str]:
+    """Return the labels that name a step, the closest first: "lines[*]" serves every item of a map."""
+    return [str(key)] if key.item is None else [str(key), f"{key.node}[*]"]
+
+
+def stand_in_for(step: StepRecord, values: RunValues) -> StandIn | None:
+    given = (values.stand_ins[label] for label in labels_of(step.key) if label in values.stand_ins)
+    return next(map(StandIn.model_validate, given), None)
+
+
+def stand_ins_below(step: StepRecord, values: RunValues) -> dict[str, StandIn]:
+    """Return those for a child run of the step. "triage/classify" is "classify" to the child of "triage"."""
+    return {
+        label.removeprefix(f"{own}/"): StandIn.model_validate(given)
+        for own in reversed(labels_of(step.key))
+        for label, given in values.stand_ins.items()
+        if label.startswith(f"{own}/")
+    }
+
+
+def choose_outcome(label: str, config: NodeConfig, outcome: str | None, output: Json) -> str | None:
+    """Return a stand-in's outcome, or refuse one with which the edges after it would make no sense."""
+    outcomes = node_type(config.type).outcomes(config)
+    if outcome is None and set(outcomes) <= {TIMEOUT}:
+        return None
+    if outcome is None and isinstance(output, dict) and isinstance(output.get("outcome"), str):
+        outcome = output["outcome"]
+    if outcome in outcomes:
+        return outcome
+    if not outcomes:
+        raise DagwrightError("unknown_outcome", f'The step "{label}" gives no outcome.')
+    wrong = "needs an outcome" if outcome is None else f'has no outcome "{outcome:.100}"'
+    hint = did_you_mean(outcome or "", outcomes) or f" Choose from: {', '.join(outcomes)}."
+    raise DagwrightError("unknown_outcome", f'The step "{label}" {wrong}.{hint}')
+
+
+def stand_in_from(step: StepRecord, config: NodeConfig) -> StandIn:
+    """Return one that ends as this step did. The node's own `set` is left to work on its output."""
+    if step.status == "failed":
+        return StandIn(error=step.error)
+    nested = (part.value for part in walk(config) if part.path and isinstance(part.value, NodeConfig))
+    names = {name for each in nested for name in each.set}
+    assigned = {name: value for name, value in (step.assigned or {}).items() if name in names}
+    return StandIn(output=step.output, outcome=step.outcome, assigned=assigned)

@@ -1,1 +1,0 @@
-"""Turning a past run into a workflow test."""

@@ -1,1 +1,0 @@
-"""What an organisation's workflows share: entries, connections and secrets."""

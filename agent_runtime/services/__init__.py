@@ -1,0 +1,1 @@
+"""The operations that routes, commands and sensors call."""

@@ -1,0 +1,1 @@
+"""Managing organisations, their members and keys."""

@@ -1,0 +1,171 @@
+"""Adding, changing and removing members.
+
+Checking a member's password, and letting them change it.
+"""
+
+import math
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
+from agent_nodes.fields import NAME
+from agent_nodes.values import digest
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.override_permissions import holder_of, require_covers
+from agent_runtime.services.access.documents import MemberChange, MemberDocument, NewMember, RemovedMember
+from agent_runtime.services.access.keys import add_like, describe, grant, granted, settle_keys_made
+from resources.access import ROLES, Role, hash_password, is_password
+from resources.store import keys, members
+from resources.store.keys import Key, read_key
+from resources.store.members import (
+    find_credentials,
+    forget_tries,
+    own_organisation_name,
+    set_password,
+    take_try,
+)
+from resources.store.organisations import audit, read_organisation, read_rights
+
+
+class TooManyTriesError(DagwrightError):
+    def __init__(self, seconds: float) -> None:
+        minutes = math.ceil(seconds / 60)
+        message = f"Too many wrong passwords. Try again in {minutes} minute{'s' * (minutes > 1)}."
+        super().__init__("too_many_tries", message)
+        self.retry_after_seconds = math.ceil(seconds)
+
+
+def account_of(organisation: str, name: str) -> str:
+    """A digest, because people type passwords into the wrong field."""
+    return digest([organisation, name])
+
+
+def check_password(app: AppContext, organisation: str, name: str, password: str, address: str) -> Key | None:
+    """Return the member's key. A wrong organisation, name or password all look alike, also in the limit."""
+    with app.store.read() as db:
+        organisation, name = organisation.strip().lower() or own_organisation_name(db), name.strip()
+        could_exist = NAME.fullmatch(organisation) and NAME.fullmatch(name)
+        key, stored_hash = (could_exist and find_credentials(db, organisation, name)) or (None, None)
+    account, now = account_of(organisation, name), app.clock()
+    if seconds := app.store.write(lambda db: take_try(db, account, address, now)):
+        raise TooManyTriesError(seconds)
+    if not is_password(password, stored_hash) or key is None or key.state(now) != "active":
+        return None
+    app.store.write(lambda db: forget_tries(db, account, address))
+    return key
+
+
+def change_password(app: AppContext, key: Key, current: str, new: str, address: str) -> Key:
+    """End all the member's sign-ins, and return their key as it then is."""
+    with app.store.read() as db:
+        rights = read_rights(db, key.id, app.clock())
+    if rights.role is None:
+        raise ConflictError("not_a_member", f'"{key.name}" is a key, which has no password.')
+    checked = check_password(app, rights.organisation.name, key.name, current, address)
+    if checked is None:
+        raise DagwrightError("wrong_password", "The current password is wrong.")
+    password_hash = hash_password(new)
+
+    def change(db: Connection) -> Key:
+        latest = read_key(db, key.id)
+        if latest.token_hash != checked.token_hash or latest.revoked_at is not None:
+            raise ConflictError("signed_out", "An admin has changed this member meanwhile. Sign in again.")
+        audit(db, key, "member.password", key.name, app.clock())
+        return set_password(db, key, password_hash)
+
+    return app.store.write(change)
+
+
+def list_members(app: AppContext, key: Key) -> list[MemberDocument]:
+    with app.store.read() as db:
+        return [_document(db, *each, app.clock()) for each in _members(db, key).values()]
+
+
+def find_member(app: AppContext, key: Key, name: str) -> MemberDocument:
+    with app.store.read() as db:
+        return _document(db, *_named(db, key, name), app.clock())
+
+
+def add_member(app: AppContext, key: Key, wanted: NewMember) -> MemberDocument:
+    password_hash = hash_password(wanted.password.get_secret_value())
+    return app.store.write(lambda db: enrol(db, key, wanted, password_hash, app.clock()))
+
+
+def enrol(db: Connection, key: Key, wanted: NewMember, password_hash: str, now: float) -> MemberDocument:
+    maker = holder_of(db, key, "admin", now)
+    if former := _members(db, key, removed=True).get(wanted.name):
+        # Past runs and answers name the key, so one who comes back gets it again.
+        require_covers(db, maker, former[0])
+        keys.set_token(db, former[0], keys.new_token())
+        own = replace(former[0], revoked_at=None, policy=maker.policy, expires_at=maker.expires_at)
+    else:
+        own = add_like(db, maker, wanted.name, keys.new_token(), now, is_person=True)
+    own = grant(db, maker, replace(own, capabilities=ROLES[wanted.role]), wanted, now)
+    members.put_member(db, own, wanted.role, password_hash)
+    audit(db, key, "member.add", own.name, now, role=wanted.role, **granted(own))
+    return _document(db, own, wanted.role, now)
+
+
+def change_member(app: AppContext, key: Key, name: str, wanted: MemberChange) -> MemberDocument:
+    password_hash = None if wanted.password is None else hash_password(wanted.password.get_secret_value())
+
+    def change(db: Connection) -> MemberDocument:
+        now = app.clock()
+        own, role = _in_care(db, key, name, now)
+        role = wanted.role or role
+        if wanted.model_fields_set - {"password"}:
+            own = grant(db, key, replace(own, capabilities=ROLES[role]), wanted, now)
+            members.set_role(db, own, role)
+            audit(db, key, "member.change", name, now, role=role, **granted(own))
+        if password_hash:
+            members.set_password(db, own, password_hash)
+            forget_tries(db, account_of(read_organisation(db, key.organisation_id).name, name))
+            audit(db, key, "member.password", name, now)
+        return _document(db, own, role, now)
+
+    return app.store.write(change)
+
+
+def remove_member(app: AppContext, key: Key, name: str, *, revoke_keys: bool = False) -> RemovedMember:
+    def remove(db: Connection) -> RemovedMember:
+        now = app.clock()
+        own, _ = _in_care(db, key, name, now)
+        made = settle_keys_made(db, key, own, now, revoke=revoke_keys)
+        keys.revoke_key(db, own, now)
+        audit(db, key, "member.remove", name, now, **{kind: names for kind, names in made.items() if names})
+        return RemovedMember(name=name, **made)
+
+    return app.store.write(remove)
+
+
+def _members(db: Connection, key: Key, *, removed: bool = False) -> dict[str, tuple[Key, Role]]:
+    roles = members.member_roles(db, key.organisation_id)
+    return {
+        each.name: (each, roles[each.id])
+        for each in keys.list_keys(db, key.organisation_id)
+        if each.id in roles and (each.revoked_at is not None) == removed
+    }
+
+
+def _named(db: Connection, key: Key, name: str) -> tuple[Key, Role]:
+    if name not in (known := _members(db, key)):
+        raise NotFoundError("member", name, known)
+    return known[name]
+
+
+def _in_care(db: Connection, key: Key, name: str, now: float) -> tuple[Key, Role]:
+    holder_of(db, key, "admin", now)
+    own, role = _named(db, key, name)
+    if own.id == key.id:
+        # It keeps the last admin in, and a stolen sign-in from setting a password without the old one.
+        message = (
+            "Only another admin can change or remove you. Your password you change with the current one."
+        )
+        raise ConflictError("own_membership", message)
+    require_covers(db, key, own)
+    return own, role
+
+
+def _document(db: Connection, key: Key, role: Role, now: float) -> MemberDocument:
+    return MemberDocument.model_validate(describe(db, key, now) | {"role": role})

@@ -1,0 +1,341 @@
+"""Answering a decision from its notice: by a signed link, or by a button in a chat.
+
+Answering a decision.
+
+A decision's form: what an answer may put in it, and its fields as text, for a terminal or a plain page.
+"""
+
+import json
+import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cryptography.fernet import InvalidToken
+from sqlalchemy import Connection
+
+from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, did_you_mean
+from agent_nodes.questions import Answer, Decider, Question, read_only_fields
+from agent_nodes.schemas import violations
+from agent_nodes.values import Json, check_value, digest, to_text
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.override_permissions import workflow_name
+from agent_runtime.engine.quorum import Person, Tally, after_deadline, edits, person_at
+from agent_runtime.services.documents import DecisionDocument
+from resources.store.decisions import (
+    BY_NAME,
+    DecisionRecord,
+    GivenAnswer,
+    NoticeRecord,
+    add_answer,
+    close_decision,
+    read_decision,
+    read_notice,
+)
+from resources.store.keys import OPERATOR, Key, named_key
+from resources.store.organisations import add_entry, read_rights
+from resources.store.run_status import deliver
+from resources.store.runs import read_run
+
+LINE_BREAK = re.compile(r"\r\n?|\n")
+MISSING = re.compile(r"(?P<parent>.*): ['\"](?P<name>.*)['\"] is a required property")
+REFUSALS = frozenset({"reject", "decline", "deny", "discard"})
+"""Outcomes that turn the proposed values down, and so are not held up by a field that was emptied."""
+
+LINK_SECONDS = 30 * 86_400
+PURPOSE = b"notice:"
+CHOICE_TOKEN = re.compile(
+    r"(?P<notice>[\w-]+):(?P<outcome>0|[1-9]\d{0,8})(:(?P<revision>\d{1,9}))?", re.ASCII
+)
+
+
+def fill_form(
+    form: dict[str, Json] | None, values: dict[str, Json], edited: dict[str, Json], outcome: str
+) -> dict[str, Json]:
+    """Return the values with an answer's edits, or refuse them.
+
+    A field that is emptied in a way that the form does not take, as with null for a number, is left out.
+    """
+    fields = values | edited
+    if form is None:
+        return fields
+    for name in sorted(read_only_fields(form) & edited.keys()):
+        if name not in values or digest(edited[name]) != digest(values[name]):
+            raise DagwrightError("invalid_fields", f'"{name}" is read-only, so an answer cannot change it.')
+    is_refusal = outcome.casefold() in REFUSALS
+    for name in form.get("properties", {}):
+        if name in edited and (edited[name] in (None, []) or _is_blank(edited[name])):
+            without = {other: value for other, value in fields.items() if other != name}
+            if set(violations(fields, form)) - set(violations(without, form)):
+                keeps_value = is_refusal and name in values and name in form.get("required", ())
+                fields = fields | {name: values[name]} if keeps_value else without
+    broken = violations(fields, form)
+    if not is_refusal:
+        # JSON Schema counts "" as a value. To the person who fills in a form it is none.
+        broken += filter(MISSING.fullmatch, violations(_without_blanks(fields), form))
+    if broken:
+        reasons = "; ".join(map(_in_plain_words, dict.fromkeys(broken)))
+        raise DagwrightError("invalid_fields", f"The fields do not fit the form: {reasons}.")
+    return fields
+
+
+def _is_blank(value: Json) -> bool:
+    return isinstance(value, str) and not value.strip()
+
+
+def _without_blanks(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {name: _without_blanks(part) for name, part in value.items() if not _is_blank(part)}
+    return [_without_blanks(part) for part in value] if isinstance(value, list) else value
+
+
+def _in_plain_words(violation: str) -> str:
+    if not (missing := MISSING.fullmatch(violation)):
+        return violation
+    path = f"{missing['parent']}.{missing['name']}".removeprefix("$.")
+    return f'"{path}" is required, and cannot be left empty'
+
+
+@dataclass(frozen=True)
+class FormField:
+    name: str
+    title: str
+    text: str
+    is_required: bool
+    is_read_only: bool
+    is_text: bool
+    """Otherwise it is typed as JSON."""
+    choices: dict[str, Json]
+    """The only values that it takes, if it has such a list, by their text."""
+
+
+def form_fields(decision: DecisionDocument) -> list[FormField]:
+    form, values = decision.fields or {}, decision.values
+    schemas, required = form.get("properties", {}), form.get("required", ())
+    return [_field(name, schemas.get(name), values, name in required) for name in {**schemas, **values}]
+
+
+def _field(name: str, schema: Json, values: dict[str, Json], is_required: bool) -> FormField:
+    schema = schema if isinstance(schema, dict) else {}
+    choices = schema.get("enum") or ([True, False] if schema.get("type") == "boolean" else [])
+    sample = choices[0] if choices else values.get(name, "")
+    types = schema.get("type", "string" if isinstance(sample, str) else "")
+    text = to_text(values[name]) if name in values else ""
+    return FormField(
+        name,
+        schema.get("title", name),
+        text,
+        is_required,
+        bool(schema.get("readOnly")),
+        "string" in types,
+        {to_text(each): each for each in choices},
+    )
+
+
+def read_form(decision: DecisionDocument, typed: Mapping[str, str]) -> dict[str, Json]:
+    """Return the values of the fields that were changed."""
+    changed = {}
+    for form_field in form_fields(decision):
+        text = typed.get(form_field.name, form_field.text)
+        # A browser rewrites every line break, also in a field that nobody touched.
+        if LINE_BREAK.split(text) != LINE_BREAK.split(form_field.text):
+            changed[form_field.name] = _read(form_field, text)
+    return changed
+
+
+def _read(field: FormField, text: str) -> Json:
+    if text in field.choices:
+        return field.choices[text]
+    if _is_blank(text) and not field.is_text:
+        return None
+    try:
+        return text if field.is_text else json.loads(text)
+    except (ValueError, RecursionError):
+        takes = " or ".join(field.choices) or 'a JSON value, such as 12.5, true or ["a"]'
+        raise DagwrightError("invalid_fields", f'"{field.title}" takes {takes}, not: {text:.100}') from None
+
+
+@dataclass(frozen=True)
+class Submission:
+    """An answer as it is sent, before it is checked."""
+
+    outcome: str
+    comment: str | None = None
+    fields: dict[str, Json] = field(default_factory=dict)
+    """Those that were edited."""
+    revision: int | None = None
+    """That of the values which the sender was shown."""
+
+
+def answer_decision(
+    app: AppContext,
+    key: Key,
+    decision_id: str,
+    outcome: str,
+    comment: str | None = None,
+    fields: dict[str, Json] | None = None,
+    revision: int | None = None,
+) -> None:
+    """Record the answer. If it decides, its run and that run's parents no longer read as waiting."""
+    with app.store.read() as db:
+        decision = read_decision(db, decision_id, key.organisation_id)
+    sent = Submission(outcome, comment, fields or {}, revision)
+    record_answer(app, decision, decider(decision.question, key), BY_NAME, key.id, sent)
+
+
+def record_answer(
+    app: AppContext,
+    decision: DecisionRecord,
+    by: Decider,
+    channel: str,
+    key_id: int | None,
+    sent: Submission,
+) -> None:
+    check_value([sent.comment, sent.fields], "The answer", app.settings)
+    question, person, seen = decision.question, Person(channel, by.name or ""), Tally.of(decision)
+    _check_open(decision, person, app.clock())
+    _check_revision(seen, sent)
+    _check_outcome(question, sent.outcome)
+    # Outside the transaction, since a form's patterns can be slow.
+    fields = fill_form(question.form, seen.values, sent.fields, sent.outcome)
+    answer = Answer(outcome=sent.outcome, by=by, comment=sent.comment, fields=fields)
+
+    def record(db: Connection) -> None:
+        now = app.clock()
+        current = read_decision(db, decision.id, decision.organisation_id)
+        _check_open(current, person, now)
+        if (latest := Tally.of(current)).revision != seen.revision:
+            raise _values_changed(latest)
+        run = read_run(db, current.run_id)
+        workflow = workflow_name(db, run)
+        # A notice is answered without a key, so only the operator's switches can stand in its way.
+        rights = read_rights(db, key_id or named_key(db, run.organisation_id, OPERATOR).id, now)
+        rights.require("decisions")
+        rights.require_use("workflow", workflow)
+        if run.expires_at <= now:
+            raise ConflictError("decision_closed", "The run of this decision has expired.")
+        given = GivenAnswer(answer, now, channel)
+        add_answer(db, current, given, key_id)
+        details = {
+            "workflow": workflow,
+            "run_id": run.id,
+            "outcome": sent.outcome,
+            "by_notice": key_id is None,
+        }
+        add_entry(db, run.organisation_id, by.name or "", "decision.answer", current.id, now, details)
+        tally = Tally.of(current, given)
+        if tally.status != "open":
+            close_decision(db, current, tally.status, now)
+            deliver(db, current.run_id, current.id, now)
+        elif tally.revision != seen.revision and question.notices:
+            # The step sends its notices again, with the new values.
+            deliver(db, current.run_id, current.id, now)
+
+    app.store.write(record)
+
+
+def decider(question: Question, key: Key) -> Decider:
+    """Say as whom the key answers this question, or refuse it."""
+    named = not question.names or key.name in question.names
+    if question.kind == "key" and named:
+        return Decider(kind="key", name=key.name)
+    if question.kind == "human" and named and key.is_person:
+        return Decider(kind="human", name=key.name)
+    asked = ", ".join(f'"{name}"' for name in question.names) or "any person"
+    kind = "" if question.kind == "human" else f"the {question.kind} "
+    note = "" if key.is_person or question.kind != "human" else ", which is not a person's"
+    raise ForbiddenError(f'This decision is for {kind}{asked}. You are using the key "{key.name}"{note}.')
+
+
+def _check_open(decision: DecisionRecord, person: Person, now: float) -> None:
+    # Whoever missed the reply to their answer sends it again, and has to learn that the first one arrived.
+    own = Tally.of(decision).answer_of(person)
+    recorded = f' Your earlier answer, "{own.answer.outcome}", is recorded.' if own else ""
+    if decision.status == "answered":
+        final = decision.answers[-1].answer
+        raise ConflictError(
+            "already_decided", f'This is already decided: "{final.outcome}", by {final.by.name}.{recorded}'
+        )
+    if decision.status == "expired":
+        raise ConflictError("deadline_passed", after_deadline(decision.question) + recorded)
+    if decision.status != "open":
+        message = f"This decision is no longer open: it was {decision.status}.{recorded}"
+        raise ConflictError("decision_closed", message)
+    if decision.deadline_at is not None and decision.deadline_at <= now:
+        raise ConflictError("deadline_passed", f"The deadline of this decision has passed.{recorded}")
+    if own:
+        message = f"{person.name} has answered already.{recorded} Others are still to answer."
+        raise ConflictError("already_answered", message)
+
+
+def _check_revision(tally: Tally, sent: Submission) -> None:
+    if sent.revision is not None:
+        if sent.revision > tally.revision:
+            message = f"This decision has no revision {sent.revision}. Its latest is {tally.revision}."
+            raise DagwrightError("invalid_input", message)
+        if sent.revision < tally.revision:
+            raise _values_changed(tally)
+    # The sender may have seen any revision, so the answer has to mean the same on each of them.
+    elif any(edits(values | sent.fields, tally.values | sent.fields) for values in tally.revisions):
+        raise _values_changed(tally, f" Answer with revision {tally.revision}.")
+
+
+def _values_changed(tally: Tally, hint: str = "") -> ConflictError:
+    editor = tally.counted[0].answer.by.name
+    message = f"{editor} has changed the values, so your answer was not recorded. Read the new ones first."
+    return ConflictError("values_changed", message + hint)
+
+
+def _check_outcome(question: Question, outcome: str) -> None:
+    if outcome not in question.outcomes:
+        hint = did_you_mean(outcome, question.outcomes)
+        message = f'"{outcome:.100}" is not one of the outcomes: {", ".join(question.outcomes)}.{hint}'
+        raise DagwrightError("unknown_outcome", message)
+
+
+def notice_link(app: AppContext, notice: NoticeRecord) -> str:
+    token = app.cipher.encrypt_at_time(PURPOSE + notice.id.encode(), int(app.clock()))
+    return app.link(f"/answer/{_ticket(urlsafe_b64decode(token))}")
+
+
+def notice_for_link(app: AppContext, ticket: str) -> tuple[NoticeRecord, DecisionRecord]:
+    try:
+        sealed = urlsafe_b64decode(f"{ticket}==")
+        opened = app.cipher.decrypt_at_time(urlsafe_b64encode(sealed), LINK_SECONDS, int(app.clock()))
+    except (InvalidToken, ValueError):
+        sealed = opened = b""
+    # Decoding overlooks stray characters, and the spare bits of the last one.
+    if not opened.startswith(PURPOSE) or ticket != _ticket(sealed):
+        raise ForbiddenError("This link has expired, or is not the one that was sent.")
+    return find_notice(app, opened.removeprefix(PURPOSE).decode())
+
+
+def find_notice(app: AppContext, notice_id: str) -> tuple[NoticeRecord, DecisionRecord]:
+    with app.store.read() as db:
+        notice = read_notice(db, notice_id)
+        return notice, read_decision(db, notice.decision_id, notice.organisation_id)
+
+
+def choice_token(notice: NoticeRecord, outcome_number: int) -> str:
+    """A button answers for the revision that its message showed, however late it is pressed."""
+    return f"{notice.id}:{outcome_number}{f':{notice.revision}' if notice.revision else ''}"
+
+
+def read_choice(app: AppContext, token: str) -> tuple[NoticeRecord, DecisionRecord, Submission]:
+    if parts := CHOICE_TOKEN.fullmatch(token):
+        notice, decision = find_notice(app, parts["notice"])
+        if (number := int(parts["outcome"])) < len(outcomes := decision.question.outcomes):
+            return notice, decision, Submission(outcomes[number], revision=int(parts["revision"] or 0))
+    raise NotFoundError("notice", "with this id")
+
+
+def answer_notice(app: AppContext, notice: NoticeRecord, address: str, sent: Submission) -> None:
+    """Whoever was sent a notice may answer, whether or not `by` names them: that is how escalation works."""
+    _, decision = find_notice(app, notice.id)
+    person = person_at(decision.question, notice.connection, address)
+    record_answer(app, decision, Decider(kind="human", name=person.name), person.channel, None, sent)
+
+
+def _ticket(sealed: bytes) -> str:
+    """Without padding, which mail programs take for punctuation after a link."""
+    return urlsafe_b64encode(sealed).decode().rstrip("=")

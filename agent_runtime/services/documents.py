@@ -1,0 +1,271 @@
+"""What the API, the command line and the Python client say about runs, decisions and workflows.
+
+What the debugger says about a run.
+"""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from agent_nodes.messages import Usage
+from agent_nodes.questions import Answer, Decider
+from agent_nodes.reports import OPEN_RUN, CallStatus, DecisionStatus, Problem, RunStatus, StepStatus
+from agent_runtime.engine.breakpoints import Breakpoint, Position
+
+T = TypeVar("T")
+
+
+class DebugState(BaseModel):
+    paused: bool
+    at: Position | None
+    pause_wanted: bool = Field(description="Whether the run will stop at its next checkpoint.")
+    break_on_error: bool
+    breakpoints: list[Breakpoint]
+
+
+class SnapshotSummary(BaseModel):
+    number: int = Field(description="From 1, over the run and its children.")
+    taken_at: datetime
+    at: Position
+
+
+class Snapshot(SnapshotSummary):
+    context: dict[str, Any]
+
+
+class Difference(BaseModel):
+    path: str
+    change: Literal["added", "removed", "changed"]
+    before: Any = None
+    after: Any = None
+
+
+class EditDocument(BaseModel):
+    by: str = Field(description="The name of the key.")
+    edited_at: datetime
+    at: Position
+    variables: dict[str, Any]
+    outputs: dict[str, Any]
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: str | None = Field(None, description="Give this as `cursor` for the next page.")
+
+
+class Failure(BaseModel):
+    """Some codes bring more fields, such as the `status` and `body` of an `http_error`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    code: str
+    message: str
+
+
+class RunFailure(Failure):
+    node: str | None
+
+
+class StepDocument(BaseModel):
+    node: str
+    item: int | None
+    status: StepStatus
+    attempts: int
+    reused: bool
+    stood_in: bool = Field(description="Whether a pin or a test gave the result, so that no work was done.")
+    input: Any
+    output: Any
+    outcome: str | None
+    error: Failure | None
+    usage: Usage
+    scripted: bool = Field(description="Whether the scripted model, not a language model, replied.")
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class RunSummary(BaseModel):
+    id: str = Field(description="Also the id of its Dagster run.")
+    workflow: str
+    version: int
+    status: RunStatus
+    started_via: str
+    key: str = Field(description="The name of the key that the run acts as.")
+    parent_id: str | None
+    restart_of: str | None
+    error: RunFailure | None
+    usage: Usage = Field(description="Includes that of the child runs that have ended.")
+    scripted: bool = Field(description="Whether the scripted model, not a language model, gave any reply.")
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in OPEN_RUN
+
+
+class ChildRun(BaseModel):
+    id: str
+    node: str
+
+
+class RestartedAs(BaseModel):
+    id: str
+    status: RunStatus
+
+
+class RunDocument(RunSummary):
+    input: Any
+    output: Any
+    children: list[ChildRun]
+    restarts: list[RestartedAs] = Field(description="The runs that restarted this one, oldest first.")
+    steps: list[StepDocument]
+
+
+class RepeatedCall(BaseModel):
+    step: str = Field(description='As in "pay", "invoices[2]" or, inside a child run, "refund/pay".')
+    run_id: str = Field(description="The run that made the call.")
+    kind: str
+    name: str | None
+    outcome_unknown: bool
+
+
+class EarlierRestart(BaseModel):
+    id: str
+    message: str
+
+
+class RestartPlan(BaseModel):
+    """What a restart would repeat, and what would refuse it."""
+
+    repeats: list[RepeatedCall] = Field(
+        description="The first 50 calls that may have taken effect and may be made again."
+    )
+    repeat_count: int
+    needs_repeat_calls: bool = Field(description="Whether the restart is refused without `repeat_calls`.")
+    earlier: EarlierRestart | None = Field(description="The run for which it is refused without `again`.")
+    forbidden: str | None = Field(description="Why the caller's key may not make this restart.")
+
+
+class CallDocument(BaseModel):
+    """A model's turn, a tool call or a wait, as the journal holds it."""
+
+    node: str
+    item: int | None
+    key: str
+    attempt: int
+    kind: str
+    name: str | None
+    status: CallStatus
+    awaits: str | None = Field(description="The id of the decision or child run.")
+    request: Any
+    result: Any
+    error: Failure | None
+    usage: Usage
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class EventDocument(BaseModel):
+    id: int
+    kind: Literal["run", "step", "log", "text", "decision"]
+    happened_at: datetime
+    data: dict[str, Any]
+
+
+class AnswerDocument(Answer):
+    answered_at: datetime
+    edited: list[str] = Field(description="The names of the fields that this answer changed.")
+    superseded: bool = Field(
+        description="Whether a later answer changed the values, so that it does not count."
+    )
+
+
+class DecisionDocument(BaseModel):
+    id: str
+    run_id: str
+    workflow: str
+    node: str
+    item: int | None
+    status: DecisionStatus
+    question: str
+    outcomes: list[str]
+    asked: list[Decider] = Field(description="Who may answer. A name of null stands for any person.")
+    fields: dict[str, Any] | None = Field(description="The form, as a JSON Schema.")
+    values: dict[str, Any] = Field(description="What the form holds. In a quorum, that includes every edit.")
+    revision: int = Field(description="How often a quorum's values were edited. Send it with the answer.")
+    quorum: int
+    agreeing: int = Field(description="The most people who are known to give one outcome on these values.")
+    mixes_channels: bool = Field(
+        description="Whether answers came in ways that are not added up, such as by key and by email."
+    )
+    answers: list[AnswerDocument]
+    created_at: datetime
+    deadline_at: datetime | None
+    on_deadline: str | None = Field(description="The outcome at the deadline, if it has one.")
+    fails_at_deadline: bool
+    closed_at: datetime | None
+
+
+class WorkflowSummary(BaseModel):
+    name: str
+    version: int = Field(description="The version that a run takes unless it names another.")
+    published: bool = Field(description="False for a file that was only run from the command line.")
+    job: str = Field(description="The name of its Dagster job.")
+    updated_at: datetime
+
+
+class ConnectionDocument(BaseModel):
+    name: str
+    kind: str
+    fields: dict[str, Any] = Field(description="Passwords and tokens show as asterisks.")
+
+
+class Skipped(BaseModel):
+    summary: str = Field(description="Which mail or message it was.")
+    reason: str
+    skipped_at: datetime
+
+
+class TriggerDocument(BaseModel):
+    id: int
+    name: str = Field(description="Its kind, and what makes it the same trigger in a later version.")
+    kind: str
+    enabled: bool
+    key: str = Field(description="The key or member that its runs act as.")
+    state: Literal["starting", "ok", "error", "off"]
+    error: Failure | None
+    checked_at: datetime | None
+    url: str | None = Field(description="A webhook's address. Whoever knows it can start a run.")
+    skipped: list[Skipped] = Field(description="The latest that it started no run for, newest first.")
+
+
+class Posted(BaseModel):
+    is_new: bool = Field(description="False if the event came before, so that nothing was done.")
+
+
+class Published(BaseModel):
+    name: str
+    version: int
+    warnings: list[Problem]
+
+
+class Need(BaseModel):
+    kind: str
+    name: str
+    problem: str
+
+
+class PlannedStep(BaseModel):
+    node: str
+    type: str
+    after: list[str]
+    uses: list[str]
+
+
+class DryRun(BaseModel):
+    workflow: str
+    dry_run: Literal[True] = True
+    plan: list[PlannedStep]
+    missing: list[Need]

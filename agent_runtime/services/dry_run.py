@@ -1,0 +1,137 @@
+"""What a run would do, what it would lack and what its key forbids, found without calling anything."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from agent_nodes.errors import DagwrightError
+from agent_nodes.values import Json
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.intake import check_input, choose_version
+from agent_runtime.engine.models import find_model
+from agent_runtime.engine.policy import key_reach, links_of, measures_of, model_reach
+from agent_runtime.services.documents import DryRun, Need, PlannedStep
+from agent_runtime.services.marketplace.needs import keeps_threads
+from agent_runtime.services.secret_origins import missing_approvals
+from definitions.workflow import Workflow
+from resources.access import USES
+from resources.models.prices import check_priced
+from resources.store.keys import Key
+from resources.store.marketplace import PRIVATE, is_hidden, read_copy
+from resources.store.organisations import read_rights
+from resources.store.secrets import reveal
+from resources.store.usage import allowances_over
+
+
+def dry_run(
+    app: AppContext,
+    key: Key,
+    workflow: Workflow,
+    input: Json,
+    beside: Mapping[str, Workflow] | None = None,
+) -> DryRun:
+    """`beside` holds the child workflows that are at hand as files."""
+    check_input(app, workflow.input_schema, input)
+    with app.store.read() as db:
+        shown = (
+            [] if is_hidden(db, key.organisation_id, "workflow", workflow.name) else workflow.nodes.values()
+        )
+    plan = [
+        PlannedStep(
+            node=node.id,
+            type=node.type.name,
+            after=[
+                edge.source if edge.condition is None else f"{edge.source} ({edge.condition})"
+                for edge in workflow.incoming[node.id]
+            ],
+            uses=[f"{kind} {name}" for kind, name in sorted(node.links)],
+        )
+        for node in shown
+    ]
+    return DryRun(workflow=workflow.name, plan=plan, missing=_Survey(app, key, beside or {}).of(workflow))
+
+
+class _Survey:
+    """Finds what a workflow lacks, and what its children do, at any depth."""
+
+    def __init__(self, app: AppContext, key: Key, beside: Mapping[str, Workflow]) -> None:
+        self._app = app
+        self._owner = key.organisation_id
+        self._beside = beside
+        self._missing: dict[tuple[str, str], Need] = {}
+        self._seen: set[tuple[str, str]] = set()
+        self._bundled: set[int] = set()
+        with app.store.read() as db:
+            self._rights = read_rights(db, key.id, app.clock())
+            self._allowances = allowances_over(db, self._owner, key.id, app.clock())
+
+    def of(self, root: Workflow) -> list[Need]:
+        with self._noting("capability", "runs"):
+            self._rights.require("runs")
+        with self._noting("workflow", root.name):
+            self._rights.require_use("workflow", root.name)
+        pending = [root]
+        while pending:
+            pending += self._look_at(pending.pop())
+        return list(self._missing.values())
+
+    def _look_at(self, workflow: Workflow) -> list[Workflow]:
+        """Return the children that have not been looked at."""
+        if workflow.copied:
+            with (
+                self._noting("subscription", workflow.name.partition(PRIVATE)[0]),
+                self._app.store.read() as db,
+            ):
+                if refusal := read_copy(db, workflow.copied.copy_id, self._app.clock()).refusal():
+                    raise refusal
+        if keeps_threads(workflow):
+            with self._noting("capability", "threads"):
+                self._rights.require("threads")
+        for measure in measures_of(workflow):
+            with self._noting("cap", measure):
+                for allowance in self._allowances:
+                    allowance.check([measure])
+        # Running a file approves its origins, and starting a stored version does not.
+        is_a_file = self._beside.get(workflow.name) is workflow
+        lacking = missing_approvals(self._app, self._rights.key, workflow, vouches=is_a_file)
+        for name, problem in lacking.items():
+            self._missing["origin", name] = Need(kind="origin", name=name, problem=problem)
+        links, children = links_of(workflow), []
+        if workflow.copied and (bundle := workflow.copied.children):
+            links = frozenset(link for link in links if link[0] != "workflow")
+            unseen = [id for id in bundle.values() if id not in self._bundled]
+            self._bundled.update(unseen)
+            children = [self._app.version(id).workflow for id in unseen]
+        links -= self._seen
+        self._seen |= links
+        for kind, name in sorted(links):
+            with self._noting(kind, name):
+                if kind in USES:
+                    self._rights.require_use(kind, name)
+                if kind == "model":
+                    self._check_model(name, sealed=workflow.is_sealed)
+                elif kind == "workflow":
+                    children.append(
+                        self._beside.get(name) or choose_version(self._app, self._owner, name).workflow
+                    )
+                elif kind == "secret":
+                    with self._app.store.read() as db:
+                        reveal(db, self._app.cipher, self._owner, [name])
+        return children
+
+    def _check_model(self, name: str, *, sealed: bool) -> None:
+        config, api_key = find_model(self._app, self._owner, name, sealed=sealed)
+        if not config.is_scripted and not config.base_url:
+            # Importing this takes seconds, and only a hosted model can lack its provider or its API key.
+            from resources.models.providers import build_model
+
+            build_model(config, api_key, model_reach(self._app, config, key_reach(self._rights)))
+        for allowance in self._allowances:
+            if allowance.caps.cost is not None:
+                check_priced(allowance, name, config)
+
+    @contextmanager
+    def _noting(self, kind: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except DagwrightError as error:
+            self._missing[kind, name] = Need(kind=kind, name=name, problem=error.message)

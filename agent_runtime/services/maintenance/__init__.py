@@ -1,0 +1,1 @@
+"""Maintaining a home: backups, health checks, the hold and retention."""

@@ -1,0 +1,245 @@
+"""An SQLite home as one archive, made while it is in use.
+
+Copying a home from SQLite into PostgreSQL.
+"""
+
+import os
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+from cryptography.fernet import InvalidToken
+from sqlalchemy import Connection, func, select
+
+from agent_nodes.errors import ConflictError, DagwrightError
+from agent_runtime.dagster.deployment import FOLDER, open_storages
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.homes import ADDRESS, KEY_CHECK, KEY_FILE, check_extra, open_home
+from agent_runtime.engine.settings import Settings
+from resources.presence import FileLocks
+from resources.store.database import Store
+from resources.store.facts import put_fact
+from resources.store.hold import lift_hold, place_hold, read_hold
+from resources.store.leases import named_workers
+from resources.store.outages import CommitInDoubtError
+from resources.store.secrets import load_cipher
+from resources.store.sqlite import make_shrinkable
+from resources.store.tables import metadata
+from resources.store.tables.access import commits, heartbeats, home_facts
+
+OWN_TABLES = [table for table in metadata.sorted_tables if table not in (commits, heartbeats, home_facts)]
+
+JOURNAL = "dagwright.db"
+DAGSTER_RUNS = f"{FOLDER}/runs.db"
+DAGSTER_IS_MADE = f"{FOLDER}/made"
+# Each is written after the next, and so is copied before it: no copy tells of more than the next one holds.
+DAGSTER_DATABASES = (f"{FOLDER}/schedules.db", DAGSTER_RUNS, f"{FOLDER}/event_log.db")
+MEMBERS = (*DAGSTER_DATABASES, DAGSTER_IS_MADE, JOURNAL, ADDRESS, KEY_CHECK, KEY_FILE)
+
+ON_POSTGRES = "With DAGWRIGHT_DATABASE_URL, use pg_dump and pg_restore as docs/reference/operating.md shows."
+NO_KEY = (
+    "The archive's secrets and connections need the encryption key of the home that it was made from."
+    f" Put that {KEY_FILE} into the new home or set DAGWRIGHT_ENCRYPTION_KEY. If it is lost, use --lost-key."
+)
+
+
+def copy_home(settings: Settings) -> dict[str, int]:
+    """Copy the home's folder into its database, whole or not at all. Return each table's count of rows.
+
+    The folder is left on hold, so that its runs and triggers do not go on in both places.
+    """
+    if settings.database_url is None:
+        raise DagwrightError("invalid_setting", "Set DAGWRIGHT_DATABASE_URL to the database to copy into.")
+    if not settings.store_file.exists():
+        message = f"There is no home to copy in {settings.store_file.parent}. Set DAGWRIGHT_HOME."
+        raise DagwrightError("invalid_setting", message)
+    check_extra()
+    with ExitStack() as stack:
+        source = stack.enter_context(AppContext(settings.model_copy(update={"database_url": None})))
+        stack.enter_context(source.presence.serving())
+        rows = stack.enter_context(source.store.read())
+        if not all(source.presence.is_gone(rows, worker, "") for worker in named_workers(rows)):
+            raise ConflictError(
+                "home_in_use", f"A command is working on runs in {source.folder}. Let it end."
+            )
+        target = stack.enter_context(AppContext(settings))
+        open_storages(target).close()
+        in_a_new_store, earlier_hold = _rows_of_a_new_store(), read_hold(rows)
+
+        def copy(db: Connection) -> dict[str, int]:
+            from resources.dagster_bridge.postgres import copy_history
+            from resources.store.postgres.connecting import take_time
+            from resources.store.postgres.database import replace_rows
+
+            take_time(db)
+            _refuse_if_used(db, in_a_new_store, target.home.name)
+            replace_rows(rows, db, OWN_TABLES)
+            copy_history(source.folder / FOLDER, db)
+            if address := source.home.noted_address():
+                put_fact(db, ADDRESS, address)
+            if earlier_hold:
+                # A folder that was copied before is as far behind as a backup.
+                place_hold(db, "restored" if earlier_hold == "copied" else earlier_hold)
+            return _count(db)
+
+        # Held first, so that no crash leaves two homes that both go on.
+        source.store.write(lambda db: place_hold(db, "copied"))
+        try:
+            return target.store.write(copy)
+        except CommitInDoubtError:
+            raise
+        except Exception:
+            source.store.write(lambda db: place_hold(db, earlier_hold) if earlier_hold else lift_hold(db))
+            raise
+
+
+def _refuse_if_used(db: Connection, in_a_new_store: dict[str, int], name: str) -> None:
+    from resources.store.postgres.heartbeats import IS_ALIVE
+
+    if db.scalar(select(func.count()).select_from(heartbeats).where(IS_ALIVE)):
+        raise ConflictError("target_in_use", f"A server or worker is using {name}. Stop it first.")
+    if used := [table for table, count in _count(db).items() if count > in_a_new_store[table]]:
+        message = f"There are already {', '.join(used[:3])} in {name}. Copy into an empty database."
+        raise ConflictError("target_in_use", message)
+
+
+def _count(db: Connection) -> dict[str, int]:
+    return {table.name: db.scalar(select(func.count()).select_from(table)) or 0 for table in OWN_TABLES}
+
+
+def _rows_of_a_new_store() -> dict[str, int]:
+    with TemporaryDirectory() as folder, closing(Store(Path(folder) / "new.db")) as store, store.read() as db:
+        return _count(db)
+
+
+def back_up(settings: Settings, archive: Path, *, with_key: bool = False) -> None:
+    _refuse_postgres(settings)
+    if not settings.has_store:
+        message = f"There is no home to back up in {settings.store_file.parent}. Set DAGWRIGHT_HOME."
+        raise DagwrightError("invalid_setting", message)
+    if archive.exists():
+        raise ConflictError("file_exists", f"{archive} exists. Choose another name, or remove it first.")
+    with (
+        _naming_failures(f"{archive} could not be written"),
+        AppContext(settings) as app,
+        TemporaryDirectory(prefix=".backup-", dir=archive.parent) as scratch,
+    ):
+        home, draft = app.folder, Path(scratch) / "draft.zip"
+        has_dagster = (home / DAGSTER_IS_MADE).exists()
+        databases = [*(DAGSTER_DATABASES if has_dagster else ()), JOURNAL]
+        (Path(scratch) / FOLDER).mkdir()
+        for name in databases:
+            _snapshot(home / name, Path(scratch) / name)
+        draft.touch(mode=0o600)
+        with ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as zipped:
+            for name in databases:
+                zipped.write(Path(scratch) / name, name)
+            if has_dagster:
+                zipped.writestr(DAGSTER_IS_MADE, "")
+            if address := app.home.noted_address():
+                zipped.writestr(ADDRESS, address)
+            zipped.writestr(KEY_CHECK, app.cipher.encrypt(b""))
+            if with_key:
+                zipped.writestr(KEY_FILE, settings.given_key or (home / KEY_FILE).read_bytes())
+        _put(draft, archive)
+
+
+def restore(settings: Settings, archive: Path, *, lost_key: bool = False) -> None:
+    """Make the archive the home, which must have no store. The journal comes last, whole and on hold."""
+    _refuse_postgres(settings)
+    home = settings.store_file.parent
+    with _naming_failures(f"{archive} could not be restored"), ZipFile(archive) as zipped:
+        if not {JOURNAL, KEY_CHECK} <= set(zipped.namelist()):
+            raise BadZipFile("it was not made by dagwright backup")
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLocks(home).serving(), TemporaryDirectory(prefix=".restore-", dir=home) as scratch:
+            # A log that is left of another database would be applied to this one.
+            if there := [*home.glob(f"{JOURNAL}*"), *home.glob(FOLDER)]:
+                message = f"There is already {there[0]}. Move the home aside, or set another DAGWRIGHT_HOME."
+                raise ConflictError("home_in_use", message)
+            new = Path(scratch)
+            zipped.extractall(new, [name for name in MEMBERS if name in zipped.namelist()])
+            if not lost_key:
+                _check_key(settings, new)
+            with closing(Store(new / JOURNAL)) as store:
+                store.write(lambda db: place_hold(db, "restored"))
+            _leave_dagster_to_catch_up(new)
+            for database in new.glob("**/*.db"):
+                make_shrinkable(database)
+            for name in (KEY_FILE, ADDRESS, FOLDER, JOURNAL):
+                if (new / name).exists() and not (home / name).exists():
+                    _put(new / name, home / name)
+            if lost_key:
+                reset_encryption_key(settings)
+
+
+def reset_encryption_key(settings: Settings) -> None:
+    """Give up the home's lost key, for the one that is set or in its folder, or else a new one."""
+    open_home(settings, lost_key=True).store.close()
+
+
+def _snapshot(source: Path, copy: Path) -> None:
+    """One read transaction, which in WAL mode holds no writer up. What was deleted is left out."""
+    with closing(sqlite3.connect(f"{source.as_uri()}?mode=rw", uri=True, timeout=60)) as db:
+        db.execute("VACUUM INTO ?", [str(copy.absolute())])
+    with closing(sqlite3.connect(copy)) as db:
+        db.execute("PRAGMA journal_mode=WAL")
+
+
+def _leave_dagster_to_catch_up(folder: Path) -> None:
+    """Make due each run that Dagster's copy lacks the end of. Its next holder writes what is missing."""
+    with closing(sqlite3.connect(folder / JOURNAL)) as db, db:
+        behind = "NOT held_back"
+        if (folder / DAGSTER_RUNS).exists():
+            db.execute("ATTACH ? AS dagster", [str(folder / DAGSTER_RUNS)])
+            ended = "SELECT run_id FROM dagster.runs WHERE status IN ('SUCCESS', 'FAILURE', 'CANCELED')"
+            behind += f" AND id NOT IN ({ended})"
+        db.execute(f"UPDATE main.runs SET due_at = ? WHERE {behind}", [time.time()])
+
+
+def _check_key(settings: Settings, unpacked: Path) -> None:
+    """Check the key that the restored home will use."""
+    files = [file for file in (settings.store_file.with_name(KEY_FILE), unpacked / KEY_FILE) if file.exists()]
+    if not (key := settings.given_key) and not files:
+        raise DagwrightError("invalid_setting", NO_KEY)
+    try:
+        load_cipher(files[0] if files else unpacked, key).decrypt((unpacked / KEY_CHECK).read_bytes())
+    except InvalidToken:
+        other = "DAGWRIGHT_ENCRYPTION_KEY" if key else files[0]
+        raise DagwrightError("invalid_setting", f"{other} holds another key. {NO_KEY}") from None
+
+
+def _put(draft: Path, place: Path) -> None:
+    """Move it into place so that it is there, and whole, after a power cut."""
+    for file in draft.iterdir() if draft.is_dir() else [draft]:
+        file.chmod(0o600)
+        _sync(file)
+    draft.rename(place)
+    _sync(place.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _refuse_postgres(settings: Settings) -> None:
+    if settings.database_url:
+        raise DagwrightError("invalid_setting", ON_POSTGRES)
+
+
+@contextmanager
+def _naming_failures(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, BadZipFile, zlib.error, sqlite3.Error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DagwrightError("backup_failed", f"{what}: {reason}.") from None

@@ -1,0 +1,182 @@
+"""Tries each thing that runs depend on, and says what is wrong with it and how to mend that."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from sqlalchemy.exc import DBAPIError
+
+from agent_nodes import plugins
+from agent_nodes.errors import DagwrightError
+from agent_nodes.messages import Message, ModelRequest
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.execution import Services
+from agent_runtime.engine.homes import check_extra
+from agent_runtime.engine.models import find_model
+from agent_runtime.engine.policy import organisation_reach
+from agent_runtime.engine.settings import Settings
+from agent_runtime.services.access.organisations import acting_in
+from agent_runtime.services.connections import connection_names, try_connection
+from resources.store.facts import put_fact
+from resources.store.hold import OnHoldError, read_hold
+from resources.store.keys import Key
+from resources.store.library import entry_names
+from resources.store.outages import DiskFullError, StoreUnavailableError
+from resources.store.secrets import reveal, secret_names
+
+LONGEST_CHECK_SECONDS = 60
+# The least that OpenAI accepts.
+MOST_TOKENS = 16
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    status: Literal["ok", "skipped", "failed"]
+    message: str
+
+
+async def check_everything(
+    settings: Settings, organisation: str | None, call_models: bool
+) -> AsyncIterator[Finding]:
+    """Yield each finding once it is known. Models, secrets and connections are one organisation's."""
+    faults = plugins.faults()
+    for fault in faults:
+        yield Finding("plugins", "failed", fault)
+    if not faults:
+        yield Finding("plugins", "ok", "Each one loads.")
+    if settings.broker_url:
+        yield await _finding("broker", partial(_broker, settings.broker_url.get_secret_value()))
+    with ExitStack() as stack:
+        try:
+            is_new = not settings.has_store
+            app = stack.enter_context(AppContext(settings))
+            _try_store(app)
+        except (DagwrightError, DBAPIError, OSError) as error:
+            yield Finding("store", "failed", _store_fault(settings, error))
+            yield Finding("secrets, connections and models", "skipped", "They are looked up in the store.")
+            return
+        made = " It was empty, and has been set up." if is_new else ""
+        yield Finding("store", "ok", f"It is in {app.home.name}, and can be read and written.{made}")
+        with app.store.read() as db:
+            hold = read_hold(db)
+        if hold:
+            yield Finding("hold", "failed", OnHoldError(hold).message)
+        key = acting_in(app, app.operator(), organisation) if organisation else app.operator()
+        async for finding in _check_organisation(app, key, call_models):
+            yield finding
+
+
+async def _check_organisation(app: AppContext, key: Key, call_models: bool) -> AsyncIterator[Finding]:
+    owner = key.organisation_id
+    with app.store.read() as db:
+        stored = entry_names(db, owner, "model")
+    models = dict.fromkeys(["default", *stored] if app.default_model else stored)
+    yield _secrets(app, owner)
+    checks = [
+        _finding(f'connection "{name}"', partial(_connection, app, key, name))
+        for name in connection_names(app, owner)
+    ]
+    if call_models:
+        checks += [_finding(f'model "{name}"', partial(_model, app, owner, name)) for name in models]
+    for check in [asyncio.create_task(check) for check in checks]:
+        yield await check
+    if not call_models:
+        for name in models:
+            yield Finding(f'model "{name}"', "skipped", "It was not called.")
+    if "default" not in models:
+        advice = "None is set, and only prompts and agents need one. To have one, set DAGWRIGHT_MODEL."
+        yield Finding('model "default"', "skipped", advice)
+
+
+async def _finding(subject: str, check: Callable[[], Awaitable[str]]) -> Finding:
+    try:
+        async with asyncio.timeout(LONGEST_CHECK_SECONDS):
+            return Finding(subject, "ok", await check())
+    except DagwrightError as error:
+        return Finding(subject, "failed", error.message)
+    except TimeoutError:
+        message = f"It did not answer in {LONGEST_CHECK_SECONDS} s. Check its address, and any firewall."
+        return Finding(subject, "failed", message)
+
+
+def _try_store(app: AppContext) -> None:
+    app.store.write(lambda db: put_fact(db, "checked_at", str(app.clock())))
+    if not app.settings.database_url:
+        with app.store.read() as db:
+            found = db.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
+        if found != "ok":
+            raise OSError(" ".join(found.split()))
+
+
+def _store_fault(settings: Settings, error: Exception) -> str:
+    if isinstance(error, StoreUnavailableError) and not isinstance(error, DiskFullError):
+        cause = error.reason
+    elif isinstance(error, DagwrightError):
+        return error.message
+    else:
+        cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
+    if settings.database_url:
+        return (
+            f"PostgreSQL cannot be used: {cause}. Check that it is running, and that DAGWRIGHT_DATABASE_URL"
+            " names a database in which its user may create schemas."
+        )
+    return (
+        f"{settings.store_file} cannot be used: {cause}. Check that this user may write to its folder. If it"
+        " is damaged, restore a backup into a new home: dagwright restore FILE"
+    )
+
+
+def _secrets(app: AppContext, organisation_id: int) -> Finding:
+    unreadable = []
+    with app.store.read() as db:
+        names = secret_names(db, organisation_id)
+        for name in names:
+            try:
+                reveal(db, app.cipher, organisation_id, [name])
+            except DagwrightError:
+                unreadable.append(name)
+    if not unreadable:
+        return Finding("secrets", "ok", "Each one can be decrypted." if names else "There are none.")
+    return Finding(
+        "secrets",
+        "failed",
+        f"These were stored with another encryption key: {', '.join(unreadable)}."
+        " Set each again: dagwright secrets set NAME",
+    )
+
+
+async def _broker(url: str) -> str:
+    check_extra()
+    from resources.broker import reach_broker
+
+    await asyncio.to_thread(reach_broker, url)
+    return "Redis answered."
+
+
+async def _connection(app: AppContext, key: Key, name: str) -> str:
+    try:
+        return await try_connection(app, key, name)
+    except DagwrightError as error:
+        fix = f"To change it: dagwright connections put {name} FILE"
+        raise DagwrightError(error.code, f"{error.message} {fix}") from None
+
+
+async def _model(app: AppContext, organisation_id: int, name: str) -> str:
+    config, _ = find_model(app, organisation_id, name)
+    if config.is_scripted:
+        return "It is scripted, so there is nothing to call."
+    request = ModelRequest(
+        model=name, messages=[Message(role="user", text="Say OK.")], max_tokens=MOST_TOKENS
+    )
+    services, reach = Services(app), organisation_reach(app, organisation_id)
+    try:
+        # A reply that was cut off at so few tokens has a `problem`, and still shows that all is in order.
+        usage = (await services.ask_model(organisation_id, request, lambda _: None, reach)).usage
+    finally:
+        await services.close()
+    cost = "an unknown price" if usage.cost is None else f"${usage.cost:.5f}"
+    return f"{config.model} replied: {usage.input_tokens + usage.output_tokens} tokens, at {cost}."

@@ -1,0 +1,192 @@
+"""What the operator looks over while a home is on hold, and placing and releasing that hold."""
+
+import logging
+from collections.abc import Iterator
+from datetime import datetime
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import Connection
+
+from agent_nodes.errors import ConflictError, DagwrightError
+from agent_nodes.reports import RunStatus
+from agent_runtime.engine.app_context import AppContext
+from definitions.workflow import Workflow
+from resources.store import hold
+from resources.store import hold as open_work
+from resources.store.keys import Key
+from resources.store.organisations import audit
+from resources.store.outages import StoreUnavailableError
+
+logger = logging.getLogger(__name__)
+
+RUNS_PER_PAGE = 100
+
+RISKS: dict[hold.Reason, str] = {
+    "restored": (
+        "It knows nothing of what happened after the backup. Once released, open runs make their remaining"
+        " calls even if the original already made them, and keys, members, entitlements and secrets'"
+        " origins that were revoked since work again. Make sure that the original is stopped."
+    ),
+    "copied": "Release it only if that database will not be used, or its runs and triggers will go on twice.",
+    "requested": (
+        "If it was put back from a snapshot, open runs will repeat the calls that were made since, and keys,"
+        " members, entitlements and secrets' origins that were revoked since will work again."
+    ),
+}
+BACKLOGS = {
+    "cron": "Fires its latest missed tick, even if the original did.",
+    "email": "Runs the mail that it has not read, even if the original did.",
+    "event": "Runs the stored events that it has not taken, even if the original did.",
+    "telegram": "Runs the messages that Telegram still has for the bot.",
+    "webhook": "Takes deliveries, also repeats of those that only the original has seen.",
+}
+OTHER_BACKLOG = "Goes on from its stored cursor."
+# An agent's tools are among its node's links. A model's turn costs money, but changes nothing outside.
+EFFECTS = ("tool", "connection", "workflow")
+
+
+class PendingStep(BaseModel):
+    node: str
+    uses: list[str] = Field(description='What it reaches outside the run with, such as "tool pay".')
+
+
+class OpenRun(BaseModel):
+    id: str
+    organisation: str
+    workflow: str
+    status: RunStatus
+    parent_id: str | None
+    created_at: datetime
+    pending: list[PendingStep] | None = Field(
+        description="The steps with an effect that have not ended. Null if its workflow is sealed or"
+        " cannot be loaded."
+    )
+
+
+class EnabledTrigger(BaseModel):
+    id: int
+    organisation: str
+    workflow: str
+    name: str
+    on_release: str
+
+
+class WorkingKey(BaseModel):
+    organisation: str
+    name: str
+    role: str | None = Field(description="Null for a key that is not a member's.")
+    capabilities: list[str]
+
+
+class ValidEntitlement(BaseModel):
+    organisation: str = Field(description="The publisher.")
+    publication: str
+    subscriber: str
+    expires_at: datetime | None
+
+
+class ApprovedOrigin(BaseModel):
+    organisation: str
+    secret: str
+    to: str
+    only_for: str | None = Field(description="The copy from the marketplace for which alone it holds.")
+
+
+class HoldReview(BaseModel):
+    """Of all organisations. The lists are empty if the home is not on hold."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+    on_hold: bool
+    reason: hold.Reason | None = None
+    message: str = "This home is not on hold."
+    open_run_count: int = 0
+    runs: list[OpenRun] = []
+    next_after: str | None = Field(None, description="Pass it as `after` for the next page of runs.")
+    triggers: list[EnabledTrigger] = []
+    keys: list[WorkingKey] = []
+    entitlements: list[ValidEntitlement] = []
+    origins: list[ApprovedOrigin] = []
+
+
+def review_hold(app: AppContext, after: str = "", limit: int | None = RUNS_PER_PAGE) -> HoldReview:
+    """Return what will go on, fire or work again once the home is released."""
+    now = app.clock()
+    with app.store.read() as db:
+        if (reason := hold.read_hold(db)) is None:
+            return HoldReview(on_hold=False)
+        found = open_work.open_runs(db, after, limit and limit + 1)
+        runs = [
+            OpenRun(**run, pending=_pending_steps(app, db, run["version_id"], run["id"]))
+            for run in found[:limit]
+        ]
+        return HoldReview(
+            on_hold=True,
+            reason=reason,
+            message=f"This home is on hold, because {hold.CAUSES[reason]}. {RISKS[reason]}",
+            open_run_count=open_work.count_open_runs(db),
+            runs=runs,
+            next_after=runs[-1].id if len(found) > len(runs) else None,
+            triggers=[
+                EnabledTrigger(**trigger, on_release=BACKLOGS.get(trigger["kind"], OTHER_BACKLOG))
+                for trigger in open_work.enabled_triggers(db)
+            ],
+            keys=[WorkingKey(**key) for key in open_work.working_keys(db, now)],
+            entitlements=[ValidEntitlement(**each) for each in open_work.valid_entitlements(db, now)],
+            origins=[ApprovedOrigin(**each) for each in open_work.approved_origins(db)],
+        )
+
+
+def warn_of_hold(app: AppContext) -> None:
+    with app.store.read() as db:
+        if reason := hold.read_hold(db):
+            logger.warning("%s", hold.OnHoldError(reason).message)
+
+
+def release_home(app: AppContext, operator: Key) -> None:
+    """Let runs, triggers and keys go on. Releasing twice is no error."""
+
+    def release(db: Connection) -> None:
+        if reason := hold.read_hold(db):
+            hold.lift_hold(db)
+            audit(db, operator, "hold.release", "installation", app.clock(), reason=reason)
+
+    app.store.write(release)
+
+
+def hold_home(app: AppContext, operator: Key) -> None:
+    """Hold a home that was put back in a way that leaves no trace, such as from a disk's snapshot."""
+    # A worker goes on with the runs that it has already claimed.
+    if app.presence.is_served():
+        raise ConflictError("home_in_use", f"A server or worker is using {app.home.name}. Stop it first.")
+
+    def place(db: Connection) -> None:
+        if hold.read_hold(db) is None:
+            hold.place_hold(db, "requested")
+            audit(db, operator, "hold.place", "installation", app.clock())
+
+    app.store.write(place)
+
+
+def _pending_steps(app: AppContext, db: Connection, version_id: int, run_id: str) -> list[PendingStep] | None:
+    try:
+        workflow = app.version(version_id).workflow
+    except StoreUnavailableError:
+        raise
+    except DagwrightError:
+        # Its plugin may be missing on the new machine, which must not hide the other runs.
+        return None
+    if workflow.is_sealed:
+        return None
+    ended = open_work.ended_nodes(db, run_id)
+    return [step for step in _steps_with_effects(workflow) if step.node not in ended]
+
+
+def _steps_with_effects(workflow: Workflow) -> Iterator[PendingStep]:
+    for node in workflow.nodes.values():
+        uses = [f"{kind} {name}" for kind, name in sorted(node.links) if kind in EFFECTS]
+        # A reply names no connection: it goes through the one that its run's message came by.
+        if node.type.name == "send" and not uses:
+            uses = ["a reply to the sender"]
+        if uses and node.id != workflow.trigger:
+            yield PendingStep(node=node.id, uses=uses)

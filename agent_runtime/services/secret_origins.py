@@ -1,0 +1,336 @@
+"""The origins that a definition asks for: which of them its publisher approves, and which must wait.
+
+Each secret's list of approved origins: reading it, and changing it by hand or with a marketplace copy.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from cryptography.fernet import Fernet
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection
+
+from agent_nodes.errors import DagwrightError, NotFoundError, StepError
+from agent_nodes.reach import Approvers, origin_matches, origin_of
+from agent_nodes.tool_contract import ToolConfig
+from agent_runtime.engine.app_context import AppContext
+from definitions.problems import Problem
+from definitions.reader import Source
+from definitions.secret_origins import (
+    CONNECTION,
+    NAMED_SECRET,
+    SecretUse,
+    destination,
+    secret_uses,
+    uses_of_tool,
+)
+from definitions.workflow import Workflow
+from resources.store import origins
+from resources.store.keys import Key
+from resources.store.marketplace import CopyRecord, named_copy, read_copies, read_copy
+from resources.store.organisations import audit, read_organisation, read_rights
+from resources.store.origins import EVERY_WORKFLOW, Binding, bindings_of
+from resources.store.secrets import reveal, secret_names
+from resources.store.tables.catalog import copies
+
+MOST_ADMINS_NAMED = 3
+
+
+class SecretOrigin(BaseModel):
+    secret: str
+    to: str = Field(description="An origin, a host, `connection:NAME`, or a URL that names secrets.")
+    status: Literal["approved", "awaiting"]
+    only_for: str | None = Field(description="The copy from the marketplace for which alone it holds.")
+    workflows: list[str] = Field(description="Those that were last published or tried with it.")
+    by: str | None = Field(description="Who approved it, or else who first asked for it.")
+    since: datetime | None
+
+
+class OriginLists:
+    """An organisation's lists as one transaction sees them. A copy also has the approvals made for it."""
+
+    def __init__(
+        self, db: Connection, cipher: Fernet, organisation_id: int, copy_id: str = EVERY_WORKFLOW
+    ) -> None:
+        self._db = db
+        self._cipher = cipher
+        self._organisation_id = organisation_id
+        self._copy_id = copy_id
+
+    def destinations(self, secret: str) -> list[str]:
+        return origins.approved_destinations(self._db, self._organisation_id, secret, self._copy_id)
+
+    def patterns(self, destinations: Iterable[str]) -> tuple[str, ...]:
+        """Return what real origins are matched against. Connections are approved by name, and left out."""
+        return tuple(filter(None, map(self._pattern, destinations)))
+
+    def allows(self, secret: str, to: str) -> bool:
+        approved = self.destinations(secret)
+        if to in approved:
+            return True
+        wanted = self._pattern(to)
+        return wanted is not None and any(origin_matches(each, wanted) for each in self.patterns(approved))
+
+    def _pattern(self, to: str) -> str | None:
+        if not (names := NAMED_SECRET.findall(to)):
+            return None if to.startswith(CONNECTION) else to
+        # Only those who may approve origins can set a secret, so the approval follows its value.
+        with suppress(StepError, ValueError):
+            values = reveal(self._db, self._cipher, self._organisation_id, names)
+            filled = NAMED_SECRET.sub(lambda named: values[named[1]].strip(), to)
+            return destination(origin_of(filled) or filled)
+        return None
+
+
+def approvers(db: Connection, organisation_id: int, now: float, copy_id: str = EVERY_WORKFLOW) -> Approvers:
+    organisation = read_organisation(db, organisation_id)
+    names = origins.admin_names(db, organisation_id, now)[:MOST_ADMINS_NAMED]
+    return Approvers(
+        f"an admin ({', '.join(names)})" if names else "the operator",
+        None if organisation.is_own else organisation.name,
+        None if copy_id == EVERY_WORKFLOW else read_copy(db, copy_id, now).name,
+    )
+
+
+def may_approve(db: Connection, key_id: int, now: float) -> bool:
+    return "secrets" in read_rights(db, key_id, now).capabilities
+
+
+def add_origins(db: Connection, key: Key, bindings: Iterable[Binding], now: float, **cause: str) -> None:
+    """The caller has made sure that the key may approve. `cause` goes into the audit log."""
+    for binding in sorted(set(bindings)):
+        if origins.add_approval(db, key.organisation_id, binding, key.name, now):
+            audit(db, key, "secret.approve", binding.secret, now, to=binding.destination, **cause)
+
+
+def list_origins(app: AppContext, key: Key, secret: str | None = None) -> list[SecretOrigin]:
+    """Return the origins of one secret, or of all that are set. Those that await approval come first."""
+    with app.store.read() as db:
+        wanted = {secret} if secret else set(secret_names(db, key.organisation_id))
+        found = [each for each in _all_origins(app, db, key.organisation_id) if each.secret in wanted]
+    return sorted(found, key=lambda each: (each.secret, each.status == "approved", each.to))
+
+
+def approve_origin(app: AppContext, key: Key, secret: str, to: str, only_for: str | None = None) -> str:
+    """Return the origin as the list spells it."""
+
+    def approve(db: Connection) -> str:
+        now = app.clock()
+        binding = _named_binding(db, key, secret, to, only_for, now)
+        known = secret_names(db, key.organisation_id)
+        is_asked_for = only_for or origins.read_requests(db, key.organisation_id, secret=secret)
+        if secret not in known and not is_asked_for:
+            raise NotFoundError("secret", secret, known)
+        add_origins(db, key, [binding], now, **({"copy": only_for} if only_for else {}))
+        return binding.destination
+
+    return app.store.write(approve)
+
+
+def remove_origin(app: AppContext, key: Key, secret: str, to: str, only_for: str | None = None) -> str:
+    """Take an approval back, or turn down an origin that awaits one."""
+
+    def remove(db: Connection) -> str:
+        now, owner = app.clock(), key.organisation_id
+        binding = _named_binding(db, key, secret, to, only_for, now)
+        removed = origins.delete_approvals(db, owner, **binding._asdict())
+        if not only_for:
+            removed += origins.delete_requests(db, owner, secret=secret, destination=binding.destination)
+        if not removed:
+            known = origins.approved_destinations(db, owner, secret, binding.copy_id)
+            raise NotFoundError(f'approval of the secret "{secret}" for', binding.destination, known)
+        details = {"copy": only_for} if only_for else {}
+        audit(db, key, "secret.revoke", secret, now, to=binding.destination, **details)
+        return binding.destination
+
+    return app.store.write(remove)
+
+
+def follow_copy_approval(db: Connection, key: Key, copy: CopyRecord, now: float) -> None:
+    """Bring the secrets' lists in line with a copy's new approval. Any key narrows them; few widen them."""
+    wanted = [] if copy.status == "removed" else bindings_of(copy)
+    for binding in origins.read_approvals(db, key.organisation_id, copy_id=copy.id):
+        # An admin may have approved one origin of a host that the copy asks for.
+        hosts = (each.destination for each in wanted if each.secret == binding.secret)
+        if any(origin_matches(host, binding.destination) for host in hosts):
+            continue
+        origins.delete_approvals(db, key.organisation_id, **binding._asdict())
+        audit(db, key, "secret.revoke", binding.secret, now, to=binding.destination, copy=copy.name)
+    if may_approve(db, key.id, now):
+        add_origins(db, key, wanted, now, copy=copy.name)
+
+
+def awaited_by_copy(db: Connection, cipher: Fernet, copy: CopyRecord) -> list[Binding]:
+    lists = OriginLists(db, cipher, copy.organisation_id, copy.id)
+    return [each for each in bindings_of(copy) if not lists.allows(each.secret, each.destination)]
+
+
+def _all_origins(app: AppContext, db: Connection, organisation_id: int) -> Iterator[SecretOrigin]:
+    own_copies = read_copies(db, app.clock(), copies.c.organisation_id == organisation_id)
+    copy_names = {copy.id: copy.name for copy in own_copies}
+    requests = defaultdict(list)
+    for request in origins.read_requests(db, organisation_id):
+        requests[Binding(request.secret, request.destination)].append(request)
+
+    def document(binding: Binding, status: str, by: str | None, since: float | None) -> SecretOrigin:
+        workflows = sorted(request.workflow for request in requests.get(binding, ()))
+        return SecretOrigin.model_validate(
+            {"secret": binding.secret, "to": binding.destination, "status": status, "workflows": workflows}
+            | {"only_for": copy_names.get(binding.copy_id), "by": by, "since": since}
+        )
+
+    for binding, row in origins.read_approvals(db, organisation_id).items():
+        yield document(binding, "approved", row.approved_by, row.approved_at)
+    lists = OriginLists(db, app.cipher, organisation_id)
+    for binding, (first, *_) in requests.items():
+        if not lists.allows(binding.secret, binding.destination):
+            yield document(binding, "awaiting", first.requested_by, first.requested_at)
+    for copy in (each for each in own_copies if each.status != "withdrawn"):
+        for binding in awaited_by_copy(db, app.cipher, copy):
+            yield document(binding, "awaiting", None, None)
+
+
+def _named_binding(
+    db: Connection, key: Key, secret: str, to: str, only_for: str | None, now: float
+) -> Binding:
+    read_rights(db, key.id, now).require("secrets")
+    copy_id = named_copy(db, key.organisation_id, only_for, now).id if only_for else EVERY_WORKFLOW
+    try:
+        # A copy may be approved for any host. For every workflow, that would undo the list.
+        return Binding(secret, to if only_for and to == "*" else destination(to), copy_id)
+    except ValueError as error:
+        raise DagwrightError("invalid_input", str(error)) from None
+
+
+@dataclass(frozen=True)
+class WantedOrigins:
+    """Where a definition sends its secrets, and how that stood with the lists when it was checked."""
+
+    uses: tuple[SecretUse, ...] = ()
+    vouched: tuple[SecretUse, ...] = ()
+    """Those that its publisher approves by storing it."""
+    unlisted: tuple[SecretUse, ...] = ()
+    """Those that were not approved yet."""
+    approvers: Approvers = field(default_factory=Approvers)
+    source: Source | None = None
+    """Gives the warnings their lines."""
+
+    @property
+    def awaiting(self) -> list[SecretUse]:
+        return [use for use in self.unlisted if use not in self.vouched]
+
+    @property
+    def newly_approved(self) -> list[SecretUse]:
+        return [use for use in self.unlisted if use in self.vouched]
+
+    def explain(self, use: SecretUse) -> str:
+        if use.to is not None:
+            return f'Tool "{use.tool}" awaits approval. {self.approvers.approval_needed(use.secret, use.to)}'
+        return (
+            f'Tool "{use.tool}" holds the secret "{use.secret}", which has no approved origin, and the '
+            f"definition does not fix where the tool calls. Write its host into the definition, or ask "
+            f"{self.approvers.names} to approve one on the Secrets page."
+        )
+
+    @property
+    def warnings(self) -> list[Problem]:
+        return [self._warning("unapproved_origin", self.explain(use), use) for use in self.awaiting]
+
+    @property
+    def notices(self) -> list[Problem]:
+        """Tell someone who may approve what publishing would, since the text may be another person's."""
+        message = 'Publishing, running or trying this lets every workflow send the secret "{}" to {}.'
+        return [
+            self._warning("approves_origin", message.format(use.secret, use.to), use)
+            for use in self.newly_approved
+        ]
+
+    def _warning(self, code: str, message: str, use: SecretUse) -> Problem:
+        line = self.source.line(("tools", use.tool, "url")) if self.source else None
+        return Problem(code=code, message=message, field=f"tools.{use.tool}", line=line, severity="warning")
+
+
+def wanted_origins(
+    app: AppContext,
+    key: Key,
+    workflow: Workflow,
+    source: Source | None = None,
+    *,
+    vouches: bool,
+    from_library: Collection[str] = (),
+) -> WantedOrigins:
+    """With `vouches`, the key has handed the definition in itself. `from_library` names tools."""
+    uses = [] if workflow.copied else secret_uses(workflow)
+    return origins_of_uses(app, key, uses, source, vouches=vouches, from_library=from_library)
+
+
+def origins_of_uses(
+    app: AppContext,
+    key: Key,
+    uses: Collection[SecretUse],
+    source: Source | None,
+    *,
+    vouches: bool,
+    from_library: Collection[str],
+) -> WantedOrigins:
+    if not uses:
+        return WantedOrigins()
+    now, owner = app.clock(), key.organisation_id
+    with app.store.read() as db:
+
+        def is_vouched(use: SecretUse) -> bool:
+            # A library tool is not in the text that the publisher reads, and any builder can replace it.
+            writer = origins.last_writer_of_tool(db, owner, use.tool) if use.tool in from_library else None
+            return use.to is not None and (writer is None or may_approve(db, writer, now))
+
+        vouched = tuple(filter(is_vouched, uses)) if vouches and may_approve(db, key.id, now) else ()
+        lists = OriginLists(db, app.cipher, owner)
+
+        def is_listed(use: SecretUse) -> bool:
+            if use.to is not None:
+                return lists.allows(use.secret, use.to)
+            return bool(lists.destinations(use.secret)) or any(each.secret == use.secret for each in vouched)
+
+        unlisted = tuple(use for use in uses if not is_listed(use))
+        return WantedOrigins(tuple(uses), vouched, unlisted, approvers(db, owner, now), source)
+
+
+def record_origins(
+    db: Connection, key: Key, workflow: str, wanted: WantedOrigins, now: float, *, publish: bool
+) -> None:
+    """Note what a version that is being stored asks for, and approve what its publisher vouches for."""
+    if publish:
+        origins.delete_requests(db, key.organisation_id, workflow=workflow)
+    origins.add_requests(db, key.organisation_id, workflow, _bindings(wanted.uses), key.name, now)
+    if wanted.vouched and may_approve(db, key.id, now):
+        add_origins(db, key, _bindings(wanted.vouched), now, workflow=workflow)
+
+
+def approve_library_tool(db: Connection, key: Key, name: str, config: ToolConfig, now: float) -> None:
+    """So that builders can use a tool that an admin has put into the library."""
+    if may_approve(db, key.id, now):
+        add_origins(db, key, _bindings(uses_of_tool(name, config, {})), now, tool=name)
+
+
+def copy_warnings(app: AppContext, db: Connection, copy: CopyRecord) -> Iterator[tuple[Binding, str]]:
+    for each in awaited_by_copy(db, app.cipher, copy):
+        ask = approvers(db, copy.organisation_id, app.clock(), copy.id)
+        yield each, ask.approval_needed(each.secret, each.destination)
+
+
+def missing_approvals(app: AppContext, key: Key, workflow: Workflow, *, vouches: bool) -> dict[str, str]:
+    """For a dry run: what is lacking, by a name such as "token to https://api.example.com"."""
+    if workflow.copied:
+        with app.store.read() as db:
+            found = copy_warnings(app, db, read_copy(db, workflow.copied.copy_id, app.clock()))
+            return {f"{each.secret} to {each.destination}": message for each, message in found}
+    wanted = wanted_origins(app, key, workflow, vouches=vouches)
+    return {f"{use.secret} to {use.to or 'any origin'}": wanted.explain(use) for use in wanted.awaiting}
+
+
+def _bindings(uses: Collection[SecretUse]) -> list[Binding]:
+    return [Binding(use.secret, use.to) for use in uses if use.to is not None]

@@ -1,0 +1,318 @@
+"""Trial runs: a run that uses the pins, and a run in which only one node works.
+
+Pinning a node's output, so that trial runs need not pay for that step again.
+"""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from math import inf
+from typing import Any
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection
+
+from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError, StepError
+from agent_nodes.values import Json, check_value
+from agent_runtime.engine import flow
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.intake import TRIAL, Start, admit, new_run
+from agent_runtime.engine.override_permissions import require_may_try
+from agent_runtime.engine.scopes import Scopes
+from agent_runtime.engine.stand_ins import StandIn, choose_outcome, stand_in_from
+from definitions.reader import read_source
+from definitions.renaming import NodeTraits, new_id, new_outcome, traits_of_nodes
+from definitions.workflow import Node, Version, Workflow
+from resources.store import drafts
+from resources.store.debugging import read_edits
+from resources.store.keys import Key
+from resources.store.records import RunRecord, RunValues, StepKey, StepRecord
+from resources.store.runs import read_run, read_values
+from resources.store.steps import read_steps, save_steps
+
+
+class PinDocument(BaseModel):
+    node: str
+    output: Any
+    outcome: str | None
+    assigned: dict[str, Any] = Field(description="The variables that nodes nested in the step had set.")
+    pinned_by: str
+    pinned_at: datetime
+
+
+def node_of(version: Version, node: str) -> Node:
+    if node not in version.workflow.nodes:
+        raise NotFoundError("node", node, version.workflow.nodes)
+    return version.workflow.nodes[node]
+
+
+def read_own_run(db: Connection, key: Key, version: Version, run_id: str) -> RunRecord:
+    run = read_run(db, run_id, key.organisation_id)
+    if run.workflow_id != version.workflow_id:
+        raise DagwrightError("other_workflow", f'Run {run_id[:8]} is not one of "{version.workflow.name}".')
+    return run
+
+
+def pin_value(
+    app: AppContext, key: Key, version: Version, node: str, output: Json, outcome: str | None = None
+) -> PinDocument:
+    check_value(output, "The output", app.settings)
+    return _pin(app, key, version, node, StandIn(output=output, outcome=outcome))
+
+
+def pin_from_run(app: AppContext, key: Key, version: Version, node: str, run_id: str) -> PinDocument:
+    config = node_of(version, node).config
+    with app.store.read() as db:
+        read_own_run(db, key, version, run_id)
+        step = next((step for step in read_steps(db, run_id) if step.key == StepKey(node)), None)
+    if step is None or step.status != "succeeded":
+        message = f'The step "{node}" did not succeed in run {run_id[:8]}, so it has no output to pin.'
+        raise DagwrightError("step_did_not_run", message)
+    return _pin(app, key, version, node, stand_in_from(step, config))
+
+
+def _pin(app: AppContext, key: Key, version: Version, node: str, stand_in: StandIn) -> PinDocument:
+    stand_in.outcome = choose_outcome(node, node_of(version, node).config, stand_in.outcome, stand_in.output)
+    now, stored = app.clock(), stand_in.model_dump()
+    app.store.write(lambda db: drafts.put_pin(db, key, version.workflow_id, node, stored, now))
+    return _document(drafts.PinRecord(node, stored, key.name, now))
+
+
+def list_pins(app: AppContext, version: Version) -> list[PinDocument]:
+    with app.store.read() as db:
+        return [_document(pin) for pin in drafts.read_pins(db, version.workflow_id)]
+
+
+def read_pin(app: AppContext, version: Version, node: str) -> PinDocument:
+    by_node = {pin.node: pin for pin in list_pins(app, version)}
+    if node not in by_node:
+        raise NotFoundError("pin", node, by_node)
+    return by_node[node]
+
+
+def unpin(app: AppContext, version: Version, node: str | None = None) -> None:
+    """Delete the node's pin, or without a node every pin of the workflow."""
+    if node is not None:
+        read_pin(app, version, node)
+    app.store.write(lambda db: drafts.delete_pins(db, version.workflow_id, node))
+
+
+def pinned_stand_ins(app: AppContext, version: Version) -> dict[str, StandIn]:
+    """Return the pins that fit this version. An edit may have taken away a pin's node or its outcome."""
+    fitting = {}
+    for pin in list_pins(app, version):
+        with suppress(DagwrightError):
+            choose_outcome(pin.node, node_of(version, pin.node).config, pin.outcome, None)
+            fitting[pin.node] = StandIn(output=pin.output, outcome=pin.outcome, assigned=pin.assigned)
+    return fitting
+
+
+def trial_stand_ins(app: AppContext, version: Version) -> dict[str, StandIn]:
+    """Return every pin. Refuse if one does not fit, since a trial would do that node's work for real."""
+    fitting = pinned_stand_ins(app, version)
+    faults = [
+        f'"{pin.node}" is pinned with an outcome that does not fit it'
+        if pin.node in version.workflow.nodes
+        else f'"{pin.node}" is pinned, but there is no such node'
+        for pin in list_pins(app, version)
+        if pin.node not in fitting
+    ]
+    if faults:
+        raise ConflictError(
+            "stale_pin",
+            "The trial was not started, since it could make real calls in place of a pin: "
+            f"{'; '.join(faults)}. Remove each such pin, and pin the node again as it is now.",
+        )
+    return fitting
+
+
+def follow_renames(app: AppContext, current: Version, before: str, after: str) -> None:
+    """Change the pins of nodes and outcomes that have other names in the text `after` than in `before`."""
+    if (now := _traits(app, after)) is None:
+        return
+    # The text may have been saved in the middle of typing a name. The current version is then the best guide.
+    stored = traits_of_nodes(current.workflow.document) or {}
+    earlier = _traits(app, before) or stored
+
+    def follow(db: Connection) -> None:
+        for pin in drafts.read_pins(db, current.workflow_id):
+            if (node := new_id(pin.node, earlier, now)) is None:
+                continue
+            known = (each[pin.node].outcomes for each in (earlier, stored) if pin.node in each)
+            stand_in = _with_outcomes(pin.stand_in, next(filter(None, known), ()), now[node].outcomes or ())
+            if (node, stand_in) != (pin.node, pin.stand_in):
+                drafts.move_pin(db, current.workflow_id, pin, node, stand_in)
+
+    app.store.write(follow)
+
+
+def _traits(app: AppContext, text: str) -> dict[str, NodeTraits] | None:
+    with suppress(DagwrightError):
+        return traits_of_nodes(read_source(text.encode(), app.settings).document)
+    return None
+
+
+def _with_outcomes(stand_in: dict[str, Json], before: tuple[str, ...], after: tuple[str, ...]) -> Json:
+    if (old := stand_in["outcome"]) is None:
+        return stand_in
+    renamed, output = {"outcome": new_outcome(old, before, after)}, stand_in["output"]
+    # A decision's output names its outcome too.
+    is_named = isinstance(output, dict) and output.get("outcome") == old
+    return stand_in | renamed | {"output": output | renamed if is_named else output}
+
+
+def _document(pin: drafts.PinRecord) -> PinDocument:
+    return PinDocument.model_validate(pin.stand_in | vars(pin))
+
+
+def as_trial(app: AppContext, start: Start) -> Start:
+    """Return the start with the workflow's pins in it. No other run reads them."""
+    return replace(start, started_via=TRIAL, stand_ins=trial_stand_ins(app, start.version))
+
+
+@dataclass(frozen=True)
+class Try:
+    version: Version
+    node: str
+    input: list[Json] = field(default_factory=list)
+    """The node's input in a list, since it may be null. Without one, its edges put it together."""
+    from_run: str | None = None
+    variables: dict[str, Json] = field(default_factory=dict)
+    pinned_versions: dict[str, int] = field(default_factory=dict)
+    reserved_for: str | None = None
+    run_input: Json = None
+    """Without it or a past run, the node's input is the run's too."""
+
+
+@dataclass
+class _Before:
+    """What the tried node finds when it begins."""
+
+    run_input: Json
+    variables: dict[str, Json] = field(default_factory=dict)
+    steps: dict[str, StepRecord] = field(default_factory=dict)
+    own_step: StepRecord | None = None
+
+
+def try_node(app: AppContext, key: Key, wanted: Try) -> str:
+    """Return the id of a run in which only this node works, and whose output is the node's."""
+    workflow, node = wanted.version.workflow, node_of(wanted.version, wanted.node).id
+    check_value([*wanted.input, wanted.run_input, wanted.variables], "The input", app.settings)
+    upstream = _upstream_of(workflow, node)
+    given = wanted.run_input
+    if given is None:
+        given = wanted.input[0] if wanted.input else {}
+    before = _read_before(app, key, wanted, wanted.from_run, upstream) if wanted.from_run else _Before(given)
+
+    # The input is the node's, so the workflow's input_schema and concurrency key have no say.
+    start = Start(wanted.version, before.run_input, TRIAL, before.variables | wanted.variables)
+    run, values = new_run(
+        app,
+        key.id,
+        replace(start, pinned_versions=wanted.pinned_versions, reserved_for=wanted.reserved_for),
+    )
+    values.only_node = node
+    setting = _Setting(app, workflow, run, values)
+    pins = pinned_stand_ins(app, wanted.version)
+    for other in (other for other in workflow.nodes if other != node):
+        if other in before.steps:
+            setting.reuse(before.steps[other])
+        elif other in upstream and other in pins:
+            setting.pin(other, pins[other], keep=wanted.variables)
+        elif other == workflow.trigger:
+            setting.add(other, status="succeeded", reused=True, input=values.input, output=values.input)
+        else:
+            setting.add(other, status="skipped", started_at=None)
+    setting.begin(node, wanted.input, before.own_step)
+
+    def add(db: Connection) -> None:
+        require_may_try(db, key, run.created_at)
+        admit(db, workflow, run, values)
+        save_steps(db, run, setting.steps.values())
+
+    app.store.write(add)
+    return run.id
+
+
+def _upstream_of(workflow: Workflow, node: str) -> set[str]:
+    found = {node}
+    for each in reversed(workflow.nodes):
+        if each in found:
+            found.update(edge.source for edge in workflow.incoming[each])
+    return found - {node}
+
+
+def _read_before(app: AppContext, key: Key, wanted: Try, run_id: str, upstream: set[str]) -> _Before:
+    with app.store.read() as db:
+        read_own_run(db, key, wanted.version, run_id)
+        values, edits = read_values(db, run_id), read_edits(db, run_id, applied=True)
+        steps = read_steps(db, run_id)
+    own = next((step for step in steps if step.key == StepKey(wanted.node) and step.started_at), None)
+    began = own.position if own else inf
+    ended = [step for step in steps if (step.ended_position or inf) < began]
+    # A node that is new, or was not reached, has no moment of its own, so it sees what lies upstream.
+    seen = [step for step in ended if own or step.node in upstream]
+    changes = [(step.ended_position or 0, step.assigned or {}) for step in seen]
+    changes += [(edit.position or 0, edit.variables) for edit in edits if (edit.position or 0) < began]
+    in_order = sorted(changes, key=lambda change: change[0])
+    variables = values.variables | {name: value for _, each in in_order for name, value in each.items()}
+    reusable = {step.node: step for step in ended if step.item is None and step.node in upstream}
+    return _Before(values.input, variables, reusable, own)
+
+
+class _Setting:
+    """The steps with which the run begins, one after another on its counter."""
+
+    def __init__(self, app: AppContext, workflow: Workflow, run: RunRecord, values: RunValues) -> None:
+        self.steps: dict[StepKey, StepRecord] = {}
+        self._app = app
+        self._workflow = workflow
+        self._run = run
+        self._values = values
+
+    def add(self, node: str, **fields: Json) -> StepRecord:
+        position, now = 2 * len(self.steps) + 1, self._run.created_at
+        ended: dict[str, Json] = {"ended_position": position + 1, "started_at": now, "ended_at": now}
+        step = self.steps[StepKey(node)] = StepRecord(
+            node=node, item=None, position=position, **ended | fields
+        )
+        return step
+
+    def reuse(self, step: StepRecord) -> None:
+        if step.status in ("skipped", "cancelled") or flow.fails_the_run(self._workflow, step):
+            self.add(step.node, status="skipped", started_at=None)
+        else:
+            kept = ("status", "attempts", "stood_in", "scripted", "input", "output", "outcome", "error")
+            self.add(step.node, reused=True, **{name: getattr(step, name) for name in kept})
+
+    def pin(self, node: str, pin: StandIn, keep: Collection[str]) -> None:
+        """`keep` names the variables that were given for the try, which nothing overrides."""
+        step = self.add(node, status="succeeded", stood_in=True, output=pin.output, outcome=pin.outcome)
+        scope, assigned = self._scopes().of(step) | {"output": pin.output}, {}
+        for name, value in self._workflow.nodes[node].config.set.items():
+            # It may read its input, which a pin lacks. The tried node fails by name if it needs the variable.
+            with suppress(StepError):
+                assigned[str(name)] = value.evaluate(scope, self._app.settings)
+        step.assigned = {n: v for n, v in (assigned | pin.assigned).items() if n not in keep} or None
+
+    def begin(self, node: str, given: list[Json], past_step: StepRecord | None) -> None:
+        step = self.add(node, status="running", attempts=1, ended_position=None, ended_at=None)
+        edges = self._workflow.incoming[node]
+        if given:
+            step.input = given[0]
+        elif not edges or any(flow.is_taken(edge, self.steps) for edge in edges):
+            step.input = self._scopes().input_for(step, self._app.settings)
+        elif past_step:
+            step.input = past_step.input
+        else:
+            sources = ", ".join(dict.fromkeys(f'"{edge.source}"' for edge in edges))
+            raise DagwrightError(
+                "no_input",
+                f'No edge into "{node}" is taken, so it has no input. '
+                f"Give one, name a past run that reached it, or pin what comes before it: {sources}.",
+            )
+
+    def _scopes(self) -> Scopes:
+        callback_url = self._app.callback_url(self._run.callback_token)
+        return Scopes(self._workflow, self._run, self._values, self.steps, [], callback_url)

@@ -1,0 +1,174 @@
+"""Reading a workflow's triggers, switching them on and off, and choosing their keys.
+
+Taking in an event: one that is posted by name, or a callback to one run.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from agent_nodes.errors import DagwrightError, NotFoundError, StepError
+from agent_nodes.trigger_contract import trigger_kind
+from agent_nodes.values import Json, check_value
+from agent_runtime.engine.app_context import HOOKS, AppContext
+from agent_runtime.engine.intake import choose_version
+from agent_runtime.engine.override_permissions import excess_in_runs
+from agent_runtime.engine.triggering import trigger_config, trigger_refusal
+from agent_runtime.services.access.keys import name_trigger_key
+from agent_runtime.services.documents import TriggerDocument
+from definitions.partial_validation import find_usage
+from resources.store.events import Signal, add_signal, awaited_as
+from resources.store.hold import OnHoldError, read_hold
+from resources.store.keys import Key, read_key
+from resources.store.organisations import audit, read_rights
+from resources.store.records import EVENT
+from resources.store.run_status import deliver
+from resources.store.secrets import reveal
+from resources.store.tables.journal import calls, runs
+from resources.store.tables.triggers import triggers
+from resources.store.triggers import TriggerRecord, read_feed, read_skips, read_triggers, switch_trigger
+
+
+def post_event(
+    app: AppContext,
+    key: Key,
+    name: str,
+    payload: Json,
+    event_key: str | None = None,
+    id: str | None = None,
+) -> bool:
+    """Store the event for the triggers and waits that name it, in the workflows that the key may use.
+
+    Return False if its id came before.
+    """
+    if name.startswith("run."):
+        raise DagwrightError("reserved_event", 'Events whose names begin with "run." are Dagwright\'s own.')
+    check_value(payload, "The payload", app.settings)
+    awaited = {awaited_as(key.organisation_id, name, each) for each in (event_key, None)}
+    allowed = key.policy.workflows
+    signal = partial(
+        Signal, key.organisation_id, name, payload, key=event_key, dedupe_id=id, only_workflows=allowed
+    )
+    return _post(app, signal, calls.c.awaits.in_(awaited))
+
+
+def callback_owner(app: AppContext, token: str) -> int:
+    """Return the organisation of the run whose `callback_url` holds this token."""
+    with app.store.read() as db:
+        owner = db.scalar(select(runs.c.organisation_id).where(runs.c.callback_token == token))
+    if owner is None:
+        raise NotFoundError("run", "at this address")
+    return int(owner)
+
+
+def call_back(
+    app: AppContext,
+    token: str,
+    name: str | None,
+    payload: Json,
+    event_key: str | None = None,
+    id: str | None = None,
+) -> bool:
+    """Store an event for the run at this address, and its restarts. Return False if its id came before."""
+    owner = callback_owner(app, token)
+    check_value(payload, "The payload", app.settings)
+    at_the_address = select(runs.c.id).where(runs.c.callback_token == token)
+    signal = partial(Signal, owner, name, payload, key=event_key, address=token, dedupe_id=id)
+    return _post(app, signal, calls.c.run_id.in_(at_the_address))
+
+
+def _post(app: AppContext, signal_at: Callable[[float], Signal], may_want_it: ColumnElement[bool]) -> bool:
+    waiting = (
+        select(calls.c.run_id, calls.c.awaits).filter_by(status="waiting", kind=EVENT).where(may_want_it)
+    )
+
+    def post(db: Connection) -> bool:
+        # Dated inside the transaction, so that one that a wait has missed is not dated before its deadline.
+        now = app.clock()
+        if not add_signal(db, signal_at(now)):
+            return False
+        for run_id, awaits in db.execute(waiting.distinct()).all():
+            deliver(db, run_id, awaits, now)
+        return True
+
+    return app.store.write(post)
+
+
+def list_triggers(app: AppContext, key: Key, workflow: str) -> list[TriggerDocument]:
+    workflow_id = choose_version(app, key.organisation_id, workflow).workflow_id
+    with app.store.read() as db:
+        found = read_triggers(db, triggers.c.workflow_id == workflow_id)
+        rights = read_rights(db, key.id, app.clock())
+        # Knowing a webhook's address is as good as starting runs with its key.
+        may_start = rights.capabilities & {"runs", "workflows"} and rights.key.policy.allows(
+            "workflow", workflow
+        )
+        known = {each.id for each in found if may_start and not excess_in_runs(db, key, each.key_id)}
+    described = [describe_trigger(app, trigger) for trigger in found]
+    return [each if each.id in known else each.model_copy(update={"url": None}) for each in described]
+
+
+def describe_trigger(app: AppContext, trigger: TriggerRecord) -> TriggerDocument:
+    with app.store.read() as db:
+        feed = read_feed(db, trigger.organisation_id, trigger.feed)
+        skipped = [vars(skip) for skip in read_skips(db, trigger.id)]
+        acts_as = read_key(db, trigger.key_id).name
+        hold = read_hold(db)
+    if trigger_kind(trigger.kind).is_polled:
+        is_up, error = feed.checked_at is not None, feed.error
+    else:
+        is_up, error = True, _wrong_secret(app, trigger)
+    error = error or trigger_refusal(app, trigger)
+    if hold:
+        error = {"code": "on_hold", "message": OnHoldError(hold).message}
+    state = "off" if not trigger.enabled else "error" if error else "ok" if is_up else "starting"
+    url = app.link(f"{HOOKS}/{trigger.token}") if trigger.kind == "webhook" else None
+    shown = {"state": state, "error": error, "checked_at": feed.checked_at, "url": url, "key": acts_as}
+    return TriggerDocument.model_validate(vars(trigger) | shown | {"skipped": skipped})
+
+
+def set_enabled(app: AppContext, key: Key, workflow: str, trigger_id: int, enabled: bool) -> TriggerDocument:
+    return change_trigger(app, key, workflow, trigger_id, enabled=enabled)
+
+
+def change_trigger(
+    app: AppContext,
+    key: Key,
+    workflow: str,
+    trigger_id: int,
+    *,
+    enabled: bool | None = None,
+    acts_as: str | None = None,
+) -> TriggerDocument:
+    def change(db: Connection) -> None:
+        now = app.clock()
+        if acts_as is not None:
+            name_trigger_key(db, key, trigger_id, workflow, acts_as, now)
+            audit(db, key, "trigger.key", workflow, now, trigger=name, acts_as=acts_as)
+        if enabled is not None:
+            switch_trigger(db, trigger_id, enabled, now)
+            audit(db, key, "trigger.switch", workflow, now, trigger=name, enabled=enabled)
+
+    name = _find(app, key, workflow, trigger_id).name
+    app.store.write(change)
+    return _find(app, key, workflow, trigger_id)
+
+
+def _find(app: AppContext, key: Key, workflow: str, trigger_id: int) -> TriggerDocument:
+    for trigger in list_triggers(app, key, workflow):
+        if trigger.id == trigger_id:
+            return trigger
+    raise NotFoundError("trigger", str(trigger_id))
+
+
+def _wrong_secret(app: AppContext, trigger: TriggerRecord) -> Json:
+    config = trigger_config(app, trigger)
+    names = [name for kind, name in find_usage(config).links if kind == "secret"]
+    try:
+        with app.store.read() as db:
+            secrets = reveal(db, app.cipher, trigger.organisation_id, names)
+        trigger_kind(trigger.kind).check_secrets(config, secrets)
+    except StepError as error:
+        return error.to_json()
+    return None

@@ -1,0 +1,1 @@
+"""Drafts and versions of workflows, and what the editor asks about them."""

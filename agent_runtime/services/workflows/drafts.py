@@ -1,0 +1,227 @@
+"""Drafts: the text of a workflow while people work on it, valid or not, apart from its versions.
+
+What the editor asks about a text while it is typed.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection
+from sqlalchemy.exc import IntegrityError
+
+from agent_nodes.errors import ConflictError, DagwrightError
+from agent_nodes.fields import Strict
+from agent_nodes.tool_contract import parse_tool
+from agent_nodes.values import digest
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.secret_origins import origins_of_uses
+from agent_runtime.services.trials import follow_renames
+from agent_runtime.services.workflows.publishing import Checked, check_name, check_workflow, store_version
+from definitions.draft import Draft, read_draft
+from definitions.problems import InvalidWorkflowError, Problem
+from definitions.reader import Source, read_source, tidy_text
+from definitions.reference_checks import entries_used
+from definitions.report import Report
+from definitions.secret_origins import uses_of_tool
+from definitions.workflow import Version
+from definitions.writer import to_yaml
+from resources.store import drafts
+from resources.store import drafts as pins
+from resources.store.drafts import current_version
+from resources.store.keys import Key
+from resources.store.library import find_entry
+from resources.store.marketplace import require_changeable
+
+
+class Findings(BaseModel):
+    problems: list[Problem]
+    outcomes: dict[str, list[str]] = Field(description="By node id, for the nodes that could be read.")
+
+
+def check_text(app: AppContext, key: Key, name: str, text: str) -> Checked:
+    checked = _check(app, key, name, read_source(text.encode(), app.settings))
+    return replace(checked, text=tidy_text(text))
+
+
+def examine(app: AppContext, key: Key, name: str, text: str) -> Findings:
+    """Return what publishing would say, and each node's outcomes even if it would refuse."""
+    source = None
+    try:
+        source = read_source(text.encode(), app.settings)
+        checked = _check(app, key, name, source)
+    except InvalidWorkflowError as error:
+        problems = list(error.problems)
+    except DagwrightError as error:
+        problems = [Problem(code=error.code, message=error.message)]
+    else:
+        outcomes = {id: list(node.type.outcomes(node.config)) for id, node in checked.workflow.nodes.items()}
+        return Findings(problems=[*checked.warnings, *checked.origins.notices], outcomes=outcomes)
+    if source and problems[0].code != "limit_exceeded":
+        with suppress(InvalidWorkflowError):
+            return _salvage(app, key, source, problems)
+    return Findings(problems=problems, outcomes={})
+
+
+def _check(app: AppContext, key: Key, name: str, source: Source) -> Checked:
+    check_name(name)
+    checked = check_workflow(app, key, source, name=name)
+    with app.store.read() as db:
+        current = current_version(db, key.organisation_id, name)
+    # A text has no folder, so its Python tools are where those of the version that it was made from are.
+    if current and checked.workflow.operator_tools and (folder := app.version(current.id).folder):
+        return replace(checked, content=replace(checked.content, folder=str(folder)))
+    return checked
+
+
+def _salvage(app: AppContext, key: Key, source: Source, problems: list[Problem]) -> Findings:
+    with app.store.read() as db:
+        library = partial(find_entry, db, key.organisation_id)
+        draft = read_draft(source.document, Report(Source.of(source.document)), library)
+    outcomes = {
+        node.id: list(found) for node in draft.nodes if node.id and (found := node.outcomes()) is not None
+    }
+    return Findings(problems=[*problems, *_origin_notices(app, key, draft, source)], outcomes=outcomes)
+
+
+def _origin_notices(app: AppContext, key: Key, draft: Draft, source: Source) -> list[Problem]:
+    """A node can be tried in spite of errors elsewhere, and that too approves the origins of its tools."""
+    used = (entry for node in draft.nodes for _, entry in entries_used(node.usage, draft))
+    tools = {entry.name: entry for entry in used if entry.kind == "tool"}
+    variables = draft.header.variables if isinstance(draft.header.variables, dict) else {}
+    uses = []
+    for name, entry in tools.items():
+        with suppress(ValueError):
+            uses += uses_of_tool(name, parse_tool(entry.written), variables)
+    from_library = [name for name, entry in tools.items() if not entry.place.is_written]
+    return origins_of_uses(app, key, uses, source, vouches=True, from_library=from_library).notices
+
+
+class DraftSummary(BaseModel):
+    name: str
+    revision: str
+    saved_by: str
+    saved_at: datetime
+
+
+class DraftDocument(BaseModel):
+    name: str
+    text: str = Field(description="The draft; without one the current version, or else a lone trigger.")
+    revision: str | None = Field(description="Null if there is no draft.")
+    base_version: int | None = Field(description="The published version that the text was made from.")
+    published_version: int | None
+    published_text: str | None
+    job: str | None = Field(description="The name of its job in Dagster.")
+    saved_by: str | None
+    saved_at: datetime | None
+
+
+class Edit(Strict):
+    text: str
+    revision: str | None = Field(None, description="The revision that this replaces; null for none.")
+    base_version: int | None = Field(None, description="The published version that the writer has seen.")
+
+
+def list_drafts(app: AppContext, key: Key) -> list[DraftSummary]:
+    with app.store.read() as db:
+        return [DraftSummary.model_validate(vars(it)) for it in drafts.list_drafts(db, key.organisation_id)]
+
+
+def open_draft(app: AppContext, key: Key, name: str) -> DraftDocument:
+    check_name(name)
+    with app.store.read() as db:
+        draft = drafts.find_draft(db, key.organisation_id, name)
+        current = drafts.current_version(db, key.organisation_id, name)
+        written = drafts.find_text(db, current.id) if current else None
+    text, job = to_yaml({"name": name}) + "nodes:\n  - {id: start, type: trigger}\nedges: []\n", None
+    if current:
+        version = app.version(current.id)
+        job = version.job_name
+        if not current.is_fragment:
+            text = written or to_yaml(version.as_written())
+    published = _published(current)
+    return DraftDocument.model_validate(
+        {"name": name, "text": text, "base_version": published, "job": job}
+        | {"published_version": published, "published_text": text if published else None}
+        | (vars(draft) if draft else dict.fromkeys(("revision", "saved_by", "saved_at")))
+    )
+
+
+def save_draft(app: AppContext, key: Key, name: str, edit: Edit) -> DraftSummary:
+    """Raise `ConflictError` if the draft or the published version is not the one that the writer saw."""
+    check_name(name)
+    if (size := len(edit.text.encode())) > app.settings.max_definition_bytes:
+        raise app.settings.exceeded("max_definition_bytes", f"The draft is {size:,} bytes")
+    text = tidy_text(edit.text)
+    # A counter would start again after a discard, and so let in a writer who saw the earlier draft.
+    revision = digest([text, edit.base_version])
+    draft = drafts.DraftRecord(name, revision, edit.base_version, key.name, app.clock(), text)
+
+    def put(db: Connection) -> None:
+        require_changeable(db, key.organisation_id, name)
+        published = _published(drafts.current_version(db, key.organisation_id, name))
+        if published != edit.base_version:
+            message = f'Version {published} of "{name}" is published, and this text was not made from it.'
+            raise ConflictError("version_published", message if published else f'"{name}" is not published.')
+        stored = drafts.find_draft(db, key.organisation_id, name)
+        # The reply to a save may be lost. Sending it again overwrites nobody.
+        if (stored and stored.revision) != revision and not drafts.put_draft(db, key, draft, edit.revision):
+            raise _changed(name)
+
+    try:
+        with _pins_following(app, key, name):
+            app.store.write(put)
+    except IntegrityError:
+        raise _changed(name) from None
+    return DraftSummary.model_validate(vars(draft))
+
+
+def discard_draft(app: AppContext, key: Key, name: str, revision: str) -> None:
+    check_name(name)
+
+    def discard(db: Connection) -> None:
+        drafts.delete_draft(db, key.organisation_id, name, revision)
+        if drafts.find_draft(db, key.organisation_id, name):
+            raise _changed(name)
+
+    with _pins_following(app, key, name):
+        app.store.write(discard)
+
+
+def publish_draft(app: AppContext, key: Key, name: str, edit: Edit) -> Version:
+    """Publish the text and end the draft."""
+    checked = check_text(app, key, name, edit.text)
+    saved = save_draft(app, key, name, edit)
+    version = store_version(app, key, checked, publish=True)
+    app.store.write(lambda db: drafts.delete_draft(db, key.organisation_id, name, saved.revision))
+    return version
+
+
+def store_text(app: AppContext, key: Key, name: str, text: str, *, is_fragment: bool = False) -> Version:
+    """Store the text as a version that can be run by its number, and that no trigger starts."""
+    checked = check_text(app, key, name, text)
+    content = replace(checked.content, is_fragment=is_fragment)
+    return store_version(app, key, replace(checked, content=content), publish=False)
+
+
+@contextmanager
+def _pins_following(app: AppContext, key: Key, name: str) -> Iterator[None]:
+    """Keep pins with their nodes while the text changes, be it on the canvas, in the source or by undo."""
+    with app.store.read() as db:
+        current = drafts.current_version(db, key.organisation_id, name)
+        has_pins = pins.has_pins(db, key.organisation_id, name)
+    before = open_draft(app, key, name).text if has_pins else None
+    yield
+    if current and before is not None:
+        follow_renames(app, app.version(current.id), before, open_draft(app, key, name).text)
+
+
+def _published(current: drafts.CurrentVersion | None) -> int | None:
+    return current.number if current and current.published else None
+
+
+def _changed(name: str) -> ConflictError:
+    return ConflictError("draft_changed", f'Someone else has changed the draft of "{name}".')

@@ -1,0 +1,165 @@
+"""Workflows as files: bringing one in as a draft, and writing one out.
+
+The examples, as something to begin a workflow from.
+"""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from agent_nodes.accents import composed
+from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
+from agent_nodes.fields import NAME
+from agent_nodes.values import Json
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.intake import choose_version
+from agent_runtime.services.workflows.drafts import DraftSummary, Edit, open_draft, save_draft
+from agent_runtime.services.workflows.publishing import Checked, check_workflow, store_version
+from definitions.names import free_name
+from definitions.problems import refusal
+from definitions.reader import OPENS_AS_JSON, read_source
+from definitions.workflow import Workflow
+from definitions.writer import edited_yaml, to_yaml
+from resources.store.drafts import find_draft, find_text, is_taken
+from resources.store.keys import Key
+
+FileFormat = Literal["yaml", "json"]
+
+
+class Example(BaseModel):
+    name: str
+    description: str | None
+    free_name: str = Field(description="A name for a copy that no workflow or draft has.")
+    needs: list[str] = Field(description="What a copy needs before it can run.")
+    publishes: list[str] = Field(description="The examples that it starts, which copying it publishes.")
+    definition: dict[str, Any]
+
+
+class Copy(BaseModel):
+    name: str
+    published: list[str] = Field(description="The child workflows that were published for it.")
+
+
+def list_examples(app: AppContext, key: Key, folder: Path) -> list[Example]:
+    workflows = [_check(app, key, file).workflow for file in _files(folder).values()]
+    return [
+        Example(
+            name=workflow.name,
+            description=workflow.description,
+            free_name=free_name(workflow.name, partial(_is_taken, app, key)),
+            needs=_needs(workflow),
+            publishes=_missing_children(app, key, workflow),
+            definition=workflow.document,
+        )
+        for workflow in workflows
+    ]
+
+
+def copy_example(app: AppContext, key: Key, folder: Path, example: str, name: str) -> Copy:
+    """Make a draft of the example. A child workflow is published unless its name is in use."""
+    files = _files(folder)
+    if example not in files:
+        raise NotFoundError("example", example, files)
+    import_workflow(app, key, files[example].read_text("utf-8"), name=name)
+    children = _missing_children(app, key, _check(app, key, files[example]).workflow)
+    for child in children:
+        store_version(app, key, _check(app, key, files[child]), publish=True)
+    return Copy(name=name, published=children)
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    return {
+        file.stem: file for pattern in ("*.yaml", "connected/*.yaml") for file in sorted(folder.glob(pattern))
+    }
+
+
+def _check(app: AppContext, key: Key, file: Path) -> Checked:
+    return check_workflow(app, key, read_source(file.read_bytes(), app.settings), file=file)
+
+
+def _is_taken(app: AppContext, key: Key, name: str) -> bool:
+    with app.store.read() as db:
+        return is_taken(db, key.organisation_id, name)
+
+
+def _missing_children(app: AppContext, key: Key, workflow: Workflow) -> list[str]:
+    children = sorted(name for kind, name in workflow.links if kind == "workflow")
+    return [name for name in children if not _is_taken(app, key, name)]
+
+
+def _needs(workflow: Workflow) -> list[str]:
+    needs = [
+        f'the {kind} "{name}"' for kind, name in sorted(workflow.links) if kind in ("connection", "secret")
+    ]
+    if "crm" in workflow.variables:
+        needs.append('the customer records that "dagwright demo" serves, or your own in the variable "crm"')
+    elif any("example.com" in str(value) for value in workflow.variables.values()):
+        needs.append("your own addresses in its variables")
+    return needs
+
+
+def import_workflow(
+    app: AppContext,
+    key: Key,
+    text: str,
+    *,
+    name: str | None = None,
+    default_name: str = "",
+    replace: bool = False,
+) -> DraftSummary:
+    """Make a draft of the text. It must be readable, but need not be valid yet.
+
+    It is called `name`, or else what it calls itself, or else after `default_name`, such as a file's stem.
+    """
+    document = _read(app, text)
+    if not {"nodes", "orchestrator"} & document.keys():
+        raise refusal("not_a_workflow", 'This is not a workflow: it has neither "nodes" nor "orchestrator".')
+    name = name or str(document.get("name") or "-".join(NAME.findall(composed(default_name)))[:128])
+    if not name:
+        raise DagwrightError("invalid_name", 'The definition has no "name". Give it one.')
+    there = open_draft(app, key, name)
+    if there.revision and not replace:
+        raise ConflictError("name_taken", f'"{name}" has a draft already, by {there.saved_by}.')
+    if there.job and not replace:
+        raise ConflictError("name_taken", f'There is a workflow "{name}" already.')
+    if document.get("name", name) != name:
+        text = edited_yaml(text, document | {"name": name}, app.settings)
+    edit = Edit(text=text, revision=there.revision, base_version=there.published_version)
+    return save_draft(app, key, name, edit)
+
+
+def export_version(app: AppContext, key: Key, name: str, number: int | None, format: FileFormat) -> str:
+    """The file holds the version's copies of library entries, so it means the same on any server."""
+    version = choose_version(app, key.organisation_id, name, number)
+    with app.store.read() as db:
+        text = find_text(db, version.id)
+    if text and format == "yaml":
+        return edited_yaml(text, version.workflow.document, app.settings)
+    return _write(version.workflow.document, format)
+
+
+def export_draft(app: AppContext, key: Key, name: str, format: FileFormat) -> str:
+    """As YAML it is the text as it was typed, with its comments, and even if that cannot be read."""
+    with app.store.read() as db:
+        draft = find_draft(db, key.organisation_id, name)
+    if draft is None:
+        raise NotFoundError("draft", name)
+    if format == "yaml" and not OPENS_AS_JSON.match(draft.text):
+        return draft.text
+    return _write(_read(app, draft.text), format)
+
+
+def _read(app: AppContext, text: str) -> dict[str, Json]:
+    document = read_source(text.encode(), app.settings).checked()
+    if not isinstance(document, dict):
+        raise refusal("not_a_workflow", 'This is not a workflow, which has fields such as "nodes".')
+    return document
+
+
+def _write(document: dict[str, Json], format: FileFormat) -> str:
+    return (
+        to_yaml(document) if format == "yaml" else json.dumps(document, ensure_ascii=False, indent=2) + "\n"
+    )

@@ -1,1 +1,0 @@
-"""A workflow's triggers, and the occurrences and events that reach them."""

@@ -1,1 +1,0 @@
-"""Looking after a home: backups, checkups, retention and monitoring."""

@@ -1,1 +1,0 @@
-"""What an organisation has used, and the caps on it."""

@@ -1,1 +1,0 @@
-"""Workflows in the store: drafts, what the editor asks of them, and versions."""

@@ -1,0 +1,113 @@
+"""One process: Dagster's webserver and daemons, our routes and, unless there is a broker, the worker."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib import import_module
+from types import FrameType
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from agent_nodes.errors import DagwrightError
+from agent_runtime.dagster.deployment import DagsterDeployment
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.maintenance.hold import warn_of_hold
+from agent_runtime.services.maintenance.retention import keep_room_to_prune, pruning_regularly
+from agent_runtime.services.workers import nudging_workers, start_metrics, working
+from resources.concurrency import started_pool
+from resources.models.client import preload
+from resources.models.config import ModelConfig
+from resources.store.leases import has_work
+from sensors.listening import listening
+
+logger = logging.getLogger(__name__)
+
+REQUEST_THREADS = 8
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        message = f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --host or --port."
+        raise DagwrightError("cannot_listen", message) from None
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, closing: threading.Event) -> None:
+        super().__init__(config)
+        self._closing = closing
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().set_default_executor(started_pool(REQUEST_THREADS, "request"))
+        # What is loaded by now stays, so the garbage collector need not go through it again and again.
+        gc.freeze()
+        await super().startup(sockets)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Stop, but do not raise the signal again afterwards, which would cut the worker's shutdown short."""
+        self._closing.set()
+
+    async def on_tick(self, counter: int) -> bool:
+        return self._closing.is_set() or await super().on_tick(counter)
+
+
+def answer_until_closing(app: AppContext, asgi_app: ASGIApp, listener: socket.socket) -> None:
+    # An access log would hold the secret addresses of hooks, answers and sign-ins.
+    config = uvicorn.Config(
+        asgi_app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=3
+    )
+    _Server(config, app.closing).run([listener])
+
+
+def serve(app: AppContext, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """Serve until SIGINT or SIGTERM, then shut down gracefully."""
+    with ExitStack() as stack:
+        leads = stack.enter_context(app.presence.serving())
+        app.home.note_address(app.link(""))
+        keep_room_to_prune(app.settings)
+        dagster = stack.enter_context(DagsterDeployment(app))
+        # Open runs go on while Dagster loads. It does so on its own thread, because two threads could
+        # meet in its import cycles.
+        loading = dagster.thread.submit(_load, app.default_model if _has_runs_to_move(app) else None)
+        # From here on calls may be under way, long before uvicorn listens for signals.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: app.closing.set())
+        metrics = start_metrics(app, of_the_home=True)
+        stack.enter_context(nudging_workers(app))
+        if app.settings.broker_url is None:
+            stack.enter_context(working(app, dagster))
+        loading.result()
+        # Only now, because a cron trigger imports Dagster too.
+        stack.enter_context(listening(app, dagster.show_tick, leads))
+        from dagwright.dagster_ui import kept_up
+        from ui_extensions.app import build_app
+        from ui_extensions.errors import answering_outages
+
+        dagster_ui = stack.enter_context(kept_up(dagster, leads))
+        asgi_app = answering_outages(build_app(app, dagster_ui, metrics))
+        stack.enter_context(pruning_regularly(dagster, leads))
+        on_ready()
+        warn_of_hold(app)
+        answer_until_closing(app, asgi_app, listener)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        logger.warning("Stopping. Calls under way may finish; press Ctrl-C again to cut them off.")
+
+
+def _has_runs_to_move(app: AppContext) -> bool:
+    with app.store.read() as db:
+        return has_work(db, app.clock())
+
+
+def _load(model: ModelConfig | None) -> None:
+    # Each import takes seconds, and at once they would slow each other. Runs wait only for the first.
+    if model:
+        preload(model)
+    import_module("resources.dagster_bridge.workspace")

@@ -1,1 +1,0 @@
-"""What starts runs and ends waits."""

@@ -1,0 +1,107 @@
+"""Debug sessions, their stops, snapshots and edits. A root run's session holds in its children."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection, delete, func, select, update
+
+from agent_nodes.values import Json
+from resources.store.records import Edit, RunRecord
+from resources.store.tables.journal import debug_sessions, edits, snapshots, stops
+
+KEPT_SNAPSHOTS = 50
+
+
+@dataclass
+class Session:
+    run_id: str
+    organisation_id: int
+    breakpoints: list[Json] = field(default_factory=list)
+    break_on_error: bool = False
+    pause_wanted: bool = False
+
+
+@dataclass(frozen=True)
+class Stop:
+    id: int
+    organisation_id: int
+    root_id: str
+    run_id: str
+    place: str
+    """Names one pass of one checkpoint, so that a run never stops there twice."""
+    at: dict[str, Json]
+    context: dict[str, Json]
+    released: bool
+    retry: bool
+
+
+def read_session(db: Connection, root: RunRecord) -> Session:
+    row = db.execute(select(debug_sessions).where(debug_sessions.c.run_id == root.id)).mappings().first()
+    return Session(**row) if row else Session(root.id, root.organisation_id)
+
+
+def save_session(db: Connection, session: Session) -> None:
+    db.execute(delete(debug_sessions).where(debug_sessions.c.run_id == session.run_id))
+    db.execute(debug_sessions.insert(), vars(session))
+
+
+def add_stop(db: Connection, root_id: str, run: RunRecord, place: str, at: Json, context: Json) -> None:
+    row = {"organisation_id": run.organisation_id, "root_id": root_id, "run_id": run.id, "place": place}
+    db.execute(stops.insert(), row | {"at": at, "context": context, "released": False, "retry": False})
+
+
+def change_stop(db: Connection, stop: Stop, **columns: Any) -> None:
+    db.execute(update(stops).where(stops.c.id == stop.id).values(**columns))
+
+
+def current_stop(db: Connection, root_id: str) -> Stop | None:
+    row = db.execute(select(stops).where(stops.c.root_id == root_id, ~stops.c.released)).mappings().first()
+    return Stop(**row) if row else None
+
+
+def stop_at(db: Connection, run_id: str, place: str) -> Stop | None:
+    row = db.execute(select(stops).where(stops.c.run_id == run_id, stops.c.place == place)).mappings().first()
+    return Stop(**row) if row else None
+
+
+def add_snapshot(db: Connection, root: RunRecord, at: Json, context: Json, now: float) -> None:
+    own = snapshots.c.run_id == root.id
+    number = (db.scalar(select(func.max(snapshots.c.number)).where(own)) or 0) + 1
+    row = {"run_id": root.id, "organisation_id": root.organisation_id, "number": number}
+    db.execute(snapshots.insert(), row | {"taken_at": now, "at": at, "context": context})
+    db.execute(delete(snapshots).where(own, snapshots.c.number <= number - KEPT_SNAPSHOTS))
+
+
+def add_edit(db: Connection, stop: Stop, key_id: int, variables: Json, outputs: Json, now: float) -> None:
+    row = {
+        "organisation_id": stop.organisation_id,
+        "run_id": stop.run_id,
+        "stop_id": stop.id,
+        "key_id": key_id,
+    }
+    db.execute(edits.insert(), row | {"edited_at": now, "variables": variables, "outputs": outputs})
+
+
+def read_edits(db: Connection, run_id: str, *, applied: bool) -> list[Edit]:
+    columns = select(edits.c.id, edits.c.variables, edits.c.outputs, edits.c.position, edits.c.replaced)
+    query = columns.where(edits.c.run_id == run_id, edits.c.position.is_(None) != applied)
+    return [Edit(**row) for row in db.execute(query.order_by(edits.c.id)).mappings()]
+
+
+def edited_at_stop(db: Connection, stop: Stop) -> tuple[dict[str, Json], dict[str, Json]]:
+    """Return the variables and the outputs, each as it was last edited."""
+    rows = db.execute(
+        select(edits).where(edits.c.run_id == stop.run_id, edits.c.stop_id == stop.id).order_by(edits.c.id)
+    )
+    variables: dict[str, Json] = {}
+    outputs: dict[str, Json] = {}
+    for row in rows:
+        variables |= row.variables
+        outputs |= row.outputs
+    return variables, outputs
+
+
+def mark_applied(db: Connection, edit: Edit) -> None:
+    db.execute(
+        update(edits).where(edits.c.id == edit.id).values(position=edit.position, replaced=edit.replaced)
+    )

@@ -1,0 +1,148 @@
+"""Notices of a decision: one row for each recipient of each entry of `notify`.
+
+Questions put to people, keys and agents, and the record of who answered what and when.
+"""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, select, update
+
+from agent_nodes.errors import NotFoundError
+from agent_nodes.questions import Answer, Question
+from resources.store.records import DecisionStatus, Event, StepKey
+from resources.store.runs import add_events
+from resources.store.tables.journal import answers, decisions, notices
+
+BY_NAME = "name"
+"""The channel of keys, members and agents, whose names the organisation gives out."""
+
+_DECISION = select(decisions).where(
+    decisions.c.id == bindparam("id"), decisions.c.organisation_id == bindparam("organisation_id")
+)
+_ANSWERS = select(answers).where(answers.c.decision_id == bindparam("id")).order_by(answers.c.id)
+
+
+@dataclass(frozen=True)
+class GivenAnswer:
+    answer: Answer
+    answered_at: float
+    channel: str = BY_NAME
+    """Two names are known to be two people only within one channel."""
+
+
+@dataclass(frozen=True)
+class DecisionRecord:
+    id: str
+    organisation_id: int
+    run_id: str
+    step: StepKey
+    question: Question
+    created_at: float
+    deadline_at: float | None
+    status: DecisionStatus = "open"
+    closed_at: float | None = None
+    answers: tuple[GivenAnswer, ...] = ()
+
+
+def add_decision(db: Connection, decision: DecisionRecord) -> None:
+    row = {
+        "id": decision.id,
+        "organisation_id": decision.organisation_id,
+        "run_id": decision.run_id,
+        "status": decision.status,
+        "created_at": decision.created_at,
+        "deadline_at": decision.deadline_at,
+        "question": decision.question.model_dump(),
+    }
+    db.execute(decisions.insert(), row | decision.step._asdict())
+    _announce(db, decision, decision.status, decision.created_at)
+
+
+def add_answer(db: Connection, decision: DecisionRecord, given: GivenAnswer, key_id: int | None) -> None:
+    row = {"organisation_id": decision.organisation_id, "decision_id": decision.id, "key_id": key_id}
+    db.execute(answers.insert(), row | vars(given) | {"answer": given.answer.model_dump()})
+
+
+def close_decision(db: Connection, decision: DecisionRecord, to: DecisionStatus, now: float) -> bool:
+    """Return False if it was no longer open."""
+    still_open = update(decisions).where(decisions.c.id == decision.id, decisions.c.status == "open")
+    if not db.execute(still_open.values(status=to, closed_at=now)).rowcount:
+        return False
+    _announce(db, decision, to, now)
+    return True
+
+
+def read_decision(db: Connection, decision_id: str, organisation_id: int) -> DecisionRecord:
+    row = db.execute(_DECISION, {"id": decision_id, "organisation_id": organisation_id}).first()
+    if row is None:
+        raise NotFoundError("decision", decision_id)
+    return decision_from(db, row)
+
+
+def decision_from(db: Connection, row: Row[*tuple[Any, ...]]) -> DecisionRecord:
+    given = db.execute(_ANSWERS, {"id": row.id})
+    return DecisionRecord(
+        id=row.id,
+        organisation_id=row.organisation_id,
+        run_id=row.run_id,
+        step=StepKey(row.node, row.item),
+        question=Question.model_validate(row.question),
+        created_at=row.created_at,
+        deadline_at=row.deadline_at,
+        status=row.status,
+        closed_at=row.closed_at,
+        answers=tuple(
+            GivenAnswer(Answer.model_validate(each.answer), each.answered_at, each.channel) for each in given
+        ),
+    )
+
+
+def _announce(db: Connection, decision: DecisionRecord, status: DecisionStatus, now: float) -> None:
+    data = {"id": decision.id, "status": status, **decision.step._asdict()}
+    add_events(db, decision.organisation_id, decision.run_id, [Event("decision", now, data)])
+
+
+@dataclass(frozen=True)
+class NoticeRecord:
+    id: str
+    """Secret: whoever holds it can answer as the recipient."""
+    organisation_id: int
+    decision_id: str
+    number: int
+    """Its entry's place in `notify`."""
+    connection: str
+    recipient: str
+    due_at: float | None
+    sent: int = 0
+    failures: int = 0
+    revision: int = 0
+    """That of the decision's values when it was last sent, or tried."""
+
+
+def add_notices(db: Connection, decision: DecisionRecord) -> None:
+    for number, notice in enumerate(decision.question.notices):
+        for recipient in notice.to:
+            due_at = decision.created_at + notice.after_seconds
+            id = secrets.token_urlsafe(18)
+            record = NoticeRecord(
+                id, decision.organisation_id, decision.id, number, notice.connection, recipient, due_at
+            )
+            db.execute(notices.insert(), vars(record))
+
+
+def read_notice(db: Connection, notice_id: str) -> NoticeRecord:
+    row = db.execute(select(notices).where(notices.c.id == notice_id)).mappings().first()
+    if row is None:
+        raise NotFoundError("notice", "with this id")
+    return NoticeRecord(**row)
+
+
+def notices_of(db: Connection, decision_id: str) -> list[NoticeRecord]:
+    own = select(notices).where(notices.c.decision_id == decision_id).order_by(notices.c.number)
+    return [NoticeRecord(**row) for row in db.execute(own).mappings()]
+
+
+def save_notice(db: Connection, notice: NoticeRecord) -> None:
+    db.execute(update(notices).where(notices.c.id == notice.id).values(vars(notice)))

@@ -1,1 +1,0 @@
-"""Runs, and all that belongs to one."""

@@ -1,0 +1,168 @@
+"""Which worker may move a run. A lease's epoch shuts out the writes of whoever held it before."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, case, exists, func, select, union, update
+
+from resources.store.changes import Changes
+from resources.store.hold import read_hold
+from resources.store.records import OPEN_RUN, RunRecord
+from resources.store.run_status import change_run, stir
+from resources.store.runs import read_run, run_tree
+from resources.store.tables.journal import calls, runs
+
+_FREE = (runs.c.lease_holder.is_(None), runs.c.reserved_for.is_not_distinct_from(bindparam("reserved_for")))
+# A run that has been through many crashes may be their cause. On its last chance it goes without the
+# others that have, so that they do not fail for being beside it.
+_SUSPECT = runs.c.recoveries >= bindparam("max_recoveries")
+_held = runs.alias("held")
+_SUSPECT_IS_HELD = exists().where(
+    _held.c.lease_holder > "", _held.c.recoveries >= bindparam("max_recoveries")
+)
+_CLAIMABLE = (*_FREE, ~(_SUSPECT & _SUSPECT_IS_HELD))
+_NEXT_DUE = select(runs.c.due_at).where(*_CLAIMABLE, runs.c.due_at >= 0).order_by(runs.c.due_at).limit(1)
+_DUE = select(runs).where(*_CLAIMABLE, runs.c.due_at <= bindparam("now")).order_by(runs.c.due_at)
+_STANDING = select(runs.c.lease_epoch, runs.c.status).where(runs.c.id == bindparam("id"))
+_WAKE_SEQS = select(runs.c.id, runs.c.wake_seq).where(runs.c.lease_holder == bindparam("holder"))
+_NAMED_WORKERS = union(
+    select(runs.c.lease_holder).where(runs.c.lease_holder > ""),
+    select(runs.c.reserved_for).where(runs.c.reserved_for > ""),
+)
+
+
+class LeaseLostError(Exception):
+    """The run was ended from outside, or taken over. Whatever its holder has not yet written is dropped."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    run_id: str
+    epoch: int
+
+
+@dataclass(frozen=True)
+class Claimant:
+    holder: str
+    reserved_for: str | None
+    max_recoveries: int
+
+
+def next_due_at(db: Connection, claimant: Claimant) -> float | None:
+    due_at: float | None = db.scalar(_NEXT_DUE, vars(claimant))
+    return None if due_at is None or read_hold(db) else due_at
+
+
+def count_active(db: Connection, now: float) -> int:
+    """Return how many runs are held or due, leaving out those that a command has reserved."""
+    is_due = runs.c.lease_holder.is_(None) & (runs.c.due_at <= now)
+    return (
+        db.scalar(
+            select(func.count()).where(runs.c.reserved_for.is_(None), is_due | (runs.c.lease_holder > ""))
+        )
+        or 0
+    )
+
+
+def claim_due(
+    db: Connection,
+    claimant: Claimant,
+    now: float,
+    most: int,
+    among: Collection[str] | None = None,
+    but_children_of: Collection[str] = (),
+    but_workflow_id: int | None = None,
+) -> list[RunRecord]:
+    """Lease the runs that have been due the longest. A home that is on hold gives none."""
+    if read_hold(db):
+        return []
+    claimed, due = [], _DUE if among is None else _DUE.where(runs.c.id.in_(among))
+    if but_children_of:
+        due = due.where(runs.c.parent_id.is_(None) | runs.c.parent_id.not_in(but_children_of))
+    if but_workflow_id is not None:
+        due = due.where(runs.c.workflow_id != but_workflow_id)
+    for row in db.execute(due.limit(most), vars(claimant) | {"now": now}).mappings().all():
+        run = RunRecord(**row)
+        change_run(db, run.id, lease_holder=claimant.holder, lease_epoch=run.lease_epoch + 1)
+        if run.status == "queued":
+            stir(db, run, now)
+        claimed.append(read_run(db, run.id))
+        if run.recoveries >= claimant.max_recoveries:
+            break
+    return claimed
+
+
+def check_lease(db: Connection, lease: Lease) -> None:
+    epoch, status = db.execute(_STANDING, {"id": lease.run_id}).one()
+    if epoch != lease.epoch or status not in OPEN_RUN:
+        raise LeaseLostError
+
+
+def park(db: Connection, lease: Lease, wake_seq: int) -> bool:
+    """Let go of a run until its next timer. Return False, keeping it, if it was woken since `wake_seq`."""
+    check_lease(db, lease)
+    run = read_run(db, lease.run_id)
+    if run.wake_seq != wake_seq:
+        return False
+    timers = select(func.min(calls.c.due_at)).where(calls.c.run_id == run.id, calls.c.status == "waiting")
+    next_timer_at = None if run.status == "paused" else db.scalar(timers)
+    due_at = min(next_timer_at or run.expires_at, run.expires_at)
+    change_run(db, run.id, lease_holder=None, due_at=due_at)
+    return True
+
+
+def release(db: Connection, lease: Lease, due_at: float | None, *, faulted: bool = False) -> None:
+    mine = update(runs).where(runs.c.id == lease.run_id, runs.c.lease_epoch == lease.epoch)
+    db.execute(mine.values(lease_holder=None, due_at=due_at, recoveries=runs.c.recoveries + int(faulted)))
+
+
+def wake_seqs(db: Connection, holder: str) -> dict[str, int]:
+    return {row.id: row.wake_seq for row in db.execute(_WAKE_SEQS, {"holder": holder})}
+
+
+def named_workers(db: Connection) -> list[str]:
+    """Return the workers that hold a lease or a reservation, dead or alive."""
+    return list(db.scalars(_NAMED_WORKERS))
+
+
+def has_work(db: Connection, now: float) -> bool:
+    """Say whether any run is being worked on, was left so by a crash, or is due."""
+    is_due = exists().where(
+        runs.c.lease_holder.is_(None), runs.c.reserved_for.is_(None), runs.c.due_at <= now
+    )
+    return bool(named_workers(db) or db.scalar(select(is_due)))
+
+
+def due_in_the_future(db: Connection, after: float) -> list[str]:
+    """Return the runs that are due after the instant for no timer or expiry: the clock has been set back."""
+    has_timer = exists().where(
+        calls.c.run_id == runs.c.id, calls.c.status == "waiting", calls.c.due_at == runs.c.due_at
+    )
+    stranded = runs.c.due_at > after, runs.c.due_at != runs.c.expires_at, ~has_timer
+    return list(db.scalars(select(runs.c.id).where(runs.c.lease_holder.is_(None), *stranded)))
+
+
+def make_due(db: Connection, run_id: str, now: float) -> None:
+    db.execute(update(runs).where(runs.c.id == run_id, runs.c.due_at > now).values(due_at=now))
+    Changes.of(db).woken.add(run_id)
+
+
+def take_over(db: Connection, worker: str, now: float) -> None:
+    """Free the runs of a worker that is gone."""
+    held = update(runs).where(runs.c.lease_holder == worker)
+    # An ended run only waits its turn to be copied to Dagster, and so is no cause of a crash.
+    recoveries = runs.c.recoveries + case((runs.c.status.in_(OPEN_RUN), 1), else_=0)
+    freed = held.values(
+        lease_holder=None, lease_epoch=runs.c.lease_epoch + 1, due_at=now, recoveries=recoveries
+    )
+    Changes.of(db).woken.update(db.scalars(freed.returning(runs.c.id)))
+    db.execute(update(runs).where(runs.c.reserved_for == worker).values(reserved_for=None))
+
+
+def reserve_tree(db: Connection, run_id: str, worker: str) -> None:
+    """Keep a run and those below it for one worker, unless another has them."""
+    unclaimed = update(runs).where(
+        runs.c.id.in_(select(run_tree(run_id).c.id)), runs.c.reserved_for.is_(None)
+    )
+    db.execute(unclaimed.values(reserved_for=worker))
+    Changes.of(db).woken.add(run_id)

@@ -1,0 +1,166 @@
+"""What a workflow remembers across runs and versions.
+
+Conversations that agents keep across runs.
+"""
+
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    and_,
+    delete,
+    exists,
+    func,
+    insert,
+    literal,
+    select,
+    update,
+)
+
+from agent_nodes.values import Json
+from resources.store.records import OPEN_RUN, RunRecord
+from resources.store.runs import read_ancestry, read_run, run_tree
+from resources.store.steps import read_effects
+from resources.store.tables.columns import short_key
+from resources.store.tables.journal import memories, runs, seen_items, steps, thread_messages
+
+_COUNTS_FOR_ALL = (runs.c.status == "succeeded") & (runs.c.started_via != "trial")
+
+
+def read_thread(db: Connection, organisation_id: int, thread: str, most: int) -> list[Json]:
+    """Return the latest messages, oldest first."""
+    own = (thread_messages.c.organisation_id == organisation_id, thread_messages.c.thread == thread)
+    latest = select(thread_messages.c.message).where(*own).order_by(thread_messages.c.id.desc()).limit(most)
+    return list(db.scalars(latest))[::-1]
+
+
+def extend_thread(
+    db: Connection, organisation_id: int, thread: str, messages: Sequence[Json], now: float
+) -> None:
+    row = {"organisation_id": organisation_id, "thread": thread, "created_at": now}
+    for message in messages:
+        db.execute(thread_messages.insert(), row | {"message": message})
+
+
+def clear_thread(db: Connection, organisation_id: int, thread: str) -> None:
+    db.execute(delete(thread_messages).filter_by(organisation_id=organisation_id, thread=thread))
+
+
+def _under(table: Table, run: RunRecord, key: str) -> ColumnElement[bool]:
+    return (table.c.workflow_id == run.workflow_id) & (table.c.key == key)
+
+
+def _row(run: RunRecord, key: str, expires_at: float | None) -> dict[str, Json]:
+    return {
+        "organisation_id": run.organisation_id,
+        "workflow_id": run.workflow_id,
+        "key": key,
+        "expires_at": expires_at,
+    }
+
+
+def recall(db: Connection, run: RunRecord, key: str, now: float) -> list[Json]:
+    """Return the value in a list, or an empty list."""
+    db.execute(delete(memories).where(_under(memories, run, key), memories.c.expires_at <= now))
+    return list(db.scalars(select(memories.c.value).where(_under(memories, run, key))))
+
+
+def remember(db: Connection, run: RunRecord, key: str, value: Json, expires_at: float | None) -> None:
+    db.execute(delete(memories).where(_under(memories, run, key)))
+    db.execute(memories.insert(), _row(run, key, expires_at) | {"value": value})
+
+
+def forget(db: Connection, run: RunRecord, key: str) -> None:
+    for table in (memories, seen_items):
+        db.execute(delete(table).where(_under(table, run, key)))
+
+
+def seen_before(db: Connection, run: RunRecord, key: str, ids: list[str], now: float) -> set[str]:
+    """Return those of the ids that a run has had which succeeded, is still open, or may have acted on them.
+
+    What a trial has had counts only for the trial itself and its children.
+    """
+    db.execute(delete(seen_items).where(_under(seen_items, run, key), seen_items.c.expires_at <= now))
+    has_items = exists().where(seen_items.c.run_id == runs.c.id, _under(seen_items, run, key))
+    open_ids = db.scalars(select(runs.c.id).where(runs.c.status.in_(OPEN_RUN), has_items)).all()
+    in_trials = {id for id in open_ids if read_ancestry(db, id)[0].started_via == "trial"}
+    in_trials -= {each.id for each in read_ancestry(db, run.id)}
+    counts = seen_items.c.run_id.is_(None) | _COUNTS_FOR_ALL
+    counts |= runs.c.status.in_(OPEN_RUN) & runs.c.id.not_in(in_trials)
+    counts |= seen_items.c.acted_on & runs.c.id.not_in(_runs_being_redone(db, run))
+    known = select(seen_items.c.item).outerjoin(runs).where(_under(seen_items, run, key), counts)
+    parts = (ids[start : start + 500] for start in range(0, len(ids), 500))
+    found = {
+        short_key(item) for part in parts for item in db.scalars(known.where(seen_items.c.item.in_(part)))
+    }
+    return {item for item in ids if short_key(item) in found}
+
+
+def _runs_being_redone(db: Connection, run: RunRecord) -> set[str]:
+    """Return the runs, with their children, of which this one or one above it is a restart."""
+    found: set[str] = set()
+    for each in read_ancestry(db, run.id):
+        while each.restart_of:
+            found.update(db.scalars(select(run_tree(each.restart_of).c.id)))
+            each = read_run(db, each.restart_of)
+    return found
+
+
+def note_seen(
+    db: Connection, run: RunRecord, node: str, key: str, ids: Collection[str], expires_at: float | None
+) -> None:
+    if ids:
+        row = _row(run, key, expires_at) | {"run_id": run.id, "node": node}
+        db.execute(seen_items.insert(), [row | {"item": item} for item in ids])
+
+
+def pass_seen_on(db: Connection, old_run_id: str, new_run_id: str, nodes: Collection[str]) -> None:
+    """Make what reused steps saw count if the restarted run succeeds."""
+    names = [column.name for column in seen_items.c if column.name not in ("id", "run_id")]
+    rows = select(*(seen_items.c[name] for name in names), literal(new_run_id))
+    own = rows.where(seen_items.c.run_id == old_run_id, seen_items.c.node.in_(nodes))
+    db.execute(insert(seen_items).from_select([*names, "run_id"], own))
+
+
+def find_later_takers(db: Connection, run_id: str, nodes: Collection[str] | None) -> list[str]:
+    """Return the open or succeeded runs that have since had an item of this run, at the nodes if given."""
+    own, later = seen_items.alias(), seen_items.alias()
+    is_same_item = and_(*(own.c[name] == later.c[name] for name in ("workflow_id", "key", "item")))
+    takers = select(runs.c.id).select_from(
+        own.join(later, is_same_item & (later.c.id > own.c.id)).join(runs, runs.c.id == later.c.run_id)
+    )
+    takers = takers.where(
+        own.c.run_id == run_id,
+        runs.c.status.in_((*OPEN_RUN, "succeeded")),
+        runs.c.started_via != "trial",
+    )
+    return list(db.scalars((takers if nodes is None else takers.where(own.c.node.in_(nodes))).distinct()))
+
+
+def pass_seen_up(db: Connection, child: RunRecord) -> None:
+    """Make what a child that succeeded saw its parent's, so that it counts only if that succeeds too."""
+    own = update(seen_items).where(seen_items.c.run_id == child.id)
+    db.execute(own.values(run_id=child.parent_id, node=child.parent_node))
+
+
+def hold_items_acted_on(db: Connection, run: RunRecord) -> None:
+    """Keep the items of a run that did not succeed from being new again, if it has had an effect since.
+
+    The next run would pay for them a second time. A restart of this one knows which were paid.
+    """
+    nodes = db.scalars(select(seen_items.c.node).filter_by(run_id=run.id).distinct()).all()
+    if not nodes or read_ancestry(db, run.id)[0].started_via == "trial":
+        return
+    effects = read_effects(db, run.id)
+    for node in nodes:
+        taken_at = db.scalar(select(func.min(steps.c.started_at)).filter_by(run_id=run.id, node=node))
+        if any(call.started_at >= taken_at for call in effects):
+            db.execute(update(seen_items).filter_by(run_id=run.id, node=node).values(acted_on=True))
+
+
+def keep_seen(db: Connection, run_id: str) -> None:
+    """Make what the run saw outlive it, if that counts."""
+    counts = exists().where(runs.c.id == run_id, _COUNTS_FOR_ALL) | seen_items.c.acted_on
+    db.execute(update(seen_items).where(seen_items.c.run_id == run_id, counts).values(run_id=None))

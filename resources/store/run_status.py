@@ -1,0 +1,201 @@
+"""Every change of a run's status, with what must change in the same transaction."""
+
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, exists, select, update
+
+from agent_nodes.values import Json
+from resources.store.changes import Changes
+from resources.store.events import tell_of_end
+from resources.store.memory import hold_items_acted_on, pass_seen_up
+from resources.store.records import (
+    EVENT,
+    OPEN_CALL,
+    OPEN_RUN,
+    OPEN_STEP,
+    TIMER,
+    Event,
+    RunRecord,
+    RunStatus,
+    Spending,
+)
+from resources.store.runs import add_events, next_in_lane, read_run, run_tree
+from resources.store.tables.journal import calls, decisions, run_values, runs, steps
+
+AT_ONCE = 1.0
+"""A `due_at` that has passed whatever the clock is set to."""
+
+_CHANGE = update(runs).where(runs.c.id == bindparam("run"))
+_HAS_ACTIVE_CHILD = select(
+    exists().where(runs.c.parent_id == bindparam("run"), runs.c.status.in_(("queued", "running", "paused")))
+)
+
+
+def change_run(db: Connection, run_id: str, **columns: Any) -> None:
+    db.execute(_CHANGE, {"run": run_id, **columns})
+
+
+def add_spending(db: Connection, run_id: str, spent: Spending) -> None:
+    """Add rather than set, because the run's holder and the ends of its children both write here."""
+    if not spent.is_free:
+        total = read_run(db, run_id)
+        total.spend(spent)
+        change_run(db, run_id, **total.usage.model_dump(), scripted=total.scripted)
+
+
+def _move(db: Connection, run: RunRecord, to: RunStatus, now: float, **columns: Any) -> None:
+    change_run(db, run.id, status=to, **columns)
+    Changes.of(db).moved.add(run.id)
+    if to != run.status:
+        add_events(db, run.organisation_id, run.id, [Event("run", now, {"status": to})])
+
+
+def is_stirred(run: RunRecord) -> bool:
+    return run.status == "running" and not run.idle
+
+
+def stir(db: Connection, run: RunRecord, now: float) -> None:
+    """Say that an open run has work to do, so that neither it nor its parents read as waiting."""
+    if run.status == "paused":
+        return
+    if not is_stirred(run):
+        _move(
+            db, run, "running", now, idle=False, only_decisions_left=False, started_at=run.started_at or now
+        )
+    while run.parent_id and (run := read_run(db, run.parent_id)).status == "waiting":
+        _move(db, run, "running", now, only_decisions_left=False)
+
+
+def rest(db: Connection, run_id: str, wake_seq: int, now: float) -> bool:
+    """Say that none of the run's own steps can move. Return False if it was woken since `wake_seq`."""
+    run = read_run(db, run_id)
+    if run.wake_seq != wake_seq:
+        return False
+    change_run(db, run_id, idle=True, recoveries=0)
+    run.idle = True
+    _settle(db, run, now)
+    return True
+
+
+def has_active_child(db: Connection, run_id: str) -> bool:
+    return bool(db.scalar(_HAS_ACTIVE_CHILD, {"run": run_id}))
+
+
+def _settle(db: Connection, run: RunRecord, now: float) -> None:
+    while run.status in ("running", "waiting") and run.idle and not has_active_child(db, run.id):
+        children = select(runs.c.id).where(runs.c.parent_id == run.id)
+        timers = select(calls.c.key).where(
+            calls.c.run_id == run.id, calls.c.status == "waiting", calls.c.kind.in_((TIMER, EVENT))
+        )
+        timed_children = children.where(runs.c.status == "waiting", ~runs.c.only_decisions_left)
+        has_timers = db.scalar(select(exists(timers) | exists(timed_children)))
+        _move(db, run, "waiting", now, only_decisions_left=not has_timers)
+        if run.parent_id is None:
+            return
+        run = read_run(db, run.parent_id)
+        if run.debugging == "serial" and run.is_open:
+            # It has held its other steps back for this child.
+            stir(db, run, now)
+            wake(db, run, now)
+            return
+
+
+def watch_tree(db: Connection, root_id: str, now: float) -> None:
+    """Have a run and its children consult the debugger from now on."""
+    for run in _open_tree(db, root_id):
+        change_run(db, run.id, debugging="watched")
+        Changes.of(db).watched.add(run.id)
+        wake(db, run, now)
+
+
+def pause_tree(db: Connection, root_id: str, now: float) -> None:
+    for run in _open_tree(db, root_id):
+        if run.status != "paused":
+            _move(db, run, "paused", now, only_decisions_left=False)
+            wake(db, run, now)
+
+
+def resume_tree(db: Connection, root_id: str, now: float) -> None:
+    for run in _open_tree(db, root_id):
+        _move(
+            db, run, "running", now, idle=False, only_decisions_left=False, started_at=run.started_at or now
+        )
+        wake(db, run, now)
+
+
+def _open_tree(db: Connection, root_id: str) -> list[RunRecord]:
+    query = select(runs).where(runs.c.id.in_(select(run_tree(root_id).c.id)), runs.c.status.in_(OPEN_RUN))
+    return [RunRecord(**row) for row in db.execute(query).mappings()]
+
+
+def deliver(db: Connection, run_id: str, awaited: str, now: float) -> None:
+    """Make due the call that waits for this decision, child run or event, if one still does."""
+    waiting = update(calls).where(
+        calls.c.run_id == run_id, calls.c.awaits == awaited, calls.c.status == "waiting"
+    )
+    run = read_run(db, run_id)
+    # What comes after the run has expired must not count.
+    if db.execute(waiting.values(due_at=AT_ONCE if now < run.expires_at else now)).rowcount:
+        stir(db, run, now)
+        wake(db, run, now)
+
+
+def wake(db: Connection, run: RunRecord, now: float) -> None:
+    change_run(db, run.id, wake_seq=run.wake_seq + 1, due_at=None if run.held_back else now)
+    Changes.of(db).wake(run)
+
+
+def end_run(
+    db: Connection,
+    run_id: str,
+    status: RunStatus,
+    now: float,
+    *,
+    output: Json = None,
+    error: dict[str, Any] | None = None,
+) -> bool:
+    """End the run and close all that it has open. Return False if it had already ended."""
+    run = read_run(db, run_id)
+    if not run.is_open:
+        return False
+    if status != "succeeded":
+        _close_what_is_open(db, run, now)
+        hold_items_acted_on(db, run)
+    if output is not None:
+        db.execute(update(run_values).where(run_values.c.run_id == run_id).values(output=output))
+    _move(db, run, status, now, error=error, ended_at=now, only_decisions_left=False, recoveries=0)
+    run.held_back = False
+    # An ended run is due once more: its holder must stop, and Dagster must be told.
+    wake(db, run, now)
+    if run.parent_id:
+        if status == "succeeded":
+            pass_seen_up(db, run)
+        add_spending(db, run.parent_id, read_run(db, run_id))
+        deliver(db, run.parent_id, run_id, now)
+    if run.lane is not None and (following := next_in_lane(db, run)):
+        change_run(db, following.id, held_back=False)
+        wake(db, replace(following, held_back=False), now)
+    tell_of_end(db, run, status, now)
+    return True
+
+
+def _close_what_is_open(db: Connection, run: RunRecord, now: float) -> None:
+    open_steps = update(steps).where(steps.c.run_id == run.id, steps.c.status.in_(OPEN_STEP))
+    closed = db.execute(
+        open_steps.values(status="cancelled", ended_at=now).returning(
+            steps.c.node, steps.c.item, steps.c.status, steps.c.attempts, steps.c.error
+        )
+    )
+    add_events(db, run.organisation_id, run.id, [Event("step", now, dict(row)) for row in closed.mappings()])
+    open_calls = update(calls).where(calls.c.run_id == run.id, calls.c.status.in_(OPEN_CALL))
+    db.execute(open_calls.values(status="cancelled", due_at=None, ended_at=now))
+    open_decisions = update(decisions).where(decisions.c.run_id == run.id, decisions.c.status == "open")
+    shown = (decisions.c.id, decisions.c.status, decisions.c.node, decisions.c.item)
+    closed = db.execute(open_decisions.values(status="cancelled", closed_at=now).returning(*shown))
+    add_events(
+        db, run.organisation_id, run.id, [Event("decision", now, dict(row)) for row in closed.mappings()]
+    )
+    children = select(runs.c.id).where(runs.c.parent_id == run.id, runs.c.status.in_(OPEN_RUN))
+    for child_id in db.scalars(children).all():
+        end_run(db, child_id, "cancelled", now)

@@ -1,0 +1,156 @@
+"""What a trigger received and started no run for. Only the latest few are kept, to show in its state.
+
+Triggers, which outlive versions, and the feeds that they listen to.
+"""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
+
+from agent_nodes.values import Json
+from resources.store.tables.catalog import versions
+from resources.store.tables.triggers import feeds, signals, trigger_skips, triggers
+
+NEWEST_SIGNAL_ID = select(func.coalesce(func.max(signals.c.id), 0)).scalar_subquery()
+
+KEPT_FOR_EACH_REASON = 5
+"""Counted by reason, so that what a filter turns away all day does not push out a rare bounce."""
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A trigger as a version has it."""
+
+    name: str
+    kind: str
+    position: int
+    """Its place in `starts_on`."""
+    feed: str
+    connection: str | None
+
+
+@dataclass(frozen=True)
+class TriggerRecord(Declared):
+    id: int
+    organisation_id: int
+    workflow_id: int
+    version_id: int
+    key_id: int
+    active: bool
+    """Whether the published version has it."""
+    enabled: bool
+    since: float
+    after_signal_id: int
+    """The newest event at the time when it was switched on."""
+    token: str
+
+
+@dataclass(frozen=True)
+class FeedRecord:
+    organisation_id: int
+    name: str
+    cursor: Json = None
+    error: dict[str, Any] | None = None
+    checked_at: float | None = None
+    listen_until: float | None = None
+    """Until when answers to notices may come through it, whether or not a trigger listens."""
+
+
+def read_triggers(db: Connection, *conditions: ColumnElement[bool]) -> list[TriggerRecord]:
+    """Return the active triggers that meet the conditions."""
+    query = (
+        select(triggers)
+        .where(triggers.c.active, *conditions)
+        .order_by(triggers.c.workflow_id, triggers.c.position)
+    )
+    return [TriggerRecord(**row) for row in db.execute(query).mappings()]
+
+
+def declare_triggers(
+    db: Connection, version_id: int, key_id: int, declared: Sequence[Declared], now: float
+) -> None:
+    """Make these the triggers of the version's workflow. Their runs act as the key."""
+    of_version = select(versions.c.organisation_id, versions.c.workflow_id).where(versions.c.id == version_id)
+    owner = {**db.execute(of_version).mappings().one(), "version_id": version_id, "key_id": key_id}
+    own = triggers.c.workflow_id == owner["workflow_id"]
+    known = {row.name: row for row in db.execute(select(triggers).where(own))}
+    db.execute(update(triggers).where(own).values(active=False))
+    for trigger in declared:
+        row = vars(trigger) | owner | {"active": True}
+        if (earlier := known.get(trigger.name)) is None:
+            new = {"enabled": True, "token": secrets.token_urlsafe(24)}
+            db.execute(triggers.insert().values(row | new | _starting(now)))
+        else:
+            goes_on = earlier.active and earlier.feed == trigger.feed
+            changes = row if goes_on else row | _starting(now)
+            db.execute(update(triggers).where(triggers.c.id == earlier.id).values(changes))
+
+
+def switch_trigger(db: Connection, trigger_id: int, enabled: bool, now: float) -> None:
+    other_way = update(triggers).where(triggers.c.id == trigger_id, triggers.c.enabled != enabled)
+    db.execute(other_way.values(enabled=enabled, **_starting(now)))
+
+
+def _starting(now: float) -> dict[str, Any]:
+    return {"since": now, "after_signal_id": NEWEST_SIGNAL_ID}
+
+
+def read_feed(db: Connection, organisation_id: int, name: str) -> FeedRecord:
+    row = db.execute(select(feeds).filter_by(organisation_id=organisation_id, name=name)).mappings().first()
+    return FeedRecord(**row) if row else FeedRecord(organisation_id, name)
+
+
+def change_feed(db: Connection, organisation_id: int, name: str, **columns: Any) -> None:
+    named = {"organisation_id": organisation_id, "name": name}
+    if not db.execute(update(feeds).filter_by(**named).values(**columns)).rowcount:
+        db.execute(feeds.insert(), named | columns)
+
+
+def feed_errors(db: Connection) -> dict[tuple[int, str], dict[str, Any]]:
+    """Return the error of each feed that has one, by its organisation and name."""
+    failing = select(feeds.c.organisation_id, feeds.c.name, feeds.c.error).where(feeds.c.error.is_not(None))
+    return {(row.organisation_id, row.name): row.error for row in db.execute(failing)}
+
+
+def feeds_for_answers(db: Connection, now: float) -> list[tuple[int, str]]:
+    rows = db.execute(select(feeds.c.organisation_id, feeds.c.name).where(feeds.c.listen_until > now))
+    return [(row.organisation_id, row.name) for row in rows]
+
+
+def shared_feed(kind: str, connection: str) -> str:
+    return f"{kind}:{connection}"
+
+
+@dataclass(frozen=True)
+class Skip:
+    summary: str
+    reason: str
+    skipped_at: float
+
+
+def add_skips(db: Connection, trigger: TriggerRecord, skips: Sequence[Skip]) -> None:
+    owner = {"organisation_id": trigger.organisation_id, "trigger_id": trigger.id}
+    for reason in dict.fromkeys(skip.reason for skip in skips):
+        latest = [skip for skip in skips if skip.reason == reason][-KEPT_FOR_EACH_REASON:]
+        alike = trigger_skips.c.trigger_id == trigger.id, trigger_skips.c.reason == reason
+        # A source may deliver the same thing again.
+        db.execute(
+            delete(trigger_skips).where(*alike, trigger_skips.c.summary.in_([s.summary for s in latest]))
+        )
+        db.execute(trigger_skips.insert(), [owner | vars(skip) for skip in latest])
+        kept = select(trigger_skips.c.id).where(*alike).order_by(trigger_skips.c.id.desc())
+        db.execute(
+            delete(trigger_skips).where(*alike, trigger_skips.c.id.not_in(kept.limit(KEPT_FOR_EACH_REASON)))
+        )
+
+
+def read_skips(db: Connection, trigger_id: int) -> list[Skip]:
+    """Newest first."""
+    columns = trigger_skips.c
+    query = select(columns.summary, columns.reason, columns.skipped_at).where(
+        columns.trigger_id == trigger_id
+    )
+    return [Skip(*row) for row in db.execute(query.order_by(columns.id.desc()))]

@@ -1,0 +1,214 @@
+"""Monthly caps, and how much of each is used.
+
+A key's cap also covers the keys that it made, at any remove. Otherwise making a key would lift it.
+
+Adding to the totals. A caller does so in the transaction that stores what was used, so it counts once.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import Field
+from sqlalchemy import Connection, bindparam, delete, select
+
+from agent_nodes.errors import CapReachedError, ForbiddenError
+from agent_nodes.fields import Strict
+from agent_nodes.messages import Usage
+from resources.store.database import upsert
+from resources.store.keys import read_key
+from resources.store.records import RunRecord
+from resources.store.tables.access import usage_caps, usage_days, usage_months
+from resources.store.tables.catalog import keys
+
+NO_MODEL = ""
+
+Measure = Literal["workflow_runs", "turns", "tokens", "tool_calls", "cost"]
+MEASURES: tuple[Measure, ...] = get_args(Measure)
+HIGHEST_CAP = 10**15
+ORGANISATION = 0
+"""In place of a key's id, for the caps on the whole organisation."""
+
+_Count = Annotated[int, Field(ge=0, le=HIGHEST_CAP, strict=True)]
+_Dollars = Annotated[float, Field(ge=0, le=HIGHEST_CAP, strict=True, allow_inf_nan=False)]
+
+_CAPS = select(usage_caps).where(usage_caps.c.organisation_id == bindparam("owner"))
+_MONTH = select(usage_months).filter_by(organisation_id=bindparam("owner"), month=bindparam("month"))
+
+
+@dataclass(frozen=True)
+class Amounts:
+    workflow_runs: int = 0
+    turns: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    tool_calls: int = 0
+    cost: float = 0
+    unpriced_turns: int = 0
+    """The turns whose price is unknown, and so is not in `cost`."""
+
+    @classmethod
+    def of_turn(cls, usage: Usage) -> Self:
+        return cls(
+            turns=1,
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cost=usage.cost or 0,
+            unpriced_turns=int(usage.cost is None),
+        )
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Amounts") -> "Amounts":
+        sums = {name: getattr(self, name) + getattr(other, name) for name in AMOUNTS}
+        # Unrounded, ten turns of 10 cents would stay just under a cap of a dollar.
+        return Amounts(**sums | {"cost": round(sums["cost"], 10)})
+
+
+AMOUNTS = tuple(field.name for field in fields(Amounts))
+
+
+def day_of(instant: float) -> str:
+    return datetime.fromtimestamp(instant, UTC).date().isoformat()
+
+
+def month_of(instant: float) -> str:
+    return day_of(instant)[:7]
+
+
+def add_usage(
+    db: Connection, run: RunRecord, workflow: str, now: float, amounts: Amounts, model: str = NO_MODEL
+) -> None:
+    row = {"organisation_id": run.organisation_id, "key_id": run.key_id, **vars(amounts)}
+    of_day = row | {"day": day_of(now), "workflow": workflow, "model": model}
+    upsert(db, usage_days, [of_day], adding=AMOUNTS)
+    upsert(db, usage_months, [row | {"month": month_of(now)}], adding=AMOUNTS)
+
+
+class Caps(Strict):
+    """The most that may be used in a calendar month (UTC). Null is no cap."""
+
+    workflow_runs: _Count | None = None
+    turns: _Count | None = None
+    tokens: _Count | None = Field(None, description="Input and output together.")
+    tool_calls: _Count | None = None
+    cost: _Dollars | None = Field(None, description="In US dollars.")
+
+    def loosens(self, old: "Caps") -> bool:
+        pairs = ((getattr(self, measure), getattr(old, measure)) for measure in MEASURES)
+        return any(was is not None and (new is None or new > was) for new, was in pairs)
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """The caps of a key or an organisation, and what counts towards them this month."""
+
+    key_id: int
+    key_name: str | None
+    caps: Caps
+    used: Amounts
+
+    @property
+    def holder(self) -> str:
+        return "the organisation" if self.key_name is None else f'the key "{self.key_name}"'
+
+    def reached(self) -> list[Measure]:
+        caps = ((measure, getattr(self.caps, measure)) for measure in MEASURES)
+        return [measure for measure, cap in caps if cap is not None and getattr(self.used, measure) >= cap]
+
+    def check(self, measures: Iterable[Measure]) -> None:
+        """Refuse if nothing is left of one of these."""
+        if measure := next((measure for measure in self.reached() if measure in measures), None):
+            cap, used = (quantity(measure, getattr(each, measure)) for each in (self.caps, self.used))
+            who = "the operator" if self.key_name is None else "an admin"
+            unit = "" if measure == "cost" else f" {measure.replace('_', ' ')}"
+            raise CapReachedError(
+                f"The monthly cap of {cap}{unit} for {self.holder} is reached, with {used} used. "
+                f"It begins anew on the 1st (UTC), or {who} can raise it.",
+                measure,
+            )
+
+
+def quantity(measure: Measure, amount: float) -> str:
+    if measure != "cost":
+        return f"{amount:,}"
+    return f"${amount:,.2f}" if round(amount, 2) == round(amount, 6) else f"${amount:,.6f}".rstrip("0")
+
+
+class Lineage:
+    """Which of an organisation's keys made which."""
+
+    def __init__(self, db: Connection, organisation_id: int) -> None:
+        own = select(keys.c.id, keys.c.name, keys.c.made_by).filter_by(organisation_id=organisation_id)
+        rows = db.execute(own).all()
+        self.names: dict[int, str] = {row.id: row.name for row in rows}
+        self._makers: dict[int, int | None] = {row.id: row.made_by for row in rows}
+
+    def upwards(self, key_id: int | None) -> Iterator[int]:
+        """Yield the key, its maker, and so on."""
+        while key_id is not None:
+            yield key_id
+            key_id = self._makers.get(key_id)
+
+
+def read_caps(db: Connection, organisation_id: int) -> dict[int, Caps]:
+    """Return the caps that are set, by the key's id or `ORGANISATION`."""
+    rows = db.execute(_CAPS, {"owner": organisation_id}).mappings()
+    return {row["key_id"]: Caps(**{measure: row[measure] for measure in MEASURES}) for row in rows}
+
+
+def save_caps(db: Connection, organisation_id: int, key_id: int, caps: Caps) -> None:
+    holder = {"organisation_id": organisation_id, "key_id": key_id}
+    db.execute(delete(usage_caps).filter_by(**holder))
+    if caps.model_dump(exclude_none=True):
+        db.execute(usage_caps.insert(), holder | caps.model_dump())
+
+
+def read_allowances(db: Connection, organisation_id: int, now: float) -> dict[int, Allowance]:
+    """Return the organisation's and every key's, capped or not."""
+    caps, lineage = read_caps(db, organisation_id), Lineage(db, organisation_id)
+    return _allowances(db, organisation_id, now, caps, lineage, [ORGANISATION, *lineage.names])
+
+
+def allowances_over(db: Connection, organisation_id: int, key_id: int, now: float) -> list[Allowance]:
+    """Return those whose caps hold for the key. Where no cap is set, this costs one read."""
+    if not (caps := read_caps(db, organisation_id)):
+        return []
+    lineage = Lineage(db, organisation_id)
+    holders = [holder for holder in (ORGANISATION, *lineage.upwards(key_id)) if holder in caps]
+    return list(_allowances(db, organisation_id, now, caps, lineage, holders).values())
+
+
+def check_within_caps(db: Connection, caller_id: int, other_id: int) -> None:
+    """Refuse to let a key act as another, or take it over, unless that one is under all of its caps."""
+    caller = read_key(db, caller_id)
+    if caller.is_operator:
+        return
+    lineage = Lineage(db, caller.organisation_id)
+    capped = set(lineage.upwards(caller_id)) & read_caps(db, caller.organisation_id).keys()
+    if escaped := capped - set(lineage.upwards(other_id)):
+        raise ForbiddenError(
+            f'"{caller.name}" is under the monthly caps of "{lineage.names[max(escaped)]}", and '
+            f'"{read_key(db, other_id).name}" is not. Use your own key, or one that you made.'
+        )
+
+
+def _allowances(
+    db: Connection,
+    organisation_id: int,
+    now: float,
+    caps: dict[int, Caps],
+    lineage: Lineage,
+    holders: list[int],
+) -> dict[int, Allowance]:
+    used = dict.fromkeys(holders, Amounts())
+    for row in db.execute(_MONTH, {"owner": organisation_id, "month": month_of(now)}).mappings():
+        for holder in used.keys() & {ORGANISATION, *lineage.upwards(row["key_id"])}:
+            used[holder] += Amounts(**{name: row[name] for name in AMOUNTS})
+    return {
+        holder: Allowance(holder, lineage.names.get(holder), caps.get(holder) or Caps(), amounts)
+        for holder, amounts in used.items()
+    }

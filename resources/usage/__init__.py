@@ -1,1 +1,0 @@
-"""What organisations and keys use, and the monthly caps on it."""
