@@ -1,4 +1,5 @@
-# A server and three workers on PostgreSQL and Redis. docs/reference/machines.md says what to put in .env.
+# A server and three workers on PostgreSQL and Redis.
+# docs/how-to/run-on-several-machines.md says what to put in .env.
 name: dagwright
 
 x-dagwright: &dagwright
@@ -11,9 +12,9 @@ x-dagwright: &dagwright
     - path: .env
       required: false
   environment:
-    DAGWRIGHT_DATABASE_URL: postgresql://dagwright:${DAGWRIGHT_POSTGRES_PASSWORD:?See docs/reference/machines.md}@postgres/dagwright
+    DAGWRIGHT_DATABASE_URL: postgresql://dagwright:${DAGWRIGHT_POSTGRES_PASSWORD:?See docs/how-to/run-on-several-machines.md}@postgres/dagwright
     DAGWRIGHT_BROKER_URL: redis://redis
-    DAGWRIGHT_ENCRYPTION_KEY: ${DAGWRIGHT_ENCRYPTION_KEY:?See docs/reference/machines.md}
+    DAGWRIGHT_ENCRYPTION_KEY: ${DAGWRIGHT_ENCRYPTION_KEY:?See docs/how-to/run-on-several-machines.md}
     DAGWRIGHT_PUBLIC_URL: ${DAGWRIGHT_PUBLIC_URL:-http://127.0.0.1:3000}
   depends_on:
     postgres:
@@ -42,7 +43,7 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: dagwright
-      POSTGRES_PASSWORD: ${DAGWRIGHT_POSTGRES_PASSWORD:?See docs/reference/machines.md}
+      POSTGRES_PASSWORD: ${DAGWRIGHT_POSTGRES_PASSWORD:?See docs/how-to/run-on-several-machines.md}
     volumes:
       - postgres:/var/lib/postgresql/data
     healthcheck:

@@ -1,4 +1,4 @@
-"""The home's workflows as a Dagster code location, which docs/reference/dagster.md adds to a workspace.
+"""The home's workflows as a Dagster code location, as docs/reference/dagster.md describes.
 
 Another deployment runs these jobs with its own executor, so they cannot wait for decisions or child runs.
 """

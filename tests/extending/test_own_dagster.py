@@ -1,4 +1,4 @@
-"""docs/reference/dagster.md, against a stock Dagster webserver with the example's workspace."""
+"""docs/how-to/use-beside-dagster.md, against a stock Dagster webserver with the example's workspace."""
 
 import os
 import shutil
@@ -97,7 +97,7 @@ def finished(site, run, key=None):
 
 
 def test_the_page_shows_the_files_as_they_are():
-    shown = files_shown("dagster.md")
+    shown = files_shown("use-beside-dagster.md")
 
     assert shown == {name: (EXAMPLE / name).read_text() for name in shown}
     assert len(shown) == 3
@@ -131,7 +131,7 @@ def test_neither_a_crash_nor_a_retry_on_either_side_starts_anything_twice(site, 
 
 
 def test_the_code_location_runs_a_workflow_into_the_homes_journal_but_cannot_ask(site):
-    [config] = [parsed(text) for _, text in blocks("dagster.md") if text.startswith("resources:")]
+    [config] = [parsed(text) for _, text in blocks("use-beside-dagster.md") if text.startswith("resources:")]
 
     run = site.home.start("dagster-job", {"location": "dagwright", "job": "asking", "config": config})
 

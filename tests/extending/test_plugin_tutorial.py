@@ -1,4 +1,4 @@
-"""The package of docs/reference/plugins.md, built, installed and found by its entry points."""
+"""The package of docs/how-to/write-a-plugin.md, built, installed and found by its entry points."""
 
 import ast
 import re
@@ -23,8 +23,9 @@ MODULES = sorted(PACKAGE.glob("dagwright_uptime/[a-z]*.py"))
 
 def test_the_page_shows_the_package_as_it_is():
     files = [PACKAGE / "pyproject.toml", PACKAGE / "watch.yaml", *MODULES]
+    shown = files_shown("write-a-plugin.md")
 
-    assert files_shown("plugins.md") == {str(file.relative_to(PACKAGE)): file.read_text() for file in files}
+    assert shown == {str(file.relative_to(PACKAGE)): file.read_text() for file in files}
 
 
 def test_the_package_imports_only_public_names():
@@ -40,7 +41,7 @@ def test_the_package_imports_only_public_names():
 def test_the_page_names_the_whole_surface_and_what_it_promises_is_there():
     page = (ROOT / "docs/reference/plugins.md").read_text()
     for_clients = {"ApiError", "Client", "DagwrightError"}
-    tables = dict(re.findall(r"^\| `(\w+)` \| \|\n.*\n((?:\|.*\n)+)", page, re.MULTILINE))
+    tables = dict(re.findall(r"^\| `(\w+)` \| Meaning \|\n.*\n((?:\|.*\n)+)", page, re.MULTILINE))
 
     assert {name for name in dagwright.__all__ if not re.search(rf"\b{name}\b", page)} <= for_clients
     assert set(tables) == {"Step", "ToolContext", "Feed", "Connection"}

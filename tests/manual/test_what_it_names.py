@@ -103,7 +103,7 @@ def test_each_route_that_is_shown_is_public():
 def test_the_settings_that_are_named_are_those_that_there_are():
     text = "".join(page.read_text("utf-8") for page in PAGES)
     settings = {f"DAGWRIGHT_{name.upper()}" for name in Settings.model_fields}
-    listed = {f"DAGWRIGHT_{piece.text}" for piece in pieces("span") if piece.page.name == "operating.md"}
+    listed = {f"DAGWRIGHT_{piece.text}" for piece in pieces("span") if piece.page.name == "settings.md"}
 
     assert set(re.findall(r"DAGWRIGHT_[A-Z_]+", text)) - settings - NOT_OPTIONS == set()
     assert settings - listed == set()

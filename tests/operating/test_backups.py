@@ -65,7 +65,7 @@ def test_a_home_in_use_is_restored_with_its_runs_and_dagster_is_put_right(home, 
 def test_a_dump_of_a_database_in_use_is_restored_with_its_runs(home, tmp_path, postgres, database):
     runs, dump = runs_in_every_state(home), tmp_path / "dagwright.dump"
 
-    # The commands of docs/reference/operating.md.
+    # The commands of docs/how-to/back-up-and-restore.md.
     options = ["--format=custom", "--exclude-table-data=dagwright.heartbeats", f"--file={dump}"]
     subprocess.run([postgres.programs / "pg_dump", *options, database["database_url"]], check=True)
     with postgres.database(empty=True) as empty:

@@ -41,7 +41,7 @@ DAGSTER_IS_MADE = f"{FOLDER}/made"
 DAGSTER_DATABASES = (f"{FOLDER}/schedules.db", DAGSTER_RUNS, f"{FOLDER}/event_log.db")
 MEMBERS = (*DAGSTER_DATABASES, DAGSTER_IS_MADE, JOURNAL, ADDRESS, KEY_CHECK, KEY_FILE)
 
-ON_POSTGRES = "With DAGWRIGHT_DATABASE_URL, use pg_dump and pg_restore as docs/reference/operating.md shows."
+ON_POSTGRES = "With DAGWRIGHT_DATABASE_URL, use pg_dump and pg_restore (docs/how-to/back-up-and-restore.md)."
 NO_KEY = (
     "The archive's secrets and connections need the encryption key of the home that it was made from."
     f" Put that {KEY_FILE} into the new home or set DAGWRIGHT_ENCRYPTION_KEY. If it is lost, use --lost-key."
