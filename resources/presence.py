@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from filelock import FileLock, Timeout
-from sqlalchemy import Connection
 
 from agent_nodes.errors import DagwrightError
+from resources.store.database import Connection
 
 Role = Literal["server", "worker", "command"]
 """A worker takes any run, and a command only its own."""

@@ -21,6 +21,7 @@ from agent_runtime.engine.triggering import (
     trigger_scope,
 )
 from agent_runtime.services.marketplace.sealing import sealed_error
+from resources.store import locks
 from resources.store.secrets import reveal
 from resources.store.tables.triggers import triggers
 from resources.store.triggers import TriggerRecord, read_triggers
@@ -117,7 +118,10 @@ def accept(
     arrival = Arrival(None if hook.skips_signature(method) else _occurrence(app, hook, input), input)
     triggered = prepare_triggered(app, hook.trigger, arrival)
     try:
-        run_id = app.store.write(lambda db: add_triggered(db, triggered, has_sender=True))
+        run_id = app.store.write(
+            lambda db: add_triggered(db, triggered, has_sender=True),
+            locks.start_of(triggered.run) | locks.occurrences(triggered.run.workflow_id),
+        )
     except RefusedError as refusal:
         # The cause names keys and amounts, which are not for a stranger to read.
         refusal.message = "This webhook starts no runs at present. Its owner can see why in its state."

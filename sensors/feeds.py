@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection as Database
-
 from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.reach import Reach
@@ -17,6 +15,8 @@ from agent_runtime.engine.policy import organisation_reach
 from agent_runtime.engine.triggering import add_triggered, sort_arrivals
 from agent_runtime.services.connections import open_connection
 from agent_runtime.services.decisions import Submission, answer_notice, read_choice
+from resources.store import locks
+from resources.store.database import Connection as Database
 from resources.store.decisions import DecisionRecord, NoticeRecord
 from resources.store.organisations import read_rights
 from resources.store.tables.triggers import triggers
@@ -55,7 +55,11 @@ def start_runs(
             add_skips(db, trigger, skips)
         return [add_triggered(db, each) for each in prepared]
 
-    run_ids = app.store.write(add)
+    needed = locks.NONE.union(
+        *(locks.feed(trigger.organisation_id, trigger.feed) for trigger in listening),
+        *(locks.start_of(each.run) | locks.occurrences(each.run.workflow_id) for each in prepared),
+    )
+    run_ids = app.store.write(add, needed)
     started: defaultdict[TriggerRecord, list[str]] = defaultdict(list)
     for each, run_id in zip(prepared, run_ids, strict=True):
         if run_id == each.run.id:

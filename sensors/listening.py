@@ -18,6 +18,7 @@ from agent_nodes.values import digest
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.triggering import trigger_config
 from agent_runtime.services.connections import redacting
+from resources.store import locks
 from resources.store.hold import read_hold
 from resources.store.outages import StoreUnavailableError
 from resources.store.tables.catalog import connections
@@ -132,7 +133,7 @@ class Listener:
         )
         # If the store cannot be written to, the next delivery says so. Polling must outlive that.
         with suppress(Exception):
-            await self._app.store.awrite(change)
+            await self._app.store.awrite(change, locks.feed(source.organisation_id, source.name))
 
 
 def _seconds(returned: object) -> float:

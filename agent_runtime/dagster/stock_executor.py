@@ -13,7 +13,6 @@ from dataclasses import replace
 from typing import Any
 
 import dagster as dg
-from sqlalchemy import Connection
 
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.values import Json
@@ -27,7 +26,9 @@ from agent_runtime.engine.journal import Journal
 from agent_runtime.engine.replay import Replay, Suspended
 from agent_runtime.engine.restart import RepeatError, Restart
 from definitions.workflow import Version
+from resources.store import locks
 from resources.store.changes import POLL_SECONDS
+from resources.store.database import Connection
 from resources.store.leases import Lease, release
 from resources.store.records import TIMER, RunRecord, RunStatus, StepKey, StepRecord
 from resources.store.run_status import change_run, end_run, stir
@@ -125,12 +126,12 @@ def _wait_for_turn(app: AppContext, run_id: str, log: logging.Logger) -> RunReco
         while run.held_back and run.is_open:
             time.sleep(POLL_SECONDS)
             run = read()
-        if not (run := app.store.write(begin)).is_open:
+        if not (run := app.store.write(begin, locks.run_tree(run_id))).is_open:
             why = f"{run.error['code']}: {run.error['message']}" if run.error else "The run was cancelled."
             raise dg.Failure(why, allow_retries=False)
     except BaseException:
         # Dagster's Terminate arrives as an interrupt. Left open, the run would be taken up by a server.
-        app.store.write(give_up)
+        app.store.write(give_up, locks.end_of(run_id))
         raise
     return run
 
@@ -188,7 +189,7 @@ class InProcessSteps:
             end_run(db, execution.run.id, status, execution.app.clock(), output=output, error=error)
             release(db, execution.journal.lease, due_at=None)
 
-        self._do(execution.journal.transact(end))
+        self._do(execution.journal.transact(end, locks.end_of(execution.run.id)))
         self._loop.run(execution.services.close())
 
     def _begin(self, node: str) -> StepRecord | None:

@@ -17,6 +17,7 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.triggering import trigger_config
 from definitions.names import dagster_name
 from resources.dagster_bridge.automations import Automation, Automations, Switches, automation_tags
+from resources.store import locks
 from resources.store.outages import StoreUnavailableError
 from resources.store.tables.triggers import triggers
 from resources.store.triggers import TriggerRecord, feed_errors, read_triggers, switch_trigger
@@ -130,7 +131,7 @@ def _name(job_name: str, kind: str, trigger_id: int) -> str:
 
 def _flip(app: AppContext, name: str, is_on: bool) -> None:
     trigger_id = int(name.rpartition("_")[2])
-    app.store.write(lambda db: switch_trigger(db, trigger_id, is_on, app.clock()))
+    app.store.write(lambda db: switch_trigger(db, trigger_id, is_on, app.clock()), locks.INSTALLATION)
 
 
 def _skip(context: object) -> dg.SkipReason:

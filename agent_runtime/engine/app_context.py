@@ -13,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.homes import open_home
@@ -24,8 +24,8 @@ from definitions.validation import load_workflow
 from definitions.workflow import Copied, Version
 from resources.models.config import ModelConfig
 from resources.monitoring.observer import Observer
-from resources.store import origins
-from resources.store.database import Store
+from resources.store import locks, origins
+from resources.store.database import Connection, Store
 from resources.store.files import StoredFiles
 from resources.store.keys import Key, named_key, operator_key
 from resources.store.marketplace import read_copies
@@ -73,7 +73,7 @@ def fill_origin_lists(store: Store, read_version: Callable[[int], Version], now:
         for copy in copies:
             approve(copy.organisation_id, origins.bindings_of(copy), copy=copy.name)
 
-    store.write(fill)
+    store.write(fill, locks.INSTALLATION)
 
 
 class AppContext:

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection
-
 from agent_nodes.expressions.offload import with_slow_ones_on
 from agent_nodes.values import Json
 from agent_runtime.dagster.deployment import DagsterDeployment
@@ -23,6 +21,8 @@ from agent_runtime.engine.journal import Batch, Journal, Tally
 from agent_runtime.engine.scheduler import Scheduler
 from definitions.workflow import Version
 from resources.monitoring.logs import current_run
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.debugging import read_edits
 from resources.store.leases import Lease, LeaseLostError, park, release
 from resources.store.outages import StoreUnavailableError
@@ -148,7 +148,9 @@ class Driver:
         run = self.execution.run
         self._scheduler.cancel_waiting()
         now = self._clock()
-        await self._journal.transact(lambda db: end_run(db, run.id, status, now, output=output, error=error))
+        await self._journal.transact(
+            lambda db: end_run(db, run.id, status, now, output=output, error=error), locks.end_of(run.id)
+        )
         run.status, run.error, run.ended_at = status, error, now
 
     async def _rest(self) -> bool:
@@ -267,7 +269,9 @@ class Hold:
         )
         error = {"code": "recovery_limit", "message": message, "node": None}
         now = self._app.clock()
-        await self._app.store.awrite(lambda db: end_run(db, self.run.id, "failed", now, error=error))
+        await self._app.store.awrite(
+            lambda db: end_run(db, self.run.id, "failed", now, error=error), locks.end_of(self.run.id)
+        )
         await self._release(now)
 
     async def _release(self, due_at: float | None, *, faulted: bool = False) -> None:
@@ -275,7 +279,7 @@ class Hold:
         while True:
             try:
                 return await self._app.store.awrite(
-                    partial(release, lease=lease, due_at=due_at, faulted=faulted)
+                    partial(release, lease=lease, due_at=due_at, faulted=faulted), locks.run_tree(self.run.id)
                 )
             except StoreUnavailableError:
                 # Only a worker that is stopping gives up, and its runs are then taken over.

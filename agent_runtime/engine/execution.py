@@ -14,8 +14,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection
-
 from agent_nodes.connection_contract import ConnectionKind
 from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import StepError
@@ -35,6 +33,8 @@ from agent_runtime.services.marketplace.sealing import check_model
 from definitions.workflow import Version
 from resources.concurrency import Slots
 from resources.models.client import Models, preload
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.decisions import close_decision, read_decision
 from resources.store.records import CHILD, DECISION, OPEN_CALL, CallRecord, Debugging, StepKey, StepRecord
 from resources.store.run_status import end_run
@@ -271,7 +271,7 @@ class Execution:
         for call in [call for call in calls if call.status in OPEN_CALL and call.key.startswith(prefix)]:
             call.status, call.discarded, call.due_at, call.ended_at = "cancelled", True, None, now
             self.journal.save_call(call)
-            self.journal.defer(partial(self._call_off, call, now))
+            self.journal.defer(partial(self._call_off, call, now), locks.end_of(self.run.id))
         for item in self.items_of(step):
             self.cancel_step(item)
             if item.held:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Protocol
 
 from cryptography.fernet import Fernet, InvalidToken
-from sqlalchemy import Connection
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.settings import Settings
 from resources.presence import FileLocks, Presence
-from resources.store.database import Store
+from resources.store import locks
+from resources.store.database import Connection, Store
 from resources.store.facts import is_unused, put_fact, read_fact, stored_ciphertexts
 from resources.store.hold import record_identity
 from resources.store.secrets import load_cipher
@@ -102,7 +102,7 @@ class FolderHome:
                 f" one that the home in {self._folder} was used with. Put that key back. {IF_LOST}",
             )
         if not (check and fits):
-            self.store.write(lambda db: _record_key(db, cipher))
+            self.store.write(lambda db: _record_key(db, cipher), locks.INSTALLATION)
         return cipher
 
 
@@ -118,14 +118,14 @@ class SharedHome:
         self.store = Store(database)
         self.presence: Presence = Heartbeats(database.at_once, settings.lease_seconds)
         try:
-            self.store.write(lambda db: self._check_key(db, lost_key))
-            self.store.write(record_identity)
+            self.store.write(lambda db: self._check_key(db, lost_key), locks.INSTALLATION)
+            self.store.write(record_identity, locks.INSTALLATION)
         except DagwrightError:
             self.store.close()
             raise
 
     def note_address(self, address: str) -> None:
-        self.store.write(lambda db: put_fact(db, ADDRESS, address))
+        self.store.write(lambda db: put_fact(db, ADDRESS, address), locks.NONE)
 
     def noted_address(self) -> str | None:
         with self.store.read() as db:

@@ -8,7 +8,7 @@ Finding the version that a workflow's name stands for.
 import uuid
 from dataclasses import dataclass, field, replace
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from agent_nodes.errors import ConflictError, ForbiddenError, NotFoundError, RefusedError, StepError
 from agent_nodes.schemas import violations
@@ -25,6 +25,8 @@ from agent_runtime.engine.policy import count_start, refusing
 from agent_runtime.engine.stand_ins import StandIn
 from agent_runtime.services.marketplace.sealing import sealed_error
 from definitions.workflow import Version, Workflow
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.debugging import Session, save_session
 from resources.store.keys import Key
 from resources.store.marketplace import PRIVATE
@@ -187,7 +189,7 @@ def start_run(app: AppContext, key: Key, start: Start, occurrence: Occurrence | 
     """Return the run's id once it is on disk. An occurrence that was seen before gives its first run."""
     if occurrence is None:
         run, values = prepare_run(app, key.id, start)
-        app.store.write(lambda db: _add(db, key, start, run, values))
+        app.store.write(lambda db: _add(db, key, start, run, values), locks.start_of(run))
         return run.id
 
     named = {
@@ -221,7 +223,7 @@ def start_run(app: AppContext, key: Key, start: Start, occurrence: Occurrence | 
         db.execute(occurrences.insert(), named | row)
         return run.id
 
-    return app.store.write(add_once)
+    return app.store.write(add_once, locks.start_of(run) | locks.occurrences(run.workflow_id))
 
 
 def _add(db: Connection, key: Key, start: Start, run: RunRecord, values: RunValues) -> None:

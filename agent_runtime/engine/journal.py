@@ -15,13 +15,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from sqlalchemy import Connection
-
 from agent_runtime.engine.app_context import AppContext
 from definitions.workflow import Version
 from resources.monitoring.observer import BOOKKEEPING, Observer
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.debugging import read_edits
 from resources.store.leases import Lease, check_lease
+from resources.store.locks import Locks
 from resources.store.records import (
     CHILD,
     DECISION,
@@ -63,6 +64,8 @@ class Batch:
     calls: dict[int, CallRecord] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
     changes: list[Callable[[Connection], Any]] = field(default_factory=list)
+    other_locks: Locks = locks.NONE
+    """What the changes need besides the lock of the run's own tree."""
     spent: Spending = field(default_factory=Spending)
     used: dict[str, Amounts] = field(default_factory=dict)
     """For the ledger, by model."""
@@ -75,6 +78,7 @@ class Journal:
         """Load the run. This blocks, so call it off the event loop."""
         self.run = run
         self.lease = Lease(run.id, run.lease_epoch)
+        self._own_lock = locks.run_tree(run.id)
         self._app = app
         self._workflow = app.version(run.version_id).workflow.name
         self.calls: defaultdict[StepKey, dict[str, CallRecord]] = defaultdict(dict)
@@ -154,14 +158,18 @@ class Journal:
         event = Event(kind, self._app.clock(), {"node": step.node, "item": step.item, **data})
         self._open_batch().events.append(event)
 
-    def defer(self, change: Callable[[Connection], object]) -> None:
-        """Make a change to the store in the same transaction as what was saved just before and after."""
-        self._urgent_batch().changes.append(change)
+    def defer(self, change: Callable[[Connection], object], also: Locks = locks.NONE) -> None:
+        """Make a change to the store in the same transaction as what was saved just before and after.
 
-    async def transact(self, change: Callable[[Connection], T]) -> T:
+        The lock of the run's tree is always taken. `also` names any others that the change needs.
+        """
         batch = self._urgent_batch()
-        index = len(batch.changes)
         batch.changes.append(change)
+        batch.other_locks |= also
+
+    async def transact(self, change: Callable[[Connection], T], also: Locks = locks.NONE) -> T:
+        batch, index = self._batch, len(self._batch.changes)
+        self.defer(change, also)
         await batch.committed.wait()
         result: T = batch.results[index]
         return result
@@ -196,7 +204,9 @@ class Journal:
             # The steps go on changing while the writer's thread reads them.
             batch.steps = {key: copy(step) for key, step in batch.steps.items()}
             batch.calls = {key: copy(call) for key, call in batch.calls.items()}
-            batch.results = await self._app.store.awrite(partial(self._write, batch))
+            batch.results = await self._app.store.awrite(
+                partial(self._write, batch), self._own_lock | batch.other_locks
+            )
             on_commit(batch)
             batch.committed.set()
 

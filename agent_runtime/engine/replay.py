@@ -10,8 +10,6 @@ from functools import partial
 from itertools import chain
 from typing import NoReturn
 
-from sqlalchemy import Connection
-
 from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import OUTCOME_UNKNOWN, StepError, is_refusal
 from agent_nodes.values import Json, check_value, digest
@@ -19,6 +17,7 @@ from agent_runtime.engine.execution import Execution
 from agent_runtime.engine.policy import NOTHING, Clearance, Needs
 from agent_runtime.engine.scopes import Local
 from resources.concurrency import Slots
+from resources.store.database import Connection
 from resources.store.records import OPEN_CALL, TIMER, CallRecord, StepRecord
 from resources.store.steps import save_calls
 

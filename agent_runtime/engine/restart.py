@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sqlalchemy import Connection
-
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, did_you_mean
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.effects import Effect, Family, Forecast
@@ -17,6 +15,8 @@ from agent_runtime.engine.reuse import Past, Reuse, finished_seeds, read_past, r
 from agent_runtime.engine.stand_ins import stand_in_for
 from agent_runtime.services.documents import EarlierRestart, RepeatedCall, RestartPlan
 from definitions.workflow import Version, Workflow
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 from resources.store.memory import find_later_takers, pass_seen_on
@@ -167,7 +167,13 @@ class Restart:
                 self._take_keys_of_rivals(db, family)
             self._new.add(db)
 
-        self._app.store.write(add)
+        self._app.store.write(
+            add,
+            locks.start_of(run)
+            | locks.run_tree(self._past.run.id)
+            | locks.occurrences(run.workflow_id)
+            | locks.memory(run.organisation_id),
+        )
         return run.id
 
     def _refuse_repeats(self, db: Connection, family: Family, repeat_calls: bool) -> None:

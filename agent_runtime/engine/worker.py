@@ -12,15 +12,14 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 
-from sqlalchemy import Connection
-
 from agent_runtime.dagster.deployment import DagsterDeployment
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.driver import Hold
 from agent_runtime.engine.execution import Services
 from resources.concurrency import started_pool
-from resources.store import leases
+from resources.store import leases, locks
 from resources.store.changes import POLL_SECONDS, Changes
+from resources.store.database import Connection
 from resources.store.outages import StoreUnavailableError
 from resources.store.records import RunRecord
 
@@ -82,7 +81,7 @@ class Claims:
                 return others, served
             return take(db), set()
 
-        claimed, served = await self._app.store.awrite(take_in_turn)
+        claimed, served = await self._app.store.awrite(take_in_turn, locks.RUN_QUEUE)
         parents = [run.parent_id for run in claimed if run.parent_id]
         # A run without a parent ends the round, or a stream of them would keep the children out.
         self._had_their_turn = {*served, *parents} if len(parents) == len(claimed) else set()
@@ -93,7 +92,7 @@ class Claims:
         with app.store.read() as db:
             gone = [other for other in leases.named_workers(db) if self._is_gone(db, other)]
         for other in gone:
-            if await app.store.awrite(partial(self._take_over, other)):
+            if await app.store.awrite(partial(self._take_over, other), locks.RUN_QUEUE):
                 logger.info("Worker %s is gone, and its runs are taken over", other)
                 app.presence.forget(other)
         await self._recover_stranded()
@@ -115,7 +114,7 @@ class Claims:
                 return leases.due_in_the_future(db, now + LEAST_SETBACK_SECONDS)
 
         for run_id in await asyncio.to_thread(find):
-            await store.awrite(partial(leases.make_due, run_id=run_id, now=now))
+            await store.awrite(partial(leases.make_due, run_id=run_id, now=now), locks.run_tree(run_id))
         self._look_for_stranded_at = uptime + LOOK_FOR_STRANDED_SECONDS
 
     def _is_gone(self, db: Connection, other: str) -> bool:

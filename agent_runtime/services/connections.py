@@ -12,7 +12,6 @@ from dataclasses import replace
 
 from cryptography.fernet import InvalidToken
 from pydantic import SecretStr, ValidationError
-from sqlalchemy import Connection as Database
 from sqlalchemy import delete, select, update
 
 from agent_nodes import plugins
@@ -29,6 +28,8 @@ from definitions.problems import dotted, refusal
 from definitions.reader import Source
 from definitions.validation import parse_entry
 from resources.redaction import Redactor
+from resources.store import locks
+from resources.store.database import Connection as Database
 from resources.store.keys import Key
 from resources.store.library import lock_connection
 from resources.store.organisations import audit, read_rights
@@ -130,7 +131,7 @@ def put_connection(
         db.execute(connections.insert(), named | row | {"learned": learned})
         audit(db, key, "connection.set", name, app.clock(), kind=kind)
 
-    app.store.write(put)
+    app.store.write(put, locks.catalog(key.organisation_id))
 
 
 def delete_connection(app: AppContext, key: Key, name: str) -> None:
@@ -142,7 +143,7 @@ def delete_connection(app: AppContext, key: Key, name: str) -> None:
             audit(db, key, "connection.delete", name, app.clock())
         return was_there
 
-    if not app.store.write(remove):
+    if not app.store.write(remove, locks.catalog(key.organisation_id)):
         raise NotFoundError("connection", name, connection_names(app, key.organisation_id))
 
 
@@ -194,7 +195,7 @@ def open_connection(
 
     async def remember(learned: dict[str, Json]) -> None:
         own = update(connections).filter_by(organisation_id=organisation_id, name=name)
-        await app.store.awrite(lambda db: db.execute(own.values(learned=_seal(app, learned))))
+        await app.store.awrite(lambda db: db.execute(own.values(learned=_seal(app, learned))), locks.NONE)
 
     return Connection(
         organisation_id=organisation_id,

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError, StepError, did_you_mean
 from agent_nodes.values import Json, check_value, digest
@@ -19,7 +19,8 @@ from agent_runtime.engine.breakpoints import Breakpoint
 from agent_runtime.engine.override_permissions import excess_in_runs, require_builder, require_may_steer
 from agent_runtime.engine.scopes import Scopes
 from agent_runtime.services.documents import DebugState, Difference, EditDocument, Snapshot, SnapshotSummary
-from resources.store import debugging
+from resources.store import debugging, locks
+from resources.store.database import Connection
 from resources.store.debugging import Session, Stop, current_stop, read_session
 from resources.store.keys import Key
 from resources.store.organisations import audit, read_rights
@@ -243,4 +244,4 @@ def _change(app: AppContext, key: Key, run_id: str, change: Callable[[Connection
         if root.debugging is None:
             watch_tree(db, root.id, app.clock())
 
-    app.store.write(within_the_session)
+    app.store.write(within_the_session, locks.run_tree(run_id))

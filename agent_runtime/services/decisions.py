@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cryptography.fernet import InvalidToken
-from sqlalchemy import Connection
 
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, did_you_mean
 from agent_nodes.questions import Answer, Decider, Question, read_only_fields
@@ -22,6 +21,8 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.override_permissions import workflow_name
 from agent_runtime.engine.quorum import Person, Tally, after_deadline, edits, person_at
 from agent_runtime.services.documents import DecisionDocument
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.decisions import (
     BY_NAME,
     DecisionRecord,
@@ -231,7 +232,7 @@ def record_answer(
             # The step sends its notices again, with the new values.
             deliver(db, current.run_id, current.id, now)
 
-    app.store.write(record)
+    app.store.write(record, locks.run_tree(decision.run_id))
 
 
 def decider(question: Question, key: Key) -> Decider:

@@ -8,7 +8,7 @@ from inspect import getdoc
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from agent_nodes import plugins
 from agent_nodes.library import Agent, Prompt
@@ -17,7 +17,8 @@ from agent_runtime.services.documents import Page
 from agent_runtime.services.workflows.publishing import check_name
 from definitions.schema import ForForms
 from resources.models.config import ModelConfig
-from resources.store import secrets
+from resources.store import locks, secrets
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.organisations import audit
 from resources.store.origins import delete_approvals
@@ -34,7 +35,7 @@ def set_secret(app: AppContext, key: Key, name: str, value: str) -> None:
         secrets.put_secret(db, app.cipher, key.organisation_id, name, value, now)
         audit(db, key, "secret.set", name, now)
 
-    app.store.write(put)
+    app.store.write(put, locks.catalog(key.organisation_id))
 
 
 def delete_secret(app: AppContext, key: Key, name: str) -> None:
@@ -44,7 +45,7 @@ def delete_secret(app: AppContext, key: Key, name: str) -> None:
         delete_approvals(db, key.organisation_id, secret=name)
         audit(db, key, "secret.delete", name, app.clock())
 
-    app.store.write(delete)
+    app.store.write(delete, locks.catalog(key.organisation_id))
 
 
 class EntrySummary(BaseModel):

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, func, select
+from sqlalchemy import func, select
 
 from agent_nodes.errors import NotFoundError
 from agent_nodes.values import Json, shorten
@@ -37,6 +37,7 @@ from agent_runtime.services.step_views import (
     summarise_step,
     turns_under_way,
 )
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 from resources.store.records import TIMER, StepKey, StepRecord, StepStatus

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, Connection, Select, bindparam, select, tuple_
+from sqlalchemy import Column, Select, bindparam, select, tuple_
 
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_runtime.engine.app_context import AppContext
@@ -21,7 +21,9 @@ from agent_runtime.engine.override_permissions import workflow_name
 from agent_runtime.services import documents
 from agent_runtime.services.documents import EventDocument
 from agent_runtime.services.marketplace.sealing import SHOWN_EVENTS
+from resources.store import locks
 from resources.store.changes import POLL_SECONDS
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 from resources.store.organisations import read_rights
@@ -129,7 +131,7 @@ def cancel_run(app: AppContext, key: Key, run_id: str) -> None:
         if not end_run(db, run_id, "cancelled", app.clock()) and run.status != "cancelled":
             raise ConflictError("run_ended", f"The run has already {run.status}.")
 
-    app.store.write(cancel)
+    app.store.write(cancel, locks.end_of(run_id))
 
 
 def with_usage(row: Any) -> dict[str, Any]:

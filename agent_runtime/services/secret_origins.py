@@ -12,7 +12,6 @@ from typing import Literal
 
 from cryptography.fernet import Fernet
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection
 
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.reach import Approvers, origin_matches, origin_of
@@ -29,7 +28,8 @@ from definitions.secret_origins import (
     uses_of_tool,
 )
 from definitions.workflow import Workflow
-from resources.store import origins
+from resources.store import locks, origins
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.marketplace import CopyRecord, named_copy, read_copies, read_copy
 from resources.store.organisations import audit, read_organisation, read_rights
@@ -128,7 +128,7 @@ def approve_origin(app: AppContext, key: Key, secret: str, to: str, only_for: st
         add_origins(db, key, [binding], now, **({"copy": only_for} if only_for else {}))
         return binding.destination
 
-    return app.store.write(approve)
+    return app.store.write(approve, locks.catalog(key.organisation_id))
 
 
 def remove_origin(app: AppContext, key: Key, secret: str, to: str, only_for: str | None = None) -> str:
@@ -147,7 +147,7 @@ def remove_origin(app: AppContext, key: Key, secret: str, to: str, only_for: str
         audit(db, key, "secret.revoke", secret, now, to=binding.destination, **details)
         return binding.destination
 
-    return app.store.write(remove)
+    return app.store.write(remove, locks.catalog(key.organisation_id))
 
 
 def follow_copy_approval(db: Connection, key: Key, copy: CopyRecord, now: float) -> None:

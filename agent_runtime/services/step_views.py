@@ -17,7 +17,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import Select, func, select
 
 from agent_nodes.errors import NotFoundError
 from agent_nodes.files import File, as_file
@@ -27,6 +27,7 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.calls.models import MODEL
 from agent_runtime.services.documents import Failure
 from agent_runtime.services.runs import reading_run, with_usage
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.records import TIMER, CallStatus, StepKey, StepStatus
 from resources.store.tables.journal import calls, steps

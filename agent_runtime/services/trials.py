@@ -11,7 +11,6 @@ from math import inf
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection
 
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError, StepError
 from agent_nodes.values import Json, check_value
@@ -24,7 +23,8 @@ from agent_runtime.engine.stand_ins import StandIn, choose_outcome, stand_in_fro
 from definitions.reader import read_source
 from definitions.renaming import NodeTraits, new_id, new_outcome, traits_of_nodes
 from definitions.workflow import Node, Version, Workflow
-from resources.store import drafts
+from resources.store import drafts, locks
+from resources.store.database import Connection
 from resources.store.debugging import read_edits
 from resources.store.keys import Key
 from resources.store.records import RunRecord, RunValues, StepKey, StepRecord
@@ -75,7 +75,10 @@ def pin_from_run(app: AppContext, key: Key, version: Version, node: str, run_id:
 def _pin(app: AppContext, key: Key, version: Version, node: str, stand_in: StandIn) -> PinDocument:
     stand_in.outcome = choose_outcome(node, node_of(version, node).config, stand_in.outcome, stand_in.output)
     now, stored = app.clock(), stand_in.model_dump()
-    app.store.write(lambda db: drafts.put_pin(db, key, version.workflow_id, node, stored, now))
+    app.store.write(
+        lambda db: drafts.put_pin(db, key, version.workflow_id, node, stored, now),
+        locks.catalog(key.organisation_id),
+    )
     return _document(drafts.PinRecord(node, stored, key.name, now))
 
 
@@ -95,7 +98,9 @@ def unpin(app: AppContext, version: Version, node: str | None = None) -> None:
     """Delete the node's pin, or without a node every pin of the workflow."""
     if node is not None:
         read_pin(app, version, node)
-    app.store.write(lambda db: drafts.delete_pins(db, version.workflow_id, node))
+    app.store.write(
+        lambda db: drafts.delete_pins(db, version.workflow_id, node), locks.catalog(version.organisation_id)
+    )
 
 
 def pinned_stand_ins(app: AppContext, version: Version) -> dict[str, StandIn]:
@@ -144,7 +149,7 @@ def follow_renames(app: AppContext, current: Version, before: str, after: str) -
             if (node, stand_in) != (pin.node, pin.stand_in):
                 drafts.move_pin(db, current.workflow_id, pin, node, stand_in)
 
-    app.store.write(follow)
+    app.store.write(follow, locks.catalog(current.organisation_id))
 
 
 def _traits(app: AppContext, text: str) -> dict[str, NodeTraits] | None:
@@ -231,7 +236,7 @@ def try_node(app: AppContext, key: Key, wanted: Try) -> str:
         admit(db, workflow, run, values)
         save_steps(db, run, setting.steps.values())
 
-    app.store.write(add)
+    app.store.write(add, locks.start_of(run))
     return run.id
 
 

@@ -6,7 +6,7 @@ Taking in an event: one that is posted by name, or a callback to one run.
 from collections.abc import Callable
 from functools import partial
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, select
 
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.trigger_contract import trigger_kind
@@ -18,6 +18,8 @@ from agent_runtime.engine.triggering import trigger_config, trigger_refusal
 from agent_runtime.services.access.keys import name_trigger_key
 from agent_runtime.services.documents import TriggerDocument
 from definitions.partial_validation import find_usage
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.events import Signal, add_signal, awaited_as
 from resources.store.hold import OnHoldError, read_hold
 from resources.store.keys import Key, read_key
@@ -50,7 +52,7 @@ def post_event(
     signal = partial(
         Signal, key.organisation_id, name, payload, key=event_key, dedupe_id=id, only_workflows=allowed
     )
-    return _post(app, signal, calls.c.awaits.in_(awaited))
+    return _post(app, key.organisation_id, signal, calls.c.awaits.in_(awaited))
 
 
 def callback_owner(app: AppContext, token: str) -> int:
@@ -75,10 +77,15 @@ def call_back(
     check_value(payload, "The payload", app.settings)
     at_the_address = select(runs.c.id).where(runs.c.callback_token == token)
     signal = partial(Signal, owner, name, payload, key=event_key, address=token, dedupe_id=id)
-    return _post(app, signal, calls.c.run_id.in_(at_the_address))
+    return _post(app, owner, signal, calls.c.run_id.in_(at_the_address))
 
 
-def _post(app: AppContext, signal_at: Callable[[float], Signal], may_want_it: ColumnElement[bool]) -> bool:
+def _post(
+    app: AppContext,
+    organisation_id: int,
+    signal_at: Callable[[float], Signal],
+    may_want_it: ColumnElement[bool],
+) -> bool:
     waiting = (
         select(calls.c.run_id, calls.c.awaits).filter_by(status="waiting", kind=EVENT).where(may_want_it)
     )
@@ -92,7 +99,7 @@ def _post(app: AppContext, signal_at: Callable[[float], Signal], may_want_it: Co
             deliver(db, run_id, awaits, now)
         return True
 
-    return app.store.write(post)
+    return app.store.write(post, locks.events(organisation_id))
 
 
 def list_triggers(app: AppContext, key: Key, workflow: str) -> list[TriggerDocument]:
@@ -151,7 +158,7 @@ def change_trigger(
             audit(db, key, "trigger.switch", workflow, now, trigger=name, enabled=enabled)
 
     name = _find(app, key, workflow, trigger_id).name
-    app.store.write(change)
+    app.store.write(change, locks.catalog(key.organisation_id) | locks.events(key.organisation_id))
     return _find(app, key, workflow, trigger_id)
 
 

@@ -12,11 +12,13 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Self
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.override_permissions import require_covers
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.keys import OPERATOR, Key, named_key
 from resources.store.organisations import add_entry, audit, named_organisation, read_organisation, read_rights
 from resources.store.tables.access import usage_days
@@ -207,7 +209,7 @@ def set_key_caps(app: AppContext, key: Key, name: str, caps: Caps) -> CapsDocume
         audit(db, key, CAPS_SET, capped.name, now, **caps.model_dump(exclude_none=True))
         return _document(read_allowances(db, owner, now)[capped.id], capped.name)
 
-    return app.store.write(save)
+    return app.store.write(save, locks.caps(owner))
 
 
 def read_organisation_caps(app: AppContext, key: Key, name: str) -> CapsDocument:
@@ -226,7 +228,7 @@ def set_organisation_caps(app: AppContext, key: Key, name: str, caps: Caps) -> C
         details = caps.model_dump(exclude_none=True)
         add_entry(db, owner, key.name, f"organisation_{CAPS_SET}", name, app.clock(), details)
 
-    app.store.write(save)
+    app.store.write(save, locks.INSTALLATION)
     return read_organisation_caps(app, key, name)
 
 

@@ -16,7 +16,7 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.worker import Worker
 from resources.monitoring.logs import ProgressLog
 from resources.monitoring.observer import Observer
-from resources.store import leases
+from resources.store import leases, locks
 from resources.store.outages import StoreUnavailableError
 
 if TYPE_CHECKING:
@@ -97,4 +97,4 @@ def working(
             thread.join()
             # If this fails, other workers do it when they find this one gone.
             with suppress(StoreUnavailableError):
-                app.store.write(partial(leases.take_over, worker=name, now=app.clock()))
+                app.store.write(partial(leases.take_over, worker=name, now=app.clock()), locks.RUN_QUEUE)

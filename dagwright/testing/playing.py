@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from math import inf
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.app_context import AppContext
@@ -20,7 +20,9 @@ from agent_runtime.services.decisions import answer_decision
 from agent_runtime.services.test_export import ONE_MOMENT_SECONDS
 from dagwright.testing.format import Case, GivenAnswer
 from dagwright.testing.trace import Place
+from resources.store import locks
 from resources.store.changes import POLL_SECONDS
+from resources.store.database import Connection
 from resources.store.decisions import DecisionRecord, read_decision
 from resources.store.keys import Key
 from resources.store.records import CHILD, DECISION, OPEN_RUN, StepKey
@@ -169,7 +171,7 @@ class Player:
                 stir(db, read_run(db, run_id), now)
                 wake(db, read_run(db, run_id), now)
 
-        self._app.store.write(nudge)
+        self._app.store.write(nudge, locks.INSTALLATION)
 
 
 def _never_over(wait: _Wait) -> str:

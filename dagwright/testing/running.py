@@ -5,8 +5,6 @@ import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sqlalchemy import Connection
-
 from agent_nodes.limits import Limits
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import Start, start_run
@@ -24,6 +22,8 @@ from dagwright.testing.subject import Subject
 from dagwright.testing.tools import GivenTools
 from dagwright.testing.trace import trace
 from resources.models.config import SCRIPTED, ModelConfig
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.library import put_entry
 
@@ -86,7 +86,7 @@ class WorkflowTest:
             for name in named:
                 put_entry(db, key.organisation_id, "model", name, model.model_dump(exclude_unset=True), 0)
 
-        app.store.write(script_models)
+        app.store.write(script_models, locks.catalog(key.organisation_id))
         version, pinned = subject.install(app, key)
         stand_ins = {label: self._stand_in(label) for label in case.stand_ins}
         run_id = case.run.id or str(uuid.uuid4())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from agent_nodes.errors import DagwrightError, NotFoundError
 from agent_nodes.fields import NAME, WorkflowName, walk
@@ -15,6 +15,8 @@ from agent_runtime.engine.intake import choose_version
 from agent_runtime.services.workflows.publishing import Checked, store_version
 from dagwright.cli.reading import check_with_children, files_named
 from definitions.workflow import Version, Workflow
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.tables.catalog import versions, workflows
 
@@ -47,7 +49,7 @@ class Subject:
                     versions.insert(), row | {"organisation_id": key.organisation_id, "key_id": key.id}
                 )
 
-        app.store.write(copy)
+        app.store.write(copy, locks.catalog(key.organisation_id))
         pinned = {
             name: store_version(app, key, checked, publish=False).number
             for name, checked in self.files.items()

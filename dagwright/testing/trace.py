@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from itertools import product
 from math import inf
 
-from sqlalchemy import Connection
-
 from agent_runtime.engine.stand_ins import labels_of
+from resources.store.database import Connection
 from resources.store.records import CHILD, CallRecord, StepKey, StepRecord
 from resources.store.steps import read_calls, read_steps
 

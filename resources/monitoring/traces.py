@@ -23,11 +23,11 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
-from sqlalchemy import Connection, Row, Table, select
+from sqlalchemy import Row, Table, select
 
 from agent_nodes.errors import NotFoundError
 from resources.monitoring.observer import BOOKKEEPING, TypedStep
-from resources.store.database import Store
+from resources.store.database import Connection, Store
 from resources.store.outages import StoreUnavailableError
 from resources.store.records import CHILD, CallRecord, RunRecord
 from resources.store.runs import read_ancestry

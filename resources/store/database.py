@@ -18,9 +18,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection, Engine, Executable, Table
+from sqlalchemy import Connection as Connection
+from sqlalchemy import Engine, Executable, Table
 
 from resources.store.changes import Changes, Listeners
+from resources.store.locks import Locks
 from resources.store.outages import CommitInDoubtError, DiskFullError, StoreUnavailableError
 from resources.store.sqlite import Sqlite
 
@@ -73,6 +75,8 @@ class Database(Protocol):
 @dataclass
 class Write:
     change: Callable[[Connection], Any]
+    locks: Locks
+    """Not read by the writer, which takes the one lock that covers them all."""
     outcome: Future[Any] = field(init=False)
 
 
@@ -94,17 +98,18 @@ class Store:
             return self._database.reads.connect()
         return self._persist(partial(_PatientConnection, self._database.reads, self._persist))
 
-    def write(self, change: Callable[[Connection], T]) -> T:
+    def write(self, change: Callable[[Connection], T], locks: Locks) -> T:
         """Apply the change whole or not at all, and return once it is on disk.
 
         It may be called twice, after a rollback, so it must touch nothing but the connection.
+        `locks` names the writes that it must not overlap: see `resources.store.locks`.
         """
-        write = Write(change)
+        write = Write(change, locks)
         result: T = self._persist(lambda: self._submit(write).result())
         return result
 
-    async def awrite(self, change: Callable[[Connection], T]) -> T:
-        write = Write(change)
+    async def awrite(self, change: Callable[[Connection], T], locks: Locks) -> T:
+        write = Write(change, locks)
         while True:
             try:
                 result: T = await asyncio.wrap_future(self._submit(write))

@@ -14,6 +14,7 @@ from sqlalchemy import ColumnElement, Connection, Double, cast, delete, extract,
 
 from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.values import Json, digest
+from resources.store import locks
 from resources.store.database import Store
 from resources.store.outages import StoreUnavailableError
 from resources.store.tables.access import connection_locks
@@ -104,7 +105,7 @@ async def lock_connection(store: Store, organisation_id: int, name: str) -> Asyn
         return True
 
     give_up_at = time.monotonic() + WAIT_SECONDS
-    while not await store.awrite(take):
+    while not await store.awrite(take, locks.catalog(organisation_id)):
         if time.monotonic() >= give_up_at:
             message = (
                 f'Another process is refreshing the credentials of the connection "{name}". '
@@ -119,7 +120,9 @@ async def lock_connection(store: Store, organisation_id: int, name: str) -> Asyn
             yield
         finally:
             with suppress(StoreUnavailableError):
-                await store.awrite(lambda db: db.execute(delete(connection_locks).filter_by(**mine)))
+                await store.awrite(
+                    lambda db: db.execute(delete(connection_locks).filter_by(**mine)), locks.NONE
+                )
 
 
 def _now(db: Connection) -> float:

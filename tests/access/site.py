@@ -3,6 +3,7 @@
 from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
+from resources.store import locks
 from resources.store.keys import set_token
 from tests.support.building import chain
 from tests.support.server import KEY
@@ -35,7 +36,7 @@ class Site:
         self.home = home
         self.api = api
         api.state.app = home.app
-        home.app.store.write(lambda db: set_token(db, home.key, KEY))
+        home.app.store.write(lambda db: set_token(db, home.key, KEY), locks.INSTALLATION)
 
         async def either(scope, receive, send):
             await (PlainTextResponse("Dagster") if scope["path"].startswith(DAGSTER) else api)(

@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.access.members import TooManyTriesError, check_password
+from resources.store import locks
 from resources.store import members as tries
 from resources.store.tables.access import members
 from tests.access.site import PASSWORD, ok, refused, sign_in, start
@@ -103,7 +104,9 @@ def test_tries_at_an_account_are_limited_on_every_server_until_time_passes(site,
 def test_tries_from_one_address_are_limited_across_accounts(site):
     site.member("ada", "viewer")
     now, accounts = site.home.app.clock(), map(str, range(tries.MOST_FROM_AN_ADDRESS))
-    site.home.app.store.write(lambda db: [tries.take_try(db, each, "192.0.2.7", now) for each in accounts])
+    site.home.app.store.write(
+        lambda db: [tries.take_try(db, each, "192.0.2.7", now) for each in accounts], locks.INSTALLATION
+    )
 
     assert sign_in(site.client(address="192.0.2.7"), "ada").status_code == 429
     assert sign_in(site.client(address="192.0.2.8"), "ada").status_code == 303

@@ -1,5 +1,6 @@
 """Who is let in while a home is on hold."""
 
+from resources.store import locks
 from resources.store.hold import place_hold
 from tests.access.site import hooked, ok, open_decision, start, trigger_of
 from tests.support.building import decision
@@ -8,7 +9,7 @@ from tests.support.server import KEY
 
 
 def hold(site):
-    site.home.app.store.write(lambda db: place_hold(db, "restored"))
+    site.home.app.store.write(lambda db: place_hold(db, "restored"), locks.INSTALLATION)
 
 
 def test_only_the_operator_is_let_in_until_the_release(site):

@@ -6,6 +6,7 @@ from agent_nodes.limits import Limits
 from agent_nodes.schemas import violations
 from dagwright.demo import EXAMPLES, scripted_model
 from definitions.reader import read_source
+from resources.store import locks
 from resources.store.library import put_entry
 from tests.agents.cast import journaled
 from tests.support.llama import llama_server
@@ -18,7 +19,9 @@ def example(name):
 
 def start(home, name, model):
     definition = example(name)
-    home.app.store.write(lambda db: put_entry(db, home.key.organisation_id, "model", "chosen", model, 0))
+    home.app.store.write(
+        lambda db: put_entry(db, home.key.organisation_id, "model", "chosen", model, 0), locks.INSTALLATION
+    )
     for agent in definition["agents"].values():
         agent["model"] = "chosen"
     definition["variables"] = definition.get("variables", {}) | {"crm": home.remote.url}

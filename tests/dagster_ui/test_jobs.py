@@ -6,6 +6,7 @@ from dagster._core.definitions.utils import DISALLOWED_NAMES
 from sqlalchemy import update
 
 from definitions.names import RESERVED
+from resources.store import locks
 from resources.store.tables.catalog import versions
 from tests.dagster_ui.queries import REPOSITORY
 from tests.support.building import chain, node, transform
@@ -99,7 +100,8 @@ def test_a_version_that_can_no_longer_be_loaded_hides_no_other_job(home):
     broken = home.publish(chain(transform("a")), "broken")
     document = chain(node("a", "from_an_uninstalled_plugin"), name="broken")
     home.app.store.write(
-        lambda db: db.execute(update(versions).where(versions.c.id == broken.id).values(document=document))
+        lambda db: db.execute(update(versions).where(versions.c.id == broken.id).values(document=document)),
+        locks.INSTALLATION,
     )
     home.app.version.cache_clear()
 

@@ -11,6 +11,7 @@ from agent_runtime.services.triggers import list_triggers
 from agent_runtime.services.workflows.publishing import put_library_entry
 from definitions.reader import Source
 from resources.access import EVERYTHING, Policy
+from resources.store import locks
 from resources.store.keys import add_key, named_key, new_token
 from resources.store.organisations import add_organisation, read_organisation, set_organisation
 from sensors.listening import listening
@@ -26,18 +27,21 @@ def allow(home, *networks):
             db, replace(read_organisation(db, home.key.organisation_id), allowed_networks=networks)
         )
 
-    home.app.store.write(change)
+    home.app.store.write(change, locks.INSTALLATION)
 
 
 def as_customer(home, *networks):
-    home.key = home.app.store.write(lambda db: named_key(db, add_organisation(db, "acme", 0).id, "operator"))
+    home.key = home.app.store.write(
+        lambda db: named_key(db, add_organisation(db, "acme", 0).id, "operator"), locks.INSTALLATION
+    )
     allow(home, *networks)
 
 
 def as_key_for(home, *hosts):
     rights = {"is_person": False, "capabilities": EVERYTHING, "policy": Policy(hosts=hosts)}
     home.key = home.app.store.write(
-        lambda db: add_key(db, home.key.organisation_id, "narrow", new_token(), 0, **rights)
+        lambda db: add_key(db, home.key.organisation_id, "narrow", new_token(), 0, **rights),
+        locks.INSTALLATION,
     )
 
 

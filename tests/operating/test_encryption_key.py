@@ -9,6 +9,7 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.homes import KEY_CHECK
 from agent_runtime.engine.settings import Settings
 from dagwright.cli import cli
+from resources.store import locks
 from resources.store.facts import delete_fact
 from resources.store.secrets import put_secret, reveal
 
@@ -18,9 +19,9 @@ pytestmark = pytest.mark.databases("sqlite")
 @pytest.fixture(params=["with a check of its key", "from before those checks"])
 def folder(request, tmp_path, tables):
     with AppContext(Settings(home=tmp_path / "home")) as app:
-        app.store.write(lambda db: put_secret(db, app.cipher, 1, "token", "its value", 0))
+        app.store.write(lambda db: put_secret(db, app.cipher, 1, "token", "its value", 0), locks.INSTALLATION)
         if "before" in request.param:
-            app.store.write(lambda db: delete_fact(db, KEY_CHECK))
+            app.store.write(lambda db: delete_fact(db, KEY_CHECK), locks.INSTALLATION)
     return tmp_path / "home"
 
 

@@ -18,6 +18,7 @@ from agent_runtime.services.maintenance.backups import back_up, restore
 from agent_runtime.services.maintenance.hold import hold_home, release_home, review_hold
 from agent_runtime.services.triggers import list_triggers, post_event
 from dagwright.cli import cli
+from resources.store import locks
 from resources.store.hold import OnHoldError, place_hold
 from sensors.listening import Listener, listening
 from tests.support.building import call, chain, decision, node
@@ -37,7 +38,7 @@ def would_claim(home):
 
 
 def hold(home):
-    home.app.store.write(lambda db: place_hold(db, "restored"))
+    home.app.store.write(lambda db: place_hold(db, "restored"), locks.INSTALLATION)
 
 
 def pg(postgres, program, *arguments):

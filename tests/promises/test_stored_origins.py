@@ -8,6 +8,7 @@ from agent_runtime.engine.intake import Start, start_run
 from agent_runtime.services.secret_origins import list_origins, remove_origin
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
 from definitions.reader import Source
+from resources.store import locks
 from resources.store.tables.catalog import origin_requests, secret_origins
 from tests.promises.stored_home import HOMES, MADE_AT, HomeAt, unpack
 from tests.support.building import call, chain, decision
@@ -43,7 +44,7 @@ def test_a_version_that_was_never_published_counts_only_while_a_run_needs_it(hom
     home.set_secret("token", "s3cret-value")
     stored("tried")
     start_run(home.app, home.key, Start(stored("open"), {}, "manual", {}, {"child": stored("child").number}))
-    home.app.store.write(forget_the_lists)
+    home.app.store.write(forget_the_lists, locks.INSTALLATION)
 
     with AppContext(home.app.settings) as app:
         assert [to for _, to, _ in listed(app)] == ["https://child.example", "https://open.example"]

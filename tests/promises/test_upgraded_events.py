@@ -3,6 +3,7 @@ from contextlib import closing
 
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from resources.store import locks
 from resources.store.events import take_signal
 from resources.store.runs import read_run
 from resources.store.triggers import read_triggers
@@ -22,4 +23,4 @@ def test_an_upgraded_run_or_trigger_gets_only_the_events_from_after_its_start(tm
         return taken, [trigger.after_signal_id for trigger in read_triggers(db)]
 
     with AppContext(Settings(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as app:
-        assert app.store.write(read) == (["after"], [5])
+        assert app.store.write(read, locks.INSTALLATION) == (["after"], [5])

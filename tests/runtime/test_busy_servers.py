@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from resources.store import locks
 from resources.store.run_status import wake
 from resources.store.runs import read_run
 from tests.runtime.helpers import HOUR, agent, failure, helper, idempotency_keys, seconds_until_due
@@ -44,7 +45,9 @@ def test_a_server_that_is_not_listening_is_tried_up_to_the_bound(home):
         for retry in range(1, 8):
             until(lambda retry=retry: len(run.calls()) >= 2 * retry)
             home.pass_time(90)
-            home.app.store.write(lambda db: wake(db, read_run(db, run.id), home.app.clock()))
+            home.app.store.write(
+                lambda db: wake(db, read_run(db, run.id), home.app.clock()), locks.INSTALLATION
+            )
 
         ended = run.finished()
 

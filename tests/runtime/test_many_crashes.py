@@ -1,5 +1,6 @@
 from dagster import DagsterRunStatus
 
+from resources.store import locks
 from resources.store.leases import Claimant, claim_due, take_over
 from tests.support.building import chain
 
@@ -15,7 +16,7 @@ def test_dagster_hears_of_an_ended_run_however_many_crashes_come_first(home):
         take_over(db, "doomed", now)
 
     for _ in range(home.app.settings.max_recoveries + 2):
-        home.app.store.write(claim_and_die)
+        home.app.store.write(claim_and_die, locks.INSTALLATION)
     home.start_worker()
     run.parked()
 

@@ -13,6 +13,7 @@ from dagster import DagsterRunStatus
 from agent_nodes.errors import ConflictError
 from agent_runtime.engine import driver
 from agent_runtime.services.decisions import answer_decision
+from resources.store import locks
 from tests.runtime.helpers import HOUR, calling_each, child, mapped, reached
 from tests.support.building import call, chain, decision, graph, output
 from tests.support.home import statuses
@@ -42,7 +43,7 @@ class Line:
 def writes_held(home):
     holding, released = threading.Event(), threading.Event()
     with ThreadPoolExecutor(4) as threads:
-        threads.submit(home.app.store.write, lambda db: (holding.set(), released.wait()))
+        threads.submit(home.app.store.write, lambda db: (holding.set(), released.wait()), locks.INSTALLATION)
         holding.wait()
         try:
             yield Line(home.app.store, threads)

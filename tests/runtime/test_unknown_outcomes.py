@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from resources.store import locks
 from resources.store.run_status import wake
 from resources.store.runs import read_run
 from resources.tools import http_statuses
@@ -197,7 +198,7 @@ def test_a_run_that_expires_in_mid_call_says_that_the_outcome_is_unknown(home, r
     until(lambda: remote.calls("pay"))
 
     home.pass_time(HOUR + 1)
-    home.app.store.write(lambda db: wake(db, read_run(db, run.id), home.app.clock()))
+    home.app.store.write(lambda db: wake(db, read_run(db, run.id), home.app.clock()), locks.INSTALLATION)
 
     assert_not_repeated(run.finished(), remote, "expired")
 

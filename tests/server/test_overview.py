@@ -3,6 +3,7 @@ from sqlalchemy import event, select
 
 from agent_runtime.services.workflows.drafts import Edit, save_draft
 from agent_runtime.services.workflows.listing import find_workflows, read_overview
+from resources.store import locks
 from resources.store.tables.journal import runs
 from tests.support.building import chain, output
 
@@ -85,7 +86,7 @@ def test_the_work_of_a_page_does_not_grow_with_workflows_or_runs(home):
         for number in numbers:
             own = run | {"workflow_id": home.publish(chain(), f"w{number:03}").workflow_id}
             rows = [own | {"id": f"{number}-{n}", "created_at": n} for n in range(runs_each)]
-            home.app.store.write(lambda db, rows=rows: db.execute(runs.insert(), rows))
+            home.app.store.write(lambda db, rows=rows: db.execute(runs.insert(), rows), locks.INSTALLATION)
         instructions.clear()
         assert len(overview(home, cursor="flow", limit=3).items) == 3
         return len(instructions)

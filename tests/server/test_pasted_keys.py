@@ -12,6 +12,7 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import choose_version
 from agent_runtime.engine.models import find_model
 from agent_runtime.engine.settings import Settings
+from resources.store import locks
 from resources.store.library import find_entry, put_entry
 from resources.store.secrets import reveal
 from tests.promises.stored_home import ENCRYPTION_KEY, HOMES, unpack
@@ -144,4 +145,4 @@ def test_the_migration_removes_them_on_postgresql_too(home):
         apply_migration(db, "0016_pasted_keys")
         return find_entry(db, 1, "model", "pasted")
 
-    assert home.app.store.write(migrate)["api_key_secret"] == "pasted_key_1"
+    assert home.app.store.write(migrate, locks.INSTALLATION)["api_key_secret"] == "pasted_key_1"

@@ -4,6 +4,7 @@ from alembic.migration import MigrationContext
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.app_context import AppContext
+from resources.store import locks
 from resources.store.tables import metadata
 
 NOBODYS = ("organisations", "heartbeats", "commits", "home_facts")
@@ -25,7 +26,9 @@ def test_every_row_belongs_to_an_organisation_and_every_run_to_a_key():
 
 
 def test_a_store_from_a_newer_release_is_refused(store, options):
-    store.write(lambda db: db.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'"))
+    store.write(
+        lambda db: db.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'"), locks.INSTALLATION
+    )
 
     with pytest.raises(DagwrightError, match="A newer Dagwright"):
         AppContext(options)

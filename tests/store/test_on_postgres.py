@@ -11,6 +11,7 @@ from agent_nodes.errors import DagwrightError
 from agent_runtime.dagster.deployment import open_storages
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from resources.store import locks
 from resources.store.changes import Changes
 from resources.store.leases import Lease, LeaseLostError
 from resources.store.library import find_entry, put_entry
@@ -71,7 +72,7 @@ def test_machines_that_read_and_then_write_lose_no_update(machine):
 
     stores = [machine().store for _ in range(3)]
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda store: store.write(count), stores * 10))
+        list(pool.map(lambda store: store.write(count, locks.INSTALLATION), stores * 10))
 
     with stores[0].read() as db:
         assert find_entry(db, 1, "prompt", "n") == 30
@@ -111,7 +112,7 @@ def test_a_write_whose_commit_goes_unanswered_is_applied_once(relayed_store, rel
     store = relayed_store
     relay.cut_at(COMMIT, delivered=delivered)
 
-    assert store.write(append) == "its result"
+    assert store.write(append, locks.INSTALLATION) == "its result"
 
     assert (relay.cuts, appended(store)) == (1, ["hello"])
 
@@ -125,10 +126,10 @@ def test_a_request_is_told_that_it_may_have_been_stored_and_a_worker_finds_out(r
 
     lose_two_commits()
     with pytest.raises(StoreUnavailableError, match="may have been stored"):
-        store.write(append)
+        store.write(append, locks.INSTALLATION)
     lose_two_commits()
     with store.patiently(lambda: True):
-        assert store.write(append) == "its result"
+        assert store.write(append, locks.INSTALLATION) == "its result"
 
     assert (relay.cuts, appended(store)) == (4, ["hello", "hello"])
 
@@ -172,7 +173,7 @@ def test_the_databases_own_defaults_cut_no_write_off_and_lose_no_commit(machine,
         )
 
     shown = machine().store.write(
-        lambda db: [db.exec_driver_sql(f"SHOW {name}").scalar() for name in defaults]
+        lambda db: [db.exec_driver_sql(f"SHOW {name}").scalar() for name in defaults], locks.INSTALLATION
     )
 
     assert shown == ["0", "0", "on"]

@@ -11,7 +11,7 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.connections import open_connection, put_connection
 from definitions.reader import Source
 from resources.channels.oauth import access_token
-from resources.store import library
+from resources.store import library, locks
 from resources.store.tables.access import connection_locks
 from tests.connected.site import Provider, Reply, Site
 from tests.support.server import free_port
@@ -78,13 +78,13 @@ def test_the_lock_of_a_dead_process_lapses(app, site, monkeypatch, clock_change_
                 return dict(db.execute(select(connection_locks)).mappings().one())
 
     left = asyncio.run(take_and_die())
-    app.store.write(lambda db: db.execute(connection_locks.insert(), left))
+    app.store.write(lambda db: db.execute(connection_locks.insert(), left), locks.INSTALLATION)
 
     assert ((error := failure(app)).code, error.busy) == ("connection_busy", True)
     assert not site.calls("/token")
 
     later = update(connection_locks).values(taken_at=left["taken_at"] - clock_change_seconds)
-    app.store.write(lambda db: db.execute(later))
+    app.store.write(lambda db: db.execute(later), locks.INSTALLATION)
     assert token(app) == "access-1"
 
 

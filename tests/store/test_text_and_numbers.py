@@ -5,6 +5,7 @@ import string
 
 from sqlalchemy import func, select
 
+from resources.store import locks
 from resources.store.database import upsert
 from resources.store.events import Signal, add_signal
 from resources.store.library import entry_names, find_entry, put_entry
@@ -19,7 +20,7 @@ LONG = "".join(random.Random(1).choices(string.ascii_letters, k=10_000))
 def test_any_text_is_found_again_and_sorts_by_its_bytes(store):
     names = ["a\0b", "a\uffff0b", "a\uffff", "ab", "B", "_z", "é", "100%", "a'b"]
     for name in names:
-        store.write(lambda db, name=name: put_entry(db, 1, "prompt", name, name, 0))
+        store.write(lambda db, name=name: put_entry(db, 1, "prompt", name, name, 0), locks.INSTALLATION)
 
     with store.read() as db:
         assert [find_entry(db, 1, "prompt", name) for name in names] == names
@@ -30,10 +31,12 @@ def test_any_text_is_found_again_and_sorts_by_its_bytes(store):
 
 def test_long_keys_that_differ_only_at_their_end_stay_apart(store):
     def post(id):
-        return store.write(lambda db: add_signal(db, Signal(1, LONG, None, 0, key=LONG, dedupe_id=id)))
+        return store.write(
+            lambda db: add_signal(db, Signal(1, LONG, None, 0, key=LONG, dedupe_id=id)), locks.INSTALLATION
+        )
 
     for end in "ab":
-        store.write(lambda db, end=end: extend_thread(db, 1, LONG + end, [end], 0))
+        store.write(lambda db, end=end: extend_thread(db, 1, LONG + end, [end], 0), locks.INSTALLATION)
 
     assert [post(LONG + end) for end in "aba"] == [True, True, False]
     with store.read() as db:
@@ -51,7 +54,7 @@ def test_a_long_concurrency_key_holds_a_run_back(home):
 def test_an_upsert_adds_past_32_bits_and_sums_are_plain_numbers(store):
     for now in (1.5, 2.5):
         row = {"writer": "a test", "number": 2**40, "committed_at": now}
-        store.write(lambda db, row=row: upsert(db, commits, [row], adding=("number",)))
+        store.write(lambda db, row=row: upsert(db, commits, [row], adding=("number",)), locks.INSTALLATION)
 
     sums = select(func.sum(commits.c.number), func.sum(commits.c.committed_at))
     with store.read() as db:
@@ -61,6 +64,6 @@ def test_an_upsert_adds_past_32_bits_and_sums_are_plain_numbers(store):
 def test_a_read_sees_one_state(store):
     with store.read() as db:
         assert entry_names(db, 1, "prompt") == []
-        store.write(lambda db: put_entry(db, 1, "prompt", "new", {}, 0))
+        store.write(lambda db: put_entry(db, 1, "prompt", "new", {}, 0), locks.INSTALLATION)
 
         assert entry_names(db, 1, "prompt") == []

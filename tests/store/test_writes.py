@@ -4,6 +4,7 @@ import time
 
 from sqlalchemy import select
 
+from resources.store import locks
 from resources.store.library import find_entry, put_entry
 from resources.store.tables.catalog import library
 
@@ -21,7 +22,9 @@ def test_a_write_that_fails_takes_none_of_its_group_with_it(store):
 
     async def write_together(store):
         changes = [lambda db: gate.wait(), *map(put, ["before", "bad", "after"])]
-        writes = asyncio.gather(*map(store.awrite, changes), return_exceptions=True)
+        writes = asyncio.gather(
+            *(store.awrite(change, locks.INSTALLATION) for change in changes), return_exceptions=True
+        )
         await asyncio.sleep(0)
         gate.set()
         return await writes
@@ -36,7 +39,7 @@ def test_a_write_that_fails_takes_none_of_its_group_with_it(store):
 
 def test_numbers_come_back_as_they_were_written(store):
     for value in (1.0, 10**30, "007"):
-        store.write(lambda db, value=value: put_entry(db, 1, "prompt", "p", value, 0))
+        store.write(lambda db, value=value: put_entry(db, 1, "prompt", "p", value, 0), locks.INSTALLATION)
         with store.read() as db:
             assert repr(find_entry(db, 1, "prompt", "p")) == repr(value)
 
@@ -44,6 +47,8 @@ def test_numbers_come_back_as_they_were_written(store):
 def test_the_time_spent_writing_includes_the_commit_under_way(store):
     before = store.busy_seconds()
 
-    first, second = store.write(lambda _: (store.busy_seconds(), time.sleep(0.002) or store.busy_seconds()))
+    first, second = store.write(
+        lambda _: (store.busy_seconds(), time.sleep(0.002) or store.busy_seconds()), locks.INSTALLATION
+    )
 
     assert before <= first < second <= store.busy_seconds()

@@ -11,6 +11,7 @@ from agent_runtime.services.usage import UsageQuery, report_usage, set_key_caps
 from agent_runtime.services.workflows.publishing import put_library_entry
 from definitions.reader import Source
 from resources.access import Policy
+from resources.store import locks
 from resources.store.keys import add_key, new_token, read_key, revoke_key, set_rights
 from resources.store.tables.triggers import triggers
 from resources.store.usage import Caps
@@ -25,14 +26,15 @@ class Account:
         self.home, self.app, self.name = home, home.app, f"key{next(NUMBERS)}"
         owner = organisation_id or home.key.organisation_id
         self.key = self.app.store.write(
-            lambda db: add_key(db, owner, self.name, new_token(), 0, is_person=False, **granted)
+            lambda db: add_key(db, owner, self.name, new_token(), 0, is_person=False, **granted),
+            locks.INSTALLATION,
         )
 
     def publish(self, definition):
         """Publish it under the account's name, with triggers that act as its key."""
         version = self.home.publish(definition, self.name)
         own = triggers.update().filter_by(workflow_id=version.workflow_id).values(key_id=self.key.id)
-        self.app.store.write(lambda db: db.execute(own))
+        self.app.store.write(lambda db: db.execute(own), locks.INSTALLATION)
         return version
 
     def start(self, definition, input=None):
@@ -49,13 +51,15 @@ class Account:
         set_key_caps(self.app, self.home.key, self.name, Caps(**caps))
 
     def change(self, **rights):
-        self.app.store.write(lambda db: set_rights(db, replace(read_key(db, self.key.id), **rights)))
+        self.app.store.write(
+            lambda db: set_rights(db, replace(read_key(db, self.key.id), **rights)), locks.INSTALLATION
+        )
 
     def allow(self, **policy):
         self.change(policy=Policy(**policy))
 
     def revoke(self):
-        self.app.store.write(lambda db: revoke_key(db, self.key, self.app.clock()))
+        self.app.store.write(lambda db: revoke_key(db, self.key, self.app.clock()), locks.INSTALLATION)
 
     def report(self, **query):
         return report_usage(self.app, self.key, UsageQuery(key=self.name, **query))

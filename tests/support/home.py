@@ -15,6 +15,7 @@ from agent_runtime.services.runs import cancel_run, list_calls, run_document, wa
 from agent_runtime.services.workers import working
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
 from definitions.reader import Source
+from resources.store import locks
 from resources.store.keys import add_key, named_key, new_token
 from resources.store.records import StepKey
 from resources.store.runs import read_run
@@ -65,13 +66,15 @@ class Home(ExitStack):
     def add_key(self, name, is_person=True):
         organisation_id = self.key.organisation_id
         self.app.store.write(
-            lambda db: add_key(db, organisation_id, name, new_token(), 0, is_person=is_person)
+            lambda db: add_key(db, organisation_id, name, new_token(), 0, is_person=is_person),
+            locks.INSTALLATION,
         )
-        return self.app.store.write(lambda db: named_key(db, organisation_id, name))
+        return self.app.store.write(lambda db: named_key(db, organisation_id, name), locks.INSTALLATION)
 
     def set_secret(self, name, value):
         self.app.store.write(
-            lambda db: put_secret(db, self.app.cipher, self.key.organisation_id, name, value, 0)
+            lambda db: put_secret(db, self.app.cipher, self.key.organisation_id, name, value, 0),
+            locks.INSTALLATION,
         )
 
 

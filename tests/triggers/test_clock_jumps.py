@@ -4,6 +4,7 @@ import pytest
 
 from agent_runtime.services.maintenance.retention import prune
 from agent_runtime.services.triggers import post_event
+from resources.store import locks
 from resources.store.members import MOST_AT_AN_ACCOUNT, take_try
 from resources.store.run_status import change_run
 from resources.store.tables.access import heartbeats
@@ -89,8 +90,8 @@ def test_a_worker_that_died_while_the_databases_clock_was_ahead_loses_its_runs(t
         home.stop_worker()
         run, ahead = home.start(chain()), home.app.clock() + DAY
         beat = {"name": "dead", "role": "worker", "steady_since": ahead, "beat_at": ahead, "lease_seconds": 2}
-        home.app.store.write(lambda db: db.execute(heartbeats.insert(), beat))
-        home.app.store.write(lambda db: change_run(db, run.id, lease_holder="dead"))
+        home.app.store.write(lambda db: db.execute(heartbeats.insert(), beat), locks.INSTALLATION)
+        home.app.store.write(lambda db: change_run(db, run.id, lease_holder="dead"), locks.INSTALLATION)
 
         home.start_worker()
 
@@ -99,7 +100,7 @@ def test_a_worker_that_died_while_the_databases_clock_was_ahead_loses_its_runs(t
 
 def test_wrong_passwords_that_were_tried_while_the_clock_was_ahead_lock_nobody_out_for_a_day(home):
     def seconds_to_wait(now):
-        return home.app.store.write(lambda db: take_try(db, "kim", "192.0.2.7", now))
+        return home.app.store.write(lambda db: take_try(db, "kim", "192.0.2.7", now), locks.INSTALLATION)
 
     now = home.app.clock()
     for _ in range(MOST_AT_AN_ACCOUNT):

@@ -2,6 +2,7 @@ import pytest
 
 from agent_runtime.services.triggers import post_event
 from definitions.problems import InvalidWorkflowError
+from resources.store import locks
 from resources.store.tables.triggers import triggers
 from sensors.listening import listening
 from tests.support.building import chain, node, output
@@ -133,7 +134,9 @@ def test_posting_needs_a_key_and_a_name_that_is_not_reserved(server, sender):
 @pytest.mark.logs_errors
 def test_a_trigger_whose_plugin_is_gone_stops_no_other(home):
     home.publish(on(PAID), "orphan")
-    home.app.store.write(lambda db: db.execute(triggers.update().values(kind="uninstalled")))
+    home.app.store.write(
+        lambda db: db.execute(triggers.update().values(kind="uninstalled")), locks.INSTALLATION
+    )
     home.publish(on(PAID))
 
     with listening(home.app):

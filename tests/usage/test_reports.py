@@ -7,6 +7,7 @@ import pytest
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.intake import Start, start_run
 from agent_runtime.services.usage import UsageQuery, export_usage, list_caps, report_usage
+from resources.store import locks
 from resources.store.organisations import add_organisation
 from tests.support.accounts import Account
 from tests.support.building import chain, prompt
@@ -49,7 +50,9 @@ def test_names_stay_text_in_the_export(account, home):
 
 def test_an_organisation_sees_nothing_of_anothers_usage(account, home):
     account.run(chain())
-    stranger = Account(home, home.app.store.write(lambda db: add_organisation(db, "acme", 0)).id)
+    stranger = Account(
+        home, home.app.store.write(lambda db: add_organisation(db, "acme", 0), locks.INSTALLATION).id
+    )
 
     assert report_usage(home.app, stranger.key, UsageQuery()).by_key == []
     overview = list_caps(home.app, stranger.key)

@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from resources.store import locks
 from resources.store.organisations import add_entry, named_organisation
 from tests.access.site import PASSWORD, hooked, ok
 from tests.support.building import decision
@@ -223,7 +224,7 @@ def test_the_audit_log_shows_entries_of_any_shape(page, server):
                     details,
                 )
 
-        app.store.write(store)
+        app.store.write(store, locks.INSTALLATION)
 
     sign_in(page, "odd", "ada")
     page.goto("/settings/audit")

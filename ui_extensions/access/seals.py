@@ -3,9 +3,8 @@
 import re
 from typing import Literal
 
-from sqlalchemy import Connection
-
 from agent_nodes.errors import ForbiddenError
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 

@@ -4,10 +4,11 @@ import secrets
 
 from fastapi import Request, Response
 from fastapi.requests import HTTPConnection
-from sqlalchemy import Connection
 
 from agent_nodes.values import digest
 from agent_runtime.engine.app_context import AppContext
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.members import SECONDS_VALID, Kind, add_sign_in, end_sign_in, key_for_sign_in
 
@@ -17,7 +18,7 @@ COOKIE = "dagwright_session"
 def sign_in_link(app: AppContext, key: Key) -> str:
     # Hex, since terminals leave a closing "-" or "_" out of a link.
     ticket = secrets.token_hex(32)
-    app.store.write(lambda db: add_sign_in(db, "link", ticket, key, app.clock()))
+    app.store.write(lambda db: add_sign_in(db, "link", ticket, key, app.clock()), locks.SIGN_INS)
     return app.link(f"/sign-in?ticket={ticket}")
 
 
@@ -32,7 +33,7 @@ def key_of_session(app: AppContext, connection: HTTPConnection) -> Key | None:
 
 def start_session(app: AppContext, key: Key, request: Request, reply: Response) -> Response:
     token = secrets.token_hex(32)
-    app.store.write(lambda db: _replace_session(db, request, token, key, app.clock()))
+    app.store.write(lambda db: _replace_session(db, request, token, key, app.clock()), locks.SIGN_INS)
     return _with_cookie(app, token, reply)
 
 
@@ -53,12 +54,12 @@ def redeem_link(
             _replace_session(db, request, token, key, now)
         return key_for_sign_in(db, "session", token, now) is not None
 
-    return _with_cookie(app, token, reply) if app.store.write(redeem) else None
+    return _with_cookie(app, token, reply) if app.store.write(redeem, locks.SIGN_INS) else None
 
 
 def end_session(app: AppContext, request: Request, reply: Response) -> Response:
     if token := request.cookies.get(COOKIE):
-        app.store.write(lambda db: end_sign_in(db, token))
+        app.store.write(lambda db: end_sign_in(db, token), locks.SIGN_INS)
     reply.delete_cookie(COOKIE)
     return reply
 

@@ -3,8 +3,6 @@
 import asyncio
 from functools import partial
 
-from sqlalchemy import Connection
-
 from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.values import Json, digest
 from agent_runtime.engine.app_context import AppContext
@@ -15,6 +13,8 @@ from agent_runtime.engine.restart import NewRun
 from agent_runtime.engine.reuse import read_past
 from agent_runtime.engine.stand_ins import stand_ins_below
 from definitions.workflow import Version
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.records import CHILD, CallRecord, RunRecord
 from resources.store.runs import read_run, read_values
 from resources.store.steps import could_change, find_unknown_outcome
@@ -29,7 +29,9 @@ async def run_child(replay: Replay, workflow: str, input: Json, number: int | No
         except StepError as error:
             replay.fail(call, error)
         await _go_on_from_the_last(replay, call, child)
-        execution.journal.defer(partial(_add, child))
+        execution.journal.defer(
+            partial(_add, child), locks.start_of(child.run) | locks.end_of(execution.run.id)
+        )
         replay.suspend(call, awaits=child.run.id)
     if call.status != "waiting" or call.awaits is None:
         return replay.answer(call)

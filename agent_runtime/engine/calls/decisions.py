@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from sqlalchemy import Connection
-
 from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.questions import Answer, Question
 from agent_nodes.values import Json
@@ -16,6 +14,7 @@ from agent_runtime.engine.quorum import Tally, person_at
 from agent_runtime.engine.replay import Replay, Suspended
 from resources.store import decisions
 from resources.store.changes import POLL_SECONDS
+from resources.store.database import Connection
 from resources.store.decisions import DecisionRecord, GivenAnswer, NoticeRecord, add_notices, notices_of
 from resources.store.records import DECISION, CallRecord
 from resources.store.steps import reschedule_call

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-from sqlalchemy import Connection
-
 from agent_nodes.connection_contract import Choice, Outgoing
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, digest
@@ -14,6 +12,8 @@ from agent_runtime.engine.quorum import Tally, notice_text
 from agent_runtime.engine.replay import Replay, Stopped
 from agent_runtime.services.connections import open_connection, redacting
 from agent_runtime.services.decisions import choice_token, notice_link
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.decisions import DecisionRecord, NoticeRecord, save_notice
 from resources.store.triggers import change_feed, read_feed, shared_feed
 
@@ -119,4 +119,4 @@ async def _listen_for_answers(execution: Execution, name: str) -> None:
             db, run.organisation_id, feed.name, listen_until=max(feed.listen_until or 0, run.expires_at)
         )
 
-    await execution.journal.transact(listen)
+    await execution.journal.transact(listen, locks.feed(run.organisation_id, shared_feed(through, name)))

@@ -15,8 +15,6 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection
-
 from agent_nodes.connection_contract import Outgoing
 from agent_nodes.contract import LONGEST_SECONDS, NodeConfig, Point, Result, Step
 from agent_nodes.errors import StepError
@@ -34,8 +32,9 @@ from agent_runtime.engine.calls.tools import ToolUse
 from agent_runtime.engine.checkpoints import pass_inside
 from agent_runtime.engine.replay import Paused, Replay, Stopped, Suspended
 from agent_runtime.engine.retries import run_nested
-from resources.store import memory
+from resources.store import locks, memory
 from resources.store import memory as threads
+from resources.store.database import Connection
 from resources.store.events import awaited_as, take_signal
 from resources.store.records import EVENT, TIMER, CallRecord
 from resources.store.steps import reschedule_call, save_calls
@@ -71,7 +70,9 @@ async def wait_for_event(replay: Replay, name: str, key: str | None, deadline_se
         # Until the deadline every event is in time, also one that is dated later by a clock since set back.
         return take_signal(db, run, call.position, name, key, deadline_at if has_passed else None)
 
-    if (found := await replay.execution.journal.transact(take)) or has_passed:
+    if (
+        found := await replay.execution.journal.transact(take, locks.events(run.organisation_id))
+    ) or has_passed:
         return replay.succeed(call, found)
     raise Suspended
 
@@ -85,6 +86,7 @@ class JournaledMemory:
         copied = replay.execution.workflow.copied
         # A thread holds the messages that an agent was sent, and any workflow can read one by its name.
         self._apart = f"{copied.copy_id}:" if copied and copied.sealed else ""
+        self._lock = locks.memory(self._run.organisation_id)
 
     async def get(self, key: str) -> list[Json]:
         return list(
@@ -105,7 +107,7 @@ class JournaledMemory:
         call, is_new = self._replay.recall("state", items, name=key)
         if is_new:
             take = partial(self._take_unseen, call, key, items, ttl_seconds)
-            self._replay.succeed(call, await self._journal.transact(take))
+            self._replay.succeed(call, await self._journal.transact(take, self._lock))
         return list(call.result)
 
     def _take_unseen(
@@ -148,12 +150,16 @@ class JournaledMemory:
 
     async def _read(self, kind: str, name: str, arguments: Json, read: Callable[[Connection], Json]) -> Json:
         call, is_new = self._recall(kind, name, arguments)
-        return self._replay.succeed(call, await self._journal.transact(read)) if is_new else call.result
+        return (
+            self._replay.succeed(call, await self._journal.transact(read, self._lock))
+            if is_new
+            else call.result
+        )
 
     def _write(self, kind: str, name: str, arguments: Json, write: Callable[[Connection], None]) -> None:
         call, is_new = self._recall(kind, name, arguments)
         if is_new:
-            self._journal.defer(write)
+            self._journal.defer(write, self._lock)
             self._replay.succeed(call, None)
 
     def _recall(self, kind: str, name: str, arguments: Json) -> tuple[CallRecord, bool]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import delete, select, update
 
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
 from agent_runtime.engine.app_context import AppContext
@@ -27,7 +27,8 @@ from agent_runtime.services.access.documents import (
     RevokedKey,
 )
 from resources.access import USUAL, in_order
-from resources.store import keys
+from resources.store import keys, locks
+from resources.store.database import Connection
 from resources.store.keys import OPERATOR, Key, named_key, read_key
 from resources.store.members import member_roles
 from resources.store.organisations import audit, read_rights
@@ -135,7 +136,7 @@ def create_key(app: AppContext, key: Key, wanted: NewKey) -> KeyWithToken:
         audit(db, key, "key.create", new.name, now, is_person=new.is_person, **granted(new))
         return KeyWithToken.model_validate(describe(db, new, now) | {"token": token})
 
-    return app.store.write(create)
+    return app.store.write(create, locks.catalog(key.organisation_id))
 
 
 def change_key(app: AppContext, key: Key, name: str, wanted: KeyChange) -> KeyDocument:
@@ -146,7 +147,7 @@ def change_key(app: AppContext, key: Key, name: str, wanted: KeyChange) -> KeyDo
         return KeyDocument.model_validate(describe(db, changed, now))
 
     _refuse_the_operators(name, "has every right, and cannot be changed")
-    return app.store.write(change)
+    return app.store.write(change, locks.catalog(key.organisation_id))
 
 
 def rotate_key(app: AppContext, key: Key, name: str) -> KeyWithToken:
@@ -163,7 +164,7 @@ def rotate_key(app: AppContext, key: Key, name: str) -> KeyWithToken:
             describe(db, keys.read_key(db, rotated.id), now) | {"token": token}
         )
 
-    return app.store.write(rotate)
+    return app.store.write(rotate, locks.catalog(key.organisation_id))
 
 
 def revoke_key(app: AppContext, key: Key, name: str, *, revoke_keys: bool = False) -> RevokedKey:
@@ -177,7 +178,7 @@ def revoke_key(app: AppContext, key: Key, name: str, *, revoke_keys: bool = Fals
         return RevokedKey.model_validate(describe(db, keys.read_key(db, revoked.id), now) | made)
 
     _refuse_the_operators(name, "cannot be revoked. Rotate it instead")
-    return app.store.write(revoke)
+    return app.store.write(revoke, locks.catalog(key.organisation_id))
 
 
 def settle_keys_made(

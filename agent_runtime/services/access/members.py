@@ -6,8 +6,6 @@ Checking a member's password, and letting them change it.
 import math
 from dataclasses import replace
 
-from sqlalchemy import Connection
-
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
 from agent_nodes.fields import NAME
 from agent_nodes.values import digest
@@ -16,7 +14,8 @@ from agent_runtime.engine.override_permissions import holder_of, require_covers
 from agent_runtime.services.access.documents import MemberChange, MemberDocument, NewMember, RemovedMember
 from agent_runtime.services.access.keys import add_like, describe, grant, granted, settle_keys_made
 from resources.access import ROLES, Role, hash_password, is_password
-from resources.store import keys, members
+from resources.store import keys, locks, members
+from resources.store.database import Connection
 from resources.store.keys import Key, read_key
 from resources.store.members import (
     find_credentials,
@@ -48,11 +47,11 @@ def check_password(app: AppContext, organisation: str, name: str, password: str,
         could_exist = NAME.fullmatch(organisation) and NAME.fullmatch(name)
         key, stored_hash = (could_exist and find_credentials(db, organisation, name)) or (None, None)
     account, now = account_of(organisation, name), app.clock()
-    if seconds := app.store.write(lambda db: take_try(db, account, address, now)):
+    if seconds := app.store.write(lambda db: take_try(db, account, address, now), locks.SIGN_INS):
         raise TooManyTriesError(seconds)
     if not is_password(password, stored_hash) or key is None or key.state(now) != "active":
         return None
-    app.store.write(lambda db: forget_tries(db, account, address))
+    app.store.write(lambda db: forget_tries(db, account, address), locks.SIGN_INS)
     return key
 
 
@@ -74,7 +73,7 @@ def change_password(app: AppContext, key: Key, current: str, new: str, address: 
         audit(db, key, "member.password", key.name, app.clock())
         return set_password(db, key, password_hash)
 
-    return app.store.write(change)
+    return app.store.write(change, locks.catalog(key.organisation_id))
 
 
 def list_members(app: AppContext, key: Key) -> list[MemberDocument]:
@@ -89,7 +88,9 @@ def find_member(app: AppContext, key: Key, name: str) -> MemberDocument:
 
 def add_member(app: AppContext, key: Key, wanted: NewMember) -> MemberDocument:
     password_hash = hash_password(wanted.password.get_secret_value())
-    return app.store.write(lambda db: enrol(db, key, wanted, password_hash, app.clock()))
+    return app.store.write(
+        lambda db: enrol(db, key, wanted, password_hash, app.clock()), locks.catalog(key.organisation_id)
+    )
 
 
 def enrol(db: Connection, key: Key, wanted: NewMember, password_hash: str, now: float) -> MemberDocument:
@@ -124,7 +125,7 @@ def change_member(app: AppContext, key: Key, name: str, wanted: MemberChange) ->
             audit(db, key, "member.password", name, now)
         return _document(db, own, role, now)
 
-    return app.store.write(change)
+    return app.store.write(change, locks.catalog(key.organisation_id) | locks.SIGN_INS)
 
 
 def remove_member(app: AppContext, key: Key, name: str, *, revoke_keys: bool = False) -> RemovedMember:
@@ -136,7 +137,7 @@ def remove_member(app: AppContext, key: Key, name: str, *, revoke_keys: bool = F
         audit(db, key, "member.remove", name, now, **{kind: names for kind, names in made.items() if names})
         return RemovedMember(name=name, **made)
 
-    return app.store.write(remove)
+    return app.store.write(remove, locks.catalog(key.organisation_id))
 
 
 def _members(db: Connection, key: Key, *, removed: bool = False) -> dict[str, tuple[Key, Role]]:

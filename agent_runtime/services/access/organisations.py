@@ -6,7 +6,7 @@ Reading the audit log.
 import re
 from dataclasses import replace
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_runtime.engine.app_context import AppContext
@@ -21,7 +21,8 @@ from agent_runtime.services.access.documents import (
 from agent_runtime.services.access.members import enrol
 from agent_runtime.services.documents import Page
 from resources.access import hash_password
-from resources.store import organisations
+from resources.store import locks, organisations
+from resources.store.database import Connection
 from resources.store.keys import OPERATOR, Key, named_key
 from resources.store.organisations import Organisation, audit
 from resources.store.tables.access import audit_entries
@@ -95,7 +96,7 @@ def create_organisation(app: AppContext, key: Key, wanted: NewOrganisation) -> O
             enrol(db, named_key(db, new.id, OPERATOR), admin, password_hash, now)
         return document
 
-    return app.store.write(create)
+    return app.store.write(create, locks.INSTALLATION)
 
 
 def change_organisation(
@@ -107,7 +108,7 @@ def change_organisation(
         found = organisations.named_organisation(db, name)
         return _apply(db, key, found, wanted, "organisation.change", app.clock())
 
-    return app.store.write(change)
+    return app.store.write(change, locks.INSTALLATION)
 
 
 def read_installation(app: AppContext) -> Installation:
@@ -122,7 +123,7 @@ def set_installation(app: AppContext, key: Key, wanted: Installation) -> None:
         organisations.set_installation_capabilities(db, wanted.capabilities)
         audit(db, key, "installation.change", "installation", app.clock(), **wanted.model_dump())
 
-    app.store.write(change)
+    app.store.write(change, locks.INSTALLATION)
 
 
 def _apply(

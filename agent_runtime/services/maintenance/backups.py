@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 from cryptography.fernet import InvalidToken
-from sqlalchemy import Connection, func, select
+from sqlalchemy import func, select
 
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_runtime.dagster.deployment import FOLDER, open_storages
@@ -22,7 +22,8 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.homes import ADDRESS, KEY_CHECK, KEY_FILE, check_extra, open_home
 from agent_runtime.engine.settings import Settings
 from resources.presence import FileLocks
-from resources.store.database import Store
+from resources.store import locks
+from resources.store.database import Connection, Store
 from resources.store.facts import put_fact
 from resources.store.hold import lift_hold, place_hold, read_hold
 from resources.store.leases import named_workers
@@ -88,13 +89,15 @@ def copy_home(settings: Settings) -> dict[str, int]:
             return _count(db)
 
         # Held first, so that no crash leaves two homes that both go on.
-        source.store.write(lambda db: place_hold(db, "copied"))
+        source.store.write(lambda db: place_hold(db, "copied"), locks.INSTALLATION)
         try:
-            return target.store.write(copy)
+            return target.store.write(copy, locks.INSTALLATION)
         except CommitInDoubtError:
             raise
         except Exception:
-            source.store.write(lambda db: place_hold(db, earlier_hold) if earlier_hold else lift_hold(db))
+            source.store.write(
+                lambda db: place_hold(db, earlier_hold) if earlier_hold else lift_hold(db), locks.INSTALLATION
+            )
             raise
 
 
@@ -167,7 +170,7 @@ def restore(settings: Settings, archive: Path, *, lost_key: bool = False) -> Non
             if not lost_key:
                 _check_key(settings, new)
             with closing(Store(new / JOURNAL)) as store:
-                store.write(lambda db: place_hold(db, "restored"))
+                store.write(lambda db: place_hold(db, "restored"), locks.INSTALLATION)
             _leave_dagster_to_catch_up(new)
             for database in new.glob("**/*.db"):
                 make_shrinkable(database)

@@ -20,6 +20,7 @@ from agent_runtime.engine.policy import organisation_reach
 from agent_runtime.engine.settings import Settings
 from agent_runtime.services.access.organisations import acting_in
 from agent_runtime.services.connections import connection_names, try_connection
+from resources.store import locks
 from resources.store.facts import put_fact
 from resources.store.hold import OnHoldError, read_hold
 from resources.store.keys import Key
@@ -104,7 +105,7 @@ async def _finding(subject: str, check: Callable[[], Awaitable[str]]) -> Finding
 
 
 def _try_store(app: AppContext) -> None:
-    app.store.write(lambda db: put_fact(db, "checked_at", str(app.clock())))
+    app.store.write(lambda db: put_fact(db, "checked_at", str(app.clock())), locks.NONE)
     if not app.settings.database_url:
         with app.store.read() as db:
             found = db.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()

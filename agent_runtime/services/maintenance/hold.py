@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import Connection
 
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_nodes.reports import RunStatus
 from agent_runtime.engine.app_context import AppContext
 from definitions.workflow import Workflow
-from resources.store import hold
+from resources.store import hold, locks
 from resources.store import hold as open_work
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.organisations import audit
 from resources.store.outages import StoreUnavailableError
@@ -151,7 +151,7 @@ def release_home(app: AppContext, operator: Key) -> None:
             hold.lift_hold(db)
             audit(db, operator, "hold.release", "installation", app.clock(), reason=reason)
 
-    app.store.write(release)
+    app.store.write(release, locks.INSTALLATION)
 
 
 def hold_home(app: AppContext, operator: Key) -> None:
@@ -165,7 +165,7 @@ def hold_home(app: AppContext, operator: Key) -> None:
             hold.place_hold(db, "requested")
             audit(db, operator, "hold.place", "installation", app.clock())
 
-    app.store.write(place)
+    app.store.write(place, locks.INSTALLATION)
 
 
 def _pending_steps(app: AppContext, db: Connection, version_id: int, run_id: str) -> list[PendingStep] | None:

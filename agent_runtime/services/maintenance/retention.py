@@ -15,7 +15,7 @@ from sqlalchemy import select
 from agent_runtime.dagster.deployment import FOLDER, DagsterDeployment
 from agent_runtime.engine.settings import Settings
 from agent_runtime.engine.triggering import trigger_config
-from resources.store import pruning
+from resources.store import locks, pruning
 from resources.store.hold import read_hold
 from resources.store.outages import DiskFullError, StoreUnavailableError
 from resources.store.pruning import delete_file, unused_files
@@ -142,7 +142,8 @@ class _Pruning:
                 break
             ids = [run_id for _, run_id in roots]
             looked_at, deleted = self._store.write(
-                partial(pruning.delete_roots, root_ids=ids, before=self._before, spared=spared)
+                partial(pruning.delete_roots, root_ids=ids, before=self._before, spared=spared),
+                locks.INSTALLATION,
             )
             after, count = roots[looked_at - 1], count + len(deleted)
             self._run_count += len(deleted)
@@ -157,7 +158,7 @@ class _Pruning:
             if not ids:
                 return
             after = ids[-1]
-            self._store.write(partial(pruning.delete_signals, ids=set(ids) - unheard))
+            self._store.write(partial(pruning.delete_signals, ids=set(ids) - unheard), locks.INSTALLATION)
             self._pause()
 
     def _delete_in_dagster(self) -> None:
@@ -183,7 +184,9 @@ class _Pruning:
             unused = unused_files(db, before, self._goes_on)
         for file in unused:
             if self._goes_on():
-                self._file_count += self._store.write(partial(delete_file, file=file, before=before))
+                self._file_count += self._store.write(
+                    partial(delete_file, file=file, before=before), locks.file(*file)
+                )
 
 
 @contextmanager

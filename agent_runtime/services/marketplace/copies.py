@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, select, update
+from sqlalchemy import ColumnElement, Row, select, update
 
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError
 from agent_nodes.values import Json
@@ -28,6 +28,8 @@ from agent_runtime.services.marketplace.documents import (
 from agent_runtime.services.marketplace.needs import Requirements
 from agent_runtime.services.marketplace.releases import TO_INSTALL, has_update, place_release, read_release
 from agent_runtime.services.secret_origins import copy_warnings, follow_copy_approval
+from resources.store import locks
+from resources.store.database import Connection
 from resources.store.drafts import is_taken
 from resources.store.keys import Key
 from resources.store.library import entry_names
@@ -148,7 +150,7 @@ def install(app: AppContext, key: Key, wanted: NewCopy) -> InstalledCopy:
         audit(db, key, "copy.install", name, now, **details)
 
     require_no_stronger_caller(app, key, name)
-    app.store.write(add)
+    app.store.write(add, locks.catalog(key.organisation_id))
     return describe_copy(app, key, name)
 
 
@@ -177,7 +179,7 @@ def approve(app: AppContext, key: Key, name: str, wanted: Approval) -> Installed
         audit(db, key, "copy.approve", name, now, release=number, approved=approved)
 
     require_no_stronger_caller(app, key, name)
-    app.store.write(change)
+    app.store.write(change, locks.catalog(key.organisation_id))
     return describe_copy(app, key, name)
 
 
@@ -194,7 +196,7 @@ def detach(app: AppContext, key: Key, name: str) -> InstalledCopy:
         releases.detach(db, rights.key, copy, now)
         audit(db, key, "copy.detach", name, now)
 
-    app.store.write(change)
+    app.store.write(change, locks.catalog(key.organisation_id))
     return describe_copy(app, key, name)
 
 
@@ -211,7 +213,7 @@ def remove(app: AppContext, key: Key, name: str) -> None:
         releases.give_up_the_name(db, copy)
         audit(db, key, "copy.remove", name, now)
 
-    app.store.write(change)
+    app.store.write(change, locks.catalog(key.organisation_id))
 
 
 def list_copies(app: AppContext, key: Key) -> list[InstalledCopy]:

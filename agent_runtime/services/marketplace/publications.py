@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, func, select, update
+from sqlalchemy import Row, delete, func, select, update
 
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
 from agent_runtime.engine.app_context import AppContext
@@ -19,7 +19,8 @@ from agent_runtime.services.marketplace.releases import (
     take_away,
 )
 from definitions.validation import load_workflow
-from resources.store.database import upsert
+from resources.store import locks
+from resources.store.database import Connection, upsert
 from resources.store.drafts import current_version
 from resources.store.keys import Key, read_key
 from resources.store.marketplace import read_copies
@@ -58,7 +59,7 @@ def release_workflow(app: AppContext, key: Key, name: str, wanted: NewRelease) -
         audit(db, key, "publication.release", name, now, release=number, version=root.number, **terms)
         bring_up_to_date(db, id, now)
 
-    app.store.write(add)
+    app.store.write(add, locks.INSTALLATION)
     return read_publication(app, key, name)
 
 
@@ -80,7 +81,7 @@ def withdraw(app: AppContext, key: Key, name: str) -> Publication:
                 take_away(db, copy, "withdrawn", now)
             add_entry(db, copy.organisation_id, "marketplace", "copy.withdraw", copy.name, now, {})
 
-    app.store.write(end)
+    app.store.write(end, locks.INSTALLATION)
     return read_publication(app, key, name)
 
 
@@ -112,7 +113,7 @@ def entitle(
         audit(db, key, "entitlement.grant", name, now, organisation=organisation, expires_at=until)
         bring_up_to_date(db, publication.id, now)
 
-    app.store.write(change)
+    app.store.write(change, locks.INSTALLATION)
     return read_publication(app, key, name)
 
 

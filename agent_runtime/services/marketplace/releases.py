@@ -15,7 +15,7 @@ from functools import partial, reduce
 from operator import getitem
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, select, update
+from sqlalchemy import ColumnElement, Select, select, update
 
 from agent_nodes.errors import DagwrightError, ForbiddenError, StepError
 from agent_nodes.fields import WorkflowName, walk
@@ -31,6 +31,7 @@ from definitions.names import free_name
 from definitions.validation import load_workflow
 from definitions.workflow import Version, Workflow
 from resources.access import Capability
+from resources.store.database import Connection
 from resources.store.drafts import is_taken
 from resources.store.keys import Key
 from resources.store.marketplace import PRIVATE, CopyRecord, read_copies, read_copy

@@ -10,7 +10,6 @@ from datetime import datetime
 from functools import partial
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
 from agent_nodes.errors import ConflictError, DagwrightError
@@ -29,8 +28,9 @@ from definitions.report import Report
 from definitions.secret_origins import uses_of_tool
 from definitions.workflow import Version
 from definitions.writer import to_yaml
-from resources.store import drafts
+from resources.store import drafts, locks
 from resources.store import drafts as pins
+from resources.store.database import Connection
 from resources.store.drafts import current_version
 from resources.store.keys import Key
 from resources.store.library import find_entry
@@ -173,7 +173,7 @@ def save_draft(app: AppContext, key: Key, name: str, edit: Edit) -> DraftSummary
 
     try:
         with _pins_following(app, key, name):
-            app.store.write(put)
+            app.store.write(put, locks.catalog(key.organisation_id))
     except IntegrityError:
         raise _changed(name) from None
     return DraftSummary.model_validate(vars(draft))
@@ -188,7 +188,7 @@ def discard_draft(app: AppContext, key: Key, name: str, revision: str) -> None:
             raise _changed(name)
 
     with _pins_following(app, key, name):
-        app.store.write(discard)
+        app.store.write(discard, locks.catalog(key.organisation_id))
 
 
 def publish_draft(app: AppContext, key: Key, name: str, edit: Edit) -> Version:
@@ -196,7 +196,10 @@ def publish_draft(app: AppContext, key: Key, name: str, edit: Edit) -> Version:
     checked = check_text(app, key, name, edit.text)
     saved = save_draft(app, key, name, edit)
     version = store_version(app, key, checked, publish=True)
-    app.store.write(lambda db: drafts.delete_draft(db, key.organisation_id, name, saved.revision))
+    app.store.write(
+        lambda db: drafts.delete_draft(db, key.organisation_id, name, saved.revision),
+        locks.catalog(key.organisation_id),
+    )
     return version
 
 

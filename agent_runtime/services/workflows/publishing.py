@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError
 from agent_nodes.fields import Name
@@ -32,7 +32,8 @@ from definitions.reader import Source
 from definitions.validation import parse_entry, parse_workflow
 from definitions.workflow import Version, Workflow
 from resources.models.config import ModelConfig
-from resources.store import library, workflows
+from resources.store import library, locks, workflows
+from resources.store.database import Connection
 from resources.store.drafts import find_text, keep_text
 from resources.store.keys import Key
 from resources.store.marketplace import require_changeable
@@ -166,7 +167,9 @@ def store_version(app: AppContext, key: Key, checked: Checked, *, publish: bool)
 
     if publish or not _is_published(app, key, name):
         require_no_stronger_caller(app, key, name)
-    return app.version(app.store.write(add))
+    return app.version(
+        app.store.write(add, locks.catalog(key.organisation_id) | locks.events(key.organisation_id))
+    )
 
 
 def put_library_entry(
@@ -193,7 +196,7 @@ def put_library_entry(
         if isinstance(entry, ToolConfig):
             approve_library_tool(db, key, name, entry, now)
 
-    app.store.write(put)
+    app.store.write(put, locks.catalog(key.organisation_id))
 
 
 def delete_library_entry(app: AppContext, key: Key, kind: str, name: str) -> None:
@@ -201,7 +204,7 @@ def delete_library_entry(app: AppContext, key: Key, kind: str, name: str) -> Non
         _note_library_change(db, key, kind, name, "delete", app.clock())
         library.delete_entry(db, key.organisation_id, kind, name)
 
-    app.store.write(delete)
+    app.store.write(delete, locks.catalog(key.organisation_id))
 
 
 def _note_library_change(db: Connection, key: Key, kind: str, name: str, verb: str, now: float) -> None:

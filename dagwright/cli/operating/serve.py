@@ -13,9 +13,8 @@ from dagwright.cli.terminal import say
 from dagwright.settings import EnvironmentSettings, read_settings
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
     from agent_runtime.engine.app_context import AppContext
+    from resources.store.database import Connection
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65_535, help="The port to listen on.")]
@@ -68,6 +67,7 @@ def _at(listener: socket.socket, settings: EnvironmentSettings) -> EnvironmentSe
 
 def _greet(app: "AppContext", *, with_link: bool) -> None:
     """Give the operator's key its token, if it lacks one. Only the first start puts a way in into a log."""
+    from resources.store import locks
     from resources.store.keys import new_token, operator_key, set_token
     from ui_extensions.access.sign_in import sign_in_link
 
@@ -81,7 +81,7 @@ def _greet(app: "AppContext", *, with_link: bool) -> None:
             set_token(db, operator, token)
         return not operator.token_hash
 
-    is_first, options = app.store.write(give_token), app.settings
+    is_first, options = app.store.write(give_token, locks.INSTALLATION), app.settings
     announce(options, f"Dagwright is serving {app.home.name} at {app.link('/')}", "bold")
     if options.broker_url:
         announce(

@@ -19,6 +19,7 @@ from dagwright.cli import terminal
 from dagwright.cli.running.asking import ask, next_decision
 from dagwright.cli.running.progress import Progress, summary
 from dagwright.cli.terminal import complain, print_json, print_value, say
+from resources.store import locks
 from resources.store.changes import POLL_SECONDS
 from resources.store.hold import require_no_hold
 from resources.store.keys import Key
@@ -87,7 +88,7 @@ def _follow(app: AppContext, key: Key, run_id: str, worker: str, *, from_start: 
                 run = read_run(db, run_id)
             # Asked every time, because a command that was killed has the run until that is noticed.
             if run.is_open and run.reserved_for is None:
-                app.store.write(lambda db: reserve_tree(db, run_id, worker))
+                app.store.write(lambda db: reserve_tree(db, run_id, worker), locks.run_tree(run_id))
             progress.catch_up()
             if is_interactive and (decision := next_decision(app, key, run_id)):
                 with progress.paused():
