@@ -6,13 +6,18 @@ from agent_runtime.services.library import entry_schemas
 from definitions.schema import workflow_schema
 
 HEAD = """\
-# Reference of nodes, tools, triggers and connections
+# Node reference
 
-`make reference` writes this page from the models, whose descriptions are also the editor's help.
-[Workflows](agent_systems.md) says how a run flows, and [expressions](expressions.md) what a mapping, a
-template and a condition are.
+This page lists every field of each [node type](#nodes), [tool](#tools), [trigger](#triggers) and
+[connection](#connections), and of [edges](#edges), [agents and prompts](#agents-and-prompts). For examples
+and the rules of a run, see [Workflow files](agent_systems.md).
+
+Fields of the type *mapping*, *template* or *condition* accept [expressions](expressions.md). Nested fields
+are written with dots: `notify[].to` is the `to` field of each entry in the `notify` list.
+
+`make reference` generates this page from the source code. The editor shows the same descriptions as help.
 """
-WORDS = {"string": "text", "integer": "whole number", "boolean": "true or false"}
+WORDS = {"string": "text", "integer": "integer", "boolean": "boolean"}
 EXPRESSIONS = {"url_template": "URL template", "json_template": "JSON template"}
 CHOSEN = {
     "NestedNode": "[node](#nodes)",
@@ -54,7 +59,7 @@ class Reference:
         }
         yield f"## {title}\n"
         yield ", ".join(f"[`{name}`](#{name}-{word})" for name in kinds) + ".\n"
-        yield f"Every {word} has a `{chosen_by}`, and also takes:\n"
+        yield f"Every {word} has a `{chosen_by}`, and accepts these fields:\n"
         # The schema leaves `id` optional, since a nested node has none.
         yield self._table({"properties": shared, "required": ["id"] if word == "node" else []})
         for name, schema in kinds.items():
@@ -106,14 +111,22 @@ class Reference:
         if "enum" in field or "const" in field:
             return ", ".join(f"`{value}`" for value in field.get("enum") or [field["const"]])
         if field.get("type") == "array":
-            return f"{self._type(field['items'])}, in a list"
+            return f"list of {self._plural(field['items'])}"
         if isinstance(values := field.get("additionalProperties"), dict):
-            return f"{self._type(values)}, by name"
+            return f"{self._plural(values)}, by name"
         for values in field.get("patternProperties", {}).values():
-            return f"{self._type(values)}, by name"
+            return f"{self._plural(values)}, by name"
         if field.get("writeOnly"):
             return "secret text"
         return WORDS.get(field.get("type"), field.get("type", "any"))
+
+    def _plural(self, field):
+        name = self._type(field)
+        if "enum" in field:
+            return name
+        if name.startswith("text"):
+            return f"{name} values"
+        return name.replace("]", "s]") if name.startswith("[") else f"{name}s"
 
 
 def _referred(field):
