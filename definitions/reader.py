@@ -20,8 +20,9 @@ from ruamel.yaml.reader import ReaderError
 
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.limits import Limits
+from agent_nodes.reports import Problem
 from agent_nodes.values import Json, check_value
-from definitions.problems import InvalidWorkflowError, Path, Problem, dotted, refusal
+from definitions.problems import InvalidWorkflowError, Path, dotted, refusal
 from definitions.source_map import UNQUOTED_TEMPLATE, Outline, Piece, Repeat
 
 STANDARD = "tag:yaml.org,2002:"

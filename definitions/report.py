@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agent_nodes.errors import did_you_mean
-from definitions.problems import InvalidWorkflowError, Path, Problem, dotted, nearest_name
+from agent_nodes.reports import Problem
+from definitions.problems import InvalidWorkflowError, Path, dotted, nearest_name
 from definitions.reader import Source
 
 MOST_SEARCHES = 100

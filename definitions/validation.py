@@ -14,6 +14,7 @@ from agent_nodes.accents import composed
 from agent_nodes.errors import StepError
 from agent_nodes.fields import NAME
 from agent_nodes.limits import Limits
+from agent_nodes.reports import Problem
 from agent_nodes.tool_contract import tool_kind
 from agent_nodes.values import Json, check_value
 from definitions.draft import Draft, Library, check_name, read_draft, read_entry
@@ -22,7 +23,7 @@ from definitions.format import SECTIONS
 from definitions.graph import Wiring, wire
 from definitions.graph_checks import check_graph, warn_of_flow
 from definitions.partial_validation import UNREADABLE, find_usage
-from definitions.problems import Problem, in_line_order, refusal
+from definitions.problems import in_line_order, refusal
 from definitions.reader import Source
 from definitions.reference_checks import (
     LibraryNames,

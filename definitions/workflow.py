@@ -17,11 +17,11 @@ from agent_nodes.expressions.templates import has_markup
 from agent_nodes.expressions.templating.outputs import Origin, origin_of_variable
 from agent_nodes.fields import walk
 from agent_nodes.library import Agent, Prompt
+from agent_nodes.reports import Problem
 from agent_nodes.tool_contract import ToolConfig
 from agent_nodes.values import Json
 from definitions.format import SECTIONS, Concurrency, Edge
 from definitions.partial_validation import mapping_leaves
-from definitions.problems import Problem
 
 
 def find_data_variables(configs: Iterable[NodeConfig]) -> dict[str, Origin]:

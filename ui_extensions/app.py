@@ -8,7 +8,8 @@ from prometheus_client import CollectorRegistry
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_runtime.engine.app_context import AppContext
-from ui_extensions.access.gate import DAGSTER, Gate
+from ui_extensions.access.gate import Gate
+from ui_extensions.access.rules import DAGSTER
 from ui_extensions.errors import handle_errors
 from ui_extensions.internal import INTERNAL_TAG
 from ui_extensions.pages import answer, entrance, reference

@@ -20,8 +20,9 @@ from agent_nodes.errors import (
     NotFoundError,
     RefusedError,
 )
+from agent_nodes.reports import Problem
 from agent_runtime.services.preconditions import PreconditionError
-from definitions.problems import InvalidWorkflowError, Problem, dotted
+from definitions.problems import InvalidWorkflowError, dotted
 from resources.store.hold import OnHoldError
 from resources.store.outages import DiskFullError, StoreUnavailableError
 from ui_extensions.pages.rendering import page, wants_page

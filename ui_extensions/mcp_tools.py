@@ -10,16 +10,16 @@ from pydantic import Field, ValidationError
 
 from agent_nodes.errors import DagwrightError, NotFoundError
 from agent_nodes.fields import Strict
+from agent_nodes.reports import Problem, RunStatus
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.runs import list_runs
 from agent_runtime.services.workflows.publishing import check_workflow
-from definitions.problems import InvalidWorkflowError, Problem, dotted
+from definitions.problems import InvalidWorkflowError, dotted
 from definitions.reader import Source, read_source
 from definitions.schema import workflow_schema
 from resources.access import Capability
 from resources.store.keys import Key
-from resources.store.records import RunStatus
 from ui_extensions.routes.runs import settled_run
 
 MANUAL = Path(__file__).with_name("manual")

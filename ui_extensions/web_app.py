@@ -8,7 +8,7 @@ from fastapi.responses import FileResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.gzip import GZipMiddleware
 
-from ui_extensions.access.gate import DAGSTER
+from ui_extensions.access.rules import DAGSTER
 from ui_extensions.pages import rendering
 
 BUILT = Path(__file__).parent / "static"

@@ -11,12 +11,12 @@ import dagster as dg
 from agent_nodes.values import Json, text_up_to
 from agent_runtime.dagster.triggers import trigger_tags
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.calls.tools import TOOL
 from definitions.compiler import RUNNER, SHOWN_CHARACTERS, CompiledJob
 from definitions.lineage import asset_key
 from definitions.workflow import Version
 from resources.dagster_bridge.run_log import JobPlan, Op, RunLog, SharedResources
-from resources.store.records import CHILD, DECISION, EVENT, CallRecord, Event, RunRecord, StepKey, StepRecord
+from resources.store.call_kinds import CallKind
+from resources.store.records import CallRecord, Event, RunRecord, StepKey, StepRecord
 from resources.store.runs import read_run
 from resources.store.steps import called_names
 
@@ -166,9 +166,9 @@ class DagsterRunWriter:
 
     def _note_wait(self, call: CallRecord) -> None:
         links: dict[str, dg.MetadataValue[str]] = {}
-        if call.kind == DECISION:
+        if call.kind == CallKind.DECISION:
             links["answer at"] = dg.MetadataValue.url(self._answer_at(call))
-        elif call.kind == CHILD and call.awaits:
+        elif call.kind == CallKind.CHILD and call.awaits:
             links["child run"] = dg.MetadataValue.dagster_run(call.awaits)
         self._log.note(self._op(call.step_key), f"Waiting for {_awaited(call)}.", links, call.started_at)
 
@@ -177,7 +177,7 @@ class DagsterRunWriter:
         if waits:
             more = f" and {len(waits) - 1} more" if len(waits) > 1 else ""
             tags[f"{WAITING_TAGS}_for"] = f"{waits[0].step_key}: {_awaited(waits[0]):.120}{more}"
-        if decision := next((call for call in waits if call.kind == DECISION), None):
+        if decision := next((call for call in waits if call.kind == CallKind.DECISION), None):
             tags[f"{WAITING_TAGS}_answer_at"] = self._answer_at(decision)
         with self._app.store.read() as db:
             if read_run(db, self._run_id).status == "paused":
@@ -193,7 +193,7 @@ class DagsterRunWriter:
         used = {link for node in nodes for link in workflow.nodes[node].links if link[0] == "agent"}
         if workflow.tools:
             with self._app.store.read() as db:
-                used |= {("tool", name) for name in called_names(db, run.id, TOOL)}
+                used |= {("tool", name) for name in called_names(db, run.id, CallKind.TOOL)}
         assets = [dg.AssetMaterialization(asset_key(self._version, *link)) for link in sorted(used)]
         if run.status == "succeeded":
             usage = {"input_tokens": run.input_tokens, "output_tokens": run.output_tokens}
@@ -210,11 +210,11 @@ def _may_be_retried(step: StepRecord) -> bool:
 
 
 def _awaited(call: CallRecord) -> str:
-    if call.kind == DECISION:
+    if call.kind == CallKind.DECISION:
         return f'an answer to "{call.name}"'
-    if call.kind == CHILD:
+    if call.kind == CallKind.CHILD:
         return f'run {call.awaits} of "{call.name}"'
-    if call.kind == EVENT:
+    if call.kind == CallKind.EVENT:
         return f'the event "{call.name}"'
     instant = datetime.fromtimestamp(call.due_at or 0, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
     return f"the next attempt, at {instant}" if call.name else instant

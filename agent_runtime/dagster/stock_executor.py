@@ -14,7 +14,9 @@ from typing import Any
 
 import dagster as dg
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
+from agent_nodes.reports import RunStatus
 from agent_nodes.values import Json
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
@@ -27,10 +29,10 @@ from agent_runtime.engine.replay import Replay, Suspended
 from agent_runtime.engine.restart import RepeatError, Restart
 from definitions.workflow import Version
 from resources.store import locks
+from resources.store.call_kinds import CallKind
 from resources.store.changes import POLL_SECONDS
-from resources.store.database import Connection
 from resources.store.leases import Lease, release
-from resources.store.records import TIMER, RunRecord, RunStatus, StepKey, StepRecord
+from resources.store.records import RunRecord, StepKey, StepRecord
 from resources.store.run_status import change_run, end_run, stir
 from resources.store.runs import read_run, read_values
 
@@ -230,7 +232,7 @@ class InProcessSteps:
             ]
             if execution.failure:
                 execution.cancel_step(step)
-            elif all(call.kind == TIMER for call in waits):
+            elif all(call.kind == CallKind.TIMER for call in waits):
                 await asyncio.sleep(min(call.due_at or 0 for call in waits) - execution.app.clock())
                 execution.due_items[step.node] |= {call.item for call in waits if call.item is not None}
                 await work_on(execution, step, mapper)

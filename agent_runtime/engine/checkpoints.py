@@ -3,18 +3,17 @@
 from dataclasses import dataclass, field
 from functools import partial
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.contract import Point
 from agent_nodes.values import Json
 from agent_runtime.engine.breakpoints import Breakpoint, Position
 from agent_runtime.engine.execution import Execution
 from agent_runtime.engine.replay import Paused, Replay
 from resources.store import debugging
-from resources.store.database import Connection
+from resources.store.call_kinds import CallKind
 from resources.store.records import Edit, StepKey, StepRecord
 from resources.store.run_status import pause_tree
 from resources.store.runs import read_ancestry
-
-CHECKPOINT = "checkpoint"
 
 Verdicts = dict[str, bool]
 """Whether a breakpoint's condition holds at a checkpoint, by the breakpoint as JSON."""
@@ -88,7 +87,7 @@ async def pass_inside(replay: Replay, point: Point, names: dict[str, Json]) -> d
     step is replayed. So are its edits, which the rest of the step sees.
     """
     execution, step = replay.execution, replay.step
-    call, is_new = replay.recall(CHECKPOINT, names, name=point)
+    call, is_new = replay.recall(CallKind.CHECKPOINT, names, name=point)
     if is_new:
         passed: Passed | None = Passed()
         if execution.debugging:
@@ -113,7 +112,7 @@ def carry_into_replay(execution: Execution, step: StepRecord, passed: Passed) ->
     Otherwise what was set or edited earlier in the step would be replayed over them.
     """
     for call in list(execution.journal.calls[step.key].values()):
-        if call.kind == CHECKPOINT:
+        if call.kind == CallKind.CHECKPOINT:
             variables, outputs = call.result
             call.result = [variables | passed.variables, outputs | passed.outputs]
             execution.journal.save_call(call)

@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from agent_nodes.connection_contract import ConnectionKind
+from agent_nodes.connection_contract import Connection, ConnectionKind
 from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import StepError
 from agent_nodes.expressions.offload import for_the_loop
@@ -34,9 +34,9 @@ from definitions.workflow import Version
 from resources.concurrency import Slots
 from resources.models.client import Models, preload
 from resources.store import locks
-from resources.store.database import Connection
+from resources.store.call_kinds import CallKind
 from resources.store.decisions import close_decision, read_decision
-from resources.store.records import CHILD, DECISION, OPEN_CALL, CallRecord, Debugging, StepKey, StepRecord
+from resources.store.records import OPEN_CALL, CallRecord, Debugging, StepKey, StepRecord
 from resources.store.run_status import end_run
 from resources.store.steps import find_unknown_outcome
 from resources.tools.process import MOST_PROCESSES
@@ -279,7 +279,7 @@ class Execution:
                 self.journal.save_step(item)
 
     def _call_off(self, call: CallRecord, now: float, db: Connection) -> None:
-        if call.awaits and call.kind == DECISION:
+        if call.awaits and call.kind == CallKind.DECISION:
             close_decision(db, read_decision(db, call.awaits, self.run.organisation_id), "cancelled", now)
-        elif call.awaits and call.kind == CHILD:
+        elif call.awaits and call.kind == CallKind.CHILD:
             end_run(db, call.awaits, "cancelled", now)

@@ -21,6 +21,7 @@ from agent_runtime.engine.retries import accept, attempt, end_pause, plan_retry
 from agent_runtime.engine.stand_ins import stand_in_for
 from agent_runtime.services.marketplace.sealing import sealed_error
 from resources.monitoring.logs import current_step
+from resources.store.call_kinds import CallKind
 from resources.store.debugging import read_edits
 from resources.store.records import CallRecord, StepKey, StepRecord
 
@@ -205,7 +206,7 @@ def begin_item(execution: Execution, key: StepKey, item: Json) -> StepRecord:
 
 def map_call(replay: Replay, items: list[Json]) -> CallRecord:
     """Return the call that marks where this attempt of the map began."""
-    call, is_new = replay.recall("map", len(items))
+    call, is_new = replay.recall(CallKind.MAP, len(items))
     if is_new:
         replay.execution.journal.save_call(call)
     return call

@@ -15,26 +15,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, TypeVar
 
+from agent_nodes.connection_contract import Connection
+from agent_nodes.reports import StepStatus
 from agent_runtime.engine.app_context import AppContext
 from definitions.workflow import Version
-from resources.monitoring.observer import BOOKKEEPING, Observer
+from resources.monitoring.observer import Observer
 from resources.store import locks
-from resources.store.database import Connection
+from resources.store.call_kinds import CallKind, Trait
 from resources.store.debugging import read_edits
 from resources.store.leases import Lease, check_lease
 from resources.store.locks import Locks
-from resources.store.records import (
-    CHILD,
-    DECISION,
-    TIMER,
-    CallRecord,
-    Event,
-    RunRecord,
-    Spending,
-    StepKey,
-    StepRecord,
-    StepStatus,
-)
+from resources.store.records import CallRecord, Event, RunRecord, Spending, StepKey, StepRecord
 from resources.store.run_status import add_spending, change_run
 from resources.store.runs import add_events, read_values
 from resources.store.steps import last_call_position, read_live_calls, read_steps, save_calls, save_steps
@@ -134,7 +125,7 @@ class Journal:
     def save_call(self, call: CallRecord) -> None:
         self._hold(call)
         # After a crash the store would give the same answer again, so this can share the next commit.
-        can_wait = call.status == "succeeded" and call.kind in (DECISION, TIMER)
+        can_wait = call.status == "succeeded" and call.kind.has(Trait.STORED_ANSWER)
         (self._open_batch() if can_wait else self._urgent_batch()).calls[call.position] = call
         if call.status == "succeeded":
             self._note_progress()
@@ -146,7 +137,7 @@ class Journal:
             self.save_step(self.steps[key])
         self.run.spend(spent)
         # A child has added its own to the run's row as it ended.
-        if spent.kind != CHILD:
+        if spent.kind != CallKind.CHILD:
             self._open_batch().spent.spend(spent)
 
     def count(self, amounts: Amounts, model: str = NO_MODEL) -> None:
@@ -225,7 +216,7 @@ class Journal:
             self.calls[call.step_key][call.key] = call
             return
         self.calls[call.step_key].pop(call.key, None)
-        if call.kind == CHILD and call.awaits:
+        if call.kind == CallKind.CHILD and call.awaits:
             self.given_up[call.step_key, call.key, call.digest] = call.awaits
 
     def _open_batch(self) -> Batch:
@@ -257,7 +248,7 @@ class Tally:
         told = self._told_up_to
         steps = [step for step in batch.steps.values() if (step.ended_position or 0) > told]
         calls = [call for call in batch.calls.values() if (call.ended_position or 0) > told]
-        calls = [call for call in calls if call.kind not in BOOKKEEPING]
+        calls = [call for call in calls if not call.kind.has(Trait.BOOKKEEPING)]
         if steps or calls:
             self._told_up_to = max(ended.ended_position or 0 for both in (steps, calls) for ended in both)
             typed = [(self._type_of(step), step) for step in steps]

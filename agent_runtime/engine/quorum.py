@@ -20,10 +20,10 @@ from email.utils import parseaddr
 
 from agent_nodes.contract import TIMEOUT
 from agent_nodes.questions import Question
+from agent_nodes.reports import DecisionStatus
 from agent_nodes.values import Json, digest, to_text
 from agent_runtime.services.documents import DecisionDocument
 from resources.store.decisions import BY_NAME, DecisionRecord, GivenAnswer
-from resources.store.records import DecisionStatus
 
 BY_EMAIL = "email"
 

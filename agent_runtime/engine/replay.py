@@ -10,6 +10,7 @@ from functools import partial
 from itertools import chain
 from typing import NoReturn
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import OUTCOME_UNKNOWN, StepError, is_refusal
 from agent_nodes.values import Json, check_value, digest
@@ -17,11 +18,10 @@ from agent_runtime.engine.execution import Execution
 from agent_runtime.engine.policy import NOTHING, Clearance, Needs
 from agent_runtime.engine.scopes import Local
 from resources.concurrency import Slots
-from resources.store.database import Connection
-from resources.store.records import OPEN_CALL, TIMER, CallRecord, StepRecord
+from resources.store.call_kinds import CallKind
+from resources.store.records import OPEN_CALL, CallRecord, StepRecord
 from resources.store.steps import save_calls
 
-LOG = "log"
 RETRY = "retry"
 
 BEFORE_UPGRADE = "before-upgrade/"
@@ -87,7 +87,7 @@ class Replay:
         inner.prefix, inner.local = f"{call.key}.", copy(self.local)
         return inner
 
-    def recall(self, kind: str, arguments: Json, *, name: str | None = None) -> tuple[CallRecord, bool]:
+    def recall(self, kind: CallKind, arguments: Json, *, name: str | None = None) -> tuple[CallRecord, bool]:
         """Return the next call, and whether it is new. A new one is not saved yet.
 
         Leave defaults out of the arguments, or a field added in a later release breaks the runs that wait.
@@ -132,7 +132,9 @@ class Replay:
             and call.position >= self.step.position
         )
 
-    def new_call(self, key: str, kind: str, fingerprint: str = "", name: str | None = None) -> CallRecord:
+    def new_call(
+        self, key: str, kind: CallKind, fingerprint: str = "", name: str | None = None
+    ) -> CallRecord:
         return CallRecord(
             node=self.step.node,
             item=self.step.item,
@@ -230,11 +232,11 @@ class Replay:
 
     def log(self, message: str) -> None:
         # Known by its text, not its order: a replay skips the lines that were logged inside a call.
-        line = f"{self.prefix}{LOG}{self._calls}:{digest(message)[:12]}"
+        line = f"{self.prefix}{CallKind.LOG}{self._calls}:{digest(message)[:12]}"
         self._logs[line] += 1
         key = f"{line}:{self._logs[line]}"
         if key not in self._journal.calls[self.step.key]:
-            self.succeed(self.new_call(key, LOG), None)
+            self.succeed(self.new_call(key, CallKind.LOG), None)
             self._journal.emit("log", self.step, message=message)
 
     def raise_if_unsafe_to_retry(self, error: StepError) -> None:
@@ -273,7 +275,7 @@ class Replay:
 
     def _own_calls(self) -> list[CallRecord]:
         made = self._journal.calls[self.step.key].values()
-        return [call for call in made if call.kind != LOG and call.key.startswith(self.prefix)]
+        return [call for call in made if call.kind != CallKind.LOG and call.key.startswith(self.prefix)]
 
     async def in_time(self, name: str, work: Callable[[], Awaitable[Json]]) -> Json:
         """Give a call the default deadline, unless its node has a timeout."""
@@ -327,7 +329,7 @@ class Replay:
         seconds = max(backoff_seconds, asked_seconds) + random.uniform(0, backoff_seconds / 2)
         message = f"{error.message} Trying again in {seconds:.1f} s (retry {retries + 1} of {most})."
         self._journal.emit("log", self.step, message=message)
-        pause = self.new_call(f"{call.key}:busy", TIMER, name=RETRY)
+        pause = self.new_call(f"{call.key}:busy", CallKind.TIMER, name=RETRY)
         pause.request = {"retries": retries + 1, "reason": error.message}
         self.suspend(pause, due_at=pause.started_at + seconds)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, did_you_mean
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.effects import Effect, Family, Forecast
@@ -16,11 +17,11 @@ from agent_runtime.engine.stand_ins import stand_in_for
 from agent_runtime.services.documents import EarlierRestart, RepeatedCall, RestartPlan
 from definitions.workflow import Version, Workflow
 from resources.store import locks
-from resources.store.database import Connection
+from resources.store.call_kinds import CallKind
 from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 from resources.store.memory import find_later_takers, pass_seen_on
-from resources.store.records import CHILD, CallRecord, RunRecord, RunValues, StepKey, StepRecord
+from resources.store.records import CallRecord, RunRecord, RunValues, StepKey, StepRecord
 from resources.store.runs import read_restarts, read_run
 from resources.store.steps import save_calls, save_steps
 
@@ -218,7 +219,7 @@ class Restart:
             return []
         takers = find_later_takers(db, self._past.run.id, self._new.nodes_taken_over)
         for call in self._new.calls:
-            if call.kind == CHILD and call.awaits:
+            if call.kind == CallKind.CHILD and call.awaits:
                 takers += find_later_takers(db, call.awaits, None)
         return takers
 

@@ -14,7 +14,8 @@ from agent_nodes.contract import LONGEST_SECONDS, NodeConfig, Result, Step, node
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, check_value
 from agent_runtime.engine.replay import RETRY, Replay, Suspended
-from resources.store.records import TIMER, CallRecord
+from resources.store.call_kinds import CallKind
+from resources.store.records import CallRecord
 
 logger = logging.getLogger(__name__)
 
@@ -90,7 +91,7 @@ def plan_retry(replay: Replay, attempts: int, error: StepError) -> bool:
     delay_seconds = max(delay_seconds, min(error.retry_after_seconds or 0, LONGEST_SECONDS))
     message = f"Attempt {attempts} failed: {error.message} Trying again in {delay_seconds:g} s."
     execution.journal.emit("log", replay.step, message=message)
-    pause = replay.new_call(replay.prefix + RETRY, TIMER, name=RETRY)
+    pause = replay.new_call(replay.prefix + RETRY, CallKind.TIMER, name=RETRY)
     pause.status, pause.due_at = "waiting", execution.app.clock() + delay_seconds
     pause.request = {"reason": error.message}
     execution.journal.save_call(pause)
@@ -122,7 +123,7 @@ async def run_nested(
     await replay.execution.journal.breathe()
     # The whole node is one call, so a replay need not go through its calls again.
     call, is_new = replay.recall(
-        "node", [config.model_dump(mode="json", exclude_unset=True), input], name=config.type
+        CallKind.NODE, [config.model_dump(mode="json", exclude_unset=True), input], name=config.type
     )
     if is_new:
         replay.execution.permit.check_step()

@@ -4,25 +4,15 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import OUTCOME_UNKNOWN, ConflictError
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
 from definitions.diff import changed_items, changed_nodes, changed_work, names_read
 from definitions.workflow import Workflow
-from resources.store.database import Connection
+from resources.store.call_kinds import CallKind, Trait
 from resources.store.debugging import read_edits
-from resources.store.records import (
-    CARRIED,
-    CHILD,
-    DECISION,
-    EVENT,
-    CallRecord,
-    Edit,
-    RunRecord,
-    RunValues,
-    StepKey,
-    StepRecord,
-)
+from resources.store.records import CARRIED, CallRecord, Edit, RunRecord, RunValues, StepKey, StepRecord
 from resources.store.runs import read_run, read_values
 from resources.store.steps import read_calls, read_steps
 
@@ -147,7 +137,7 @@ class Reuse:
     def calls(self) -> list[CallRecord]:
         """Return the calls of the steps that go on. One that is marked `discarded` is made again."""
         going_on = set(filter(self.goes_on, self._past.steps))
-        made = [call for call in self._past.calls if call.step_key in going_on and call.kind != "log"]
+        made = [call for call in self._past.calls if call.step_key in going_on and call.kind != CallKind.LOG]
         last, carried = {call.step_key: call for call in made}, []
         last_success = {call.step_key: call.position for call in made if call.status == "succeeded"}
         for call in made:
@@ -156,9 +146,9 @@ class Reuse:
             was_seen = last_success.get(call.step_key, 0) > (call.ended_position or call.position)
             is_in_doubt = is_interrupted or (call.outcome_is_unknown and not was_seen)
             # If a deadline was the step's end, going on means waiting again.
-            ran_out = call.kind in (DECISION, EVENT) and not call.result and call is last[call.step_key]
+            ran_out = call.kind.has(Trait.HAS_DEADLINE) and not call.result and call is last[call.step_key]
             stands = call.status in ("succeeded", "failed") and not (call.discarded or is_in_doubt or ran_out)
-            if stands or (call.kind == CHILD and call.awaits):
+            if stands or (call.kind == CallKind.CHILD and call.awaits):
                 carried.append(replace(call, attempt=CARRIED, discarded=not stands, **FREE))
         return carried
 
@@ -202,7 +192,11 @@ class Reuse:
 
 def finished_seeds(past: Past) -> dict[str, str]:
     """Return the seeds of the steps that succeeded with calls which may be idempotent only by their keys."""
-    keyed = {c.step_key for c in past.calls if c.kind == CHILD or (c.kind == "tool" and c.idempotent)}
+    keyed = {
+        c.step_key
+        for c in past.calls
+        if c.kind == CallKind.CHILD or (c.kind == CallKind.TOOL and c.idempotent)
+    }
     return {
         str(key): past.values.idempotency_seed(key, past.run.id)
         for key, step in past.steps.items()

@@ -13,7 +13,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import func, select
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import NotFoundError
+from agent_nodes.reports import StepStatus
 from agent_nodes.values import Json, shorten
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
@@ -37,10 +39,10 @@ from agent_runtime.services.step_views import (
     summarise_step,
     turns_under_way,
 )
-from resources.store.database import Connection
+from resources.store.call_kinds import CallKind
 from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
-from resources.store.records import TIMER, StepKey, StepRecord, StepStatus
+from resources.store.records import StepKey, StepRecord
 from resources.store.runs import read_ancestry, read_restarts
 from resources.store.tables.journal import calls, events, run_values, runs, steps
 
@@ -209,7 +211,7 @@ def run_overview(app: AppContext, key: Key, run_id: str) -> RunOverview:
 
 def _pending_retries(db: Connection, run_id: str) -> list[PendingRetry]:
     pauses = select(calls.c.node, calls.c.item, calls.c.request, calls.c.due_at).filter_by(
-        run_id=run_id, status="waiting", kind=TIMER, name=RETRY
+        run_id=run_id, status="waiting", kind=CallKind.TIMER, name=RETRY
     )
     return [
         PendingRetry(

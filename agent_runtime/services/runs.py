@@ -15,20 +15,22 @@ from typing import Any
 
 from sqlalchemy import Column, Select, bindparam, select, tuple_
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError
+from agent_nodes.reports import RunStatus
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.override_permissions import workflow_name
 from agent_runtime.services import documents
 from agent_runtime.services.documents import EventDocument
 from agent_runtime.services.marketplace.sealing import SHOWN_EVENTS
 from resources.store import locks
+from resources.store.call_kinds import Trait
 from resources.store.changes import POLL_SECONDS
-from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 from resources.store.organisations import read_rights
 from resources.store.outages import StoreUnavailableError
-from resources.store.records import RunRecord, RunStatus
+from resources.store.records import RunRecord
 from resources.store.run_status import end_run
 from resources.store.runs import read_events, read_restarts, read_run, read_values
 from resources.store.steps import read_calls, read_steps
@@ -208,9 +210,7 @@ def list_calls(
     app: AppContext, key: Key, run_id: str, node: str | None = None
 ) -> documents.Page[documents.CallDocument]:
     with reading_run(app, key, run_id) as (db, _):
-        calls = [
-            call for call in read_calls(db, run_id, node) if call.kind not in ("log", "map", "checkpoint")
-        ]
+        calls = [call for call in read_calls(db, run_id, node) if not call.kind.has(Trait.BOOKKEEPING)]
     return documents.Page(
         items=[documents.CallDocument.model_validate(with_usage(vars(call))) for call in calls]
     )

@@ -19,17 +19,18 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 from sqlalchemy import Select, func, select
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import NotFoundError
 from agent_nodes.files import File, as_file
 from agent_nodes.messages import Message, ModelReply, Usage
+from agent_nodes.reports import CallStatus, StepStatus
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.calls.models import MODEL
 from agent_runtime.services.documents import Failure
 from agent_runtime.services.runs import reading_run, with_usage
-from resources.store.database import Connection
+from resources.store.call_kinds import CallKind, Trait
 from resources.store.keys import Key
-from resources.store.records import TIMER, CallStatus, StepKey, StepStatus
+from resources.store.records import StepKey
 from resources.store.tables.journal import calls, steps
 
 A_PAGE = 50_000
@@ -43,7 +44,6 @@ T = TypeVar("T")
 
 TurnPart = Literal["request", "result"]
 
-BOOKKEEPING = ("log", "map", "checkpoint", "description", "node", "page")
 MOST_UNDER_WAY = 10
 
 _WITHOUT_VALUES = select(*(each for each in calls.c if each.name not in ("request", "result"))).order_by(
@@ -148,7 +148,7 @@ def _summarise(row: Any) -> TurnSummary:
 
 
 def turns_under_way(db: Connection, run_id: str) -> list[TurnSummary]:
-    query = _WITHOUT_VALUES.filter_by(run_id=run_id, status="started", kind=MODEL, discarded=False)
+    query = _WITHOUT_VALUES.filter_by(run_id=run_id, status="started", kind=CallKind.MODEL, discarded=False)
     return [_summarise(row) for row in db.execute(query.limit(MOST_UNDER_WAY)).mappings()]
 
 
@@ -156,10 +156,12 @@ def list_turns(
     app: AppContext, key: Key, run_id: str, span: Span, step: StepKey | None = None
 ) -> Window[TurnSummary]:
     """Give the calls of one step, or else those of every node that has called a model."""
-    query = _WITHOUT_VALUES.where(calls.c.run_id == run_id, calls.c.kind.not_in(BOOKKEEPING))
+    query = _WITHOUT_VALUES.where(
+        calls.c.run_id == run_id, calls.c.kind.not_in(CallKind.having(Trait.BOOKKEEPING | Trait.AUXILIARY))
+    )
     if step is None:
         others = calls.alias()
-        speakers = select(others.c.node).where(others.c.run_id == run_id, others.c.kind == MODEL)
+        speakers = select(others.c.node).where(others.c.run_id == run_id, others.c.kind == CallKind.MODEL)
         query = query.where(calls.c.node.in_(speakers))
     else:
         query = query.where(calls.c.node == step.node)
@@ -170,10 +172,10 @@ def list_turns(
 
 def turn_content(app: AppContext, key: Key, run_id: str, position: int) -> TurnContent:
     kind, request, result = _read_call(app, key, run_id, position, "kind", "request", "result")
-    if kind == MODEL:
+    if kind == CallKind.MODEL:
         return _of_a_model(request or {}, ModelReply.model_validate(result) if result else None)
     return TurnContent(
-        request=None if request is None or kind == TIMER else excerpt(request, A_PARAGRAPH),
+        request=None if request is None or kind == CallKind.TIMER else excerpt(request, A_PARAGRAPH),
         result=None if result is None else excerpt(result, A_PARAGRAPH),
     )
 

@@ -28,18 +28,17 @@ from agent_runtime.engine.stand_ins import StandIn, stand_in_from
 from agent_runtime.services.connections import connection_names, open_connection, secrets_of
 from definitions.workflow import Workflow
 from resources.redaction import Redactor
+from resources.store.call_kinds import CallKind, Trait
 from resources.store.debugging import read_edits
 from resources.store.decisions import DecisionRecord, read_decision
 from resources.store.keys import Key
-from resources.store.records import DECISION, TIMER, CallRecord, RunRecord, RunValues, StepKey, StepRecord
+from resources.store.records import CallRecord, RunRecord, RunValues, StepKey, StepRecord
 from resources.store.runs import read_run, read_values
 from resources.store.secrets import reveal, secret_names
 from resources.store.steps import read_calls, read_steps
 
 ANY, CONTAINS, MATCHES, LITERAL = MATCHERS = ("$any", "$contains", "$matches", "$literal")
 
-REPEATABLE_CALLS = frozenset({DECISION, TIMER, "log", "map", "checkpoint", "node"})
-"""Every other kind of call reached outside the run: a model, a tool, a child, a plugin's service."""
 
 BY_CHANCE = frozenset({"timeout", "interrupted", "node_error"})
 READS_THE_MOMENT = re.compile(r"\{[{%][^}]*\b(?:now|today)\b|\bnodes\b.*\busage\b|\bcallback_url\b")
@@ -92,7 +91,7 @@ class Past:
             step.reused
             or step.stood_in
             or (step.error is not None and step.error["code"] in BY_CHANCE and not step.item_count)
-            or any(call.kind not in REPEATABLE_CALLS for call in self.calls[step.key])
+            or any(not call.kind.has(Trait.REPEATABLE_IN_TESTS) for call in self.calls[step.key])
             or any(map(_cannot_be_answered_again, self.decisions[step.key]))
         )
 
@@ -133,7 +132,7 @@ def read_past(app: AppContext, key: Key, run_id: str) -> Past:
         steps = {step.key: step for step in read_steps(db, run_id)}
         for call in read_calls(db, run_id):
             calls[call.step_key].append(call)
-            if call.kind == DECISION and call.awaits:
+            if call.kind == CallKind.DECISION and call.awaits:
                 decisions[call.step_key].append(read_decision(db, call.awaits, run.organisation_id))
     return Past(app.version(run.version_id).workflow, run, values, steps, calls, decisions)
 
@@ -246,7 +245,7 @@ def _made_calls(past: Past, step: StepRecord) -> bool:
 
 def _waited(past: Past, step: StepRecord) -> bool:
     calls = (call for each in (step, *past.items_of(step)) for call in past.calls[each.key])
-    return any(call.kind in (TIMER, DECISION) for call in calls)
+    return any(call.kind in (CallKind.TIMER, CallKind.DECISION) for call in calls)
 
 
 def export_case(app: AppContext, key: Key, run_id: str) -> dict[str, Json]:
@@ -361,7 +360,7 @@ class _Export:
     def _add_unfinished(self, step: StepRecord) -> None:
         """A wait or a decision loses its race again by itself. Any other step is kept from ending."""
         past = self._past
-        waited = any(call.kind in (TIMER, DECISION) for call in past.calls[step.key])
+        waited = any(call.kind in (CallKind.TIMER, CallKind.DECISION) for call in past.calls[step.key])
         if waited and not (past.reached_outside(step) or past.reads_the_moment(step.node)):
             self._add_answers(step)
         elif step.started_at is not None or past.run.restart_of:

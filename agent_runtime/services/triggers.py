@@ -8,6 +8,7 @@ from functools import partial
 
 from sqlalchemy import ColumnElement, select
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.trigger_contract import trigger_kind
 from agent_nodes.values import Json, check_value
@@ -19,12 +20,11 @@ from agent_runtime.services.access.keys import name_trigger_key
 from agent_runtime.services.documents import TriggerDocument
 from definitions.partial_validation import find_usage
 from resources.store import locks
-from resources.store.database import Connection
+from resources.store.call_kinds import CallKind
 from resources.store.events import Signal, add_signal, awaited_as
 from resources.store.hold import OnHoldError, read_hold
 from resources.store.keys import Key, read_key
 from resources.store.organisations import audit, read_rights
-from resources.store.records import EVENT
 from resources.store.run_status import deliver
 from resources.store.secrets import reveal
 from resources.store.tables.journal import calls, runs
@@ -87,7 +87,9 @@ def _post(
     may_want_it: ColumnElement[bool],
 ) -> bool:
     waiting = (
-        select(calls.c.run_id, calls.c.awaits).filter_by(status="waiting", kind=EVENT).where(may_want_it)
+        select(calls.c.run_id, calls.c.awaits)
+        .filter_by(status="waiting", kind=CallKind.EVENT)
+        .where(may_want_it)
     )
 
     def post(db: Connection) -> bool:

@@ -15,8 +15,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from agent_nodes.errors import DagwrightError
+from agent_nodes.reports import Problem
 from agent_nodes.values import Json
-from definitions.problems import InvalidWorkflowError, Problem
+from definitions.problems import InvalidWorkflowError
 
 SUCCEEDED, FAILED, BAD_INPUT, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
 

@@ -12,7 +12,9 @@ from math import inf
 
 from sqlalchemy import select
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError
+from agent_nodes.reports import OPEN_RUN
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.quorum import Tally
 from agent_runtime.engine.stand_ins import FOR_EVER_SECONDS
@@ -21,11 +23,11 @@ from agent_runtime.services.test_export import ONE_MOMENT_SECONDS
 from dagwright.testing.format import Case, GivenAnswer
 from dagwright.testing.trace import Place
 from resources.store import locks
+from resources.store.call_kinds import CallKind
 from resources.store.changes import POLL_SECONDS
-from resources.store.database import Connection
 from resources.store.decisions import DecisionRecord, read_decision
 from resources.store.keys import Key
-from resources.store.records import CHILD, DECISION, OPEN_RUN, StepKey
+from resources.store.records import StepKey
 from resources.store.run_status import stir, wake
 from resources.store.runs import read_run
 from resources.store.tables.journal import calls, runs
@@ -85,9 +87,9 @@ class Player:
         waits = []
         for call in db.execute(_WAITS).all():
             place = Place((*above[call.run_id], StepKey(call.node, call.item)))
-            if call.kind == CHILD:
+            if call.kind == CallKind.CHILD:
                 above[call.awaits] = place.keys
-            elif call.kind == DECISION:
+            elif call.kind == CallKind.DECISION:
                 decision = read_decision(db, call.awaits, self._key.organisation_id)
                 waits.append(_Wait(call.run_id, place, call.due_at, None, decision))
             else:

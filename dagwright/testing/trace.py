@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from itertools import product
 from math import inf
 
+from agent_nodes.connection_contract import Connection
 from agent_runtime.engine.stand_ins import labels_of
-from resources.store.database import Connection
-from resources.store.records import CHILD, CallRecord, StepKey, StepRecord
+from resources.store.call_kinds import CallKind
+from resources.store.records import CallRecord, StepKey, StepRecord
 from resources.store.steps import read_calls, read_steps
 
 
@@ -45,6 +46,6 @@ def trace(
     for call in read_calls(db, run_id):
         step = steps[call.step_key]
         step.calls.append(call)
-        if call.kind == CHILD and call.awaits:
+        if call.kind == CallKind.CHILD and call.awaits:
             yield from trace(db, call.awaits, step.place.keys, (*step.order[:-1], call.position))
     yield from steps.values()

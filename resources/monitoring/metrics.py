@@ -7,11 +7,13 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
+from agent_nodes.reports import OPEN_RUN
 from resources.monitoring.observer import TypedStep
 from resources.presence import Presence
+from resources.store.call_kinds import CallKind
 from resources.store.database import Store
 from resources.store.hold import read_hold
-from resources.store.records import CHILD, OPEN_RUN, CallRecord, RunRecord
+from resources.store.records import CallRecord, RunRecord
 from resources.store.tables.catalog import organisations
 from resources.store.tables.journal import decisions, runs
 from resources.store.tables.triggers import feeds, triggers
@@ -50,7 +52,7 @@ class ProcessMetrics:
             self._calls.labels(call.kind, call.status).inc()
             self._call_seconds.labels(call.kind).observe(max((call.ended_at or 0) - call.started_at, 0))
             # A child's own calls have been counted.
-            if call.kind != CHILD and not call.is_free:
+            if call.kind != CallKind.CHILD and not call.is_free:
                 self._tokens.labels("input").inc(max(call.input_tokens, 0))
                 self._tokens.labels("output").inc(max(call.output_tokens, 0))
                 self._cost.inc(max(call.cost or 0, 0))

@@ -5,9 +5,6 @@ from typing import Protocol
 
 from resources.store.records import CallRecord, RunRecord, StepRecord
 
-BOOKKEEPING = ("log", "checkpoint")
-"""The kinds of call that only mark a place in the journal."""
-
 TypedStep = tuple[str, StepRecord]
 """A step, after the name of its node's type."""
 

@@ -25,20 +25,19 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 from sqlalchemy import Row, Table, select
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import NotFoundError
-from resources.monitoring.observer import BOOKKEEPING, TypedStep
-from resources.store.database import Connection, Store
+from resources.monitoring.observer import TypedStep
+from resources.store.call_kinds import CallKind, Trait
+from resources.store.database import Store
 from resources.store.outages import StoreUnavailableError
-from resources.store.records import CHILD, CallRecord, RunRecord
+from resources.store.records import CallRecord, RunRecord
 from resources.store.runs import read_ancestry
 from resources.store.tables.catalog import organisations, versions, workflows
 from resources.store.tables.journal import calls, runs, steps
 
 SCOPE = InstrumentationScope("dagwright")
 VALUES = ("input", "output", "assigned", "request", "result")
-# The name of any other call may be made from a run's data, as a question or a memory's key is.
-NAMED_KINDS = ("model", "tool", "send", CHILD)
-OUTGOING_KINDS = ("model", "tool", "send")
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +64,7 @@ class RunSpans:
         self._steps = [step for step in _read(db, steps, run_id) if step.started_at]
         # Those of attempt 0 were made by the run that this one restarts.
         self._calls = [
-            call for call in _read(db, calls, run_id) if call.attempt and call.kind not in BOOKKEEPING
+            call for call in _read(db, calls, run_id) if call.attempt and not call.kind.has(Trait.BOOKKEEPING)
         ]
 
     def __iter__(self) -> Iterator[ReadableSpan]:
@@ -79,11 +78,11 @@ class RunSpans:
             place = self._place(step.node, step.item)
             yield self._span(f"step {step.node}", place, above, step.started_at, step, about)
         for call in self._calls:
-            name = f"{call.kind} {call.name}" if call.kind in NAMED_KINDS else call.kind
-            has_child = call.kind == CHILD and call.awaits
+            name = f"{call.kind} {call.name}" if call.kind.has(Trait.FIXED_NAME) else call.kind
+            has_child = call.kind == CallKind.CHILD and call.awaits
             place = f"child of {call.awaits}" if has_child else f"{run.id} {call.position}"
             about = {"step": call.node, "item": call.item, "attempt": call.attempt}
-            kind = SpanKind.CLIENT if call.kind in OUTGOING_KINDS else SpanKind.INTERNAL
+            kind = SpanKind.CLIENT if call.kind.has(Trait.OUTBOUND) else SpanKind.INTERNAL
             above = self._place(call.node, call.item)
             yield self._span(name, place, above, call.started_at, call, about, kind)
 

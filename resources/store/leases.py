@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, case, exists, func, select, union, update
 
+from agent_nodes.reports import OPEN_RUN
 from resources.store.changes import Changes
 from resources.store.hold import read_hold
-from resources.store.records import OPEN_RUN, RunRecord
+from resources.store.records import RunRecord
 from resources.store.run_status import change_run, stir
 from resources.store.runs import read_run, run_tree
 from resources.store.tables.journal import calls, runs

@@ -19,8 +19,9 @@ from sqlalchemy import (
     update,
 )
 
+from agent_nodes.reports import OPEN_RUN
 from agent_nodes.values import Json
-from resources.store.records import OPEN_RUN, RunRecord
+from resources.store.records import RunRecord
 from resources.store.runs import read_ancestry, read_run, run_tree
 from resources.store.steps import read_effects
 from resources.store.tables.columns import short_key

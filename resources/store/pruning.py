@@ -22,9 +22,9 @@ from sqlalchemy import (
     update,
 )
 
+from agent_nodes.reports import OPEN_RUN
 from resources.store.events import KEPT_SECONDS
 from resources.store.memory import keep_seen
-from resources.store.records import OPEN_RUN
 from resources.store.runs import run_tree
 from resources.store.tables import metadata
 from resources.store.tables.columns import JsonText

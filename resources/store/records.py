@@ -12,6 +12,7 @@ from agent_nodes.reports import DecisionStatus as DecisionStatus
 from agent_nodes.reports import RunStatus as RunStatus
 from agent_nodes.reports import StepStatus as StepStatus
 from agent_nodes.values import Json
+from resources.store.call_kinds import CallKind
 
 Debugging = Literal["serial", "watched"]
 """A run that was started for debugging does one thing at a time. One joined later is only watched."""
@@ -19,11 +20,6 @@ Debugging = Literal["serial", "watched"]
 OPEN_STEP: tuple[StepStatus, ...] = ("running", "waiting")
 OPEN_CALL: tuple[CallStatus, ...] = ("started", "waiting")
 
-# The kinds of call that wait. Those of the first two name a decision or a run in `awaits`.
-DECISION = "decision"
-CHILD = "child"
-TIMER = "timer"
-EVENT = "event"
 
 CARRIED = 0
 """The `attempt` of a call that was made in an earlier run, and that a restart took over."""
@@ -170,7 +166,7 @@ class CallRecord(Spending):
     item: int | None
     key: str
     attempt: int
-    kind: str
+    kind: CallKind
     digest: str
     status: CallStatus
     position: int

@@ -5,21 +5,13 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, exists, select, update
 
+from agent_nodes.reports import OPEN_RUN, RunStatus
 from agent_nodes.values import Json
+from resources.store.call_kinds import CallKind, Trait
 from resources.store.changes import Changes
 from resources.store.events import tell_of_end
 from resources.store.memory import hold_items_acted_on, pass_seen_up
-from resources.store.records import (
-    EVENT,
-    OPEN_CALL,
-    OPEN_RUN,
-    OPEN_STEP,
-    TIMER,
-    Event,
-    RunRecord,
-    RunStatus,
-    Spending,
-)
+from resources.store.records import OPEN_CALL, OPEN_STEP, Event, RunRecord, Spending
 from resources.store.runs import add_events, next_in_lane, read_run, run_tree
 from resources.store.tables.journal import calls, decisions, run_values, runs, steps
 
@@ -86,7 +78,9 @@ def _settle(db: Connection, run: RunRecord, now: float) -> None:
     while run.status in ("running", "waiting") and run.idle and not has_active_child(db, run.id):
         children = select(runs.c.id).where(runs.c.parent_id == run.id)
         timers = select(calls.c.key).where(
-            calls.c.run_id == run.id, calls.c.status == "waiting", calls.c.kind.in_((TIMER, EVENT))
+            calls.c.run_id == run.id,
+            calls.c.status == "waiting",
+            calls.c.kind.in_(CallKind.having(Trait.ENDS_BY_ITSELF)),
         )
         timed_children = children.where(runs.c.status == "waiting", ~runs.c.only_decisions_left)
         has_timers = db.scalar(select(exists(timers) | exists(timed_children)))

@@ -13,9 +13,11 @@ from dataclasses import dataclass, fields
 from sqlalchemy import CTE, ColumnElement, Connection, bindparam, exists, func, select
 
 from agent_nodes.errors import NotFoundError
+from agent_nodes.reports import OPEN_RUN
+from resources.store.call_kinds import CallKind
 from resources.store.changes import Changes
 from resources.store.hold import require_no_hold
-from resources.store.records import CARRIED, CHILD, OPEN_RUN, CallRecord, Event, RunRecord, RunValues, StepKey
+from resources.store.records import CARRIED, CallRecord, Event, RunRecord, RunValues, StepKey
 from resources.store.tables.journal import calls, events, run_values, runs
 from resources.store.tables.triggers import signal_marks
 from resources.store.triggers import NEWEST_SIGNAL_ID
@@ -116,11 +118,13 @@ def read_family(db: Connection, run_id: str) -> FamilyRecords:
     found = FamilyRecords({row["id"]: RunRecord(**row) for row in members}, {}, [])
 
     made = select(calls.c.run_id, *_WITHOUT_VALUES).where(
-        calls.c.run_id.in_(ids), calls.c.attempt != CARRIED, ~calls.c.idempotent | (calls.c.kind == CHILD)
+        calls.c.run_id.in_(ids),
+        calls.c.attempt != CARRIED,
+        ~calls.c.idempotent | (calls.c.kind == CallKind.CHILD),
     )
     for row in db.execute(made.order_by(calls.c.started_at, calls.c.position)).mappings():
         call = CallRecord(**{column.name: row[column.name] for column in _WITHOUT_VALUES})
-        if call.kind == CHILD and call.awaits:
+        if call.kind == CallKind.CHILD and call.awaits:
             found.started_by[call.awaits] = call.step_key, call.key
         elif call.may_have_taken_effect:
             found.effects.append((row["run_id"], call))

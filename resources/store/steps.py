@@ -21,8 +21,9 @@ from sqlalchemy import (
     update,
 )
 
+from resources.store.call_kinds import CallKind
 from resources.store.database import upsert
-from resources.store.records import CHILD, OPEN_STEP, CallRecord, RunRecord, StepKey, StepRecord
+from resources.store.records import OPEN_STEP, CallRecord, RunRecord, StepKey, StepRecord
 from resources.store.runs import run_tree
 from resources.store.tables.columns import Encoded, decode
 from resources.store.tables.journal import calls, run_values, runs, steps
@@ -46,7 +47,7 @@ _OF_ITS_STEP = (
     (steps.c.run_id == calls.c.run_id) & (steps.c.node == calls.c.node) & (steps.c.item == calls.c.item)
 )
 _LIVE_CALLS = _CALLS.outerjoin(steps, _OF_ITS_STEP).where(
-    ~calls.c.discarded | (calls.c.kind == CHILD),
+    ~calls.c.discarded | (calls.c.kind == CallKind.CHILD),
     steps.c.status.is_(None)
     | steps.c.status.in_(OPEN_STEP)
     | steps.c.held

@@ -5,11 +5,11 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from agent_nodes.fields import Outcome, Strict
+from agent_nodes.reports import DecisionStatus
 from agent_runtime.services.decisions import answer_decision
 from agent_runtime.services.documents import DecisionDocument, Page
 from agent_runtime.services.inbox import decision_document, list_decisions
 from agent_runtime.services.runs import PAGE_SIZE
-from resources.store.records import DecisionStatus
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller, Limit
 

@@ -2,12 +2,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query, Response
 
+from agent_nodes.reports import StepStatus
 from agent_nodes.values import Json
 from agent_runtime.services import run_views, step_views
 from agent_runtime.services.documents import Page
 from agent_runtime.services.runs import PAGE_SIZE
 from agent_runtime.services.step_views import Span, Window, whole
-from resources.store.records import StepKey, StepStatus
+from resources.store.records import StepKey
 from ui_extensions.caller import App, Caller, Limit
 from ui_extensions.internal import INTERNAL
 

@@ -7,6 +7,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import AwareDatetime, Field, SerializeAsAny, model_validator
 
 from agent_nodes.fields import Strict
+from agent_nodes.reports import RunStatus
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.restart import Restart, restart_run
 from agent_runtime.services.documents import CallDocument, Page, RestartPlan, RunDocument, RunSummary
@@ -21,7 +22,7 @@ from agent_runtime.services.runs import (
     wait_until_settled,
 )
 from resources.store.keys import Key
-from resources.store.records import RunStatus, StepKey
+from resources.store.records import StepKey
 from resources.store.runs import read_run
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller, Limit, Wait

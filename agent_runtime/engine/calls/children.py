@@ -3,6 +3,7 @@
 import asyncio
 from functools import partial
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.values import Json, digest
 from agent_runtime.engine.app_context import AppContext
@@ -14,15 +15,15 @@ from agent_runtime.engine.reuse import read_past
 from agent_runtime.engine.stand_ins import stand_ins_below
 from definitions.workflow import Version
 from resources.store import locks
-from resources.store.database import Connection
-from resources.store.records import CHILD, CallRecord, RunRecord
+from resources.store.call_kinds import CallKind
+from resources.store.records import CallRecord, RunRecord
 from resources.store.runs import read_run, read_values
 from resources.store.steps import could_change, find_unknown_outcome
 
 
 async def run_child(replay: Replay, workflow: str, input: Json, number: int | None, started_via: str) -> Json:
     execution = replay.execution
-    call, is_new = replay.recall(CHILD, [input, number], name=workflow)
+    call, is_new = replay.recall(CallKind.CHILD, [input, number], name=workflow)
     if is_new:
         try:
             child = _prepare(replay, call, child_version(replay, workflow, number), input, started_via)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.questions import Answer, Question
 from agent_nodes.values import Json
@@ -13,10 +14,10 @@ from agent_runtime.engine.calls.messages import send_notice
 from agent_runtime.engine.quorum import Tally, person_at
 from agent_runtime.engine.replay import Replay, Suspended
 from resources.store import decisions
+from resources.store.call_kinds import CallKind
 from resources.store.changes import POLL_SECONDS
-from resources.store.database import Connection
 from resources.store.decisions import DecisionRecord, GivenAnswer, NoticeRecord, add_notices, notices_of
-from resources.store.records import DECISION, CallRecord
+from resources.store.records import CallRecord
 from resources.store.steps import reschedule_call
 
 
@@ -25,7 +26,7 @@ async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:
     execution = replay.execution
     # What the deadline does is only shown to people. It is no part of what makes this the same call.
     asked = question.model_dump(exclude_defaults=True, exclude={"on_deadline", "fails_at_deadline"})
-    call, is_new = replay.recall(DECISION, asked, name=question.text[:200])
+    call, is_new = replay.recall(CallKind.DECISION, asked, name=question.text[:200])
     if is_new:
         return _put(replay, call, question, given)
     if call.status != "waiting" or call.awaits is None:

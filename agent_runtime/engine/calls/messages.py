@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from agent_nodes.connection_contract import Choice, Outgoing
+from agent_nodes.connection_contract import Choice, Connection, Outgoing
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, digest
 from agent_runtime.engine.execution import Execution
@@ -13,7 +13,7 @@ from agent_runtime.engine.replay import Replay, Stopped
 from agent_runtime.services.connections import open_connection, redacting
 from agent_runtime.services.decisions import choice_token, notice_link
 from resources.store import locks
-from resources.store.database import Connection
+from resources.store.call_kinds import CallKind
 from resources.store.decisions import DecisionRecord, NoticeRecord, save_notice
 from resources.store.triggers import change_feed, read_feed, shared_feed
 
@@ -26,7 +26,7 @@ async def send(replay: Replay, message: Outgoing) -> Json:
     origin = execution.journal.values.origin
     name = message.connection or (origin["connection"] if origin else None)
     reply = origin["reply"] if origin and origin["connection"] == name else None
-    call, is_new = replay.recall("send", message.model_dump(exclude_defaults=True), name=name)
+    call, is_new = replay.recall(CallKind.SEND, message.model_dump(exclude_defaults=True), name=name)
     call.request = message.model_dump(exclude_defaults=True)
 
     async def deliver() -> Json:

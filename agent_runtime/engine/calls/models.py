@@ -10,9 +10,9 @@ from agent_runtime.engine.models import find_model
 from agent_runtime.engine.policy import TURN, Needs, key_reach
 from agent_runtime.engine.replay import Replay
 from resources.models.prices import check_priced, price_unknown
+from resources.store.call_kinds import CallKind
 from resources.store.usage import Amounts
 
-MODEL = "model"
 TEXT_EVERY_SECONDS = 0.1
 
 
@@ -38,7 +38,7 @@ class TextEvents:
 async def call_model(replay: Replay, request: ModelRequest) -> ModelReply:
     execution, is_sealed = replay.execution, replay.execution.workflow.is_sealed
     call, is_new = replay.recall(
-        MODEL, request.model_dump(mode="json", exclude_defaults=True), name=request.model
+        CallKind.MODEL, request.model_dump(mode="json", exclude_defaults=True), name=request.model
     )
 
     async def take_turn() -> Json:

@@ -15,7 +15,7 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
-from agent_nodes.connection_contract import Outgoing
+from agent_nodes.connection_contract import Connection, Outgoing
 from agent_nodes.contract import LONGEST_SECONDS, NodeConfig, Point, Result, Step
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import CLOCK, Expression
@@ -34,16 +34,16 @@ from agent_runtime.engine.replay import Paused, Replay, Stopped, Suspended
 from agent_runtime.engine.retries import run_nested
 from resources.store import locks, memory
 from resources.store import memory as threads
-from resources.store.database import Connection
+from resources.store.call_kinds import CallKind
 from resources.store.events import awaited_as, take_signal
-from resources.store.records import EVENT, TIMER, CallRecord
+from resources.store.records import CallRecord
 from resources.store.steps import reschedule_call, save_calls
 
 T = TypeVar("T")
 
 
 def sleep(replay: Replay, arguments: Json, due_at: Callable[[float], float]) -> None:
-    call, is_new = replay.recall(TIMER, arguments)
+    call, is_new = replay.recall(CallKind.TIMER, arguments)
     if call.status == "succeeded":
         return
     now = replay.execution.app.clock()
@@ -57,7 +57,7 @@ def sleep(replay: Replay, arguments: Json, due_at: Callable[[float], float]) -> 
 async def wait_for_event(replay: Replay, name: str, key: str | None, deadline_seconds: float | None) -> Json:
     """Return the payload in a list, or at the deadline an empty list."""
     run, now = replay.execution.run, replay.execution.app.clock()
-    call, _ = replay.recall(EVENT, [key, deadline_seconds], name=name)
+    call, _ = replay.recall(CallKind.EVENT, [key, deadline_seconds], name=name)
     if call.status == "succeeded":
         return call.result
     deadline_at = deadline_seconds and call.started_at + deadline_seconds
@@ -90,21 +90,25 @@ class JournaledMemory:
 
     async def get(self, key: str) -> list[Json]:
         return list(
-            await self._read("state", key, None, lambda db: memory.recall(db, self._run, key, self._clock()))
+            await self._read(
+                CallKind.STATE, key, None, lambda db: memory.recall(db, self._run, key, self._clock())
+            )
         )
 
     async def set(self, key: str, value: Json, ttl_seconds: float | None) -> None:
         check_value(value, "The value", self._replay.execution.limits)
         expires_at = ttl_seconds and self._clock() + ttl_seconds
-        self._write("state", key, [value], lambda db: memory.remember(db, self._run, key, value, expires_at))
+        self._write(
+            CallKind.STATE, key, [value], lambda db: memory.remember(db, self._run, key, value, expires_at)
+        )
 
     async def delete(self, key: str) -> None:
-        self._write("state", key, [], lambda db: memory.forget(db, self._run, key))
+        self._write(CallKind.STATE, key, [], lambda db: memory.forget(db, self._run, key))
 
     async def unseen(self, key: str, ids: Sequence[Json], ttl_seconds: float | None) -> list[int]:
         # An API may give an id as 7 one day and as "7" the next.
         items = [digest(id if isinstance(id, dict | list) else to_text(id))[:32] for id in ids]
-        call, is_new = self._replay.recall("state", items, name=key)
+        call, is_new = self._replay.recall(CallKind.STATE, items, name=key)
         if is_new:
             take = partial(self._take_unseen, call, key, items, ttl_seconds)
             self._replay.succeed(call, await self._journal.transact(take, self._lock))
@@ -126,7 +130,10 @@ class JournaledMemory:
     async def read_thread(self, thread: str, most: int) -> list[Message]:
         owner = self._run.organisation_id
         history = await self._read(
-            "thread", thread, most, lambda db: threads.read_thread(db, owner, self._apart + thread, most)
+            CallKind.THREAD,
+            thread,
+            most,
+            lambda db: threads.read_thread(db, owner, self._apart + thread, most),
         )
         return [Message.model_validate(message) for message in history]
 
@@ -134,7 +141,7 @@ class JournaledMemory:
         added = [message.model_dump(mode="json", exclude_defaults=True) for message in messages]
         owner, now = self._run.organisation_id, self._clock()
         self._write(
-            "thread",
+            CallKind.THREAD,
             thread,
             added,
             lambda db: threads.extend_thread(db, owner, self._apart + thread, added, now),
@@ -142,13 +149,15 @@ class JournaledMemory:
 
     def clear_thread(self, thread: str) -> None:
         self._write(
-            "thread",
+            CallKind.THREAD,
             thread,
             None,
             lambda db: threads.clear_thread(db, self._run.organisation_id, self._apart + thread),
         )
 
-    async def _read(self, kind: str, name: str, arguments: Json, read: Callable[[Connection], Json]) -> Json:
+    async def _read(
+        self, kind: CallKind, name: str, arguments: Json, read: Callable[[Connection], Json]
+    ) -> Json:
         call, is_new = self._recall(kind, name, arguments)
         return (
             self._replay.succeed(call, await self._journal.transact(read, self._lock))
@@ -156,15 +165,15 @@ class JournaledMemory:
             else call.result
         )
 
-    def _write(self, kind: str, name: str, arguments: Json, write: Callable[[Connection], None]) -> None:
+    def _write(self, kind: CallKind, name: str, arguments: Json, write: Callable[[Connection], None]) -> None:
         call, is_new = self._recall(kind, name, arguments)
         if is_new:
             self._journal.defer(write, self._lock)
             self._replay.succeed(call, None)
 
-    def _recall(self, kind: str, name: str, arguments: Json) -> tuple[CallRecord, bool]:
+    def _recall(self, kind: CallKind, name: str, arguments: Json) -> tuple[CallRecord, bool]:
         call, is_new = self._replay.recall(kind, arguments, name=name)
-        if is_new and kind == "thread":
+        if is_new and kind == CallKind.THREAD:
             self._replay.execution.permit.check_capability("threads")
         return call, is_new
 
@@ -227,7 +236,7 @@ class JournaledStep:
     async def call(
         self, kind: str, arguments: Json, perform: Callable[[], Awaitable[Json]], *, idempotent: bool = False
     ) -> Json:
-        call, is_new = self._replay.recall("plugin", arguments, name=kind)
+        call, is_new = self._replay.recall(CallKind.PLUGIN, arguments, name=kind)
         call.request = arguments
         said = self._replay.config.idempotent
         return await self._replay.perform(
@@ -241,7 +250,7 @@ class JournaledStep:
         return await ToolUse(self._replay, self, name).describe()
 
     async def describe_workflow(self, name: str, version: int | None = None) -> ToolDescription:
-        call, is_new = self._replay.recall("description", version, name=name)
+        call, is_new = self._replay.recall(CallKind.DESCRIPTION, version, name=name)
         if is_new:
             workflow = children.child_version(self._replay, name, version).workflow
             self._replay.succeed(call, [workflow.description, workflow.input_schema])

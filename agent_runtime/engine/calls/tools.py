@@ -24,14 +24,12 @@ from agent_runtime.services.connections import open_connection, secrets_of
 from resources.access import Use
 from resources.concurrency import Slots
 from resources.redaction import Redactor
+from resources.store.call_kinds import CallKind
 from resources.store.organisations import Rights
 from resources.store.records import CallRecord
 from resources.store.secrets import reveal
 from resources.store.usage import Amounts
 
-PAGE = "page"
-
-TOOL = "tool"
 ONE_CALL = Amounts(tool_calls=1)
 
 
@@ -50,7 +48,7 @@ class JournaledPages(PageJournal):
         return [Page(each.result, json.loads(self._cipher.decrypt(each.request))) for each in self._entries]
 
     async def add(self, page: Page) -> None:
-        entry = self._replay.new_call(self._key(len(self._entries)), PAGE, name=self._call.name)
+        entry = self._replay.new_call(self._key(len(self._entries)), CallKind.PAGE, name=self._call.name)
         entry.request = self._cipher.encrypt(json.dumps(page.position).encode()).decode()
         self._entries.append(entry)
         self._replay.succeed(entry, Redactor(self._secrets).redact(page.items))
@@ -65,7 +63,7 @@ class JournaledPages(PageJournal):
         self._entries = []
 
     def _key(self, index: int) -> str:
-        return f"{self._call.key}:{PAGE}:{index}"
+        return f"{self._call.key}:{CallKind.PAGE}:{index}"
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,7 @@ class ToolUse:
             return (await kind.describe(config, context)).model_dump()
 
         # Journaled, since a server may describe its tool otherwise by the time that the step is replayed.
-        call, is_new = self.replay.recall("description", None, name=self.name)
+        call, is_new = self.replay.recall(CallKind.DESCRIPTION, None, name=self.name)
         context = self._context(self.step.input, call.key)
         described = await self.replay.perform(
             call,
@@ -116,13 +114,13 @@ class ToolUse:
                 await execution.permit.clear(Needs(self._uses, TOOL_CALL), execution.journal.transact)
             result = await self._use(kind.call, self._context(input, ""), execution.permit.rights())
             # Its own calls hold the result. This one only records that the tool was used.
-            call, is_new = self.replay.recall(TOOL, None, name=self.name)
+            call, is_new = self.replay.recall(CallKind.TOOL, None, name=self.name)
             if is_new:
                 execution.journal.count(ONE_CALL)
                 self.replay.succeed(call, None)
             return result
 
-        call, is_new = self.replay.recall(TOOL, input, name=self.name)
+        call, is_new = self.replay.recall(CallKind.TOOL, input, name=self.name)
         call.request = input
         said = (self.replay.config.idempotent, config.idempotent, kind.is_idempotent(config))
         idempotent = next(each for each in said if each is not None)

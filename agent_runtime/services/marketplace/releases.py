@@ -17,8 +17,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, select, update
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError, ForbiddenError, StepError
 from agent_nodes.fields import WorkflowName, walk
+from agent_nodes.reports import OPEN_RUN
 from agent_nodes.tool_contract import tool_kind
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
@@ -31,12 +33,10 @@ from definitions.names import free_name
 from definitions.validation import load_workflow
 from definitions.workflow import Version, Workflow
 from resources.access import Capability
-from resources.store.database import Connection
 from resources.store.drafts import is_taken
 from resources.store.keys import Key
 from resources.store.marketplace import PRIVATE, CopyRecord, read_copies, read_copy
 from resources.store.organisations import Rights, add_entry, read_organisation, read_rights
-from resources.store.records import OPEN_RUN
 from resources.store.run_status import end_run
 from resources.store.secrets import reveal, secret_names
 from resources.store.tables.catalog import copied_versions, copies, releases, versions, workflows

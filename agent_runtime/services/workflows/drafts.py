@@ -12,8 +12,10 @@ from functools import partial
 from pydantic import BaseModel, Field
 from sqlalchemy.exc import IntegrityError
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_nodes.fields import Strict
+from agent_nodes.reports import Problem
 from agent_nodes.tool_contract import parse_tool
 from agent_nodes.values import digest
 from agent_runtime.engine.app_context import AppContext
@@ -21,7 +23,7 @@ from agent_runtime.services.secret_origins import origins_of_uses
 from agent_runtime.services.trials import follow_renames
 from agent_runtime.services.workflows.publishing import Checked, check_name, check_workflow, store_version
 from definitions.draft import Draft, read_draft
-from definitions.problems import InvalidWorkflowError, Problem
+from definitions.problems import InvalidWorkflowError
 from definitions.reader import Source, read_source, tidy_text
 from definitions.reference_checks import entries_used
 from definitions.report import Report
@@ -30,7 +32,6 @@ from definitions.workflow import Version
 from definitions.writer import to_yaml
 from resources.store import drafts, locks
 from resources.store import drafts as pins
-from resources.store.database import Connection
 from resources.store.drafts import current_version
 from resources.store.keys import Key
 from resources.store.library import find_entry

@@ -11,8 +11,10 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 from sqlalchemy import select
 
+from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError
 from agent_nodes.fields import Name
+from agent_nodes.reports import Problem
 from agent_nodes.tool_contract import ToolConfig, tool_kind
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import choose_version
@@ -27,13 +29,11 @@ from agent_runtime.services.secret_origins import (
     wanted_origins,
 )
 from definitions.names import dagster_name
-from definitions.problems import Problem
 from definitions.reader import Source
 from definitions.validation import parse_entry, parse_workflow
 from definitions.workflow import Version, Workflow
 from resources.models.config import ModelConfig
 from resources.store import library, locks, workflows
-from resources.store.database import Connection
 from resources.store.drafts import find_text, keep_text
 from resources.store.keys import Key
 from resources.store.marketplace import require_changeable

@@ -7,11 +7,12 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from agent_nodes.reports import Problem
 from dagwright.cli.home import open_home
 from dagwright.cli.reading import check_file, read_file, store_file
 from dagwright.cli.terminal import BAD_INPUT, AsJson, FileError, complain, plain, print_json, problem_line
 from dagwright.settings import read_settings
-from definitions.problems import InvalidWorkflowError, Problem
+from definitions.problems import InvalidWorkflowError
 from definitions.schema import workflow_schema
 from definitions.validation import parse_workflow
 

@@ -17,6 +17,7 @@ from sqlalchemy import (
 )
 
 from agent_nodes.values import Json, from_json
+from resources.store.call_kinds import CallKind
 
 LONGEST_KEY = 200
 
@@ -59,6 +60,14 @@ class Item(TypeDecorator[int | None]):
 
     def process_result_value(self, value: int | None, dialect: Dialect) -> int | None:
         return None if value == -1 else value
+
+
+class CallKindText(TypeDecorator[CallKind]):
+    impl = Text
+    cache_ok = True
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> CallKind | None:
+        return None if value is None else CallKind(value)
 
 
 def short_key(text: str | None) -> str | None:

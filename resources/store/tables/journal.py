@@ -21,6 +21,7 @@ from sqlalchemy import (
 )
 
 from resources.store.tables.columns import (
+    CallKindText,
     Item,
     JsonText,
     LookupText,
@@ -133,7 +134,7 @@ calls = Table(
     required("item", Item),
     required("key", Text),
     required("attempt", Integer),
-    required("kind", Text),
+    required("kind", CallKindText),
     Column("name", Text),
     required("digest", Text),
     required("status", Text),
