@@ -8,6 +8,7 @@ from contextlib import nullcontext
 import pytest
 
 from agent_runtime.dagster.deployment import DagsterDeployment
+from agent_runtime.engine import driver
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
 from dagwright.interpreter import tune_interpreter
@@ -16,6 +17,7 @@ from tests.support.home import Home
 from tests.support.postgres import PostgresServer
 from tests.support.remote import Remote
 from tests.support.server import Command, Server
+from tests.support.statement_cache import share_compiled_statements
 
 # With TEST_DATABASE=postgres, every home and server that the fixtures make is on PostgreSQL.
 DATABASE = os.environ.get("TEST_DATABASE", "sqlite")
@@ -38,6 +40,7 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{name}: {meaning}")
     # Started in the background, this process ignores Ctrl-C, and the commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    share_compiled_statements()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -52,8 +55,21 @@ def pytest_collection_modifyitems(items):
             test.add_marker("second_tier")
 
 
-def pytest_collection_finish():
-    tune_interpreter()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from going through the imported modules, which all stay."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+        tune_interpreter()
+
+
+def pytest_sessionfinish():
+    # Or pytest would end by searching all that the tests have loaded for garbage, five times.
+    gc.freeze()
 
 
 def pytest_generate_tests(metafunc):
@@ -89,14 +105,12 @@ def blank_home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("blank")
     with AppContext(Settings(home=folder)) as app, DagsterDeployment(app) as dagster:
         assert dagster.instance
-    # Each collection of garbage would else walk all that has been imported.
-    gc.freeze()
     return folder
 
 
 @pytest.fixture
 def tables(tmp_path, database, blank_home):
-    """Copies a home's empty tables into place, since making them takes longer than most tests."""
+    """Copies an empty home into place, since running the migrations takes longer than most tests."""
     if not database:
         shutil.copytree(blank_home, tmp_path / "home", ignore=shutil.ignore_patterns("encryption.key"))
 
@@ -108,10 +122,23 @@ def remote():
 
 
 @pytest.fixture
-def home(request, tmp_path, remote, database, tables, caplog):
-    """`@pytest.mark.settings(...)` sets its options. An error in the log fails the test, unless expected."""
+def with_dagster():
+    """Makes `home` project its runs into Dagster, which doubles what a short test costs."""
+
+
+@pytest.fixture
+def home(request, tmp_path, remote, database, tables, caplog, monkeypatch):
+    """A store and a worker in this process. `@pytest.mark.settings(...)` changes its settings.
+
+    An error in the log fails the test, unless it is marked `logs_errors`.
+    """
     marker = request.node.get_closest_marker("settings")
-    with Home(tmp_path / "home", remote, **database, **(marker.kwargs if marker else {})) as home:
+    settings = database | (marker.kwargs if marker else {})
+    # On PostgreSQL always, so that the second tier shows that every kind of run can be projected.
+    with_dagster = "with_dagster" in request.fixturenames or bool(database)
+    # A waiting run is released almost at once, so most waits are resumed from the store.
+    monkeypatch.setattr(driver, "LINGER_SECONDS", 0.05)
+    with Home(tmp_path / "home", remote, with_dagster=with_dagster, **settings) as home:
         yield home
     logged = caplog.get_records("call") + caplog.records
     if not request.node.get_closest_marker("logs_errors"):
@@ -132,7 +159,7 @@ def own_server(tmp_path, remote, database, tables):
 
 @pytest.fixture(scope="session")
 def shared_server(request, tmp_path_factory):
-    """One server for many tests, so each names its workflows and its remote's paths for itself."""
+    """One server for many tests, so each needs unique names for its workflows and its remote's paths."""
     with (
         new_database(request, DATABASE) as database,
         Remote() as remote,
@@ -144,7 +171,7 @@ def shared_server(request, tmp_path_factory):
 
 @pytest.fixture
 def server(shared_server):
-    """Tests come to it in any order, so each leaves the model as it found it."""
+    """Tests use the shared server in any order, so the model is reset after each."""
     yield shared_server
     shared_server.remote.reset_model()
 

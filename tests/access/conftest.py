@@ -1,5 +1,10 @@
-import pytest
+from functools import partial
 
+import pytest
+from argon2 import PasswordHasher
+from argon2.profiles import CHEAPEST
+
+from resources import access
 from tests.access.site import Site
 from ui_extensions.app import build_api
 
@@ -10,5 +15,7 @@ def api():
 
 
 @pytest.fixture
-def site(home, api):
+def site(home, api, monkeypatch):
+    # Still Argon2, at its lowest cost. The tests that start a server use the real one.
+    monkeypatch.setattr(access, "PasswordHasher", partial(PasswordHasher.from_parameters, CHEAPEST))
     return Site(home, api)

@@ -1,9 +1,7 @@
 """Real PostgreSQL, Redis, servers and workers. No process shares a folder with another."""
 
-import os
 import re
 import shutil
-import signal
 import subprocess
 from contextlib import ExitStack, suppress
 
@@ -11,10 +9,9 @@ import pytest
 import redis
 
 from tests.durability.disk import URL_FILE, rows
-from tests.durability.starting import spawn
 from tests.support.postgres import PASSWORD, PostgresServer
 from tests.support.remote import Remote
-from tests.support.server import Command, Server, free_port
+from tests.support.server import Command, Server, free_port, kill_group
 from tests.support.waiting import until
 
 LEASE_SECONDS = 5
@@ -62,13 +59,11 @@ class RedisServer:
 class Worker:
     def __init__(self, folder, remote, *arguments, **settings):
         self.log = folder / "worker.log"
-        with self.log.open("w") as log:
-            command = Command(folder, remote, **settings)
-            self.process = command.spawn("worker", *arguments, stdout=log, stderr=log)
+        self.process = Command(folder, remote, **settings).start("worker", *arguments, log=self.log)
 
     @property
     def name(self):
-        """Wait until it is at work."""
+        """Wait until the worker has started, and return its name."""
 
         def said():
             assert self.process.poll() is None, self.log.read_text()
@@ -77,9 +72,7 @@ class Worker:
         return until(said, 120)[1]
 
     def kill(self):
-        if self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
+        kill_group(self.process)
 
 
 class Cluster(ExitStack):
@@ -102,7 +95,7 @@ class Cluster(ExitStack):
             self.push(Server(self._new_folder(), self.remote, **self._settings)) for _ in range(2)
         ]
         for server in self.servers:
-            spawn(server)
+            server.start_without_waiting()
         self.worker_port = free_port()
         self.add_worker("--port", self.worker_port)
         for _ in range(WORKERS - 1):

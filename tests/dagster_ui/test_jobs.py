@@ -95,6 +95,7 @@ def test_the_deployment_pages_can_be_read(server):
     assert found["repositoryOrError"] == {"location": {"name": "dagwright"}}
 
 
+@pytest.mark.usefixtures("with_dagster")
 def test_a_version_that_can_no_longer_be_loaded_hides_no_other_job(home):
     home.publish(chain(), "sound")
     broken = home.publish(chain(transform("a")), "broken")

@@ -89,6 +89,7 @@ def test_a_debugged_orchestrator_runs_its_children_one_after_another(home, remot
 
 
 @pytest.mark.parametrize("retried", ["send", "all"])
+@pytest.mark.usefixtures("with_dagster")
 def test_dagster_has_a_retried_step_as_one_that_succeeded(home, remote, retried):
     remote.fail(retried, 404)
     paused = debug(home, chain(call("send"), mapped("all", [{"path": "all"}], call(""))), break_on_error=True)
@@ -101,6 +102,7 @@ def test_dagster_has_a_retried_step_as_one_that_succeeded(home, remote, retried)
 
 
 @pytest.mark.parametrize(("point", "step"), [("after_step", "start"), ("step_error", "broken")])
+@pytest.mark.usefixtures("with_dagster")
 def test_dagster_has_the_end_of_the_step_at_which_a_paused_run_was_cancelled(home, point, step):
     paused = debug(home, chain(BROKEN), at(point, step))
     paused.run.parked()

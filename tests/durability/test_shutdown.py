@@ -1,9 +1,12 @@
 import psutil
+import pytest
 
 from tests.durability.disk import rows
 from tests.durability.starting import spawn
 from tests.support.building import call, chain, each, node
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.kills
 
 
 def test_sigterm_lets_a_call_finish_and_the_next_server_goes_on(own_server, remote):
@@ -49,8 +52,6 @@ def test_sigterm_also_lets_a_call_finish_that_began_before_the_api_was_up(own_se
 GATED = """
 import os, time
 from pathlib import Path
-
-pytestmark = pytest.mark.kills
 
 def pay(number):
     Path(os.environ["FOLDER"], f"began-{number}-{os.getpid()}").touch()

@@ -111,6 +111,7 @@ def test_a_mailbox_that_cannot_work_is_refused(home, fields, said):
         Office(home).connect(mailbox(**fields))
 
 
+@pytest.mark.usefixtures("with_dagster")
 def test_a_wrong_password_is_the_triggers_state_until_it_is_put_right(office, inbox, smtp, home, caplog):
     caplog.set_level(logging.DEBUG)
     wrong = "wrong-horse-3Zk"

@@ -15,6 +15,8 @@ from tests.support.building import call, chain, decision, node
 from tests.support.home import Home, Run
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.usefixtures("with_dagster")
+
 PARENT = chain(node("go", "workflow", workflow="inner"))
 
 

@@ -20,7 +20,7 @@ from tests.support.waiting import until
 TOOLS = {"pay": {"kind": "http", "method": "POST", "url": "{{ vars.remote }}/{{ secrets.path }}"}}
 ORDER = chain(prompt("draft"), decision("review"), call("pay", "pay"), tools=TOOLS)
 
-pytestmark = pytest.mark.databases("sqlite")
+pytestmark = [pytest.mark.databases("sqlite"), pytest.mark.usefixtures("with_dagster")]
 
 
 def runs_in_every_state(home):

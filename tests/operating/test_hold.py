@@ -134,6 +134,7 @@ def test_no_trigger_is_polled_and_what_came_meanwhile_runs_after_the_release(hom
         assert inputs_of(home, 1) == [1]
 
 
+@pytest.mark.usefixtures("with_dagster")
 def test_a_server_prunes_nothing_meanwhile(home):
     run = home.start(chain()).parked()
     hold(home)

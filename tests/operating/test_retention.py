@@ -18,6 +18,8 @@ from tests.support.building import chain, decision, each, node, prompt, transfor
 from tests.support.home import Run
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.usefixtures("with_dagster")
+
 DAY = 86_400
 KID = node("kid", "workflow", workflow="kid")
 on_both = pytest.mark.databases("sqlite", "postgres")

@@ -9,6 +9,8 @@ from tests.promises.stored_home import DAY_SECONDS, HOMES, MADE_AT, PASSWORD, Ho
 from tests.support.home import Run
 from tests.support.remote import MODEL
 
+pytestmark = pytest.mark.usefixtures("with_dagster")
+
 
 @pytest.mark.parametrize("stored", sorted(HOMES.iterdir()), ids=lambda folder: folder.name)
 def test_the_home_of_a_release_opens_and_its_runs_finish(stored, tmp_path, remote):

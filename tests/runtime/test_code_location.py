@@ -13,7 +13,7 @@ from tests.support.building import call, chain, decision, graph, node
 from tests.support.home import Run
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.databases("sqlite")
+pytestmark = [pytest.mark.databases("sqlite"), pytest.mark.usefixtures("with_dagster")]
 
 RUN_ID = "5a0f6d0e-6f0b-4f6e-9d7e-1c1b1f0a0001"
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}

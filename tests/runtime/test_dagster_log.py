@@ -1,11 +1,14 @@
 import gc
 
+import pytest
 from dagster import DagsterRun, DagsterRunStatus
 
 from tests.runtime.dagster_log import assert_dagster_agrees, logged
 from tests.runtime.helpers import DAY, calling_each, child, cut_off, mapped
 from tests.support.building import call, chain, decision, graph, output
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.usefixtures("with_dagster")
 
 
 def test_a_waiting_run_is_one_open_dagster_run_that_says_where_to_answer(home):

@@ -7,6 +7,8 @@ from tests.runtime.helpers import DAY, failure
 from tests.support.building import call, chain, decision
 from tests.support.home import statuses
 
+pytestmark = pytest.mark.usefixtures("with_dagster")
+
 
 def test_a_run_expires_in_the_middle_of_a_call(home, remote):
     remote.hold("slow")

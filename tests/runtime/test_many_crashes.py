@@ -1,8 +1,11 @@
+import pytest
 from dagster import DagsterRunStatus
 
 from resources.store import locks
 from resources.store.leases import Claimant, claim_due, take_over
 from tests.support.building import chain
+
+pytestmark = pytest.mark.usefixtures("with_dagster")
 
 
 def test_dagster_hears_of_an_ended_run_however_many_crashes_come_first(home):

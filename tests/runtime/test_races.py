@@ -19,6 +19,8 @@ from tests.support.building import call, chain, decision, graph, output
 from tests.support.home import statuses
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.usefixtures("with_dagster")
+
 
 class Line:
     """The writes that wait behind a held one."""

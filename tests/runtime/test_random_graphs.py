@@ -12,6 +12,8 @@ from tests.runtime.random_graphs import INPUT, random_workflow
 from tests.runtime.reference import evaluate
 from tests.support.home import Run, label, statuses, steps
 
+pytestmark = pytest.mark.usefixtures("with_dagster")
+
 SEEDS = range(80)
 SEEDS_FOR_DAGSTERS_EXECUTOR = range(20)
 SEEDS_WITH_EARLY_MERGES = range(1_000, 1_030)

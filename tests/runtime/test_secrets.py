@@ -1,8 +1,12 @@
 import json
 
+import pytest
+
 from tests.runtime.helpers import agent, failure, helper, put_in_library, saying
 from tests.support.building import call, chain, decision, prompt
 from tests.support.remote import MODEL
+
+pytestmark = pytest.mark.usefixtures("with_dagster")
 
 TOKEN = "tok-4f9a1c77e2b05d38"
 ECHOING = {

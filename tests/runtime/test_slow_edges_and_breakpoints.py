@@ -42,6 +42,7 @@ def reads(run, step, status):
     until(lambda: statuses(run.read()).get(step) == status)
 
 
+@pytest.mark.usefixtures("with_dagster")
 def test_other_steps_and_runs_go_on_during_a_slow_edge(home, slow):
     edges = [edge("start > end", data_mapping=LOOP), "start > quick", "quick > also"]
     run = home.start(graph([output(), transform("quick"), output("also")], edges))
@@ -74,6 +75,7 @@ def test_a_slow_edge_that_fails_is_not_tried_again(home, slow):
     assert (run.error.code, steps(run)["end"].attempts) == ("missing_value", 1)
 
 
+@pytest.mark.usefixtures("with_dagster")
 def test_a_run_that_is_cancelled_during_a_slow_edge_calls_nothing(home, remote, slow):
     edges = [edge("start > pay", data_mapping={"path": "pay", "body": LOOP}), "pay > end"]
     run = home.start(graph([call("pay"), output()], edges))

@@ -19,6 +19,7 @@ def test_the_first_starts_key_is_shown_once_and_a_stream_outlives_a_stop(tmp_pat
 
             server.process.terminate()
             assert server.process.wait(60) == 0
+            server.command.installed = True
             server.start()
             client.answer(client.decisions(run.id)[0].id, "approve")
             events += stream

@@ -73,7 +73,10 @@ class Account:
 @pytest.fixture(scope="module")
 def shared_home(tmp_path_factory):
     """A turn of its model "priced" costs 10 cents. Its default model has no known price."""
-    with Remote() as remote, Home(tmp_path_factory.mktemp("shared") / "home", remote) as home:
+    with (
+        Remote() as remote,
+        Home(tmp_path_factory.mktemp("shared") / "home", remote, with_dagster=False) as home,
+    ):
         prices = {"input_price_per_million": 8_000, "output_price_per_million": 10_000}
         priced = Source.of({"model": "stand-in", "base_url": f"{remote.url}/v1", **prices})
         put_library_entry(home.app, home.key, "model", "priced", priced)

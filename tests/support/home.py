@@ -1,4 +1,4 @@
-"""A real store, worker and Dagster instance in this process, with a clock that a test can put forward."""
+"""A real store, worker and Dagster instance in this process, with a clock that a test can advance."""
 
 import asyncio
 import time
@@ -24,20 +24,25 @@ from tests.support.waiting import until
 
 
 class Home(ExitStack):
-    def __init__(self, folder, remote, **options):
+    def __init__(self, folder, remote, *, with_dagster=True, **options):
         super().__init__()
         self.remote = remote
         self._ahead_seconds = 0
         model = {"model": "stand-in", "model_base_url": f"{remote.url}/v1"}
         options = Settings(**{"home": folder, "shutdown_grace_seconds": 0.2, **model, **options})
         self.app = self.enter_context(AppContext(options, clock=lambda: time.time() + self._ahead_seconds))
-        self.dagster = self.enter_context(DagsterDeployment(self.app))
+        self._dagster = self.enter_context(DagsterDeployment(self.app)) if with_dagster else None
         self.key = self.app.operator()
         self._worker = self.enter_context(ExitStack())
         self.start_worker()
 
+    @property
+    def dagster(self):
+        assert self._dagster, "This home's runs are not projected into Dagster. Use the fixture with_dagster."
+        return self._dagster
+
     def start_worker(self):
-        self._worker.enter_context(working(self.app, self.dagster))
+        self._worker.enter_context(working(self.app, self._dagster))
 
     def stop_worker(self):
         self._worker.close()
@@ -96,7 +101,7 @@ class Run:
         return self.read()
 
     def parked(self):
-        """Wait until no worker holds the run, by when Dagster knows all of it."""
+        """Wait until the worker has released the run. By then it is fully projected into Dagster."""
         until(
             lambda: (
                 (run := self.record()).lease_holder is None and (run.idle if run.is_open else not run.due_at)

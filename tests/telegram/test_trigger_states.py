@@ -89,6 +89,7 @@ def test_testing_a_connection_names_the_bot_or_the_fault(home, telegram, remote)
         tried(api_url=remote.url)
 
 
+@pytest.mark.usefixtures("with_dagster")
 def test_the_token_reaches_no_log_error_or_stored_file(home, bot, caplog):
     caplog.set_level(logging.DEBUG)
     bot.fail("getUpdates", 500)

@@ -23,6 +23,7 @@ def post(home, payload, name="paid"):
 
 
 @on_both
+@pytest.mark.usefixtures("with_dagster")
 def test_a_trigger_takes_the_events_that_came_after_it_whatever_their_dates(home):
     home.pass_time(DAY)
     post(home, "before it was published")
@@ -39,6 +40,7 @@ def test_a_trigger_takes_the_events_that_came_after_it_whatever_their_dates(home
 
 
 @on_both
+@pytest.mark.usefixtures("with_dagster")
 def test_a_wait_takes_the_event_that_came_after_its_run_began_whatever_its_date(home):
     home.pass_time(DAY)
     post(home, "before it began")

@@ -27,6 +27,7 @@ def trial(home, version, input):
     return Run(home, start_run(home.app, home.key, as_trial(home.app, Start(version, input, "api"))))
 
 
+@pytest.mark.usefixtures("with_dagster")
 def test_only_the_tried_node_works_and_its_output_is_the_runs(home, remote):
     run = tried(home, home.publish(letter_flow()), "send", {"path": "alone"})
 
