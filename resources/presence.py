@@ -8,8 +8,8 @@ from typing import Literal, Protocol
 
 from filelock import FileLock, Timeout
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError
+from resources.store.database import Connection
 
 Role = Literal["server", "worker", "command"]
 """A worker takes any run, and a command only its own."""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from agent_nodes.connection_contract import Connection
-from agent_nodes.connection_contract import Connection as Database
 from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.reach import Reach
 from agent_nodes.trigger_contract import Arrival, Asked, TriggerConfig
@@ -17,6 +16,7 @@ from agent_runtime.engine.triggering import add_triggered, sort_arrivals
 from agent_runtime.services.connections import open_connection
 from agent_runtime.services.decisions import Submission, answer_notice, read_choice
 from resources.store import locks
+from resources.store.database import Connection as Database
 from resources.store.decisions import DecisionRecord, NoticeRecord
 from resources.store.organisations import read_rights
 from resources.store.tables.triggers import triggers

@@ -14,7 +14,6 @@ from typing import Any
 
 import dagster as dg
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.reports import RunStatus
 from agent_nodes.values import Json
@@ -31,6 +30,7 @@ from definitions.workflow import Version
 from resources.store import locks
 from resources.store.call_kinds import CallKind
 from resources.store.changes import POLL_SECONDS
+from resources.store.database import Connection
 from resources.store.leases import Lease, release
 from resources.store.records import RunRecord, StepKey, StepRecord
 from resources.store.run_status import change_run, end_run, stir

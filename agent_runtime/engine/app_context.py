@@ -15,7 +15,6 @@ from typing import Any, Self
 
 from sqlalchemy import select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.homes import open_home
 from agent_runtime.engine.settings import Settings
@@ -26,7 +25,7 @@ from definitions.workflow import Copied, Version
 from resources.models.config import ModelConfig
 from resources.monitoring.observer import Observer
 from resources.store import locks, origins
-from resources.store.database import Store
+from resources.store.database import Connection, Store
 from resources.store.files import StoredFiles
 from resources.store.keys import Key, named_key, operator_key
 from resources.store.marketplace import read_copies

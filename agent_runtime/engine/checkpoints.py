@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from functools import partial
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.contract import Point
 from agent_nodes.values import Json
 from agent_runtime.engine.breakpoints import Breakpoint, Position
@@ -11,6 +10,7 @@ from agent_runtime.engine.execution import Execution
 from agent_runtime.engine.replay import Paused, Replay
 from resources.store import debugging
 from resources.store.call_kinds import CallKind
+from resources.store.database import Connection
 from resources.store.records import Edit, StepKey, StepRecord
 from resources.store.run_status import pause_tree
 from resources.store.runs import read_ancestry

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.expressions.offload import with_slow_ones_on
 from agent_nodes.reports import RunStatus
 from agent_nodes.values import Json
@@ -24,6 +23,7 @@ from agent_runtime.engine.scheduler import Scheduler
 from definitions.workflow import Version
 from resources.monitoring.logs import current_run
 from resources.store import locks
+from resources.store.database import Connection
 from resources.store.debugging import read_edits
 from resources.store.leases import Lease, LeaseLostError, park, release
 from resources.store.outages import StoreUnavailableError

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import NotFoundError
 from agent_nodes.values import digest
 from agent_runtime.engine.app_context import AppContext
@@ -18,6 +17,7 @@ from agent_runtime.engine.intake import choose_child
 from agent_runtime.engine.reuse import Past, Reuse, read_past
 from definitions.diff import varies_by_run
 from definitions.workflow import Workflow
+from resources.store.database import Connection
 from resources.store.records import CallRecord, RunRecord, StepKey
 from resources.store.runs import read_family
 

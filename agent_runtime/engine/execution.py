@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from agent_nodes.connection_contract import Connection, ConnectionKind
+from agent_nodes.connection_contract import ConnectionKind
 from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import StepError
 from agent_nodes.expressions.offload import for_the_loop
@@ -35,6 +35,7 @@ from resources.concurrency import Slots
 from resources.models.client import Models, preload
 from resources.store import locks
 from resources.store.call_kinds import CallKind
+from resources.store.database import Connection
 from resources.store.decisions import close_decision, read_decision
 from resources.store.records import OPEN_CALL, CallRecord, Debugging, StepKey, StepRecord
 from resources.store.run_status import end_run

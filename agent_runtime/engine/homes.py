@@ -6,12 +6,11 @@ from typing import Protocol
 
 from cryptography.fernet import Fernet, InvalidToken
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.settings import Settings
 from resources.presence import FileLocks, Presence
 from resources.store import locks
-from resources.store.database import Store
+from resources.store.database import Connection, Store
 from resources.store.facts import is_unused, put_fact, read_fact, stored_ciphertexts
 from resources.store.hold import record_identity
 from resources.store.secrets import load_cipher

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 
 from sqlalchemy import select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, ForbiddenError, NotFoundError, RefusedError, StepError
 from agent_nodes.schemas import violations
 from agent_nodes.values import Json, check_value, digest, to_text
@@ -27,6 +26,7 @@ from agent_runtime.engine.stand_ins import StandIn
 from agent_runtime.services.marketplace.sealing import sealed_error
 from definitions.workflow import Version, Workflow
 from resources.store import locks
+from resources.store.database import Connection
 from resources.store.debugging import Session, save_session
 from resources.store.keys import Key
 from resources.store.marketplace import PRIVATE

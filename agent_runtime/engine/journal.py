@@ -15,13 +15,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.reports import StepStatus
 from agent_runtime.engine.app_context import AppContext
 from definitions.workflow import Version
 from resources.monitoring.observer import Observer
 from resources.store import locks
 from resources.store.call_kinds import CallKind, Trait
+from resources.store.database import Connection
 from resources.store.debugging import read_edits
 from resources.store.leases import Lease, check_lease
 from resources.store.locks import Locks

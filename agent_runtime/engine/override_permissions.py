@@ -8,11 +8,11 @@ approval, to change what was approved, or to spend an approval twice.
 
 from sqlalchemy import select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ForbiddenError
 from agent_nodes.values import Json, digest
 from definitions.workflow import Workflow
 from resources.access import Capability, in_order
+from resources.store.database import Connection
 from resources.store.keys import OPERATOR, Key, read_key
 from resources.store.organisations import read_rights
 from resources.store.records import RunRecord

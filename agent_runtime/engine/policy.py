@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ForbiddenError, RefusedError
 from agent_nodes.fields import PromptName, walk
 from agent_nodes.library import ModelChoice
@@ -24,6 +23,7 @@ from agent_runtime.services.marketplace.approvals import Destination, require_co
 from definitions.workflow import Workflow
 from resources.access import Capability, Use
 from resources.models.config import ModelConfig
+from resources.store.database import Connection
 from resources.store.marketplace import CopyRecord, read_copy
 from resources.store.organisations import Organisation, Rights, read_organisation, read_rights
 from resources.store.records import RunRecord

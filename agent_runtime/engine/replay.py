@@ -10,7 +10,6 @@ from functools import partial
 from itertools import chain
 from typing import NoReturn
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import OUTCOME_UNKNOWN, StepError, is_refusal
 from agent_nodes.values import Json, check_value, digest
@@ -19,6 +18,7 @@ from agent_runtime.engine.policy import NOTHING, Clearance, Needs
 from agent_runtime.engine.scopes import Local
 from resources.concurrency import Slots
 from resources.store.call_kinds import CallKind
+from resources.store.database import Connection
 from resources.store.records import OPEN_CALL, CallRecord, StepRecord
 from resources.store.steps import save_calls
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, did_you_mean
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.effects import Effect, Family, Forecast
@@ -18,6 +17,7 @@ from agent_runtime.services.documents import EarlierRestart, RepeatedCall, Resta
 from definitions.workflow import Version, Workflow
 from resources.store import locks
 from resources.store.call_kinds import CallKind
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 from resources.store.memory import find_later_takers, pass_seen_on

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import OUTCOME_UNKNOWN, ConflictError
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
 from definitions.diff import changed_items, changed_nodes, changed_work, names_read
 from definitions.workflow import Workflow
 from resources.store.call_kinds import CallKind, Trait
+from resources.store.database import Connection
 from resources.store.debugging import read_edits
 from resources.store.records import CARRIED, CallRecord, Edit, RunRecord, RunValues, StepKey, StepRecord
 from resources.store.runs import read_run, read_values

@@ -8,7 +8,6 @@ from itertools import product
 
 from sqlalchemy import select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import RefusedError, StepError
 from agent_nodes.trigger_contract import Arrival, TriggerConfig, trigger_kind
 from agent_nodes.values import Json, check_value
@@ -16,6 +15,7 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import Start, add_failed, admit, new_run, prepare_run
 from agent_runtime.engine.policy import check_start, count_start, refusing
 from definitions.workflow import Workflow
+from resources.store.database import Connection
 from resources.store.organisations import read_rights
 from resources.store.records import RunRecord, RunValues
 from resources.store.tables.triggers import occurrences

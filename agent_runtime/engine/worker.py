@@ -12,7 +12,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 
-from agent_nodes.connection_contract import Connection
 from agent_runtime.dagster.deployment import DagsterDeployment
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.driver import Hold
@@ -20,6 +19,7 @@ from agent_runtime.engine.execution import Services
 from resources.concurrency import started_pool
 from resources.store import leases, locks
 from resources.store.changes import POLL_SECONDS, Changes
+from resources.store.database import Connection
 from resources.store.outages import StoreUnavailableError
 from resources.store.records import RunRecord
 

@@ -16,7 +16,6 @@ from sqlalchemy import delete, select, update
 
 from agent_nodes import plugins
 from agent_nodes.connection_contract import Connection, ConnectionConfig, ConnectionKind
-from agent_nodes.connection_contract import Connection as Database
 from agent_nodes.errors import NotFoundError, StepError, did_you_mean
 from agent_nodes.fields import walk
 from agent_nodes.values import Json
@@ -30,6 +29,7 @@ from definitions.reader import Source
 from definitions.validation import parse_entry
 from resources.redaction import Redactor
 from resources.store import locks
+from resources.store.database import Connection as Database
 from resources.store.keys import Key
 from resources.store.library import lock_connection
 from resources.store.organisations import audit, read_rights

@@ -12,7 +12,6 @@ from dataclasses import replace
 
 from sqlalchemy import select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError, StepError, did_you_mean
 from agent_nodes.values import Json, check_value, digest
 from agent_runtime.engine.app_context import AppContext
@@ -21,6 +20,7 @@ from agent_runtime.engine.override_permissions import excess_in_runs, require_bu
 from agent_runtime.engine.scopes import Scopes
 from agent_runtime.services.documents import DebugState, Difference, EditDocument, Snapshot, SnapshotSummary
 from resources.store import debugging, locks
+from resources.store.database import Connection
 from resources.store.debugging import Session, Stop, current_stop, read_session
 from resources.store.keys import Key
 from resources.store.organisations import audit, read_rights

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 
 from cryptography.fernet import InvalidToken
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, did_you_mean
 from agent_nodes.questions import Answer, Decider, Question, read_only_fields
 from agent_nodes.schemas import violations
@@ -23,6 +22,7 @@ from agent_runtime.engine.override_permissions import workflow_name
 from agent_runtime.engine.quorum import Person, Tally, after_deadline, edits, person_at
 from agent_runtime.services.documents import DecisionDocument
 from resources.store import locks
+from resources.store.database import Connection
 from resources.store.decisions import (
     BY_NAME,
     DecisionRecord,

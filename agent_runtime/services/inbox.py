@@ -6,13 +6,13 @@ from typing import Any
 from pydantic import BaseModel, Field
 from sqlalchemy import select, tuple_
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.questions import Decider
 from agent_nodes.reports import DecisionStatus
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.quorum import Tally, edits
 from agent_runtime.services.documents import DecisionDocument, Page
 from agent_runtime.services.runs import PAGE_SIZE, read_page, summary_row
+from resources.store.database import Connection
 from resources.store.decisions import DecisionRecord, decision_from, read_decision
 from resources.store.keys import Key
 from resources.store.runs import run_tree

@@ -11,7 +11,6 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 
 from agent_nodes import plugins
-from agent_nodes.connection_contract import Connection
 from agent_nodes.library import Agent, Prompt
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.documents import Page
@@ -19,6 +18,7 @@ from agent_runtime.services.workflows.publishing import check_name
 from definitions.schema import ForForms
 from resources.models.config import ModelConfig
 from resources.store import locks, secrets
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.organisations import audit
 from resources.store.origins import delete_approvals

@@ -13,7 +13,6 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import func, select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import NotFoundError
 from agent_nodes.reports import StepStatus
 from agent_nodes.values import Json, shorten
@@ -40,6 +39,7 @@ from agent_runtime.services.step_views import (
     turns_under_way,
 )
 from resources.store.call_kinds import CallKind
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 from resources.store.records import StepKey, StepRecord

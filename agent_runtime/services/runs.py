@@ -15,7 +15,6 @@ from typing import Any
 
 from sqlalchemy import Column, Select, bindparam, select, tuple_
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_nodes.reports import RunStatus
 from agent_runtime.engine.app_context import AppContext
@@ -26,6 +25,7 @@ from agent_runtime.services.marketplace.sealing import SHOWN_EVENTS
 from resources.store import locks
 from resources.store.call_kinds import Trait
 from resources.store.changes import POLL_SECONDS
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 from resources.store.organisations import read_rights

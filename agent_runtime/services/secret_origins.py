@@ -13,7 +13,6 @@ from typing import Literal
 from cryptography.fernet import Fernet
 from pydantic import BaseModel, Field
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.reach import Approvers, origin_matches, origin_of
 from agent_nodes.reports import Problem
@@ -30,6 +29,7 @@ from definitions.secret_origins import (
 )
 from definitions.workflow import Workflow
 from resources.store import locks, origins
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.marketplace import CopyRecord, named_copy, read_copies, read_copy
 from resources.store.organisations import audit, read_organisation, read_rights

@@ -19,7 +19,6 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 from sqlalchemy import Select, func, select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import NotFoundError
 from agent_nodes.files import File, as_file
 from agent_nodes.messages import Message, ModelReply, Usage
@@ -29,6 +28,7 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.documents import Failure
 from agent_runtime.services.runs import reading_run, with_usage
 from resources.store.call_kinds import CallKind, Trait
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.records import StepKey
 from resources.store.tables.journal import calls, steps

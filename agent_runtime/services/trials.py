@@ -12,7 +12,6 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError, StepError
 from agent_nodes.values import Json, check_value
 from agent_runtime.engine import flow
@@ -25,6 +24,7 @@ from definitions.reader import read_source
 from definitions.renaming import NodeTraits, new_id, new_outcome, traits_of_nodes
 from definitions.workflow import Node, Version, Workflow
 from resources.store import drafts, locks
+from resources.store.database import Connection
 from resources.store.debugging import read_edits
 from resources.store.keys import Key
 from resources.store.records import RunRecord, RunValues, StepKey, StepRecord

@@ -8,7 +8,6 @@ from functools import partial
 
 from sqlalchemy import ColumnElement, select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.trigger_contract import trigger_kind
 from agent_nodes.values import Json, check_value
@@ -21,6 +20,7 @@ from agent_runtime.services.documents import TriggerDocument
 from definitions.partial_validation import find_usage
 from resources.store import locks
 from resources.store.call_kinds import CallKind
+from resources.store.database import Connection
 from resources.store.events import Signal, add_signal, awaited_as
 from resources.store.hold import OnHoldError, read_hold
 from resources.store.keys import Key, read_key

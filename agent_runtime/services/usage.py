@@ -14,11 +14,11 @@ from typing import Self
 from pydantic import BaseModel, Field
 from sqlalchemy import select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.override_permissions import require_covers
 from resources.store import locks
+from resources.store.database import Connection
 from resources.store.keys import OPERATOR, Key, named_key
 from resources.store.organisations import add_entry, audit, named_organisation, read_organisation, read_rights
 from resources.store.tables.access import usage_days

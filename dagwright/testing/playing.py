@@ -12,7 +12,6 @@ from math import inf
 
 from sqlalchemy import select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError
 from agent_nodes.reports import OPEN_RUN
 from agent_runtime.engine.app_context import AppContext
@@ -25,6 +24,7 @@ from dagwright.testing.trace import Place
 from resources.store import locks
 from resources.store.call_kinds import CallKind
 from resources.store.changes import POLL_SECONDS
+from resources.store.database import Connection
 from resources.store.decisions import DecisionRecord, read_decision
 from resources.store.keys import Key
 from resources.store.records import StepKey

@@ -5,7 +5,6 @@ import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.limits import Limits
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import Start, start_run
@@ -24,6 +23,7 @@ from dagwright.testing.tools import GivenTools
 from dagwright.testing.trace import trace
 from resources.models.config import SCRIPTED, ModelConfig
 from resources.store import locks
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.library import put_entry
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from sqlalchemy import select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError, NotFoundError
 from agent_nodes.fields import NAME, WorkflowName, walk
 from agent_runtime.engine.app_context import AppContext
@@ -17,6 +16,7 @@ from agent_runtime.services.workflows.publishing import Checked, store_version
 from dagwright.cli.reading import check_with_children, files_named
 from definitions.workflow import Version, Workflow
 from resources.store import locks
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.tables.catalog import versions, workflows
 

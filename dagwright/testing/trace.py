@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from itertools import product
 from math import inf
 
-from agent_nodes.connection_contract import Connection
 from agent_runtime.engine.stand_ins import labels_of
 from resources.store.call_kinds import CallKind
+from resources.store.database import Connection
 from resources.store.records import CallRecord, StepKey, StepRecord
 from resources.store.steps import read_calls, read_steps
 

@@ -25,11 +25,10 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 from sqlalchemy import Row, Table, select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import NotFoundError
 from resources.monitoring.observer import TypedStep
 from resources.store.call_kinds import CallKind, Trait
-from resources.store.database import Store
+from resources.store.database import Connection, Store
 from resources.store.outages import StoreUnavailableError
 from resources.store.records import CallRecord, RunRecord
 from resources.store.runs import read_ancestry

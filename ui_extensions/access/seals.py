@@ -3,8 +3,8 @@
 import re
 from typing import Literal
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ForbiddenError
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 

@@ -3,7 +3,6 @@
 import asyncio
 from functools import partial
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.values import Json, digest
 from agent_runtime.engine.app_context import AppContext
@@ -16,6 +15,7 @@ from agent_runtime.engine.stand_ins import stand_ins_below
 from definitions.workflow import Version
 from resources.store import locks
 from resources.store.call_kinds import CallKind
+from resources.store.database import Connection
 from resources.store.records import CallRecord, RunRecord
 from resources.store.runs import read_run, read_values
 from resources.store.steps import could_change, find_unknown_outcome

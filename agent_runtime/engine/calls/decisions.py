@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.questions import Answer, Question
 from agent_nodes.values import Json
@@ -16,6 +15,7 @@ from agent_runtime.engine.replay import Replay, Suspended
 from resources.store import decisions
 from resources.store.call_kinds import CallKind
 from resources.store.changes import POLL_SECONDS
+from resources.store.database import Connection
 from resources.store.decisions import DecisionRecord, GivenAnswer, NoticeRecord, add_notices, notices_of
 from resources.store.records import CallRecord
 from resources.store.steps import reschedule_call

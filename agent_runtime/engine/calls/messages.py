@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from agent_nodes.connection_contract import Choice, Connection, Outgoing
+from agent_nodes.connection_contract import Choice, Outgoing
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, digest
 from agent_runtime.engine.execution import Execution
@@ -14,6 +14,7 @@ from agent_runtime.services.connections import open_connection, redacting
 from agent_runtime.services.decisions import choice_token, notice_link
 from resources.store import locks
 from resources.store.call_kinds import CallKind
+from resources.store.database import Connection
 from resources.store.decisions import DecisionRecord, NoticeRecord, save_notice
 from resources.store.triggers import change_feed, read_feed, shared_feed
 

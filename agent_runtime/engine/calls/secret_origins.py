@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Expression, UrlTemplate
 from agent_nodes.fields import walk
@@ -17,6 +16,7 @@ from agent_runtime.services.marketplace.approvals import Destination, approved_f
 from agent_runtime.services.secret_origins import OriginLists, approvers
 from definitions.secret_origins import CONNECTION, addresses_for_program, uses_of_tool
 from definitions.workflow import Version
+from resources.store.database import Connection
 from resources.store.origins import EVERY_WORKFLOW
 
 PRINT = re.compile(r"\{\{.*?\}\}", re.DOTALL)

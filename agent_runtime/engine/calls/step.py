@@ -15,7 +15,7 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
-from agent_nodes.connection_contract import Connection, Outgoing
+from agent_nodes.connection_contract import Outgoing
 from agent_nodes.contract import LONGEST_SECONDS, NodeConfig, Point, Result, Step
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import CLOCK, Expression
@@ -35,6 +35,7 @@ from agent_runtime.engine.retries import run_nested
 from resources.store import locks, memory
 from resources.store import memory as threads
 from resources.store.call_kinds import CallKind
+from resources.store.database import Connection
 from resources.store.events import awaited_as, take_signal
 from resources.store.records import CallRecord
 from resources.store.steps import reschedule_call, save_calls

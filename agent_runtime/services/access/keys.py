@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import delete, select, update
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
 from agent_nodes.reports import OPEN_RUN
 from agent_runtime.engine.app_context import AppContext
@@ -30,6 +29,7 @@ from agent_runtime.services.access.documents import (
 )
 from resources.access import USUAL, in_order
 from resources.store import keys, locks
+from resources.store.database import Connection
 from resources.store.keys import OPERATOR, Key, named_key, read_key
 from resources.store.members import member_roles
 from resources.store.organisations import audit, read_rights

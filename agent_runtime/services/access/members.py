@@ -6,7 +6,6 @@ Checking a member's password, and letting them change it.
 import math
 from dataclasses import replace
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
 from agent_nodes.fields import NAME
 from agent_nodes.values import digest
@@ -16,6 +15,7 @@ from agent_runtime.services.access.documents import MemberChange, MemberDocument
 from agent_runtime.services.access.keys import add_like, describe, grant, granted, settle_keys_made
 from resources.access import ROLES, Role, hash_password, is_password
 from resources.store import keys, locks, members
+from resources.store.database import Connection
 from resources.store.keys import Key, read_key
 from resources.store.members import (
     find_credentials,

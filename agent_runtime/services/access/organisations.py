@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from sqlalchemy import select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.access.documents import (
@@ -23,6 +22,7 @@ from agent_runtime.services.access.members import enrol
 from agent_runtime.services.documents import Page
 from resources.access import hash_password
 from resources.store import locks, organisations
+from resources.store.database import Connection
 from resources.store.keys import OPERATOR, Key, named_key
 from resources.store.organisations import Organisation, audit
 from resources.store.tables.access import audit_entries

@@ -16,7 +16,6 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from cryptography.fernet import InvalidToken
 from sqlalchemy import func, select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_runtime.dagster.deployment import FOLDER, open_storages
 from agent_runtime.engine.app_context import AppContext
@@ -24,7 +23,7 @@ from agent_runtime.engine.homes import ADDRESS, KEY_CHECK, KEY_FILE, check_extra
 from agent_runtime.engine.settings import Settings
 from resources.presence import FileLocks
 from resources.store import locks
-from resources.store.database import Store
+from resources.store.database import Connection, Store
 from resources.store.facts import put_fact
 from resources.store.hold import lift_hold, place_hold, read_hold
 from resources.store.leases import named_workers

@@ -6,13 +6,13 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_nodes.reports import RunStatus
 from agent_runtime.engine.app_context import AppContext
 from definitions.workflow import Workflow
 from resources.store import hold, locks
 from resources.store import hold as open_work
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.organisations import audit
 from resources.store.outages import StoreUnavailableError

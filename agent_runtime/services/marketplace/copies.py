@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Row, select, update
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
@@ -30,6 +29,7 @@ from agent_runtime.services.marketplace.needs import Requirements
 from agent_runtime.services.marketplace.releases import TO_INSTALL, has_update, place_release, read_release
 from agent_runtime.services.secret_origins import copy_warnings, follow_copy_approval
 from resources.store import locks
+from resources.store.database import Connection
 from resources.store.drafts import is_taken
 from resources.store.keys import Key
 from resources.store.library import entry_names

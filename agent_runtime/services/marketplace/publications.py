@@ -4,7 +4,6 @@ from typing import Any
 
 from sqlalchemy import Row, delete, func, select, update
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import choose_version
@@ -21,7 +20,7 @@ from agent_runtime.services.marketplace.releases import (
 )
 from definitions.validation import load_workflow
 from resources.store import locks
-from resources.store.database import upsert
+from resources.store.database import Connection, upsert
 from resources.store.drafts import current_version
 from resources.store.keys import Key, read_key
 from resources.store.marketplace import read_copies

@@ -17,7 +17,6 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, select, update
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import DagwrightError, ForbiddenError, StepError
 from agent_nodes.fields import WorkflowName, walk
 from agent_nodes.reports import OPEN_RUN
@@ -33,6 +32,7 @@ from definitions.names import free_name
 from definitions.validation import load_workflow
 from definitions.workflow import Version, Workflow
 from resources.access import Capability
+from resources.store.database import Connection
 from resources.store.drafts import is_taken
 from resources.store.keys import Key
 from resources.store.marketplace import PRIVATE, CopyRecord, read_copies, read_copy

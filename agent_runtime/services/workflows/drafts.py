@@ -12,7 +12,6 @@ from functools import partial
 from pydantic import BaseModel, Field
 from sqlalchemy.exc import IntegrityError
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_nodes.fields import Strict
 from agent_nodes.reports import Problem
@@ -32,6 +31,7 @@ from definitions.workflow import Version
 from definitions.writer import to_yaml
 from resources.store import drafts, locks
 from resources.store import drafts as pins
+from resources.store.database import Connection
 from resources.store.drafts import current_version
 from resources.store.keys import Key
 from resources.store.library import find_entry

@@ -8,13 +8,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import Select, bindparam, select, union
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.reports import RunStatus
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.documents import Failure, Page, WorkflowSummary
 from agent_runtime.services.marketplace.copies import summarise_copies
 from agent_runtime.services.marketplace.documents import CopySummary
 from agent_runtime.services.triggers import describe_trigger
+from resources.store.database import Connection
 from resources.store.keys import Key
 from resources.store.marketplace import IS_LISTED
 from resources.store.tables.catalog import drafts, workflow_texts, workflows

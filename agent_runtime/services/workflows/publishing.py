@@ -11,7 +11,6 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 from sqlalchemy import select
 
-from agent_nodes.connection_contract import Connection
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError
 from agent_nodes.fields import Name
 from agent_nodes.reports import Problem
@@ -34,6 +33,7 @@ from definitions.validation import parse_entry, parse_workflow
 from definitions.workflow import Version, Workflow
 from resources.models.config import ModelConfig
 from resources.store import library, locks, workflows
+from resources.store.database import Connection
 from resources.store.drafts import find_text, keep_text
 from resources.store.keys import Key
 from resources.store.marketplace import require_changeable

@@ -13,8 +13,8 @@ from dagwright.cli.terminal import say
 from dagwright.settings import EnvironmentSettings, read_settings
 
 if TYPE_CHECKING:
-    from agent_nodes.connection_contract import Connection
     from agent_runtime.engine.app_context import AppContext
+    from resources.store.database import Connection
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65_535, help="The port to listen on.")]
