@@ -6,16 +6,17 @@ Passwords. Hashing is slow on purpose, so keep it off the event loop and the sto
 """
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from ipaddress import ip_address
+from dataclasses import dataclass
+from ipaddress import ip_address, ip_network
 from typing import Annotated, Literal, get_args
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerifyMismatchError
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
-from agent_nodes.errors import DagwrightError
+from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_nodes.reach import HOST_NAME, host_matches, plain_host
 
 SHORTEST, LONGEST = 10, 256
@@ -140,3 +141,117 @@ ANYTHING = Policy()
 
 def in_order(capabilities: Iterable[Capability]) -> list[Capability]:
     return sorted(set(capabilities), key=CAPABILITIES.index)
+
+
+OPERATOR = "operator"
+"""Every organisation has a key of this name, as which the operator acts there."""
+
+
+@dataclass(frozen=True)
+class Key:
+    id: int
+    organisation_id: int
+    name: str
+    is_person: bool
+    """Whether it stands for the person of this name, and so may answer what is asked of a human."""
+    is_operator: bool
+    token_hash: str | None
+    created_at: float
+    revoked_at: float | None
+    expires_at: float | None
+    capabilities: frozenset[Capability]
+    """What it was given. `Rights` says which of these hold now."""
+    policy: Policy
+    made_by: int | None
+    """The id of the key that made it, whose caps also hold for it."""
+
+    def state(self, now: float) -> Literal["active", "expired", "revoked"]:
+        if self.revoked_at is not None:
+            return "revoked"
+        return "expired" if self.expires_at is not None and self.expires_at <= now else "active"
+
+
+@dataclass(frozen=True)
+class Organisation:
+    id: int
+    name: str
+    created_at: float
+    is_own: bool
+    """Whether it is the operator's, which may reach any address."""
+    capabilities: frozenset[Capability]
+    allowed_networks: tuple[str, ...]
+    """The private networks (10.0.0.0/8) and hosts (db.internal, *.corp.example) that it may reach."""
+
+    @property
+    def prefix(self) -> str:
+        """Begins the names of its jobs and assets, since all organisations share one Dagster."""
+        return "" if self.is_own else f"{self.name.replace('-', '_')}__"
+
+
+def network_entry(written: str) -> str:
+    """Return a network in CIDR form, or a host pattern. Raises ValueError for anything else."""
+    try:
+        return str(ip_network(written.strip()))
+    except ValueError as error:
+        if "/" in written or written.strip().replace(".", "").isdigit():
+            raise ValueError(f'"{written}" is not a network such as 10.0.0.0/8: {error}.') from None
+    return host_pattern(written)
+
+
+class KeyEndedError(ForbiddenError):
+    def __init__(self, name: str, state: str) -> None:
+        super().__init__(f'The key "{name}" {"has expired" if state == "expired" else "was revoked"}.')
+        self.code = f"key_{state}"
+
+
+KEPT_BY_THE_OPERATOR: frozenset[Capability] = frozenset({"read", "admin"})
+"""No switch takes these, or an organisation that was shut could not be looked after."""
+
+
+@dataclass(frozen=True)
+class Rights:
+    key: Key
+    organisation: Organisation
+    role: Role | None
+    """Only a member's key has one."""
+    installed: frozenset[Capability]
+    state: Literal["active", "expired", "revoked"]
+
+    @property
+    def capabilities(self) -> frozenset[Capability]:
+        if self.state != "active":
+            return frozenset()
+        shared = self.installed & self.organisation.capabilities & self.key.capabilities
+        return shared | KEPT_BY_THE_OPERATOR if self.key.name == OPERATOR else shared
+
+    def require_active(self) -> None:
+        if self.state != "active":
+            raise KeyEndedError(self.key.name, self.state)
+
+    def require(self, capability: Capability) -> None:
+        self.require_active()
+        if capability in self.capabilities:
+            return
+        if capability not in self.installed:
+            cause = "The operator has switched it off for this installation."
+        elif capability not in self.organisation.capabilities:
+            cause = f'The operator has switched it off for the organisation "{self.organisation.name}".'
+        elif self.role:
+            cause = f'"{self.key.name}" has the role {self.role}, which does not give it.'
+        else:
+            cause = f'The key "{self.key.name}" does not have it.'
+        raise ForbiddenError(f'The capability "{capability}" is needed to {MEANING[capability]}. {cause}')
+
+    def require_any(self, capabilities: Sequence[Capability]) -> None:
+        """The error speaks of the first. With none, nothing is needed."""
+        if capabilities and self.capabilities.isdisjoint(capabilities):
+            self.require(capabilities[0])
+
+    def require_use(self, kind: Use, name: str) -> None:
+        self.require_active()
+        if not self.key.policy.allows(kind, name):
+            allowed = ", ".join(self.key.policy.listed(kind) or ()) or "none"
+            raise ForbiddenError(
+                f'The key "{self.key.name}" may not use the {kind} "{name}". '
+                f"Its policy allows: {allowed:.300}."
+            )

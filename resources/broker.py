@@ -99,8 +99,8 @@ def nudging(url: str, listeners: Listeners) -> Iterator[None]:
         sender, thread = _Sender(app), ThreadPoolExecutor(1, "nudges")
 
         def on_commit(changes: Changes) -> None:
-            if changes.is_own and changes.unheld:
-                thread.submit(sender.send, changes.unheld, monotonic())
+            if changes.is_own and changes.claimable:
+                thread.submit(sender.send, changes.claimable, monotonic())
 
         try:
             with listeners.listening(on_commit):

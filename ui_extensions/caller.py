@@ -7,8 +7,7 @@ from fastapi import Depends, Header, Query, Request
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.preconditions import Precondition
 from definitions.reader import Source
-from resources.store.keys import Key
-from resources.store.organisations import Rights
+from resources.access import Key, Rights
 from ui_extensions.bodies import read_definition
 
 

@@ -19,8 +19,8 @@ from agent_runtime.services.documents import RunDocument
 from agent_runtime.services.inbox import list_decisions
 from agent_runtime.services.workflows.listing import find_workflows
 from definitions.workflow import Version
+from resources.access import Rights
 from resources.models import offered_tools
-from resources.store.organisations import Rights
 from ui_extensions.bodies import ENVELOPE_BYTES
 from ui_extensions.mcp_tools import OWN_TOOLS
 from ui_extensions.routes.runs import settled_run

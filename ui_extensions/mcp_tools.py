@@ -18,8 +18,7 @@ from agent_runtime.services.workflows.publishing import check_workflow
 from definitions.problems import InvalidWorkflowError, dotted
 from definitions.reader import Source, read_source
 from definitions.schema import workflow_schema
-from resources.access import Capability
-from resources.store.keys import Key
+from resources.access import Capability, Key
 from ui_extensions.routes.runs import settled_run
 
 MANUAL = Path(__file__).with_name("manual")

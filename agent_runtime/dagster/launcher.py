@@ -16,7 +16,7 @@ from agent_runtime.engine.restart import Restart
 from agent_runtime.services.runs import cancel_run
 from definitions.compiler import RUNNER
 from definitions.workflow import Version
-from resources.store.keys import Key
+from resources.access import Key
 from resources.store.records import StepKey
 from resources.store.runs import read_run
 from resources.store.workflows import current_version_of_job

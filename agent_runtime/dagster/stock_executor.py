@@ -33,7 +33,7 @@ from resources.store.changes import POLL_SECONDS
 from resources.store.database import Connection
 from resources.store.leases import Lease, release
 from resources.store.records import RunRecord, StepKey, StepRecord
-from resources.store.run_status import change_run, end_run, stir
+from resources.store.run_status import change_run, end_run, mark_running
 from resources.store.runs import read_run, read_values
 
 CONFIG = {
@@ -119,7 +119,7 @@ def _wait_for_turn(app: AppContext, run_id: str, log: logging.Logger) -> RunReco
     def begin(db: Connection) -> RunRecord:
         if (run := read_run(db, run_id)).is_open:
             change_run(db, run_id, lease_holder=run.reserved_for)
-            stir(db, run, app.clock())
+            mark_running(db, run, app.clock())
         return read_run(db, run_id)
 
     try:

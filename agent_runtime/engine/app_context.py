@@ -22,14 +22,15 @@ from agent_runtime.engine.stand_ins import ToolStandIns
 from definitions.secret_origins import secret_uses
 from definitions.validation import load_workflow
 from definitions.workflow import Copied, Version
+from resources.access import Key
 from resources.models.config import ModelConfig
 from resources.monitoring.observer import Observer
 from resources.store import locks, origins
 from resources.store.database import Connection, Store
 from resources.store.files import StoredFiles
-from resources.store.keys import Key, named_key, operator_key
+from resources.store.keys import named_key, operator_key
 from resources.store.marketplace import read_copies
-from resources.store.organisations import add_entry, read_organisation
+from resources.store.organisations import add_audit_entry, read_organisation
 from resources.store.origins import Binding
 from resources.store.tables.catalog import copied_versions, versions, workflows
 
@@ -44,7 +45,7 @@ CACHED_VERSIONS = 1_024
 def fill_origin_lists(store: Store, read_version: Callable[[int], Version], now: float) -> None:
     """Approve what published versions, open runs' versions and copies' approvals fix. This is done once."""
     with store.read() as db:
-        if not origins.lists_are_unfilled(db):
+        if not origins.needs_origin_backfill(db):
             return
         versions, copies = origins.versions_in_service(db), read_copies(db, now)
     wanted = []
@@ -62,9 +63,9 @@ def fill_origin_lists(store: Store, read_version: Callable[[int], Version], now:
             for each in bindings:
                 if origins.add_approval(db, owner, each, ACTOR, now):
                     details = {"to": each.destination, **cause}
-                    add_entry(db, owner, ACTOR, "secret.approve", each.secret, now, details)
+                    add_audit_entry(db, owner, ACTOR, "secret.approve", each.secret, now, details)
 
-        if not origins.mark_lists_filled(db):
+        if not origins.mark_origins_backfilled(db):
             return
         for row, bindings in wanted:
             approve(row.organisation_id, bindings, workflow=row.name)

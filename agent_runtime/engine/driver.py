@@ -28,7 +28,7 @@ from resources.store.debugging import read_edits
 from resources.store.leases import Lease, LeaseLostError, park, release
 from resources.store.outages import StoreUnavailableError
 from resources.store.records import Edit, RunRecord, StepKey
-from resources.store.run_status import end_run, has_active_child, is_stirred, rest, stir
+from resources.store.run_status import end_run, has_active_child, is_marked_running, mark_idle, mark_running
 from resources.store.runs import read_run
 from resources.store.steps import due_steps
 
@@ -118,8 +118,8 @@ class Driver:
             self._scheduler.cancel_waiting()
         now = self._clock()
         news = await self._journal.consult(partial(_read_news, execution.run.id, now))
-        if news.due and not is_stirred(news.run):
-            self._journal.defer(lambda db: stir(db, read_run(db, news.run.id), now))
+        if news.due and not is_marked_running(news.run):
+            self._journal.defer(lambda db: mark_running(db, read_run(db, news.run.id), now))
         self.wake_seq, self._next_due_at = news.run.wake_seq, news.next_due_at
         execution.debugging = news.run.debugging or execution.debugging
         execution.paused = news.run.status == "paused"
@@ -157,7 +157,7 @@ class Driver:
     async def _rest(self) -> bool:
         """Read as waiting, and park unless something happens soon."""
         execution, wake_seq, now = self.execution, self.wake_seq, self._clock()
-        if not await self._journal.transact(lambda db: rest(db, execution.run.id, wake_seq, now)):
+        if not await self._journal.transact(lambda db: mark_idle(db, execution.run.id, wake_seq, now)):
             execution.must_look = True
         self._mirror.show_waits(self._journal)
         linger_until = min(now + LINGER_SECONDS, execution.run.expires_at)

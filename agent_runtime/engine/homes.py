@@ -11,7 +11,7 @@ from agent_runtime.engine.settings import Settings
 from resources.presence import FileLocks, Presence
 from resources.store import locks
 from resources.store.database import Connection, Store
-from resources.store.facts import is_unused, put_fact, read_fact, stored_ciphertexts
+from resources.store.facts import is_home_unused, put_fact, read_fact, stored_ciphertexts
 from resources.store.hold import record_identity
 from resources.store.secrets import load_cipher
 
@@ -84,7 +84,7 @@ class FolderHome:
         """
         file = self._folder / KEY_FILE
         with self.store.read() as db:
-            check, takes_any_key = read_fact(db, KEY_CHECK), lost_key or is_unused(db)
+            check, takes_any_key = read_fact(db, KEY_CHECK), lost_key or is_home_unused(db)
             # Where no check is stored yet, the secrets and connections tell which key is the home's.
             samples = [check.encode()] if check else stored_ciphertexts(db)
         if not (takes_any_key or given_key or file.exists()):
@@ -116,7 +116,7 @@ class SharedHome:
         database = Postgres(url, settings.lease_seconds)
         self.name = f'the PostgreSQL database "{database.reads.url.database}"'
         self.store = Store(database)
-        self.presence: Presence = Heartbeats(database.at_once, settings.lease_seconds)
+        self.presence: Presence = Heartbeats(database.autocommit, settings.lease_seconds)
         try:
             self.store.write(lambda db: self._check_key(db, lost_key), locks.INSTALLATION)
             self.store.write(record_identity, locks.INSTALLATION)

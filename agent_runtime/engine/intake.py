@@ -25,14 +25,14 @@ from agent_runtime.engine.policy import count_start, refusing
 from agent_runtime.engine.stand_ins import StandIn
 from agent_runtime.services.marketplace.sealing import sealed_error
 from definitions.workflow import Version, Workflow
+from resources.access import Key
 from resources.store import locks
 from resources.store.database import Connection
 from resources.store.debugging import Session, save_session
-from resources.store.keys import Key
 from resources.store.marketplace import PRIVATE
 from resources.store.records import RunRecord, RunValues
 from resources.store.run_status import end_run
-from resources.store.runs import add_run, last_place, read_ancestry
+from resources.store.runs import add_run, last_queue_position, read_ancestry
 from resources.store.tables.columns import short_key
 from resources.store.tables.journal import runs
 from resources.store.tables.triggers import occurrences
@@ -63,20 +63,25 @@ def choose_child(
 def admit(db: Connection, workflow: Workflow, run: RunRecord, values: RunValues) -> None:
     """Count and add the run, behind those that have its concurrency key. A refusal writes nothing."""
     count_start(db, workflow, run)
-    above = read_ancestry(db, run.parent_id) if run.lane is not None and run.parent_id else []
+    above = read_ancestry(db, run.parent_id) if run.concurrency_key is not None and run.parent_id else []
     # Behind a run that waits for it, a child would never have its turn.
     has_the_turn = any(
-        (each.workflow_id, short_key(each.lane)) == (run.workflow_id, short_key(run.lane)) for each in above
+        (each.workflow_id, short_key(each.concurrency_key))
+        == (run.workflow_id, short_key(run.concurrency_key))
+        for each in above
     )
-    if run.lane is None or workflow.concurrency is None or has_the_turn:
-        add_run(db, replace(run, lane=None), values)
+    if run.concurrency_key is None or workflow.concurrency is None or has_the_turn:
+        add_run(db, replace(run, concurrency_key=None), values)
         return
-    ahead = last_place(db, run)
+    ahead = last_queue_position(db, run)
     is_behind = ahead is not None
     add_run(
         db,
         replace(
-            run, lane_place=(ahead or 0) + 1, held_back=is_behind, due_at=None if is_behind else run.due_at
+            run,
+            queue_position=(ahead or 0) + 1,
+            held_back=is_behind,
+            due_at=None if is_behind else run.due_at,
         ),
         values,
     )
@@ -97,7 +102,7 @@ def admit_or_fail(db: Connection, workflow: Workflow, run: RunRecord, values: Ru
 
 def add_failed(db: Connection, run: RunRecord, values: RunValues, why: StepError) -> None:
     """A failed run keeps the input in view, and can be restarted."""
-    add_run(db, replace(run, lane=None), values)
+    add_run(db, replace(run, concurrency_key=None), values)
     end_run(db, run.id, "failed", run.created_at, error=why.to_json() | {"node": None})
 
 
@@ -144,7 +149,7 @@ def prepare_run(app: AppContext, key_id: int, start: Start) -> tuple[RunRecord, 
             "run": {"id": run.id, "input": start.input},
         }
         try:
-            run.lane = to_text(workflow.concurrency.key.evaluate(scope, app.settings))
+            run.concurrency_key = to_text(workflow.concurrency.key.evaluate(scope, app.settings))
         except StepError as error:
             cause = sealed_error(error) if workflow.is_sealed else error
             raise StepError(

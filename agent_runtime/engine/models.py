@@ -6,8 +6,8 @@ from agent_nodes.errors import StepError, did_you_mean
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.policy import organisation_reach
 from agent_runtime.services.marketplace.sealing import may_see_sealed_prompts
+from resources.access import Key
 from resources.models.config import ModelConfig
-from resources.store.keys import Key
 from resources.store.library import entry_names, find_entry
 from resources.store.secrets import reveal
 

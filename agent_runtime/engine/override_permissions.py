@@ -11,9 +11,9 @@ from sqlalchemy import select
 from agent_nodes.errors import ForbiddenError
 from agent_nodes.values import Json, digest
 from definitions.workflow import Workflow
-from resources.access import Capability, in_order
+from resources.access import OPERATOR, Capability, Key, in_order
 from resources.store.database import Connection
-from resources.store.keys import OPERATOR, Key, read_key
+from resources.store.keys import read_key
 from resources.store.organisations import read_rights
 from resources.store.records import RunRecord
 from resources.store.tables.catalog import workflows

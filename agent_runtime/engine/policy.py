@@ -21,11 +21,11 @@ from agent_nodes.reach import ANYWHERE, Reach
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.marketplace.approvals import Destination, require_connection
 from definitions.workflow import Workflow
-from resources.access import Capability, Use
+from resources.access import Capability, Organisation, Rights, Use
 from resources.models.config import ModelConfig
 from resources.store.database import Connection
 from resources.store.marketplace import CopyRecord, read_copy
-from resources.store.organisations import Organisation, Rights, read_organisation, read_rights
+from resources.store.organisations import read_organisation, read_rights
 from resources.store.records import RunRecord
 from resources.store.usage import Allowance, Amounts, Measure, add_usage, allowances_over
 

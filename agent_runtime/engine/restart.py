@@ -15,12 +15,12 @@ from agent_runtime.engine.reuse import Past, Reuse, finished_seeds, read_past, r
 from agent_runtime.engine.stand_ins import stand_in_for
 from agent_runtime.services.documents import EarlierRestart, RepeatedCall, RestartPlan
 from definitions.workflow import Version, Workflow
+from resources.access import Key
 from resources.store import locks
 from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
-from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
-from resources.store.memory import find_later_takers, pass_seen_on
+from resources.store.memory import copy_seen_items, find_later_runs_with_same_items
 from resources.store.records import CallRecord, RunRecord, RunValues, StepKey, StepRecord
 from resources.store.runs import read_restarts, read_run
 from resources.store.steps import save_calls, save_steps
@@ -70,7 +70,7 @@ class NewRun:
         save_steps(db, self.run, self.steps)
         save_calls(db, self.run, self.calls)
         if self.run.restart_of:
-            pass_seen_on(db, self.run.restart_of, self.run.id, self.nodes_taken_over)
+            copy_seen_items(db, self.run.restart_of, self.run.id, self.nodes_taken_over)
 
     def _take_keys_of_lone_restarts(self, db: Connection, child_id: str) -> None:
         """The child that this one goes on from may have been restarted on its own, and got further there."""
@@ -217,10 +217,10 @@ class Restart:
         """The items of a run that failed are new to the next, and a restart would work on them as well."""
         if self._past.run.status == "succeeded":
             return []
-        takers = find_later_takers(db, self._past.run.id, self._new.nodes_taken_over)
+        takers = find_later_runs_with_same_items(db, self._past.run.id, self._new.nodes_taken_over)
         for call in self._new.calls:
             if call.kind == CallKind.CHILD and call.awaits:
-                takers += find_later_takers(db, call.awaits, None)
+                takers += find_later_runs_with_same_items(db, call.awaits, None)
         return takers
 
     def _require_rights(self, db: Connection) -> None:

@@ -90,7 +90,7 @@ class Claims:
     async def recover(self) -> None:
         app = self._app
         with app.store.read() as db:
-            gone = [other for other in leases.named_workers(db) if self._is_gone(db, other)]
+            gone = [other for other in leases.workers_with_runs(db) if self._is_gone(db, other)]
         for other in gone:
             if await app.store.awrite(partial(self._take_over, other), locks.RUN_QUEUE):
                 logger.info("Worker %s is gone, and its runs are taken over", other)
@@ -111,7 +111,7 @@ class Claims:
 
         def find() -> list[str]:
             with store.read() as db:
-                return leases.due_in_the_future(db, now + LEAST_SETBACK_SECONDS)
+                return leases.find_stranded_runs(db, now + LEAST_SETBACK_SECONDS)
 
         for run_id in await asyncio.to_thread(find):
             await store.awrite(partial(leases.make_due, run_id=run_id, now=now), locks.run_tree(run_id))
@@ -246,7 +246,7 @@ class Worker:
             return False
         most, but_workflow_id = (min(most, left), None) if left > 0 else (most, busiest)
         # A claim whose outcome stayed unknown would leave runs leased to a worker that does not move them.
-        with self._app.store.patiently(self._takes_runs):
+        with self._app.store.retry_on_outage(self._takes_runs):
             claimed = await self._claims.claim(most, offered or None, but_workflow_id)
         for run in claimed:
             self._hold(run)
@@ -260,7 +260,7 @@ class Worker:
             self._holds[run.id][0].wake()
         hold = Hold(self._app, self._services, self._dagster, run)
         # A finished call's result is only here until it is committed, so a hold sits an outage out.
-        with self._app.store.patiently(lambda: time.monotonic() < self._give_up_at):
+        with self._app.store.retry_on_outage(lambda: time.monotonic() < self._give_up_at):
             task = asyncio.create_task(hold.keep())
         task.add_done_callback(partial(self._let_go, hold))
         self._holds[run.id] = hold, task

@@ -27,10 +27,10 @@ from agent_runtime.services.workflows.publishing import check_name
 from definitions.problems import dotted, refusal
 from definitions.reader import Source
 from definitions.validation import parse_entry
+from resources.access import Key
 from resources.redaction import Redactor
 from resources.store import locks
 from resources.store.database import Connection as Database
-from resources.store.keys import Key
 from resources.store.library import lock_connection
 from resources.store.organisations import audit, read_rights
 from resources.store.secrets import reveal

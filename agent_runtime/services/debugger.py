@@ -19,10 +19,10 @@ from agent_runtime.engine.breakpoints import Breakpoint
 from agent_runtime.engine.override_permissions import excess_in_runs, require_builder, require_may_steer
 from agent_runtime.engine.scopes import Scopes
 from agent_runtime.services.documents import DebugState, Difference, EditDocument, Snapshot, SnapshotSummary
+from resources.access import Key
 from resources.store import debugging, locks
 from resources.store.database import Connection
 from resources.store.debugging import Session, Stop, current_stop, read_session
-from resources.store.keys import Key
 from resources.store.organisations import audit, read_rights
 from resources.store.records import RunRecord, StepRecord
 from resources.store.run_status import resume_tree, wake, watch_tree

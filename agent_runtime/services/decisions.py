@@ -21,6 +21,7 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.override_permissions import workflow_name
 from agent_runtime.engine.quorum import Person, Tally, after_deadline, edits, person_at
 from agent_runtime.services.documents import DecisionDocument
+from resources.access import OPERATOR, Key
 from resources.store import locks
 from resources.store.database import Connection
 from resources.store.decisions import (
@@ -33,8 +34,8 @@ from resources.store.decisions import (
     read_decision,
     read_notice,
 )
-from resources.store.keys import OPERATOR, Key, named_key
-from resources.store.organisations import add_entry, read_rights
+from resources.store.keys import named_key
+from resources.store.organisations import add_audit_entry, read_rights
 from resources.store.run_status import deliver
 from resources.store.runs import read_run
 
@@ -223,7 +224,7 @@ def record_answer(
             "outcome": sent.outcome,
             "by_notice": key_id is None,
         }
-        add_entry(db, run.organisation_id, by.name or "", "decision.answer", current.id, now, details)
+        add_audit_entry(db, run.organisation_id, by.name or "", "decision.answer", current.id, now, details)
         tally = Tally.of(current, given)
         if tally.status != "open":
             close_decision(db, current, tally.status, now)

@@ -13,9 +13,8 @@ from agent_runtime.services.documents import DryRun, Need, PlannedStep
 from agent_runtime.services.marketplace.needs import keeps_threads
 from agent_runtime.services.secret_origins import missing_approvals
 from definitions.workflow import Workflow
-from resources.access import USES
+from resources.access import USES, Key
 from resources.models.prices import check_priced
-from resources.store.keys import Key
 from resources.store.marketplace import PRIVATE, is_hidden, read_copy
 from resources.store.organisations import read_rights
 from resources.store.secrets import reveal

@@ -12,9 +12,9 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.quorum import Tally, edits
 from agent_runtime.services.documents import DecisionDocument, Page
 from agent_runtime.services.runs import PAGE_SIZE, read_page, summary_row
+from resources.access import Key
 from resources.store.database import Connection
 from resources.store.decisions import DecisionRecord, decision_from, read_decision
-from resources.store.keys import Key
 from resources.store.runs import run_tree
 from resources.store.tables.journal import decisions, steps
 

@@ -16,10 +16,10 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.documents import Page
 from agent_runtime.services.workflows.publishing import check_name
 from definitions.schema import ForForms
+from resources.access import Key
 from resources.models.config import ModelConfig
 from resources.store import locks, secrets
 from resources.store.database import Connection
-from resources.store.keys import Key
 from resources.store.organisations import audit
 from resources.store.origins import delete_approvals
 from resources.store.tables.catalog import library

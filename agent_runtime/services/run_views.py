@@ -38,9 +38,9 @@ from agent_runtime.services.step_views import (
     summarise_step,
     turns_under_way,
 )
+from resources.access import Key
 from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
-from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 from resources.store.records import StepKey, StepRecord
 from resources.store.runs import read_ancestry, read_restarts

@@ -22,11 +22,11 @@ from agent_runtime.engine.override_permissions import workflow_name
 from agent_runtime.services import documents
 from agent_runtime.services.documents import EventDocument
 from agent_runtime.services.marketplace.sealing import SHOWN_EVENTS
+from resources.access import Key
 from resources.store import locks
 from resources.store.call_kinds import Trait
 from resources.store.changes import POLL_SECONDS
 from resources.store.database import Connection
-from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 from resources.store.organisations import read_rights
 from resources.store.outages import StoreUnavailableError

@@ -28,9 +28,9 @@ from definitions.secret_origins import (
     uses_of_tool,
 )
 from definitions.workflow import Workflow
+from resources.access import Key
 from resources.store import locks, origins
 from resources.store.database import Connection
-from resources.store.keys import Key
 from resources.store.marketplace import CopyRecord, named_copy, read_copies, read_copy
 from resources.store.organisations import audit, read_organisation, read_rights
 from resources.store.origins import EVERY_WORKFLOW, Binding, bindings_of

@@ -27,9 +27,9 @@ from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.documents import Failure
 from agent_runtime.services.runs import reading_run, with_usage
+from resources.access import Key
 from resources.store.call_kinds import CallKind, Trait
 from resources.store.database import Connection
-from resources.store.keys import Key
 from resources.store.records import StepKey
 from resources.store.tables.journal import calls, steps
 

@@ -27,11 +27,11 @@ from agent_runtime.engine.quorum import Tally, edits
 from agent_runtime.engine.stand_ins import StandIn, stand_in_from
 from agent_runtime.services.connections import connection_names, open_connection, secrets_of
 from definitions.workflow import Workflow
+from resources.access import Key
 from resources.redaction import Redactor
 from resources.store.call_kinds import CallKind, Trait
 from resources.store.debugging import read_edits
 from resources.store.decisions import DecisionRecord, read_decision
-from resources.store.keys import Key
 from resources.store.records import CallRecord, RunRecord, RunValues, StepKey, StepRecord
 from resources.store.runs import read_run, read_values
 from resources.store.secrets import reveal, secret_names

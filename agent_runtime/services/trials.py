@@ -23,10 +23,10 @@ from agent_runtime.engine.stand_ins import StandIn, choose_outcome, stand_in_fro
 from definitions.reader import read_source
 from definitions.renaming import NodeTraits, new_id, new_outcome, traits_of_nodes
 from definitions.workflow import Node, Version, Workflow
+from resources.access import Key
 from resources.store import drafts, locks
 from resources.store.database import Connection
 from resources.store.debugging import read_edits
-from resources.store.keys import Key
 from resources.store.records import RunRecord, RunValues, StepKey, StepRecord
 from resources.store.runs import read_run, read_values
 from resources.store.steps import read_steps, save_steps

@@ -18,12 +18,13 @@ from agent_runtime.engine.triggering import trigger_config, trigger_refusal
 from agent_runtime.services.access.keys import name_trigger_key
 from agent_runtime.services.documents import TriggerDocument
 from definitions.partial_validation import find_usage
+from resources.access import Key
 from resources.store import locks
 from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
 from resources.store.events import Signal, add_signal, awaited_as
 from resources.store.hold import OnHoldError, read_hold
-from resources.store.keys import Key, read_key
+from resources.store.keys import read_key
 from resources.store.organisations import audit, read_rights
 from resources.store.run_status import deliver
 from resources.store.secrets import reveal

@@ -17,10 +17,17 @@ from sqlalchemy import select
 from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.override_permissions import require_covers
+from resources.access import OPERATOR, Key
 from resources.store import locks
 from resources.store.database import Connection
-from resources.store.keys import OPERATOR, Key, named_key
-from resources.store.organisations import add_entry, audit, named_organisation, read_organisation, read_rights
+from resources.store.keys import named_key
+from resources.store.organisations import (
+    add_audit_entry,
+    audit,
+    named_organisation,
+    read_organisation,
+    read_rights,
+)
 from resources.store.tables.access import usage_days
 from resources.store.tables.catalog import keys
 from resources.store.usage import (
@@ -226,7 +233,7 @@ def set_organisation_caps(app: AppContext, key: Key, name: str, caps: Caps) -> C
         owner = named_organisation(db, name).id
         save_caps(db, owner, ORGANISATION, caps)
         details = caps.model_dump(exclude_none=True)
-        add_entry(db, owner, key.name, f"organisation_{CAPS_SET}", name, app.clock(), details)
+        add_audit_entry(db, owner, key.name, f"organisation_{CAPS_SET}", name, app.clock(), details)
 
     app.store.write(save, locks.INSTALLATION)
     return read_organisation_caps(app, key, name)

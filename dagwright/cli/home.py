@@ -10,7 +10,7 @@ from dagwright.settings import read_settings
 
 if TYPE_CHECKING:
     from agent_runtime.engine.app_context import AppContext
-    from resources.store.keys import Key
+    from resources.access import Key
 
 ORGANISATION = "DAGWRIGHT_ORGANISATION"
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from agent_runtime.engine.app_context import AppContext
     from agent_runtime.services.workflows.publishing import Checked
     from definitions.workflow import Version
-    from resources.store.keys import Key
+    from resources.access import Key
 
 SUFFIXES = (".yaml", ".yml", ".json")
 

@@ -21,14 +21,14 @@ from agent_runtime.services.decisions import answer_decision
 from agent_runtime.services.test_export import ONE_MOMENT_SECONDS
 from dagwright.testing.format import Case, GivenAnswer
 from dagwright.testing.trace import Place
+from resources.access import Key
 from resources.store import locks
 from resources.store.call_kinds import CallKind
 from resources.store.changes import POLL_SECONDS
 from resources.store.database import Connection
 from resources.store.decisions import DecisionRecord, read_decision
-from resources.store.keys import Key
 from resources.store.records import StepKey
-from resources.store.run_status import stir, wake
+from resources.store.run_status import mark_running, wake
 from resources.store.runs import read_run
 from resources.store.tables.journal import calls, runs
 
@@ -170,7 +170,7 @@ class Player:
             # Set inside the transaction, so that no run can act on the new time and still read as idle.
             self._clock.now = now
             for run_id in due_runs:
-                stir(db, read_run(db, run_id), now)
+                mark_running(db, read_run(db, run_id), now)
                 wake(db, read_run(db, run_id), now)
 
         self._app.store.write(nudge, locks.INSTALLATION)

@@ -21,10 +21,10 @@ from dagwright.testing.scratch import scratch_home
 from dagwright.testing.subject import Subject
 from dagwright.testing.tools import GivenTools
 from dagwright.testing.trace import trace
+from resources.access import Key
 from resources.models.config import SCRIPTED, ModelConfig
 from resources.store import locks
 from resources.store.database import Connection
-from resources.store.keys import Key
 from resources.store.library import put_entry
 
 

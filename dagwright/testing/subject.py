@@ -15,9 +15,9 @@ from agent_runtime.engine.intake import choose_version
 from agent_runtime.services.workflows.publishing import Checked, store_version
 from dagwright.cli.reading import check_with_children, files_named
 from definitions.workflow import Version, Workflow
+from resources.access import Key
 from resources.store import locks
 from resources.store.database import Connection
-from resources.store.keys import Key
 from resources.store.tables.catalog import versions, workflows
 
 Row = dict[str, Any]

@@ -136,8 +136,8 @@ class PostgresStorages:
         """In one transaction: the stock storages race each other, and never complete what was cut off."""
         with self._connections.transaction() as db:
             connecting.lock(db, DAGSTER_SETUP)
-            connecting.take_time(db)
-            connecting.make_schema(db, DAGSTER_SCHEMA)
+            connecting.disable_idle_timeout(db)
+            connecting.ensure_schema(db, DAGSTER_SCHEMA)
             if sa.inspect(db).has_table("alembic_version"):
                 return
             for tables in TABLES.values():

@@ -18,7 +18,7 @@ from filelock import FileLock
 from resources.dagster_bridge.automations import Automations, Switches
 from resources.dagster_bridge.storage import Events, Runs
 from resources.store.leases import Lease
-from resources.store.sqlite import DELETE_IN_LITTLE_ROOM, make_shrinkable, name_outages
+from resources.store.sqlite import DELETE_IN_LITTLE_ROOM, make_shrinkable, translate_outage_errors
 
 MADE = "made"
 
@@ -32,7 +32,7 @@ def _pooled(url: str) -> sa.Engine:
         connection.execute("PRAGMA synchronous=NORMAL")
         connection.execute(DELETE_IN_LITTLE_ROOM)
 
-    name_outages(engine)
+    translate_outage_errors(engine)
     return engine
 
 

@@ -17,7 +17,7 @@ POLL_SECONDS = 0.25
 class Changes:
     woken: set[str] = field(default_factory=set)
     """Runs that have something new for a worker to do."""
-    unheld: set[str] = field(default_factory=set)
+    claimable: set[str] = field(default_factory=set)
     """Those of them that any worker may take."""
     moved: set[str] = field(default_factory=set)
     """Runs whose status, or what they wait for, has changed."""
@@ -31,7 +31,7 @@ class Changes:
     def wake(self, run: RunRecord) -> None:
         self.woken.add(run.id)
         if not (run.lease_holder or run.reserved_for or run.held_back):
-            self.unheld.add(run.id)
+            self.claimable.add(run.id)
 
     @staticmethod
     def begin(db: Connection) -> "Changes":
@@ -49,7 +49,7 @@ class Listeners:
         self._lock = threading.Lock()
         self._listeners: set[Callable[[Changes], None]] = set()
 
-    def tell(self, changes: Changes) -> None:
+    def notify(self, changes: Changes) -> None:
         # Under the lock, so that a listener's event loop cannot close between being listed and told.
         with self._lock:
             for listener in self._listeners:

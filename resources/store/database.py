@@ -18,7 +18,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection as Connection
+import sqlalchemy
 from sqlalchemy import Engine, Executable, Table
 
 from resources.store.changes import Changes, Listeners
@@ -29,6 +29,9 @@ from resources.store.sqlite import Sqlite
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+Connection = sqlalchemy.Connection
+"""An open transaction. Code outside the store only passes it to the store's functions."""
 
 MOST_WRITES_PER_COMMIT = 200
 TRY_AGAIN_SECONDS = 0.5
@@ -120,7 +123,7 @@ class Store:
             await asyncio.sleep(TRY_AGAIN_SECONDS)
 
     @contextmanager
-    def patiently(self, keeps_trying: Callable[[], bool]) -> Iterator[None]:
+    def retry_on_outage(self, keeps_trying: Callable[[], bool]) -> Iterator[None]:
         """Have this task, and those that it starts, sit an outage out. Each write is still applied once."""
         token = self._keeps_trying.set(keeps_trying)
         try:
@@ -200,7 +203,7 @@ class Store:
                 for write in writes:
                     self._commit([write])
         else:
-            self.listeners.tell(changes)
+            self.listeners.notify(changes)
             for write, result in zip(writes, results, strict=True):
                 write.outcome.set_result(result)
 

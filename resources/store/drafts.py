@@ -9,8 +9,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, delete, select, update
 
 from agent_nodes.values import Json
+from resources.access import Key
 from resources.store.database import upsert
-from resources.store.keys import Key
 from resources.store.tables.catalog import drafts, keys, pins, version_texts, versions, workflows
 from resources.store.workflows import CURRENT
 

@@ -20,7 +20,7 @@ def delete_fact(db: Connection, name: str) -> None:
     db.execute(delete(home_facts).filter_by(name=name))
 
 
-def is_unused(db: Connection) -> bool:
+def is_home_unused(db: Connection) -> bool:
     """Say whether the home has no workflow, secret or connection yet, and no key that anyone could use."""
     filled = (workflows.c.id, secrets.c.name, connections.c.name, keys.c.token_hash)
     return not any(db.scalar(select(exists().where(column.is_not(None)))) for column in filled)

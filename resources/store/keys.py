@@ -3,46 +3,19 @@
 import hashlib
 import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import Connection, RowMapping, bindparam, select, update
 
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
-from resources.access import ANYTHING, USUAL, Capability, Policy, in_order
+from resources.access import ANYTHING, USUAL, Capability, Key, Policy, in_order
 from resources.store.tables.access import members
 from resources.store.tables.catalog import keys
 
 SHORTEST_TOKEN = 16
-OPERATOR = "operator"
-"""Every organisation has a key of this name, as which the operator acts there."""
 
 _COLUMNS = keys.c.keys()
 _WITH_HASH = select(keys).where(keys.c.token_hash == bindparam("token_hash"), keys.c.revoked_at.is_(None))
-
-
-@dataclass(frozen=True)
-class Key:
-    id: int
-    organisation_id: int
-    name: str
-    is_person: bool
-    """Whether it stands for the person of this name, and so may answer what is asked of a human."""
-    is_operator: bool
-    token_hash: str | None
-    created_at: float
-    revoked_at: float | None
-    expires_at: float | None
-    capabilities: frozenset[Capability]
-    """What it was given. `Rights` says which of these hold now."""
-    policy: Policy
-    made_by: int | None
-    """The id of the key that made it, whose caps also hold for it."""
-
-    def state(self, now: float) -> Literal["active", "expired", "revoked"]:
-        if self.revoked_at is not None:
-            return "revoked"
-        return "expired" if self.expires_at is not None and self.expires_at <= now else "active"
 
 
 def key_from(row: RowMapping) -> Key:

@@ -9,7 +9,7 @@ from agent_nodes.reports import OPEN_RUN
 from resources.store.changes import Changes
 from resources.store.hold import read_hold
 from resources.store.records import RunRecord
-from resources.store.run_status import change_run, stir
+from resources.store.run_status import change_run, mark_running
 from resources.store.runs import read_run, run_tree
 from resources.store.tables.journal import calls, runs
 
@@ -86,7 +86,7 @@ def claim_due(
         run = RunRecord(**row)
         change_run(db, run.id, lease_holder=claimant.holder, lease_epoch=run.lease_epoch + 1)
         if run.status == "queued":
-            stir(db, run, now)
+            mark_running(db, run, now)
         claimed.append(read_run(db, run.id))
         if run.recoveries >= claimant.max_recoveries:
             break
@@ -121,7 +121,7 @@ def wake_seqs(db: Connection, holder: str) -> dict[str, int]:
     return {row.id: row.wake_seq for row in db.execute(_WAKE_SEQS, {"holder": holder})}
 
 
-def named_workers(db: Connection) -> list[str]:
+def workers_with_runs(db: Connection) -> list[str]:
     """Return the workers that hold a lease or a reservation, dead or alive."""
     return list(db.scalars(_NAMED_WORKERS))
 
@@ -131,10 +131,10 @@ def has_work(db: Connection, now: float) -> bool:
     is_due = exists().where(
         runs.c.lease_holder.is_(None), runs.c.reserved_for.is_(None), runs.c.due_at <= now
     )
-    return bool(named_workers(db) or db.scalar(select(is_due)))
+    return bool(workers_with_runs(db) or db.scalar(select(is_due)))
 
 
-def due_in_the_future(db: Connection, after: float) -> list[str]:
+def find_stranded_runs(db: Connection, after: float) -> list[str]:
     """Return the runs that are due after the instant for no timer or expiry: the clock has been set back."""
     has_timer = exists().where(
         calls.c.run_id == runs.c.id, calls.c.status == "waiting", calls.c.due_at == runs.c.due_at

@@ -115,7 +115,7 @@ async def lock_connection(store: Store, organisation_id: int, name: str) -> Asyn
         await asyncio.sleep(POLL_SECONDS)
     lease_ends_at = time.monotonic() + LEASE_SECONDS
     # The holder may have the only copy of a rotated token, so its writes wait for a store that is away.
-    with store.patiently(lambda: time.monotonic() < lease_ends_at):
+    with store.retry_on_outage(lambda: time.monotonic() < lease_ends_at):
         try:
             yield
         finally:

@@ -94,7 +94,7 @@ def file(organisation_id: int, digest: str) -> Locks:
 def start_of(run: RunRecord) -> Locks:
     """All that adding a run needs: it counts towards caps, notes the newest event, and may have to queue."""
     owner = run.organisation_id
-    queue = NONE if run.lane is None else concurrency_key(run.workflow_id, run.lane)
+    queue = NONE if run.concurrency_key is None else concurrency_key(run.workflow_id, run.concurrency_key)
     return run_tree(run.parent_id or run.id) | caps(owner) | events(owner) | queue
 
 

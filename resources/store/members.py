@@ -12,8 +12,8 @@ from typing import Literal
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
-from resources.access import Role
-from resources.store.keys import Key, hash_token, key_from, new_token, read_key, set_token
+from resources.access import Key, Role
+from resources.store.keys import hash_token, key_from, new_token, read_key, set_token
 from resources.store.tables.access import installation, members, sign_in_tries, sign_ins
 from resources.store.tables.catalog import keys, organisations
 
@@ -38,7 +38,7 @@ _KEY_OF_SIGN_IN = (
 )
 
 
-def take_try(db: Connection, account: str, address: str, now: float) -> float:
+def count_attempt(db: Connection, account: str, address: str, now: float) -> float:
     """Count a try before it is checked, or parallel ones would all pass. Return the seconds to wait, or 0."""
     own = db.execute(select(installation.c.organisation_id)).scalar_one()
     # A try from the future, dated by a clock that was ahead, would lock its account until then.
@@ -56,7 +56,7 @@ def take_try(db: Connection, account: str, address: str, now: float) -> float:
     return 0
 
 
-def forget_tries(db: Connection, account: str, address: str | None = None) -> None:
+def clear_attempts(db: Connection, account: str, address: str | None = None) -> None:
     at_account = delete(sign_in_tries).where(_TRY.account == account)
     db.execute(at_account if address is None else at_account.where(_TRY.address == address))
 

@@ -109,7 +109,7 @@ def _runs_being_redone(db: Connection, run: RunRecord) -> set[str]:
     return found
 
 
-def note_seen(
+def mark_seen(
     db: Connection, run: RunRecord, node: str, key: str, ids: Collection[str], expires_at: float | None
 ) -> None:
     if ids:
@@ -117,7 +117,7 @@ def note_seen(
         db.execute(seen_items.insert(), [row | {"item": item} for item in ids])
 
 
-def pass_seen_on(db: Connection, old_run_id: str, new_run_id: str, nodes: Collection[str]) -> None:
+def copy_seen_items(db: Connection, old_run_id: str, new_run_id: str, nodes: Collection[str]) -> None:
     """Make what reused steps saw count if the restarted run succeeds."""
     names = [column.name for column in seen_items.c if column.name not in ("id", "run_id")]
     rows = select(*(seen_items.c[name] for name in names), literal(new_run_id))
@@ -125,7 +125,7 @@ def pass_seen_on(db: Connection, old_run_id: str, new_run_id: str, nodes: Collec
     db.execute(insert(seen_items).from_select([*names, "run_id"], own))
 
 
-def find_later_takers(db: Connection, run_id: str, nodes: Collection[str] | None) -> list[str]:
+def find_later_runs_with_same_items(db: Connection, run_id: str, nodes: Collection[str] | None) -> list[str]:
     """Return the open or succeeded runs that have since had an item of this run, at the nodes if given."""
     own, later = seen_items.alias(), seen_items.alias()
     is_same_item = and_(*(own.c[name] == later.c[name] for name in ("workflow_id", "key", "item")))
@@ -140,13 +140,13 @@ def find_later_takers(db: Connection, run_id: str, nodes: Collection[str] | None
     return list(db.scalars((takers if nodes is None else takers.where(own.c.node.in_(nodes))).distinct()))
 
 
-def pass_seen_up(db: Connection, child: RunRecord) -> None:
+def move_seen_items_to_parent(db: Connection, child: RunRecord) -> None:
     """Make what a child that succeeded saw its parent's, so that it counts only if that succeeds too."""
     own = update(seen_items).where(seen_items.c.run_id == child.id)
     db.execute(own.values(run_id=child.parent_id, node=child.parent_node))
 
 
-def hold_items_acted_on(db: Connection, run: RunRecord) -> None:
+def mark_items_acted_on(db: Connection, run: RunRecord) -> None:
     """Keep the items of a run that did not succeed from being new again, if it has had an effect since.
 
     The next run would pay for them a second time. A restart of this one knows which were paid.
@@ -161,7 +161,7 @@ def hold_items_acted_on(db: Connection, run: RunRecord) -> None:
             db.execute(update(seen_items).filter_by(run_id=run.id, node=node).values(acted_on=True))
 
 
-def keep_seen(db: Connection, run_id: str) -> None:
+def preserve_seen_items(db: Connection, run_id: str) -> None:
     """Make what the run saw outlive it, if that counts."""
     counts = exists().where(runs.c.id == run_id, _COUNTS_FOR_ALL) | seen_items.c.acted_on
     db.execute(update(seen_items).where(seen_items.c.run_id == run_id, counts).values(run_id=None))

@@ -5,17 +5,23 @@ The audit log: who changed what. Entries are only ever added.
 Organisations, and the installation that they share.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from ipaddress import ip_network
-from typing import Literal
+from collections.abc import Iterable
 
 from sqlalchemy import Connection, RowMapping, bindparam, select, true, update
 
-from agent_nodes.errors import ConflictError, ForbiddenError, NotFoundError
+from agent_nodes.errors import ConflictError, NotFoundError
 from agent_nodes.values import Json
-from resources.access import EVERYTHING, MEANING, Capability, Role, Use, host_pattern, in_order
-from resources.store.keys import OPERATOR, Key, add_key, key_from
+from resources.access import (
+    EVERYTHING,
+    OPERATOR,
+    Capability,
+    Key,
+    Organisation,
+    Rights,
+    in_order,
+    network_entry,
+)
+from resources.store.keys import add_key, key_from
 from resources.store.tables.access import audit_entries, installation, members
 from resources.store.tables.catalog import keys, organisations
 
@@ -29,8 +35,6 @@ ORGANISATION_COLUMNS = (
 )
 _ALL = select(*ORGANISATION_COLUMNS).select_from(organisations.join(installation, true()))
 
-KEPT_BY_THE_OPERATOR: frozenset[Capability] = frozenset({"read", "admin"})
-"""No switch takes these, or an organisation that was shut could not be looked after."""
 
 _RIGHTS = (
     select(keys, members.c.role, installation.c.capabilities.label("installed"), *ORGANISATION_COLUMNS)
@@ -43,23 +47,6 @@ _RIGHTS = (
 )
 
 
-@dataclass(frozen=True)
-class Organisation:
-    id: int
-    name: str
-    created_at: float
-    is_own: bool
-    """Whether it is the operator's, which may reach any address."""
-    capabilities: frozenset[Capability]
-    allowed_networks: tuple[str, ...]
-    """The private networks (10.0.0.0/8) and hosts (db.internal, *.corp.example) that it may reach."""
-
-    @property
-    def prefix(self) -> str:
-        """Begins the names of its jobs and assets, since all organisations share one Dagster."""
-        return "" if self.is_own else f"{self.name.replace('-', '_')}__"
-
-
 def organisation_from(row: RowMapping) -> Organisation:
     return Organisation(
         id=row["organisation"],
@@ -69,16 +56,6 @@ def organisation_from(row: RowMapping) -> Organisation:
         capabilities=frozenset(row["organisation_capabilities"]),
         allowed_networks=tuple(row["allowed_networks"]),
     )
-
-
-def network_entry(written: str) -> str:
-    """Return a network in CIDR form, or a host pattern. Raises ValueError for anything else."""
-    try:
-        return str(ip_network(written.strip()))
-    except ValueError as error:
-        if "/" in written or written.strip().replace(".", "").isdigit():
-            raise ValueError(f'"{written}" is not a network such as 10.0.0.0/8: {error}.') from None
-    return host_pattern(written)
 
 
 def read_organisation(db: Connection, organisation_id: int) -> Organisation:
@@ -124,70 +101,15 @@ def set_installation_capabilities(db: Connection, capabilities: Iterable[Capabil
 
 def audit(db: Connection, key: Key, action: str, subject: str, now: float, **details: Json) -> None:
     """Note a change, in the transaction that makes it. `action` reads like "secret.set". Pass no secret."""
-    add_entry(db, key.organisation_id, key.name, action, subject, now, details)
+    add_audit_entry(db, key.organisation_id, key.name, action, subject, now, details)
 
 
-def add_entry(
+def add_audit_entry(
     db: Connection, organisation_id: int, by: str, action: str, subject: str, now: float, details: Json
 ) -> None:
     """For a change that no key made, such as an answer through the link in a notice."""
     row = {"organisation_id": organisation_id, "actor": by, "action": action, "subject": subject}
     db.execute(audit_entries.insert(), row | {"created_at": now, "details": details})
-
-
-class KeyEndedError(ForbiddenError):
-    def __init__(self, name: str, state: str) -> None:
-        super().__init__(f'The key "{name}" {"has expired" if state == "expired" else "was revoked"}.')
-        self.code = f"key_{state}"
-
-
-@dataclass(frozen=True)
-class Rights:
-    key: Key
-    organisation: Organisation
-    role: Role | None
-    """Only a member's key has one."""
-    installed: frozenset[Capability]
-    state: Literal["active", "expired", "revoked"]
-
-    @property
-    def capabilities(self) -> frozenset[Capability]:
-        if self.state != "active":
-            return frozenset()
-        shared = self.installed & self.organisation.capabilities & self.key.capabilities
-        return shared | KEPT_BY_THE_OPERATOR if self.key.name == OPERATOR else shared
-
-    def require_active(self) -> None:
-        if self.state != "active":
-            raise KeyEndedError(self.key.name, self.state)
-
-    def require(self, capability: Capability) -> None:
-        self.require_active()
-        if capability in self.capabilities:
-            return
-        if capability not in self.installed:
-            cause = "The operator has switched it off for this installation."
-        elif capability not in self.organisation.capabilities:
-            cause = f'The operator has switched it off for the organisation "{self.organisation.name}".'
-        elif self.role:
-            cause = f'"{self.key.name}" has the role {self.role}, which does not give it.'
-        else:
-            cause = f'The key "{self.key.name}" does not have it.'
-        raise ForbiddenError(f'The capability "{capability}" is needed to {MEANING[capability]}. {cause}')
-
-    def require_any(self, capabilities: Sequence[Capability]) -> None:
-        """The error speaks of the first. With none, nothing is needed."""
-        if capabilities and self.capabilities.isdisjoint(capabilities):
-            self.require(capabilities[0])
-
-    def require_use(self, kind: Use, name: str) -> None:
-        self.require_active()
-        if not self.key.policy.allows(kind, name):
-            allowed = ", ".join(self.key.policy.listed(kind) or ()) or "none"
-            raise ForbiddenError(
-                f'The key "{self.key.name}" may not use the {kind} "{name}". '
-                f"Its policy allows: {allowed:.300}."
-            )
 
 
 def read_rights(db: Connection, key_id: int, now: float) -> Rights:

@@ -108,12 +108,12 @@ def last_writer_of_tool(db: Connection, organisation_id: int, name: str) -> int 
     return key_id
 
 
-def lists_are_unfilled(db: Connection) -> bool:
+def needs_origin_backfill(db: Connection) -> bool:
     """Say whether the store has versions from before secrets had origins, which nobody has read yet."""
     return db.scalar(select(home_facts.c.name).where(_TO_FILL)) is not None
 
 
-def mark_lists_filled(db: Connection) -> bool:
+def mark_origins_backfilled(db: Connection) -> bool:
     """Return False if another process has."""
     return bool(db.execute(delete(home_facts).where(_TO_FILL)).rowcount)
 

@@ -24,7 +24,7 @@ from sqlalchemy import (
 
 from agent_nodes.reports import OPEN_RUN
 from resources.store.events import KEPT_SECONDS
-from resources.store.memory import keep_seen
+from resources.store.memory import preserve_seen_items
 from resources.store.runs import run_tree
 from resources.store.tables import metadata
 from resources.store.tables.columns import JsonText
@@ -129,13 +129,13 @@ def _is_needed(db: Connection, root_id: str, before: float, spared: Collection[s
 
 
 def _delete(db: Connection, run_id: str) -> bool:
-    keep_seen(db, run_id)
+    preserve_seen_items(db, run_id)
     for statement in (*_DELETE_OWNED, _FREE_CHILDREN):
         db.execute(statement, {"run": run_id})
     return bool(db.execute(_DELETE_RUN, {"run": run_id}).rowcount)
 
 
-def spent_signals(db: Connection, before: float, now: float, after: int, most: int) -> list[int]:
+def deletable_signals(db: Connection, before: float, now: float, after: int, most: int) -> list[int]:
     """Return the next events from before the instant that no wait has taken, or can yet take."""
     first_open_at = db.scalar(select(func.min(runs.c.created_at)).where(runs.c.status.in_(OPEN_RUN)))
     too_old_for_waits = signals.c.created_at < min(first_open_at or now, now) - KEPT_SECONDS

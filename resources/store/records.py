@@ -78,9 +78,8 @@ class RunRecord(Spending):
     is_echo: bool = False
     """Whether another run's end started it or its root, so that its own end starts nothing."""
     callback_token: str = field(default_factory=lambda: secrets.token_urlsafe(24))
-    lane: str | None = None
-    """Its concurrency key."""
-    lane_place: int | None = None
+    concurrency_key: str | None = None
+    queue_position: int | None = None
     held_back: bool = False
     error: dict[str, Any] | None = None
     started_at: float | None = None

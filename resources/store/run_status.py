@@ -10,9 +10,9 @@ from agent_nodes.values import Json
 from resources.store.call_kinds import CallKind, Trait
 from resources.store.changes import Changes
 from resources.store.events import tell_of_end
-from resources.store.memory import hold_items_acted_on, pass_seen_up
+from resources.store.memory import mark_items_acted_on, move_seen_items_to_parent
 from resources.store.records import OPEN_CALL, OPEN_STEP, Event, RunRecord, Spending
-from resources.store.runs import add_events, next_in_lane, read_run, run_tree
+from resources.store.runs import add_events, next_in_queue, read_run, run_tree
 from resources.store.tables.journal import calls, decisions, run_values, runs, steps
 
 AT_ONCE = 1.0
@@ -43,15 +43,15 @@ def _move(db: Connection, run: RunRecord, to: RunStatus, now: float, **columns: 
         add_events(db, run.organisation_id, run.id, [Event("run", now, {"status": to})])
 
 
-def is_stirred(run: RunRecord) -> bool:
+def is_marked_running(run: RunRecord) -> bool:
     return run.status == "running" and not run.idle
 
 
-def stir(db: Connection, run: RunRecord, now: float) -> None:
+def mark_running(db: Connection, run: RunRecord, now: float) -> None:
     """Say that an open run has work to do, so that neither it nor its parents read as waiting."""
     if run.status == "paused":
         return
-    if not is_stirred(run):
+    if not is_marked_running(run):
         _move(
             db, run, "running", now, idle=False, only_decisions_left=False, started_at=run.started_at or now
         )
@@ -59,7 +59,7 @@ def stir(db: Connection, run: RunRecord, now: float) -> None:
         _move(db, run, "running", now, only_decisions_left=False)
 
 
-def rest(db: Connection, run_id: str, wake_seq: int, now: float) -> bool:
+def mark_idle(db: Connection, run_id: str, wake_seq: int, now: float) -> bool:
     """Say that none of the run's own steps can move. Return False if it was woken since `wake_seq`."""
     run = read_run(db, run_id)
     if run.wake_seq != wake_seq:
@@ -90,7 +90,7 @@ def _settle(db: Connection, run: RunRecord, now: float) -> None:
         run = read_run(db, run.parent_id)
         if run.debugging == "serial" and run.is_open:
             # It has held its other steps back for this child.
-            stir(db, run, now)
+            mark_running(db, run, now)
             wake(db, run, now)
             return
 
@@ -131,7 +131,7 @@ def deliver(db: Connection, run_id: str, awaited: str, now: float) -> None:
     run = read_run(db, run_id)
     # What comes after the run has expired must not count.
     if db.execute(waiting.values(due_at=AT_ONCE if now < run.expires_at else now)).rowcount:
-        stir(db, run, now)
+        mark_running(db, run, now)
         wake(db, run, now)
 
 
@@ -155,7 +155,7 @@ def end_run(
         return False
     if status != "succeeded":
         _close_what_is_open(db, run, now)
-        hold_items_acted_on(db, run)
+        mark_items_acted_on(db, run)
     if output is not None:
         db.execute(update(run_values).where(run_values.c.run_id == run_id).values(output=output))
     _move(db, run, status, now, error=error, ended_at=now, only_decisions_left=False, recoveries=0)
@@ -164,10 +164,10 @@ def end_run(
     wake(db, run, now)
     if run.parent_id:
         if status == "succeeded":
-            pass_seen_up(db, run)
+            move_seen_items_to_parent(db, run)
         add_spending(db, run.parent_id, read_run(db, run_id))
         deliver(db, run.parent_id, run_id, now)
-    if run.lane is not None and (following := next_in_lane(db, run)):
+    if run.concurrency_key is not None and (following := next_in_queue(db, run)):
         change_run(db, following.id, held_back=False)
         wake(db, replace(following, held_back=False), now)
     tell_of_end(db, run, status, now)

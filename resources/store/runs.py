@@ -47,18 +47,22 @@ def read_events(db: Connection, run_id: str, after: int, limit: int) -> list[Eve
 
 
 def _open_in_lane(run: RunRecord) -> tuple[ColumnElement[bool], ...]:
-    return runs.c.workflow_id == run.workflow_id, runs.c.lane == run.lane, runs.c.status.in_(OPEN_RUN)
+    return (
+        runs.c.workflow_id == run.workflow_id,
+        runs.c.concurrency_key == run.concurrency_key,
+        runs.c.status.in_(OPEN_RUN),
+    )
 
 
-def last_place(db: Connection, run: RunRecord) -> int | None:
+def last_queue_position(db: Connection, run: RunRecord) -> int | None:
     """Return the place of the last open run in the lane, if there is one."""
-    place: int | None = db.scalar(select(func.max(runs.c.lane_place)).where(*_open_in_lane(run)))
+    place: int | None = db.scalar(select(func.max(runs.c.queue_position)).where(*_open_in_lane(run)))
     return place
 
 
-def next_in_lane(db: Connection, run: RunRecord) -> RunRecord | None:
+def next_in_queue(db: Connection, run: RunRecord) -> RunRecord | None:
     """Return the run whose turn it is now, if it is still held back."""
-    first = select(runs).where(*_open_in_lane(run)).order_by(runs.c.lane_place).limit(1)
+    first = select(runs).where(*_open_in_lane(run)).order_by(runs.c.queue_position).limit(1)
     row = db.execute(first).mappings().first()
     return RunRecord(**row) if row and row["held_back"] else None
 

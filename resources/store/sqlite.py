@@ -39,7 +39,7 @@ NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR
 PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR)
 
 
-def keep_reserve(folder: Path) -> None:
+def ensure_reserve(folder: Path) -> None:
     """Set the reserve aside, unless that would take the last of the room."""
     file = folder / RESERVE_FILE
     if file.exists() and file.stat().st_size == RESERVE_BYTES:
@@ -62,7 +62,7 @@ def using_reserve(folder: Path) -> Iterator[None]:
         yield
     finally:
         if folder.exists():
-            keep_reserve(folder)
+            ensure_reserve(folder)
 
 
 def make_shrinkable(database: Path) -> None:
@@ -85,7 +85,7 @@ def shrink(database: Path, goes_on: Callable[[], bool]) -> None:
             time.sleep(PAUSE_SECONDS)
 
 
-def name_outages(engine: Engine) -> None:
+def translate_outage_errors(engine: Engine) -> None:
     @event.listens_for(engine, "handle_error")
     def explain(context: ExceptionContext) -> Exception | None:
         return _outage(context.original_exception)
@@ -118,7 +118,7 @@ def _engine(file: Path, begin: str) -> Engine:
         except sqlite3.Error as error:
             raise _outage(error) or error from None
 
-    name_outages(engine)
+    translate_outage_errors(engine)
     return engine
 
 

@@ -112,7 +112,7 @@ def called_names(db: Connection, run_id: str, kind: str) -> set[str]:
     return set(db.scalars(select(calls.c.name).where(*succeeded).distinct()))
 
 
-def could_change(db: Connection, run_id: str) -> bool:
+def is_worth_retrying(db: Connection, run_id: str) -> bool:
     """Say whether going on with a failed run might get further, and is safe."""
     failed = db.execute(select(steps).filter_by(run_id=run_id, status="failed")).all()
     error = db.scalar(select(runs.c.error).filter_by(id=run_id))

@@ -10,8 +10,8 @@ from sqlalchemy import Connection, bindparam, func, select, update
 
 from agent_nodes.errors import NotFoundError
 from agent_nodes.values import Json, digest
+from resources.access import Key
 from resources.store.database import upsert
-from resources.store.keys import Key
 from resources.store.tables.catalog import keys, versions, workflow_texts, workflows
 
 LONGEST_DESCRIPTION = 1_000
@@ -33,7 +33,7 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text.replace("\0", "")).casefold()
 
 
-def note_texts(db: Connection, organisation_id: int, workflow_id: int, document: Json) -> None:
+def update_search_text(db: Connection, organisation_id: int, workflow_id: int, document: Json) -> None:
     """Call this with the definition of the version that becomes current."""
     description = (document.get("description") or "").replace("\0", "")[:LONGEST_DESCRIPTION]
     owner = {"workflow_id": workflow_id, "organisation_id": organisation_id}
@@ -92,7 +92,7 @@ def add_version(
     if publish or not (workflow.published or (content.is_fragment and workflow.current_version)):
         current = update(workflows).where(workflows.c.id == workflow.id)
         db.execute(current.values(current_version=number, published=publish, updated_at=now))
-        note_texts(db, key.organisation_id, workflow.id, content.document)
+        update_search_text(db, key.organisation_id, workflow.id, content.document)
     if publish:
         unpublished = update(versions).where(own, versions.c.number == number, ~PUBLISHED)
         db.execute(unpublished.values(published_at=now))

@@ -22,7 +22,7 @@ from agent_nodes.values import Json, to_text
 
 def _network_entry(written: str) -> str:
     # Validation imports this module, and has no other use for the store's libraries.
-    from resources.store.organisations import network_entry
+    from resources.access import network_entry
 
     return network_entry(written)
 

@@ -105,7 +105,7 @@ def test_tries_from_one_address_are_limited_across_accounts(site):
     site.member("ada", "viewer")
     now, accounts = site.home.app.clock(), map(str, range(tries.MOST_FROM_AN_ADDRESS))
     site.home.app.store.write(
-        lambda db: [tries.take_try(db, each, "192.0.2.7", now) for each in accounts], locks.INSTALLATION
+        lambda db: [tries.count_attempt(db, each, "192.0.2.7", now) for each in accounts], locks.INSTALLATION
     )
 
     assert sign_in(site.client(address="192.0.2.7"), "ada").status_code == 429

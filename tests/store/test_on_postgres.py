@@ -128,7 +128,7 @@ def test_a_request_is_told_that_it_may_have_been_stored_and_a_worker_finds_out(r
     with pytest.raises(StoreUnavailableError, match="may have been stored"):
         store.write(append, locks.INSTALLATION)
     lose_two_commits()
-    with store.patiently(lambda: True):
+    with store.retry_on_outage(lambda: True):
         assert store.write(append, locks.INSTALLATION) == "its result"
 
     assert (relay.cuts, appended(store)) == (4, ["hello", "hello"])

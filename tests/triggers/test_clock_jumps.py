@@ -5,7 +5,7 @@ import pytest
 from agent_runtime.services.maintenance.retention import prune
 from agent_runtime.services.triggers import post_event
 from resources.store import locks
-from resources.store.members import MOST_AT_AN_ACCOUNT, take_try
+from resources.store.members import MOST_AT_AN_ACCOUNT, count_attempt
 from resources.store.run_status import change_run
 from resources.store.tables.access import heartbeats
 from sensors.listening import listening
@@ -102,7 +102,7 @@ def test_a_worker_that_died_while_the_databases_clock_was_ahead_loses_its_runs(t
 
 def test_wrong_passwords_that_were_tried_while_the_clock_was_ahead_lock_nobody_out_for_a_day(home):
     def seconds_to_wait(now):
-        return home.app.store.write(lambda db: take_try(db, "kim", "192.0.2.7", now), locks.INSTALLATION)
+        return home.app.store.write(lambda db: count_attempt(db, "kim", "192.0.2.7", now), locks.INSTALLATION)
 
     now = home.app.clock()
     for _ in range(MOST_AT_AN_ACCOUNT):

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
 from resources.store import locks
-from resources.store.organisations import add_entry, named_organisation
+from resources.store.organisations import add_audit_entry, named_organisation
 from tests.access.site import PASSWORD, hooked, ok
 from tests.support.building import decision
 from tests.web.editor_page import EditorPage
@@ -214,7 +214,7 @@ def test_the_audit_log_shows_entries_of_any_shape(page, server):
 
         def store(db):
             for details, _ in reversed(shown):
-                add_entry(
+                add_audit_entry(
                     db,
                     named_organisation(db, "odd").id,
                     "ada",

@@ -13,8 +13,9 @@ from starlette.websockets import WebSocketClose
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.access.organisations import acting_in
+from resources.access import Key
 from resources.store.hold import OnHoldError, read_hold
-from resources.store.keys import Key, key_for_token
+from resources.store.keys import key_for_token
 from resources.store.organisations import read_rights
 from ui_extensions.access.callback_addresses import hiding_callback_addresses
 from ui_extensions.access.rules import DAGSTER, Demand, Rulebook

@@ -8,8 +8,7 @@ from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 
 from agent_nodes.errors import ForbiddenError
-from resources.access import Capability
-from resources.store.organisations import Rights
+from resources.access import Capability, Rights
 from ui_extensions.access.seals import Subject, looks_into
 
 Rule = Literal["anyone", "signed_in", "operator"] | tuple[Capability, ...]

@@ -4,8 +4,8 @@ import re
 from typing import Literal
 
 from agent_nodes.errors import ForbiddenError
+from resources.access import Key
 from resources.store.database import Connection
-from resources.store.keys import Key
 from resources.store.marketplace import is_hidden
 
 Subject = tuple[Literal["workflow", "run"], str]

@@ -17,7 +17,7 @@ from agent_runtime.services.documents import (
     SnapshotSummary,
 )
 from agent_runtime.services.runs import wait_until_settled
-from resources.store.keys import Key
+from resources.access import Key
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller, Wait
 

@@ -21,7 +21,7 @@ from agent_runtime.services.runs import (
     run_summary,
     wait_until_settled,
 )
-from resources.store.keys import Key
+from resources.access import Key
 from resources.store.records import StepKey
 from resources.store.runs import read_run
 from ui_extensions.bodies import JsonRoute

@@ -18,7 +18,7 @@ from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
 from resources.store.records import CallRecord, RunRecord
 from resources.store.runs import read_run, read_values
-from resources.store.steps import could_change, find_unknown_outcome
+from resources.store.steps import find_unknown_outcome, is_worth_retrying
 
 
 async def run_child(replay: Replay, workflow: str, input: Json, number: int | None, started_via: str) -> Json:
@@ -124,7 +124,7 @@ def _read(workflow: str, child_id: str, db: Connection) -> tuple[RunRecord, Json
         return child, None, None
     if child.status == "succeeded":
         return child, read_values(db, child_id).output, None
-    error = _error(workflow, child, child.status == "failed" and could_change(db, child_id))
+    error = _error(workflow, child, child.status == "failed" and is_worth_retrying(db, child_id))
     # However the child ended, a model that was told of a plain failure might start another.
     if not error.outcome_unknown and find_unknown_outcome(db, child_id):
         cause = f"{error.message} One of its calls had no answer."

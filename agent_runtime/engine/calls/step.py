@@ -122,7 +122,7 @@ class JournaledMemory:
         run, now = self._run, self._clock()
         seen = memory.seen_before(db, run, key, items, now)
         first_places = {item: index for index, item in reversed(list(enumerate(items))) if item not in seen}
-        memory.note_seen(db, run, call.node, key, first_places, ttl_seconds and now + ttl_seconds)
+        memory.mark_seen(db, run, call.node, key, first_places, ttl_seconds and now + ttl_seconds)
         places = sorted(first_places.values())
         ended = replace(call, ended_at=now, ended_position=call.position)
         save_calls(db, run, [replace(ended, status="succeeded", result=places)])

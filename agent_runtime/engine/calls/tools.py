@@ -21,11 +21,10 @@ from agent_runtime.engine.calls.secret_origins import reach_of_call, without_par
 from agent_runtime.engine.policy import TOOL_CALL, Needs, key_reach
 from agent_runtime.engine.replay import Replay
 from agent_runtime.services.connections import open_connection, secrets_of
-from resources.access import Use
+from resources.access import Rights, Use
 from resources.concurrency import Slots
 from resources.redaction import Redactor
 from resources.store.call_kinds import CallKind
-from resources.store.organisations import Rights
 from resources.store.records import CallRecord
 from resources.store.secrets import reveal
 from resources.store.usage import Amounts

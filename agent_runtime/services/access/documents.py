@@ -8,8 +8,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, SecretStr,
 
 from agent_nodes.fields import Name, Strict
 from agent_nodes.values import from_outside_json
-from resources.access import MOST_ENTRIES, Capability, Policy, Role, in_order
-from resources.store.organisations import network_entry
+from resources.access import MOST_ENTRIES, Capability, Policy, Role, in_order, network_entry
 
 Capabilities = Annotated[list[Capability], AfterValidator(in_order)]
 Networks = Annotated[list[Annotated[str, AfterValidator(network_entry)]], Field(max_length=MOST_ENTRIES)]

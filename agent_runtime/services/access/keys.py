@@ -27,10 +27,10 @@ from agent_runtime.services.access.documents import (
     NewKey,
     RevokedKey,
 )
-from resources.access import USUAL, in_order
+from resources.access import OPERATOR, USUAL, Key, in_order
 from resources.store import keys, locks
 from resources.store.database import Connection
-from resources.store.keys import OPERATOR, Key, named_key, read_key
+from resources.store.keys import named_key, read_key
 from resources.store.members import member_roles
 from resources.store.organisations import audit, read_rights
 from resources.store.tables.access import trigger_keys
@@ -261,5 +261,5 @@ def _in_care(db: Connection, key: Key, name: str, now: float) -> Key:
 
 
 def _refuse_the_operators(name: str, reason: str) -> None:
-    if name == keys.OPERATOR:
+    if name == OPERATOR:
         raise ConflictError("operator_key", f"The operator's key {reason}.")

@@ -13,16 +13,16 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.override_permissions import holder_of, require_covers
 from agent_runtime.services.access.documents import MemberChange, MemberDocument, NewMember, RemovedMember
 from agent_runtime.services.access.keys import add_like, describe, grant, granted, settle_keys_made
-from resources.access import ROLES, Role, hash_password, is_password
+from resources.access import ROLES, Key, Role, hash_password, is_password
 from resources.store import keys, locks, members
 from resources.store.database import Connection
-from resources.store.keys import Key, read_key
+from resources.store.keys import read_key
 from resources.store.members import (
+    clear_attempts,
+    count_attempt,
     find_credentials,
-    forget_tries,
     own_organisation_name,
     set_password,
-    take_try,
 )
 from resources.store.organisations import audit, read_organisation, read_rights
 
@@ -47,11 +47,11 @@ def check_password(app: AppContext, organisation: str, name: str, password: str,
         could_exist = NAME.fullmatch(organisation) and NAME.fullmatch(name)
         key, stored_hash = (could_exist and find_credentials(db, organisation, name)) or (None, None)
     account, now = account_of(organisation, name), app.clock()
-    if seconds := app.store.write(lambda db: take_try(db, account, address, now), locks.SIGN_INS):
+    if seconds := app.store.write(lambda db: count_attempt(db, account, address, now), locks.SIGN_INS):
         raise TooManyTriesError(seconds)
     if not is_password(password, stored_hash) or key is None or key.state(now) != "active":
         return None
-    app.store.write(lambda db: forget_tries(db, account, address), locks.SIGN_INS)
+    app.store.write(lambda db: clear_attempts(db, account, address), locks.SIGN_INS)
     return key
 
 
@@ -121,7 +121,7 @@ def change_member(app: AppContext, key: Key, name: str, wanted: MemberChange) ->
             audit(db, key, "member.change", name, now, role=role, **granted(own))
         if password_hash:
             members.set_password(db, own, password_hash)
-            forget_tries(db, account_of(read_organisation(db, key.organisation_id).name, name))
+            clear_attempts(db, account_of(read_organisation(db, key.organisation_id).name, name))
             audit(db, key, "member.password", name, now)
         return _document(db, own, role, now)
 

@@ -20,11 +20,11 @@ from agent_runtime.services.access.documents import (
 )
 from agent_runtime.services.access.members import enrol
 from agent_runtime.services.documents import Page
-from resources.access import hash_password
+from resources.access import OPERATOR, Key, Organisation, hash_password
 from resources.store import locks, organisations
 from resources.store.database import Connection
-from resources.store.keys import OPERATOR, Key, named_key
-from resources.store.organisations import Organisation, audit
+from resources.store.keys import named_key
+from resources.store.organisations import audit
 from resources.store.tables.access import audit_entries
 
 _ENTRY = audit_entries.c

@@ -26,7 +26,7 @@ from resources.store import locks
 from resources.store.database import Connection, Store
 from resources.store.facts import put_fact
 from resources.store.hold import lift_hold, place_hold, read_hold
-from resources.store.leases import named_workers
+from resources.store.leases import workers_with_runs
 from resources.store.outages import CommitInDoubtError
 from resources.store.secrets import load_cipher
 from resources.store.sqlite import make_shrinkable
@@ -64,7 +64,7 @@ def copy_home(settings: Settings) -> dict[str, int]:
         source = stack.enter_context(AppContext(settings.model_copy(update={"database_url": None})))
         stack.enter_context(source.presence.serving())
         rows = stack.enter_context(source.store.read())
-        if not all(source.presence.is_gone(rows, worker, "") for worker in named_workers(rows)):
+        if not all(source.presence.is_gone(rows, worker, "") for worker in workers_with_runs(rows)):
             raise ConflictError(
                 "home_in_use", f"A command is working on runs in {source.folder}. Let it end."
             )
@@ -74,10 +74,10 @@ def copy_home(settings: Settings) -> dict[str, int]:
 
         def copy(db: Connection) -> dict[str, int]:
             from resources.dagster_bridge.postgres import copy_history
-            from resources.store.postgres.connecting import take_time
+            from resources.store.postgres.connecting import disable_idle_timeout
             from resources.store.postgres.database import replace_rows
 
-            take_time(db)
+            disable_idle_timeout(db)
             _refuse_if_used(db, in_a_new_store, target.home.name)
             replace_rows(rows, db, OWN_TABLES)
             copy_history(source.folder / FOLDER, db)

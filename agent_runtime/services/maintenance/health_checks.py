@@ -20,10 +20,10 @@ from agent_runtime.engine.policy import organisation_reach
 from agent_runtime.engine.settings import Settings
 from agent_runtime.services.access.organisations import acting_in
 from agent_runtime.services.connections import connection_names, try_connection
+from resources.access import Key
 from resources.store import locks
 from resources.store.facts import put_fact
 from resources.store.hold import OnHoldError, read_hold
-from resources.store.keys import Key
 from resources.store.library import entry_names
 from resources.store.outages import DiskFullError, StoreUnavailableError
 from resources.store.secrets import reveal, secret_names

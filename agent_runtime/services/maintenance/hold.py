@@ -10,10 +10,10 @@ from agent_nodes.errors import ConflictError, DagwrightError
 from agent_nodes.reports import RunStatus
 from agent_runtime.engine.app_context import AppContext
 from definitions.workflow import Workflow
+from resources.access import Key
 from resources.store import hold, locks
 from resources.store import hold as open_work
 from resources.store.database import Connection
-from resources.store.keys import Key
 from resources.store.organisations import audit
 from resources.store.outages import StoreUnavailableError
 

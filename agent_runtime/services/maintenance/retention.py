@@ -19,7 +19,7 @@ from resources.store import locks, pruning
 from resources.store.hold import read_hold
 from resources.store.outages import DiskFullError, StoreUnavailableError
 from resources.store.pruning import delete_file, unused_files
-from resources.store.sqlite import keep_reserve, shrink, using_reserve
+from resources.store.sqlite import ensure_reserve, shrink, using_reserve
 from resources.store.tables.catalog import organisations
 from resources.store.tables.journal import runs
 from resources.store.tables.triggers import signals, triggers
@@ -49,7 +49,7 @@ class Pruned:
 
 def keep_room_to_prune(settings: Settings) -> None:
     if not settings.database_url:
-        keep_reserve(settings.store_file.parent)
+        ensure_reserve(settings.store_file.parent)
 
 
 def room_to_prune(settings: Settings) -> AbstractContextManager[None]:
@@ -154,7 +154,7 @@ class _Pruning:
         after = 0
         while self._goes_on():
             with self._store.read() as db:
-                ids = pruning.spent_signals(db, self._before, self._now, after, self._at_once)
+                ids = pruning.deletable_signals(db, self._before, self._now, after, self._at_once)
             if not ids:
                 return
             after = ids[-1]

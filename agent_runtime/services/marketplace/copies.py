@@ -28,13 +28,13 @@ from agent_runtime.services.marketplace.documents import (
 from agent_runtime.services.marketplace.needs import Requirements
 from agent_runtime.services.marketplace.releases import TO_INSTALL, has_update, place_release, read_release
 from agent_runtime.services.secret_origins import copy_warnings, follow_copy_approval
+from resources.access import Key, Rights
 from resources.store import locks
 from resources.store.database import Connection
 from resources.store.drafts import is_taken
-from resources.store.keys import Key
 from resources.store.library import entry_names
 from resources.store.marketplace import CopyRecord, named_copy, read_copies, read_copy
-from resources.store.organisations import Rights, audit, read_rights
+from resources.store.organisations import audit, read_rights
 from resources.store.secrets import secret_names
 from resources.store.tables.catalog import (
     connections,

@@ -19,12 +19,13 @@ from agent_runtime.services.marketplace.releases import (
     take_away,
 )
 from definitions.validation import load_workflow
+from resources.access import Key, Rights
 from resources.store import locks
 from resources.store.database import Connection, upsert
 from resources.store.drafts import current_version
-from resources.store.keys import Key, read_key
+from resources.store.keys import read_key
 from resources.store.marketplace import read_copies
-from resources.store.organisations import Rights, add_entry, audit, read_rights
+from resources.store.organisations import add_audit_entry, audit, read_rights
 from resources.store.tables.catalog import copies, entitlements, organisations, publications, releases
 
 
@@ -79,7 +80,7 @@ def withdraw(app: AppContext, key: Key, name: str) -> Publication:
                 detach(db, read_key(db, copy.key_id), copy, now)
             elif not publication.needs_entitlement:
                 take_away(db, copy, "withdrawn", now)
-            add_entry(db, copy.organisation_id, "marketplace", "copy.withdraw", copy.name, now, {})
+            add_audit_entry(db, copy.organisation_id, "marketplace", "copy.withdraw", copy.name, now, {})
 
     app.store.write(end, locks.INSTALLATION)
     return read_publication(app, key, name)

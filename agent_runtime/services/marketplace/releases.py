@@ -31,12 +31,11 @@ from agent_runtime.services.workflows.publishing import job_name_for
 from definitions.names import free_name
 from definitions.validation import load_workflow
 from definitions.workflow import Version, Workflow
-from resources.access import Capability
+from resources.access import Capability, Key, Rights
 from resources.store.database import Connection
 from resources.store.drafts import is_taken
-from resources.store.keys import Key
 from resources.store.marketplace import PRIVATE, CopyRecord, read_copies, read_copy
-from resources.store.organisations import Rights, add_entry, read_organisation, read_rights
+from resources.store.organisations import add_audit_entry, read_organisation, read_rights
 from resources.store.run_status import end_run
 from resources.store.secrets import reveal, secret_names
 from resources.store.tables.catalog import copied_versions, copies, releases, versions, workflows
@@ -195,7 +194,7 @@ def bring_up_to_date(db: Connection, publication_id: int, now: float) -> None:
         if _may_install(rights, copy.name) and not latest.needs.widening(known.needs):
             place_release(db, rights.key, copy, latest.release, now)
             details = {"release": latest.release}
-            add_entry(db, copy.organisation_id, "marketplace", "copy.update", copy.name, now, details)
+            add_audit_entry(db, copy.organisation_id, "marketplace", "copy.update", copy.name, now, details)
 
 
 def has_update(copy: CopyRecord) -> bool:

@@ -29,11 +29,11 @@ from definitions.report import Report
 from definitions.secret_origins import uses_of_tool
 from definitions.workflow import Version
 from definitions.writer import to_yaml
+from resources.access import Key
 from resources.store import drafts, locks
 from resources.store import drafts as pins
 from resources.store.database import Connection
 from resources.store.drafts import current_version
-from resources.store.keys import Key
 from resources.store.library import find_entry
 from resources.store.marketplace import require_changeable
 

@@ -23,8 +23,8 @@ from definitions.problems import refusal
 from definitions.reader import OPENS_AS_JSON, read_source
 from definitions.workflow import Workflow
 from definitions.writer import edited_yaml, to_yaml
+from resources.access import Key
 from resources.store.drafts import find_draft, find_text, is_taken
-from resources.store.keys import Key
 
 FileFormat = Literal["yaml", "json"]
 

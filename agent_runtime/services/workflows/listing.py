@@ -14,8 +14,8 @@ from agent_runtime.services.documents import Failure, Page, WorkflowSummary
 from agent_runtime.services.marketplace.copies import summarise_copies
 from agent_runtime.services.marketplace.documents import CopySummary
 from agent_runtime.services.triggers import describe_trigger
+from resources.access import Key
 from resources.store.database import Connection
-from resources.store.keys import Key
 from resources.store.marketplace import IS_LISTED
 from resources.store.tables.catalog import drafts, workflow_texts, workflows
 from resources.store.tables.journal import runs

@@ -23,7 +23,7 @@ from agent_runtime.engine.intake import choose_version
 from agent_runtime.services.trials import pinned_stand_ins
 from definitions.format import Edge
 from definitions.schema import EXPRESSIONS
-from resources.store.keys import Key
+from resources.access import Key
 from resources.store.records import StepKey, StepRecord
 from resources.store.runs import read_run, read_values
 from resources.store.steps import last_run_through, read_steps_of

@@ -31,13 +31,13 @@ from definitions.names import dagster_name
 from definitions.reader import Source
 from definitions.validation import parse_entry, parse_workflow
 from definitions.workflow import Version, Workflow
+from resources.access import Key, Organisation
 from resources.models.config import ModelConfig
 from resources.store import library, locks, workflows
 from resources.store.database import Connection
 from resources.store.drafts import find_text, keep_text
-from resources.store.keys import Key
 from resources.store.marketplace import require_changeable
-from resources.store.organisations import Organisation, audit, read_rights
+from resources.store.organisations import audit, read_rights
 from resources.store.secrets import secret_names
 from resources.store.tables import catalog
 from resources.store.triggers import declare_triggers

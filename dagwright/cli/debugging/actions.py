@@ -11,7 +11,7 @@ from agent_runtime.services import debugger
 from agent_runtime.services.runs import cancel_run
 from dagwright.cli.debugging import notation
 from dagwright.cli.terminal import plain, print_table, say
-from resources.store.keys import Key
+from resources.access import Key
 
 # Names that only some points have, and that tell one stop there from the next.
 TELLING_NAMES = ("state", "round", "agent", "task", "workflow", "item", "output")

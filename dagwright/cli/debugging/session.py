@@ -15,8 +15,8 @@ from dagwright.cli.debugging.commands import obey
 from dagwright.cli.running.asking import ask, next_decision, read_line
 from dagwright.cli.running.progress import Progress
 from dagwright.cli.terminal import complain, say
+from resources.access import Key
 from resources.store.debugging import current_stop
-from resources.store.keys import Key
 from resources.store.runs import read_run
 
 PROMPT = "(debug) "

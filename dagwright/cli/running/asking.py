@@ -9,7 +9,7 @@ from agent_runtime.services.decisions import FormField, answer_decision, form_fi
 from agent_runtime.services.documents import DecisionDocument
 from agent_runtime.services.inbox import decision_document, list_decisions
 from dagwright.cli.terminal import complain, notices, plain, say
-from resources.store.keys import Key
+from resources.access import Key
 
 
 def next_decision(app: AppContext, key: Key, run_id: str) -> DecisionDocument | None:

@@ -19,10 +19,10 @@ from dagwright.cli import terminal
 from dagwright.cli.running.asking import ask, next_decision
 from dagwright.cli.running.progress import Progress, summary
 from dagwright.cli.terminal import complain, print_json, print_value, say
+from resources.access import Key
 from resources.store import locks
 from resources.store.changes import POLL_SECONDS
 from resources.store.hold import require_no_hold
-from resources.store.keys import Key
 from resources.store.leases import reserve_tree
 from resources.store.runs import read_run
 
@@ -50,7 +50,7 @@ def attend(
         run_id = begin(worker)
         interrupted = False
         try:
-            with app.store.patiently(lambda: True):
+            with app.store.retry_on_outage(lambda: True):
                 (follow or partial(_follow, worker=worker, from_start=is_ours))(app, key, run_id)
         except KeyboardInterrupt:
             interrupted = True

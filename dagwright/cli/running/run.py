@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from agent_runtime.engine.app_context import AppContext
     from agent_runtime.engine.intake import Start
     from agent_runtime.services.workflows.publishing import Checked
-    from resources.store.keys import Key
+    from resources.access import Key
 
 File = Annotated[Path, typer.Argument(help="A workflow file, in YAML or JSON.")]
 Input = Annotated[str, typer.Option(metavar="JSON|@FILE", help="The run's input; @- reads standard input.")]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from agent_runtime.engine.app_context import AppContext
     from agent_runtime.engine.intake import Start
     from definitions.workflow import Version
-    from resources.store.keys import Key
+    from resources.access import Key
 
 cli = typer.Typer(name="pins", help="Pin nodes' outputs, which only trial runs use.", no_args_is_help=True)
 

@@ -70,12 +70,12 @@ def lock(db: Connection, kind: int) -> None:
     db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({kind}, 0)")
 
 
-def take_time(db: Connection) -> None:
+def disable_idle_timeout(db: Connection) -> None:
     """Let this transaction pause for as long as it needs."""
     db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
 
 
-def make_schema(db: Connection, schema: str) -> None:
+def ensure_schema(db: Connection, schema: str) -> None:
     # Even with IF NOT EXISTS, creating takes a right that the owner of a ready-made schema may lack.
     # `current_schema()` is cached, and would miss a schema that was made during the wait for a lock.
     if not db.exec_driver_sql(f"SELECT 1 FROM pg_namespace WHERE nspname = '{schema}'").scalar():

@@ -26,7 +26,14 @@ from agent_nodes.errors import DagwrightError
 from resources.store.changes import Changes, Listeners
 from resources.store.migrations import upgrade
 from resources.store.outages import CommitInDoubtError, StoreUnavailableError
-from resources.store.postgres.connecting import SCHEMA, WRITING, lock, make_schema, postgres_engine, take_time
+from resources.store.postgres.connecting import (
+    SCHEMA,
+    WRITING,
+    disable_idle_timeout,
+    ensure_schema,
+    lock,
+    postgres_engine,
+)
 from resources.store.tables.access import commits
 
 CHANNEL = "dagwright"
@@ -90,7 +97,7 @@ class Receiver:
                     fields: Any = {
                         name: set(ids) if isinstance(ids, list) else ids for name, ids in told.items()
                     }
-                    self._listeners.tell(Changes(**fields, is_own=False))
+                    self._listeners.notify(Changes(**fields, is_own=False))
 
     def _is_stopped_within(self, seconds: float | None, *or_readable: Any) -> bool:
         return self._stopped in wait([self._stopped, *or_readable], seconds)
@@ -116,7 +123,7 @@ class Postgres:
         self.longest_idle_seconds = lease_seconds / 2
         self.listeners = Listeners()
         self.reads = postgres_engine(url, SCHEMA, isolation_level="REPEATABLE READ")
-        self.at_once = postgres_engine(url, SCHEMA, isolation_level="AUTOCOMMIT", pool_size=1)
+        self.autocommit = postgres_engine(url, SCHEMA, isolation_level="AUTOCOMMIT", pool_size=1)
         """For heartbeats, which must not wait for the lock."""
         # Each statement must see what was committed while the transaction waited for the lock.
         self._writes = postgres_engine(
@@ -126,7 +133,7 @@ class Postgres:
         self._number = 0
         self._doubt: CommitInDoubtError | None = None
         self._set_up()
-        self._receiver = Receiver(self.at_once, self._name, self.listeners)
+        self._receiver = Receiver(self.autocommit, self._name, self.listeners)
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
@@ -150,9 +157,9 @@ class Postgres:
 
     def close(self) -> None:
         self._receiver.close()
-        with suppress(StoreUnavailableError), self.at_once.connect() as db:
+        with suppress(StoreUnavailableError), self.autocommit.connect() as db:
             db.execute(delete(commits).where(commits.c.writer == self._name))
-        for engine in (self.reads, self.at_once, self._writes):
+        for engine in (self.reads, self.autocommit, self._writes):
             engine.dispose()
 
     def _set_up(self) -> None:
@@ -161,8 +168,8 @@ class Postgres:
                 if (encoding := db.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
                     raise _unfit(f"its encoding is {encoding}, not UTF8")
                 lock(db, WRITING)
-                take_time(db)
-                make_schema(db, SCHEMA)
+                disable_idle_timeout(db)
+                ensure_schema(db, SCHEMA)
                 upgrade(db)
                 db.execute(delete(commits).where(commits.c.committed_at < time.time() - COMMITS_KEPT_SECONDS))
         except ProgrammingError as error:
