@@ -156,17 +156,18 @@ class NodeConfig(Strict):
     timeout_seconds: float | None = Field(
         None, gt=0, description="How long an attempt may work. Time spent waiting does not count."
     )
-    max_attempts: int = Field(1, ge=1, description="How often to try, the first time included.")
+    max_attempts: int = Field(1, ge=1, description="The number of attempts, including the first.")
     retry_delay_seconds: float = Field(
         1, ge=0, le=LONGEST_SECONDS, description="The pause before the second attempt."
     )
-    retry_backoff: float = Field(2, ge=1, description="What each later pause is multiplied by.")
+    retry_backoff: float = Field(2, ge=1, description="The factor by which each later pause grows.")
     max_busy_retries: int = Field(
-        7, ge=0, description="How often a call is made again if its server is busy or cannot be reached."
+        7, ge=0, description="How many times to repeat a call if its server is busy or cannot be reached."
     )
     idempotent: bool | None = Field(
         None,
-        description="Whether a call that may have taken effect can be repeated. By default the tool says.",
+        description="Whether it is safe to repeat a call that may have taken effect. Defaults to the "
+        "tool's setting.",
     )
     set: Annotated[dict[Name, Mapping], Sees(("output",))] = Field(
         default_factory=dict, description="Variables to set when the step succeeds."

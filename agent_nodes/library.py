@@ -12,22 +12,26 @@ from agent_nodes.schemas import JsonSchema
 class ModelChoice(Strict):
     """The fields that say which model answers, and how."""
 
-    model: ModelName | None = Field(None, description='One of the organisation\'s models; else "default".')
-    instructions: Template | None = Field(None, description="The system prompt.")
-    output_schema: JsonSchema | None = Field(None, description="Asks for a value of this shape, not text.")
-    temperature: float | None = Field(
-        None, ge=0, description="How much replies vary; by default the model's own."
+    model: ModelName | None = Field(
+        None, description='One of the organisation\'s named models. Defaults to "default".'
     )
-    max_tokens: int | None = Field(None, ge=1, description="The most tokens in one reply.")
+    instructions: Template | None = Field(None, description="The system prompt.")
+    output_schema: JsonSchema | None = Field(
+        None, description="Return a value that fits this schema, instead of text."
+    )
+    temperature: float | None = Field(
+        None, ge=0, description="How much replies vary. Defaults to the model's own setting."
+    )
+    max_tokens: int | None = Field(None, ge=1, description="The maximum number of tokens in one reply.")
 
 
 class Agent(ModelChoice):
     """A model with instructions and tools."""
 
     description: str | None = Field(None, description="What the agent is for.")
-    tools: list[ToolName] = Field(default_factory=list, description="The tools that it may call.")
-    require_tool: bool = Field(False, description="Whether it must call a tool before it answers.")
-    max_turns: int = Field(10, ge=1, description="The most model calls before it must have answered.")
+    tools: list[ToolName] = Field(default_factory=list, description="The tools that the agent may call.")
+    require_tool: bool = Field(False, description="Whether the agent must call a tool before it answers.")
+    max_turns: int = Field(10, ge=1, description="The maximum number of model calls for one answer.")
 
     @model_validator(mode="after")
     def _can_call_a_required_tool(self) -> Self:
@@ -40,4 +44,4 @@ class Prompt(ModelChoice):
     """A message for one model call."""
 
     description: str | None = Field(None, description="What the prompt is for.")
-    message: Template = Field(description="What to send.")
+    message: Template = Field(description="The message to send to the model.")

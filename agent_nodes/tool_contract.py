@@ -28,9 +28,9 @@ class ToolConfig(Strict):
 
     kind: str
     description: str | None = Field(None, description="Tells an agent what the tool does.")
-    input_schema: JsonSchema | None = Field(None, description="The input is checked against this.")
+    input_schema: JsonSchema | None = Field(None, description="The schema that the tool's input must fit.")
     idempotent: bool | None = Field(
-        None, description="Whether a call that may have taken effect can be repeated."
+        None, description="Whether it is safe to repeat a call that may have taken effect."
     )
 
 

@@ -18,8 +18,12 @@ class TriggerConfig(Strict):
     """The fields that every entry of `starts_on` has."""
 
     kind: str
-    id: Name | None = Field(None, description="Keeps it the same trigger when its other fields change.")
-    when: Condition | None = Field(None, description="Start a run only if this holds for the input.")
+    id: Name | None = Field(
+        None, description="A fixed id, so that the trigger keeps its identity when its other fields change."
+    )
+    when: Condition | None = Field(
+        None, description="Start a run only if this condition is true for the input."
+    )
 
 
 @dataclass(frozen=True)

@@ -44,11 +44,12 @@ class Viewport(Strict):
 class Placement(Strict):
     """The fields that a node has in the graph, and a nested node has not."""
 
-    id: Name = Field(description="What edges and expressions call the node.")
-    position: Position | None = Field(None, description="Where the editor draws it.")
+    id: Name = Field(description="The node's name in edges and expressions.")
+    position: Position | None = Field(None, description="Where the editor draws the node.")
     required_sources: list[Name] = Field(
         default_factory=list,
-        description="Skip the node unless each of these succeeded and, if it has edges to it, took one.",
+        description="Skip this node unless all these nodes succeeded. If a listed node has edges to "
+        "this one, one of them must also be taken.",
     )
 
 
@@ -76,19 +77,21 @@ def with_placement(config: type[NodeConfig]) -> type[BaseModel]:
 class Edge(Strict):
     """Leads from one node to another, and carries a value."""
 
-    source: Name = Field(description="The id of the node that it leaves.")
-    target: Name = Field(description="The id of the node that it leads to.")
+    source: Name = Field(description="The id of the node where the edge starts.")
+    target: Name = Field(description="The id of the node where the edge ends.")
     condition: Outcome | None = Field(
-        None, description="Take it only on this outcome of the source, or with `error` if the source fails."
+        None,
+        description="Take the edge only if the source has this outcome. `error` means that the source "
+        "failed.",
     )
     data_mapping: Annotated[Mapping | None, Sees(("output",))] = Field(
-        None, description="The value that it carries. By default the source's output."
+        None, description="The value that the edge carries. Defaults to the source's output."
     )
     template_format: Literal["text", "json"] = Field(
-        "text", description="With `json`, what `data_mapping_template` gives is parsed."
+        "text", description="With `json`, the result of `data_mapping_template` is parsed as JSON."
     )
     data_mapping_template: Annotated[Template | JsonTemplate | None, Sees(("output",))] = Field(
-        None, description="A Liquid template for the value, in place of `data_mapping`."
+        None, description="A Liquid template for the value, instead of `data_mapping`."
     )
 
     @field_validator("condition")
@@ -126,31 +129,51 @@ class Edge(Strict):
 
 class Concurrency(Strict):
     key: Mapping = Field(
-        Mapping(""), description="Runs with the same key take turns. By default all share one."
+        Mapping(""),
+        description="Runs with the same key execute one at a time. By default all runs share one key.",
     )
     on_busy: Literal["queue", "skip"] = Field(
-        "queue", description="What becomes of a run whose key is in use."
+        "queue", description="Whether a run whose key is in use is queued or skipped."
     )
 
 
 class WorkflowFile(Strict):
     """A Dagwright workflow: a graph of nodes and edges, with the agents, prompts and tools that it uses."""
 
-    schema_hint: str | None = Field(None, alias="$schema", description="For text editors; not read.")
-    format: Literal[1] = Field(1, description="The version of this file format.")
-    name: Name | None = Field(None, description="By default the name of the file, or the one in the URL.")
-    description: str | None = Field(None, description="What the workflow is for.")
-    variables: dict[Name, Any] = Field(default_factory=dict, description="What `vars` holds at the start.")
-    input_schema: JsonSchema | None = Field(None, description="A run's input is checked against this.")
-    expires_after_seconds: float = Field(
-        30 * DAY_SECONDS, gt=0, le=36_500 * DAY_SECONDS, description="How long a run may wait or be paused."
+    schema_hint: str | None = Field(
+        None, alias="$schema", description="The schema for text editors to use. Dagwright ignores it."
     )
-    concurrency: Concurrency | None = Field(None, description="Runs with one key go one after another.")
-    agents: dict[Name, Agent] = Field(default_factory=dict, description="Looked in before the library.")
-    prompts: dict[Name, Prompt] = Field(default_factory=dict, description="Looked in before the library.")
-    tools: dict[Name, Tool] = Field(default_factory=dict, description="Looked in before the library.")
+    format: Literal[1] = Field(1, description="The version of this file format.")
+    name: Name | None = Field(
+        None, description="The workflow's name. Defaults to the file name, or the name in the URL."
+    )
+    description: str | None = Field(None, description="What the workflow is for.")
+    variables: dict[Name, Any] = Field(default_factory=dict, description="The initial values of `vars`.")
+    input_schema: JsonSchema | None = Field(None, description="The schema that a run's input must fit.")
+    expires_after_seconds: float = Field(
+        30 * DAY_SECONDS,
+        gt=0,
+        le=36_500 * DAY_SECONDS,
+        description="How long after its start a run may stay open.",
+    )
+    concurrency: Concurrency | None = Field(
+        None, description="Makes runs with the same key execute one at a time."
+    )
+    agents: dict[Name, Agent] = Field(
+        default_factory=dict,
+        description="Definitions by name. They take precedence over those in the library.",
+    )
+    prompts: dict[Name, Prompt] = Field(
+        default_factory=dict,
+        description="Definitions by name. They take precedence over those in the library.",
+    )
+    tools: dict[Name, Tool] = Field(
+        default_factory=dict,
+        description="Definitions by name. They take precedence over those in the library.",
+    )
     mode: Literal["orchestrator"] | None = Field(
-        None, description="With `orchestrator`, that block takes the place of `nodes` and `edges`."
+        None,
+        description="Set to `orchestrator` to use the `orchestrator` block instead of `nodes` and `edges`.",
     )
     orchestrator: Annotated[Any, WithJsonSchema({"x-orchestrator": True})] = Field(
         None, description="The fields of an orchestrator node, which runs between a trigger and an output."
@@ -158,5 +181,7 @@ class WorkflowFile(Strict):
     nodes: list[Annotated[PlacedNode, PlainValidator(parse_placed), WithJsonSchema({"x-node": True})]] = (
         Field(description="One trigger, at least one output, and the work between them.")
     )
-    edges: list[Edge] = Field(description="They may form no cycle, and must reach every node.")
-    viewport: Viewport | None = Field(None, description="What the editor shows.")
+    edges: list[Edge] = Field(
+        description="The links between nodes. They must reach every node, and must not form a cycle."
+    )
+    viewport: Viewport | None = Field(None, description="The editor's position and zoom.")

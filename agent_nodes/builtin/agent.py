@@ -15,18 +15,27 @@ from agent_nodes.values import to_text
 
 
 class AgentNode(NodeType):
-    """Let an agent answer a message, calling its tools as it sees fit. The output is its answer."""
+    """Let an agent answer a message, calling its tools as needed. The output is its answer."""
 
     name = "agent"
 
     class Config(NodeConfig):
-        agent: AgentName = Field(description="An agent of this workflow or of the library.")
-        message: Template | None = Field(None, description="What to send; by default the input, as text.")
-        attachments: Mapping | None = Field(None, description="A file, or a list of files, to send with it.")
-        output_schema: JsonSchema | None = Field(None, description="Replaces the agent's own.")
-        thread: Template | None = Field(None, description="Names a conversation that is kept across runs.")
+        agent: AgentName = Field(description="The agent to use, from this workflow or the library.")
+        message: Template | None = Field(
+            None, description="The text to send. Defaults to the input, as text."
+        )
+        attachments: Mapping | None = Field(
+            None, description="A file, or a list of files, to send with the message."
+        )
+        output_schema: JsonSchema | None = Field(None, description="Overrides the agent's output schema.")
+        thread: Template | None = Field(
+            None, description="The name of a conversation to continue across runs."
+        )
         max_history_messages: int = Field(
-            20, ge=2, description="How many of the thread's latest messages to send. An exchange is two."
+            20,
+            ge=2,
+            description="How many of the thread's latest messages to send. A question and its answer count "
+            "as two.",
         )
 
     async def run(self, config: Config, step: Step) -> Result:

@@ -8,8 +8,8 @@ from agent_nodes.fields import Outcome, Strict
 
 
 class Case(Strict):
-    when: Condition = Field(description="What must hold for this case.")
-    outcome: Outcome = Field(description="The outcome that it gives.")
+    when: Condition = Field(description="The condition to test.")
+    outcome: Outcome = Field(description="The outcome if the condition is true.")
 
 
 class ConditionNode(NodeType):
@@ -18,9 +18,14 @@ class ConditionNode(NodeType):
     name = "condition"
 
     class Config(NodeConfig):
-        when: Condition | None = Field(None, description="Gives the outcome `true` or `false`.")
-        cases: list[Case] = Field(default_factory=list, description="The first that holds gives its outcome.")
-        default: Outcome = Field("default", description="The outcome when no case holds.")
+        when: Condition | None = Field(
+            None, description="The condition to test. The outcome is `true` or `false`."
+        )
+        cases: list[Case] = Field(
+            default_factory=list,
+            description="Conditions to test in order. The first true one decides the outcome.",
+        )
+        default: Outcome = Field("default", description="The outcome if no case is true.")
 
         @model_validator(mode="after")
         def _has_one_form(self) -> Self:

@@ -25,13 +25,15 @@ class By(Strict):
 
 
 class Notify(Strict):
-    connection: ConnectionName = Field(description="A mailbox or a bot.")
-    to: Mapping = Field(description="One or more addresses or chat ids. Each of them may then answer.")
-    subject: Template | None = Field(None, description="For an email; by default how the question begins.")
-    text: Template | None = Field(None, description="What to send; by default the question.")
-    after_seconds: float = Field(0, ge=0, description="How long the decision must have been open.")
+    connection: ConnectionName = Field(description="The mailbox or bot to send the notice with.")
+    to: Mapping = Field(description="One or more email addresses or chat ids. Each recipient may answer.")
+    subject: Template | None = Field(
+        None, description="The email's subject. Defaults to the start of the question."
+    )
+    text: Template | None = Field(None, description="The text to send. Defaults to the question.")
+    after_seconds: float = Field(0, ge=0, description="How long after the decision opens to send the notice.")
     every_seconds: float | None = Field(
-        None, gt=0, description="Sends it again this often, until there is an answer."
+        None, gt=0, description="Repeat the notice at this interval until there is an answer."
     )
 
 
@@ -44,20 +46,26 @@ class DecisionNode(NodeType):
         question: Template = Field(description="What to ask.")
         outcomes: list[Outcome] = Field(min_length=1, description="The possible answers.")
         by: Literal["human"] | By = Field(
-            "human", description="Who may answer: any person, or one of `humans`, `key` and `agent`."
+            "human",
+            description="Who may answer: `human` for any person, or an object with `humans`, `key` or "
+            "`agent`.",
         )
         fields: JsonSchema | None = Field(None, description="A form to fill in with the answer.")
-        values: Mapping | None = Field(None, description="What the form holds at first.")
+        values: Mapping | None = Field(None, description="The form's initial values.")
         quorum: int = Field(
-            1, ge=1, description="How many people must give the same outcome on the same values."
+            1, ge=1, description="How many people must choose the same outcome with the same form values."
         )
         people: Mapping | None = Field(
-            None, description="For each person's name, their addresses and chat ids, so that they count once."
+            None,
+            description="Each person's email addresses and chat ids, by name, so that a quorum counts each "
+            "person once.",
         )
         deadline_seconds: float | None = Field(
             None, gt=0, le=LONGEST_SECONDS, description="How long to wait for the answer."
         )
-        on_deadline: Outcome | None = Field(None, description="The outcome at the deadline; else `timeout`.")
+        on_deadline: Outcome | None = Field(
+            None, description="The outcome when the deadline passes. Defaults to `timeout`."
+        )
         notify: list[Notify] = Field(default_factory=list, description="Notices, reminders and escalation.")
 
         @model_validator(mode="after")

@@ -24,21 +24,28 @@ class GroupChatNode(NodeType):
 
     class Config(NodeConfig):
         participants: list[AgentName] = Field(min_length=1, description="The agents that speak.")
-        message: Template | None = Field(None, description="What to discuss; by default the input, as text.")
-        max_rounds: int = Field(10, ge=1, description="The most rounds. In a round, one participant speaks.")
+        message: Template | None = Field(
+            None, description="The topic to discuss. Defaults to the input, as text."
+        )
+        max_rounds: int = Field(
+            10, ge=1, description="The maximum number of rounds. One participant speaks in each round."
+        )
         speaker_selection: Literal["round_robin", "random", "moderator"] = Field(
             "round_robin", description="How each round's speaker is chosen."
         )
         moderator: AgentName | None = Field(
-            None, description="An agent that is asked between rounds. Only it can then end the chat early."
+            None,
+            description="An agent to consult between rounds. If set, only this agent can end the chat early.",
         )
         termination_keyword: str | None = Field(
             None,
             min_length=1,
-            description="Ends the chat when the moderator, or without one anyone, says it.",
+            description="The chat ends when the moderator says this text. Without a moderator, any "
+            "participant can say it.",
         )
         summary_agent: AgentName | None = Field(
-            None, description="Writes the summary. Without one, that is the last message."
+            None,
+            description="An agent that writes the summary. Without one, the summary is the last message.",
         )
 
         @model_validator(mode="after")

@@ -16,13 +16,19 @@ class MapNode(NodeType):
     nestable = False
 
     class Config(NodeConfig):
-        items: Mapping = Field(description="Gives the list to go through.")
+        items: Mapping = Field(description="The list to process.")
         each: Annotated[NestedNode, Sees(("item", "index"))] = Field(
-            description="A node without an id. Its input is the item."
+            description="The node to run for each item, without an id. Its input is the item."
         )
-        concurrency: int = Field(5, ge=1, description="How many items may be open at once, waiting or not.")
+        concurrency: int = Field(
+            5,
+            ge=1,
+            description="How many items may be in progress at once, including items that are waiting.",
+        )
         on_item_error: Literal["fail", "continue"] = Field(
-            "fail", description="With `continue`, a failed item's result is `{error: {code, message}}`."
+            "fail",
+            description="Whether a failed item fails the map. With `continue`, its result is `{error: "
+            "{code, message}}`.",
         )
 
     def each(self, config: Config) -> NodeConfig:

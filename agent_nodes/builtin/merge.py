@@ -6,17 +6,23 @@ from agent_nodes.contract import Join, NodeConfig, NodeType, Result, Step
 
 
 class MergeNode(NodeType):
-    """Join branches. The output holds the edges that were taken when it fired."""
+    """Join branches. The output combines the values of the edges taken so far."""
 
     name = "merge"
     nestable = False
 
     class Config(NodeConfig):
         mode: Literal["all", "any", "count"] = Field(
-            "all", description="Fire when all edges are settled, at the first one taken, or at `count`."
+            "all",
+            description="When to continue: after all branches, after the first edge is taken, or after "
+            "`count` edges are taken.",
         )
-        count: int | None = Field(None, ge=1, description="How many taken edges the mode `count` needs.")
-        cancel_rest: bool = Field(True, description="On firing early, cancel what leads only to this merge.")
+        count: int | None = Field(
+            None, ge=1, description="How many edges must be taken, in the mode `count`."
+        )
+        cancel_rest: bool = Field(
+            True, description="When continuing early, cancel the nodes that lead only to this merge."
+        )
 
         @model_validator(mode="after")
         def _count_goes_with_its_mode(self) -> Self:

@@ -26,17 +26,31 @@ class OrchestratorNode(NodeType):
     name = "orchestrator"
 
     class Config(NodeConfig):
-        agent: AgentName = Field(description="The agent that plans, and gives the result.")
-        goal: Template | None = Field(None, description="What to achieve; by default the input, as text.")
-        participants: list[AgentName] = Field(default_factory=list, description="Agents to give tasks to.")
-        tools: list[ToolName] = Field(default_factory=list, description="Tools besides the agent's own.")
-        workflows: list[WorkflowName] = Field(
-            default_factory=list, description="Workflows that it may start."
+        agent: AgentName = Field(description="The lead agent, which plans the work and writes the result.")
+        goal: Template | None = Field(
+            None, description="The goal to achieve. Defaults to the input, as text."
         )
-        require_tool: bool = Field(False, description="Whether it must use one of these before it answers.")
-        max_steps: int = Field(20, ge=1, description="The most turns of its own, in place of `max_turns`.")
+        participants: list[AgentName] = Field(
+            default_factory=list, description="Agents that the lead agent may delegate tasks to."
+        )
+        tools: list[ToolName] = Field(
+            default_factory=list, description="Tools that the lead agent may call in addition to its own."
+        )
+        workflows: list[WorkflowName] = Field(
+            default_factory=list, description="Workflows that the lead agent may start."
+        )
+        require_tool: bool = Field(
+            False,
+            description="Whether the lead agent must use a tool, participant or workflow before it answers.",
+        )
+        max_steps: int = Field(
+            20, ge=1, description="The maximum number of turns for the lead agent. Replaces its `max_turns`."
+        )
         budget_tokens: int | None = Field(
-            None, ge=1, description="No turn begins once it and its participants have used this many tokens."
+            None,
+            ge=1,
+            description="No new turn begins once the lead agent and the participants have used this many "
+            "tokens.",
         )
 
         @model_validator(mode="after")

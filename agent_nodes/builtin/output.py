@@ -14,17 +14,18 @@ class Failure(Strict):
 
 
 class OutputNode(NodeType):
-    """Give the run its output, which by default is this node's input, or fail the run."""
+    """Set the run's output, or fail the run. The output defaults to this node's input."""
 
     name = "output"
     nestable = False
 
     class Config(NodeConfig):
-        value: Mapping | None = Field(None, description="The output.")
+        value: Mapping | None = Field(None, description="The value to output.")
         include: list[NodeName] | None = Field(
-            None, description="Gives the outputs of those of these nodes that succeeded, by id."
+            None,
+            description="Return the outputs of these nodes, by id. Nodes that did not succeed are left out.",
         )
-        fail: Failure | None = Field(None, description="Fails the run with this error.")
+        fail: Failure | None = Field(None, description="Fail the run with this error.")
 
         @model_validator(mode="after")
         def _has_one_form(self) -> Self:

@@ -16,11 +16,15 @@ class PromptNode(NodeType):
     name = "prompt"
 
     class Config(ModelChoice, NodeConfig):
-        message: Template | None = Field(None, description="What to send.")
+        message: Template | None = Field(None, description="The message to send to the model.")
         prompt: PromptName | None = Field(
-            None, description="A prompt of this workflow or of the library. The node's fields override its."
+            None,
+            description="A prompt from this workflow or the library. Fields set on the node override the "
+            "prompt's.",
         )
-        attachments: Mapping | None = Field(None, description="A file, or a list of files, to send with it.")
+        attachments: Mapping | None = Field(
+            None, description="A file, or a list of files, to send with the message."
+        )
 
         @model_validator(mode="after")
         def _has_a_message(self) -> Self:

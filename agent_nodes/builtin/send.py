@@ -11,24 +11,26 @@ from agent_nodes.values import as_names, to_text
 
 
 class SendNode(NodeType):
-    """Send an email or a chat message. By default it replies to the one that started the root run."""
+    """Send an email or a chat message. By default, reply to the message that started the root run."""
 
     name = "send"
 
     class Config(NodeConfig):
         connection: ConnectionName | None = Field(
-            None, description="A mailbox or a bot; by default the one that started the root run."
+            None,
+            description="The mailbox or bot to send with. Defaults to the one that started the root run.",
         )
         to: Mapping | None = Field(
-            None, description="One or more addresses or chat ids; by default whoever started the root run."
+            None,
+            description="One or more email addresses or chat ids. Defaults to whoever started the root run.",
         )
         cc: Mapping | None = Field(None, description="Addresses or chat ids that get a copy.")
         subject: Template | None = Field(
-            None, description="For an email; in a reply, by default that of the mail replied to."
+            None, description="The email's subject. A reply defaults to the original email's subject."
         )
-        text: Template | None = Field(None, description="What to send; by default the input, as text.")
-        format: Literal["text", "markdown", "html"] = Field("text", description="How `text` is written.")
-        attachments: Mapping | None = Field(None, description="A file, or a list of files.")
+        text: Template | None = Field(None, description="The text to send. Defaults to the input, as text.")
+        format: Literal["text", "markdown", "html"] = Field("text", description="The format of `text`.")
+        attachments: Mapping | None = Field(None, description="A file, or a list of files, to attach.")
 
     async def run(self, config: Config, step: Step) -> Result:
         cc = step.evaluate(config.cc) if config.cc else None

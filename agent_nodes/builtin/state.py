@@ -10,24 +10,30 @@ from agent_nodes.values import Json, as_key, to_text
 
 
 class StateNode(NodeType):
-    """Use the workflow's memory, which lasts across runs and versions."""
+    """Read or write the workflow's memory, which lasts across runs and versions."""
 
     name = "state"
 
     class Config(NodeConfig):
         op: Literal["get", "set", "delete", "unseen"] = Field(
-            description="`unseen` keeps the items of a list that no other run has, or has dealt with."
+            description="The operation. `unseen` removes from a list the items that other runs are handling "
+            "or have handled."
         )
-        key: Mapping = Field(description="What the value, or the list of items seen, is kept under.")
+        key: Mapping = Field(
+            description="The name under which the value, or the record of seen items, is stored."
+        )
         value: Mapping | None = Field(
             None,
-            description="For `set` and `unseen`, by default the input. For `get`, the default.",
+            description="The value to `set`, or the list for `unseen`; both default to the input. For "
+            "`get`, the result if nothing is stored.",
         )
         item_id: Annotated[Mapping | None, Sees(("item", "index"))] = Field(
-            None, description="For `unseen`: what identifies an item. By default its `id`, or else all of it."
+            None,
+            description="What identifies an item, for `unseen`. Defaults to the item's `id`, or else the "
+            "whole item.",
         )
         ttl_seconds: float | None = Field(
-            None, gt=0, description="How long to remember; by default for ever."
+            None, gt=0, description="How long to remember the entry. By default it never expires."
         )
 
     async def run(self, config: Config, step: Step) -> Result:

@@ -13,14 +13,22 @@ from agent_nodes.values import Json, to_text
 
 class Transition(Strict):
     when: Annotated[Condition | None, Sees(("output", "visits"))] = Field(
-        None, description="Sees the state's `output` and `visits.<state>`. Without it, it always matches."
+        None,
+        description="A condition, which can read the state's `output` and `visits.<state>`. Without "
+        "one, the transition always matches.",
     )
     to: Name = Field(description="The next state.")
 
 
 class State(Strict):
-    do: NestedNode | None = Field(None, description="A node without an id. Without one, the input passes on.")
-    transitions: list[Transition] = Field(default_factory=list, description="The first that matches wins.")
+    do: NestedNode | None = Field(
+        None,
+        description="The node to run in this state, without an id. If omitted, the state passes its "
+        "input on.",
+    )
+    transitions: list[Transition] = Field(
+        default_factory=list, description="Where to go next. The first matching transition is followed."
+    )
     final: bool = Field(False, description="Whether the machine ends after this state.")
 
     @model_validator(mode="after")
@@ -31,16 +39,18 @@ class State(Strict):
 
 
 class StateMachineNode(NodeType):
-    """Go from state to state, each working on the output of the one before. The output is the last one's."""
+    """Loop through states, passing each one's output to the next. The output is the final state's."""
 
     name = "state_machine"
 
     class Config(NodeConfig):
         states: dict[Name, State] = Field(min_length=1, description="The states, by name.")
-        initial: Name = Field(description="The first state. Its input is the node's.")
-        max_transitions: int = Field(64, ge=1, description="The most transitions that it may take.")
+        initial: Name = Field(description="The first state. It receives this node's input.")
+        max_transitions: int = Field(64, ge=1, description="The maximum number of transitions.")
         on_limit: Name | None = Field(
-            None, description="The state to enter, once, in place of failing at `max_transitions`."
+            None,
+            description="A state to enter instead of failing, the first time that `max_transitions` is "
+            "reached.",
         )
 
         @field_validator("states")

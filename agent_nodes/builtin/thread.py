@@ -9,17 +9,18 @@ from agent_nodes.values import as_key, to_text
 
 
 class ThreadNode(NodeType):
-    """Read, add to or clear a conversation that agents keep, so that a person's replies can enter it."""
+    """Read, append to or clear an agent's conversation, for example to record a person's reply."""
 
     name = "thread"
 
     class Config(NodeConfig):
         op: Literal["read", "append", "clear"] = Field(
-            description="`read` gives a list of `{role, text}`, oldest first. The others pass the input on."
+            description="The operation. `read` returns a list of `{role, text}`, oldest first. The others "
+            "pass the input on."
         )
         thread: Template = Field(description="The conversation's name, as in an agent node.")
-        role: Literal["user", "assistant"] = Field("user", description="Who says what is appended.")
-        text: Template | None = Field(None, description="What to append; by default the input, as text.")
+        role: Literal["user", "assistant"] = Field("user", description="The role of the appended message.")
+        text: Template | None = Field(None, description="The text to append. Defaults to the input, as text.")
         max_messages: int = Field(100, ge=1, description="How many of the latest messages to read.")
 
     async def run(self, config: Config, step: Step) -> Result:

@@ -10,7 +10,7 @@ class ToolNode(NodeType):
     name = "tool"
 
     class Config(NodeConfig):
-        tool: ToolName = Field(description="A tool of this workflow or of the library.")
+        tool: ToolName = Field(description="The tool to call, from this workflow or the library.")
 
     async def run(self, config: Config, step: Step) -> Result:
         return Result(await step.call_tool(config.tool, step.input))

@@ -5,12 +5,12 @@ from agent_nodes.expressions import Mapping
 
 
 class TransformNode(NodeType):
-    """Build a value from what the run has so far."""
+    """Build a new value from the run's data."""
 
     name = "transform"
 
     class Config(NodeConfig):
-        value: Mapping = Field(description="The output.")
+        value: Mapping = Field(description="The value to output.")
 
     async def run(self, config: Config, step: Step) -> Result:
         return Result(step.evaluate(config.value))

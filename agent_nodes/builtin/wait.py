@@ -14,14 +14,18 @@ SECONDS: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(ge=0, le=LONGES
 
 
 class WaitNode(NodeType):
-    """Hold the run for a while or until an instant, and pass the input on; or give an event's payload."""
+    """Wait for a duration, a time or an event. The output is the input, or the event's payload."""
 
     name = "wait"
 
     class Config(NodeConfig):
         seconds: Mapping | None = Field(None, description="How long to wait.")
-        until: Mapping | None = Field(None, description="An ISO 8601 instant; one in the past does not wait.")
-        timezone: ZoneInfo | None = Field(None, description="The zone of an `until` without an offset.")
+        until: Mapping | None = Field(
+            None, description="The ISO 8601 time to wait for. If it has passed, the node does not wait."
+        )
+        timezone: ZoneInfo | None = Field(
+            None, description="The time zone of `until`, if that has no offset."
+        )
         event: Template | None = Field(
             None, description="The name of an event, or of a callback, to wait for."
         )
@@ -30,7 +34,7 @@ class WaitNode(NodeType):
             None,
             gt=0,
             le=LONGEST_SECONDS,
-            description="How long to wait for the event before taking `timeout`.",
+            description="How long to wait for the event. After that, the outcome is `timeout`.",
         )
 
         @model_validator(mode="after")

@@ -12,7 +12,9 @@ class WorkflowNode(NodeType):
     class Config(NodeConfig):
         workflow: WorkflowName = Field(description="The workflow to run.")
         version: int | None = Field(
-            None, ge=1, description="Its version; by default the one published when the step runs."
+            None,
+            ge=1,
+            description="The version to run. Defaults to the one that is published when the step runs.",
         )
 
     async def run(self, config: Config, step: Step) -> Result:

@@ -25,16 +25,21 @@ class ApiConnection(ConnectionKind):
     class Config(ConnectionConfig):
         base_url: str = Field(
             pattern=r"^https?://[^\s/?#@]+(/[^\s?#]*)?$",
-            description="What a tool's `url` is added to. Credentials go only to its scheme, host and port.",
+            description="The base for a tool's relative `url`. Credentials are sent only to this scheme, "
+            "host and port.",
         )
         token: SecretStr | None = Field(None, description="A bearer token, or the value of `header`.")
         header: str | None = Field(
-            None, pattern=r"^[A-Za-z0-9_-]+$", description="The header that carries `token` as it is."
+            None,
+            pattern=r"^[A-Za-z0-9_-]+$",
+            description="Send `token` unchanged in this header, instead of as a bearer token.",
         )
         username: str | None = Field(None, description="For Basic authentication.")
         password: SecretStr | None = Field(None, description="For Basic authentication.")
-        oauth2: OAuth2 | None = Field(None, description="Gives bearer tokens.")
-        test_path: str | None = Field(None, description="What a test gets; it must answer with a 2xx status.")
+        oauth2: OAuth2 | None = Field(None, description="OAuth2 settings for obtaining bearer tokens.")
+        test_path: str | None = Field(
+            None, description="The path that a connection test requests. It must return a 2xx status."
+        )
 
         @model_validator(mode="after")
         def _signs_in_one_way(self) -> Self:

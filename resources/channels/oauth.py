@@ -19,13 +19,17 @@ SPARE_SECONDS = 60
 class OAuth2(Strict):
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    token_url: str = Field(pattern=r"^https?://[^\s/?#@]+(/\S*)?$", description="Where tokens are issued.")
+    token_url: str = Field(
+        pattern=r"^https?://[^\s/?#@]+(/\S*)?$", description="The provider's token endpoint."
+    )
     client_id: str = Field(min_length=1, description="The application's id at the provider.")
     client_secret: SecretStr | None = Field(None, description="The application's secret, if it has one.")
     refresh_token: SecretStr | None = Field(
-        None, description="From a person's consent. Without it, the client credentials grant is used."
+        None,
+        description="The refresh token from a person's consent. Without one, the client credentials "
+        "grant is used.",
     )
-    scope: str | None = Field(None, description="Scopes to ask for, with spaces between them.")
+    scope: str | None = Field(None, description="The scopes to request, separated by spaces.")
     client_auth: Literal["body", "basic"] = Field(
         "body", description="Whether the id and secret are sent in the form, or as a Basic header."
     )

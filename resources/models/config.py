@@ -20,10 +20,15 @@ class ScriptedCall(Strict):
 
 
 class ScriptedReply(Strict):
-    when: str | None = Field(None, description="Text that the last message contains; by default any message.")
+    when: str | None = Field(
+        None,
+        description="Use this reply if the last message contains this text. By default it always matches.",
+    )
     text: str | None = Field(None, description="What the model says.")
     output: JsonValue = Field(None, description="A value that the model says as JSON.")
-    tool_calls: list[ScriptedCall] = Field(default_factory=list, description="The tools that it calls.")
+    tool_calls: list[ScriptedCall] = Field(
+        default_factory=list, description="The tools that the model calls."
+    )
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:
@@ -52,30 +57,33 @@ class ModelConfig(Strict):
     )
     api: Api | None = Field(
         None,
-        description="Which of OpenAI's APIs to call. By default Responses at OpenAI, and elsewhere "
-        "Chat Completions unless the server asks for Responses.",
+        description="Which of OpenAI's APIs to call. Defaults to Responses at OpenAI. Elsewhere it "
+        "defaults to Chat Completions, unless the server asks for Responses.",
     )
     reasoning_effort: ReasoningEffort | None = Field(
-        None, description="How hard a reasoning model thinks. By default the model's own."
+        None, description="How much a reasoning model thinks. Defaults to the model's own setting."
     )
     timeout_seconds: float = Field(
-        DEFAULT_TIMEOUT_SECONDS, gt=0, description="The longest that one call may take in all."
+        DEFAULT_TIMEOUT_SECONDS, gt=0, description="The total time allowed for one call."
     )
     context_tokens: int | None = Field(
-        None, gt=0, description="The size of its context, for a server that drops the excess silently."
+        None, gt=0, description="The model's context size. Set it if the server silently drops the excess."
     )
     reads_pdf: bool | None = Field(
-        None, description="If false, it gets a PDF's text. By default false with a `base_url`."
+        None,
+        description="If false, the model gets a PDF's text instead of the PDF. Defaults to false with a "
+        "`base_url`.",
     )
     input_price_per_million: float | None = Field(None, ge=0, description="In US dollars per million tokens.")
     output_price_per_million: float | None = Field(
         None, ge=0, description="In US dollars per million tokens."
     )
     cached_input_price_per_million: float | None = Field(
-        None, ge=0, description="For input that is read from the provider's cache."
+        None, ge=0, description="The price of input that is read from the provider's cache."
     )
     replies: list[ScriptedReply] = Field(
-        default_factory=list, description='For "scripted": the first that matches is given.'
+        default_factory=list,
+        description='The replies of the "scripted" model. The first matching one is used.',
     )
 
     @property

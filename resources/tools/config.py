@@ -29,7 +29,10 @@ def _network_entry(written: str) -> str:
 
 AllowedHosts = Annotated[
     list[Annotated[str, AfterValidator(_network_entry)]],
-    Field(description="Hosts or networks that a `url` from data may reach besides public addresses."),
+    Field(
+        description="Hosts or networks that a `url` taken from data may reach, in addition to public "
+        "addresses."
+    ),
 ]
 
 

@@ -34,21 +34,26 @@ OFFSET_NAME = re.compile(
 class Paginate(Strict):
     """With neither `next` nor `param`, the `Link` header names the next page."""
 
-    items: OnAPage = Field(None, description="A page's list, such as `$.body.data`. By default its body.")
-    next: OnAPage = Field(None, description="The next page's URL, or with `param` its cursor.")
+    items: OnAPage = Field(
+        None, description="The list of items in a page, such as `$.body.data`. Defaults to the whole body."
+    )
+    next: OnAPage = Field(None, description="The next page's URL. If `param` is set, the next page's cursor.")
     param: str | None = Field(
         None,
         min_length=1,
-        description="The parameter for the cursor, or without `next` for the page number or the offset.",
+        description="The parameter that carries the cursor. Without `next`, it carries the page number "
+        "or the offset.",
     )
     param_in: Literal["query", "body"] = Field(
         "query", description="Where `param` is sent. In the body it may be a path, such as `variables.after`."
     )
     by: Literal["page", "offset"] | None = Field(
-        None, description="Whether `param` counts pages or items. By default its name tells."
+        None, description="Whether `param` counts pages or items. By default this is inferred from its name."
     )
-    max_pages: int = Field(100, ge=1, description="The most pages to read.")
-    on_limit: Literal["fail", "stop"] = Field("fail", description="What to do if there are more than that.")
+    max_pages: int = Field(100, ge=1, description="The maximum number of pages to read.")
+    on_limit: Literal["fail", "stop"] = Field(
+        "fail", description="What to do if there are more than `max_pages` pages."
+    )
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
@@ -73,29 +78,34 @@ class HttpTool(ToolKind):
 
     class Config(ToolConfig):
         connection: ConnectionName | None = Field(
-            None, description="An `api` connection. It gives the credentials, and `url` may be relative."
+            None,
+            description="An `api` connection that supplies the credentials. With one, `url` may be relative.",
         )
         method: Method = Field("GET", description="The HTTP method, in any letter case.")
         url: UrlTemplate = Field(
-            description="Where to send it. Values from `input`, `nodes` and `run` are percent-encoded, "
-            "unless one is the whole URL."
+            description="The request's URL. Values from `input`, `nodes` and `run` are percent-encoded, "
+            "unless the value is the whole URL."
         )
         allowed_hosts: AllowedHosts = Field(default_factory=list)
         query: Mapping | None = Field(None, description="Parameters to add to those in the URL.")
         headers: Mapping | None = Field(None, description="Header values by name.")
         body: Mapping | None = Field(
-            None, description="What to send; by default the input, for POST, PUT and PATCH."
+            None, description="The request's body. For POST, PUT and PATCH, it defaults to the input."
         )
         body_format: Literal["json", "form", "multipart", "raw"] = Field(
             "json", description="How the body is sent, unless a `Content-Type` header says otherwise."
         )
         on_redirect: Literal["fail", "get"] = Field(
-            "fail", description="What a 301 or 302 does to a request other than GET or HEAD."
+            "fail",
+            description="Whether to fail or follow with a GET, when a request other than GET or HEAD gets a "
+            "301 or 302.",
         )
-        response: Literal["body", "full"] = Field("body", description="`full` adds the status and headers.")
-        paginate: Paginate | None = Field(None, description="Reads every page. The result is their items.")
+        response: Literal["body", "full"] = Field(
+            "body", description="What the result contains. `full` adds the status and headers to the body."
+        )
+        paginate: Paginate | None = Field(None, description="Read every page, and return all their items.")
         timeout_seconds: float = Field(
-            300, gt=0, description="How long one call, or one page, may take in all."
+            300, gt=0, description="The total time allowed for one call, or for one page."
         )
 
         @model_validator(mode="after")

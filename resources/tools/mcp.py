@@ -20,17 +20,22 @@ class McpTool(ToolKind):
     name = "mcp"
 
     class Config(ToolConfig):
-        tool: str | None = Field(None, description="The tool's name on the server; by default its name here.")
-        command: str | None = Field(None, min_length=1, description="The program that serves over stdio.")
+        tool: str | None = Field(
+            None, description="The tool's name on the server. Defaults to its name in the workflow."
+        )
+        command: str | None = Field(
+            None, min_length=1, description="The program to start as an MCP server over stdio."
+        )
         args: list[Setting] = Field(default_factory=list, description="The program's arguments.")
         env: Environment = Field(default_factory=dict, description="The program's environment variables.")
         url: UrlTemplate | None = Field(None, description="The address of a streamable HTTP server.")
         allowed_hosts: AllowedHosts = Field(default_factory=list)
         connection: ConnectionName | None = Field(
-            None, description="An `api` connection. It gives the credentials, and `url` may be relative."
+            None,
+            description="An `api` connection that supplies the credentials. With one, `url` may be relative.",
         )
         headers: Mapping | None = Field(None, description="Header values by name, sent to `url`.")
-        timeout_seconds: float = Field(300, gt=0, description="How long one call may take in all.")
+        timeout_seconds: float = Field(300, gt=0, description="The total time allowed for one call.")
 
         @model_validator(mode="after")
         def _has_one_transport(self) -> Self:

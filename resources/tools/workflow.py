@@ -15,7 +15,9 @@ class WorkflowTool(ToolKind):
     class Config(ToolConfig):
         workflow: WorkflowName = Field(description="The workflow to run.")
         version: int | None = Field(
-            None, ge=1, description="Its version; by default the one published at the call."
+            None,
+            ge=1,
+            description="The version to run. Defaults to the one that is published when the tool is called.",
         )
 
     async def describe(self, config: Config, context: ToolContext) -> ToolDescription:

@@ -63,12 +63,14 @@ class Server(Strict):
     usual_ports: ClassVar[dict[Security, int]]
 
     host: str = Field(min_length=1, description="The server's name, as on its certificate.")
-    port: int | None = Field(None, ge=1, le=65_535, description="By default the usual one for `security`.")
-    security: Security | None = Field(
-        None, description="By default `starttls` on ports 25, 143 and 587, and otherwise `tls`."
+    port: int | None = Field(
+        None, ge=1, le=65_535, description="Defaults to the standard port for `security`."
     )
-    username: str | None = Field(None, description="If it differs from the mailbox's.")
-    password: SecretStr | None = Field(None, description="If it differs from the mailbox's.")
+    security: Security | None = Field(
+        None, description="Defaults to `starttls` on ports 25, 143 and 587, and otherwise to `tls`."
+    )
+    username: str | None = Field(None, description="Overrides the mailbox's setting for this server.")
+    password: SecretStr | None = Field(None, description="Overrides the mailbox's setting for this server.")
 
 
 class ImapServer(Server):
@@ -80,13 +82,15 @@ class SmtpServer(Server):
 
 
 class Account(ConnectionConfig):
-    address: str = Field(description="Whom mail is sent from: an address, or `Name <address>`.")
-    imap: ImapServer | None = Field(None, description="Where mail is read. Only triggers need it.")
-    smtp: SmtpServer | None = Field(None, description="Where mail is sent.")
-    username: str | None = Field(None, description="The name to sign in with; by default the address.")
-    password: SecretStr | None = Field(None, description="For both servers.")
-    oauth2: OAuth2 | None = Field(None, description="Signs in with XOAUTH2, in place of a password.")
-    ca_certificate: str | None = Field(None, description="PEM text to trust in place of the system's list.")
+    address: str = Field(description="The sender of outgoing mail: an address, or `Name <address>`.")
+    imap: ImapServer | None = Field(None, description="The server to read mail from. Only triggers need it.")
+    smtp: SmtpServer | None = Field(None, description="The server to send mail through.")
+    username: str | None = Field(None, description="The name to sign in with. Defaults to the address.")
+    password: SecretStr | None = Field(None, description="The password for both servers.")
+    oauth2: OAuth2 | None = Field(None, description="Sign in with XOAUTH2 instead of a password.")
+    ca_certificate: str | None = Field(
+        None, description="A PEM certificate to trust instead of the system's certificates."
+    )
     timeout_seconds: float = Field(30, gt=0, description="How long a server may stay silent.")
 
     @property
