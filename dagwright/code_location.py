@@ -6,10 +6,10 @@ Another deployment runs these jobs with its own executor, so they cannot wait fo
 import dagster as dg
 
 from agent_runtime.dagster.deployment import DagsterDeployment
-from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.app import open_app
 from dagwright.settings import read_settings
 
 
 @dg.definitions
 def definitions() -> dg.Definitions:
-    return DagsterDeployment(AppContext(read_settings())).definitions()
+    return DagsterDeployment(open_app(read_settings())).definitions()

@@ -20,7 +20,6 @@ from agent_runtime.engine.triggering import (
     trigger_config,
     trigger_scope,
 )
-from agent_runtime.services.marketplace.sealing import sealed_error
 from resources.store import locks
 from resources.store.secrets import reveal
 from resources.store.tables.triggers import triggers
@@ -146,8 +145,7 @@ def _occurrence(app: AppContext, hook: Hook, input: Json) -> str | None:
         try:
             key = hook.config.dedupe_key.evaluate(trigger_scope(app, hook.trigger, input), app.settings)
         except StepError as error:
-            is_sealed = app.version(hook.trigger.version_id).workflow.is_sealed
-            cause = sealed_error(error) if is_sealed else error
+            cause = app.policy(app.version(hook.trigger.version_id).workflow).visible_error(error)
             raise StepError(error.code, f'The "dedupe_key" cannot be found: {cause.message}') from None
     if key in (None, ""):
         key = _delivery_id(hook, input)

@@ -11,9 +11,9 @@ from agent_nodes.reach import Reach
 from agent_nodes.trigger_contract import Arrival, Asked, TriggerConfig
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.connections import open_connection
 from agent_runtime.engine.policy import organisation_reach
 from agent_runtime.engine.triggering import add_triggered, sort_arrivals
-from agent_runtime.services.connections import open_connection
 from agent_runtime.services.decisions import Submission, answer_notice, read_choice
 from resources.store import locks
 from resources.store.database import Connection as Database
@@ -92,7 +92,7 @@ class StoredFeed:
 
     @property
     def reach(self) -> Reach:
-        return replace(organisation_reach(self.app, self.source.organisation_id), hosts=self._hosts())
+        return replace(organisation_reach(self.app.store, self.source.organisation_id), hosts=self._hosts())
 
     async def deliver(self, arrivals: Sequence[Arrival], cursor: Json) -> None:
         if arrivals or cursor != self.cursor:

@@ -16,8 +16,8 @@ from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.trigger_contract import TriggerConfig, TriggerKind, trigger_kind
 from agent_nodes.values import digest
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.connections import redacting
 from agent_runtime.engine.triggering import trigger_config
-from agent_runtime.services.connections import redacting
 from resources.store import locks
 from resources.store.hold import read_hold
 from resources.store.outages import StoreUnavailableError

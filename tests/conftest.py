@@ -9,8 +9,8 @@ import pytest
 
 from agent_runtime.dagster.deployment import DagsterDeployment
 from agent_runtime.engine import driver
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from dagwright.interpreter import tune_interpreter
 from tests.durability.disk import URL_FILE
 from tests.support.home import Home
@@ -103,7 +103,7 @@ def database(request, tmp_path):
 @pytest.fixture(scope="session")
 def blank_home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("blank")
-    with AppContext(Settings(home=folder)) as app, DagsterDeployment(app) as dagster:
+    with open_app(Settings(home=folder)) as app, DagsterDeployment(app) as dagster:
         assert dagster.instance
     return folder
 

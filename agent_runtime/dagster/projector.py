@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from agent_runtime.dagster.deployment import DagsterDeployment
 from agent_runtime.engine.journal import Batch, Journal
+from agent_runtime.engine.projection import Projection, Projector
 from definitions.workflow import Version
 from resources.store.leases import LeaseLostError
 from resources.store.outages import StoreUnavailableError
@@ -21,10 +22,20 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class Mirror:
-    """With no Dagster side, as in the throwaway home of a workflow test, it passes nothing on."""
+class DagsterProjector(Projector):
+    def __init__(self, dagster: DagsterDeployment) -> None:
+        self._dagster = dagster
 
-    def __init__(self, dagster: DagsterDeployment | None, version: Version, journal: Journal) -> None:
+    @property
+    def backlog(self) -> int:
+        return self._dagster.backlog
+
+    def project(self, version: Version, journal: Journal) -> Projection:
+        return DagsterProjection(self._dagster, version, journal)
+
+
+class DagsterProjection(Projection):
+    def __init__(self, dagster: DagsterDeployment, version: Version, journal: Journal) -> None:
         self._dagster = dagster
         self._version = version
         self._run = copy(journal.run)
@@ -41,7 +52,7 @@ class Mirror:
         self._pump()
 
     @property
-    def met_an_outage(self) -> bool:
+    def hit_outage(self) -> bool:
         return isinstance(self._fault, StoreUnavailableError)
 
     def is_behind(self, when_caught_up: Callable[[], None]) -> bool:
@@ -49,7 +60,7 @@ class Mirror:
             self._pumping.add_done_callback(lambda _: when_caught_up())
         return self._pumping is not None
 
-    def show(self, batch: Batch) -> None:
+    def add_batch(self, batch: Batch) -> None:
         if batch.steps or batch.calls or batch.events:
             self._steps |= batch.steps
             self._calls += [call for call in batch.calls.values() if call.awaits or call.due_at]
@@ -57,7 +68,7 @@ class Mirror:
             self._waits = []
             self._pump()
 
-    def show_waits(self, journal: Journal) -> None:
+    def add_waits(self, journal: Journal) -> None:
         self._waits = _waiting_calls(journal)
         self._pump()
 
@@ -65,24 +76,22 @@ class Mirror:
         if self._pumping:
             await self._pumping
 
-    async def show_end(self, journal: Journal) -> None:
+    async def finish(self, journal: Journal) -> None:
         """Write the run's status, last of all. Raises if Dagster's copy is not right."""
         await self.catch_up()
         if self._fault:
             raise self._fault
-        if self._dagster:
-            await self._write(lambda writer: writer.end(journal.run, journal.steps))
+        await self._write(lambda writer: writer.end(journal.run, journal.steps))
 
     def _pump(self) -> None:
-        if self._dagster:
-            self._pumping = self._pumping or asyncio.create_task(self._write_pending(self._dagster))
+        self._pumping = self._pumping or asyncio.create_task(self._write_pending())
 
-    async def _write_pending(self, dagster: DagsterDeployment) -> None:
+    async def _write_pending(self) -> None:
         try:
             while self._fault is None and (
                 self._steps or self._calls or self._events or self._waits is not None
             ):
-                await dagster.give_way(lambda: len(self._steps))
+                await self._dagster.give_way(lambda: len(self._steps))
                 await self._write_gathered()
         except (LeaseLostError, StoreUnavailableError) as fault:
             self._fault = fault
@@ -103,7 +112,6 @@ class Mirror:
 
     async def _write(self, write: "Callable[[DagsterRunWriter], T]") -> T:
         dagster = self._dagster
-        assert dagster
 
         def on_its_thread() -> T:
             # Before the fence, since the plan is stored for all runs of its job.

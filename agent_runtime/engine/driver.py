@@ -12,13 +12,12 @@ from typing import Any
 from agent_nodes.expressions.offload import with_slow_ones_on
 from agent_nodes.reports import RunStatus
 from agent_nodes.values import Json
-from agent_runtime.dagster.deployment import DagsterDeployment
-from agent_runtime.dagster.projector import Mirror
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.checkpoints import apply_edit
 from agent_runtime.engine.execution import Execution, Services
 from agent_runtime.engine.journal import Batch, Journal, Tally
+from agent_runtime.engine.projection import Projection, Projector
 from agent_runtime.engine.scheduler import Scheduler
 from definitions.workflow import Version
 from resources.monitoring.logs import current_run
@@ -67,10 +66,10 @@ def _read_news(run_id: str, now: float, db: Connection) -> News:
 
 
 class Driver:
-    def __init__(self, execution: Execution, mirror: Mirror) -> None:
+    def __init__(self, execution: Execution, projection: Projection) -> None:
         self.wake_seq = execution.run.wake_seq
         self.execution = execution
-        self._mirror = mirror
+        self._projection = projection
         self._scheduler = Scheduler(execution)
         self._journal = execution.journal
         self._crew = execution.crew
@@ -159,11 +158,11 @@ class Driver:
         execution, wake_seq, now = self.execution, self.wake_seq, self._clock()
         if not await self._journal.transact(lambda db: mark_idle(db, execution.run.id, wake_seq, now)):
             execution.must_look = True
-        self._mirror.show_waits(self._journal)
+        self._projection.add_waits(self._journal)
         linger_until = min(now + LINGER_SECONDS, execution.run.expires_at)
         while not (execution.must_look or execution.services.draining or self._seconds_until_due() == 0):
             remaining = linger_until - self._clock()
-            if remaining <= 0 and not self._mirror.is_behind(self._crew.poke):
+            if remaining <= 0 and not self._projection.is_behind(self._crew.poke):
                 parked = await self._journal.transact(lambda db: park(db, self._journal.lease, wake_seq))
                 execution.must_look = not parked
                 return parked
@@ -173,13 +172,11 @@ class Driver:
 
 
 class Hold:
-    def __init__(
-        self, app: AppContext, services: Services, dagster: DagsterDeployment | None, run: RunRecord
-    ) -> None:
+    def __init__(self, app: AppContext, services: Services, projector: Projector, run: RunRecord) -> None:
         self.run = run
         self._app = app
         self._services = services
-        self._dagster = dagster
+        self._projector = projector
         self._driver: Driver | None = None
         self._driving: asyncio.Task[bool] | None = None
 
@@ -221,17 +218,17 @@ class Hold:
     async def _advance(self) -> bool:
         """Return True if the run is parked, which releases it."""
         version, journal = await asyncio.to_thread(self._load)
-        mirror = Mirror(self._dagster, version, journal)
+        projection = self._projector.project(version, journal)
         try:
-            if self.run.is_open and await self._drive(version, journal, mirror):
-                if mirror.met_an_outage:
+            if self.run.is_open and await self._drive(version, journal, projection):
+                if projection.hit_outage:
                     # Or Dagster's copy would stay wrong for as long as the run waits.
                     await self._release(self._app.clock() + AFTER_AN_OUTAGE_SECONDS)
                 return True
         finally:
-            await mirror.catch_up()
+            await projection.catch_up()
         if not self.run.is_open:
-            await mirror.show_end(journal)
+            await projection.finish(journal)
             for observer in self._app.observers:
                 observer.run_ended(self.run)
         return False
@@ -241,12 +238,12 @@ class Hold:
         self._services.prepare(version)
         return version, Journal(self._app, self.run)
 
-    async def _drive(self, version: Version, journal: Journal, mirror: Mirror) -> bool:
-        self._driver = Driver(Execution(self._app, self._services, version, journal), mirror)
+    async def _drive(self, version: Version, journal: Journal, projection: Projection) -> bool:
+        self._driver = Driver(Execution(self._app, self._services, version, journal), projection)
         tally = Tally(self._app.observers, version, journal)
 
         def on_commit(batch: Batch) -> None:
-            mirror.show(batch)
+            projection.add_batch(batch)
             tally.tell(batch)
 
         async with asyncio.TaskGroup() as tasks:

@@ -24,12 +24,11 @@ from agent_nodes.reach import Reach
 from agent_nodes.tool_contract import ToolKind, tool_kind
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.connections import connection_kind
 from agent_runtime.engine.journal import Journal
-from agent_runtime.engine.models import find_model
-from agent_runtime.engine.policy import Permit, links_of, model_reach, organisation_reach
+from agent_runtime.engine.models import find_model, model_reach
+from agent_runtime.engine.policy import Permit, Policy, links_of, organisation_reach
 from agent_runtime.engine.scopes import Scopes
-from agent_runtime.services.connections import connection_kind
-from agent_runtime.services.marketplace.sealing import check_model
 from definitions.workflow import Version
 from resources.concurrency import Slots
 from resources.models.client import Models, preload
@@ -128,14 +127,13 @@ class Services:
         request: ModelRequest,
         on_text: Callable[[str], None],
         reach: Reach,
-        *,
-        sealed: bool = False,
+        policy: Policy | None = None,
     ) -> ModelReply:
-        config, api_key = find_model(self._app, organisation_id, request.model, sealed=sealed)
+        config, api_key = find_model(self._app, organisation_id, request.model, policy)
         files = self._app.files(organisation_id)
         reach = model_reach(self._app, config, reach)
-        if sealed:
-            check_model(request.model, config, reach)
+        if policy and (refusal := policy.model_refusal(request.model, config, reach)):
+            raise refusal
         return await self._models.request(config, api_key, request, on_text, self._app.settings, files, reach)
 
     def prepare(self, version: Version) -> None:
@@ -148,9 +146,9 @@ class Services:
             for name in (name for kind, name in links_of(workflow) if kind == "model"):
                 with suppress(StepError):
                     config, _ = find_model(
-                        self._app, version.organisation_id, name, sealed=workflow.is_sealed
+                        self._app, version.organisation_id, name, self._app.policy(workflow)
                     )
-                    reach = organisation_reach(self._app, version.organisation_id)
+                    reach = organisation_reach(self._app.store, version.organisation_id)
                     preload(config, model_reach(self._app, config, reach))
         self._prepared.add(version.id)
 
@@ -186,7 +184,8 @@ class Execution:
         self.steps = journal.steps
         self.limits = app.settings
         self.limits_on_the_loop = for_the_loop(app.settings)
-        self.permit = Permit(app, self.run, workflow)
+        self.policy = app.policy(workflow)
+        self.permit = Permit(app.store, app.clock, self.policy, self.run)
         self.scopes = Scopes(
             self.workflow,
             self.run,
@@ -208,8 +207,8 @@ class Execution:
 
     @property
     def debugging(self) -> Debugging | None:
-        """A sealed run has no checkpoints, also when its parent is debugged."""
-        return None if self.workflow.is_sealed else self._debugging
+        """A confidential workflow has no checkpoints, even when its parent is debugged."""
+        return None if self.policy.is_confidential else self._debugging
 
     @debugging.setter
     def debugging(self, debugging: Debugging | None) -> None:
@@ -230,7 +229,7 @@ class Execution:
 
     def look_again(self) -> None:
         self.must_look = True
-        self.permit.forget()
+        self.permit.invalidate()
         self.crew.poke()
 
     def config_of(self, step: StepRecord) -> NodeConfig:

@@ -19,7 +19,6 @@ from agent_runtime.engine.execution import Crew, Execution
 from agent_runtime.engine.replay import Paused, Replay, Stopped, Suspended
 from agent_runtime.engine.retries import accept, attempt, end_pause, plan_retry
 from agent_runtime.engine.stand_ins import stand_in_for
-from agent_runtime.services.marketplace.sealing import sealed_error
 from resources.monitoring.logs import current_step
 from resources.store.call_kinds import CallKind
 from resources.store.debugging import read_edits
@@ -88,7 +87,7 @@ async def _enter(replay: Replay, mapper: Mapper) -> None:
         return
     step.held = False
     if step.status == "waiting":
-        execution.permit.forget()
+        execution.permit.invalidate()
     if end_pause(replay):
         begin(execution, step)
     if resumes := step.status == "waiting":
@@ -105,7 +104,7 @@ async def _enter(replay: Replay, mapper: Mapper) -> None:
         assigned = accept(replay, context, result) | (stand_in.assigned if stand_in else {})
     except StepError as error:
         if plan_retry(replay, step.attempts, error):
-            step.error = _as_told(execution, step, error)
+            step.error = _stored_error(execution, step, error)
         else:
             fail(execution, step, error)
         return
@@ -118,7 +117,7 @@ async def _enter(replay: Replay, mapper: Mapper) -> None:
 
 def fail(execution: Execution, step: StepRecord, error: StepError) -> None:
     if step.status == "running":
-        step.error, step.retryable = _as_told(execution, step, error), error.retryable
+        step.error, step.retryable = _stored_error(execution, step, error), error.retryable
         # The debugger has seen an item's error at the item, and does not stop for it again at the map.
         step.held = execution.debugging is not None and not (step.item_count and "item" in error.details)
         execution.journal.move_step(step, "failed")
@@ -128,9 +127,8 @@ def fail(execution: Execution, step: StepRecord, error: StepError) -> None:
             execution.look_again()
 
 
-def _as_told(execution: Execution, step: StepRecord, error: StepError) -> dict[str, Json]:
-    is_sealed = execution.workflow.is_sealed
-    return (sealed_error(error, execution.config_of(step)) if is_sealed else error).to_json()
+def _stored_error(execution: Execution, step: StepRecord, error: StepError) -> dict[str, Json]:
+    return execution.policy.visible_error(error, execution.config_of(step)).to_json()
 
 
 async def may_begin_node(execution: Execution, node: str) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlalchemy import select
 
-from agent_nodes.errors import ConflictError, ForbiddenError, NotFoundError, RefusedError, StepError
+from agent_nodes.errors import ConflictError, NotFoundError, RefusedError, StepError
 from agent_nodes.schemas import violations
 from agent_nodes.values import Json, check_value, digest, to_text
 from agent_runtime.engine.app_context import AppContext
@@ -21,15 +21,13 @@ from agent_runtime.engine.override_permissions import (
     require_may_start,
     require_may_try,
 )
-from agent_runtime.engine.policy import count_start, refusing
+from agent_runtime.engine.policy import Policy, count_start, refusing
 from agent_runtime.engine.stand_ins import StandIn
-from agent_runtime.services.marketplace.sealing import sealed_error
 from definitions.workflow import Version, Workflow
 from resources.access import Key
 from resources.store import locks
 from resources.store.database import Connection
 from resources.store.debugging import Session, save_session
-from resources.store.marketplace import PRIVATE
 from resources.store.records import RunRecord, RunValues
 from resources.store.run_status import end_run
 from resources.store.runs import add_run, last_queue_position, read_ancestry
@@ -52,17 +50,18 @@ def choose_version(
 def choose_child(
     app: AppContext, organisation_id: int, parent: Workflow, name: str, number: int | None = None
 ) -> Version:
-    """A copy from the marketplace starts what is in its bundle, and none of the subscriber's workflows."""
-    if not (parent.copied and parent.copied.children):
+    """Return the version that the parent starts under this name."""
+    if not (children := app.policy(parent).fixed_children):
         return choose_version(app, organisation_id, name, number)
-    if name not in parent.copied.children:
+    if name not in children:
         raise NotFoundError("bundled workflow", name)
-    return app.version(parent.copied.children[name])
+    return app.version(children[name])
 
 
-def admit(db: Connection, workflow: Workflow, run: RunRecord, values: RunValues) -> None:
+def admit(db: Connection, policy: Policy, run: RunRecord, values: RunValues) -> None:
     """Count and add the run, behind those that have its concurrency key. A refusal writes nothing."""
-    count_start(db, workflow, run)
+    count_start(db, policy, run)
+    workflow = policy.workflow
     above = read_ancestry(db, run.parent_id) if run.concurrency_key is not None and run.parent_id else []
     # Behind a run that waits for it, a child would never have its turn.
     has_the_turn = any(
@@ -90,12 +89,12 @@ def admit(db: Connection, workflow: Workflow, run: RunRecord, values: RunValues)
         end_run(db, run.id, "cancelled", run.created_at, error=error)
 
 
-def admit_or_fail(db: Connection, workflow: Workflow, run: RunRecord, values: RunValues) -> None:
+def admit_or_fail(db: Connection, policy: Policy, run: RunRecord, values: RunValues) -> None:
     """For a child run, of whose refusal nobody is there to be told."""
     try:
         with refusing():
-            require_may_start(db, workflow, run)
-        admit(db, workflow, run, values)
+            require_may_start(db, policy, run)
+        admit(db, policy, run, values)
     except RefusedError as refusal:
         add_failed(db, run, values, refusal)
 
@@ -137,8 +136,10 @@ def check_input(app: AppContext, input_schema: dict[str, Json] | None, input: Js
 def prepare_run(app: AppContext, key_id: int, start: Start) -> tuple[RunRecord, RunValues]:
     """Check the input, and return the rows of a run that is not stored yet."""
     workflow = start.version.workflow
-    if workflow.copied:
-        _check_start_of_copy(start)
+    policy = app.policy(workflow)
+    policy.check_request(
+        start.started_via, has_overrides=bool(start.variables or start.debug or start.stand_ins)
+    )
     check_input(app, workflow.input_schema, start.input)
     check_value(start.variables, "The value of the variables", app.settings)
     run, values = new_run(app, key_id, start)
@@ -151,19 +152,11 @@ def prepare_run(app: AppContext, key_id: int, start: Start) -> tuple[RunRecord, 
         try:
             run.concurrency_key = to_text(workflow.concurrency.key.evaluate(scope, app.settings))
         except StepError as error:
-            cause = sealed_error(error) if workflow.is_sealed else error
+            cause = policy.visible_error(error)
             raise StepError(
                 "invalid_input", f"The concurrency key cannot be found: {cause.message}"
             ) from None
     return run, values
-
-
-def _check_start_of_copy(start: Start) -> None:
-    name = start.version.workflow.name
-    if PRIVATE in name and start.started_via not in ("workflow", "agent", "restart"):
-        raise ForbiddenError(f'"{name}" is private to a copy from the marketplace, which alone starts it.')
-    if start.version.workflow.is_sealed and (start.variables or start.debug or start.stand_ins):
-        raise ForbiddenError(f'"{name}" is sealed, so it cannot be debugged or given variables.')
 
 
 def new_run(app: AppContext, key_id: int, start: Start) -> tuple[RunRecord, RunValues]:
@@ -194,7 +187,7 @@ def start_run(app: AppContext, key: Key, start: Start, occurrence: Occurrence | 
     """Return the run's id once it is on disk. An occurrence that was seen before gives its first run."""
     if occurrence is None:
         run, values = prepare_run(app, key.id, start)
-        app.store.write(lambda db: _add(db, key, start, run, values), locks.start_of(run))
+        app.store.write(lambda db: _add(app, db, key, start, run, values), locks.start_of(run))
         return run.id
 
     named = {
@@ -223,7 +216,7 @@ def start_run(app: AppContext, key: Key, start: Start, occurrence: Occurrence | 
     def add_once(db: Connection) -> str:
         if run_id := earlier_run(db):
             return run_id
-        _add(db, key, start, run, values)
+        _add(app, db, key, start, run, values)
         row = {"organisation_id": run.organisation_id, "digest": fingerprint, "run_id": run.id}
         db.execute(occurrences.insert(), named | row)
         return run.id
@@ -231,14 +224,15 @@ def start_run(app: AppContext, key: Key, start: Start, occurrence: Occurrence | 
     return app.store.write(add_once, locks.start_of(run) | locks.occurrences(run.workflow_id))
 
 
-def _add(db: Connection, key: Key, start: Start, run: RunRecord, values: RunValues) -> None:
+def _add(app: AppContext, db: Connection, key: Key, start: Start, run: RunRecord, values: RunValues) -> None:
     if start.started_via == TRIAL:
         require_may_try(db, key, run.created_at)
     if start.debug:
         require_builder(db, key, run.created_at, "The debugger can change a run's values.")
-    require_may_start(db, start.version.workflow, run)
+    policy = app.policy(start.version.workflow)
+    require_may_start(db, policy, run)
     require_may_override(db, key, start.version.workflow, start.variables, run.created_at)
-    admit(db, start.version.workflow, run, values)
+    admit(db, policy, run, values)
     if debug := start.debug:
         breakpoints = [each.model_dump() for each in debug.breakpoints]
         save_session(

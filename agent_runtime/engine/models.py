@@ -3,9 +3,9 @@
 from pydantic import BaseModel, Field
 
 from agent_nodes.errors import StepError, did_you_mean
+from agent_nodes.reach import ANYWHERE, Reach
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.policy import organisation_reach
-from agent_runtime.services.marketplace.sealing import may_see_sealed_prompts
+from agent_runtime.engine.policy import Policy, organisation_reach
 from resources.access import Key
 from resources.models.config import ModelConfig
 from resources.store.library import entry_names, find_entry
@@ -21,10 +21,10 @@ class DefaultModel(BaseModel):
 
 
 def find_model(
-    app: AppContext, organisation_id: int, name: str, *, sealed: bool = False
+    app: AppContext, organisation_id: int, name: str, policy: Policy | None = None
 ) -> tuple[ModelConfig, str | None]:
-    """Return the model and its API key. `sealed` says that a sealed copy asks."""
-    config = _choose(app, organisation_id, name, sealed=sealed)
+    """Return the model and its API key. `policy` is that of the workflow which asks."""
+    config = _choose(app, organisation_id, name, policy)
     if config is None:
         raise StepError("model_not_configured", _no_model(app, organisation_id, name))
     if config is app.default_model:
@@ -52,15 +52,26 @@ def has_scripted_default(app: AppContext, organisation_id: int) -> bool:
     return config is not None and config.is_scripted
 
 
-def _choose(app: AppContext, organisation_id: int, name: str, *, sealed: bool = False) -> ModelConfig | None:
-    """The organisation's own `default` wins over the installation's, unless a sealed copy may not use it."""
+def model_reach(app: AppContext, config: ModelConfig, reach: Reach) -> Reach:
+    """The operator chose the installation's model, so it may be at any address, whoever calls it."""
+    return ANYWHERE if config is app.default_model else reach
+
+
+def _choose(
+    app: AppContext, organisation_id: int, name: str, policy: Policy | None = None
+) -> ModelConfig | None:
+    """An organisation's own `default` takes precedence over the installation's, if the policy allows it."""
     installed = app.default_model if name == DEFAULT else None
     with app.store.read() as db:
         document = find_entry(db, organisation_id, "model", name)
     if document is None:
         return installed
     own = ModelConfig.model_validate(document)
-    if installed and sealed and not may_see_sealed_prompts(own, organisation_reach(app, organisation_id)):
+    if (
+        installed
+        and policy
+        and policy.model_refusal(name, own, organisation_reach(app.store, organisation_id))
+    ):
         return installed
     return own
 

@@ -6,21 +6,15 @@ A key that could publish another workflow gains nothing by these. Any other key 
 approval, to change what was approved, or to spend an approval twice.
 """
 
-from sqlalchemy import select
-
 from agent_nodes.errors import ForbiddenError
 from agent_nodes.values import Json, digest
+from agent_runtime.engine.policy import Policy
 from definitions.workflow import Workflow
-from resources.access import OPERATOR, Capability, Key, in_order
+from resources.access import Key
 from resources.store.database import Connection
 from resources.store.keys import read_key
 from resources.store.organisations import read_rights
 from resources.store.records import RunRecord
-from resources.store.tables.catalog import workflows
-from resources.store.usage import check_within_caps
-from resources.store.workflows import was_published
-
-USED_BY_RUNS: frozenset[Capability] = frozenset({"runs", "threads"})
 
 
 def require_may_try(db: Connection, key: Key, now: float) -> None:
@@ -36,10 +30,9 @@ def require_may_override(
             return
 
 
-def require_may_start(db: Connection, workflow: Workflow, run: RunRecord) -> None:
-    """What a copy from the marketplace bundles is published with it."""
-    if not (workflow.copied or was_published(db, run.version_id)):
-        why = f'This version of "{workflow.name}" was never published.'
+def require_may_start(db: Connection, policy: Policy, run: RunRecord) -> None:
+    if not policy.is_published(db, run.version_id):
+        why = f'This version of "{policy.workflow.name}" was never published.'
         require_builder(db, read_key(db, run.key_id), run.created_at, why)
 
 
@@ -50,64 +43,3 @@ def require_builder(db: Connection, key: Key, now: float, why: str) -> None:
         rights.require("workflows")
     except ForbiddenError as error:
         raise ForbiddenError(f"{why} {error.message}") from None
-
-
-def holder_of(db: Connection, key: Key, capability: Capability, now: float) -> Key:
-    """Return the key as it is now, if it has the capability."""
-    rights = read_rights(db, key.id, now)
-    rights.require(capability)
-    return rights.key
-
-
-def workflow_name(db: Connection, run: RunRecord) -> str:
-    name: str = db.execute(select(workflows.c.name).where(workflows.c.id == run.workflow_id)).scalar_one()
-    return name
-
-
-def require_covers(db: Connection, key: Key, other: Key) -> None:
-    """Refuse unless the other key has no right that this one lacks."""
-    if more := excess(db, key, other):
-        raise ForbiddenError(
-            f'"{other.name}" has, or would have, more rights than "{key.name}": {_some(more)}.'
-        )
-
-
-def excess(db: Connection, key: Key, other: Key) -> list[str]:
-    # What was given is compared, not what holds now: the operator may switch a capability on later.
-    own = read_key(db, key.id)
-    if own.name == OPERATOR:
-        return []
-    if other.name == OPERATOR:
-        return ["those of the operator"]
-    outlives = own.expires_at is not None and (other.expires_at is None or other.expires_at > own.expires_at)
-    return _beyond(db, own, other, other.capabilities) + ["a later expiry"] * outlives
-
-
-def require_may_steer(db: Connection, key: Key, runs_as: int, what: str) -> None:
-    if more := excess_in_runs(db, key, runs_as):
-        name = read_key(db, runs_as).name
-        raise ForbiddenError(
-            f'{what} acts as "{name}", which has more rights than "{key.name}": {_some(more)}.'
-        )
-
-
-def excess_in_runs(db: Connection, key: Key, runs_as: int) -> list[str]:
-    """Say what a run can do as the other key, and could not as this one."""
-    if key.id == runs_as or key.name == OPERATOR:
-        return []
-    other = read_key(db, runs_as)
-    return _beyond(db, read_key(db, key.id), other, other.capabilities & USED_BY_RUNS)
-
-
-def _beyond(db: Connection, own: Key, other: Key, capabilities: frozenset[Capability]) -> list[str]:
-    more = [f'the capability "{name}"' for name in in_order(capabilities - own.capabilities)]
-    more += other.policy.beyond(own.policy)
-    try:
-        check_within_caps(db, own.id, other.id)
-    except ForbiddenError:
-        more.append("freedom from its monthly caps")
-    return more
-
-
-def _some(rights: list[str]) -> str:
-    return ", ".join(rights[:5]) + (f" and {len(rights) - 5} more" if len(rights) > 5 else "")

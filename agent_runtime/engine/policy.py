@@ -1,43 +1,146 @@
-"""Whether a run may start, take a step or make a call: by its key's rights as they are now, and by caps.
+"""Whether a run may start, take a step or make a call.
 
-`check_start` and `_read_standing` are the two places where all that can stop a run is asked. For a copy
-from the marketplace, that includes its subscription.
+The engine asks one interface, `Policy`, and gets one for each workflow from `AppContext.policy`. The class
+here is the policy of an ordinary workflow, which goes by the rights of the run's key and by monthly caps.
+A higher layer can subclass it to restrict some workflows further, without the engine knowing why.
 
-Works out the `Reach` that is handed down to tools, connections and models.
-
-What a workflow names, and what it uses without naming it.
+`check_start` applies the policy before a run is added, and `Permit` applies it while the run executes.
 """
 
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from agent_nodes.errors import ForbiddenError, RefusedError
+from agent_nodes import connection_contract
+from agent_nodes.contract import NodeConfig
+from agent_nodes.errors import ForbiddenError, RefusedError, StepError
 from agent_nodes.fields import PromptName, walk
 from agent_nodes.library import ModelChoice
-from agent_nodes.reach import ANYWHERE, Reach
-from agent_runtime.engine.app_context import AppContext
-from agent_runtime.services.marketplace.approvals import Destination, require_connection
+from agent_nodes.reach import Reach
 from definitions.workflow import Workflow
 from resources.access import Capability, Organisation, Rights, Use
 from resources.models.config import ModelConfig
-from resources.store.database import Connection
-from resources.store.marketplace import CopyRecord, read_copy
+from resources.store.database import Connection, Store
 from resources.store.organisations import read_organisation, read_rights
+from resources.store.origins import EVERY_WORKFLOW
 from resources.store.records import RunRecord
 from resources.store.usage import Allowance, Amounts, Measure, add_usage, allowances_over
+from resources.store.workflows import was_published
 
 TURN: tuple[Measure, ...] = ("turns", "tokens", "cost")
 TOOL_CALL: tuple[Measure, ...] = ("tool_calls",)
 
-# Only steps that call nothing go by rights as old as this. A read takes 0.1 ms, a sixth of one.
+# Reading a key's rights takes 0.1 ms, a sixth of a trivial step, so steps share a reading for this long.
+# A call to the outside always reads them again.
 FRESH_FOR_SECONDS = 0.1
 
 
+class ApprovalScope(NamedTuple):
+    """Which approvals of a secret's origins apply: the organisation's own, and those stored under `id`."""
+
+    id: str = EVERY_WORKFLOW
+    name: str | None = None
+    """How an admin names this scope when approving an origin for it alone."""
+
+
+@dataclass(frozen=True)
+class Authorization:
+    """What one key may do in the runs of one workflow, as read in one transaction."""
+
+    rights: Rights
+    workflow_name: str
+    """The name under which the key's list of workflows must allow it."""
+    approval_scope: ApprovalScope
+
+    def require_may_run(self) -> None:
+        """Raise `RefusedError` if the run may neither start nor continue."""
+        with refusing():
+            self.rights.require("runs")
+            self.rights.require_use("workflow", self.workflow_name)
+
+    def require_use(self, kind: Use, name: str) -> None:
+        with refusing():
+            self.rights.require_use(kind, name)
+
+    def approved_hosts(
+        self, secrets: Collection[str], connection: connection_contract.Connection | None
+    ) -> tuple[str, ...] | None:
+        """Return the only hosts that a tool call with these credentials may go to, or None for no limit."""
+        return None
+
+
+class Policy:
+    """The rules for the runs of one workflow. It holds no state, so any thread may use it."""
+
+    is_confidential = False
+    """Whether the definition is hidden from those who run it. If so, its runs have no checkpoints, and
+    prompts are not journaled."""
+    thread_prefix = ""
+    """Put before the names of agents' threads, to keep them apart from those of other workflows."""
+
+    def __init__(self, workflow: Workflow) -> None:
+        self.workflow = workflow
+
+    @property
+    def fixed_children(self) -> Mapping[str, int]:
+        """If not empty, the only workflows that a run may start as children: version ids by name."""
+        return {}
+
+    def authorize(self, db: Connection, key_id: int, now: float) -> Authorization:
+        return Authorization(read_rights(db, key_id, now), self.workflow.name, ApprovalScope())
+
+    def is_published(self, db: Connection, version_id: int) -> bool:
+        """Whether a key that cannot edit workflows may start this version."""
+        return was_published(db, version_id)
+
+    def check_request(self, started_via: str, *, has_overrides: bool) -> None:
+        """Raise `ForbiddenError` if no key may start the workflow in this way.
+
+        `has_overrides` says that the request sets variables, stand-ins or breakpoints.
+        """
+
+    def model_refusal(self, name: str, config: ModelConfig, reach: Reach) -> StepError | None:
+        """Return an error if the workflow's prompts must not be sent to this model."""
+        return None
+
+    def visible_error(self, error: StepError, config: NodeConfig | None = None) -> StepError:
+        """Return the error as it may be stored and shown. `config` is that of the node that raised it."""
+        return error
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Turn a `ForbiddenError` into the `RefusedError` that ends a run, which no error edge can handle."""
+    try:
+        yield
+    except ForbiddenError as error:
+        raise RefusedError(error.code.replace("forbidden", "not_allowed"), error.message) from None
+
+
+def check_start(db: Connection, policy: Policy, organisation_id: int, key_id: int, now: float) -> None:
+    """Raise `RefusedError` unless the key may start the workflow now, within its caps."""
+    policy.authorize(db, key_id, now).require_may_run()
+    for allowance in allowances_over(db, organisation_id, key_id, now):
+        if allowance.reached():
+            allowance.check(measures_of(policy.workflow))
+
+
+def count_start(db: Connection, policy: Policy, run: RunRecord) -> None:
+    """Count the run or refuse it. Call this in the transaction that adds it, so that a cap is exact."""
+    check_start(db, policy, run.organisation_id, run.key_id, run.created_at)
+    add_usage(db, run, policy.workflow.name, run.created_at, Amounts(workflow_runs=1))
+
+
+def measures_of(workflow: Workflow) -> tuple[Measure, ...]:
+    """Return the caps that apply. For example, a workflow with no model runs when all tokens are spent."""
+    kinds = {kind for kind, _ in links_of(workflow)}
+    return ("workflow_runs", *(TURN if "model" in kinds else ()), *(TOOL_CALL if "tool" in kinds else ()))
+
+
 def links_of(workflow: Workflow) -> frozenset[tuple[str, str]]:
-    """Return its links, with the default model if an agent or a prompt that is used names no other."""
+    """Return all that the workflow uses, including the default model if some step names no other."""
     choices = [workflow.agents[name].model for kind, name in workflow.links if kind == "agent"]
     for part in walk([node.config for node in workflow.nodes.values()]):
         if isinstance(part.value, ModelChoice):
@@ -47,32 +150,29 @@ def links_of(workflow: Workflow) -> frozenset[tuple[str, str]]:
 
 
 def key_reach(rights: Rights) -> Reach:
-    return replace(_of(rights.organisation), hosts=rights.key.policy.hosts)
+    """Return where a call may connect: the organisation's networks, and of those the key's hosts."""
+    return replace(_reach_of(rights.organisation), hosts=rights.key.policy.hosts)
 
 
-def organisation_reach(app: AppContext, organisation_id: int) -> Reach:
-    with app.store.read() as db:
-        return _of(read_organisation(db, organisation_id))
+def organisation_reach(store: Store, organisation_id: int) -> Reach:
+    with store.read() as db:
+        return _reach_of(read_organisation(db, organisation_id))
 
 
-def model_reach(app: AppContext, config: ModelConfig, reach: Reach) -> Reach:
-    """The installation's model is the operator's choice, wherever it is and whoever asks."""
-    return ANYWHERE if config is app.default_model else reach
-
-
-def _of(organisation: Organisation) -> Reach:
+def _reach_of(organisation: Organisation) -> Reach:
     return Reach(networks=None if organisation.is_own else organisation.allowed_networks)
 
 
 @dataclass(frozen=True)
 class Needs:
-    """What a call asks of the run's key."""
+    """What a call requires of the run's key."""
 
     uses: tuple[tuple[Use, str], ...] = ()
+    """The models, tools and connections that the key must be allowed to use."""
     measures: tuple[Measure, ...] = ()
-    """Those of which something must be left."""
+    """The caps that must not be used up."""
     counts: Amounts | None = None
-    """What it uses by being made, however it ends."""
+    """What is added to usage as the call begins, however it ends."""
 
 
 NOTHING = Needs()
@@ -82,87 +182,54 @@ OnRefusal = Callable[[Connection, RefusedError], None]
 
 @dataclass(frozen=True)
 class Clearance:
-    """What held when a call was let through."""
+    """The rights and the cap on money under which a call was allowed."""
 
-    rights: Rights
+    authorization: Authorization
     money_cap: Allowance | None
 
-
-@contextmanager
-def refusing() -> Iterator[None]:
-    """Turn what a key is forbidden into the error that ends its run."""
-    try:
-        yield
-    except ForbiddenError as error:
-        raise RefusedError(error.code.replace("forbidden", "not_allowed"), error.message) from None
-
-
-def check_start(db: Connection, organisation_id: int, key_id: int, workflow: Workflow, now: float) -> None:
-    """Raise `RefusedError` unless the key may start the workflow now."""
-    _check_may_run(db, read_rights(db, key_id, now), workflow, now)
-    for allowance in allowances_over(db, organisation_id, key_id, now):
-        if allowance.reached():
-            allowance.check(measures_of(workflow))
-
-
-def count_start(db: Connection, workflow: Workflow, run: RunRecord) -> None:
-    """Count the run or refuse it, in the transaction that adds it, so that a cap on runs is exact."""
-    check_start(db, run.organisation_id, run.key_id, workflow, run.created_at)
-    add_usage(db, run, workflow.name, run.created_at, Amounts(workflow_runs=1))
-
-
-def measures_of(workflow: Workflow) -> tuple[Measure, ...]:
-    """A workflow that calls no model goes on working when the tokens are spent."""
-    kinds = {kind for kind, _ in links_of(workflow)}
-    return ("workflow_runs", *(TURN if "model" in kinds else ()), *(TOOL_CALL if "tool" in kinds else ()))
-
-
-def _check_may_run(db: Connection, rights: Rights, workflow: Workflow, now: float) -> CopyRecord | None:
-    """Return the copy that the workflow is, or is a part of."""
-    copy = read_copy(db, workflow.copied.copy_id, now) if workflow.copied else None
-    if copy and (refusal := copy.refusal()):
-        raise refusal
-    with refusing():
-        rights.require("runs")
-        rights.require_use("workflow", copy.name if copy and copy.is_linked else workflow.name)
-    return copy
+    @property
+    def reach(self) -> Reach:
+        return key_reach(self.authorization.rights)
 
 
 class Permit:
-    """Checks the steps and calls of a run while a worker holds it. Its checks raise `RefusedError`."""
+    """Applies the policy to one run while a worker executes it.
 
-    def __init__(self, app: AppContext, run: RunRecord, workflow: Workflow) -> None:
-        self._app = app
+    Rights are read as they are now, not as they were when the run started, so revoking a key stops its
+    runs at their next step. Every check raises `RefusedError`.
+    """
+
+    def __init__(self, store: Store, clock: Callable[[], float], policy: Policy, run: RunRecord) -> None:
+        self._store = store
+        self._clock = clock
+        self._policy = policy
         self._run = run
-        self._workflow = workflow
-        self._rights: Rights | None = None
-        self._read_at = 0.0
-        self.approved: list[Destination] | None = [] if workflow.copied else None
-        """For a copy: where it may call, as of the last check."""
+        self._cached: Authorization | None = None
+        self._cached_at = 0.0
 
-    def forget(self) -> None:
-        """Have the next check read the key again, because the run has waited for something."""
-        self._rights = None
+    def invalidate(self) -> None:
+        """Make the next check read the rights again. Call this after the run has waited for something."""
+        self._cached = None
 
-    def check_step(self) -> Rights:
-        if self._rights is None or time.monotonic() - self._read_at > FRESH_FOR_SECONDS:
-            self._rights = None
-            with self._app.store.read() as db:
-                self._rights, self._read_at = self._read_standing(db), time.monotonic()
-        return self._rights
+    def check_step(self) -> Authorization:
+        if self._cached is None or time.monotonic() - self._cached_at > FRESH_FOR_SECONDS:
+            self._cached = None
+            authorization = self.read_authorization()
+            authorization.require_may_run()
+            self._cached, self._cached_at = authorization, time.monotonic()
+        return self._cached
 
-    def rights(self) -> Rights:
-        """Return them as they are now, and refuse nothing."""
-        with self._app.store.read() as db:
-            return read_rights(db, self._run.key_id, self._app.clock())
+    def read_authorization(self) -> Authorization:
+        """Return the current rights without checking them."""
+        with self._store.read() as db:
+            return self._policy.authorize(db, self._run.key_id, self._clock())
 
     def check_use(self, kind: Use, name: str) -> None:
-        with refusing():
-            self._require_use(self.check_step(), kind, name)
+        self.check_step().require_use(kind, name)
 
     def check_capability(self, capability: Capability) -> None:
         with refusing():
-            self.check_step().require(capability)
+            self.check_step().rights.require(capability)
 
     async def clear(self, needs: Needs, transact: Transact, on_refusal: OnRefusal | None = None) -> Clearance:
         """Check and count a call, in the transaction that commits the journal just before it is made."""
@@ -173,7 +240,7 @@ class Permit:
             except RefusedError as refusal:
                 if on_refusal:
                     on_refusal(db, refusal)
-                # Raised here, it would roll the journal back.
+                # Raising inside the transaction would roll the journal back.
                 return refusal
 
         verdict: Clearance | RefusedError = await transact(check)
@@ -182,26 +249,15 @@ class Permit:
         return verdict
 
     def _clear(self, needs: Needs, db: Connection) -> Clearance:
-        rights, run, now = self._read_standing(db), self._run, self._app.clock()
-        with refusing():
-            for kind, name in needs.uses:
-                self._require_use(rights, kind, name)
+        run, now = self._run, self._clock()
+        authorization = self._policy.authorize(db, run.key_id, now)
+        authorization.require_may_run()
+        for kind, name in needs.uses:
+            authorization.require_use(kind, name)
         allowances = allowances_over(db, run.organisation_id, run.key_id, now) if needs.measures else []
         for allowance in allowances:
             allowance.check(needs.measures)
         if needs.counts:
-            add_usage(db, run, self._workflow.name, now, needs.counts)
-        return Clearance(rights, next((each for each in allowances if each.caps.cost is not None), None))
-
-    def _read_standing(self, db: Connection) -> Rights:
-        """Return the key's rights, or refuse if the run may not go on at all."""
-        now = self._app.clock()
-        rights = read_rights(db, self._run.key_id, now)
-        if copy := _check_may_run(db, rights, self._workflow, now):
-            self.approved = [Destination.model_validate(each) for each in copy.approved]
-        return rights
-
-    def _require_use(self, rights: Rights, kind: Use, name: str) -> None:
-        rights.require_use(kind, name)
-        if kind == "connection" and self.approved is not None:
-            require_connection(self.approved, name)
+            add_usage(db, run, self._policy.workflow.name, now, needs.counts)
+        money_cap = next((each for each in allowances if each.caps.cost is not None), None)
+        return Clearance(authorization, money_cap)

@@ -187,7 +187,7 @@ class Replay:
             except StepError as error:
                 self._fail_or_pause(call, error)
             finally:
-                execution.permit.forget()
+                execution.permit.invalidate()
         self.reset_busy_retries(call)
         return self.succeed(call, result)
 

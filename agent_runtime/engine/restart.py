@@ -4,22 +4,21 @@ import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, did_you_mean
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.effects import Effect, Family, Forecast
 from agent_runtime.engine.intake import TRIAL, Start, admit, admit_or_fail, choose_version, prepare_run
 from agent_runtime.engine.override_permissions import require_builder, require_may_start
+from agent_runtime.engine.policy import Policy
 from agent_runtime.engine.reuse import Past, Reuse, finished_seeds, read_past, read_spent_seeds
 from agent_runtime.engine.stand_ins import stand_in_for
-from agent_runtime.services.documents import EarlierRestart, RepeatedCall, RestartPlan
 from definitions.workflow import Version, Workflow
 from resources.access import Key
 from resources.store import locks
 from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
-from resources.store.marketplace import is_hidden
 from resources.store.memory import copy_seen_items, find_later_runs_with_same_items
 from resources.store.records import CallRecord, RunRecord, RunValues, StepKey, StepRecord
 from resources.store.runs import read_restarts, read_run
@@ -28,18 +27,21 @@ from resources.store.steps import save_calls, save_steps
 WantedVersion = int | Literal["latest"] | None
 
 ITEM = re.compile(r"(.+)\[([0-9]{1,9})\]")
-MOST_CALLS_SHOWN = 50
 
 
 @dataclass
 class NewRun:
     """A run that is not stored yet, with what it takes over from another."""
 
-    workflow: Workflow
+    policy: Policy
     run: RunRecord
     values: RunValues
     steps: list[StepRecord] = field(default_factory=list)
     calls: list[CallRecord] = field(default_factory=list)
+
+    @property
+    def workflow(self) -> Workflow:
+        return self.policy.workflow
 
     @property
     def nodes_taken_over(self) -> set[str]:
@@ -66,7 +68,7 @@ class NewRun:
         if self.run.restart_of and self.run.parent_id:
             self._take_keys_of_lone_restarts(db, self.run.restart_of)
         # A child is added with its parent's journal, which a refusal must not roll back.
-        (admit_or_fail if self.run.parent_id else admit)(db, self.workflow, self.run, self.values)
+        (admit_or_fail if self.run.parent_id else admit)(db, self.policy, self.run, self.values)
         save_steps(db, self.run, self.steps)
         save_calls(db, self.run, self.calls)
         if self.run.restart_of:
@@ -80,8 +82,25 @@ class NewRun:
                 self._take_keys_of_lone_restarts(db, restart.id)
 
 
+class Conflict(NamedTuple):
+    """Another run that has done, or may still do, the work of a restart."""
+
+    id: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Preview:
+    repeats: list[Effect]
+    """The effects that the restart could have a second time."""
+    needs_repeat_calls: bool
+    conflict: Conflict | None
+    forbidden: str | None
+    """Why the key may not make this restart."""
+
+
 class Restart:
-    """A restart that is worked out and not stored yet. `plan` describes it, and `start` stores it.
+    """A restart that is worked out and not stored yet. `preview` describes it, and `start` stores it.
 
     With no step it continues from where the run stopped, or starts a run that succeeded over. A step is a
     node's id, a map's item such as "send[2]", or "" for the trigger. Only naming a step asks for what it and
@@ -113,7 +132,7 @@ class Restart:
         start = Start(
             self._version, past.values.input, "restart", past.values.variables, pinned, id, reserved_for
         )
-        self._new = NewRun(workflow, *prepare_run(app, key.id, start))
+        self._new = NewRun(app.policy(workflow), *prepare_run(app, key.id, start))
         self._new.run.restarted_from = self._steps
         self._reuse = self._new.take_over(past, redo)
         if not from_steps:
@@ -131,8 +150,7 @@ class Restart:
         items = (step for step in self._past.steps if step.item is not None)
         return list(filter(self._reuse.may_run, [*map(StepKey, self._version.workflow.nodes), *items]))
 
-    def plan(self) -> RestartPlan:
-        in_doubt_first = sorted(self._repeats, key=lambda effect: not effect.call.outcome_is_unknown)
+    def preview(self) -> Preview:
         with self._app.store.read() as db:
             family, forbidden = Family(db, self._past.run.id), None
             try:
@@ -140,13 +158,7 @@ class Restart:
                 self._require_newest(db, family)
             except ForbiddenError as error:
                 forbidden = error.message
-            return RestartPlan(
-                repeats=[self._describe(db, effect) for effect in in_doubt_first[:MOST_CALLS_SHOWN]],
-                repeat_count=len(self._repeats),
-                needs_repeat_calls=bool(self._unasked),
-                earlier=self._earlier(db, family),
-                forbidden=forbidden,
-            )
+            return Preview(self._repeats, bool(self._unasked), self._earlier(db, family), forbidden)
 
     def start(self, *, again: bool = False, repeat_calls: bool = False) -> str:
         """Return the new run's id. If a restart with this id is stored already, it stands for this one."""
@@ -198,19 +210,19 @@ class Restart:
                 if is_same_request or step not in meant:
                     self._new.values.idempotency_seeds[step] = seed
 
-    def _earlier(self, db: Connection, family: Family) -> EarlierRestart | None:
+    def _earlier(self, db: Connection, family: Family) -> Conflict | None:
         if run := family.open_rival(self._steps):
             what = "a restart that does the same work" if run.restart_of else "which started this one"
-            return EarlierRestart(id=run.id, message=f"Run {run.id}, {what}, is still open.")
+            return Conflict(id=run.id, message=f"Run {run.id}, {what}, is still open.")
         meant = [e for e in self._repeats if self._is_asked_for(e.step) and not e.call.outcome_is_unknown]
         if found := family.rival_effect(self._steps, self._would_make, meant):
             run, effect = found
             made = "may have made" if effect.call.outcome_is_unknown else "made"
             message = f'Run {run.id} {made} the call at "{effect.label}" already, and it is not idempotent.'
-            return EarlierRestart(id=run.id, message=message)
+            return Conflict(id=run.id, message=message)
         if taker := next((id for id in self._later_takers(db) if id not in family), None):
             message = f'Run {taker} has since had items that an "unseen" step gave to this one.'
-            return EarlierRestart(id=taker, message=message)
+            return Conflict(id=taker, message=message)
         return None
 
     def _later_takers(self, db: Connection) -> list[str]:
@@ -237,7 +249,7 @@ class Restart:
             reasons.append((True, _would_repeat(self._repeats)))
         if why := next((why for applies, why in reasons if applies), None):
             require_builder(db, self._key, now, why)
-        require_may_start(db, self._version.workflow, self._new.run)
+        require_may_start(db, self._new.policy, self._new.run)
 
     def _require_newest(self, db: Connection, family: Family) -> None:
         """A service may forget an idempotency key, after which an idempotent call has a second effect too."""
@@ -259,16 +271,6 @@ class Restart:
                 f' or is gone in this version. Keep the run\'s version, or restart from "{item.node}".',
             )
 
-    def _describe(self, db: Connection, effect: Effect) -> RepeatedCall:
-        is_sealed = is_hidden(db, self._key.organisation_id, "run", effect.run_id)
-        return RepeatedCall(
-            step=effect.label,
-            run_id=effect.run_id,
-            kind=effect.call.kind,
-            name=None if is_sealed else effect.call.name,
-            outcome_unknown=effect.call.outcome_is_unknown,
-        )
-
 
 class RepeatError(ConflictError):
     """The restart could do something twice. `option` allows it, and each interface spells that its way."""
@@ -280,24 +282,6 @@ class RepeatError(ConflictError):
 
     def advising(self, advice: str) -> ConflictError:
         return ConflictError(self.code, f"{self.reason} To restart all the same, {advice}.")
-
-
-def restart_run(
-    app: AppContext,
-    key: Key,
-    run_id: str,
-    from_steps: Sequence[str] = (),
-    version: WantedVersion = None,
-    *,
-    again: bool = False,
-    repeat_calls: bool = False,
-    idempotency_key: str | None = None,
-    reserved_for: str | None = None,
-) -> str:
-    """Return the new run's id. The same `idempotency_key` again gives the run that it first started."""
-    new_id = idempotency_key and str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run_id}/{key.id}/{idempotency_key}"))
-    restart = Restart(app, key, run_id, from_steps, version, new_id=new_id, reserved_for=reserved_for)
-    return restart.start(again=again, repeat_calls=repeat_calls)
 
 
 def _would_repeat(effects: list[Effect]) -> str:

@@ -13,7 +13,7 @@ from agent_nodes.trigger_contract import Arrival, TriggerConfig, trigger_kind
 from agent_nodes.values import Json, check_value
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import Start, add_failed, admit, new_run, prepare_run
-from agent_runtime.engine.policy import check_start, count_start, refusing
+from agent_runtime.engine.policy import Policy, check_start, count_start, refusing
 from definitions.workflow import Workflow
 from resources.store.database import Connection
 from resources.store.organisations import read_rights
@@ -53,7 +53,7 @@ class Triggered:
     """A run that is ready to be added, unless its occurrence has had one."""
 
     trigger: TriggerRecord
-    workflow: Workflow
+    policy: Policy
     occurrence: str | None
     run: RunRecord
     values: RunValues
@@ -88,10 +88,10 @@ def add_triggered(db: Connection, triggered: Triggered, *, has_sender: bool = Fa
     try:
         _check_connection(db, trigger, run.created_at)
         if triggered.refusal:
-            count_start(db, triggered.workflow, run)
+            count_start(db, triggered.policy, run)
             add_failed(db, run, triggered.values, triggered.refusal)
         else:
-            admit(db, triggered.workflow, run, triggered.values)
+            admit(db, triggered.policy, run, triggered.values)
     except RefusedError as refusal:
         if has_sender:
             raise
@@ -109,7 +109,7 @@ def trigger_refusal(app: AppContext, trigger: TriggerRecord) -> Json:
     workflow = app.version(trigger.version_id).workflow
     try:
         with app.store.read() as db:
-            check_start(db, trigger.organisation_id, trigger.key_id, workflow, app.clock())
+            check_start(db, app.policy(workflow), trigger.organisation_id, trigger.key_id, app.clock())
             _check_connection(db, trigger, app.clock())
     except RefusedError as refusal:
         return refusal.to_json()
@@ -163,4 +163,4 @@ def prepare_triggered(app: AppContext, trigger: TriggerRecord, arrival: Arrival)
     run.is_echo, run.trigger_id = arrival.is_echo, trigger.id
     if arrival.reply is not None and trigger.connection:
         values.origin = {"connection": trigger.connection, "reply": arrival.reply}
-    return Triggered(trigger, start.version.workflow, arrival.id, run, values, refusal)
+    return Triggered(trigger, app.policy(start.version.workflow), arrival.id, run, values, refusal)

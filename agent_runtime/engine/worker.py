@@ -12,10 +12,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 
-from agent_runtime.dagster.deployment import DagsterDeployment
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.driver import Hold
 from agent_runtime.engine.execution import Services
+from agent_runtime.engine.projection import Projector
 from resources.concurrency import started_pool
 from resources.store import leases, locks
 from resources.store.changes import POLL_SECONDS, Changes
@@ -128,12 +128,10 @@ class Claims:
 
 
 class Worker:
-    def __init__(
-        self, app: AppContext, name: str, dagster: DagsterDeployment | None, *, only_reserved: bool
-    ) -> None:
+    def __init__(self, app: AppContext, name: str, projector: Projector, *, only_reserved: bool) -> None:
         self.name = name
         self._app = app
-        self._dagster = dagster
+        self._projector = projector
         self._claims = Claims(app, name, only_reserved=only_reserved)
         self.has_broker = app.settings.broker_url is not None and not only_reserved
         self._services = Services(app)
@@ -219,7 +217,7 @@ class Worker:
         if (
             due_at is None
             or room <= 0
-            or (self._dagster and self._dagster.backlog > MOST_RUNS_BEHIND_IN_DAGSTER)
+            or self._projector.backlog > MOST_RUNS_BEHIND_IN_DAGSTER
             or not self._app.presence.is_sound(self.name)
         ):
             return POLL_SECONDS
@@ -258,7 +256,7 @@ class Worker:
         if run.id in self._holds:
             # It was taken over and has come back. The old hold's next commit tells it so.
             self._holds[run.id][0].wake()
-        hold = Hold(self._app, self._services, self._dagster, run)
+        hold = Hold(self._app, self._services, self._projector, run)
         # A finished call's result is only here until it is committed, so a hold sits an outage out.
         with self._app.store.retry_on_outage(lambda: time.monotonic() < self._give_up_at):
             task = asyncio.create_task(hold.keep())

@@ -5,22 +5,26 @@ What carries over when a connection is put again. None of it may follow the conn
 
 import hashlib
 import json
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from cryptography.fernet import InvalidToken
 from pydantic import SecretStr, ValidationError
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, select
 
 from agent_nodes import plugins
-from agent_nodes.connection_contract import Connection, ConnectionConfig, ConnectionKind
-from agent_nodes.errors import NotFoundError, StepError, did_you_mean
+from agent_nodes.connection_contract import ConnectionConfig
+from agent_nodes.errors import NotFoundError, did_you_mean
 from agent_nodes.fields import walk
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.policy import organisation_reach
+from agent_runtime.engine.connections import (
+    connection_kind,
+    connection_names,
+    encrypt_json,
+    open_connection,
+    read_decrypted,
+    redacting,
+)
 from agent_runtime.services.documents import ConnectionDocument
 from agent_runtime.services.preconditions import UNCONDITIONAL, Precondition
 from agent_runtime.services.workflows.publishing import check_name
@@ -28,18 +32,13 @@ from definitions.problems import dotted, refusal
 from definitions.reader import Source
 from definitions.validation import parse_entry
 from resources.access import Key
-from resources.redaction import Redactor
 from resources.store import locks
 from resources.store.database import Connection as Database
-from resources.store.library import lock_connection
 from resources.store.organisations import audit, read_rights
-from resources.store.secrets import reveal
 from resources.store.tables.catalog import connections
 
 MASK = str(SecretStr("any"))
 ADDRESS_FIELDS = ("url", "host", "port", "security", "ca_certificate")
-
-NAMED_SECRET = re.compile(r"\{\{\s*secrets\.([\w-]+)\s*\}\}")
 
 
 def with_stored_secrets(source: Source, stored: Json, model: type[ConnectionConfig]) -> Source:
@@ -86,11 +85,6 @@ def _secrets(config: ConnectionConfig) -> dict[str, object]:
     return {name: value for name, value in config if name in holders}
 
 
-def connection_kind(name: str) -> type[ConnectionKind]:
-    found: type[ConnectionKind] = plugins.load(plugins.CONNECTION_KINDS, name)
-    return found
-
-
 def put_connection(
     app: AppContext,
     key: Key,
@@ -111,7 +105,9 @@ def put_connection(
     if keep_secrets:
         # First, since the stars of an outdated form would be refused for a reason that misleads.
         precondition.require("connection", name, connection_revision(app, key.organisation_id, name))
-        source = with_stored_secrets(source, _stored(app, key.organisation_id, name, "ciphertext"), model)
+        source = with_stored_secrets(
+            source, read_decrypted(app, key.organisation_id, name, "ciphertext"), model
+        )
     config = parse_entry("connection", source, model)
     assert isinstance(config, ConnectionConfig)
     for part in walk(config):
@@ -119,7 +115,7 @@ def put_connection(
             message = f'"{dotted(part.path)}" holds the stars that it is shown as. Give its value again.'
             raise refusal("invalid_field", message, source.line(part.path))
     named = {"organisation_id": key.organisation_id, "name": name}
-    row = {"kind": kind, "ciphertext": _seal(app, source.document), "updated_at": app.clock()}
+    row = {"kind": kind, "ciphertext": encrypt_json(app, source.document), "updated_at": app.clock()}
 
     def put(db: Database) -> None:
         read_rights(db, key.id, app.clock()).require_use("connection", name)
@@ -147,12 +143,6 @@ def delete_connection(app: AppContext, key: Key, name: str) -> None:
         raise NotFoundError("connection", name, connection_names(app, key.organisation_id))
 
 
-def connection_names(app: AppContext, organisation_id: int) -> list[str]:
-    with app.store.read() as db:
-        own = select(connections.c.name).filter_by(organisation_id=organisation_id)
-        return list(db.scalars(own.order_by(connections.c.name)))
-
-
 def connection_revision(app: AppContext, organisation_id: int, name: str) -> str | None:
     own = select(connections.c.ciphertext).filter_by(organisation_id=organisation_id, name=name)
     with app.store.read() as db:
@@ -166,48 +156,11 @@ def _revision(sealed: bytes) -> str:
 
 
 def describe_connection(app: AppContext, key: Key, name: str) -> ConnectionDocument:
-    if (document := _stored(app, key.organisation_id, name, "ciphertext")) is None:
+    if (document := read_decrypted(app, key.organisation_id, name, "ciphertext")) is None:
         raise NotFoundError("connection", name, connection_names(app, key.organisation_id))
     config = connection_kind(document["kind"]).Config.model_validate(document)
     return ConnectionDocument(
         name=name, kind=config.kind, fields=config.model_dump(mode="json", exclude={"kind"})
-    )
-
-
-def open_connection(
-    app: AppContext, organisation_id: int, name: str, hosts: tuple[str, ...] | None = None
-) -> Connection:
-    """Look a connection up when it is used, with the secrets that it names filled in.
-
-    It reaches what its organisation may, and of that only `hosts`, if the key's policy lists any.
-    """
-    if (document := _stored(app, organisation_id, name, "ciphertext")) is None:
-        fix = did_you_mean(name, connection_names(app, organisation_id))
-        fix = fix or f" Add it with: dagwright connections put {name} FILE"
-        raise StepError("missing_connection", f'There is no connection "{name}".{fix}')
-    filled = _with_secrets(app, organisation_id, document)
-    try:
-        config = connection_kind(document["kind"]).Config.model_validate(filled)
-    except ValidationError as error:
-        fields = ", ".join(dotted(found["loc"]) or "its fields" for found in error.errors())
-        message = f'The connection "{name}" is not valid once its secrets are filled in. Check: {fields}.'
-        raise StepError("invalid_connection", message) from None
-
-    async def remember(learned: dict[str, Json]) -> None:
-        own = update(connections).filter_by(organisation_id=organisation_id, name=name)
-        await app.store.awrite(lambda db: db.execute(own.values(learned=_seal(app, learned))), locks.NONE)
-
-    return Connection(
-        organisation_id=organisation_id,
-        name=name,
-        config=config,
-        files=app.files(organisation_id),
-        limits=app.settings,
-        recall=lambda: _stored(app, organisation_id, name, "learned") or {},
-        remember=remember,
-        reach=replace(organisation_reach(app, organisation_id), hosts=hosts),
-        shared=app.shared_by_connection[organisation_id, name],
-        lock=lambda: lock_connection(app.store, organisation_id, name),
     )
 
 
@@ -225,56 +178,8 @@ async def try_connection(app: AppContext, key: Key, name: str) -> str:
         await kind.close()
 
 
-def secrets_of(config: ConnectionConfig) -> dict[str, str]:
-    found = (part for part in walk(config) if isinstance(part.value, SecretStr))
-    return {".".join(map(str, part.path)): part.value.get_secret_value() for part in found}
-
-
-@contextmanager
-def redacting(config: ConnectionConfig | None) -> Iterator[Redactor]:
-    """Turn any error into a `StepError` that holds none of the connection's secrets."""
-    redactor = Redactor(secrets_of(config) if config else {})
-    try:
-        yield redactor
-    except StepError as error:
-        raise redactor.redact_error(error) from None
-    except Exception as error:
-        raise redactor.redact_error(
-            StepError("connection_error", f"{type(error).__name__}: {error}")
-        ) from None
-
-
-def _with_secrets(app: AppContext, organisation_id: int, value: Json) -> Json:
-    """Only `{{ secrets.NAME }}` is replaced. A password may hold anything, so this is not a template."""
-    if isinstance(value, dict):
-        return {name: _with_secrets(app, organisation_id, child) for name, child in value.items()}
-    if isinstance(value, list):
-        return [_with_secrets(app, organisation_id, child) for child in value]
-    if not isinstance(value, str) or not (names := NAMED_SECRET.findall(value)):
-        return value
-    with app.store.read() as db:
-        secrets = reveal(db, app.cipher, organisation_id, names)
-    return NAMED_SECRET.sub(lambda named: secrets[named[1]], value)
-
-
-def _seal(app: AppContext, value: Json) -> bytes:
-    return app.cipher.encrypt(json.dumps(value).encode())
-
-
 def _is_alike(app: AppContext, sealed: bytes, config: ConnectionConfig) -> bool:
     try:
         return signs_in_alike(config.model_validate(json.loads(app.cipher.decrypt(sealed))), config)
     except (InvalidToken, ValidationError):
         return False
-
-
-def _stored(app: AppContext, organisation_id: int, name: str, column: str) -> Json:
-    with app.store.read() as db:
-        sealed = db.scalar(
-            select(connections.c[column]).filter_by(organisation_id=organisation_id, name=name)
-        )
-    try:
-        return sealed and json.loads(app.cipher.decrypt(sealed))
-    except InvalidToken:
-        message = f'The connection "{name}" was stored with another encryption key. Put it again.'
-        raise StepError("missing_connection", message) from None

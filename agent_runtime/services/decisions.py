@@ -7,19 +7,17 @@ A decision's form: what an answer may put in it, and its fields as text, for a t
 
 import json
 import re
-from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-
-from cryptography.fernet import InvalidToken
 
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, did_you_mean
 from agent_nodes.questions import Answer, Decider, Question, read_only_fields
 from agent_nodes.schemas import violations
 from agent_nodes.values import Json, check_value, digest, to_text
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.override_permissions import workflow_name
-from agent_runtime.engine.quorum import Person, Tally, after_deadline, edits, person_at
+from agent_runtime.engine.notices import CHOICE_TOKEN, after_deadline, before_deadline, find_notice
+from agent_runtime.engine.quorum import Person, Tally, edits, person_at
+from agent_runtime.services.access.delegation import workflow_name
 from agent_runtime.services.documents import DecisionDocument
 from resources.access import OPERATOR, Key
 from resources.store import locks
@@ -32,7 +30,6 @@ from resources.store.decisions import (
     add_answer,
     close_decision,
     read_decision,
-    read_notice,
 )
 from resources.store.keys import named_key
 from resources.store.organisations import add_audit_entry, read_rights
@@ -43,12 +40,6 @@ LINE_BREAK = re.compile(r"\r\n?|\n")
 MISSING = re.compile(r"(?P<parent>.*): ['\"](?P<name>.*)['\"] is a required property")
 REFUSALS = frozenset({"reject", "decline", "deny", "discard"})
 """Outcomes that turn the proposed values down, and so are not held up by a field that was emptied."""
-
-LINK_SECONDS = 30 * 86_400
-PURPOSE = b"notice:"
-CHOICE_TOKEN = re.compile(
-    r"(?P<notice>[\w-]+):(?P<outcome>0|[1-9]\d{0,8})(:(?P<revision>\d{1,9}))?", re.ASCII
-)
 
 
 def fill_form(
@@ -295,34 +286,6 @@ def _check_outcome(question: Question, outcome: str) -> None:
         raise DagwrightError("unknown_outcome", message)
 
 
-def notice_link(app: AppContext, notice: NoticeRecord) -> str:
-    token = app.cipher.encrypt_at_time(PURPOSE + notice.id.encode(), int(app.clock()))
-    return app.link(f"/answer/{_ticket(urlsafe_b64decode(token))}")
-
-
-def notice_for_link(app: AppContext, ticket: str) -> tuple[NoticeRecord, DecisionRecord]:
-    try:
-        sealed = urlsafe_b64decode(f"{ticket}==")
-        opened = app.cipher.decrypt_at_time(urlsafe_b64encode(sealed), LINK_SECONDS, int(app.clock()))
-    except (InvalidToken, ValueError):
-        sealed = opened = b""
-    # Decoding overlooks stray characters, and the spare bits of the last one.
-    if not opened.startswith(PURPOSE) or ticket != _ticket(sealed):
-        raise ForbiddenError("This link has expired, or is not the one that was sent.")
-    return find_notice(app, opened.removeprefix(PURPOSE).decode())
-
-
-def find_notice(app: AppContext, notice_id: str) -> tuple[NoticeRecord, DecisionRecord]:
-    with app.store.read() as db:
-        notice = read_notice(db, notice_id)
-        return notice, read_decision(db, notice.decision_id, notice.organisation_id)
-
-
-def choice_token(notice: NoticeRecord, outcome_number: int) -> str:
-    """A button answers for the revision that its message showed, however late it is pressed."""
-    return f"{notice.id}:{outcome_number}{f':{notice.revision}' if notice.revision else ''}"
-
-
 def read_choice(app: AppContext, token: str) -> tuple[NoticeRecord, DecisionRecord, Submission]:
     if parts := CHOICE_TOKEN.fullmatch(token):
         notice, decision = find_notice(app, parts["notice"])
@@ -338,6 +301,10 @@ def answer_notice(app: AppContext, notice: NoticeRecord, address: str, sent: Sub
     record_answer(app, decision, Decider(kind="human", name=person.name), person.channel, None, sent)
 
 
-def _ticket(sealed: bytes) -> str:
-    """Without padding, which mail programs take for punctuation after a link."""
-    return urlsafe_b64encode(sealed).decode().rstrip("=")
+def deadline_note(decision: DecisionDocument) -> str | None:
+    """Say what the deadline will do, or what it did."""
+    if decision.status == "expired":
+        return after_deadline(decision)
+    if decision.status == "open" and decision.deadline_at:
+        return before_deadline(decision, decision.deadline_at, decision.revision)
+    return None

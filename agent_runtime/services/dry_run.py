@@ -7,8 +7,8 @@ from agent_nodes.errors import DagwrightError
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import check_input, choose_version
-from agent_runtime.engine.models import find_model
-from agent_runtime.engine.policy import key_reach, links_of, measures_of, model_reach
+from agent_runtime.engine.models import find_model, model_reach
+from agent_runtime.engine.policy import Policy, key_reach, links_of, measures_of
 from agent_runtime.services.documents import DryRun, Need, PlannedStep
 from agent_runtime.services.marketplace.needs import keeps_threads
 from agent_runtime.services.secret_origins import missing_approvals
@@ -107,7 +107,7 @@ class _Survey:
                 if kind in USES:
                     self._rights.require_use(kind, name)
                 if kind == "model":
-                    self._check_model(name, sealed=workflow.is_sealed)
+                    self._check_model(name, self._app.policy(workflow))
                 elif kind == "workflow":
                     children.append(
                         self._beside.get(name) or choose_version(self._app, self._owner, name).workflow
@@ -117,8 +117,8 @@ class _Survey:
                         reveal(db, self._app.cipher, self._owner, [name])
         return children
 
-    def _check_model(self, name: str, *, sealed: bool) -> None:
-        config, api_key = find_model(self._app, self._owner, name, sealed=sealed)
+    def _check_model(self, name: str, policy: Policy) -> None:
+        config, api_key = find_model(self._app, self._owner, name, policy)
         if not config.is_scripted and not config.base_url:
             # Importing this takes seconds, and only a hosted model can lack its provider or its API key.
             from resources.models.providers import build_model

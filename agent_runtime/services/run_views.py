@@ -21,7 +21,7 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.replay import RETRY
 from agent_runtime.services.debugger import debug_context, differences, read_snapshot
 from agent_runtime.services.documents import RestartedAs, RunSummary
-from agent_runtime.services.marketplace.sealing import SHOWN_EVENTS
+from agent_runtime.services.marketplace.policy import SHOWN_EVENTS
 from agent_runtime.services.runs import SUMMARIES, reading_run, summary_row, with_usage
 from agent_runtime.services.step_views import (
     A_LINE,

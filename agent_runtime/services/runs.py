@@ -18,10 +18,10 @@ from sqlalchemy import Column, Select, bindparam, select, tuple_
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_nodes.reports import RunStatus
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.override_permissions import workflow_name
 from agent_runtime.services import documents
+from agent_runtime.services.access.delegation import workflow_name
 from agent_runtime.services.documents import EventDocument
-from agent_runtime.services.marketplace.sealing import SHOWN_EVENTS
+from agent_runtime.services.marketplace.policy import SHOWN_EVENTS
 from resources.access import Key
 from resources.store import locks
 from resources.store.call_kinds import Trait

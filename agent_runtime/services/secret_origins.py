@@ -5,7 +5,6 @@ Each secret's list of approved origins: reading it, and changing it by hand or w
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -13,15 +12,14 @@ from typing import Literal
 from cryptography.fernet import Fernet
 from pydantic import BaseModel, Field
 
-from agent_nodes.errors import DagwrightError, NotFoundError, StepError
-from agent_nodes.reach import Approvers, origin_matches, origin_of
+from agent_nodes.errors import DagwrightError, NotFoundError
+from agent_nodes.reach import Approvers, origin_matches
 from agent_nodes.reports import Problem
 from agent_nodes.tool_contract import ToolConfig
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.calls.secret_origins import OriginLists, approvers
 from definitions.reader import Source
 from definitions.secret_origins import (
-    CONNECTION,
-    NAMED_SECRET,
     SecretUse,
     destination,
     secret_uses,
@@ -32,12 +30,10 @@ from resources.access import Key
 from resources.store import locks, origins
 from resources.store.database import Connection
 from resources.store.marketplace import CopyRecord, named_copy, read_copies, read_copy
-from resources.store.organisations import audit, read_organisation, read_rights
+from resources.store.organisations import audit, read_rights
 from resources.store.origins import EVERY_WORKFLOW, Binding, bindings_of
-from resources.store.secrets import reveal, secret_names
+from resources.store.secrets import secret_names
 from resources.store.tables.catalog import copies
-
-MOST_ADMINS_NAMED = 3
 
 
 class SecretOrigin(BaseModel):
@@ -48,52 +44,6 @@ class SecretOrigin(BaseModel):
     workflows: list[str] = Field(description="Those that were last published or tried with it.")
     by: str | None = Field(description="Who approved it, or else who first asked for it.")
     since: datetime | None
-
-
-class OriginLists:
-    """An organisation's lists as one transaction sees them. A copy also has the approvals made for it."""
-
-    def __init__(
-        self, db: Connection, cipher: Fernet, organisation_id: int, copy_id: str = EVERY_WORKFLOW
-    ) -> None:
-        self._db = db
-        self._cipher = cipher
-        self._organisation_id = organisation_id
-        self._copy_id = copy_id
-
-    def destinations(self, secret: str) -> list[str]:
-        return origins.approved_destinations(self._db, self._organisation_id, secret, self._copy_id)
-
-    def patterns(self, destinations: Iterable[str]) -> tuple[str, ...]:
-        """Return what real origins are matched against. Connections are approved by name, and left out."""
-        return tuple(filter(None, map(self._pattern, destinations)))
-
-    def allows(self, secret: str, to: str) -> bool:
-        approved = self.destinations(secret)
-        if to in approved:
-            return True
-        wanted = self._pattern(to)
-        return wanted is not None and any(origin_matches(each, wanted) for each in self.patterns(approved))
-
-    def _pattern(self, to: str) -> str | None:
-        if not (names := NAMED_SECRET.findall(to)):
-            return None if to.startswith(CONNECTION) else to
-        # Only those who may approve origins can set a secret, so the approval follows its value.
-        with suppress(StepError, ValueError):
-            values = reveal(self._db, self._cipher, self._organisation_id, names)
-            filled = NAMED_SECRET.sub(lambda named: values[named[1]].strip(), to)
-            return destination(origin_of(filled) or filled)
-        return None
-
-
-def approvers(db: Connection, organisation_id: int, now: float, copy_id: str = EVERY_WORKFLOW) -> Approvers:
-    organisation = read_organisation(db, organisation_id)
-    names = origins.admin_names(db, organisation_id, now)[:MOST_ADMINS_NAMED]
-    return Approvers(
-        f"an admin ({', '.join(names)})" if names else "the operator",
-        None if organisation.is_own else organisation.name,
-        None if copy_id == EVERY_WORKFLOW else read_copy(db, copy_id, now).name,
-    )
 
 
 def may_approve(db: Connection, key_id: int, now: float) -> bool:
@@ -318,7 +268,7 @@ def approve_library_tool(db: Connection, key: Key, name: str, config: ToolConfig
 
 def copy_warnings(app: AppContext, db: Connection, copy: CopyRecord) -> Iterator[tuple[Binding, str]]:
     for each in awaited_by_copy(db, app.cipher, copy):
-        ask = approvers(db, copy.organisation_id, app.clock(), copy.id)
+        ask = approvers(db, copy.organisation_id, app.clock(), copy.name)
         yield each, ask.approval_needed(each.secret, each.destination)
 
 

@@ -23,9 +23,9 @@ from agent_nodes.expressions import Expression
 from agent_nodes.fields import walk
 from agent_nodes.values import Json, to_text
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.connections import connection_names, open_connection, secrets_of
 from agent_runtime.engine.quorum import Tally, edits
 from agent_runtime.engine.stand_ins import StandIn, stand_in_from
-from agent_runtime.services.connections import connection_names, open_connection, secrets_of
 from definitions.workflow import Workflow
 from resources.access import Key
 from resources.redaction import Redactor

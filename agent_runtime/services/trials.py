@@ -233,7 +233,7 @@ def try_node(app: AppContext, key: Key, wanted: Try) -> str:
 
     def add(db: Connection) -> None:
         require_may_try(db, key, run.created_at)
-        admit(db, workflow, run, values)
+        admit(db, app.policy(workflow), run, values)
         save_steps(db, run, setting.steps.values())
 
     app.store.write(add, locks.start_of(run))

@@ -13,8 +13,8 @@ from agent_nodes.trigger_contract import trigger_kind
 from agent_nodes.values import Json, check_value
 from agent_runtime.engine.app_context import HOOKS, AppContext
 from agent_runtime.engine.intake import choose_version
-from agent_runtime.engine.override_permissions import excess_in_runs
 from agent_runtime.engine.triggering import trigger_config, trigger_refusal
+from agent_runtime.services.access.delegation import excess_in_runs
 from agent_runtime.services.access.keys import name_trigger_key
 from agent_runtime.services.documents import TriggerDocument
 from definitions.partial_validation import find_usage

@@ -16,7 +16,7 @@ from sqlalchemy import select
 
 from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.override_permissions import require_covers
+from agent_runtime.services.access.delegation import require_covers
 from resources.access import OPERATOR, Key
 from resources.store import locks
 from resources.store.database import Connection

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.dagster.deployment import DagsterDeployment
+from agent_runtime.dagster.projector import DagsterProjector
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.projection import Projector
 from agent_runtime.engine.worker import Worker
 from resources.monitoring.logs import ProgressLog
 from resources.monitoring.observer import Observer
@@ -78,7 +80,8 @@ def working(
         app.presence.present("command" if only_reserved else "worker") as name,
         asyncio.Runner() as runner,
     ):
-        worker, loop = Worker(app, name, dagster, only_reserved=only_reserved), runner.get_loop()
+        projector = DagsterProjector(dagster) if dagster else Projector()
+        worker, loop = Worker(app, name, projector, only_reserved=only_reserved), runner.get_loop()
         thread = threading.Thread(
             target=loop.run_until_complete, args=[worker.run()], name="worker", daemon=True
         )

@@ -17,10 +17,10 @@ ORGANISATION = "DAGWRIGHT_ORGANISATION"
 
 @contextmanager
 def open_home() -> Iterator[tuple["AppContext", "Key"]]:
-    from agent_runtime.engine.app_context import AppContext
     from agent_runtime.services.access.organisations import acting_in
+    from agent_runtime.services.app import open_app
 
-    with AppContext(read_settings()) as app:
+    with open_app(read_settings()) as app:
         operator, organisation = app.operator(), os.environ.get(ORGANISATION)
         yield app, acting_in(app, operator, organisation) if organisation else operator
 

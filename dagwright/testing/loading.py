@@ -11,6 +11,7 @@ from agent_nodes.errors import DagwrightError
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import check_input
+from agent_runtime.services.app import open_app
 from dagwright.cli.reading import SUFFIXES, blaming, read_file
 from dagwright.cli.terminal import FileError
 from dagwright.settings import read_settings
@@ -56,7 +57,7 @@ def load_tests(*paths: StrPath) -> list[WorkflowTest]:
 def open_loader() -> Iterator["Loader"]:
     settings = read_settings()
     # Testing is no reason to make a home, but one that is there has a library and published children.
-    with AppContext(settings) if settings.has_store else scratch_home(settings) as app:
+    with open_app(settings) if settings.has_store else scratch_home(settings) as app:
         yield Loader(app)
 
 

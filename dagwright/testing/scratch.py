@@ -10,6 +10,7 @@ from typing import Any
 from agent_nodes.limits import Limits
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 
 
 @contextmanager
@@ -19,7 +20,7 @@ def scratch_home(limits: Limits, **given: Any) -> Iterator[AppContext]:
         kept = {name: getattr(limits, name) for name in Limits.model_fields}
         options = Settings(home=Path(folder), shutdown_grace_seconds=0, **kept)
         options.store_file.write_bytes(_empty_store())
-        with AppContext(options, **given) as app:
+        with open_app(options, **given) as app:
             yield app
 
 
@@ -28,6 +29,6 @@ def _empty_store() -> bytes:
     """Migrating a new store takes longer than most cases do."""
     with TemporaryDirectory(prefix="dagwright-test-") as folder:
         options = Settings(home=Path(folder))
-        with AppContext(options):
+        with open_app(options):
             pass
         return options.store_file.read_bytes()

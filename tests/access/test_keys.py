@@ -6,8 +6,8 @@ from alembic.config import Config
 from cryptography.fernet import Fernet
 from sqlalchemy import create_engine, select, text
 
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from resources.access import EVERYTHING, Policy
 from resources.store.keys import named_key
 from resources.store.migrations import FOLDER
@@ -177,7 +177,7 @@ def test_keys_from_before_capabilities_keep_their_rights(tmp_path):
         db.execute(text(f"INSERT INTO keys ({columns}) VALUES (1, 'ada', true, false, 'hash', 0)"))
     old.dispose()
 
-    with AppContext(options) as app, app.store.read() as db:
+    with open_app(options) as app, app.store.read() as db:
         ada, operator = (read_rights(db, named_key(db, 1, name).id, 1) for name in ("ada", "operator"))
 
     assert (ada.key.is_person, ada.key.token_hash, ada.key.policy) == (True, "hash", Policy())

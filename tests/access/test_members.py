@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import select
 
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.access.members import TooManyTriesError, check_password
+from agent_runtime.services.app import open_app
 from resources.store import locks
 from resources.store import members as tries
 from resources.store.tables.access import members
@@ -95,7 +95,7 @@ def test_tries_at_an_account_are_limited_on_every_server_until_time_passes(site,
     reply = sign_in(site.client(), name)
     assert reply.status_code == 429
     assert 0 < int(reply.headers["Retry-After"]) <= tries.WINDOW_SECONDS
-    with AppContext(app.settings) as another_server, pytest.raises(TooManyTriesError):
+    with open_app(app.settings) as another_server, pytest.raises(TooManyTriesError):
         check_password(another_server, "default", name, PASSWORD, "192.0.2.99")
     site.home.pass_time(tries.WINDOW_SECONDS)
     assert sign_in(site.client(), name).status_code == (303 if name == "ada" else 401)

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.app import open_app
 from resources.store.keys import named_key
 from tests.access.site import ok, open_decision, sign_in, start
 from tests.server.replies import hidden_fields
@@ -84,7 +84,7 @@ def test_of_browsers_that_race_for_a_link_one_gets_in_and_no_server_takes_it_aga
     [winner] = filter(is_signed_in, browsers)
     assert "Continue as operator" in winner.get(link).text
     assert "has been used" in site.client().get(link).text
-    with AppContext(site.home.app.settings) as other_server:
+    with open_app(site.home.app.settings) as other_server:
         assert key_of_link(other_server, link.partition("=")[2]) is None
 
 

@@ -2,8 +2,8 @@ import pytest
 from sqlalchemy import select
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from agent_runtime.services.maintenance.backups import OWN_TABLES, copy_home
 from agent_runtime.services.maintenance.hold import hold_home, review_hold
 from tests.runtime.dagster_log import assert_dagster_agrees
@@ -21,7 +21,7 @@ def target(postgres):
 
 
 def contents(options):
-    with AppContext(options) as app, app.store.read() as db:
+    with open_app(options) as app, app.store.read() as db:
         return {table.name: sorted(map(repr, db.execute(select(table)))) for table in OWN_TABLES}
 
 
@@ -40,7 +40,7 @@ def test_a_copied_home_has_its_history_and_its_waiting_run_goes_on(tmp_path, rem
 
     assert "Workflows: 2. Runs: 3." in copied.stderr
     assert contents(Settings(home=folder, database_url=target)) == contents(Settings(home=folder))
-    with AppContext(Settings(home=folder)) as left_behind:
+    with open_app(Settings(home=folder)) as left_behind:
         assert review_hold(left_behind).reason == "copied"
     key = (folder / "encryption.key").read_text()
     with Home(tmp_path / "elsewhere", remote, database_url=target, encryption_key=key) as new:
@@ -60,7 +60,7 @@ def test_nothing_is_copied_from_or_into_what_is_in_use(tmp_path, remote, postgre
 
     with postgres.database() as database:
         assert "There is no home to copy" in refusal()
-        with AppContext(Settings(home=tmp_path / "home")) as old, old.presence.serving():
+        with open_app(Settings(home=tmp_path / "home")) as old, old.presence.serving():
             assert "Another server is already using" in refusal()
         with Home(tmp_path / "other", remote, **database) as other:
             assert "A server or worker is using" in refusal()
@@ -68,16 +68,16 @@ def test_nothing_is_copied_from_or_into_what_is_in_use(tmp_path, remote, postgre
 
         assert "Copy into an empty database" in refusal()
         assert "theirs" in contents(Settings(home=tmp_path / "other", **database))["workflows"][0]
-        with AppContext(Settings(home=tmp_path / "home")) as old:
+        with open_app(Settings(home=tmp_path / "home")) as old:
             assert not review_hold(old).on_hold
 
 
 def test_a_home_that_is_on_hold_stays_so_in_its_copy(tmp_path, postgres):
     with postgres.database() as database:
-        with AppContext(Settings(home=tmp_path)) as old:
+        with open_app(Settings(home=tmp_path)) as old:
             hold_home(old, old.operator())
 
         copy_home(Settings(home=tmp_path, **database))
 
-        with AppContext(Settings(home=tmp_path, **database)) as new:
+        with open_app(Settings(home=tmp_path, **database)) as new:
             assert review_hold(new).reason == "requested"

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.app import open_app
 from dagwright.settings import read_settings
 
 DATABASE = "postgresql://flows:hunter2@127.0.0.1/flows"
@@ -45,7 +45,7 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg2", None)
 
     with pytest.raises(DagwrightError, match=r"Install dagwright\[cluster\]"):
-        AppContext(read_settings())
+        open_app(read_settings())
 
 
 @pytest.mark.databases("sqlite")

@@ -5,7 +5,8 @@ from base64 import b64encode
 import pytest
 
 from agent_nodes.errors import StepError
-from agent_runtime.services.connections import open_connection, try_connection
+from agent_runtime.engine.connections import open_connection
+from agent_runtime.services.connections import try_connection
 from resources.channels.oauth import access_token
 from tests.connected.site import Reply, calling, connect
 from tests.support.building import chain, node

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from agent_nodes.errors import DagwrightError
 from agent_nodes.limits import Limits
-from agent_runtime.services.connections import connection_kind
+from agent_runtime.engine.connections import connection_kind
 from dagwright.testing.format import CaseFile
 from definitions.reader import read_source
 from definitions.validation import parse_entry

@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.services.connections import describe_connection, open_connection, put_connection
+from agent_runtime.engine.connections import open_connection
+from agent_runtime.services.connections import describe_connection, put_connection
 from definitions.reader import Source
 
 OAUTH2 = {"token_url": "https://auth.test/token", "client_id": "me", "refresh_token": "a-refresh-token"}

@@ -6,8 +6,8 @@ from cryptography.fernet import Fernet
 from typer.testing import CliRunner
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from agent_runtime.services.maintenance import backups
 from agent_runtime.services.maintenance.backups import back_up, restore
 from agent_runtime.services.maintenance.hold import release_home
@@ -81,7 +81,7 @@ def test_a_dump_of_a_database_in_use_is_restored_with_its_runs(home, tmp_path, p
 
 @pytest.fixture
 def archive(tmp_path, database):
-    with AppContext(Settings(home=tmp_path / "home")):
+    with open_app(Settings(home=tmp_path / "home")):
         back_up(Settings(home=tmp_path / "home"), tmp_path / "home.zip")
     return tmp_path / "home.zip"
 

@@ -5,9 +5,9 @@ from cryptography.fernet import Fernet
 from typer.testing import CliRunner
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.homes import KEY_CHECK
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from dagwright.cli import cli
 from resources.store import locks
 from resources.store.facts import delete_fact
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.databases("sqlite")
 
 @pytest.fixture(params=["with a check of its key", "from before those checks"])
 def folder(request, tmp_path, tables):
-    with AppContext(Settings(home=tmp_path / "home")) as app:
+    with open_app(Settings(home=tmp_path / "home")) as app:
         app.store.write(lambda db: put_secret(db, app.cipher, 1, "token", "its value", 0), locks.INSTALLATION)
         if "before" in request.param:
             app.store.write(lambda db: delete_fact(db, KEY_CHECK), locks.INSTALLATION)
@@ -26,7 +26,7 @@ def folder(request, tmp_path, tables):
 
 
 def secret(folder, **options):
-    with AppContext(Settings(home=folder, **options)) as app, app.store.read() as db:
+    with open_app(Settings(home=folder, **options)) as app, app.store.read() as db:
         return reveal(db, app.cipher, 1, ["token"])["token"]
 
 
@@ -71,6 +71,6 @@ def test_an_old_sqlite_is_named_before_anything_is_written(tmp_path, monkeypatch
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
 
     with pytest.raises(DagwrightError, match=r"needs SQLite 3\.35 or later, and this Python has 3\.34\.1"):
-        AppContext(Settings(home=tmp_path / "new"))
+        open_app(Settings(home=tmp_path / "new"))
 
     assert list((tmp_path / "new").iterdir()) == []

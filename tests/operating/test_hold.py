@@ -7,12 +7,12 @@ import pytest
 from typer.testing import CliRunner
 
 from agent_nodes.errors import ConflictError
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
 from agent_runtime.engine.worker import Claims
 from agent_runtime.services.access.documents import NewKey, NewMember
 from agent_runtime.services.access.keys import create_key
 from agent_runtime.services.access.members import add_member
+from agent_runtime.services.app import open_app
 from agent_runtime.services.maintenance import retention
 from agent_runtime.services.maintenance.backups import back_up, restore
 from agent_runtime.services.maintenance.hold import hold_home, release_home, review_hold
@@ -80,7 +80,7 @@ def test_a_restored_home_pays_only_what_the_operator_lets_it(request, home, data
 
         assert Run(new, unpaid.id).finished().status == "succeeded"
     assert home.remote.paths == ["order", "order", "pay"]
-    with AppContext(Settings(home=tmp_path / "new", **settings)) as again:
+    with open_app(Settings(home=tmp_path / "new", **settings)) as again:
         assert not review_hold(again).on_hold
 
 
@@ -105,7 +105,7 @@ def test_a_database_that_is_restored_in_place_holds_those_who_are_connected(
 def test_a_restart_or_a_failover_of_postgres_holds_nothing_also_for_a_plain_user(tmp_path):
     def is_held(server):
         url = server.url("flows").replace("//dagwright:", "//plain:")
-        with AppContext(Settings(home=tmp_path, database_url=url, encryption_key="A" * 43 + "=")) as app:
+        with open_app(Settings(home=tmp_path, database_url=url, encryption_key="A" * 43 + "=")) as app:
             return review_hold(app).on_hold
 
     with PostgresServer() as server:

@@ -6,8 +6,8 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from agent_runtime.services.workers import reporting
 from dagwright.settings import read_settings
 from resources.monitoring import traces
@@ -114,7 +114,7 @@ def test_no_run_waits_for_a_collector_and_no_item_is_dropped(traced, collector, 
 def test_the_variables_of_opentelemetry_alone_start_no_tracing(tmp_path, collector, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
 
-    with AppContext(Settings(home=tmp_path)) as app, reporting(app):
+    with open_app(Settings(home=tmp_path)) as app, reporting(app):
         assert app.observers == []
 
 
@@ -122,7 +122,7 @@ def test_a_missing_extra_is_named(tmp_path, collector, monkeypatch):
     monkeypatch.setitem(sys.modules, "resources.monitoring.traces", None)
 
     with (
-        AppContext(Settings(home=tmp_path, traces_url=collector.url)) as app,
+        open_app(Settings(home=tmp_path, traces_url=collector.url)) as app,
         pytest.raises(DagwrightError, match=r"Install dagwright\[tracing\]"),
         reporting(app),
     ):

@@ -12,8 +12,8 @@ from prometheus_client import CollectorRegistry
 from typer.main import get_command
 
 from agent_nodes import plugins
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from agent_runtime.services.library import entry_schemas
 from dagwright.cli import cli
 from dagwright.testing.format import CaseFile
@@ -130,7 +130,7 @@ def metrics():
     of_process = vars(ProcessMetrics(registry)).values()
     # A metric with labels has no sample until it has counted something.
     labels = {each.describe()[0].name: each._labelnames for each in of_process}
-    with TemporaryDirectory() as folder, AppContext(Settings(home=folder)) as app:
+    with TemporaryDirectory() as folder, open_app(Settings(home=folder)) as app:
         of_home = list(HomeMetrics(app.store, app.presence, time.time).collect())
     labels |= {each.name: each.samples[0].labels for each in of_home}
     return surface(

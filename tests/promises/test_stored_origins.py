@@ -2,8 +2,8 @@
 
 from sqlalchemy import delete
 
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import Start, start_run
+from agent_runtime.services.app import open_app
 from agent_runtime.services.secret_origins import list_origins, remove_origin
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
 from definitions.reader import Source
@@ -25,7 +25,7 @@ def test_the_released_homes_lists_are_filled_once_from_its_published_versions(tm
     with HomeAt(MADE_AT + 3_600, tmp_path, remote) as home:
         assert listed(home.app) == [("service", service, "approved"), ("token", service, "approved")]
         remove_origin(home.app, home.key, "token", service)
-    with AppContext(home.app.settings) as app:
+    with open_app(home.app.settings) as app:
         assert listed(app) == [("service", service, "approved")]
 
 
@@ -46,5 +46,5 @@ def test_a_version_that_was_never_published_counts_only_while_a_run_needs_it(hom
     start_run(home.app, home.key, Start(stored("open"), {}, "manual", {}, {"child": stored("child").number}))
     home.app.store.write(forget_the_lists, locks.INSTALLATION)
 
-    with AppContext(home.app.settings) as app:
+    with open_app(home.app.settings) as app:
         assert [to for _, to, _ in listed(app)] == ["https://child.example", "https://open.example"]

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from resources.store.steps import read_calls
 from resources.store.workflows import find_version, was_published
 from tests.promises.stored_home import DAY_SECONDS, ENCRYPTION_KEY, HOMES, MADE_AT, HomeAt, unpack
@@ -28,7 +28,7 @@ def test_an_upgraded_home_knows_its_effects_and_which_versions_were_published(tm
         old.execute(ONLY_TRIED)
 
     with (
-        AppContext(Settings(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as app,
+        open_app(Settings(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as app,
         app.store.read() as db,
     ):
         calls = [call for run in ("timer", "agent") for call in read_calls(db, known["runs"][run])]

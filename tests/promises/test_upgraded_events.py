@@ -1,8 +1,8 @@
 import sqlite3
 from contextlib import closing
 
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from resources.store import locks
 from resources.store.events import take_signal
 from resources.store.runs import read_run
@@ -22,5 +22,5 @@ def test_an_upgraded_run_or_trigger_gets_only_the_events_from_after_its_start(tm
         taken = take_signal(db, read_run(db, known["runs"]["timer"]), 99, "a", None, None)
         return taken, [trigger.after_signal_id for trigger in read_triggers(db)]
 
-    with AppContext(Settings(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as app:
+    with open_app(Settings(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as app:
         assert app.store.write(read, locks.INSTALLATION) == (["after"], [5])

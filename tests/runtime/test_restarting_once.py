@@ -6,6 +6,7 @@ import pytest
 
 from agent_nodes.errors import ConflictError
 from agent_runtime.engine.restart import Restart
+from agent_runtime.services.restarts import preview_restart
 from tests.runtime.helpers import (
     broken,
     calling_each,
@@ -28,7 +29,7 @@ def ended(run):
 
 
 def plan(run, *steps):
-    return Restart(run.home.app, run.home.key, run.id, steps).plan()
+    return preview_restart(run.home.app, run.home.key, run.id, steps)
 
 
 def repeats(run, *steps):

@@ -8,10 +8,10 @@ import pytest
 
 from agent_nodes.errors import StepError
 from agent_nodes.fields import looks_like_a_key
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import choose_version
 from agent_runtime.engine.models import find_model
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from resources.store import locks
 from resources.store.library import find_entry, put_entry
 from resources.store.secrets import reveal
@@ -123,7 +123,7 @@ def test_an_upgraded_home_has_lost_its_pasted_keys_and_nothing_else(tmp_path):
         for table in ("runs", "steps"):
             assert old.execute(f"UPDATE {table} SET error = ?", [json.dumps(error)]).rowcount
 
-    with AppContext(Settings(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as app:
+    with open_app(Settings(home=tmp_path, encryption_key=ENCRYPTION_KEY)) as app:
         assert ("secret", "pasted_key_1") in choose_version(app, 1, "hooked").workflow.links
         assert find_model(app, 1, "sound")[0].api_key_secret == "token"
         for model, secret in {"pasted": "pasted_key_2", "early": "not_set_yet"}.items():

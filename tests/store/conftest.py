@@ -1,7 +1,7 @@
 import pytest
 
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 
 
 @pytest.fixture
@@ -11,5 +11,5 @@ def options(tmp_path, database):
 
 @pytest.fixture
 def store(options):
-    with AppContext(options) as app:
+    with open_app(options) as app:
         yield app.store

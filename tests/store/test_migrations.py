@@ -3,7 +3,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.app import open_app
 from resources.store import locks
 from resources.store.tables import metadata
 
@@ -31,4 +31,4 @@ def test_a_store_from_a_newer_release_is_refused(store, options):
     )
 
     with pytest.raises(DagwrightError, match="A newer Dagwright"):
-        AppContext(options)
+        open_app(options)

@@ -9,8 +9,8 @@ import pytest
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.dagster.deployment import open_storages
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from resources.store import locks
 from resources.store.changes import Changes
 from resources.store.leases import Lease, LeaseLostError
@@ -36,7 +36,7 @@ def machine(tmp_path, database):
     """Opens the database as another process would."""
     with ExitStack() as stack:
         yield lambda **more: stack.enter_context(
-            AppContext(Settings(home=tmp_path / "home", **database | more))
+            open_app(Settings(home=tmp_path / "home", **database | more))
         )
 
 
@@ -83,7 +83,7 @@ def test_a_machine_that_waited_for_its_turn_finds_the_schema_that_another_made(
     tmp_path, postgres, schema, kind
 ):
     def set_up(settings):
-        with AppContext(Settings(home=tmp_path / "home", **settings)) as app:
+        with open_app(Settings(home=tmp_path / "home", **settings)) as app:
             open_storages(app).close()
 
     with postgres.database(empty=True) as settings, ThreadPoolExecutor() as pool:

@@ -7,8 +7,9 @@ import pytest
 from sqlalchemy import select, update
 
 from agent_nodes.errors import StepError
-from agent_runtime.engine.app_context import AppContext
-from agent_runtime.services.connections import open_connection, put_connection
+from agent_runtime.engine.connections import open_connection
+from agent_runtime.services.app import open_app
+from agent_runtime.services.connections import put_connection
 from definitions.reader import Source
 from resources.channels.oauth import access_token
 from resources.store import library, locks
@@ -31,7 +32,7 @@ def provider(site):
 
 @pytest.fixture
 def app(options, provider):
-    with AppContext(options) as app:
+    with open_app(options) as app:
         connect(app, provider.fields)
         yield app
 
@@ -54,7 +55,7 @@ def failure(app):
 
 def test_a_refresh_token_is_sent_once_and_the_store_stays_writable(app, options, site, provider):
     provider.may_answer.clear()
-    with AppContext(options) as other, ThreadPoolExecutor(2) as pool:
+    with open_app(options) as other, ThreadPoolExecutor(2) as pool:
         first = pool.submit(token, app)
         until(lambda: site.calls("/token"))
         # A deployment puts the connection again meanwhile.

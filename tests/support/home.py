@@ -5,12 +5,12 @@ import time
 from contextlib import ExitStack
 
 from agent_runtime.dagster.deployment import DagsterDeployment
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import Start, choose_version, start_run
-from agent_runtime.engine.restart import restart_run
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from agent_runtime.services.decisions import answer_decision
 from agent_runtime.services.inbox import list_decisions
+from agent_runtime.services.restarts import restart_run
 from agent_runtime.services.runs import cancel_run, list_calls, run_document, wait_until_settled
 from agent_runtime.services.workers import working
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
@@ -30,7 +30,7 @@ class Home(ExitStack):
         self._ahead_seconds = 0
         model = {"model": "stand-in", "model_base_url": f"{remote.url}/v1"}
         options = Settings(**{"home": folder, "shutdown_grace_seconds": 0.2, **model, **options})
-        self.app = self.enter_context(AppContext(options, clock=lambda: time.time() + self._ahead_seconds))
+        self.app = self.enter_context(open_app(options, clock=lambda: time.time() + self._ahead_seconds))
         self._dagster = self.enter_context(DagsterDeployment(self.app)) if with_dagster else None
         self.key = self.app.operator()
         self._worker = self.enter_context(ExitStack())

@@ -14,8 +14,8 @@ import psycopg2
 import pytest
 
 from agent_runtime.dagster.deployment import open_storages
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from tests.support.server import free_port
 from tests.support.waiting import until
 
@@ -103,7 +103,7 @@ class PostgresServer:
     @cached_property
     def _template(self):
         self.execute("CREATE DATABASE with_tables")
-        with AppContext(Settings(home=self._folder / "unused", **self._settings("with_tables"))) as app:
+        with open_app(Settings(home=self._folder / "unused", **self._settings("with_tables"))) as app:
             open_storages(app).close()
         # Or each database made from it would be on hold, as any copy is.
         self.execute("DELETE FROM dagwright.home_facts WHERE name = 'database_identity'", "with_tables")

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from agent_runtime.dagster.triggers import NOT_EVALUATED
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
 from definitions.reader import Source
 from tests.dagster_ui.queries import REPOSITORY, DagsterUi
@@ -130,9 +130,7 @@ def test_a_plugins_trigger_and_a_missed_cron_tick_show_across_a_kill(tmp_path):
     (plugin / "entry_points.txt").write_text("[dagwright.triggers]\nlines = plugin_trigger:LinesTrigger\n")
     server = Server(tmp_path)
     server.command.env["PYTHONPATH"] = f"{tmp_path}:{Path(__file__).parent}"
-    with AppContext(
-        Settings(home=server.command.home), clock=lambda: time.time() - 400 * 86_400
-    ) as last_year:
+    with open_app(Settings(home=server.command.home), clock=lambda: time.time() - 400 * 86_400) as last_year:
         key = last_year.operator()
         checked = check_workflow(last_year, key, Source.of(on(YEARLY)), name="yearly")
         store_version(last_year, key, checked, publish=True)

@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from resources.store import locks
 from resources.store.organisations import add_audit_entry, named_organisation
 from tests.access.site import PASSWORD, hooked, ok
@@ -210,7 +210,7 @@ def test_the_audit_log_shows_entries_of_any_shape(page, server):
         (["a", "list"], "value: a, list"),
     ]
     database_url = server.command.env.get("DAGWRIGHT_DATABASE_URL")
-    with AppContext(Settings(home=server.command.home, database_url=database_url)) as app:
+    with open_app(Settings(home=server.command.home, database_url=database_url)) as app:
 
         def store(db):
             for details, _ in reversed(shown):

@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from resources.store import locks
 from resources.store.hold import place_hold
 from tests.support.browser import browser_page
@@ -28,7 +28,7 @@ def test_the_operator_stops_what_should_not_go_on_in_any_organisation_and_releas
     ):
         reply = http.request(method, f"/api/{path}", json=body, headers=acme)
         assert reply.is_success, reply.text
-    with AppContext(Settings(home=own_server.command.home)) as app:
+    with open_app(Settings(home=own_server.command.home)) as app:
         app.store.write(lambda db: place_hold(db, "restored"), locks.INSTALLATION)
 
     with browser_page(own_server.url) as page:

@@ -6,8 +6,9 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.notices import find_notice, notice_for_link
 from agent_runtime.engine.quorum import Tally, person_at
-from agent_runtime.services.decisions import answer_notice, find_notice, notice_for_link
+from agent_runtime.services.decisions import answer_notice
 from agent_runtime.services.inbox import describe_decision
 from ui_extensions.caller import App
 from ui_extensions.pages.decision_form import DecisionForm

@@ -9,8 +9,9 @@ from fastapi.responses import RedirectResponse
 
 from agent_nodes.errors import DagwrightError
 from agent_nodes.limits import Limits
-from agent_runtime.engine.quorum import MIXED_CHANNELS, deadline_note, list_values
-from agent_runtime.services.decisions import Submission, form_fields, read_form
+from agent_runtime.engine.notices import list_values
+from agent_runtime.engine.quorum import MIXED_CHANNELS
+from agent_runtime.services.decisions import Submission, deadline_note, form_fields, read_form
 from agent_runtime.services.documents import DecisionDocument
 from ui_extensions.errors import status_of
 from ui_extensions.pages.rendering import page

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
 from agent_nodes.errors import StepError
+from agent_runtime.engine.connections import connection_names
 from agent_runtime.services import connections
 from agent_runtime.services.documents import ConnectionDocument, Page
 from agent_runtime.services.preconditions import etag_of
@@ -21,7 +22,7 @@ class Tested(BaseModel):
 
 @router.get("")
 async def read_connections(app: App, key: Caller) -> Page[ConnectionDocument]:
-    names = connections.connection_names(app, key.organisation_id)
+    names = connection_names(app, key.organisation_id)
     return Page(items=[await _describe(app, key, name) for name in names])
 
 

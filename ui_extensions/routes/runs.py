@@ -9,8 +9,8 @@ from pydantic import AwareDatetime, Field, SerializeAsAny, model_validator
 from agent_nodes.fields import Strict
 from agent_nodes.reports import RunStatus
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.restart import Restart, restart_run
 from agent_runtime.services.documents import CallDocument, Page, RestartPlan, RunDocument, RunSummary
+from agent_runtime.services.restarts import preview_restart, restart_run
 from agent_runtime.services.runs import (
     PAGE_SIZE,
     cancel_run,
@@ -178,4 +178,4 @@ async def restart_from_step(
 @router.post("/{id}/restart-plan")
 async def plan_restart(app: App, key: Caller, id: str, choice: RestartChoice) -> RestartPlan:
     """Say which calls this restart would repeat, and what would refuse it. It starts nothing."""
-    return await to_thread(lambda: Restart(app, key, id, choice.steps, choice.version).plan())
+    return await to_thread(lambda: preview_restart(app, key, id, choice.steps, choice.version))

@@ -49,7 +49,7 @@ async def run_child(replay: Replay, workflow: str, input: Json, number: int | No
 def child_version(replay: Replay, workflow: str, number: int | None) -> Version:
     execution = replay.execution
     parent = execution.workflow
-    if not (parent.copied and parent.copied.children):
+    if not execution.policy.fixed_children:
         execution.permit.check_use("workflow", workflow)
     number = number or execution.journal.values.pinned_versions.get(workflow)
     try:
@@ -76,7 +76,7 @@ def _prepare(replay: Replay, call: CallRecord, version: Version, input: Json, st
     # A retry or a restart starts another child, which must send the keys that this one did.
     seed = given.idempotency_seed(call.step_key, parent.id)
     values.idempotency_seeds[""] = digest([seed, str(call.step_key), call.key, call.digest])
-    return NewRun(version.workflow, run, values)
+    return NewRun(execution.app.policy(version.workflow), run, values)
 
 
 async def _go_on_from_the_last(replay: Replay, call: CallRecord, child: NewRun) -> None:

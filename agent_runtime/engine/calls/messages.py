@@ -6,12 +6,12 @@ from functools import partial
 from agent_nodes.connection_contract import Choice, Outgoing
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, digest
+from agent_runtime.engine.connections import open_connection, redacting
 from agent_runtime.engine.execution import Execution
-from agent_runtime.engine.policy import Clearance, Needs, key_reach
-from agent_runtime.engine.quorum import Tally, notice_text
+from agent_runtime.engine.notices import choice_token, notice_link, notice_text
+from agent_runtime.engine.policy import Clearance, Needs
+from agent_runtime.engine.quorum import Tally
 from agent_runtime.engine.replay import Replay, Stopped
-from agent_runtime.services.connections import open_connection, redacting
-from agent_runtime.services.decisions import choice_token, notice_link
 from resources.store import locks
 from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
@@ -99,7 +99,7 @@ async def send_notice(replay: Replay, decision: DecisionRecord, notice: NoticeRe
 
 
 async def _send(replay: Replay, clearance: Clearance, name: str, message: Outgoing) -> Json:
-    execution, hosts = replay.execution, key_reach(clearance.rights).hosts
+    execution, hosts = replay.execution, clearance.reach.hosts
     connection = open_connection(execution.app, execution.run.organisation_id, name, hosts=hosts)
     with redacting(connection.config) as redactor:
         kind = execution.services.connection(connection.config.kind)

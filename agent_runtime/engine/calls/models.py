@@ -7,7 +7,7 @@ from agent_nodes.errors import StepError
 from agent_nodes.messages import ModelReply, ModelRequest
 from agent_nodes.values import Json
 from agent_runtime.engine.models import find_model
-from agent_runtime.engine.policy import TURN, Needs, key_reach
+from agent_runtime.engine.policy import TURN, Needs
 from agent_runtime.engine.replay import Replay
 from resources.models.prices import check_priced, price_unknown
 from resources.store.call_kinds import CallKind
@@ -36,23 +36,21 @@ class TextEvents:
 
 
 async def call_model(replay: Replay, request: ModelRequest) -> ModelReply:
-    execution, is_sealed = replay.execution, replay.execution.workflow.is_sealed
+    execution, policy = replay.execution, replay.execution.policy
     call, is_new = replay.recall(
         CallKind.MODEL, request.model_dump(mode="json", exclude_defaults=True), name=request.model
     )
 
     async def take_turn() -> Json:
         if money_cap := replay.clearance.money_cap:
-            config, _ = find_model(
-                execution.app, execution.run.organisation_id, request.model, sealed=is_sealed
-            )
+            config, _ = find_model(execution.app, execution.run.organisation_id, request.model, policy)
             await asyncio.to_thread(check_priced, money_cap, request.model, config)
-        reach = key_reach(replay.clearance.rights)
+        reach = replay.clearance.reach
         # A turn that is taken again begins its text anew, so each taking has a name of its own.
         text = TextEvents(replay, f"{call.position}.{execution.journal.lease.epoch}")
         try:
             reply = await execution.services.ask_model(
-                execution.run.organisation_id, request, text.add, reach, sealed=is_sealed
+                execution.run.organisation_id, request, text.add, reach, policy
             )
         finally:
             text.emit()
@@ -72,7 +70,7 @@ async def call_model(replay: Replay, request: ModelRequest) -> ModelReply:
         call.result = reply.model_dump(mode="json")
         raise StepError.from_json(reply.problem)
 
-    if is_new and not is_sealed:
+    if is_new and not policy.is_confidential:
         call.request = _what_is_new(request)
     try:
         needs = Needs((("model", request.model),), TURN)

@@ -1,23 +1,34 @@
 """Narrows a tool call's reach: by its secrets' origins, a copy's approval, and a URL that came from data."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
+
+from cryptography.fernet import Fernet
 
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Expression, UrlTemplate
 from agent_nodes.fields import walk
 from agent_nodes.limits import Limits
-from agent_nodes.reach import Approvers, BoundSecret, Reach, origin_of
+from agent_nodes.reach import Approvers, BoundSecret, Reach, origin_matches, origin_of
 from agent_nodes.tool_contract import ToolConfig, ToolContext, tool_kind
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.services.marketplace.approvals import Destination, approved_for_call
-from agent_runtime.services.secret_origins import OriginLists, approvers
-from definitions.secret_origins import CONNECTION, addresses_for_program, uses_of_tool
+from agent_runtime.engine.policy import ApprovalScope, Authorization
+from definitions.secret_origins import (
+    CONNECTION,
+    NAMED_SECRET,
+    addresses_for_program,
+    destination,
+    uses_of_tool,
+)
 from definitions.workflow import Version
+from resources.store import origins
 from resources.store.database import Connection
+from resources.store.organisations import read_organisation
 from resources.store.origins import EVERY_WORKFLOW
+from resources.store.secrets import reveal
 
 PRINT = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 TAG = re.compile(r"\{%.*?%\}", re.DOTALL)
@@ -30,17 +41,65 @@ BEFORE_SENDING = (
 )
 
 
+MOST_ADMINS_NAMED = 3
+
+
+class OriginLists:
+    """The approved origins of an organisation's secrets, within one transaction and one `ApprovalScope`."""
+
+    def __init__(
+        self, db: Connection, cipher: Fernet, organisation_id: int, scope_id: str = EVERY_WORKFLOW
+    ) -> None:
+        self._db = db
+        self._cipher = cipher
+        self._organisation_id = organisation_id
+        self._scope_id = scope_id
+
+    def destinations(self, secret: str) -> list[str]:
+        return origins.approved_destinations(self._db, self._organisation_id, secret, self._scope_id)
+
+    def patterns(self, destinations: Iterable[str]) -> tuple[str, ...]:
+        """Return what real origins are matched against. Connections are approved by name, and left out."""
+        return tuple(filter(None, map(self._pattern, destinations)))
+
+    def allows(self, secret: str, to: str) -> bool:
+        approved = self.destinations(secret)
+        if to in approved:
+            return True
+        wanted = self._pattern(to)
+        return wanted is not None and any(origin_matches(each, wanted) for each in self.patterns(approved))
+
+    def _pattern(self, to: str) -> str | None:
+        if not (names := NAMED_SECRET.findall(to)):
+            return None if to.startswith(CONNECTION) else to
+        # Only those who may approve origins can set a secret, so the approval follows its value.
+        with suppress(StepError, ValueError):
+            values = reveal(self._db, self._cipher, self._organisation_id, names)
+            filled = NAMED_SECRET.sub(lambda named: values[named[1]].strip(), to)
+            return destination(origin_of(filled) or filled)
+        return None
+
+
+def approvers(db: Connection, organisation_id: int, now: float, only_for: str | None = None) -> Approvers:
+    organisation = read_organisation(db, organisation_id)
+    names = origins.admin_names(db, organisation_id, now)[:MOST_ADMINS_NAMED]
+    return Approvers(
+        f"an admin ({', '.join(names)})" if names else "the operator",
+        None if organisation.is_own else organisation.name,
+        only_for,
+    )
+
+
 def reach_of_call(
     app: AppContext,
     version: Version,
     config: ToolConfig,
     context: ToolContext,
-    copy_approval: list[Destination] | None,
+    authorization: Authorization,
 ) -> Reach:
     """Return `context.reach`, narrowed. Raise `StepError` for what can be refused before any request."""
     reach, secrets = context.reach, list(context.scope["secrets"])
-    if copy_approval is not None:
-        reach = replace(reach, approved=approved_for_call(copy_approval, secrets, context.connection))
+    reach = replace(reach, approved=authorization.approved_hosts(secrets, context.connection))
     if secrets or context.connection:
         # With these, the call goes only where an admin has said that it may, whoever chose the host.
         if _any_url(UrlTemplate.gives_link, config, context):
@@ -49,7 +108,7 @@ def reach_of_call(
         return replace(reach, link_networks=tuple(getattr(config, "allowed_hosts", ())))
     if not secrets:
         return reach
-    bound = _bound_secrets(app, version, secrets, context)
+    bound = _bound_secrets(app, version, authorization.approval_scope, secrets, context)
     if tool_kind(config.kind).needs_operator(config):
         for address in addresses_for_program(config, context.scope, context.limits):
             check = Reach.check_url if "://" in address else Reach.check_host
@@ -57,14 +116,16 @@ def reach_of_call(
     return replace(reach, secrets=bound)
 
 
-def without_parts_of_secrets(error: StepError, app: AppContext, version: Version, tool: str) -> StepError:
+def without_parts_of_secrets(
+    error: StepError, app: AppContext, version: Version, tool: str, scope: ApprovalScope
+) -> StepError:
     """Replace a message that may quote what a template made of a secret, which redaction would not know.
 
     Otherwise `url: "{{ secrets.token | upcase }}"` would show a secret to its author without sending it.
     """
     config = version.workflow.tools[tool]
     if error.code == "unapproved_host" and (_alters_a_secret(config) or _has_secret_in_host(config)):
-        message = f'Tool "{tool}" was stopped. {_unapproved_in_definition(app, version, tool)}'
+        message = f'Tool "{tool}" was stopped. {_unapproved_in_definition(app, version, tool, scope)}'
     elif error.code in BEFORE_SENDING and _alters_a_secret(config):
         message = (
             f'Tool "{tool}" failed with "{error.code}". Its templates alter a secret, so the details are '
@@ -75,10 +136,10 @@ def without_parts_of_secrets(error: StepError, app: AppContext, version: Version
     return StepError(error.code, message, outcome_unknown=error.outcome_unknown)
 
 
-def _unapproved_in_definition(app: AppContext, version: Version, tool: str) -> str:
+def _unapproved_in_definition(app: AppContext, version: Version, tool: str, scope: ApprovalScope) -> str:
     workflow = version.workflow
     with app.store.read() as db:
-        lists, ask = _lists_and_approvers(app, db, version)
+        lists, ask = _lists_and_approvers(app, db, version.organisation_id, scope)
         for use in uses_of_tool(tool, workflow.tools[tool], workflow.variables):
             if use.to and not lists.allows(use.secret, use.to):
                 return ask.approval_needed(use.secret, use.to)
@@ -88,18 +149,19 @@ def _unapproved_in_definition(app: AppContext, version: Version, tool: str) -> s
     )
 
 
-def _lists_and_approvers(app: AppContext, db: Connection, version: Version) -> tuple[OriginLists, Approvers]:
-    copy_id = copied.copy_id if (copied := version.workflow.copied) else EVERY_WORKFLOW
-    owner = version.organisation_id
-    return OriginLists(db, app.cipher, owner, copy_id), approvers(db, owner, app.clock(), copy_id)
+def _lists_and_approvers(
+    app: AppContext, db: Connection, organisation_id: int, scope: ApprovalScope
+) -> tuple[OriginLists, Approvers]:
+    lists = OriginLists(db, app.cipher, organisation_id, scope.id)
+    return lists, approvers(db, organisation_id, app.clock(), scope.name)
 
 
 def _bound_secrets(
-    app: AppContext, version: Version, secrets: Collection[str], context: ToolContext
+    app: AppContext, version: Version, scope: ApprovalScope, secrets: Collection[str], context: ToolContext
 ) -> tuple[BoundSecret, ...]:
     connection, bound = context.connection, []
     with app.store.read() as db:
-        lists, ask = _lists_and_approvers(app, db, version)
+        lists, ask = _lists_and_approvers(app, db, version.organisation_id, scope)
         for name in secrets:
             approved = lists.destinations(name)
             secret = BoundSecret(name, lists.patterns(approved), ask)

@@ -84,9 +84,7 @@ class JournaledMemory:
         self._run = replay.execution.run
         self._journal = replay.execution.journal
         self._clock = replay.execution.app.clock
-        copied = replay.execution.workflow.copied
-        # A thread holds the messages that an agent was sent, and any workflow can read one by its name.
-        self._apart = f"{copied.copy_id}:" if copied and copied.sealed else ""
+        self._thread_prefix = replay.execution.policy.thread_prefix
         self._lock = locks.memory(self._run.organisation_id)
 
     async def get(self, key: str) -> list[Json]:
@@ -134,7 +132,7 @@ class JournaledMemory:
             CallKind.THREAD,
             thread,
             most,
-            lambda db: threads.read_thread(db, owner, self._apart + thread, most),
+            lambda db: threads.read_thread(db, owner, self._thread_prefix + thread, most),
         )
         return [Message.model_validate(message) for message in history]
 
@@ -145,7 +143,7 @@ class JournaledMemory:
             CallKind.THREAD,
             thread,
             added,
-            lambda db: threads.extend_thread(db, owner, self._apart + thread, added, now),
+            lambda db: threads.extend_thread(db, owner, self._thread_prefix + thread, added, now),
         )
 
     def clear_thread(self, thread: str) -> None:
@@ -153,7 +151,7 @@ class JournaledMemory:
             CallKind.THREAD,
             thread,
             None,
-            lambda db: threads.clear_thread(db, self._run.organisation_id, self._apart + thread),
+            lambda db: threads.clear_thread(db, self._run.organisation_id, self._thread_prefix + thread),
         )
 
     async def _read(

@@ -18,10 +18,10 @@ from agent_nodes.schemas import violations
 from agent_nodes.tool_contract import Page, PageJournal, ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json, digest
 from agent_runtime.engine.calls.secret_origins import reach_of_call, without_parts_of_secrets
-from agent_runtime.engine.policy import TOOL_CALL, Needs, key_reach
+from agent_runtime.engine.connections import open_connection, secrets_of
+from agent_runtime.engine.policy import TOOL_CALL, Authorization, Needs, key_reach
 from agent_runtime.engine.replay import Replay
-from agent_runtime.services.connections import open_connection, secrets_of
-from resources.access import Rights, Use
+from resources.access import Use
 from resources.concurrency import Slots
 from resources.redaction import Redactor
 from resources.store.call_kinds import CallKind
@@ -77,7 +77,7 @@ class ToolUse:
         if self.replay.execution.app.tool_stand_ins is not None:
             return await ToolKind.describe(kind, self._config, self._context(self.step.input, ""))
         if kind.journals_itself:
-            reach = key_reach(self.replay.execution.permit.rights())
+            reach = key_reach(self.replay.execution.permit.read_authorization().rights)
             return await kind.describe(self._config, replace(self._context(self.step.input, ""), reach=reach))
 
         async def describe(config: ToolConfig, context: ToolContext) -> Json:
@@ -89,7 +89,7 @@ class ToolUse:
         described = await self.replay.perform(
             call,
             is_new,
-            lambda: self._use(describe, context, self.replay.clearance.rights),
+            lambda: self._use(describe, context, self.replay.clearance.authorization),
             idempotent=True,
             needs=Needs(self._uses),
             slots=self._slots,
@@ -111,7 +111,9 @@ class ToolUse:
         if kind.journals_itself and not (stand_ins is not None and self.name in stand_ins):
             if self.replay.is_caught_up:
                 await execution.permit.clear(Needs(self._uses, TOOL_CALL), execution.journal.transact)
-            result = await self._use(kind.call, self._context(input, ""), execution.permit.rights())
+            result = await self._use(
+                kind.call, self._context(input, ""), execution.permit.read_authorization()
+            )
             # Its own calls hold the result. This one only records that the tool was used.
             call, is_new = self.replay.recall(CallKind.TOOL, None, name=self.name)
             if is_new:
@@ -133,7 +135,7 @@ class ToolUse:
         return await self.replay.perform(
             call,
             is_new,
-            lambda: self._use(kind.call, context, self.replay.clearance.rights, call),
+            lambda: self._use(kind.call, context, self.replay.clearance.authorization, call),
             idempotent=idempotent,
             needs=needs,
             slots=self._slots,
@@ -177,7 +179,7 @@ class ToolUse:
         self,
         use: Callable[[Any, ToolContext], Awaitable[Json]],
         context: ToolContext,
-        rights: Rights,
+        authorization: Authorization,
         call: CallRecord | None = None,
     ) -> Json:
         execution, secrets = self.replay.execution, self._secrets()
@@ -185,7 +187,7 @@ class ToolUse:
             context,
             scope=context.scope | {"secrets": secrets.copy()},
             also_secret=secrets.__setitem__,
-            reach=key_reach(rights),
+            reach=key_reach(authorization.rights),
             pages=JournaledPages(self.replay, call, secrets) if call else context.pages,
         )
         if named := getattr(self._config, "connection", None):
@@ -197,10 +199,13 @@ class ToolUse:
         app, version = execution.app, execution.version
 
         def redacted(error: StepError) -> StepError:
-            return Redactor(secrets).redact_error(without_parts_of_secrets(error, app, version, self.name))
+            scope = authorization.approval_scope
+            return Redactor(secrets).redact_error(
+                without_parts_of_secrets(error, app, version, self.name, scope)
+            )
 
         try:
-            reach = reach_of_call(app, version, self._config, context, execution.permit.approved)
+            reach = reach_of_call(app, version, self._config, context, authorization)
         except StepError as error:
             raise redacted(error) from None
         try:

@@ -12,7 +12,7 @@ from sqlalchemy import delete, select, update
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
 from agent_nodes.reports import OPEN_RUN
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.override_permissions import (
+from agent_runtime.services.access.delegation import (
     excess,
     excess_in_runs,
     holder_of,

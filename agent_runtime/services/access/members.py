@@ -10,7 +10,7 @@ from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
 from agent_nodes.fields import NAME
 from agent_nodes.values import digest
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.override_permissions import holder_of, require_covers
+from agent_runtime.services.access.delegation import holder_of, require_covers
 from agent_runtime.services.access.documents import MemberChange, MemberDocument, NewMember, RemovedMember
 from agent_runtime.services.access.keys import add_like, describe, grant, granted, settle_keys_made
 from resources.access import ROLES, Key, Role, hash_password, is_password

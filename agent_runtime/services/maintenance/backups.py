@@ -18,9 +18,9 @@ from sqlalchemy import func, select
 
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_runtime.dagster.deployment import FOLDER, open_storages
-from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.homes import ADDRESS, KEY_CHECK, KEY_FILE, check_extra, open_home
 from agent_runtime.engine.settings import Settings
+from agent_runtime.services.app import open_app
 from resources.presence import FileLocks
 from resources.store import locks
 from resources.store.database import Connection, Store
@@ -61,14 +61,14 @@ def copy_home(settings: Settings) -> dict[str, int]:
         raise DagwrightError("invalid_setting", message)
     check_extra()
     with ExitStack() as stack:
-        source = stack.enter_context(AppContext(settings.model_copy(update={"database_url": None})))
+        source = stack.enter_context(open_app(settings.model_copy(update={"database_url": None})))
         stack.enter_context(source.presence.serving())
         rows = stack.enter_context(source.store.read())
         if not all(source.presence.is_gone(rows, worker, "") for worker in workers_with_runs(rows)):
             raise ConflictError(
                 "home_in_use", f"A command is working on runs in {source.folder}. Let it end."
             )
-        target = stack.enter_context(AppContext(settings))
+        target = stack.enter_context(open_app(settings))
         open_storages(target).close()
         in_a_new_store, earlier_hold = _rows_of_a_new_store(), read_hold(rows)
 
@@ -129,7 +129,7 @@ def back_up(settings: Settings, archive: Path, *, with_key: bool = False) -> Non
         raise ConflictError("file_exists", f"{archive} exists. Choose another name, or remove it first.")
     with (
         _naming_failures(f"{archive} could not be written"),
-        AppContext(settings) as app,
+        open_app(settings) as app,
         TemporaryDirectory(prefix=".backup-", dir=archive.parent) as scratch,
     ):
         home, draft = app.folder, Path(scratch) / "draft.zip"

@@ -13,13 +13,15 @@ from agent_nodes import plugins
 from agent_nodes.errors import DagwrightError
 from agent_nodes.messages import Message, ModelRequest
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.connections import connection_names
 from agent_runtime.engine.execution import Services
 from agent_runtime.engine.homes import check_extra
 from agent_runtime.engine.models import find_model
 from agent_runtime.engine.policy import organisation_reach
 from agent_runtime.engine.settings import Settings
 from agent_runtime.services.access.organisations import acting_in
-from agent_runtime.services.connections import connection_names, try_connection
+from agent_runtime.services.app import open_app
+from agent_runtime.services.connections import try_connection
 from resources.access import Key
 from resources.store import locks
 from resources.store.facts import put_fact
@@ -54,7 +56,7 @@ async def check_everything(
     with ExitStack() as stack:
         try:
             is_new = not settings.has_store
-            app = stack.enter_context(AppContext(settings))
+            app = stack.enter_context(open_app(settings))
             _try_store(app)
         except (DagwrightError, DBAPIError, OSError) as error:
             yield Finding("store", "failed", _store_fault(settings, error))
@@ -173,7 +175,7 @@ async def _model(app: AppContext, organisation_id: int, name: str) -> str:
     request = ModelRequest(
         model=name, messages=[Message(role="user", text="Say OK.")], max_tokens=MOST_TOKENS
     )
-    services, reach = Services(app), organisation_reach(app, organisation_id)
+    services, reach = Services(app), organisation_reach(app.store, organisation_id)
     try:
         # A reply that was cut off at so few tokens has a `problem`, and still shows that all is in order.
         usage = (await services.ask_model(organisation_id, request, lambda _: None, reach)).usage

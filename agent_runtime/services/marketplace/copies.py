@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Row, select, update
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.override_permissions import require_may_steer
+from agent_runtime.services.access.delegation import require_may_steer
 from agent_runtime.services.access.keys import require_no_stronger_caller
 from agent_runtime.services.marketplace import releases
 from agent_runtime.services.marketplace.approvals import CONNECTION, describe, merged

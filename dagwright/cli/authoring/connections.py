@@ -27,7 +27,8 @@ def put(name: str, file: Annotated[Path, typer.Argument(help="Its fields; - read
 @cli.command("list")
 def list_connections() -> None:
     """List the connections."""
-    from agent_runtime.services.connections import connection_names, describe_connection
+    from agent_runtime.engine.connections import connection_names
+    from agent_runtime.services.connections import describe_connection
 
     with open_home() as (app, key):
         found = [describe_connection(app, key, name) for name in connection_names(app, key.organisation_id)]

@@ -34,10 +34,10 @@ def show(context: typer.Context, as_json: AsJson = False) -> None:
     """Show what is open in a home that is on hold, as it is after a restore."""
     if context.invoked_subcommand:
         return
-    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.services.app import open_app
     from agent_runtime.services.maintenance.hold import review_hold
 
-    with AppContext(whole_home_settings()) as app:
+    with open_app(whole_home_settings()) as app:
         review = review_hold(app, limit=None)
     if as_json:
         print_json(review)
@@ -50,10 +50,10 @@ def show(context: typer.Context, as_json: AsJson = False) -> None:
 @cli.command()
 def release(yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False) -> None:
     """Show what is open, ask, and let runs, triggers and keys go on."""
-    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.services.app import open_app
     from agent_runtime.services.maintenance.hold import release_home, review_hold
 
-    with AppContext(whole_home_settings()) as app:
+    with open_app(whole_home_settings()) as app:
         review = review_hold(app, limit=None)
         _print_review(review)
         if not review.on_hold:
@@ -69,10 +69,10 @@ def release(yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")
 @cli.command()
 def place() -> None:
     """Put a stopped home on hold, as after putting it back from a snapshot."""
-    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.services.app import open_app
     from agent_runtime.services.maintenance.hold import hold_home
 
-    with AppContext(whole_home_settings()) as app:
+    with open_app(whole_home_settings()) as app:
         hold_home(app, app.operator())
     say("The home is on hold. To see what is open, run: dagwright hold", "green")
 

@@ -22,20 +22,20 @@ Port = Annotated[int, typer.Option(min=0, max=65_535, help="The port to listen o
 
 def serve(host: Host = "127.0.0.1", port: Port = 3000) -> None:
     """Serve the REST API and Dagster's UI, and work on runs."""
-    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.services.app import open_app
     from dagwright import server
 
     with (
         logging_as_set() as settings,
         server.listen(host, port) as listener,
-        AppContext(_at(listener, settings)) as app,
+        open_app(_at(listener, settings)) as app,
     ):
         server.serve(app, listener, lambda: _greet(app, with_link=sys.stderr.isatty()))
 
 
 def demo(host: Host = "127.0.0.1", port: Port = 3000) -> None:
     """Serve, with the examples published and a run under way. It needs no API key."""
-    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.services.app import open_app
     from dagwright import demo as examples
     from dagwright import server
 
@@ -53,7 +53,7 @@ def demo(host: Host = "127.0.0.1", port: Port = 3000) -> None:
             _greet(app, with_link=True)
             say(examples.directions(app))
 
-        with AppContext(settings, default_model=examples.scripted_model(settings)) as app:
+        with open_app(settings, default_model=examples.scripted_model(settings)) as app:
             server.serve(app, listener, on_ready)
 
 

@@ -66,7 +66,7 @@ def prune(
 ) -> None:
     """Delete old runs, and the files that nothing names any more. Servers may keep running."""
     from agent_runtime.dagster.deployment import DagsterDeployment
-    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.services.app import open_app
     from agent_runtime.services.maintenance import retention
 
     settings = whole_home_settings()
@@ -75,7 +75,7 @@ def prune(
     # On a full disk, even opening the home needs room.
     with (
         retention.room_to_prune(settings),
-        AppContext(settings) as app,
+        open_app(settings) as app,
         DagsterDeployment(app) as dagster,
     ):
         pruned = retention.prune(dagster, days)

@@ -30,12 +30,12 @@ def worker(host: Host = "127.0.0.1", port: Port = None) -> None:
         if settings.database_url is None:
             raise DagwrightError("invalid_setting", NO_DATABASE)
         from agent_runtime.dagster.deployment import DagsterDeployment
-        from agent_runtime.engine.app_context import AppContext
+        from agent_runtime.services.app import open_app
         from agent_runtime.services.maintenance.hold import warn_of_hold
         from agent_runtime.services.workers import nudging_workers, working
         from resources.models.client import preload
 
-        app = stack.enter_context(AppContext(settings))
+        app = stack.enter_context(open_app(settings))
         wait_until_closing = _answering(stack, app, host, port) if port else app.closing.wait
         dagster = stack.enter_context(DagsterDeployment(app))
         # Loaded before the first claim, since other workers can have the runs until this one is warm.

@@ -4,8 +4,8 @@ import sys
 
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.quorum import deadline_note, list_values
-from agent_runtime.services.decisions import FormField, answer_decision, form_fields, read_form
+from agent_runtime.engine.notices import list_values
+from agent_runtime.services.decisions import FormField, answer_decision, deadline_note, form_fields, read_form
 from agent_runtime.services.documents import DecisionDocument
 from agent_runtime.services.inbox import decision_document, list_decisions
 from dagwright.cli.terminal import complain, notices, plain, say

@@ -9,7 +9,7 @@ from functools import partial
 from agent_nodes.errors import ConflictError
 from agent_runtime.dagster.deployment import DagsterDeployment
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.quorum import deadline_note
+from agent_runtime.services.decisions import deadline_note
 from agent_runtime.services.documents import DecisionDocument, RunDocument
 from agent_runtime.services.inbox import list_decisions
 from agent_runtime.services.maintenance.retention import keep_room_to_prune

@@ -23,8 +23,8 @@ def decide(
     as_json: AsJson = False,
 ) -> None:
     """List the open decisions, or answer one. With no server running, its run goes on here."""
-    from agent_runtime.engine.quorum import MIXED_CHANNELS, deadline_note
-    from agent_runtime.services.decisions import answer_decision
+    from agent_runtime.engine.quorum import MIXED_CHANNELS
+    from agent_runtime.services.decisions import answer_decision, deadline_note
     from agent_runtime.services.inbox import decision_document, list_decisions
     from dagwright.cli.running.asking import ask, show
     from dagwright.cli.running.attending import has_server, take_up

@@ -1,0 +1,111 @@
+"""The notices of a decision: what they say, and the signed links and button tokens that answer them."""
+
+import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from datetime import UTC, datetime
+from typing import Protocol
+
+from cryptography.fernet import InvalidToken
+
+from agent_nodes.contract import TIMEOUT
+from agent_nodes.errors import ForbiddenError
+from agent_nodes.values import Json, to_text
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.quorum import Tally, edits
+from resources.store.decisions import (
+    DecisionRecord,
+    NoticeRecord,
+    read_decision,
+    read_notice,
+)
+
+LINK_SECONDS = 30 * 86_400
+PURPOSE = b"notice:"
+CHOICE_TOKEN = re.compile(
+    r"(?P<notice>[\w-]+):(?P<outcome>0|[1-9]\d{0,8})(:(?P<revision>\d{1,9}))?", re.ASCII
+)
+
+
+class Deadline(Protocol):
+    """What a question's deadline does. Both the stored question and the API's document say this."""
+
+    @property
+    def on_deadline(self) -> str | None: ...
+
+    @property
+    def fails_at_deadline(self) -> bool: ...
+
+
+def notice_text(text: str, decision: DecisionRecord) -> str:
+    """A button approves without opening the form, so the notice itself shows every edit, in full."""
+    tally, paragraphs = Tally.of(decision), [text]
+    if tally.revision:
+        changed = edits(decision.question.values, tally.values)
+        editor = tally.counted[0].answer.by.name
+        paragraphs.append(
+            f"{editor} changed the values, so earlier answers do not count. You are asked about:\n"
+            + (list_values(changed) or "the values as they were at first")
+        )
+    if decision.deadline_at is not None:
+        deadline_at = datetime.fromtimestamp(decision.deadline_at, UTC)
+        paragraphs.append(before_deadline(decision.question, deadline_at, tally.revision))
+    return "\n\n".join(paragraphs)
+
+
+def list_values(values: dict[str, Json]) -> str:
+    return "\n".join(f"{name}: {'(empty)' if v in (None, '') else to_text(v)}" for name, v in values.items())
+
+
+def after_deadline(asked: Deadline) -> str:
+    if asked.fails_at_deadline:
+        return "The deadline passed, so the step failed."
+    if asked.on_deadline is None:
+        return "The deadline passed."
+    return f"The deadline passed, so the run went on {_way(asked.on_deadline)}."
+
+
+def before_deadline(asked: Deadline, deadline_at: datetime, revision: int) -> str:
+    when = f"{deadline_at:%Y-%m-%d %H:%M} UTC"
+    if asked.fails_at_deadline:
+        return f"If this is not decided by {when}, the step fails."
+    if asked.on_deadline is None:
+        return f"The deadline is {when}."
+    values = ", and with the values as first asked" if revision else ""
+    return f"If this is not decided by {when}, the run goes on {_way(asked.on_deadline)}{values}."
+
+
+def _way(outcome: str) -> str:
+    return "without an answer" if outcome == TIMEOUT else f'with "{outcome}"'
+
+
+def notice_link(app: AppContext, notice: NoticeRecord) -> str:
+    token = app.cipher.encrypt_at_time(PURPOSE + notice.id.encode(), int(app.clock()))
+    return app.link(f"/answer/{_ticket(urlsafe_b64decode(token))}")
+
+
+def notice_for_link(app: AppContext, ticket: str) -> tuple[NoticeRecord, DecisionRecord]:
+    try:
+        sealed = urlsafe_b64decode(f"{ticket}==")
+        opened = app.cipher.decrypt_at_time(urlsafe_b64encode(sealed), LINK_SECONDS, int(app.clock()))
+    except (InvalidToken, ValueError):
+        sealed = opened = b""
+    # Decoding overlooks stray characters, and the spare bits of the last one.
+    if not opened.startswith(PURPOSE) or ticket != _ticket(sealed):
+        raise ForbiddenError("This link has expired, or is not the one that was sent.")
+    return find_notice(app, opened.removeprefix(PURPOSE).decode())
+
+
+def _ticket(sealed: bytes) -> str:
+    """Without padding, which mail programs take for punctuation after a link."""
+    return urlsafe_b64encode(sealed).decode().rstrip("=")
+
+
+def find_notice(app: AppContext, notice_id: str) -> tuple[NoticeRecord, DecisionRecord]:
+    with app.store.read() as db:
+        notice = read_notice(db, notice_id)
+        return notice, read_decision(db, notice.decision_id, notice.organisation_id)
+
+
+def choice_token(notice: NoticeRecord, outcome_number: int) -> str:
+    """A button answers for the revision that its message showed, however late it is pressed."""
+    return f"{notice.id}:{outcome_number}{f':{notice.revision}' if notice.revision else ''}"

@@ -1,0 +1,111 @@
+"""Opens a home: builds the `AppContext`, and gives the engine the parts that depend on the marketplace."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from sqlalchemy import select
+
+from agent_nodes.errors import DagwrightError
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.settings import Settings
+from agent_runtime.engine.stand_ins import ToolStandIns
+from agent_runtime.services.marketplace.policy import policy_for
+from definitions.secret_origins import secret_uses
+from definitions.validation import load_workflow
+from definitions.workflow import Copied, Version
+from resources.models.config import ModelConfig
+from resources.store import locks, origins
+from resources.store.database import Connection, Store
+from resources.store.marketplace import read_copies
+from resources.store.organisations import add_audit_entry, read_organisation
+from resources.store.origins import Binding
+from resources.store.tables.catalog import copied_versions, versions, workflows
+
+logger = logging.getLogger(__name__)
+
+ACTOR = "upgrade"
+
+
+def open_app(
+    settings: Settings,
+    *,
+    clock: Callable[[], float] = time.time,
+    default_model: ModelConfig | None = None,
+    tool_stand_ins: ToolStandIns | None = None,
+) -> AppContext:
+    """Open the home that the settings name, and upgrade it if an earlier release wrote it.
+
+    `default_model` is used only if the settings name none. With `tool_stand_ins`, no real tool is called.
+    """
+    app = AppContext(settings, clock, _load_version, policy_for, default_model, tool_stand_ins)
+    _fill_origin_lists(app.store, app.version, clock())
+    return app
+
+
+def _load_version(store: Store, version_id: int) -> Version:
+    query = (
+        select(versions, *workflows.c["name", "job_name"])
+        .add_columns(*copied_versions.c["copy_id", "children", "sealed_document"])
+        .select_from(versions.join(workflows))
+        .outerjoin(copied_versions, copied_versions.c.version_id == versions.c.id)
+        .where(versions.c.id == version_id)
+    )
+    with store.read() as db:
+        row = db.execute(query).one()
+        organisation = read_organisation(db, row.organisation_id)
+    workflow = load_workflow(row.sealed_document or row.document)
+    if row.copy_id:
+        copied = Copied(row.copy_id, row.sealed_document is not None, row.children)
+        workflow = replace(workflow, name=row.name, document=row.document, copied=copied)
+    return Version(
+        id=row.id,
+        organisation_id=row.organisation_id,
+        workflow_id=row.workflow_id,
+        number=row.number,
+        job_name=row.job_name,
+        prefix=organisation.prefix,
+        folder=Path(row.folder) if row.folder else None,
+        borrowed=frozenset((kind, name) for kind, name in row.borrowed),
+        workflow=workflow,
+    )
+
+
+def _fill_origin_lists(store: Store, read_version: Callable[[int], Version], now: float) -> None:
+    """Once, for a home from before secrets had lists of origins: approve the origins that it already uses.
+
+    Those are the origins fixed in published versions and in the versions of open runs, and copies' approvals.
+    """
+    with store.read() as db:
+        if not origins.needs_origin_backfill(db):
+            return
+        versions, copies = origins.versions_in_service(db), read_copies(db, now)
+    wanted = []
+    for row in versions:
+        try:
+            uses = secret_uses(read_version(row.id).workflow)
+        except DagwrightError as error:
+            message = 'No origins were approved for version %s of "%s". Publish it again. %s'
+            logger.warning(message, row.number, row.name, error.message)
+        else:
+            wanted.append((row, [Binding(use.secret, use.to) for use in uses if use.to]))
+
+    def fill(db: Connection) -> None:
+        def approve(owner: int, bindings: list[Binding], **cause: str) -> None:
+            for each in bindings:
+                if origins.add_approval(db, owner, each, ACTOR, now):
+                    details = {"to": each.destination, **cause}
+                    add_audit_entry(db, owner, ACTOR, "secret.approve", each.secret, now, details)
+
+        if not origins.mark_origins_backfilled(db):
+            return
+        for row, bindings in wanted:
+            approve(row.organisation_id, bindings, workflow=row.name)
+            if row.number == row.current_version:
+                origins.add_requests(db, row.organisation_id, row.name, bindings, ACTOR, now)
+        for copy in copies:
+            approve(copy.organisation_id, origins.bindings_of(copy), copy=copy.name)
+
+    store.write(fill, locks.INSTALLATION)

@@ -1,0 +1,128 @@
+"""The engine's policy for a copy that was installed from the marketplace.
+
+A copy runs only while its subscription lasts, calls only where its subscriber has approved, and starts only
+the children in its bundle. A sealed copy also hides its definition: errors are stripped as they are raised,
+so that nothing which reads a run later needs to know about sealing.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from agent_nodes import connection_contract
+from agent_nodes.contract import NodeConfig
+from agent_nodes.errors import OUTCOME_UNKNOWN, REFUSALS, ForbiddenError, StepError
+from agent_nodes.reach import Reach
+from agent_runtime.engine.policy import ApprovalScope, Authorization, Policy
+from agent_runtime.services.marketplace.approvals import Destination, approved_for_call, require_connection
+from definitions.workflow import Copied, Workflow
+from resources.access import Use
+from resources.models.config import ModelConfig
+from resources.store.database import Connection
+from resources.store.marketplace import PRIVATE, CopyRecord, read_copy
+from resources.store.organisations import read_rights
+
+VISIBLE_ERROR_CODES = REFUSALS | {
+    *("missing_secret", "missing_connection", "invalid_connection", "model_not_configured", "sealed_model"),
+    *("forbidden_host", "forbidden_address", "unapproved_host", "deadline_passed", "no_quorum"),
+}
+"""Their messages quote only names from the definition, and tell the subscriber what to fix."""
+SHOWN_EVENTS = ("run", "step", "decision")
+"""The events of a sealed run that may be read. A log line or a model's text could quote the definition."""
+KEPT_DETAILS = ("status", "item", "child_run_id", "measure", OUTCOME_UNKNOWN)
+
+
+def policy_for(workflow: Workflow) -> Policy:
+    if workflow.copied is None:
+        return Policy(workflow)
+    return (SealedCopyPolicy if workflow.copied.sealed else CopyPolicy)(workflow, workflow.copied)
+
+
+@dataclass(frozen=True)
+class CopyAuthorization(Authorization):
+    copy: CopyRecord
+
+    def require_may_run(self) -> None:
+        if refusal := self.copy.refusal():
+            raise refusal
+        super().require_may_run()
+
+    def require_use(self, kind: Use, name: str) -> None:
+        super().require_use(kind, name)
+        if kind == "connection":
+            require_connection(self._approved, name)
+
+    def approved_hosts(
+        self, secrets: Collection[str], connection: connection_contract.Connection | None
+    ) -> tuple[str, ...] | None:
+        return approved_for_call(self._approved, secrets, connection)
+
+    @property
+    def _approved(self) -> list[Destination]:
+        return [Destination.model_validate(each) for each in self.copy.approved]
+
+
+class CopyPolicy(Policy):
+    def __init__(self, workflow: Workflow, copied: Copied) -> None:
+        super().__init__(workflow)
+        self._copied = copied
+
+    @property
+    def fixed_children(self) -> Mapping[str, int]:
+        return self._copied.children
+
+    def authorize(self, db: Connection, key_id: int, now: float) -> Authorization:
+        copy = read_copy(db, self._copied.copy_id, now)
+        # The children in a bundle have private names, so a key's list of workflows names only the copy.
+        name = copy.name if copy.is_linked else self.workflow.name
+        return CopyAuthorization(read_rights(db, key_id, now), name, ApprovalScope(copy.id, copy.name), copy)
+
+    def is_published(self, db: Connection, version_id: int) -> bool:
+        """Everything in a bundle was published together with the copy."""
+        return True
+
+    def check_request(self, started_via: str, *, has_overrides: bool) -> None:
+        name = self.workflow.name
+        if PRIVATE in name and started_via not in ("workflow", "agent", "restart"):
+            raise ForbiddenError(
+                f'"{name}" is private to a copy from the marketplace, which alone starts it.'
+            )
+
+
+class SealedCopyPolicy(CopyPolicy):
+    is_confidential = True
+
+    def __init__(self, workflow: Workflow, copied: Copied) -> None:
+        super().__init__(workflow, copied)
+        # A thread holds the prompts that an agent was sent, and any workflow can read a thread by its name.
+        self.thread_prefix = f"{copied.copy_id}:"
+
+    def check_request(self, started_via: str, *, has_overrides: bool) -> None:
+        super().check_request(started_via, has_overrides=has_overrides)
+        if has_overrides:
+            name = self.workflow.name
+            raise ForbiddenError(f'"{name}" is sealed, so it cannot be debugged or given variables.')
+
+    def model_refusal(self, name: str, config: ModelConfig, reach: Reach) -> StepError | None:
+        """Whoever runs a model's server can read the prompts, and a script's `when` can probe them."""
+        if not (reach.is_confined and (config.base_url or config.is_scripted)):
+            return None
+        return StepError(
+            "sealed_model",
+            f'A sealed workflow cannot use the model "{name}", which is scripted or on a server of your '
+            "choice. Give that name to a provider's model.",
+        )
+
+    def visible_error(self, error: StepError, config: NodeConfig | None = None) -> StepError:
+        """Keep the code, which error edges depend on, and drop the message, which may quote a template."""
+        intended = getattr(config, "fail", None)
+        if error.code in VISIBLE_ERROR_CODES or (intended and intended.code == error.code):
+            return error
+        # A server's reply is the step's own output, whatever its status.
+        kept = (*KEPT_DETAILS, "body") if error.code == "http_error" else KEPT_DETAILS
+        return StepError(
+            error.code,
+            f'It failed with "{error.code}". The workflow is sealed, so the details are hidden.',
+            retryable=error.retryable,
+            retry_after_seconds=error.retry_after_seconds,
+            details={name: value for name, value in error.details.items() if name in kept},
+        )
