@@ -14,13 +14,12 @@ from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from agent_nodes import plugins
 from agent_nodes.connection_contract import Outgoing
+from agent_nodes.decisions import Answer, Question
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Expression, Mapping
 from agent_nodes.fields import Name, Sees, Strict
 from agent_nodes.files import Files
-from agent_nodes.library import Agent, Prompt
-from agent_nodes.messages import Message, ModelReply, ModelRequest, ToolDescription
-from agent_nodes.questions import Answer, Question
+from agent_nodes.models import Agent, Message, ModelReply, ModelRequest, Prompt, ToolDescription
 from agent_nodes.values import Json
 
 T = TypeVar("T")
@@ -43,7 +42,7 @@ ERROR = "error"
 TIMEOUT = "timeout"
 """The one outcome that does not also take the edges without a condition."""
 
-LONGEST_SECONDS = 100 * 365 * 86_400
+MAX_DURATION_SECONDS = 100 * 365 * 86_400
 """Keeps an instant within what a date can say."""
 
 
@@ -158,7 +157,7 @@ class NodeConfig(Strict):
     )
     max_attempts: int = Field(1, ge=1, description="The number of attempts, including the first.")
     retry_delay_seconds: float = Field(
-        1, ge=0, le=LONGEST_SECONDS, description="The pause before the second attempt."
+        1, ge=0, le=MAX_DURATION_SECONDS, description="The pause before the second attempt."
     )
     retry_backoff: float = Field(2, ge=1, description="The factor by which each later pause grows.")
     max_busy_retries: int = Field(

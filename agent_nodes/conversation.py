@@ -13,8 +13,7 @@ from typing import Any
 from agent_nodes.contract import Step
 from agent_nodes.errors import REFUSALS, StepError, did_you_mean
 from agent_nodes.files import File
-from agent_nodes.library import Agent
-from agent_nodes.messages import INVALID_OUTPUT, Message, ModelRequest, ToolCall, ToolDescription, Usage
+from agent_nodes.models import INVALID_OUTPUT, Agent, Message, ModelRequest, ToolCall, ToolDescription, Usage
 from agent_nodes.schemas import violations
 from agent_nodes.values import Json, to_text
 

@@ -1,10 +1,9 @@
 """The errors that users see. Each has a stable `code` and says what, where and how to fix it."""
 
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
-
-from agent_nodes.accents import composed
 
 OUTCOME_UNKNOWN = "outcome_unknown"
 """The field of an error that says that its call may have taken effect."""
@@ -100,10 +99,14 @@ def is_refusal(error: dict[str, Any] | None) -> bool:
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """Return a sentence, with a space before it, that offers the nearest known name; or nothing."""
-    by_folded = {composed(candidate).casefold(): candidate for candidate in known if candidate != name}
-    nearest = get_close_matches(composed(name).casefold(), by_folded, n=1)
+    by_folded = {_nfc(candidate).casefold(): candidate for candidate in known if candidate != name}
+    nearest = get_close_matches(_nfc(name).casefold(), by_folded, n=1)
     if not nearest:
         return ""
     meant = by_folded[nearest[0]]
-    looks_the_same = composed(meant) == composed(name)
+    looks_the_same = _nfc(meant) == _nfc(name)
     return f' Did you mean "{meant}"{", whose accents are in another Unicode form" * looks_the_same}?'
+
+
+def _nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)

@@ -20,7 +20,7 @@ WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 LONGEST_WORD = 24
 UUID_OR_TOKEN = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[a-z0-9]{25}")
 
-STORE_IT = 'Store the value as a secret, in Settings or with "dagwright secrets set", and give its name.'
+SECRET_ADVICE = 'Store the value as a secret, in Settings or with "dagwright secrets set", and give its name.'
 
 
 class Strict(BaseModel):
@@ -123,11 +123,11 @@ class SecretName(Link):
     def parse(cls, text: str) -> "SecretName":
         if not NAME.fullmatch(text):
             # Unlike other names it is not quoted, since it may be the key itself.
-            raise ValueError(f"This is not a secret's name. {STORE_IT}")
+            raise ValueError(f"This is not a secret's name. {SECRET_ADVICE}")
         return cls(text)
 
 
-def is_plainly_a_key(name: str, value: str) -> bool:
+def is_certainly_a_key(name: str, value: str) -> bool:
     """Say whether a new secret's name is a key. A name such as `tenant-<uuid>` only looks like one."""
     if name == value:
         return looks_like_a_key(name)

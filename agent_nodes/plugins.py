@@ -36,7 +36,7 @@ def installed(group: str) -> dict[str, EntryPoint]:
 
 
 def load(group: str, name: str) -> Any:
-    plugin, fault = _try(group, name)
+    plugin, fault = _try_load(group, name)
     if fault:
         raise StepError("unusable_plugin", fault)
     return plugin
@@ -48,7 +48,7 @@ def usable(group: str) -> dict[str, Any]:
 
 
 def if_usable(group: str, name: str) -> Any:
-    return _try(group, name)[0]
+    return _try_load(group, name)[0]
 
 
 def faults() -> list[str]:
@@ -58,7 +58,7 @@ def faults() -> list[str]:
         for point in entry_points(group=group):
             if (chosen := installed(group)[point.name]).value != point.value:
                 found.append(f"{_named(point)} is not used: {_package(chosen)} has that name. Rename it.")
-            elif fault := _try(group, point.name)[1]:
+            elif fault := _try_load(group, point.name)[1]:
                 found.append(fault)
     return found
 
@@ -69,7 +69,7 @@ def choose(group: str, fields: Any, by: str, what: str) -> Any:
     name = fields.get(by) if isinstance(fields, dict) else None
     choices = f" Choose from: {', '.join(known)}."
     if isinstance(name, str) and name in known:
-        plugin, message = _try(group, name)
+        plugin, message = _try_load(group, name)
         if plugin:
             return plugin
     elif name is None:
@@ -80,7 +80,7 @@ def choose(group: str, fields: Any, by: str, what: str) -> Any:
 
 
 @cache
-def _try(group: str, name: str) -> tuple[Any, str | None]:
+def _try_load(group: str, name: str) -> tuple[Any, str | None]:
     """Return the plugin's class, or why there is none."""
     if (point := installed(group).get(name)) is None:
         return None, f'No installed package has "{name}" in {group}. Install the plugin that had it.'

@@ -12,10 +12,10 @@ from agent_nodes import plugins
 from agent_nodes.connection_contract import Connection
 from agent_nodes.contract import Step
 from agent_nodes.expressions import Expression, Template, UrlTemplate
-from agent_nodes.expressions.templating.outputs import Origin
+from agent_nodes.expressions.templating.outputs import Provenance
 from agent_nodes.fields import Strict, walk
 from agent_nodes.limits import Limits
-from agent_nodes.messages import ToolDescription
+from agent_nodes.models import ToolDescription
 from agent_nodes.reach import ANYWHERE, Reach
 from agent_nodes.schemas import JsonSchema
 from agent_nodes.values import Json
@@ -75,7 +75,7 @@ class ToolContext:
     reach: Reach = ANYWHERE
     """Where the call may go. A kind that opens connections of its own must keep to it."""
     pages: PageJournal = field(default_factory=PageJournal)
-    data_variables: dict[str, Origin] = field(default_factory=dict)
+    data_variables: dict[str, Provenance] = field(default_factory=dict)
     """The variables that a `set` has filled with data, which a URL does not trust."""
 
     @property

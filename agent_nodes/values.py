@@ -1,9 +1,13 @@
-"""The JSON values that flow through a run."""
+"""The JSON values that flow through a run.
+
+Unicode writes "é" as one character or as two, and which one a text has depends on where it was made.
+"""
 
 import hashlib
 import json
 import re
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Container
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -18,6 +22,18 @@ EXPONENT = re.compile(r"e[+-]\d++(?![^,\]}\n])")
 UP_TO_AN_EXPONENT = re.compile(
     r'(?P<before>(?:"(?:[^"\\]++|\\.)*+"|[^"\d]++|[\d.]++(?!e))*+)(?P<number>[\d.]++e[+-]\d++)?'
 )
+
+
+def to_nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def match_unicode_form(known: Container[object], name: str) -> str:
+    """Return the name in the form in which it is known, or else as it is."""
+    if name.isascii() or name in known:
+        return name
+    forms = (to_nfc(name), unicodedata.normalize("NFD", name))
+    return next((form for form in forms if form in known), name)
 
 
 def to_text(value: Json) -> str:
@@ -58,7 +74,7 @@ def from_json(text: str | bytes) -> Json:
     return json.loads(text, object_hook=(lambda made: made) if len(text) > MEGABYTE else None)
 
 
-def from_outside_json(text: str) -> Json:
+def from_external_json(text: str) -> Json:
     """Parse another system's JSON. Half an emoji, as left by cutting text short, becomes U+FFFD."""
     value = from_json(text)
     if not SURROGATE_ESCAPE.search(text):

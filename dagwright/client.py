@@ -11,8 +11,8 @@ from urllib.parse import quote
 import httpx2
 from pydantic import BaseModel
 
+from agent_nodes.api_types import Problem
 from agent_nodes.errors import DagwrightError
-from agent_nodes.reports import Problem
 from agent_nodes.values import Json
 from agent_runtime.services.documents import (
     DecisionDocument,

@@ -1,4 +1,6 @@
-"""Compiles a version into a Dagster job: an op per node, and a dynamic output per map.
+"""Workflows, agents and tools as Dagster assets, each downstream of what it uses.
+
+Compiles a version into a Dagster job: an op per node, and a dynamic output per map.
 
 Values travel through the journal, so every input and output is `Nothing` and only says whether an
 edge was taken. Dagster's rules for optional outputs then skip what the flow rules skip.
@@ -6,7 +8,7 @@ edge was taken. Dagster's rules for optional outputs then skip what the flow rul
 The bodies of a compiled job's ops. Each asks the step runner for its step, and tells Dagster of it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -15,10 +17,10 @@ import dagster as dg
 
 from agent_nodes.contract import ERROR, TIMEOUT
 from agent_nodes.errors import is_refusal
+from agent_nodes.fields import Link, walk
 from agent_nodes.values import Json, text_up_to
 from definitions.format import Edge
-from definitions.names import Namer, dagster_name
-from definitions.workflow import Node, Version
+from definitions.workflow import Node, Version, dagster_name
 from resources.dagster_bridge.internals import Dependency, collecting
 from resources.store.records import StepRecord
 
@@ -30,6 +32,10 @@ RAN = "ran"
 SHOWN_CHARACTERS = 4_000
 
 AFTER = "after"
+
+KINDS = ("agent", "tool", "workflow")
+# Dagster opens a lineage of several groups with each folded up, which hides what uses what.
+GROUP = "dagwright"
 
 
 class StepRunner(Protocol):
@@ -258,3 +264,78 @@ def _outputs(edges: list[Edge], is_required: bool) -> Outputs:
                 ERROR if edge.condition == ERROR else f"on_{edge.condition}"
             )
     return Outputs(by_condition, succeeded)
+
+
+class Namer:
+    """Hands out names that differ from each other."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def take(self, name: str) -> str:
+        wanted = chosen = dagster_name(name)
+        number = 1
+        while chosen in self._taken:
+            number += 1
+            chosen = f"{wanted.rstrip('_')}_{number}"
+        self._taken.add(chosen)
+        return chosen
+
+
+def asset_key(version: Version, kind: str, name: str) -> dg.AssetKey:
+    """An agent or tool from the library is one asset for all workflows; an inline one is its workflow's."""
+    if kind == "workflow" or (kind, name) in version.borrowed:
+        return dg.AssetKey([f"{kind}s", version.prefix + name])
+    return dg.AssetKey([f"{kind}s", version.prefix + version.workflow.name, name])
+
+
+def lineage(versions: Sequence[Version]) -> list[dg.AssetSpec]:
+    uses: dict[dg.AssetKey, set[dg.AssetKey]] = {}
+    about: dict[dg.AssetKey, tuple[str, str | None]] = {}
+    names = {version.id: version.workflow.name for version in versions}
+
+    def name_of(version: Version, link: Link) -> str:
+        """A copy from the marketplace calls its children by the names that their publisher gave them."""
+        copied = version.workflow.copied
+        bundled = copied.children.get(link) if copied and link.kind == "workflow" else None
+        return names[bundled] if bundled in names else str(link)
+
+    def add(version: Version, kind: str, name: str, description: str | None, config: object) -> None:
+        user = asset_key(version, kind, name)
+        about[user] = kind, description
+        uses.setdefault(user, set())
+        for link in (part.value for part in walk(config) if isinstance(part.value, Link)):
+            if link.kind in KINDS:
+                used = asset_key(version, link.kind, name_of(version, link))
+                about.setdefault(used, (link.kind, "No workflow of this name is published."))
+                # Workflows may call each other in a ring, but assets may not depend on each other so.
+                if not _reaches(uses, used, user):
+                    uses[user].add(used)
+
+    for version in versions:
+        workflow = version.workflow
+        add(
+            version,
+            "workflow",
+            workflow.name,
+            workflow.description,
+            [n.config for n in workflow.nodes.values()],
+        )
+        for kind, entries in (("agent", workflow.agents), ("tool", workflow.tools)):
+            for name, entry in entries.items():
+                if (kind, name) in workflow.links:
+                    add(version, kind, str(name), entry.description, entry)
+
+    return [
+        dg.AssetSpec(key, deps=uses.get(key), description=description, group_name=GROUP, kinds={kind})
+        for key, (kind, description) in about.items()
+    ]
+
+
+def _reaches(uses: dict[dg.AssetKey, set[dg.AssetKey]], start: dg.AssetKey, goal: dg.AssetKey) -> bool:
+    seen, pending = {start}, [start]
+    while pending:
+        found = uses.get(pending.pop(), set()) - seen
+        seen |= found
+        pending += found
+    return goal in seen

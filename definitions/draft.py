@@ -13,23 +13,23 @@ from pydantic import BaseModel
 from agent_nodes.contract import NodeConfig, NodeType, node_type
 from agent_nodes.expressions import Mapping
 from agent_nodes.fields import Name
-from agent_nodes.library import Agent, Prompt
+from agent_nodes.models import Agent, Prompt
 from agent_nodes.tool_contract import ToolConfig
 from agent_nodes.values import Json
-from definitions.field_checks import FieldsReader, Reading
-from definitions.format import SECTIONS, Edge, Placement, WorkflowFile, parse_placed
-from definitions.partial_validation import UNREADABLE, Usage, field_names, find_usage
-from definitions.problems import misspellings, respell
-from definitions.report import Place, Report
-
-ORCHESTRATOR = "orchestrator"
-"""The mode, the block, and the type and id of the node that the block becomes."""
-
-ENDS = [{"id": "start", "type": "trigger"}, {"id": "done", "type": "output"}]
-EDGES = [{"source": "start", "target": ORCHESTRATOR}, {"source": ORCHESTRATOR, "target": "done"}]
-
-IMPLIED = ("type", *Placement.model_fields)
-"""The fields of a node that the block may not have."""
+from definitions.format import (
+    IMPLIED,
+    ORCHESTRATOR,
+    ORCHESTRATOR_EDGES,
+    ORCHESTRATOR_ENDS,
+    SECTIONS,
+    Edge,
+    Placement,
+    WorkflowFile,
+    parse_placed,
+)
+from definitions.partial_validation import UNREADABLE, PartialValidator, Reading, field_names
+from definitions.problems import Place, Report, misspellings, respell
+from definitions.usage import ConfigUsage, find_usage
 
 Library = Callable[[str, str], Json | None]
 
@@ -86,7 +86,7 @@ class DraftNode:
     is_coherent: bool
     required_sources: dict[str, int]
     """Each with its index in the list."""
-    usage: Usage
+    usage: ConfigUsage
 
     def is_a(self, *names: str) -> bool:
         return self.type is not None and self.type.name in names
@@ -116,7 +116,7 @@ class DraftEdge:
     edge: Any
     condition: Any
     """Text, None or `UNREADABLE`."""
-    usage: Usage
+    usage: ConfigUsage
 
     def input_keys(self) -> tuple[str, ...]:
         """Return the keys that it is known to add to an input made from several edges."""
@@ -135,7 +135,7 @@ class DraftEntry:
     place: Place
     config: Any
     written: Json
-    usage: Usage
+    usage: ConfigUsage
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ class Draft:
 
 
 def read_draft(document: Json, report: Report, library: Library | None) -> Draft:
-    reader, whole = FieldsReader(report), Place("The workflow")
+    reader, whole = PartialValidator(report), Place("The workflow")
     if not isinstance(document, dict):
         reader.read(WorkflowFile, document, whole)
         report.raise_errors()
@@ -189,24 +189,24 @@ def check_name(name: str, report: Report, place: Place, *within: str) -> None:
         report.error("invalid_field", str(error), place, *within)
 
 
-def read_entry(reader: FieldsReader, kind: str, name: str, written: Json, place: Place) -> DraftEntry:
+def read_entry(reader: PartialValidator, kind: str, name: str, written: Json, place: Place) -> DraftEntry:
     model = ENTRY_MODELS[kind]
     config = (reader.read_plugin if model is ToolConfig else reader.read)(model, written, place).value
     return DraftEntry(kind, name, place, config, written, find_usage(config))
 
 
 def _around_orchestrator(
-    reader: FieldsReader, document: dict[str, Json], key: str | None, report: Report
+    reader: PartialValidator, document: dict[str, Json], key: str | None, report: Report
 ) -> tuple[list[DraftNode], list[DraftEdge]]:
     place = Place("The orchestrator", (key or "mode",))
-    node = DraftNode(ORCHESTRATOR, place, None, None, False, {}, Usage())
+    node = DraftNode(ORCHESTRATOR, place, None, None, False, {}, ConfigUsage())
     if key is not None:
         node = _node_at(reader, as_node(document[key], place, report), ORCHESTRATOR, place)
-    trigger, output = (_node(reader, end, "mode", 0) for end in ENDS)
-    return [trigger, node, output], [_edge(reader, edge, "mode", 0) for edge in EDGES]
+    trigger, output = (_node(reader, end, "mode", 0) for end in ORCHESTRATOR_ENDS)
+    return [trigger, node, output], [_edge(reader, edge, "mode", 0) for edge in ORCHESTRATOR_EDGES]
 
 
-def _node(reader: FieldsReader, written: Json, section: str, index: int) -> DraftNode:
+def _node(reader: PartialValidator, written: Json, section: str, index: int) -> DraftNode:
     id = None
     if isinstance(written, dict):
         id = _text(written["id"] if "id" in written else respell(written, ["id"]).get("id"))
@@ -214,7 +214,7 @@ def _node(reader: FieldsReader, written: Json, section: str, index: int) -> Draf
     return _node_at(reader, written, id, place)
 
 
-def _node_at(reader: FieldsReader, written: Json, id: str | None, place: Place) -> DraftNode:
+def _node_at(reader: PartialValidator, written: Json, id: str | None, place: Place) -> DraftNode:
     placement: Any = None
     try:
         placed = parse_placed(written)
@@ -229,7 +229,7 @@ def _node_at(reader: FieldsReader, written: Json, id: str | None, place: Place) 
     return DraftNode(id, place, type, reading.value, reading.is_coherent, required, find_usage(reading.value))
 
 
-def _edge(reader: FieldsReader, written: Json, section: str, index: int) -> DraftEdge:
+def _edge(reader: PartialValidator, written: Json, section: str, index: int) -> DraftEdge:
     meant = respell(written, field_names(Edge)) if isinstance(written, dict) else {}
     source, target = _text(meant.get("source")), _text(meant.get("target"))
     subject = f"Edge {index + 1}"
@@ -246,7 +246,7 @@ def _text(name: Json) -> str | None:
     return str(name) if isinstance(name, str | int | float) else None
 
 
-def _add_library_entries(draft: Draft, reader: FieldsReader, library: Library) -> None:
+def _add_library_entries(draft: Draft, reader: PartialValidator, library: Library) -> None:
     users = [(user.usage, user.place) for user in draft.nodes]
     users += [(user.usage, user.place) for user in draft.entries.values()]
     asked = set(draft.entries)

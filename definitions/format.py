@@ -19,7 +19,7 @@ from pydantic import (
 from agent_nodes.contract import NodeConfig, parse_node
 from agent_nodes.expressions import Expression, JsonTemplate, Mapping, Template
 from agent_nodes.fields import Name, Outcome, Sees, Strict
-from agent_nodes.library import Agent, Prompt
+from agent_nodes.models import Agent, Prompt
 from agent_nodes.schemas import JsonSchema
 from agent_nodes.tool_contract import Tool
 from agent_nodes.values import Json
@@ -185,3 +185,13 @@ class WorkflowFile(Strict):
         description="The links between nodes. They must reach every node, and must not form a cycle."
     )
     viewport: Viewport | None = Field(None, description="The editor's position and zoom.")
+
+
+ORCHESTRATOR = "orchestrator"
+"""The mode, the block, and the type and id of the node that the block becomes."""
+
+ORCHESTRATOR_ENDS = [{"id": "start", "type": "trigger"}, {"id": "done", "type": "output"}]
+ORCHESTRATOR_EDGES = [{"source": "start", "target": ORCHESTRATOR}, {"source": ORCHESTRATOR, "target": "done"}]
+
+IMPLIED = ("type", *Placement.model_fields)
+"""The fields of a node that the block may not have."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from agent_nodes.errors import did_you_mean
 from definitions.draft import Draft, DraftEdge, DraftNode
-from definitions.report import Report
+from definitions.problems import Report
 
 
 class Graph:

@@ -14,8 +14,7 @@ from agent_nodes.trigger_contract import trigger_kind
 from definitions.draft import Draft, DraftEdge, DraftNode
 from definitions.graph import Wiring
 from definitions.partial_validation import UNREADABLE
-from definitions.problems import Path
-from definitions.report import Place, Report, quoted
+from definitions.problems import Path, Place, Report, quoted
 
 SUCCESS = ""
 

@@ -1,22 +1,40 @@
-"""What a config names: the references in its expressions, its links, and the variables that it sets.
+"""Validates one part of a file against its model. It reports what is wrong, and returns what is not.
+
+Puts pydantic's errors into sentences about the file.
+
+What a config names: the references in its expressions, its links, and the variables that it sets.
 
 Reads what is sound in a config that failed validation, so that one bad field hides nothing else.
 """
 
+import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
 
 from agent_nodes import plugins
 from agent_nodes.contract import NodeConfig
-from agent_nodes.expressions import Expression, Mapping, Reference
-from agent_nodes.fields import Link, Part, walk
+from agent_nodes.errors import did_you_mean
+from agent_nodes.expressions import Mapping
 from agent_nodes.tool_contract import ToolConfig
-from agent_nodes.values import Json
-from definitions.problems import Path, nearest_name, respell
+from agent_nodes.values import Json, shorten
+from definitions.format import Placement, with_placement
+from definitions.problems import (
+    Path,
+    Place,
+    Report,
+    dotted,
+    field_meant,
+    misspellings,
+    nearest_name,
+    quoted,
+    respell,
+)
+from definitions.usage import mapping_leaves
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -28,6 +46,32 @@ FAMILIES: dict[type[BaseModel], tuple[str, str]] = {
     ToolConfig: (plugins.TOOL_KINDS, "kind"),
 }
 """The models that stand for a plugin's, each with the plugins' group and the field that names one."""
+
+EXPECTED = {
+    "string_type": "text",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "int_from_float": "a whole number",
+    "float_type": "a number",
+    "float_parsing": "a number",
+    "finite_number": "a number",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+    "list_type": "a list",
+    "tuple_type": "a list",
+    "dict_type": "an object",
+    "model_type": "an object",
+    "model_attributes_type": "an object",
+    "greater_than": "more than {gt:,}",
+    "greater_than_equal": "at least {ge:,}",
+    "less_than": "less than {lt:,}",
+    "less_than_equal": "at most {le:,}",
+    "too_short": "at least {min_length} long",
+    "too_long": "at most {max_length} long",
+    "literal_error": "{expected}",
+    "enum": "{expected}",
+    "zoneinfo_str": 'a time zone such as "Europe/Amsterdam"',
+}
 
 
 def field_names(model: type[BaseModel]) -> list[str]:
@@ -44,18 +88,6 @@ def plugin_named(family: type[BaseModel], written: dict[str, Json]) -> tuple[Any
     meant = name if name in known else nearest_name(name, known)
     plugin = plugins.if_usable(group, meant) if meant else None
     return plugin, plugin is not None and name in known
-
-
-def mapping_leaves(source: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
-    """Yield the parts of a mapping that are parsed each on its own."""
-    if isinstance(source, list):
-        for index, part in enumerate(source):
-            yield from mapping_leaves(part, (*path, index))
-    elif isinstance(source, dict) and "$json" not in source:
-        for key, part in source.items():
-            yield from mapping_leaves(part, (*path, key))
-    elif isinstance(source, str | dict):
-        yield path, source
 
 
 class Salvage:
@@ -145,52 +177,208 @@ def _likeness(member: Any, written: dict[str, Json]) -> int:
     return len(respell(written, fields).keys() & fields)
 
 
-class Read(NamedTuple):
-    reference: Reference
-    part: Part
-
-    @property
-    def path(self) -> Path:
-        """Where it is first written. This parses a mapping again, so it is for problems only."""
-        if isinstance(self.part.value, Mapping):
-            for path, leaf in mapping_leaves(self.part.value.source, self.part.path):
-                if (self.reference.key or "") in str(leaf) and self.reference in Mapping(leaf).references:
-                    return path
-        return self.part.path
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    message: str
+    path: Path
 
 
-@dataclass
-class Usage:
-    reads: list[Read] = field(default_factory=list)
-    links: dict[tuple[str, str], Path] = field(default_factory=dict)
-    """By kind and name, where each is first named. Nodes are not among them."""
-    nodes: list[str] = field(default_factory=list)
-    """The nodes that it reads by id."""
-    reads_any_node: bool = False
-    sets: set[str] = field(default_factory=set)
+@dataclass(frozen=True)
+class _Error:
+    details: ErrorDetails
+    path: Path
+    forms: tuple[tuple[Path, str | int], ...]
+    """For each union that it lies in, the union's path and the member that was being tried."""
+    expected: tuple[str, ...]
 
 
-def find_usage(config: Any) -> Usage:
-    usage = Usage()
-    for part in walk(config):
-        if isinstance(part.value, Expression):
-            for reference in sorted(part.value.references, key=str):
-                _add_read(usage, Read(reference, part))
-        elif isinstance(part.value, Link) and part.value.kind == "node":
-            _add_read(usage, Read(Reference("nodes", str(part.value)), part))
-        elif isinstance(part.value, Link):
-            usage.links.setdefault((part.value.kind, str(part.value)), part.path)
-        elif isinstance(part.value, NodeConfig) and isinstance(part.value.set, dict):
-            usage.sets.update(part.value.set)
-    return usage
+def translate(error: ValidationError, subject: str, written: Json, salvage: Salvage) -> Iterator[Finding]:
+    """`salvage` must just have read `written`."""
+    hides_input = salvage.models[()].model_config.get("hide_input_in_errors", False)
+    for found in _likeliest_forms([_locate(details, written) for details in error.errors()]):
+        kind, path = found.details["type"], found.path
+        if kind == "extra_forbidden":
+            hint = _field_hint(path, written, salvage)
+            message = f'{subject} has an unknown field "{path[-1]:.140}"{_inside(path[:-1])}.{hint}'
+            yield Finding("unknown_field", message, path)
+        elif kind == "missing":
+            if path[-1] not in _misspellings(path[:-1], written, salvage).values():
+                yield Finding("missing_field", f'{subject} needs "{path[-1]}"{_inside(path[:-1])}.', path)
+        elif kind in ("unknown_type", "unknown_kind"):
+            message = f"{subject}{_inside(path)}: {found.details['msg']}"
+            yield Finding(kind, message, (*path, kind.removeprefix("unknown_")))
+        elif found.expected:
+            yield Finding("invalid_field", _mismatch(subject, found, hides_input), path)
+        else:
+            said = found.details["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
+            for at, reason in salvage.mapping_errors.get(path) or [(path, said)]:
+                yield Finding("invalid_field", f"{subject}{_inside(at)}: {reason.removesuffix('.')}.", at)
 
 
-def _add_read(usage: Usage, read: Read) -> None:
-    usage.reads.append(read)
-    root, key = read.reference
-    if root is None or (root == "nodes" and key is None):
-        usage.reads_any_node = True
-    elif root == "nodes" and key is not None:
-        usage.nodes.append(key)
-    elif root == "secrets" and key is not None:
-        usage.links.setdefault(("secret", key), read.part.path)
+def describe(value: Json) -> str:
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    shown = "empty" if value is None else json.dumps(value, ensure_ascii=False)
+    return shorten(shown, 60)
+
+
+def _locate(details: ErrorDetails, written: Json) -> _Error:
+    # pydantic's location mixes keys with the names of union members. Only keys lead anywhere in the file.
+    path: Path = ()
+    forms = []
+    for at, step in enumerate(details["loc"], 1):
+        if (isinstance(written, dict) and step in written) or (
+            isinstance(written, list) and type(step) is int
+        ):
+            path, written = (*path, step), written[step]  # type: ignore[index]
+        elif details["type"] == "missing" and at == len(details["loc"]):
+            path = (*path, step)
+        elif step != "[key]":
+            forms.append((path, step))
+    pattern = EXPECTED.get(details["type"])
+    expected = (pattern.format(**details.get("ctx", {})).replace("'", '"'),) if pattern else ()
+    return _Error(details, path, tuple(forms), tuple(text.removesuffix(".0") for text in expected))
+
+
+def _likeliest_forms(errors: list[_Error]) -> list[_Error]:
+    """Of the errors for every member of a union, keep those for the member that was meant."""
+    kept = [error for error in errors if not error.forms]
+    unions: dict[Path, dict[str | int, list[_Error]]] = {}
+    for error in errors:
+        if error.forms:
+            (path, form), *inner = error.forms
+            unions.setdefault(path, {}).setdefault(form, []).append(replace(error, forms=tuple(inner)))
+    for path, forms in unions.items():
+        tried = [_likeliest_forms(form) for form in forms.values()]
+        if near := [form for form in tried if form[0].path != path or not form[0].expected]:
+            kept += min(near, key=_distance)
+        else:
+            expected = tuple(dict.fromkeys(text for form in tried for text in form[0].expected))
+            kept.append(replace(tried[0][0], expected=expected))
+    return kept
+
+
+def _distance(errors: list[_Error]) -> tuple[int, int, int]:
+    unknown = [str(e.path[-1]) for e in errors if e.details["type"] == "extra_forbidden"]
+    missing = [str(e.path[-1]) for e in errors if e.details["type"] == "missing"]
+    return sum(not field_meant(key, missing) for key in unknown), len(unknown), len(errors)
+
+
+def _mismatch(subject: str, error: _Error, hides_input: bool) -> str:
+    value, expected = error.details["input"], " or ".join(error.expected)
+    hint = ""
+    if "text" in error.expected and isinstance(value, bool | int | float):
+        hint = " Put it in quotes."
+    elif "a list" in error.expected and isinstance(value, str):
+        hint = " Put it in square brackets."
+    elif isinstance(value, str) and error.details["type"] != "zoneinfo_str":
+        hint = did_you_mean(value[:200], expected.split('"')[1::2])
+    what = f'{subject}: "{dotted(error.path)}"' if error.path else subject
+    instead = "" if hides_input else f", not {describe(value)}"
+    return f"{what} must be {expected}{instead}.{hint}"
+
+
+def _inside(path: Path) -> str:
+    return f' in "{dotted(path):.200}"' if path else ""
+
+
+def _misspellings(path: Path, written: Json, salvage: Salvage) -> dict[str, str]:
+    if path not in salvage.models:
+        return {}
+    for step in path:
+        written = written[step]
+    return misspellings(written, field_names(salvage.models[path]))
+
+
+def _field_hint(path: Path, written: Json, salvage: Salvage) -> str:
+    model, key = salvage.models.get(path[:-1]), str(path[-1])
+    if model is None:
+        return ""
+    fields = field_names(model)
+    if issubclass(model, NodeConfig) and key in Placement.model_fields:
+        return " A nested node takes its place in the graph from the node around it."
+    if meant := _misspellings(path[:-1], written, salvage).get(key) or field_meant(key, fields):
+        return f' Did you mean "{meant}"?'
+    if issubclass(model, NodeConfig):
+        own = [name for name in fields if name not in NodeConfig.model_fields | Placement.model_fields]
+        return f" Besides the fields of every node, it takes {quoted(own)}." if own else ""
+    return f" It takes {quoted(fields)}."
+
+
+@dataclass(frozen=True)
+class Reading:
+    value: Any
+    """The validated model, or else a salvaged one; None if what was written is not an object."""
+    is_coherent: bool
+    """False if the fields do not fit together, so that nothing should be concluded from them."""
+    plugin: Any = None
+
+
+class PartialValidator:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._salvage = Salvage()
+
+    def read(self, model: type[BaseModel], written: Json, place: Place) -> Reading:
+        if not self._is_object(written, place):
+            return Reading(None, False)
+        try:
+            return Reading(model.model_validate(written), True)
+        except ValidationError as error:
+            salvaged = self._salvage.read(model, written)
+            self._add(error, written, place)
+            return Reading(salvaged, self._check_whole(model, written, error, place))
+
+    def read_plugin(self, family: type[BaseModel], written: Json, place: Place) -> Reading:
+        """Read a node of the graph (`NodeConfig`) or a tool (`ToolConfig`) with the model that it names."""
+        if not self._is_object(written, place):
+            return Reading(None, False)
+        plugin, is_named = plugin_named(family, written)
+        model = plugin.Config if plugin else family
+        model = with_placement(model) if family is NodeConfig else model
+        if is_named:
+            reading = self.read(model, written, place)
+            return Reading(reading.value, reading.is_coherent, plugin)
+        group, by = FAMILIES[family]
+        try:
+            plugins.choose(group, written, by, "node" if family is NodeConfig else "tool")
+        except ValueError as error:
+            self._report.error(f"unknown_{by}", f"{place.subject}: {error}", place, by)
+        return Reading(self._salvage.read(model, written), False, plugin)
+
+    def _is_object(self, written: Json, place: Place) -> bool:
+        if not isinstance(written, dict):
+            message = f"{place.subject} must be an object with fields, not {describe(written)}."
+            self._report.error("invalid_field", message, place)
+        return isinstance(written, dict)
+
+    def _add(self, error: ValidationError, written: Json, place: Place) -> None:
+        for finding in translate(error, place.subject, written, self._salvage):
+            self._report.error(finding.code, finding.message, place, *finding.path)
+
+    def _check_whole(
+        self, model: type[BaseModel], written: Json, error: ValidationError, place: Place
+    ) -> bool:
+        """Apply the rules between fields, which pydantic skips as long as any one field is wrong."""
+        wrong = {details["loc"][:1] for details in error.errors()}
+        if () in wrong:
+            return False
+        fields = field_names(model)
+        of_any_node = field_names(with_placement(NodeConfig)) if issubclass(model, NodeConfig) else []
+        meant = respell(written, fields)
+        rest = {
+            key: value
+            for key, value in meant.items()
+            if key in fields and not (key in of_any_node and (key,) in wrong)
+        }
+        try:
+            model.model_validate(rest | ({"id": "_"} if of_any_node else {}))
+        except ValidationError as second:
+            if any(details["loc"] for details in second.errors()):
+                return True
+            # With an unknown field, the rule may be broken only because that field was meant to meet it.
+            if written.keys() <= set(fields):
+                self._add(second, rest, place)
+            return False
+        return True

@@ -18,11 +18,11 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
+from agent_nodes.api_types import Problem
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.limits import Limits
-from agent_nodes.reports import Problem
 from agent_nodes.values import Json, check_value
-from definitions.problems import InvalidWorkflowError, Path, dotted, refusal
+from definitions.problems import InvalidWorkflowError, Path, dotted, fatal_error
 from definitions.source_map import UNQUOTED_TEMPLATE, Outline, Piece, Repeat
 
 STANDARD = "tag:yaml.org,2002:"
@@ -55,10 +55,10 @@ def read_yaml(text: str, outline: Outline) -> None:
         raise _syntax_error(error, text) from None
     except ReaderError as error:
         message = f"The file holds the control character U+{error.character:04X}. Is it UTF-8 text?"
-        raise refusal("syntax_error", message, text.count("\n", 0, error.position) + 1) from None
+        raise fatal_error("syntax_error", message, text.count("\n", 0, error.position) + 1) from None
     except (AssertionError, ValueError, OverflowError) as error:
         # This is how the parser meets an unknown %YAML version, or an escape that is no character.
-        raise refusal("syntax_error", f"This is not valid YAML 1.2: {error}.") from None
+        raise fatal_error("syntax_error", f"This is not valid YAML 1.2: {error}.") from None
 
 
 def _follow_events(text: str, outline: Outline) -> None:
@@ -70,7 +70,7 @@ def _follow_events(text: str, outline: Outline) -> None:
             if isinstance(event, events.ScalarEvent) and not event.value:
                 continue  # A "---" that ends the file begins a document with nothing in it.
             message = 'The file holds a second YAML document, after a "---". Give each a file of its own.'
-            raise refusal("several_documents", message, line)
+            raise fatal_error("several_documents", message, line)
         if isinstance(event, events.ScalarEvent):
             merges = event.value == "<<" and not event.style
             piece = outline.add_scalar(_resolve(event, line), event.value, line, merges=merges)
@@ -101,7 +101,9 @@ def _resolve(event: events.ScalarEvent, line: int) -> Json:
             try:
                 return convert(event.value)
             except ValueError:
-                raise refusal("invalid_value", "This number is too long. Put it in quotes.", line) from None
+                raise fatal_error(
+                    "invalid_value", "This number is too long. Put it in quotes.", line
+                ) from None
     if tag is None:
         return event.value
     # A bare "!" is legal YAML, but would silently drop the negation from `when: ! $.input.done`.
@@ -112,17 +114,19 @@ def _anchored(name: str, anchors: dict[str, Piece | None], line: int) -> Piece:
     if name not in anchors:
         hint = did_you_mean(name, anchors) or ' Text that begins with "*" needs quotes.'
         # Neither this nor a tag is quoted, since either may be a password that lacks its quotes.
-        raise refusal("syntax_error", f"No anchor of its name comes before this alias.{hint}", line)
+        raise fatal_error("syntax_error", f"No anchor of its name comes before this alias.{hint}", line)
     piece = anchors[name]
     if piece is None:
-        raise refusal("recursive_alias", f'The alias "*{name}" is inside the value that it stands for.', line)
+        raise fatal_error(
+            "recursive_alias", f'The alias "*{name}" is inside the value that it stands for.', line
+        )
     return piece
 
 
 def _unknown_tag(tag: str, line: int) -> InvalidWorkflowError:
     named = f' "{tag.replace(STANDARD, "!!"):.80}"' if tag.startswith(STANDARD) else ""
     message = f"The YAML tag{named} cannot be used here."
-    return refusal("unknown_tag", f'{message} Text that begins with "!" needs quotes.', line)
+    return fatal_error("unknown_tag", f'{message} Text that begins with "!" needs quotes.', line)
 
 
 def _syntax_error(error: MarkedYAMLError, text: str) -> InvalidWorkflowError:
@@ -135,7 +139,7 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> InvalidWorkflowError:
     if not hint and (at := text.find(":\xa0")) >= 0:
         line = text.count("\n", 0, at) + 1
         hint = f" On line {line}, a no-break space follows a colon. Replace it with an ordinary space."
-    return refusal("syntax_error", f"{message}.{hint}", mark.line + 1)
+    return fatal_error("syntax_error", f"{message}.{hint}", mark.line + 1)
 
 
 @dataclass(frozen=True)
@@ -167,7 +171,7 @@ def read_source(data: bytes, limits: Limits, *, size_limit: str = "max_definitio
     """Read JSON or YAML 1.2, or raise `InvalidWorkflowError`. `size_limit` names a field of `limits`."""
     if len(data) > getattr(limits, size_limit):
         exceeded = limits.exceeded(size_limit, f"The file is {len(data):,} bytes")
-        raise refusal(exceeded.code, exceeded.message)
+        raise fatal_error(exceeded.code, exceeded.message)
     text = _decode(data)
     try:
         return _read_json(text, limits, size_limit)
@@ -179,13 +183,13 @@ def read_source(data: bytes, limits: Limits, *, size_limit: str = "max_definitio
                 message += " JSON has no comments."
             elif text.startswith(("}", "]"), error.pos) and text[: error.pos].rstrip().endswith(","):
                 message += " Remove the comma before the closing bracket."
-            raise refusal("syntax_error", message, error.lineno) from None
+            raise fatal_error("syntax_error", message, error.lineno) from None
     outline = Outline(limits, size_limit)
     read_yaml(text, outline)
-    return replace(_from_outline(outline), yaml=tidy_text(text))
+    return replace(_from_outline(outline), yaml=normalise_text(text))
 
 
-def tidy_text(text: str) -> str:
+def normalise_text(text: str) -> str:
     """Return it as the editor holds it: with no byte order mark, and with Unix line breaks."""
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -195,7 +199,7 @@ def _decode(data: bytes) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise refusal("invalid_encoding", "The file is not UTF-8 text. Save it as UTF-8.", line) from None
+        raise fatal_error("invalid_encoding", "The file is not UTF-8 text. Save it as UTF-8.", line) from None
 
 
 def _read_json(text: str, limits: Limits, size_limit: str) -> Source:
@@ -218,7 +222,7 @@ def _read_json(text: str, limits: Limits, size_limit: str) -> Source:
         raise
     except (RecursionError, ValueError):
         outline()
-        raise refusal("invalid_value", "The file is nested more deeply than Python can read.") from None
+        raise fatal_error("invalid_value", "The file is nested more deeply than Python can read.") from None
     with suppress(StepError):
         check_value(document, "The file", limits)
         if not repeated:
@@ -240,7 +244,9 @@ def _outline_json(text: str, outline: Outline) -> Outline:
             try:
                 value = json.loads(token)
             except ValueError:
-                raise refusal("invalid_value", "This number is too long. Put it in quotes.", line) from None
+                raise fatal_error(
+                    "invalid_value", "This number is too long. Put it in quotes.", line
+                ) from None
             outline.add_scalar(value, value if isinstance(value, str) else token, line)
     return outline
 
@@ -248,7 +254,7 @@ def _outline_json(text: str, outline: Outline) -> Outline:
 def _from_outline(outline: Outline) -> Source:
     root = outline.root[1] if outline.root else None
     if root is None or (root.value is None and not root.spelling):
-        raise refusal("empty_file", "The file is empty, or holds only comments.")
+        raise fatal_error("empty_file", "The file is empty, or holds only comments.")
     problems = tuple(_describe(repeat, root.value) for repeat in outline.repeats)
     return Source(root.value, problems, lambda: outline)
 

@@ -12,13 +12,12 @@ from typing import Any
 
 from agent_nodes.contract import ERROR, NodeConfig
 from agent_nodes.expressions import Condition, Expression, Reference
-from agent_nodes.fields import STORE_IT, Part, looks_like_a_key, walk
+from agent_nodes.fields import SECRET_ADVICE, Part, looks_like_a_key, walk
 from definitions.draft import Draft, DraftEdge, DraftEntry, DraftNode
 from definitions.format import SECTIONS
 from definitions.graph import Wiring
-from definitions.partial_validation import Usage, find_usage, mapping_leaves
-from definitions.problems import Path
-from definitions.report import Place, Report, quoted
+from definitions.problems import Path, Place, Report, quoted
+from definitions.usage import ConfigUsage, find_usage, mapping_leaves
 
 _TEXT = r"""(?:"[^"\\]*+"|'[^'\\]*+')"""
 _TEXTS = rf"{_TEXT}(?:\s*+(?:,|or)\s*+{_TEXT})*+"
@@ -178,7 +177,7 @@ def entry_names(kind: str) -> tuple[str, ...]:
 
 
 def check_names(
-    usage: Usage, place: Place, more: tuple[str, ...], report: Report, nodes: Iterable[str] = ()
+    usage: ConfigUsage, place: Place, more: tuple[str, ...], report: Report, nodes: Iterable[str] = ()
 ) -> None:
     """Check the names that need no workflow around them: the roots, and the keys of `run`."""
     for read in usage.reads:
@@ -205,13 +204,13 @@ def check_names(
 
 
 def check_secret_names(
-    usage: Usage, place: Place, report: Report, library_names: LibraryNames | None
+    usage: ConfigUsage, place: Place, report: Report, library_names: LibraryNames | None
 ) -> None:
     """Refuse a key that stands in place of a secret's name. A secret that is only not set yet is fine."""
     for (kind, name), path in usage.links.items():
         if kind != "secret" or not looks_like_a_key(name):
             continue
-        message = f"{place.subject} has what looks like a key in place of a secret's name. {STORE_IT}"
+        message = f"{place.subject} has what looks like a key in place of a secret's name. {SECRET_ADVICE}"
         if library_names is None:
             # Without a home, nothing is stored, and nothing says whether a secret has that name.
             report.warn("pasted_secret", message, place, *path)
@@ -219,7 +218,7 @@ def check_secret_names(
             report.error("pasted_secret", message, place, *path)
 
 
-def entries_used(usage: Usage, draft: Draft) -> Iterator[tuple[tuple[str, str], DraftEntry]]:
+def entries_used(usage: ConfigUsage, draft: Draft) -> Iterator[tuple[tuple[str, str], DraftEntry]]:
     """Yield each entry that is used at any remove, after the link of `usage` that leads to it."""
     queue = [(link, link) for link in usage.links if link in draft.entries]
     seen = set(usage.links)
@@ -235,7 +234,7 @@ def _at_target(place: Place, target: str | None, wiring: Wiring) -> Place:
 
 
 def _check_links(
-    usage: Usage, place: Place, draft: Draft, report: Report, library_names: LibraryNames | None
+    usage: ConfigUsage, place: Place, draft: Draft, report: Report, library_names: LibraryNames | None
 ) -> None:
     for (kind, name), path in usage.links.items():
         if kind in SECTIONS and (kind, name) not in draft.entries and SECTIONS[kind] not in draft.unread:
@@ -256,7 +255,7 @@ def _variables(draft: Draft) -> set[str] | None:
     return set(draft.header.variables).union(*(node.usage.sets for node in draft.nodes))
 
 
-def _check_variables(usage: Usage, place: Place, variables: set[str], report: Report) -> None:
+def _check_variables(usage: ConfigUsage, place: Place, variables: set[str], report: Report) -> None:
     for read in usage.reads:
         root, key = read.reference
         if root == "vars" and key is not None and key not in variables:
@@ -281,7 +280,9 @@ def _check_upstream(node: DraftNode, draft: Draft, wiring: Wiring, report: Repor
                 report.error("not_upstream", message, place, *node.usage.links[link])
 
 
-def _check_reads(usage: Usage, place: Place, reader: str | None, wiring: Wiring, report: Report) -> None:
+def _check_reads(
+    usage: ConfigUsage, place: Place, reader: str | None, wiring: Wiring, report: Report
+) -> None:
     for read in usage.reads:
         root, id = read.reference
         if root == "nodes" and id is not None and not wiring.may_be_upstream(id, reader):

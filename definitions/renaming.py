@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from pydantic import BaseModel
@@ -14,10 +15,9 @@ from agent_nodes.expressions import Expression, JsonTemplate, Mapping, Reference
 from agent_nodes.fields import NAME, NodeName, walk
 from agent_nodes.values import Json, digest
 from definitions.draft import Draft, read_draft
-from definitions.problems import Path
+from definitions.problems import Path, Place, Report
 from definitions.reader import Source
 from definitions.reference_checks import find_comparisons
-from definitions.report import Place, Report
 
 PROBE = "renamed_node_probe"
 
@@ -166,3 +166,8 @@ def _references(text: str, parse: Parse) -> frozenset[Reference]:
     with suppress(ValueError):
         return parse(text).references
     return frozenset()
+
+
+def free_name(wanted: str, is_taken: Callable[[str], bool]) -> str:
+    numbered = (f"{wanted:.120}-{number}" for number in count(2))
+    return wanted if not is_taken(wanted) else next(name for name in numbered if not is_taken(name))

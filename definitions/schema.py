@@ -14,8 +14,7 @@ from agent_nodes.fields import Link, NodeName, Outcome, Sees
 from agent_nodes.schemas import JsonSchema
 from agent_nodes.tool_contract import ToolConfig
 from agent_nodes.trigger_contract import TriggerConfig
-from definitions.draft import IMPLIED, ORCHESTRATOR
-from definitions.format import PlacedNode, Placement, WorkflowFile, with_placement
+from definitions.format import IMPLIED, ORCHESTRATOR, PlacedNode, Placement, WorkflowFile, with_placement
 
 MARKERS = {
     "x-node": "Node",
@@ -35,7 +34,7 @@ EXPRESSIONS: dict[str, type[Expression[Any]]] = {
 """By the name that `x-expression` gives each. A subclass comes before its base."""
 
 
-class ForForms(GenerateJsonSchema):
+class FormSchemaGenerator(GenerateJsonSchema):
     """Says what a field is beyond its JSON type. It goes by the field's type, so plugins need do nothing."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -85,7 +84,7 @@ def workflow_schema() -> dict[str, Any]:
     models: list[type[BaseModel]] = [WorkflowFile, *nodes.values(), *tools.values(), *triggers.values()]
     references, schema = models_json_schema(
         [(model, "validation") for model in models],
-        schema_generator=ForForms,
+        schema_generator=FormSchemaGenerator,
     )
     definitions = schema["$defs"]
     node_references = {name: references[model, "validation"] for name, model in nodes.items()}

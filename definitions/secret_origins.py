@@ -17,7 +17,7 @@ from agent_nodes.limits import Limits
 from agent_nodes.reach import origin_of
 from agent_nodes.tool_contract import ToolConfig, tool_kind
 from agent_nodes.values import Json
-from definitions.partial_validation import find_usage
+from definitions.usage import find_usage
 from definitions.workflow import Workflow
 from resources.access import host_pattern
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json
-from definitions.problems import InvalidWorkflowError, Path, refusal
+from definitions.problems import InvalidWorkflowError, Path, fatal_error
 
 UNQUOTED_TEMPLATE = 'YAML reads a "{{" outside quotes as the start of an object. Put the text in quotes.'
 
@@ -66,7 +66,7 @@ class Outline:
         """Add a value or a key. A key is its `spelling`, so that `1:` and `true:` are text."""
         if isinstance(value, float) and not math.isfinite(value) and not self._awaits_key():
             message = f"{spelling:.40} is not a number that JSON can hold. If it is text, put it in quotes."
-            raise refusal("invalid_value", message, line)
+            raise fatal_error("invalid_value", message, line)
         if isinstance(value, str) and not value.isascii():
             value = spelling = _join_surrogates(value, line)
         piece = Piece(value, len(spelling) + 1, spelling=spelling)
@@ -114,7 +114,7 @@ class Outline:
         elif around.key is None:
             if piece.spelling is None:
                 hint = f" {UNQUOTED_TEMPLATE}" if isinstance(piece.value, dict) else ""
-                raise refusal("syntax_error", f"A key must be text, not a list or an object.{hint}", line)
+                raise fatal_error("syntax_error", f"A key must be text, not a list or an object.{hint}", line)
             around.key, around.key_line, around.key_merges = piece.spelling, line, merges
         else:
             if around.key_merges:
@@ -134,13 +134,15 @@ class Outline:
 
     def _exceeded(self, limit: str, what: str, line: int) -> InvalidWorkflowError:
         error = self._limits.exceeded(limit, what)
-        return refusal(error.code, error.message, line)
+        return fatal_error(error.code, error.message, line)
 
 
 def _objects_to_merge(piece: Piece, line: int) -> list[Piece]:
     pieces = [part for _, part in (piece.parts or {}).values()] if isinstance(piece.value, list) else [piece]
     if not all(isinstance(part.value, dict) for part in pieces):
-        raise refusal("syntax_error", '"<<" merges an object or a list of objects, as in "<<: *name".', line)
+        raise fatal_error(
+            "syntax_error", '"<<" merges an object or a list of objects, as in "<<: *name".', line
+        )
     return pieces
 
 
@@ -150,4 +152,4 @@ def _join_surrogates(text: str, line: int) -> str:
         return text.encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeDecodeError:
         message = "A \\u escape here is half of a character. Write the character itself."
-        raise refusal("invalid_value", message, line) from None
+        raise fatal_error("invalid_value", message, line) from None

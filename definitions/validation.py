@@ -10,20 +10,18 @@ from typing import Any
 import regex
 from pydantic import BaseModel
 
-from agent_nodes.accents import composed
+from agent_nodes.api_types import Problem
 from agent_nodes.errors import StepError
 from agent_nodes.fields import NAME
 from agent_nodes.limits import Limits
-from agent_nodes.reports import Problem
 from agent_nodes.tool_contract import tool_kind
-from agent_nodes.values import Json, check_value
+from agent_nodes.values import Json, check_value, to_nfc
 from definitions.draft import Draft, Library, check_name, read_draft, read_entry
-from definitions.field_checks import FieldsReader
 from definitions.format import SECTIONS
 from definitions.graph import Wiring, wire
 from definitions.graph_checks import check_graph, warn_of_flow
-from definitions.partial_validation import UNREADABLE, find_usage
-from definitions.problems import in_line_order, refusal
+from definitions.partial_validation import UNREADABLE, PartialValidator
+from definitions.problems import Place, Report, fatal_error, in_line_order
 from definitions.reader import Source
 from definitions.reference_checks import (
     LibraryNames,
@@ -34,7 +32,7 @@ from definitions.reference_checks import (
     entries_used,
     entry_names,
 )
-from definitions.report import Place, Report
+from definitions.usage import find_usage
 from definitions.workflow import Node, Workflow
 
 
@@ -115,7 +113,7 @@ def parse_workflow(
     try:
         _check_limits(source, limits)
     except StepError as error:
-        raise refusal(error.code, error.message) from None
+        raise fatal_error(error.code, error.message) from None
     report = Report(source)
     draft = read_draft(source.document, report, library)
     chosen = _choose_name(draft, name, default_name, report)
@@ -141,7 +139,7 @@ def parse_entry(
 ) -> BaseModel:
     """Validate one library entry: an agent, a prompt, a tool, or any other kind if its `model` is given."""
     report, place = Report(source), Place(f"The {kind}")
-    reader = FieldsReader(report)
+    reader = PartialValidator(report)
     entry: BaseModel = (
         reader.read(model, source.document, place).value
         if model
@@ -180,7 +178,7 @@ def _choose_name(draft: Draft, name: str | None, default_name: str | None, repor
         check_name(name, report, whole, "name")
         return name
     # A file may be called "intake (copy).v2", which is no reason to refuse it.
-    made = "-".join(regex.findall(NAME, composed(default_name or "")))[:128]
+    made = "-".join(regex.findall(NAME, to_nfc(default_name or "")))[:128]
     if not made:
         report.error("missing_field", 'The workflow needs a "name".', whole, "name")
     return made

@@ -1,63 +1,34 @@
-"""A stored version, parsed.
+"""Making names: one that is free, and one that Dagster accepts for what is named in any script.
+
+A stored version, parsed.
 
 A workflow that is fit to run.
 
 Works out, without a run, which variables a `set` may fill with data. A URL does not trust those.
 """
 
-from collections.abc import Iterable
+import keyword
+import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from agent_nodes.api_types import Problem
 from agent_nodes.contract import NodeConfig, NodeType
-from agent_nodes.expressions import Mapping, Template
-from agent_nodes.expressions.templates import has_markup
-from agent_nodes.expressions.templating.outputs import Origin, origin_of_variable
-from agent_nodes.fields import walk
-from agent_nodes.library import Agent, Prompt
-from agent_nodes.reports import Problem
+from agent_nodes.expressions.templating.outputs import Provenance
+from agent_nodes.models import Agent, Prompt
 from agent_nodes.tool_contract import ToolConfig
 from agent_nodes.values import Json
 from definitions.format import SECTIONS, Concurrency, Edge
-from definitions.partial_validation import mapping_leaves
+from definitions.usage import find_data_variables
 
-
-def find_data_variables(configs: Iterable[NodeConfig]) -> dict[str, Origin]:
-    """Return those that may hold more than the author's text. Each has the worst of all its assignments."""
-    assignments = [
-        (str(name), Template(leaf) if _is_template(leaf) else Mapping(leaf))
-        for part in walk(list(configs))
-        if isinstance(part.value, NodeConfig)
-        for name, mapping in part.value.set.items()
-        for _, leaf in mapping_leaves(mapping.source)
-    ]
-    found: dict[str, Origin] = {}
-    # One variable may be set from another, so one pass is not enough.
-    settled = False
-    while not settled:
-        settled = True
-        for name, value in assignments:
-            if (origin := _origin(value, found)) > found.get(name, Origin.AUTHOR):
-                found[name], settled = origin, False
-    return found
-
-
-def _is_template(leaf: object) -> bool:
-    return isinstance(leaf, str) and has_markup(leaf) and not leaf.startswith(("$.", "$["))
-
-
-def _origin(value: Template | Mapping, variables: dict[str, Origin]) -> Origin:
-    if isinstance(value, Template):
-        return value.origin_in_url(variables)
-    return max(
-        (
-            origin_of_variable(key, variables) if root == "vars" else Origin.DATA
-            for root, key in value.references
-        ),
-        default=Origin.AUTHOR,
-    )
+# Dagster refuses these, as well as Python's keywords. A test compares them with its own list.
+DAGSTER_RESERVED_NAMES = {
+    *("arg_dict", "bool", "conf", "config", "context", "dict", "float", "input", "input_arg_dict"),
+    *("int", "meta", "output", "output_arg_dict", "str", "type"),
+}
 
 
 @dataclass(frozen=True)
@@ -115,7 +86,7 @@ class Workflow:
     def is_sealed(self) -> bool:
         return self.copied is not None and self.copied.sealed
 
-    def data_variables(self, values: dict[str, Json]) -> dict[str, Origin]:
+    def data_variables(self, values: dict[str, Json]) -> dict[str, Provenance]:
         """Return the variables that a `set` may have filled with data, and that differ from their default."""
         return {
             name: origin
@@ -124,7 +95,7 @@ class Workflow:
         }
 
     @cached_property
-    def _set_from_data(self) -> dict[str, Origin]:
+    def _set_from_data(self) -> dict[str, Provenance]:
         return find_data_variables(node.config for node in self.nodes.values())
 
 
@@ -152,3 +123,11 @@ class Version:
             if not document[section]:
                 del document[section]
         return document
+
+
+def dagster_name(name: str) -> str:
+    """Return the name as it is if Dagster allows that. The result never holds two underscores in a row."""
+    unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
+    spelled = re.sub(r"[^\x00-\x7f]", lambda letter: f"u{ord(letter[0]):04x}", unaccented)
+    plain = re.sub(r"[\W_]+", "_", spelled) or "_"
+    return f"{plain}_" if plain in DAGSTER_RESERVED_NAMES or keyword.iskeyword(plain) else plain

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from agent_nodes.api_types import Problem
 from agent_nodes.errors import (
     CapReachedError,
     ConflictError,
@@ -20,7 +21,6 @@ from agent_nodes.errors import (
     NotFoundError,
     RefusedError,
 )
-from agent_nodes.reports import Problem
 from agent_runtime.services.preconditions import PreconditionError
 from definitions.problems import InvalidWorkflowError, dotted
 from resources.store.hold import OnHoldError

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from agent_nodes.errors import DagwrightError, StepError, did_you_mean
-from agent_nodes.messages import ToolDescription
+from agent_nodes.models import ToolDescription
 from agent_nodes.values import Json, digest, to_text
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import Start, choose_version, start_run

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, ValidationError
 
+from agent_nodes.api_types import Problem, RunStatus
 from agent_nodes.errors import DagwrightError, NotFoundError
 from agent_nodes.fields import Strict
-from agent_nodes.reports import Problem, RunStatus
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.runs import list_runs

@@ -20,7 +20,7 @@ from w3lib.encoding import html_body_declared_encoding, read_bom, resolve_encodi
 from agent_nodes.errors import DagwrightError
 from agent_nodes.files import BINARY, CSV, Files, content_type_for, decode_text
 from agent_nodes.limits import Limits
-from agent_nodes.values import Json, check_value, from_outside_json, to_text
+from agent_nodes.values import Json, check_value, from_external_json, to_text
 from ui_extensions.bodies import ENVELOPE_BYTES, NotJsonError, parse_json, read_body
 from ui_extensions.multipart import MOST_FIELDS, InvalidFormError, Part, read_parts
 
@@ -127,7 +127,7 @@ def _text(body: bytes, charset: str | None) -> str:
 
 def _json(body: bytes, charset: str | None, limits: Limits) -> Json:
     try:
-        value = parse_json(body, limits, lambda sent: from_outside_json(_json_text(sent, charset)))
+        value = parse_json(body, limits, lambda sent: from_external_json(_json_text(sent, charset)))
     except LookupError:
         raise NotJsonError(f'the charset "{charset:.40}" is unknown. Send it as UTF-8') from None
     # Python's parser lets NaN and 1e999 through.

@@ -9,7 +9,7 @@ from agent_nodes.errors import StepError
 from agent_nodes.expressions import Mapping, Template
 from agent_nodes.fields import AgentName
 from agent_nodes.files import as_files
-from agent_nodes.messages import Message
+from agent_nodes.models import Message
 from agent_nodes.schemas import JsonSchema
 from agent_nodes.values import to_text
 

@@ -2,12 +2,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agent_nodes.contract import LONGEST_SECONDS, TIMEOUT, NodeConfig, NodeType, Result, Step
+from agent_nodes.contract import MAX_DURATION_SECONDS, TIMEOUT, NodeConfig, NodeType, Result, Step
 from agent_nodes.conversation import converse
+from agent_nodes.decisions import Answer, Decider, Notice, Question, read_only_fields
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.expressions import Mapping, Template
 from agent_nodes.fields import AgentName, ConnectionName, Outcome, Strict
-from agent_nodes.questions import Answer, Decider, Notice, Question, read_only_fields
 from agent_nodes.schemas import JsonSchema
 from agent_nodes.values import Json, as_names, to_text
 
@@ -61,7 +61,7 @@ class DecisionNode(NodeType):
             "person once.",
         )
         deadline_seconds: float | None = Field(
-            None, gt=0, le=LONGEST_SECONDS, description="How long to wait for the answer."
+            None, gt=0, le=MAX_DURATION_SECONDS, description="How long to wait for the answer."
         )
         on_deadline: Outcome | None = Field(
             None, description="The outcome when the deadline passes. Defaults to `timeout`."

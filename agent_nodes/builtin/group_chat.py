@@ -8,7 +8,7 @@ from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.conversation import converse
 from agent_nodes.expressions import Template
 from agent_nodes.fields import AgentName
-from agent_nodes.messages import Message
+from agent_nodes.models import Message
 from agent_nodes.values import Json, to_text
 
 GO_ON = "CONTINUE"

@@ -9,7 +9,7 @@ from agent_nodes.conversation import TOO_MANY_TURNS, Action, Budget, converse
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Template
 from agent_nodes.fields import AgentName, ToolName, WorkflowName
-from agent_nodes.messages import ToolDescription
+from agent_nodes.models import ToolDescription
 from agent_nodes.values import Json, to_text
 
 TASK = {

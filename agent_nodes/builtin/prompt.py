@@ -7,7 +7,7 @@ from agent_nodes.conversation import converse
 from agent_nodes.expressions import Mapping, Template
 from agent_nodes.fields import PromptName
 from agent_nodes.files import as_files
-from agent_nodes.library import Agent, ModelChoice
+from agent_nodes.models import Agent, ModelChoice
 
 
 class PromptNode(NodeType):

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.expressions import Template
-from agent_nodes.messages import Message
+from agent_nodes.models import Message
 from agent_nodes.values import as_key, to_text
 
 

@@ -5,12 +5,12 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
-from agent_nodes.contract import LONGEST_SECONDS, TIMEOUT, NodeConfig, NodeType, Result, Step
+from agent_nodes.contract import MAX_DURATION_SECONDS, TIMEOUT, NodeConfig, NodeType, Result, Step
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Mapping, Template
 from agent_nodes.values import Json, as_key, to_text
 
-SECONDS: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(ge=0, le=LONGEST_SECONDS)])
+SECONDS: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(ge=0, le=MAX_DURATION_SECONDS)])
 
 
 class WaitNode(NodeType):
@@ -33,7 +33,7 @@ class WaitNode(NodeType):
         deadline_seconds: float | None = Field(
             None,
             gt=0,
-            le=LONGEST_SECONDS,
+            le=MAX_DURATION_SECONDS,
             description="How long to wait for the event. After that, the outcome is `timeout`.",
         )
 

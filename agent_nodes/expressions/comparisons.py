@@ -16,10 +16,9 @@ from typing import Any, Self
 
 import regex
 
-from agent_nodes.accents import as_spelled_in, composed
 from agent_nodes.errors import StepError
 from agent_nodes.expressions.expression import BadValue, kind_of
-from agent_nodes.values import Json, to_digits
+from agent_nodes.values import Json, match_unicode_form, to_digits, to_nfc
 
 JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?")
 MOST_DECIMALS = 40
@@ -83,7 +82,7 @@ def mismatch(reason: str) -> StepError:
 
 def are_equal(left: Json, right: Json) -> bool:
     if isinstance(left, str) and isinstance(right, str):
-        return composed(left) == composed(right)
+        return to_nfc(left) == to_nfc(right)
     if isinstance(left, str) or isinstance(right, str):
         number = read_number(left)
         return number is not None and number == read_number(right)
@@ -116,7 +115,7 @@ def order_keys(values: Sequence[Json], each: Callable[[Sequence[Json]], Iterable
     if all(INSTANT.fullmatch(value) for value in each(values)):
         with suppress(ValueError):
             return [datetime.fromisoformat(value.upper()) for value in values]
-    return [composed(value) for value in values]
+    return [to_nfc(value) for value in values]
 
 
 def _are_ordered(holds: Callable[[Json, Json], bool], left: Json, right: Json) -> bool:
@@ -135,9 +134,9 @@ def _contains(whole: Json, part: Json) -> bool:
     if isinstance(whole, list):
         return any(are_equal(item, part) for item in whole)
     if isinstance(whole, str) and isinstance(part, str):
-        return composed(part) in composed(whole)
+        return to_nfc(part) in to_nfc(whole)
     if isinstance(whole, dict) and isinstance(part, str):
-        return as_spelled_in(whole, part) in whole
+        return match_unicode_form(whole, part) in whole
     raise mismatch(f"{kind_of(part)} cannot be looked for in {kind_of(whole)}.")
 
 
@@ -153,3 +152,28 @@ OPERATORS: MappingProxyType[str, Callable[[Json, Json], bool]] = MappingProxyTyp
         "in": lambda part, whole: _contains(whole, part),
     }
 )
+
+
+MOST_DIGITS = 1_200
+
+Number = int | Fraction
+
+
+def to_number(value: Json) -> Number:
+    number = read_number(value)
+    if number is None:
+        advice = "Text must be written like -1299.5, with no unit, space or thousands separator"
+        raise BadValue("a number", value, advice if isinstance(value, str) else "")
+    if not isinstance(number, Decimal):
+        return number
+    if isinstance(value, str):
+        # Writing out 1e999999999 would take minutes, and could not be stopped.
+        if max(len(value), abs(number.adjusted())) > MOST_DIGITS:
+            raise BadValue(f"a number of at most {MOST_DIGITS:,} digits", value)
+        if value.lstrip("-").isdigit():
+            return int(value)
+    return Fraction(number)
+
+
+def to_value(number: Number) -> int | Exact:
+    return number if isinstance(number, int) else Exact(number)

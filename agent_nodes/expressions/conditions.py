@@ -3,14 +3,13 @@
 from lark import v_args
 from pydantic_core import core_schema
 
-from agent_nodes.accents import composed
 from agent_nodes.errors import StepError
 from agent_nodes.expressions.comparisons import OPERATORS, mismatch
 from agent_nodes.expressions.expression import Evaluate, Expression, Literal, kind_of
 from agent_nodes.expressions.paths import ABSENT, Path, PathBuilder, compile_pattern, is_found
 from agent_nodes.expressions.syntax import parse, shorten
 from agent_nodes.limits import Limits
-from agent_nodes.values import Json, to_text
+from agent_nodes.values import Json, to_nfc, to_text
 
 
 class Condition(Expression[bool]):
@@ -107,16 +106,16 @@ def _matches(left: Evaluate, right: Evaluate) -> Evaluate:
         if not isinstance(right.value, str):
             raise ValueError('"matches" takes a pattern in quotes.')
         # JSON reads \b as a backspace, but whoever writes it in a pattern means a word's edge.
-        fixed = compile_pattern(composed(right.value).replace("\b", r"\b"))
+        fixed = compile_pattern(to_nfc(right.value).replace("\b", r"\b"))
 
     def test(scope: dict[str, Json], limits: Limits) -> bool:
         text, source = left(scope, limits), right(scope, limits)
         if not (isinstance(text, str) and isinstance(source, str)):
             raise mismatch(f'"matches" takes text on both sides, not {kind_of(text)} and {kind_of(source)}.')
         try:
-            pattern = fixed or compile_pattern(composed(source))
+            pattern = fixed or compile_pattern(to_nfc(source))
         except ValueError:
             raise mismatch('the value after "matches" is not a usable regular expression.') from None
-        return is_found(pattern, composed(text), limits)
+        return is_found(pattern, to_nfc(text), limits)
 
     return test

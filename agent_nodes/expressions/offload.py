@@ -26,13 +26,13 @@ class _Host(greenlet):  # type: ignore[misc]
     threads: Executor
 
 
-def for_the_loop(limits: Limits) -> Limits:
+def event_loop_limits(limits: Limits) -> Limits:
     """Return limits that refuse a slow expression, for a caller that cannot wait for a thread."""
     times = ("max_template_seconds", "max_match_seconds")
     return limits.model_copy(update={name: min(getattr(limits, name), ON_THE_LOOP_SECONDS) for name in times})
 
 
-def within(seconds: float, work: Callable[[float], T]) -> T:
+def run_time_limited(seconds: float, work: Callable[[float], T]) -> T:
     """Return `work(seconds)`, which must have no effect, and raise `limit_exceeded` once they are up."""
     host = getcurrent()
     if not isinstance(host, _Host) or seconds <= ON_THE_LOOP_SECONDS:
@@ -46,7 +46,7 @@ def within(seconds: float, work: Callable[[float], T]) -> T:
 
 
 @types.coroutine
-def with_slow_ones_on(threads: Executor, work: Awaitable[T]) -> Generator[Any, None, T]:
+def with_offloading(threads: Executor, work: Awaitable[T]) -> Generator[Any, None, T]:
     """Await the work. Other tasks then go on during its slow expressions, as at any `await`."""
     host = _Host(_wait_for)
     host.threads, host.gr_context = threads, getcurrent().gr_context

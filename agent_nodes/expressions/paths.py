@@ -30,13 +30,12 @@ from jsonpath_ng.jsonpath import (
 )
 from lark import Token, Transformer, v_args
 
-from agent_nodes.accents import as_spelled_in
 from agent_nodes.errors import did_you_mean
 from agent_nodes.expressions.expression import Evaluate, Reference, missing_value, without_clock
-from agent_nodes.expressions.offload import within
+from agent_nodes.expressions.offload import run_time_limited
 from agent_nodes.expressions.syntax import read_scalar, read_string
 from agent_nodes.limits import Limits
-from agent_nodes.values import Json
+from agent_nodes.values import Json, match_unicode_form
 
 LONGEST = 10_000
 LARGEST_UNROLLED = 1_000_000
@@ -80,7 +79,7 @@ def is_found(pattern: regex.Pattern[str], text: str, limits: Limits, *, whole: b
         except (TimeoutError, MemoryError):
             raise limits.exceeded("max_match_seconds", "Matching the pattern took too many seconds") from None
 
-    return within(limits.max_match_seconds, look)
+    return run_time_limited(limits.max_match_seconds, look)
 
 
 def _unrolled_size(text: str) -> int:
@@ -202,7 +201,9 @@ class Path(Query):
         """Like `evaluate`, but give ABSENT for a missing value."""
         scope = without_clock(scope)
         if not self.is_singular:
-            found = within(limits.max_template_seconds, lambda left: self.find(Search(scope, limits, left)))
+            found = run_time_limited(
+                limits.max_template_seconds, lambda left: self.find(Search(scope, limits, left))
+            )
             return [each.value for each in found]
         for key in self.keys:
             scope = _child(scope, key)
@@ -344,7 +345,7 @@ def _one_value(term: JSONPath) -> JSONPath:
 
 def _child(holder: Json, key: str | int | None) -> Json:
     if isinstance(holder, dict) and isinstance(key, str):
-        return holder.get(as_spelled_in(holder, key), ABSENT)
+        return holder.get(match_unicode_form(holder, key), ABSENT)
     if isinstance(holder, list) and isinstance(key, int) and -len(holder) <= key < len(holder):
         return holder[key]
     return ABSENT

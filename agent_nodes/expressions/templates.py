@@ -15,8 +15,8 @@ from agent_nodes.expressions.templating.outputs import (
     WHOLE_URL,
     EscapedOutput,
     JsonOutput,
-    Origin,
     Printed,
+    Provenance,
     TextOutput,
     Trusted,
     UrlOutput,
@@ -55,10 +55,12 @@ class Template(Expression[str]):
     def evaluate(self, scope: dict[str, Json], limits: Limits) -> str:
         return self._program.render(scope, limits, TextOutput) if self._program else self.source
 
-    def origin_in_url(self, data_variables: dict[str, Origin]) -> Origin:
+    def origin_in_url(self, data_variables: dict[str, Provenance]) -> Provenance:
         """Say how far a URL may trust the text that this gives."""
         trusted = replace(IN_A_URL, data_variables=data_variables)
-        return max(self._program.origins(trusted).values() if self._program else (), default=Origin.AUTHOR)
+        return max(
+            self._program.origins(trusted).values() if self._program else (), default=Provenance.AUTHOR
+        )
 
 
 class EscapedTemplate(Template):
@@ -107,7 +109,7 @@ class UrlTemplate(Template):
         self._origins = self._program.origins(IN_A_URL) if self._program else {}
         self._origins_trusting_variables = self._origins
 
-    def distrusting(self, data_variables: dict[str, Origin]) -> Self:
+    def distrusting(self, data_variables: dict[str, Provenance]) -> Self:
         """Return the template for a run in which these variables hold data."""
         if not (self._program and data_variables):
             return self
@@ -133,11 +135,11 @@ class UrlTemplate(Template):
         marked = self._program.render(scope, limits, partial(UrlOutput, self._origins, printed)).strip()
         for encoded, (text, statement) in printed.items():
             if (
-                self._origins[statement] is Origin.DATA
+                self._origins[statement] is Provenance.DATA
                 and WHOLE_URL.match(text)
                 and marked.startswith(encoded)
             ):
-                if self._origins_trusting_variables[statement] is Origin.AUTHOR:
+                if self._origins_trusting_variables[statement] is Provenance.AUTHOR:
                     return _Rendered(text.strip() + marked.removeprefix(encoded), has_host_from_data=True)
                 if marked == encoded:
                     return _Rendered(marked, link=text.strip(), has_host_from_data=True)

@@ -110,7 +110,7 @@ class DagsterDeployment:
         """Return the current version of each workflow as a job, with the lineage of them all."""
         import dagster as dg
 
-        from definitions.lineage import lineage
+        from definitions.compiler import lineage
 
         with self.app.store.read() as db:
             version_ids = current_version_ids(db)

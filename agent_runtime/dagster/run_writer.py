@@ -11,8 +11,7 @@ import dagster as dg
 from agent_nodes.values import Json, text_up_to
 from agent_runtime.dagster.triggers import trigger_tags
 from agent_runtime.engine.app_context import AppContext
-from definitions.compiler import RUNNER, SHOWN_CHARACTERS, CompiledJob
-from definitions.lineage import asset_key
+from definitions.compiler import RUNNER, SHOWN_CHARACTERS, CompiledJob, asset_key
 from definitions.workflow import Version
 from resources.dagster_bridge.run_log import JobPlan, Op, RunLog, SharedResources
 from resources.store.call_kinds import CallKind

@@ -14,8 +14,8 @@ from typing import Any
 
 import dagster as dg
 
+from agent_nodes.api_types import RunStatus
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
-from agent_nodes.reports import RunStatus
 from agent_nodes.values import Json
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext

@@ -15,7 +15,7 @@ from agent_nodes.errors import DagwrightError
 from agent_nodes.trigger_contract import trigger_kind
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.triggering import trigger_config
-from definitions.names import dagster_name
+from definitions.workflow import dagster_name
 from resources.dagster_bridge.automations import Automation, Automations, Switches, automation_tags
 from resources.store import locks
 from resources.store.outages import StoreUnavailableError

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from agent_nodes.expressions.offload import with_slow_ones_on
-from agent_nodes.reports import RunStatus
+from agent_nodes.api_types import RunStatus
+from agent_nodes.expressions.offload import with_offloading
 from agent_nodes.values import Json
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
@@ -106,7 +106,7 @@ class Driver:
             await self._crew.disband()
 
     async def _pass_a_gate(self) -> bool:
-        return await with_slow_ones_on(
+        return await with_offloading(
             self.execution.services.expression_threads, self._scheduler.pass_a_gate()
         )
 

@@ -17,9 +17,9 @@ from typing import Any
 from agent_nodes.connection_contract import ConnectionKind
 from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import StepError
-from agent_nodes.expressions.offload import for_the_loop
+from agent_nodes.expressions.offload import event_loop_limits
 from agent_nodes.fields import walk
-from agent_nodes.messages import ModelReply, ModelRequest
+from agent_nodes.models import ModelReply, ModelRequest
 from agent_nodes.reach import Reach
 from agent_nodes.tool_contract import ToolKind, tool_kind
 from agent_nodes.values import Json
@@ -183,7 +183,7 @@ class Execution:
         self.run = journal.run
         self.steps = journal.steps
         self.limits = app.settings
-        self.limits_on_the_loop = for_the_loop(app.settings)
+        self.limits_on_the_loop = event_loop_limits(app.settings)
         self.policy = app.policy(workflow)
         self.permit = Permit(app.store, app.clock, self.policy, self.run)
         self.scopes = Scopes(

@@ -9,7 +9,7 @@ from collections import deque
 from functools import partial
 
 from agent_nodes.errors import StepError, is_refusal
-from agent_nodes.expressions.offload import with_slow_ones_on
+from agent_nodes.expressions.offload import with_offloading
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json, digest
 from agent_runtime.engine import flow
@@ -70,7 +70,7 @@ async def work_on(execution: Execution, step: StepRecord, mapper: Mapper) -> Non
     try:
         while step.is_open:
             replay = Replay(execution, step, execution.config_of(step))
-            await with_slow_ones_on(execution.services.expression_threads, _enter(replay, mapper))
+            await with_offloading(execution.services.expression_threads, _enter(replay, mapper))
     except Suspended:
         execution.journal.move_step(step, "waiting")
         execution.look_again()

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from agent_nodes.reports import StepStatus
+from agent_nodes.api_types import StepStatus
 from agent_runtime.engine.app_context import AppContext
 from definitions.workflow import Version
 from resources.monitoring.observer import Observer

@@ -17,7 +17,7 @@ from agent_nodes import connection_contract
 from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import ForbiddenError, RefusedError, StepError
 from agent_nodes.fields import PromptName, walk
-from agent_nodes.library import ModelChoice
+from agent_nodes.models import ModelChoice
 from agent_nodes.reach import Reach
 from definitions.workflow import Workflow
 from resources.access import Capability, Organisation, Rights, Use

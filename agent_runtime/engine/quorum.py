@@ -17,8 +17,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from email.utils import parseaddr
 
-from agent_nodes.questions import Question
-from agent_nodes.reports import DecisionStatus
+from agent_nodes.api_types import DecisionStatus
+from agent_nodes.decisions import Question
 from agent_nodes.values import Json, digest
 from resources.store.decisions import BY_NAME, DecisionRecord, GivenAnswer
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from agent_nodes.contract import LONGEST_SECONDS, NodeConfig, Result, Step, node_type
+from agent_nodes.contract import MAX_DURATION_SECONDS, NodeConfig, Result, Step, node_type
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, check_value
 from agent_runtime.engine.replay import RETRY, Replay, Suspended
@@ -88,7 +88,7 @@ def plan_retry(replay: Replay, attempts: int, error: StepError) -> bool:
         delay_seconds = min(
             delay_seconds * config.retry_backoff, max(delay_seconds, LONGEST_RETRY_DELAY_SECONDS)
         )
-    delay_seconds = max(delay_seconds, min(error.retry_after_seconds or 0, LONGEST_SECONDS))
+    delay_seconds = max(delay_seconds, min(error.retry_after_seconds or 0, MAX_DURATION_SECONDS))
     message = f"Attempt {attempts} failed: {error.message} Trying again in {delay_seconds:g} s."
     execution.journal.emit("log", replay.step, message=message)
     pause = replay.new_call(replay.prefix + RETRY, CallKind.TIMER, name=RETRY)

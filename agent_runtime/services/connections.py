@@ -28,7 +28,7 @@ from agent_runtime.engine.connections import (
 from agent_runtime.services.documents import ConnectionDocument
 from agent_runtime.services.preconditions import UNCONDITIONAL, Precondition
 from agent_runtime.services.workflows.publishing import check_name
-from definitions.problems import dotted, refusal
+from definitions.problems import dotted, fatal_error
 from definitions.reader import Source
 from definitions.validation import parse_entry
 from resources.access import Key
@@ -51,7 +51,7 @@ def with_stored_secrets(source: Source, stored: Json, model: type[ConnectionConf
     # Or whoever may edit a connection could have its password sent to a server of their own.
     if moved := _new_addresses(model.model_validate(stored), edited):
         message = f'"{dotted(moved[0])}" has changed, so give the passwords and tokens again.'
-        raise refusal("invalid_field", message, source.line(moved[0]))
+        raise fatal_error("invalid_field", message, source.line(moved[0]))
     return filled
 
 
@@ -100,7 +100,7 @@ def put_connection(
     kind = source.document.get("kind") if isinstance(source.document, dict) else None
     if not isinstance(kind, str) or kind not in known:
         message = f'A connection needs a "kind", one of: {", ".join(known)}.{did_you_mean(str(kind), known)}'
-        raise refusal("unknown_kind", message, source.line(("kind",)))
+        raise fatal_error("unknown_kind", message, source.line(("kind",)))
     model = connection_kind(kind).Config
     if keep_secrets:
         # First, since the stars of an outdated form would be refused for a reason that misleads.
@@ -113,7 +113,7 @@ def put_connection(
     for part in walk(config):
         if isinstance(part.value, SecretStr) and part.value.get_secret_value() == MASK:
             message = f'"{dotted(part.path)}" holds the stars that it is shown as. Give its value again.'
-            raise refusal("invalid_field", message, source.line(part.path))
+            raise fatal_error("invalid_field", message, source.line(part.path))
     named = {"organisation_id": key.organisation_id, "name": name}
     row = {"kind": kind, "ciphertext": encrypt_json(app, source.document), "updated_at": app.clock()}
 

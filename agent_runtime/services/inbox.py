@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 from sqlalchemy import select, tuple_
 
-from agent_nodes.questions import Decider
-from agent_nodes.reports import DecisionStatus
+from agent_nodes.api_types import DecisionStatus
+from agent_nodes.decisions import Decider
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.quorum import Tally, edits
 from agent_runtime.services.documents import DecisionDocument, Page

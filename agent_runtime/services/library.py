@@ -11,11 +11,11 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 
 from agent_nodes import plugins
-from agent_nodes.library import Agent, Prompt
+from agent_nodes.models import Agent, Prompt
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.documents import Page
 from agent_runtime.services.workflows.publishing import check_name
-from definitions.schema import ForForms
+from definitions.schema import FormSchemaGenerator
 from resources.access import Key
 from resources.models.config import ModelConfig
 from resources.store import locks, secrets
@@ -89,7 +89,7 @@ def entry_schemas() -> EntrySchemas:
 
 
 def _schema(model: type[BaseModel]) -> Schema:
-    return model.model_json_schema(schema_generator=ForForms)
+    return model.model_json_schema(schema_generator=FormSchemaGenerator)
 
 
 def _by_kind(group: str) -> dict[str, Schema]:

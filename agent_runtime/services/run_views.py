@@ -13,8 +13,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import func, select
 
+from agent_nodes.api_types import StepStatus
 from agent_nodes.errors import NotFoundError
-from agent_nodes.reports import StepStatus
 from agent_nodes.values import Json, shorten
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext

@@ -15,8 +15,8 @@ from typing import Any
 
 from sqlalchemy import Column, Select, bindparam, select, tuple_
 
+from agent_nodes.api_types import RunStatus
 from agent_nodes.errors import ConflictError, DagwrightError
-from agent_nodes.reports import RunStatus
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services import documents
 from agent_runtime.services.access.delegation import workflow_name

@@ -12,9 +12,9 @@ from typing import Literal
 from cryptography.fernet import Fernet
 from pydantic import BaseModel, Field
 
+from agent_nodes.api_types import Problem
 from agent_nodes.errors import DagwrightError, NotFoundError
 from agent_nodes.reach import Approvers, origin_matches
-from agent_nodes.reports import Problem
 from agent_nodes.tool_contract import ToolConfig
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.calls.secret_origins import OriginLists, approvers

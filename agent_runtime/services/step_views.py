@@ -19,10 +19,10 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 from sqlalchemy import Select, func, select
 
+from agent_nodes.api_types import CallStatus, StepStatus
 from agent_nodes.errors import NotFoundError
 from agent_nodes.files import File, as_file
-from agent_nodes.messages import Message, ModelReply, Usage
-from agent_nodes.reports import CallStatus, StepStatus
+from agent_nodes.models import Message, ModelReply, Usage
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.documents import Failure

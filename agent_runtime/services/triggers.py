@@ -17,7 +17,7 @@ from agent_runtime.engine.triggering import trigger_config, trigger_refusal
 from agent_runtime.services.access.delegation import excess_in_runs
 from agent_runtime.services.access.keys import name_trigger_key
 from agent_runtime.services.documents import TriggerDocument
-from definitions.partial_validation import find_usage
+from definitions.usage import find_usage
 from resources.access import Key
 from resources.store import locks
 from resources.store.call_kinds import CallKind

@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent_nodes.accents import composed
 from agent_nodes.errors import DagwrightError
 from agent_nodes.limits import Limits
-from agent_nodes.values import Json
+from agent_nodes.values import Json, to_nfc
 from dagwright.cli.terminal import FileError, notices, problem_line, say
-from definitions.problems import InvalidWorkflowError, refusal
+from definitions.problems import InvalidWorkflowError, fatal_error
 from definitions.reader import Source, read_source
 
 if TYPE_CHECKING:
@@ -39,9 +38,11 @@ def read_file(file: Path, limits: Limits, size_limit: str = "max_definition_byte
         with open(sys.stdin.fileno(), "rb", closefd=False) if str(file) == "-" else file.open("rb") as stream:
             data = stream.read(most + 1)
     except OSError as error:
-        raise refusal("unreadable_file", f"The file cannot be read: {error.strerror}.") from None
+        raise fatal_error("unreadable_file", f"The file cannot be read: {error.strerror}.") from None
     if len(data) > most:
-        raise refusal("limit_exceeded", limits.exceeded(size_limit, "The file has too many bytes").message)
+        raise fatal_error(
+            "limit_exceeded", limits.exceeded(size_limit, "The file has too many bytes").message
+        )
     return read_source(data, limits, size_limit=size_limit)
 
 
@@ -88,7 +89,7 @@ def store_file(app: "AppContext", key: "Key", checked: "Checked", *, publish: bo
 
 def files_named(name: str, folder: Path) -> Iterator[Path]:
     """Yield the workflow files of this name, with a suffix in any case and accents in either form."""
-    named = sorted(file for file in folder.glob("*.*") if composed(file.stem) == composed(name))
+    named = sorted(file for file in folder.glob("*.*") if to_nfc(file.stem) == to_nfc(name))
     return (file for suffix in SUFFIXES for file in named if file.suffix.lower() == suffix and file.is_file())
 
 

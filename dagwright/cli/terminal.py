@@ -14,8 +14,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from agent_nodes.api_types import Problem
 from agent_nodes.errors import DagwrightError
-from agent_nodes.reports import Problem
 from agent_nodes.values import Json
 from definitions.problems import InvalidWorkflowError
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field, model_validator
 
-from agent_nodes.contract import LONGEST_SECONDS
+from agent_nodes.contract import MAX_DURATION_SECONDS
 from agent_nodes.fields import Outcome, Strict
 from agent_nodes.values import Json
 from dagwright.testing.matching import check_pattern
@@ -12,7 +12,7 @@ from resources.models.config import ScriptedReply
 
 LARGEST_COUNT = 2**31
 
-Seconds = Annotated[float, Field(ge=0, le=LONGEST_SECONDS)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_DURATION_SECONDS)]
 Pattern = Annotated[Any, AfterValidator(check_pattern)]
 
 

@@ -21,8 +21,8 @@ from dagwright.testing.running import WorkflowTest
 from dagwright.testing.scratch import scratch_home
 from dagwright.testing.subject import Subject, find_subject, locate
 from definitions import problems
-from definitions.field_checks import FieldsReader
-from definitions.report import Place, Report
+from definitions.partial_validation import PartialValidator
+from definitions.problems import Place, Report
 
 TEST_SUFFIXES = tuple(f".test{suffix}" for suffix in SUFFIXES)
 WRAPPING_DEPTH = 10
@@ -73,7 +73,7 @@ class Loader:
         with blaming(file):
             source = read_file(file, roomy, "max_value_bytes")
             report = Report(source)
-            top: CaseFile = FieldsReader(report).read(CaseFile, source.document, Place("The test")).value
+            top: CaseFile = PartialValidator(report).read(CaseFile, source.document, Place("The test")).value
             report.raise_errors()
 
             tests = []

@@ -12,8 +12,8 @@ from math import inf
 
 from sqlalchemy import select
 
+from agent_nodes.api_types import OPEN_RUN
 from agent_nodes.errors import DagwrightError
-from agent_nodes.reports import OPEN_RUN
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.quorum import Tally
 from agent_runtime.engine.stand_ins import FOR_EVER_SECONDS

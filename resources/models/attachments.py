@@ -11,7 +11,7 @@ from pydantic_ai.profiles import ModelProfile
 from agent_nodes.errors import StepError
 from agent_nodes.files import File, Files, content_type_for, decode_text, is_text, media_type
 from agent_nodes.limits import Limits
-from agent_nodes.messages import ModelRequest
+from agent_nodes.models import ModelRequest
 from resources.models.config import ModelConfig
 
 PDF = "application/pdf"

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from agent_nodes.errors import StepError
 from agent_nodes.files import Files
 from agent_nodes.limits import Limits
-from agent_nodes.messages import Message, ModelReply, ModelRequest, ToolCall
+from agent_nodes.models import Message, ModelReply, ModelRequest, ToolCall
 from agent_nodes.reach import ANYWHERE, Reach
 from agent_nodes.values import to_text
 from resources.models.config import SCRIPTED, ModelConfig, ScriptedReply

@@ -20,7 +20,7 @@ from pydantic_ai.models import Model
 from agent_nodes.errors import StepError
 from agent_nodes.files import Files
 from agent_nodes.limits import Limits
-from agent_nodes.messages import Message, ModelReply, ModelRequest
+from agent_nodes.models import Message, ModelReply, ModelRequest
 from agent_nodes.reach import Reach
 from agent_nodes.values import to_text
 from resources.models import failures, translation

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from agent_nodes.errors import StepError
 from agent_nodes.limits import Limits
-from agent_nodes.messages import ToolCall, ToolDescription
+from agent_nodes.models import ToolCall, ToolDescription
 from agent_nodes.values import Json, check_value, digest, to_text
 from resources.models.replies import parse
 

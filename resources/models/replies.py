@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from agent_nodes.errors import StepError
 from agent_nodes.limits import Limits
-from agent_nodes.messages import INVALID_OUTPUT, Message, ModelReply, ModelRequest
+from agent_nodes.models import INVALID_OUTPUT, Message, ModelReply, ModelRequest
 from agent_nodes.schemas import violations
 from agent_nodes.values import Json, check_value
 

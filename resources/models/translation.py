@@ -19,7 +19,7 @@ from pydantic_ai.usage import RequestUsage
 
 from agent_nodes.errors import StepError
 from agent_nodes.limits import Limits
-from agent_nodes.messages import Message, ModelReply, ModelRequest, Usage
+from agent_nodes.models import Message, ModelReply, ModelRequest, Usage
 from agent_nodes.schemas import without_nullable
 from resources.models import offered_tools
 from resources.models.attachments import Attached

@@ -7,7 +7,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
-from agent_nodes.reports import OPEN_RUN
+from agent_nodes.api_types import OPEN_RUN
 from resources.monitoring.observer import TypedStep
 from resources.presence import Presence
 from resources.store.call_kinds import CallKind

@@ -9,9 +9,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select, update
 
+from agent_nodes.api_types import DecisionStatus
+from agent_nodes.decisions import Answer, Question
 from agent_nodes.errors import NotFoundError
-from agent_nodes.questions import Answer, Question
-from agent_nodes.reports import DecisionStatus
 from resources.store.records import Event, StepKey
 from resources.store.runs import add_events
 from resources.store.tables.journal import answers, decisions, notices

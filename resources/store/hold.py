@@ -9,8 +9,8 @@ from typing import Any, Literal, cast
 
 from sqlalchemy import Connection, Select, delete, func, select, text
 
+from agent_nodes.api_types import OPEN_RUN
 from agent_nodes.errors import DagwrightError
-from agent_nodes.reports import OPEN_RUN
 from resources.store.facts import delete_fact, put_fact, read_fact
 from resources.store.records import OPEN_STEP
 from resources.store.tables.access import home_facts, members, sign_ins

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, case, exists, func, select, union, update
 
-from agent_nodes.reports import OPEN_RUN
+from agent_nodes.api_types import OPEN_RUN
 from resources.store.changes import Changes
 from resources.store.hold import read_hold
 from resources.store.records import RunRecord

@@ -19,7 +19,7 @@ from sqlalchemy import (
     update,
 )
 
-from agent_nodes.reports import OPEN_RUN
+from agent_nodes.api_types import OPEN_RUN
 from agent_nodes.values import Json
 from resources.store.records import RunRecord
 from resources.store.runs import read_ancestry, read_run, run_tree

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, Text, bindparam, delete, or_, select, type_coerce
 
-from agent_nodes.reports import OPEN_RUN
+from agent_nodes.api_types import OPEN_RUN
 from resources.store.database import upsert
 from resources.store.marketplace import CopyRecord
 from resources.store.tables.access import audit_entries, home_facts, members

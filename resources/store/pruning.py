@@ -22,7 +22,7 @@ from sqlalchemy import (
     update,
 )
 
-from agent_nodes.reports import OPEN_RUN
+from agent_nodes.api_types import OPEN_RUN
 from resources.store.events import KEPT_SECONDS
 from resources.store.memory import preserve_seen_items
 from resources.store.runs import run_tree

@@ -4,13 +4,9 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from agent_nodes.api_types import OPEN_RUN, CallStatus, RunStatus, StepStatus
 from agent_nodes.errors import OUTCOME_UNKNOWN
-from agent_nodes.messages import Usage
-from agent_nodes.reports import OPEN_RUN as OPEN_RUN
-from agent_nodes.reports import CallStatus as CallStatus
-from agent_nodes.reports import DecisionStatus as DecisionStatus
-from agent_nodes.reports import RunStatus as RunStatus
-from agent_nodes.reports import StepStatus as StepStatus
+from agent_nodes.models import Usage
 from agent_nodes.values import Json
 from resources.store.call_kinds import CallKind
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, exists, select, update
 
-from agent_nodes.reports import OPEN_RUN, RunStatus
+from agent_nodes.api_types import OPEN_RUN, RunStatus
 from agent_nodes.values import Json
 from resources.store.call_kinds import CallKind, Trait
 from resources.store.changes import Changes

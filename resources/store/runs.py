@@ -12,8 +12,8 @@ from dataclasses import dataclass, fields
 
 from sqlalchemy import CTE, ColumnElement, Connection, bindparam, exists, func, select
 
+from agent_nodes.api_types import OPEN_RUN
 from agent_nodes.errors import NotFoundError
-from agent_nodes.reports import OPEN_RUN
 from resources.store.call_kinds import CallKind
 from resources.store.changes import Changes
 from resources.store.hold import require_no_hold

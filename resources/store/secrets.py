@@ -9,7 +9,7 @@ from filelock import FileLock
 from sqlalchemy import ColumnElement, Connection, delete, select
 
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError, did_you_mean
-from agent_nodes.fields import STORE_IT, is_plainly_a_key, looks_like_a_key
+from agent_nodes.fields import SECRET_ADVICE, is_certainly_a_key, looks_like_a_key
 from resources.store.tables.catalog import secrets
 
 
@@ -45,7 +45,7 @@ def put_secret(
     if not value:
         raise DagwrightError("invalid_input", f'The value of the secret "{name}" is empty.')
     is_new = not db.execute(delete(secrets).where(_named(organisation_id, name))).rowcount
-    if is_new and is_plainly_a_key(name, value):
+    if is_new and is_certainly_a_key(name, value):
         message = 'The name looks like a key, and names are not hidden. Choose one such as "openai_key".'
         raise DagwrightError("invalid_name", message)
     row = {"organisation_id": organisation_id, "name": name, "updated_at": now}
@@ -78,6 +78,8 @@ def reveal(db: Connection, cipher: Fernet, organisation_id: int, names: Iterable
 
 def _no_secret(name: str, known: list[str]) -> str:
     if looks_like_a_key(name):
-        return f'There is no secret "{name:.4}…", and that looks like a key rather than a name. {STORE_IT}'
+        return (
+            f'There is no secret "{name:.4}…", and that looks like a key rather than a name. {SECRET_ADVICE}'
+        )
     fix = did_you_mean(name, known) or f" Set it with: dagwright secrets set {name}"
     return f'There is no secret "{name}".{fix}'

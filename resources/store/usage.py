@@ -15,7 +15,7 @@ from sqlalchemy import Connection, bindparam, delete, select
 
 from agent_nodes.errors import CapReachedError, ForbiddenError
 from agent_nodes.fields import Strict
-from agent_nodes.messages import Usage
+from agent_nodes.models import Usage
 from resources.store.database import upsert
 from resources.store.keys import read_key
 from resources.store.records import RunRecord

@@ -16,7 +16,7 @@ from agent_nodes.errors import StepError
 from agent_nodes.files import decode_text, is_text, media_type
 from agent_nodes.reach import OutOfReachError
 from agent_nodes.tool_contract import ToolContext
-from agent_nodes.values import Json, check_value, from_outside_json, to_text
+from agent_nodes.values import Json, check_value, from_external_json, to_text
 from resources.redaction import EXCERPT_CHARACTERS, Redactor
 from resources.tools.http_statuses import http_error
 
@@ -127,7 +127,7 @@ def _file_name(response: httpx2.Response) -> str:
 def _parse(text: str, context: ToolContext) -> Json:
     what = f'The reply to "{context.name}"'
     try:
-        value = from_outside_json(text)
+        value = from_external_json(text)
         # Python's parser lets NaN and 1e999 through.
         check_value(value, what, context.limits)
     except RecursionError:

@@ -5,7 +5,7 @@ from pydantic import Field, model_validator
 
 from agent_nodes.expressions import Mapping, UrlTemplate
 from agent_nodes.fields import ConnectionName
-from agent_nodes.messages import ToolDescription
+from agent_nodes.models import ToolDescription
 from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json
 from resources.tools.config import AllowedHosts, Environment, Setting

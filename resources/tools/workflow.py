@@ -1,7 +1,7 @@
 from pydantic import Field
 
 from agent_nodes.fields import WorkflowName
-from agent_nodes.messages import ToolDescription
+from agent_nodes.models import ToolDescription
 from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json
 

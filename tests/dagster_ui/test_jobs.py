@@ -5,7 +5,7 @@ import pytest
 from dagster._core.definitions.utils import DISALLOWED_NAMES
 from sqlalchemy import update
 
-from definitions.names import RESERVED
+from definitions.workflow import DAGSTER_RESERVED_NAMES
 from resources.store import locks
 from resources.store.tables.catalog import versions
 from tests.dagster_ui.queries import REPOSITORY
@@ -56,7 +56,7 @@ def test_workflows_whose_names_dagster_cannot_tell_apart_are_all_jobs(server, ui
 
 
 def test_every_name_that_dagster_refuses_is_reserved():
-    assert set(DISALLOWED_NAMES) <= RESERVED | set(keyword.kwlist)
+    assert set(DISALLOWED_NAMES) <= DAGSTER_RESERVED_NAMES | set(keyword.kwlist)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pydantic import ConfigDict
 
 from agent_nodes.expressions import Template
 from agent_nodes.fields import Sees, Strict
-from agent_nodes.library import Agent
+from agent_nodes.models import Agent
 from definitions.problems import InvalidWorkflowError
 from definitions.validation import parse_entry
 from tests.definitions.drafts import read

@@ -30,7 +30,7 @@ def install(tmp_path, monkeypatch):
 
     def forget():
         plugins.installed.cache_clear()
-        plugins._try.cache_clear()
+        plugins._try_load.cache_clear()
 
     def install(entry_points, **modules):
         site = tmp_path / f"site{next(numbers)}"

@@ -7,7 +7,7 @@ from agent_runtime.engine.settings import Settings
 from agent_runtime.services.maintenance.backups import back_up, copy_home, restore
 from agent_runtime.services.maintenance.hold import release_home
 from agent_runtime.services.maintenance.retention import prune
-from definitions.lineage import lineage
+from definitions.compiler import lineage
 from resources.store.workflows import current_version_ids
 from tests.access.site import Site
 from tests.marketplace.market import Market, code

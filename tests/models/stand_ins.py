@@ -8,7 +8,7 @@ import threading
 from dataclasses import dataclass, field
 
 from agent_nodes.limits import Limits
-from agent_nodes.messages import Message, ModelRequest
+from agent_nodes.models import Message, ModelRequest
 from resources.models.client import Models
 from resources.models.config import ModelConfig
 from tests.support.local_server import LocalServer, QuietHandler

@@ -6,7 +6,7 @@ import pytest
 
 from agent_nodes.errors import StepError
 from agent_nodes.files import File
-from agent_nodes.messages import Message
+from agent_nodes.models import Message
 from tests.models.pdf import pdf
 from tests.models.stand_ins import ask
 from tests.support.mail import mail

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from agent_nodes.limits import Limits
-from agent_nodes.messages import Message, ModelRequest
+from agent_nodes.models import Message, ModelRequest
 from resources.models.client import Models
 from resources.models.config import ModelConfig
 from tests.models.stand_ins import Fail, Say, ask

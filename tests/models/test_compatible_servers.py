@@ -5,7 +5,7 @@ import json
 import pytest
 from pydantic_ai.providers.openrouter import OpenRouterProvider
 
-from agent_nodes.messages import Message, ModelReply
+from agent_nodes.models import Message, ModelReply
 from resources.models.config import ModelConfig
 from tests.models.stand_ins import Fail, Say, ask
 from tests.models.test_tool_calls import tool

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agent_nodes.messages import Message, ToolCall
+from agent_nodes.models import Message, ToolCall
 from tests.models.stand_ins import Fail, Say, ask
 from tests.models.test_failures import failure
 from tests.models.test_tool_calls import tool

@@ -3,7 +3,7 @@
 import pytest
 
 from agent_nodes.errors import StepError
-from agent_nodes.messages import Message, ToolDescription
+from agent_nodes.models import Message, ToolDescription
 from agent_nodes.schemas import violations
 from resources.models.config import ModelConfig
 from tests.models.stand_ins import ask

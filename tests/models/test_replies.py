@@ -8,7 +8,7 @@ import pytest
 
 from agent_nodes.errors import StepError
 from agent_nodes.limits import Limits
-from agent_nodes.messages import Message, ModelRequest, Usage
+from agent_nodes.models import Message, ModelRequest, Usage
 from resources.models.client import Models
 from resources.models.config import ModelConfig
 from tests.models.stand_ins import Say, ask

@@ -1,7 +1,7 @@
 import pytest
 
 from agent_nodes.errors import StepError
-from agent_nodes.messages import Message, Usage
+from agent_nodes.models import Message, Usage
 from resources.models.config import ModelConfig
 from tests.models.stand_ins import ask
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agent_nodes.messages import ToolDescription
+from agent_nodes.models import ToolDescription
 from resources.models.config import ModelConfig
 from tests.models.stand_ins import Fail, Say, ask
 

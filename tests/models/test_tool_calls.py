@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from agent_nodes.messages import Message, ModelReply, ToolCall, ToolDescription
+from agent_nodes.models import Message, ModelReply, ToolCall, ToolDescription
 from agent_nodes.schemas import violations
 from resources.models.config import ModelConfig
 from tests.models.stand_ins import Fail, Say, ask, offered_tools

@@ -4,7 +4,7 @@ import pytest
 
 from agent_nodes.errors import StepError
 from agent_nodes.limits import Limits
-from agent_nodes.messages import Message, ModelRequest
+from agent_nodes.models import Message, ModelRequest
 from agent_nodes.reach import ANYWHERE, Reach
 from resources.models.client import Models
 from resources.models.config import ModelConfig

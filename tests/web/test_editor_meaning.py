@@ -4,7 +4,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from definitions.draft import EDGES, ENDS
+from definitions.format import ORCHESTRATOR_EDGES, ORCHESTRATOR_ENDS
 from tests.web.editor_page import EditorPage, parsed
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -36,7 +36,10 @@ def meaning(definition):
     """As text, in which 1.0 is not 1."""
     if definition.pop("mode", None):
         node = {"id": "orchestrator", "type": "orchestrator"} | definition.pop("orchestrator")
-        definition |= {"nodes": [ENDS[0], node, ENDS[1]], "edges": EDGES}
+        definition |= {
+            "nodes": [ORCHESTRATOR_ENDS[0], node, ORCHESTRATOR_ENDS[1]],
+            "edges": ORCHESTRATOR_EDGES,
+        }
     nodes = [{key: part for key, part in node.items() if key != "position"} for node in definition["nodes"]]
     return json.dumps(definition | {"nodes": nodes, "viewport": None}, sort_keys=True, indent=1)
 

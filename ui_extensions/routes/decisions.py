@@ -4,8 +4,8 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import Field
 
+from agent_nodes.api_types import DecisionStatus
 from agent_nodes.fields import Outcome, Strict
-from agent_nodes.reports import DecisionStatus
 from agent_runtime.services.decisions import answer_decision
 from agent_runtime.services.documents import DecisionDocument, Page
 from agent_runtime.services.inbox import decision_document, list_decisions

@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query, Response
 
-from agent_nodes.reports import StepStatus
+from agent_nodes.api_types import StepStatus
 from agent_nodes.values import Json
 from agent_runtime.services import run_views, step_views
 from agent_runtime.services.documents import Page

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Depends, Header, Query
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import AwareDatetime, Field, SerializeAsAny, model_validator
 
+from agent_nodes.api_types import RunStatus
 from agent_nodes.fields import Strict
-from agent_nodes.reports import RunStatus
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.documents import CallDocument, Page, RestartPlan, RunDocument, RunSummary
 from agent_runtime.services.restarts import preview_restart, restart_run

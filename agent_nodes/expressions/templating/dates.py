@@ -16,19 +16,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from fractions import Fraction
-from typing import TYPE_CHECKING, Self
+from typing import Self
 from zoneinfo import ZoneInfo
 
 from liquid.filter import with_context
 
-from agent_nodes.expressions.comparisons import read_number
+from agent_nodes.expressions.comparisons import read_number, to_number
 from agent_nodes.expressions.expression import BadValue
-from agent_nodes.expressions.templating.arithmetic import to_number
 from agent_nodes.expressions.templating.outputs import to_printed
+from agent_nodes.expressions.templating.rendering import Rendering
 from agent_nodes.values import Json
-
-if TYPE_CHECKING:
-    from agent_nodes.expressions.templating.rendering import Rendering
 
 LONGEST_DATE = 1_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -218,7 +215,7 @@ def _place(word: str, names: tuple[str, ...]) -> int:
 class _WorkingDays:
     """Monday to Friday, except holidays. A day is its ordinal, and day 1 is a Monday."""
 
-    def __init__(self, holidays: Json, context: "Rendering") -> None:
+    def __init__(self, holidays: Json, context: Rendering) -> None:
         if not isinstance(holidays, list | tuple):
             raise BadValue("a list of dates as holidays", holidays)
         days = (read_date(holiday, context.now) for holiday in context.timed(holidays))
@@ -242,7 +239,7 @@ class _WorkingDays:
 
 
 @with_context
-def _date(value: Json, format: Json, *, context: "Rendering") -> str:
+def _date(value: Json, format: Json, *, context: Rendering) -> str:
     when = _as_instant(read_date(value, context.now))
 
     def fill_in(directive: re.Match[str]) -> str:
@@ -264,7 +261,7 @@ def _date(value: Json, format: Json, *, context: "Rendering") -> str:
 
 
 @with_context
-def _parse_date(value: Json, format: Json, zone: Json = None, *, context: "Rendering") -> DateText:
+def _parse_date(value: Json, format: Json, zone: Json = None, *, context: Rendering) -> DateText:
     if zone is None:
         return DateText(read_formatted(value, _read_format(format), context.now))
     place = read_zone(zone)
@@ -273,7 +270,7 @@ def _parse_date(value: Json, format: Json, zone: Json = None, *, context: "Rende
 
 
 @with_context
-def _in_zone(value: Json, zone: Json, *, context: "Rendering") -> DateText:
+def _in_zone(value: Json, zone: Json, *, context: Rendering) -> DateText:
     when, place = read_date(value, context.now), read_zone(zone)
     # A day is the same day everywhere. Taken for midnight in UTC, it would be the day before in America.
     instant = _as_instant(when) if isinstance(when, datetime) else datetime.combine(when, time.min, place)
@@ -282,7 +279,7 @@ def _in_zone(value: Json, zone: Json, *, context: "Rendering") -> DateText:
 
 @with_context
 def _date_add(
-    value: Json, amount: Json, unit: Json = "days", *, holidays: Json = (), context: "Rendering"
+    value: Json, amount: Json, unit: Json = "days", *, holidays: Json = (), context: Rendering
 ) -> DateText:
     when, count, unit = read_date(value, context.now), to_number(amount), read_unit(unit)
     if unit in SECONDS_IN:
@@ -306,7 +303,7 @@ def _date_add(
 
 @with_context
 def _date_diff(
-    value: Json, since: Json, unit: Json = "days", *, holidays: Json = (), context: "Rendering"
+    value: Json, since: Json, unit: Json = "days", *, holidays: Json = (), context: Rendering
 ) -> int:
     """Count the whole units from `since` to `value`, which is negative if `value` is the earlier one."""
     end, start, unit = read_date(value, context.now), read_date(since, context.now), read_unit(unit)

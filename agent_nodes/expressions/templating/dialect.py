@@ -29,9 +29,8 @@ from liquid.builtin.tags.echo_tag import EchoNode, EchoTag
 from liquid.exceptions import LiquidTypeError
 from liquid.token import TOKEN_EXPRESSION, TOKEN_TAG
 
-from agent_nodes.expressions.comparisons import order_keys
+from agent_nodes.expressions.comparisons import order_keys, to_number
 from agent_nodes.expressions.expression import BadValue
-from agent_nodes.expressions.templating.arithmetic import to_number
 from agent_nodes.expressions.templating.filters import replace_filters
 from agent_nodes.expressions.templating.outputs import TextOutput
 

@@ -4,51 +4,111 @@ A running filter cannot be stopped, so those that could take very long or make s
 are measured beforehand, or replaced.
 
 The filters that add up, sort and group a list by what its items mean.
+
+Liquid's number filters, exact in decimals, and refusing what Liquid would take for 0.
+
+As in Liquid, integers give an integer, and a number with a decimal point gives one with a decimal point.
 """
 
 import json
+import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from fractions import Fraction
 
 import regex
-from liquid import Environment, is_undefined
+from liquid import Environment
 from liquid.builtin.filters import array, string
-from liquid.exceptions import FilterArgumentError, LiquidError
 from liquid.filter import sequence_filter, with_context
 
-from agent_nodes.accents import as_spelled_in
-from agent_nodes.expressions.comparisons import order_keys
-from agent_nodes.expressions.expression import BadValue, kind_of
-from agent_nodes.expressions.templating import arithmetic, dates
-from agent_nodes.expressions.templating.arithmetic import Number, to_number, to_value
+from agent_nodes.expressions.comparisons import MOST_DIGITS, Exact, Number, order_keys, to_number, to_value
+from agent_nodes.expressions.expression import BadValue
+from agent_nodes.expressions.templating import dates
 from agent_nodes.expressions.templating.outputs import (
     JsonText,
     check_size,
-    size_in_bytes,
     to_json,
     to_printed,
 )
-from agent_nodes.values import Json, from_outside_json, without_exponents
+from agent_nodes.expressions.templating.rendering import Rendering
+from agent_nodes.values import Json, from_external_json, match_unicode_form, without_exponents
 
-if TYPE_CHECKING:
-    from agent_nodes.expressions.templating.rendering import Rendering
-
-LARGEST_NUMBER_BITS = 4_096
 WIDEST_INDENT = 8
 HTML = regex.compile(r"(?is)<(script|style)\b.*?</\1\s*>|<!--.*?-->|<[a-z/!?][^>]*+>")
 
-# Left to themselves, these would turn values into text as Python does: None, True, {'a': 1}.
-TEXT_FILTERS = frozenset(
-    {name for name, found in vars(string).items() if getattr(found, "__module__", "") == string.__name__}
-    | {"escapejs"}
-) - {"slice_"}
-COUNTING_FILTERS = ("truncate", "truncatewords")
-"""The text filters whose first argument is a number."""
+
+def _plus(left: Json, right: Json) -> Json:
+    return to_value(to_number(left) + to_number(right))
+
+
+def _minus(left: Json, right: Json) -> Json:
+    return to_value(to_number(left) - to_number(right))
+
+
+def _times(left: Json, right: Json) -> Json:
+    return to_value(to_number(left) * to_number(right))
+
+
+def _divided_by(left: Json, right: Json) -> Json:
+    dividend, divisor = to_number(left), to_number(right)
+    if isinstance(dividend, int) and isinstance(divisor, int):
+        return dividend // divisor
+    return Exact(Fraction(dividend) / divisor)
+
+
+def _modulo(left: Json, right: Json) -> Json:
+    return to_value(to_number(left) % to_number(right))
+
+
+def _at_least(value: Json, least: Json) -> Json:
+    return to_value(max(to_number(value), to_number(least)))
+
+
+def _at_most(value: Json, most: Json) -> Json:
+    return to_value(min(to_number(value), to_number(most)))
+
+
+def _abs(value: Json) -> Json:
+    number = to_number(value)
+    return to_value(-number if number < 0 else number)
+
+
+def _ceil(value: Json) -> int:
+    return math.ceil(to_number(value))
+
+
+def _floor(value: Json) -> int:
+    return math.floor(to_number(value))
+
+
+def _round(value: Json, decimals: Json = 0) -> Json:
+    """A half goes away from zero, as on an invoice. Python's `round` takes it to the even neighbour."""
+    number, places = to_number(value), int(to_number(decimals))
+    if abs(places) > MOST_DIGITS:
+        raise BadValue(f"at most {MOST_DIGITS:,} decimals", decimals)
+    step = Fraction(10) ** -places
+    steps = math.floor(Fraction(number if number > 0 else -number) / step + Fraction(1, 2))
+    rounded = (steps if number > 0 else -steps) * step
+    return int(rounded) if places <= 0 or isinstance(number, int) else Exact(rounded)
+
+
+NUMBER_FILTERS: dict[str, Callable[..., Json]] = {
+    "abs": _abs,
+    "at_least": _at_least,
+    "at_most": _at_most,
+    "ceil": _ceil,
+    "divided_by": _divided_by,
+    "floor": _floor,
+    "minus": _minus,
+    "modulo": _modulo,
+    "plus": _plus,
+    "round": _round,
+    "times": _times,
+}
 
 
 @with_context
 @sequence_filter
-def _sum(items: Json, key: Json = None, *, context: "Rendering") -> Json:
+def _sum(items: Json, key: Json = None, *, context: Rendering) -> Json:
     total: Number = 0
     for item in context.timed(items):
         value = _field(item, key)
@@ -61,17 +121,17 @@ def _sum(items: Json, key: Json = None, *, context: "Rendering") -> Json:
 
 @with_context
 @sequence_filter
-def _sort(items: Json, key: Json = None, *, context: "Rendering") -> list[Json]:
+def _sort(items: Json, key: Json = None, *, context: Rendering) -> list[Json]:
     return _sorted(items, key, context, lambda value: value)
 
 
 @with_context
 @sequence_filter
-def _sort_natural(items: Json, key: Json = None, *, context: "Rendering") -> list[Json]:
+def _sort_natural(items: Json, key: Json = None, *, context: Rendering) -> list[Json]:
     return _sorted(items, key, context, lambda value: to_printed(value).lower())
 
 
-def _sorted(items: Json, key: Json, context: "Rendering", compared: Callable[[Json], Json]) -> list[Json]:
+def _sorted(items: Json, key: Json, context: Rendering, compared: Callable[[Json], Json]) -> list[Json]:
     """Items with nothing to compare come last, as in Liquid."""
     present = [item for item in items if _field(item, key) is not None]
     absent = [item for item in items if _field(item, key) is None]
@@ -83,7 +143,7 @@ def _sorted(items: Json, key: Json, context: "Rendering", compared: Callable[[Js
 
 @with_context
 @sequence_filter
-def _group_by(items: Json, key: Json, *, context: "Rendering") -> list[Json]:
+def _group_by(items: Json, key: Json, *, context: Rendering) -> list[Json]:
     groups: dict[str | None, dict[str, Json]] = {}
     for item in context.timed(items):
         if not isinstance(item, dict):
@@ -104,7 +164,7 @@ def _field(item: Json, key: Json) -> Json:
         return item
     if not isinstance(item, dict):
         raise BadValue("a list of objects", item)
-    return item.get(as_spelled_in(item, to_printed(key)))
+    return item.get(match_unicode_form(item, to_printed(key)))
 
 
 LIST_FILTERS: dict[str, Callable[..., Json]] = {
@@ -123,7 +183,7 @@ class Concatenated(list[Json]):
 
 def replace_filters(environment: Environment) -> None:
     environment.filters.update(
-        arithmetic.FILTERS | dates.FILTERS | LIST_FILTERS,
+        NUMBER_FILTERS | dates.FILTERS | LIST_FILTERS,
         concat=_concat,
         join=_join,
         json=_json,
@@ -137,49 +197,8 @@ def replace_filters(environment: Environment) -> None:
     )
 
 
-def apply_filter(
-    rendering: "Rendering", name: str, function: Callable[..., Any], /, *values: Json, **options: Json
-) -> Json:
-    rendering.check_time()
-    if name != "default":
-        for value in (*values, *options.values()):
-            if is_undefined(value):
-                value.poke()
-    given = values
-    try:
-        if name in TEXT_FILTERS:
-            values = tuple(map(to_printed, given))
-            if name in COUNTING_FILTERS and len(given) > 1:
-                values = (values[0], int(arithmetic.to_number(given[1])), *values[2:])
-        result = function(*values, **options)
-    except BadValue as error:
-        raise FilterArgumentError(f'the filter "{name}" {rendering.explain(error)}', token=None) from None
-    except (
-        LiquidError,
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        OSError,
-        TypeError,
-        ValueError,
-    ) as error:
-        rendering.check_time()
-        # The original message may quote a value, and so a secret.
-        message = f"cannot work with these values ({' and '.join(map(kind_of, given))})"
-        if isinstance(error, ZeroDivisionError):
-            message = "cannot divide by zero"
-        elif isinstance(error, OverflowError):
-            message = "gives a number that is too large, or a date beyond the years 1 to 9999"
-        raise FilterArgumentError(f'the filter "{name}" {message}', token=None) from None
-    if isinstance(result, str):
-        check_size(size_in_bytes(result), rendering.limits)
-    elif isinstance(result, int) and result.bit_length() > LARGEST_NUMBER_BITS:
-        raise FilterArgumentError(f'the filter "{name}" gives a number that is too large', token=None)
-    return result
-
-
 @with_context
-def _json(value: Json, indent: int | None = None, *, context: "Rendering") -> JsonText:
+def _json(value: Json, indent: int | None = None, *, context: Rendering) -> JsonText:
     if indent is None or not isinstance(value, list | dict | tuple | range):
         return JsonText(to_json(value))
     # Indentation can make deep data many times larger, so it is measured as it is made.
@@ -196,7 +215,7 @@ def _json(value: Json, indent: int | None = None, *, context: "Rendering") -> Js
 
 @with_context
 @sequence_filter
-def _join(items: Json, separator: Json = " ", *, context: "Rendering") -> str:
+def _join(items: Json, separator: Json = " ", *, context: Rendering) -> str:
     separator = to_printed(separator)
     check_size(len(separator) * (len(items) - 1), context.limits)
     texts = []
@@ -207,7 +226,7 @@ def _join(items: Json, separator: Json = " ", *, context: "Rendering") -> str:
 
 
 @with_context
-def _concat(left: Json, right: Json, *, context: "Rendering") -> Concatenated:
+def _concat(left: Json, right: Json, *, context: Rendering) -> Concatenated:
     # This is the one way to make a list larger than its sources, and its items are shared, not copied.
     size = sum(
         one.size_bytes if isinstance(one, Concatenated) else len(to_json(one)) for one in (left, right)
@@ -226,26 +245,26 @@ def _map(items: Json, key: Json) -> Json:
 
 
 @with_context
-def _replace(text: str, old: Json, new: Json = "", *, context: "Rendering") -> str:
+def _replace(text: str, old: Json, new: Json = "", *, context: Rendering) -> str:
     old, new = to_printed(old), to_printed(new)
     check_size(len(text) + text.count(old) * (len(new) - len(old)), context.limits)
     return text.replace(old, new)
 
 
 @with_context
-def _split(text: str, separator: Json, *, context: "Rendering") -> Json:
+def _split(text: str, separator: Json, *, context: Rendering) -> Json:
     context.check_iterations(text.count(to_printed(separator)) - 1)
     return string.split(text, separator)
 
 
 @with_context
-def _strip_html(text: str, *, context: "Rendering") -> str:
+def _strip_html(text: str, *, context: Rendering) -> str:
     return HTML.sub("", text, timeout=context.check_time())
 
 
 @with_context
 @sequence_filter
-def _uniq(items: Json, key: Json = None, *, context: "Rendering") -> list[Json]:
+def _uniq(items: Json, key: Json = None, *, context: Rendering) -> list[Json]:
     # Liquid's own compares every item with every other.
     firsts: dict[str, Json] = {}
     for item in items:
@@ -266,7 +285,7 @@ def _parse_json(value: Json) -> Json:
     if not isinstance(value, str):
         return value
     try:
-        parsed = from_outside_json(value.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}"))
+        parsed = from_external_json(value.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}"))
         to_json(parsed)
     except json.JSONDecodeError as error:
         raise BadValue("JSON", value, f"The fault is in line {error.lineno}, column {error.colno}") from None

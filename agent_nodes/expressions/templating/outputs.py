@@ -129,7 +129,7 @@ class EncodingOutput(TextOutput, ABC):
         """Return what stands for a value, which as plain text is `text`."""
 
 
-class Origin(IntEnum):
+class Provenance(IntEnum):
     """Where what a statement prints comes from. A mix counts as the highest."""
 
     AUTHOR = 0
@@ -145,19 +145,21 @@ class Trusted:
     """The names whose values count as the author's."""
     filters: tuple[str, ...]
     """The filters after which data counts as encoded."""
-    data_variables: dict[str, Origin] = field(default_factory=dict)
+    data_variables: dict[str, Provenance] = field(default_factory=dict)
     """Those of `vars` that hold data, and so are not the author's even if `names` has it."""
 
 
-def origin_of_variable(name: object, data_variables: dict[str, Origin]) -> Origin:
+def origin_of_variable(name: object, data_variables: dict[str, Provenance]) -> Provenance:
     """A name that is not text is computed or left out, and so may stand for any variable."""
     if isinstance(name, str):
-        return data_variables.get(name, Origin.AUTHOR)
-    return max(data_variables.values(), default=Origin.AUTHOR)
+        return data_variables.get(name, Provenance.AUTHOR)
+    return max(data_variables.values(), default=Provenance.AUTHOR)
 
 
 class EscapedOutput(EncodingOutput):
-    def __init__(self, escape: Callable[[str], str], origins: dict[object, Origin], limits: Limits) -> None:
+    def __init__(
+        self, escape: Callable[[str], str], origins: dict[object, Provenance], limits: Limits
+    ) -> None:
         super().__init__(limits)
         self._escape = escape
         self._origins = origins
@@ -165,7 +167,7 @@ class EscapedOutput(EncodingOutput):
     def encode(self, value: Json, text: str, statement: object) -> str:
         if isinstance(value, Captured):
             return value.encoded
-        return self._escape(text) if self._origins[statement] is Origin.DATA else text
+        return self._escape(text) if self._origins[statement] is Provenance.DATA else text
 
 
 class JsonOutput(EncodingOutput):
@@ -229,7 +231,9 @@ class Printed(NamedTuple):
 class UrlOutput(EncodingOutput):
     """Notes in `printed` each value from data, by its encoded form."""
 
-    def __init__(self, origins: dict[object, Origin], printed: dict[str, Printed], limits: Limits) -> None:
+    def __init__(
+        self, origins: dict[object, Provenance], printed: dict[str, Printed], limits: Limits
+    ) -> None:
         super().__init__(limits)
         self._origins = origins
         self._printed = printed
@@ -238,9 +242,9 @@ class UrlOutput(EncodingOutput):
         if isinstance(value, Captured):
             return value.encoded
         origin = self._origins[statement]
-        if origin is Origin.AUTHOR:
+        if origin is Provenance.AUTHOR:
             return text
-        if origin is Origin.ENCODED_DATA:
+        if origin is Provenance.ENCODED_DATA:
             encoded = DATA_MARK + text.replace("/", f"/{DATA_MARK}")
         else:
             encoded = DATA_MARK + quote(text, safe="")

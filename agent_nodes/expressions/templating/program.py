@@ -25,7 +25,7 @@ from liquid.exceptions import LiquidError, LiquidInterrupt, UndefinedError
 
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.expressions.expression import SCOPE_NAMES, BadValue, Reference, missing_value
-from agent_nodes.expressions.offload import within
+from agent_nodes.expressions.offload import run_time_limited
 from agent_nodes.expressions.syntax import shorten
 from agent_nodes.expressions.templating.dates import read_unit, read_zone
 from agent_nodes.expressions.templating.dialect import (
@@ -37,7 +37,7 @@ from agent_nodes.expressions.templating.dialect import (
     environment,
     instrument,
 )
-from agent_nodes.expressions.templating.outputs import Origin, TextOutput, Trusted, origin_of_variable
+from agent_nodes.expressions.templating.outputs import Provenance, TextOutput, Trusted, origin_of_variable
 from agent_nodes.expressions.templating.rendering import Rendering
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json
@@ -56,10 +56,10 @@ CHECKED_ARGUMENTS: dict[str, Callable[[Json], object]] = {"unit": read_unit, "zo
 """By the name of a filter's parameter: what reads it. One that is written out is read at validation."""
 
 
-def find_origins(nodes: Sequence[Node], context: RenderContext, trusted: Trusted) -> dict[object, Origin]:
+def find_origins(nodes: Sequence[Node], context: RenderContext, trusted: Trusted) -> dict[object, Provenance]:
     """Return the origin for each statement that prints. A variable has the worst of all its assignments."""
     assignments = _assignments(nodes, context)
-    names = dict.fromkeys([*(assignments.keys() - SCOPE_NAMES), *trusted.names], Origin.AUTHOR)
+    names = dict.fromkeys([*(assignments.keys() - SCOPE_NAMES), *trusted.names], Provenance.AUTHOR)
     # In a loop, a value reaches statements above its assignment, so one pass is not enough.
     settled = False
     while not settled:
@@ -90,24 +90,24 @@ def _printed(node: Node) -> Sequence[Expression]:
     return [node.expression] if isinstance(node, PrintNode) else []
 
 
-def _worst(expressions: Sequence[Expression], names: dict[str, Origin], trusted: Trusted) -> Origin:
-    return max((_origin(expression, names, trusted) for expression in expressions), default=Origin.AUTHOR)
+def _worst(expressions: Sequence[Expression], names: dict[str, Provenance], trusted: Trusted) -> Provenance:
+    return max((_origin(expression, names, trusted) for expression in expressions), default=Provenance.AUTHOR)
 
 
-def _origin(expression: Expression, names: dict[str, Origin], trusted: Trusted) -> Origin:
+def _origin(expression: Expression, names: dict[str, Provenance], trusted: Trusted) -> Provenance:
     if isinstance(expression, Path):
         # In `vars.hosts[input.region]` the data only chooses among the author's values.
         root, key, *_ = (*expression.path, None)
         if root == "vars":
-            return max(names.get("vars", Origin.DATA), origin_of_variable(key, trusted.data_variables))
-        return names.get(root, Origin.DATA) if isinstance(root, str) else Origin.DATA
+            return max(names.get("vars", Provenance.DATA), origin_of_variable(key, trusted.data_variables))
+        return names.get(root, Provenance.DATA) if isinstance(root, str) else Provenance.DATA
     if not isinstance(expression, FilteredExpression):
         return _worst(list(expression.children()), names, trusted)
     origin = _origin(expression.left, names, trusted)
     for applied in expression.filters or ():
         origin = max(origin, _worst(applied.children(), names, trusted))
-        if origin is not Origin.AUTHOR and applied.name not in KEEP_ENCODING:
-            origin = Origin.ENCODED_DATA if applied.name in trusted.filters else Origin.DATA
+        if origin is not Provenance.AUTHOR and applied.name not in KEEP_ENCODING:
+            origin = Provenance.ENCODED_DATA if applied.name in trusted.filters else Provenance.DATA
     return origin
 
 
@@ -135,7 +135,7 @@ class Program:
         self._paths = {one.token: one for one in expressions if isinstance(one, Path)}
         instrument(self._nodes, expressions)
 
-    def origins(self, trusted: Trusted) -> dict[object, Origin]:
+    def origins(self, trusted: Trusted) -> dict[object, Provenance]:
         return find_origins(self._nodes, RenderContext(self._template), trusted)
 
     @property
@@ -147,7 +147,7 @@ class Program:
         return len(parts) == 1 and isinstance(parts[0], PrintNode)
 
     def render(self, scope: dict[str, Json], limits: Limits, output: Callable[[Limits], TextOutput]) -> str:
-        return within(
+        return run_time_limited(
             limits.max_template_seconds,
             lambda seconds: self._render(Rendering(self._template, scope, limits, output, seconds)),
         )

@@ -7,14 +7,15 @@ from functools import partial
 from typing import Any, TextIO
 
 from liquid import BoundTemplate, FalsyStrictUndefined, RenderContext, Token, is_undefined
+from liquid.builtin.filters import string
+from liquid.exceptions import FilterArgumentError, LiquidError
 from liquid.utils import ReadOnlyChainMap
 
-from agent_nodes.accents import as_spelled_in
-from agent_nodes.expressions.expression import BadValue, now_in, without_clock
-from agent_nodes.expressions.templating.filters import apply_filter
-from agent_nodes.expressions.templating.outputs import TextOutput
+from agent_nodes.expressions.comparisons import to_number
+from agent_nodes.expressions.expression import BadValue, kind_of, now_in, without_clock
+from agent_nodes.expressions.templating.outputs import TextOutput, check_size, size_in_bytes, to_printed
 from agent_nodes.limits import Limits
-from agent_nodes.values import Json
+from agent_nodes.values import Json, match_unicode_form
 
 MOST_FULL_VARIABLES = 8
 ITEMS_PER_TIME_CHECK = 100
@@ -74,7 +75,7 @@ class Rendering(RenderContext):
         value: Any = self.scope
         for depth, key in enumerate(path):
             if isinstance(value, dict) and isinstance(key, str):
-                key = as_spelled_in(value, key)
+                key = match_unicode_form(value, key)
             try:
                 value = self.get_item(value, key) if depth else value[key]
             except (LookupError, TypeError):
@@ -111,3 +112,55 @@ class Rendering(RenderContext):
 
 def _characters(value: object) -> int:
     return len(value) if isinstance(value, str | list) else 0
+
+
+LARGEST_NUMBER_BITS = 4_096
+
+# Left to themselves, these would turn values into text as Python does: None, True, {'a': 1}.
+TEXT_FILTERS = frozenset(
+    {name for name, found in vars(string).items() if getattr(found, "__module__", "") == string.__name__}
+    | {"escapejs"}
+) - {"slice_"}
+COUNTING_FILTERS = ("truncate", "truncatewords")
+"""The text filters whose first argument is a number."""
+
+
+def apply_filter(
+    rendering: "Rendering", name: str, function: Callable[..., Any], /, *values: Json, **options: Json
+) -> Json:
+    rendering.check_time()
+    if name != "default":
+        for value in (*values, *options.values()):
+            if is_undefined(value):
+                value.poke()
+    given = values
+    try:
+        if name in TEXT_FILTERS:
+            values = tuple(map(to_printed, given))
+            if name in COUNTING_FILTERS and len(given) > 1:
+                values = (values[0], int(to_number(given[1])), *values[2:])
+        result = function(*values, **options)
+    except BadValue as error:
+        raise FilterArgumentError(f'the filter "{name}" {rendering.explain(error)}', token=None) from None
+    except (
+        LiquidError,
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        OSError,
+        TypeError,
+        ValueError,
+    ) as error:
+        rendering.check_time()
+        # The original message may quote a value, and so a secret.
+        message = f"cannot work with these values ({' and '.join(map(kind_of, given))})"
+        if isinstance(error, ZeroDivisionError):
+            message = "cannot divide by zero"
+        elif isinstance(error, OverflowError):
+            message = "gives a number that is too large, or a date beyond the years 1 to 9999"
+        raise FilterArgumentError(f'the filter "{name}" {message}', token=None) from None
+    if isinstance(result, str):
+        check_size(size_in_bytes(result), rendering.limits)
+    elif isinstance(result, int) and result.bit_length() > LARGEST_NUMBER_BITS:
+        raise FilterArgumentError(f'the filter "{name}" gives a number that is too large', token=None)
+    return result

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from agent_nodes.decisions import Answer, Question
 from agent_nodes.errors import NotFoundError, StepError
-from agent_nodes.questions import Answer, Question
 from agent_nodes.values import Json
 from agent_runtime.engine.calls.messages import send_notice
 from agent_runtime.engine.quorum import Tally, person_at

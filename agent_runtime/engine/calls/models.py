@@ -4,7 +4,7 @@ import asyncio
 from itertools import takewhile
 
 from agent_nodes.errors import StepError
-from agent_nodes.messages import ModelReply, ModelRequest
+from agent_nodes.models import ModelReply, ModelRequest
 from agent_nodes.values import Json
 from agent_runtime.engine.models import find_model
 from agent_runtime.engine.policy import TURN, Needs

@@ -16,14 +16,13 @@ from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 from agent_nodes.connection_contract import Outgoing
-from agent_nodes.contract import LONGEST_SECONDS, NodeConfig, Point, Result, Step
+from agent_nodes.contract import MAX_DURATION_SECONDS, NodeConfig, Point, Result, Step
+from agent_nodes.decisions import Answer, Question
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import CLOCK, Expression
-from agent_nodes.expressions.offload import with_slow_ones_on
+from agent_nodes.expressions.offload import with_offloading
 from agent_nodes.files import Files
-from agent_nodes.library import Agent, Prompt
-from agent_nodes.messages import Message, ModelReply, ModelRequest, ToolDescription
-from agent_nodes.questions import Answer, Question
+from agent_nodes.models import Agent, Message, ModelReply, ModelRequest, Prompt, ToolDescription
 from agent_nodes.values import Json, check_value, digest, to_text
 from agent_runtime.engine import flow
 from agent_runtime.engine.calls import children, decisions, models
@@ -49,7 +48,7 @@ def sleep(replay: Replay, arguments: Json, due_at: Callable[[float], float]) -> 
         return
     now = replay.execution.app.clock()
     # The run expires first in any case.
-    instant = min(due_at(now), now + 2 * LONGEST_SECONDS) if is_new else call.due_at
+    instant = min(due_at(now), now + 2 * MAX_DURATION_SECONDS) if is_new else call.due_at
     if instant and instant > now:
         replay.suspend(call, due_at=instant)
     replay.succeed(call, None)
@@ -328,4 +327,4 @@ class JournaledStep:
         return results
 
     async def _follow(self, branch: Callable[[Step], Awaitable[T]], step: Step) -> T:
-        return await with_slow_ones_on(self._execution.services.expression_threads, branch(step))
+        return await with_offloading(self._execution.services.expression_threads, branch(step))

@@ -13,7 +13,7 @@ from agent_nodes.contract import Step
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Expression
 from agent_nodes.fields import walk
-from agent_nodes.messages import ToolDescription
+from agent_nodes.models import ToolDescription
 from agent_nodes.schemas import violations
 from agent_nodes.tool_contract import Page, PageJournal, ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json, digest

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, SecretStr, field_validator
 
 from agent_nodes.fields import Name, Strict
-from agent_nodes.values import from_outside_json
+from agent_nodes.values import from_external_json
 from resources.access import MOST_ENTRIES, Capability, Policy, Role, in_order, network_entry
 
 Capabilities = Annotated[list[Capability], AfterValidator(in_order)]
@@ -125,5 +125,5 @@ class AuditEntry(BaseModel):
     @classmethod
     def _as_object(cls, stored: Any) -> Any:
         """An entry is never deleted, so one of another shape must not fail its page for good."""
-        mended = from_outside_json(json.dumps(stored))
+        mended = from_external_json(json.dumps(stored))
         return mended if isinstance(mended, dict) else {"value": mended}

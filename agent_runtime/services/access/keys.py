@@ -9,8 +9,8 @@ from typing import Any
 
 from sqlalchemy import delete, select, update
 
+from agent_nodes.api_types import OPEN_RUN
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
-from agent_nodes.reports import OPEN_RUN
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.access.delegation import (
     excess,

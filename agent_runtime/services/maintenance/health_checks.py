@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 
 from agent_nodes import plugins
 from agent_nodes.errors import DagwrightError
-from agent_nodes.messages import Message, ModelRequest
+from agent_nodes.models import Message, ModelRequest
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.connections import connection_names
 from agent_runtime.engine.execution import Services

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from agent_nodes.api_types import RunStatus
 from agent_nodes.errors import ConflictError, DagwrightError
-from agent_nodes.reports import RunStatus
 from agent_runtime.engine.app_context import AppContext
 from definitions.workflow import Workflow
 from resources.access import Key

@@ -15,7 +15,7 @@ from agent_nodes.values import Json
 from agent_runtime.engine.policy import links_of
 from agent_runtime.engine.triggering import starts_on
 from agent_runtime.services.marketplace.approvals import ANY_HOST, CONNECTION, Destination, beyond, merged
-from definitions.partial_validation import find_usage
+from definitions.usage import find_usage
 from definitions.workflow import Workflow
 from resources.access import host_pattern
 

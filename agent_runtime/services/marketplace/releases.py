@@ -17,9 +17,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, select, update
 
+from agent_nodes.api_types import OPEN_RUN
 from agent_nodes.errors import DagwrightError, ForbiddenError, StepError
 from agent_nodes.fields import WorkflowName, walk
-from agent_nodes.reports import OPEN_RUN
 from agent_nodes.tool_contract import tool_kind
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
@@ -28,7 +28,7 @@ from agent_runtime.engine.triggering import declared_triggers
 from agent_runtime.services.access.keys import keep_named_keys
 from agent_runtime.services.marketplace.documents import Release
 from agent_runtime.services.workflows.publishing import job_name_for
-from definitions.names import free_name
+from definitions.renaming import free_name
 from definitions.validation import load_workflow
 from definitions.workflow import Version, Workflow
 from resources.access import Capability, Key, Rights

@@ -12,9 +12,9 @@ from functools import partial
 from pydantic import BaseModel, Field
 from sqlalchemy.exc import IntegrityError
 
+from agent_nodes.api_types import Problem
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_nodes.fields import Strict
-from agent_nodes.reports import Problem
 from agent_nodes.tool_contract import parse_tool
 from agent_nodes.values import digest
 from agent_runtime.engine.app_context import AppContext
@@ -22,10 +22,9 @@ from agent_runtime.services.secret_origins import origins_of_uses
 from agent_runtime.services.trials import follow_renames
 from agent_runtime.services.workflows.publishing import Checked, check_name, check_workflow, store_version
 from definitions.draft import Draft, read_draft
-from definitions.problems import InvalidWorkflowError
-from definitions.reader import Source, read_source, tidy_text
+from definitions.problems import InvalidWorkflowError, Report
+from definitions.reader import Source, normalise_text, read_source
 from definitions.reference_checks import entries_used
-from definitions.report import Report
 from definitions.secret_origins import uses_of_tool
 from definitions.workflow import Version
 from definitions.writer import to_yaml
@@ -45,7 +44,7 @@ class Findings(BaseModel):
 
 def check_text(app: AppContext, key: Key, name: str, text: str) -> Checked:
     checked = _check(app, key, name, read_source(text.encode(), app.settings))
-    return replace(checked, text=tidy_text(text))
+    return replace(checked, text=normalise_text(text))
 
 
 def examine(app: AppContext, key: Key, name: str, text: str) -> Findings:
@@ -156,7 +155,7 @@ def save_draft(app: AppContext, key: Key, name: str, edit: Edit) -> DraftSummary
     check_name(name)
     if (size := len(edit.text.encode())) > app.settings.max_definition_bytes:
         raise app.settings.exceeded("max_definition_bytes", f"The draft is {size:,} bytes")
-    text = tidy_text(edit.text)
+    text = normalise_text(edit.text)
     # A counter would start again after a discard, and so let in a writer who saw the earlier draft.
     revision = digest([text, edit.base_version])
     draft = drafts.DraftRecord(name, revision, edit.base_version, key.name, app.clock(), text)

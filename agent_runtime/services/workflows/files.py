@@ -10,17 +10,16 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from agent_nodes.accents import composed
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
 from agent_nodes.fields import NAME
-from agent_nodes.values import Json
+from agent_nodes.values import Json, to_nfc
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import choose_version
 from agent_runtime.services.workflows.drafts import DraftSummary, Edit, open_draft, save_draft
 from agent_runtime.services.workflows.publishing import Checked, check_workflow, store_version
-from definitions.names import free_name
-from definitions.problems import refusal
+from definitions.problems import fatal_error
 from definitions.reader import OPENS_AS_JSON, read_source
+from definitions.renaming import free_name
 from definitions.workflow import Workflow
 from definitions.writer import edited_yaml, to_yaml
 from resources.access import Key
@@ -116,8 +115,10 @@ def import_workflow(
     """
     document = _read(app, text)
     if not {"nodes", "orchestrator"} & document.keys():
-        raise refusal("not_a_workflow", 'This is not a workflow: it has neither "nodes" nor "orchestrator".')
-    name = name or str(document.get("name") or "-".join(NAME.findall(composed(default_name)))[:128])
+        raise fatal_error(
+            "not_a_workflow", 'This is not a workflow: it has neither "nodes" nor "orchestrator".'
+        )
+    name = name or str(document.get("name") or "-".join(NAME.findall(to_nfc(default_name)))[:128])
     if not name:
         raise DagwrightError("invalid_name", 'The definition has no "name". Give it one.')
     there = open_draft(app, key, name)
@@ -155,7 +156,7 @@ def export_draft(app: AppContext, key: Key, name: str, format: FileFormat) -> st
 def _read(app: AppContext, text: str) -> dict[str, Json]:
     document = read_source(text.encode(), app.settings).checked()
     if not isinstance(document, dict):
-        raise refusal("not_a_workflow", 'This is not a workflow, which has fields such as "nodes".')
+        raise fatal_error("not_a_workflow", 'This is not a workflow, which has fields such as "nodes".')
     return document
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import Select, bindparam, select, union
 
-from agent_nodes.reports import RunStatus
+from agent_nodes.api_types import RunStatus
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.documents import Failure, Page, WorkflowSummary
 from agent_runtime.services.marketplace.copies import summarise_copies

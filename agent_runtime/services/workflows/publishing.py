@@ -11,9 +11,9 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 from sqlalchemy import select
 
+from agent_nodes.api_types import Problem
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError
 from agent_nodes.fields import Name
-from agent_nodes.reports import Problem
 from agent_nodes.tool_contract import ToolConfig, tool_kind
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import choose_version
@@ -27,10 +27,9 @@ from agent_runtime.services.secret_origins import (
     record_origins,
     wanted_origins,
 )
-from definitions.names import dagster_name
 from definitions.reader import Source
 from definitions.validation import parse_entry, parse_workflow
-from definitions.workflow import Version, Workflow
+from definitions.workflow import Version, Workflow, dagster_name
 from resources.access import Key, Organisation
 from resources.models.config import ModelConfig
 from resources.store import library, locks, workflows

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from agent_nodes.reports import Problem
+from agent_nodes.api_types import Problem
 from dagwright.cli.home import open_home
 from dagwright.cli.reading import check_file, read_file, store_file
 from dagwright.cli.terminal import BAD_INPUT, AsJson, FileError, complain, plain, print_json, problem_line

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from agent_nodes.api_types import RunStatus
 from agent_nodes.errors import DagwrightError
-from agent_nodes.reports import RunStatus
 from dagwright.cli.home import open_home, whole_id
 from dagwright.cli.terminal import AsJson, plain, print_json, print_table, print_value, say
 from resources.store.records import StepKey
