@@ -4,12 +4,13 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
+from fastapi.routing import iter_route_contexts
 from prometheus_client import CollectorRegistry
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_runtime.engine.app_context import AppContext
 from ui_extensions.access.gate import Gate
-from ui_extensions.access.rules import DAGSTER
+from ui_extensions.access.rules import DAGSTER, allow
 from ui_extensions.errors import handle_errors
 from ui_extensions.internal import INTERNAL_TAG
 from ui_extensions.pages import answer, entrance, reference
@@ -27,11 +28,14 @@ def build_api() -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
+    # FastAPI adds the route of the OpenAPI document itself.
+    [openapi_route] = iter_route_contexts(api.routes)
+    allow("signed_in")(openapi_route.endpoint)
     handle_errors(api)
 
     for router in (api_router(), entrance.router, reference.router, answer.router):
         api.include_router(router)
-    api.add_api_route(DAGSTER, lambda: RedirectResponse(f"{DAGSTER}/runs"), include_in_schema=False)
+    api.add_api_route(DAGSTER, _open_dagster, include_in_schema=False)
     add_web_app(api)
     return api
 
@@ -47,3 +51,8 @@ def build_app(
         await (dagster_webserver if is_dagsters else api)(scope, receive, send)
 
     return Gate(either, app, api)
+
+
+@allow("operator")
+def _open_dagster() -> RedirectResponse:
+    return RedirectResponse(f"{DAGSTER}/runs")

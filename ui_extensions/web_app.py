@@ -8,7 +8,7 @@ from fastapi.responses import FileResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.gzip import GZipMiddleware
 
-from ui_extensions.access.rules import DAGSTER
+from ui_extensions.access.rules import DAGSTER, allow
 from ui_extensions.pages import rendering
 
 BUILT = Path(__file__).parent / "static"
@@ -32,12 +32,13 @@ class _Assets(StaticFiles):
 
 def add_web_app(app: FastAPI) -> None:
     assets = _Assets(directory=BUILT / "assets", check_dir=False)
-    app.mount("/assets", GZipMiddleware(assets, compresslevel=1))
+    app.mount("/assets", allow("signed_in")(GZipMiddleware(assets, compresslevel=1)))
     for path in ("/", *(f"/{section}{rest}" for section in SECTIONS for rest in ("", "/{rest:path}"))):
         app.add_api_route(path, _show_web_app, include_in_schema=False)
     app.add_api_route("/favicon{variant:path}", _find_dagsters_icon, include_in_schema=False)
 
 
+@allow("signed_in")
 async def _show_web_app() -> Response:
     if not (BUILT / "index.html").exists():
         problem = 'Run "make install" in the checkout.'
@@ -45,6 +46,7 @@ async def _show_web_app() -> Response:
     return FileResponse(BUILT / "index.html", headers=rendering.HEADERS | {"Content-Security-Policy": POLICY})
 
 
+@allow("signed_in")
 async def _find_dagsters_icon(variant: str) -> Response:
     """Dagster's UI shows a run's status in the tab's icon, and forgets its path prefix when it does."""
     return RedirectResponse(f"{DAGSTER}/favicon{variant}")

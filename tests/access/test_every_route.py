@@ -7,9 +7,9 @@ import pytest
 from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 
-from tests.access.site import PASSWORD, hooked, ok, open_decision, start, trigger_of
+from tests.access.site import PASSWORD, Site, hooked, ok, open_decision, refused, start, trigger_of
 from tests.support.building import decision, transform
-from ui_extensions.access.rules import RULES, Rulebook, stated_rule
+from ui_extensions.access.rules import allow, declared_rule
 
 MARKER = "only-in-acme"
 NAME = "acmes-own"
@@ -98,30 +98,38 @@ def acme(site):
     return Acme(site)
 
 
-def test_every_route_has_a_stated_rule_and_every_rule_a_route(api):
-    routes = {
-        ("GET" if method == "HEAD" else method, route.path)
-        for route in iter_route_contexts(api.routes)
-        for method in route.methods or ["GET"]
-    }
-    assert set(routes_of(api)) <= {(method, re.sub(r":\w+", "", path)) for method, path in routes}
+def test_every_route_declares_a_rule(api):
+    routes = list(iter_route_contexts(api.routes))
+    assert {path for _, path in routes_of(api)} <= {route.path_format for route in routes}
 
-    assert [route for route in sorted(routes) if stated_rule(*route) is None] == []
-    assert RULES.keys() - {(method, re.sub(r"\{[^}]*\}", "*", path)) for method, path in routes} == set()
+    assert [route.path for route in routes if declared_rule(route) is None] == []
 
 
-def test_a_route_without_a_rule_admits_the_operator_only():
+@pytest.mark.parametrize(
+    ("method", "path"), [("GET", "/api/runs/secrets"), ("GET", "/a-page"), ("POST", "/a-page")]
+)
+def test_a_route_without_a_rule_admits_the_operator_only(site, method, path):
+    admin = site.organisation("acme").headers["Authorization"].removeprefix("Bearer ")
     api = FastAPI()
-    for path in ("/api/runs/secrets", "/api/runs/{id}"):
-        api.add_api_route(path, lambda: None)
-    api.add_api_route("/a-page", lambda: None, methods=["GET", "POST"])
-    demand = Rulebook(api).demand
+    api.add_api_route(path, lambda: "undeclared", methods=[method])
+    api.add_api_route("/api/runs/{id}", allow("read")(lambda: "a similar path"))
+    site = Site(site.home, api)
 
-    assert demand("GET", "/api/runs/secrets").rule == demand("POST", "/a-page").rule == "operator"
-    assert (demand("GET", "/api/runs/1").rule, demand("GET", "/a-page").rule) == (
-        ("read", "runs"),
-        "signed_in",
-    )
+    assert site.client().request(method, path).status_code == 401
+    assert refused(site.client(admin).request(method, path)) == "This is for the operator only."
+    assert ok(site.operator.request(method, path)) == "undeclared"
+    assert ok(site.client(admin).get("/api/runs/1")) == "a similar path"
+
+
+def test_a_refused_request_is_answered_before_its_body_is_read(site):
+    def post(client):
+        chunks = iter([b'{"event": "paid"}'])
+        status = client.post("/api/events", content=(chunk for chunk in chunks)).status_code
+        return status, "unread" if list(chunks) else "read"
+
+    assert post(site.client()) == (401, "unread")
+    assert post(site.key("reader", capabilities=["read"])) == (403, "unread")
+    assert post(site.operator) == (202, "read")
 
 
 def test_without_a_key_only_health_and_hooks_answer(site, acme):

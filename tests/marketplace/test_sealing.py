@@ -6,13 +6,12 @@ import re
 import pytest
 from fastapi import FastAPI
 
-from tests.access.site import ok, refused, trigger_of
+from tests.access.site import Site, ok, refused, start, trigger_of
 from tests.access.test_every_route import routes_of
 from tests.marketplace.market import code
 from tests.support.building import call, chain, decision, graph, node, output, prompt, transform
 from tests.support.waiting import until
-from ui_extensions.access.rules import RULES, Rulebook
-from ui_extensions.access.seals import OPEN
+from ui_extensions.access.rules import allow
 from ui_extensions.mcp_tools import OWN_TOOLS
 
 MARKER = "zq7marker"
@@ -189,16 +188,27 @@ def test_no_reply_to_a_subscriber_holds_a_marker_from_a_sealed_workflow_or_a_sec
     assert steps["review"]["input"]["retried"]["error"]["status"] == 500
 
 
-def test_a_route_that_is_added_later_is_closed_for_sealed_copies():
+def test_a_route_is_refused_for_a_sealed_copy_unless_its_rule_says_otherwise(market):
+    market.share(chain(), sealed=True)
+    # Only the operator gets far enough to be told of the seal on a route that has no rule.
+    ok(market.try_to_install(by=market.site.operator, name="sealed"))
+    run_id = start(market.site.operator, "sealed")["id"]
     api = FastAPI()
-    for path in ("/api/workflows/{name}/summary", "/api/executions/{id}/prompts", "/api/runs/{id}/log"):
-        api.add_api_route(path, lambda: None)
-    demand = Rulebook(api).demand
+    for prefix, about in (("workflows", "workflow"), ("executions", "run"), ("elsewhere", "run")):
+        for last, endpoint in {
+            "no-rule": lambda: None,
+            "no-subject": allow("read")(lambda: None),
+            "closed": allow("read", about=about)(lambda: None),
+            "open": allow("read", about=about, even_if_sealed=True)(lambda: None),
+        }.items():
+            api.add_api_route(f"/api/{prefix}/{{name}}/{last}", endpoint)
+    operator = Site(market.home, api).operator
 
-    assert demand("GET", "/api/workflows/flow/summary").looks_into == ("workflow", "flow")
-    assert demand("GET", "/api/executions/1/prompts").looks_into == ("run", "1")
-    assert demand("GET", "/api/runs/1/log").looks_into is None
-    assert {tuple(route.split()) for route in OPEN} <= RULES.keys()
+    for path in ("/api/workflows/sealed", f"/api/executions/{run_id}"):
+        for last in ("no-rule", "no-subject", "closed"):
+            assert code(operator.get(f"{path}/{last}")) == (403, "sealed")
+        ok(operator.get(f"{path}/open"))
+    assert code(operator.get(f"/api/elsewhere/{run_id}/closed")) == (403, "sealed")
 
 
 @pytest.mark.parametrize("kind", ["server", "script"])

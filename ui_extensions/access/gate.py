@@ -18,18 +18,14 @@ from resources.store.hold import OnHoldError, read_hold
 from resources.store.keys import key_for_token
 from resources.store.organisations import read_rights
 from ui_extensions.access.callback_addresses import hiding_callback_addresses
-from ui_extensions.access.rules import DAGSTER, Demand, Rulebook
-from ui_extensions.access.seals import require_unsealed
+from ui_extensions.access.rules import Requirement, Rulebook
 from ui_extensions.access.sign_in import key_of_session
 from ui_extensions.errors import error_reply, refusal_for, status_of
 from ui_extensions.pages.rendering import is_for_programs, wants_page
 
-__all__ = ["DAGSTER", "Gate"]
-
 ORGANISATION_HEADER = "Dagwright-Organisation"
 LOOK_AGAIN_SECONDS = 1
 MCP = "/api/mcp"
-OPEN_ON_HOLD = ("/api/health", "/api/ready", "/sign-in", "/sign-out")
 LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?")
 
 
@@ -44,20 +40,20 @@ class Gate:
             await self._inner(scope, receive, send)
             return
         connection, method = HTTPConnection(scope), scope.get("method")
-        demand = self._rulebook.demand(method, scope["path"])
-        if refusal := self._refusal(connection, demand):
+        requirement = self._rulebook.requirement(method, scope["path"])
+        if refusal := self._refusal(connection, requirement):
             await (refusal if method else WebSocketClose(1008))(scope, receive, send)
             return
         rights = getattr(connection.state, "rights", None)
         if rights and "runs" not in rights.capabilities:
             send = hiding_callback_addresses(send)
-        if demand.rule != "anyone" and method in ("GET", None):
-            await self._serve_while_admitted(connection, demand, receive, send)
+        if requirement.rule.who != "anyone" and method in ("GET", None):
+            await self._serve_while_admitted(connection, requirement, receive, send)
         else:
             await self._inner(scope, receive, send)
 
     async def _serve_while_admitted(
-        self, connection: HTTPConnection, demand: Demand, receive: Receive, send: Send
+        self, connection: HTTPConnection, requirement: Requirement, receive: Receive, send: Send
     ) -> None:
         """An event stream, a socket or a long `wait` must not outlast the right to it."""
         loop, scope = asyncio.get_running_loop(), connection.scope
@@ -75,7 +71,7 @@ class Gate:
 
         def look_again() -> None:
             nonlocal refusal, timer
-            found = self._refusal(connection, demand)
+            found = self._refusal(connection, requirement)
             # A store that is away for a moment is no reason to hang up.
             if found and found.status_code < 500:
                 refusal = found
@@ -101,7 +97,7 @@ class Gate:
         else:
             await refusal(scope, receive, send)
 
-    def _refusal(self, connection: HTTPConnection, demand: Demand) -> Response | None:
+    def _refusal(self, connection: HTTPConnection, requirement: Requirement) -> Response | None:
         path, method = connection.scope["path"], connection.scope.get("method")
         if path.rstrip("/") == MCP and not self._may_use_mcp(connection):
             message = (
@@ -109,19 +105,19 @@ class Gate:
                 'Send no "Origin" header, or the origin of DAGWRIGHT_PUBLIC_URL.'
             )
             return error_reply(403, "forbidden", message)
-        if demand.rule == "anyone" and path in OPEN_ON_HOLD:
+        if requirement.rule.who == "anyone" and requirement.rule.even_on_hold:
             # Another site could otherwise sign a visitor in to an account of its own, or out of theirs.
             is_forged = method == "POST" and path.startswith("/sign-") and self._is_foreign(connection)
             return _not_from_elsewhere(connection) if is_forged else None
         try:
-            if demand.rule == "anyone":
+            if requirement.rule.who == "anyone":
                 self._require_no_hold()
                 return None
-            return self._refusal_of_caller(connection, demand)
+            return self._refusal_of_caller(connection, requirement)
         except DagwrightError as error:
             return refusal_for(connection, status_of(error), error.code, error.message)
 
-    def _refusal_of_caller(self, connection: HTTPConnection, demand: Demand) -> Response | None:
+    def _refusal_of_caller(self, connection: HTTPConnection, requirement: Requirement) -> Response | None:
         key, now = self._key(connection), self._app.clock()
         if key is None:
             return _unknown(connection, 'Send a valid key as "Authorization: Bearer KEY", or sign in.')
@@ -133,13 +129,13 @@ class Gate:
         is_page = connection.scope.get("method") == "GET" and not is_for_programs(connection.scope["path"])
         if "authorization" not in connection.headers and not is_page and self._is_foreign(connection):
             return _not_from_elsewhere(connection)
-        if (organisation := connection.headers.get(ORGANISATION_HEADER)) and demand.rule != "operator":
+        if (
+            organisation := connection.headers.get(ORGANISATION_HEADER)
+        ) and requirement.rule.who != "operator":
             key = acting_in(self._app, key, organisation)
         with self._app.store.read() as db:
             rights = read_rights(db, key.id, now)
-            demand.check(rights)
-            if demand.looks_into:
-                require_unsealed(db, key, demand.looks_into)
+            requirement.check(db, rights)
         connection.state.key, connection.state.rights = rights.key, rights
         return None
 

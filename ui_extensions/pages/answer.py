@@ -10,6 +10,7 @@ from agent_runtime.engine.notices import find_notice, notice_for_link
 from agent_runtime.engine.quorum import Tally, person_at
 from agent_runtime.services.decisions import answer_notice
 from agent_runtime.services.inbox import describe_decision
+from ui_extensions.access.rules import allow
 from ui_extensions.caller import App
 from ui_extensions.pages.decision_form import DecisionForm
 
@@ -17,12 +18,14 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.api_route("/answer/{ticket}", methods=["GET", "HEAD"])
+@allow("anyone")
 async def show_question(app: App, ticket: str) -> Response:
     """Decides nothing, as mail scanners open every link."""
     return await (await _form(app, ticket)).show()
 
 
 @router.post("/answer/{ticket}")
+@allow("anyone")
 async def answer_by_link(app: App, ticket: str, request: Request) -> Response:
     return await (await _form(app, ticket)).submit(request, app.settings)
 

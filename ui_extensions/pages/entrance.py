@@ -12,6 +12,7 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.access.members import TooManyTriesError, check_password
 from resources.store.keys import key_for_token
 from resources.store.organisations import read_organisation
+from ui_extensions.access.rules import allow
 from ui_extensions.access.sign_in import (
     address_of,
     end_session,
@@ -31,6 +32,7 @@ PREVIEWER = re.compile("bot|preview|facebookexternalhit|whatsapp", re.IGNORECASE
 
 
 @router.get("/sign-in")
+@allow("anyone", even_on_hold=True)
 async def show_sign_in(
     app: App, request: Request, ticket: str | None = None, next: str = "/", organisation: str = ""
 ) -> Response:
@@ -41,6 +43,7 @@ async def show_sign_in(
 
 
 @router.post("/sign-in")
+@allow("anyone", even_on_hold=True)
 async def sign_in(app: App, request: Request) -> Response:
     # Anybody can send this form, so it takes no file, which would be written to disk whatever its size.
     form = await request.form(max_files=0, max_fields=10, max_part_size=4_096)
@@ -62,6 +65,7 @@ async def sign_in(app: App, request: Request) -> Response:
 
 
 @router.post("/sign-out")
+@allow("anyone", even_on_hold=True)
 async def sign_out(app: App, request: Request) -> Response:
     return await to_thread(end_session, app, request, RedirectResponse("/sign-in", 303))
 

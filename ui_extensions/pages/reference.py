@@ -3,12 +3,14 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
+from ui_extensions.access.rules import allow
 from ui_extensions.pages.rendering import page, wants_page
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/api/docs")
+@allow("signed_in")
 async def show_api(request: Request) -> Response:
     """FastAPI's own page loads its scripts from a CDN."""
     if wants_page(request):

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 from agent_runtime.services.access.documents import AuditEntry
 from agent_runtime.services.access.organisations import read_audit_log
 from agent_runtime.services.documents import Page
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller, Limit
 
@@ -13,6 +14,7 @@ router = APIRouter(tags=["Access"], route_class=JsonRoute)
 
 
 @router.get("/audit")
+@allow("admin")
 async def read_audit(
     app: App,
     key: Caller,

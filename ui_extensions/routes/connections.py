@@ -9,6 +9,7 @@ from agent_runtime.engine.connections import connection_names
 from agent_runtime.services import connections
 from agent_runtime.services.documents import ConnectionDocument, Page
 from agent_runtime.services.preconditions import etag_of
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import DEFINITION_BODY
 from ui_extensions.caller import App, Caller, Definition, OnlyIf
 
@@ -21,12 +22,14 @@ class Tested(BaseModel):
 
 
 @router.get("")
+@allow("read", "secrets")
 async def read_connections(app: App, key: Caller) -> Page[ConnectionDocument]:
     names = connection_names(app, key.organisation_id)
     return Page(items=[await _describe(app, key, name) for name in names])
 
 
 @router.get("/{name}")
+@allow("read", "secrets", about="connection")
 async def read_connection(app: App, key: Caller, name: str, reply: Response) -> ConnectionDocument:
     """Its `ETag` is for a later `If-Match`."""
     # The revision is read first, so that it is never newer than the fields.
@@ -40,6 +43,7 @@ async def _describe(app: App, key: Caller, name: str) -> ConnectionDocument:
 
 
 @router.put("/{name}", openapi_extra=DEFINITION_BODY)
+@allow("secrets", about="connection")
 async def put_connection(
     app: App,
     key: Caller,
@@ -55,11 +59,13 @@ async def put_connection(
 
 
 @router.delete("/{name}", status_code=204)
+@allow("secrets", about="connection")
 async def delete_connection(app: App, key: Caller, name: str) -> None:
     await to_thread(connections.delete_connection, app, key, name)
 
 
 @router.post("/{name}/test")
+@allow("secrets", about="connection")
 async def test_connection(app: App, key: Caller, name: str) -> Tested:
     """Reach the other system with the credentials, and say what happened."""
     await _describe(app, key, name)

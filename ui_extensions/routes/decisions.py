@@ -10,6 +10,7 @@ from agent_runtime.services.decisions import answer_decision
 from agent_runtime.services.documents import DecisionDocument, Page
 from agent_runtime.services.inbox import decision_document, list_decisions
 from agent_runtime.services.runs import PAGE_SIZE
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller, Limit
 
@@ -28,6 +29,7 @@ class AnswerRequest(Strict):
 
 
 @router.get("")
+@allow("read", "decisions")
 async def read_decisions(
     app: App,
     key: Caller,
@@ -41,11 +43,13 @@ async def read_decisions(
 
 
 @router.get("/{id}")
+@allow("read", "decisions")
 async def read_decision(app: App, key: Caller, id: str) -> DecisionDocument:
     return await to_thread(decision_document, app, key, id)
 
 
 @router.post("/{id}/answer")
+@allow("decisions")
 async def answer(app: App, key: Caller, id: str, request: AnswerRequest) -> DecisionDocument:
     """The first valid answer wins. A later one gets 409, and an unknown outcome 422."""
 

@@ -7,6 +7,7 @@ from pydantic import AliasChoices, Field, StrictInt, StringConstraints
 from agent_nodes.fields import Strict
 from agent_runtime.services.documents import Posted
 from agent_runtime.services.triggers import post_event
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller
 
@@ -23,6 +24,7 @@ class EventRequest(Strict):
 
 
 @router.post("", status_code=202)
+@allow("runs")
 async def post(app: App, key: Caller, request: EventRequest) -> Posted:
     """Start the workflows that have this event as a trigger, and end the waits for it."""
     event_key, id = (None if given is None else str(given) for given in (request.key, request.id))

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from agent_nodes.errors import DagwrightError, NotFoundError
 from agent_nodes.files import BINARY, File, as_file, media_type
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute, read_body
 from ui_extensions.caller import App, Caller
 from ui_extensions.payloads import MULTIPART, parse_payload, read_payload
@@ -27,6 +28,7 @@ UPLOAD_BODY = {
 
 
 @router.post("", openapi_extra=UPLOAD_BODY)
+@allow("runs", "decisions")
 async def upload_file(app: App, key: Caller, request: Request, name: FileName = None) -> File:
     """Store the body, or the one file in a multipart form. Give the value in the reply to a run."""
     files, content_type = app.files(key.organisation_id), request.headers.get("content-type", "")
@@ -40,6 +42,7 @@ async def upload_file(app: App, key: Caller, request: Request, name: FileName = 
 
 
 @router.get("/{file}", response_class=Response, responses={200: {"content": {BINARY: {"schema": BYTES}}}})
+@allow("read", "runs")
 async def download_file(app: App, key: Caller, file: str, name: FileName = None) -> Response:
     """`file` is that field of a file's value."""
     if (data := await to_thread(app.files(key.organisation_id).find, file)) is None:

@@ -5,12 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from agent_runtime.services.maintenance.hold import RUNS_PER_PAGE, HoldReview, release_home, review_hold
+from ui_extensions.access.rules import allow
 from ui_extensions.caller import App, Caller, Limit
 
 router = APIRouter(tags=["Server"])
 
 
 @router.get("/hold")
+@allow("operator")
 def read_hold(
     app: App,
     after: Annotated[str, Query(description="The `next_after` of the page before.")] = "",
@@ -21,6 +23,7 @@ def read_hold(
 
 
 @router.post("/hold/release")
+@allow("operator")
 def release_hold(app: App, key: Caller) -> HoldReview:
     """Let runs, triggers and keys go on. Releasing twice is no error."""
     release_home(app, key)

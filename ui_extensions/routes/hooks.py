@@ -29,6 +29,7 @@ from sensors.deliveries import (
     slack_challenge,
 )
 from sensors.webhook import BadSignatureError
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App
 from ui_extensions.errors import error_reply
@@ -48,6 +49,7 @@ UNFINISHED = {"model": Receipt, "description": "With `respond: output`, the run 
 
 @router.head("/runs/{token}", include_in_schema=False)
 @router.head("/runs/{token}/{event:path}", include_in_schema=False)
+@allow("anyone")
 async def probe_callback(app: App, token: str) -> Response:
     await to_thread(callback_owner, app, token)
     return Response(headers=NEVER_A_PAGE)
@@ -57,6 +59,7 @@ async def probe_callback(app: App, token: str) -> Response:
 @router.post("/runs/{token}/{event:path}")
 @router.put("/runs/{token}", include_in_schema=False)
 @router.put("/runs/{token}/{event:path}", include_in_schema=False)
+@allow("anyone")
 async def take_callback(
     app: App,
     request: Request,
@@ -74,6 +77,7 @@ async def take_callback(
 
 @router.post("/{token}", response_model=Receipt, responses={202: UNFINISHED})
 @router.api_route("/{token}", methods=["GET", "HEAD", "PUT", "PATCH", "DELETE"], include_in_schema=False)
+@allow("anyone")
 async def take_delivery(app: App, request: Request, token: str) -> Response:
     """A webhook trigger's `url`. With `respond: output` the reply is the run's output."""
     if (hook := await to_thread(find_hook, app, token)) is None:

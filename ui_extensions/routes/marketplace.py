@@ -12,6 +12,7 @@ from agent_runtime.services.marketplace.documents import (
     NewRelease,
     Publication,
 )
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller
 
@@ -19,40 +20,47 @@ router = APIRouter(tags=["Marketplace"], route_class=JsonRoute)
 
 
 @router.get("/listings")
+@allow("read", "marketplace")
 def read_listings(app: App, key: Caller) -> Page[Listing]:
     """What all organisations offer, by name."""
     return Page(items=listings.list_listings(app, key))
 
 
 @router.get("/listings/{publisher}/{name}")
+@allow("read", "marketplace")
 def read_listing(app: App, key: Caller, publisher: str, name: str) -> Listing:
     return listings.read_listing(app, key, publisher, name)
 
 
 @router.get("/publications")
+@allow("read", "marketplace")
 def read_publications(app: App, key: Caller) -> Page[Publication]:
     """Your organisation's own, also those that are withdrawn."""
     return Page(items=publications.list_publications(app, key))
 
 
 @router.get("/publications/{name}")
+@allow("read", "marketplace")
 def read_publication(app: App, key: Caller, name: str) -> Publication:
     return publications.read_publication(app, key, name)
 
 
 @router.put("/publications/{name}")
+@allow("marketplace")
 def release_workflow(app: App, key: Caller, name: str, request: NewRelease) -> Publication:
     """Offer the published version of the workflow of this name, with all that it uses."""
     return publications.release_workflow(app, key, name, request)
 
 
 @router.delete("/publications/{name}")
+@allow("marketplace")
 def withdraw_publication(app: App, key: Caller, name: str) -> Publication:
     """Its copies become their subscribers' own, lapse or disappear, as its terms say."""
     return publications.withdraw(app, key, name)
 
 
 @router.put("/publications/{name}/entitlements/{organisation}")
+@allow("marketplace")
 def grant_entitlement(
     app: App, key: Caller, name: str, organisation: str, request: NewEntitlement
 ) -> Publication:
@@ -60,39 +68,46 @@ def grant_entitlement(
 
 
 @router.delete("/publications/{name}/entitlements/{organisation}")
+@allow("marketplace")
 def revoke_entitlement(app: App, key: Caller, name: str, organisation: str) -> Publication:
     return publications.entitle(app, key, name, organisation, None)
 
 
 @router.get("/copies")
+@allow("read", "workflows", "marketplace")
 def read_copies(app: App, key: Caller) -> Page[InstalledCopy]:
     return Page(items=copies.list_copies(app, key))
 
 
 @router.post("/copies", status_code=201)
+@allow("marketplace")
 def install_copy(app: App, key: Caller, request: NewCopy) -> InstalledCopy:
     """Its triggers are on at once, and act as your key. 422 if it calls anywhere and `approve` is absent."""
     return copies.install(app, key, request)
 
 
 @router.get("/copies/{name}")
+@allow("read", "workflows", "marketplace")
 def read_copy(app: App, key: Caller, name: str) -> InstalledCopy:
     return copies.describe_copy(app, key, name)
 
 
 @router.put("/copies/{name}/approval")
+@allow("marketplace")
 def approve_copy(app: App, key: Caller, name: str, request: Approval) -> InstalledCopy:
     """Replace what the copy may call. With the `release` of an update that waits, install that too."""
     return copies.approve(app, key, name, request)
 
 
 @router.post("/copies/{name}/detach")
+@allow("marketplace")
 def detach_copy(app: App, key: Caller, name: str) -> InstalledCopy:
     """Make it your own. It gets no more updates."""
     return copies.detach(app, key, name)
 
 
 @router.delete("/copies/{name}", status_code=204)
+@allow("workflows")
 def remove_copy(app: App, key: Caller, name: str) -> None:
     """Its open runs fail and its name becomes free. Its past runs stay."""
     copies.remove(app, key, name)

@@ -3,6 +3,7 @@ from importlib import import_module
 
 from fastapi import APIRouter, Response
 
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, CallersRights, Wait
 
@@ -12,7 +13,9 @@ router = APIRouter(tags=["MCP"], route_class=JsonRoute)
 WAIT_SECONDS = 25
 
 
+# Each tool then needs the same capability as the equivalent route.
 @router.post("/mcp")
+@allow("read", "runs", "workflows")
 async def serve_mcp(app: App, rights: CallersRights, wait: Wait = WAIT_SECONDS) -> Response:
     """The Model Context Protocol, over streamable HTTP."""
     # The SDK is slow to import, and most servers never need it.

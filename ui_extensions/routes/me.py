@@ -10,6 +10,7 @@ from agent_runtime.services.access.documents import Capabilities
 from agent_runtime.services.access.members import TooManyTriesError, change_password
 from agent_runtime.services.documents import Page
 from resources.access import MEANING, ROLES, Capability, Policy, Role
+from ui_extensions.access.rules import allow
 from ui_extensions.access.sign_in import address_of, start_session
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller, CallersRights
@@ -44,6 +45,7 @@ class CapabilityDocument(BaseModel):
 
 
 @router.get("/me")
+@allow("signed_in")
 async def read_me(app: App, rights: CallersRights) -> Me:
     """Who is asking, and what they may do."""
     now = {
@@ -56,6 +58,7 @@ async def read_me(app: App, rights: CallersRights) -> Me:
 
 
 @router.put("/me/password", status_code=204)
+@allow("signed_in")
 async def put_password(app: App, key: Caller, request: Request, given: PasswordRequest) -> Response:
     """End the member's other sign-ins. This one goes on with the cookie in the reply."""
     passwords = given.current.get_secret_value(), given.new.get_secret_value()
@@ -69,6 +72,7 @@ async def put_password(app: App, key: Caller, request: Request, given: PasswordR
 
 
 @router.get("/capabilities", tags=[INTERNAL])
+@allow("signed_in")
 async def read_capabilities(rights: CallersRights) -> Page[CapabilityDocument]:
     """What each capability means, and which roles give it."""
     return Page(

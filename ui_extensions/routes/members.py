@@ -5,6 +5,7 @@ from fastapi import APIRouter, Response
 from agent_runtime.services.access import members
 from agent_runtime.services.access.documents import MemberChange, MemberDocument, NewMember, RemovedMember
 from agent_runtime.services.documents import Page
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller
 from ui_extensions.routes.keys import RevokeKeys
@@ -13,22 +14,26 @@ router = APIRouter(prefix="/members", tags=["Access"], route_class=JsonRoute)
 
 
 @router.get("")
+@allow("admin", "workflows")
 async def read_members(app: App, key: Caller) -> Page[MemberDocument]:
     return Page(items=await to_thread(members.list_members, app, key))
 
 
 @router.post("", status_code=201)
+@allow("admin")
 async def add_member(app: App, key: Caller, request: NewMember) -> MemberDocument:
     """The role can give no more rights than the caller has."""
     return await to_thread(members.add_member, app, key, request)
 
 
 @router.get("/{name}")
+@allow("admin", "workflows")
 async def read_member(app: App, key: Caller, name: str) -> MemberDocument:
     return await to_thread(members.find_member, app, key, name)
 
 
 @router.patch("/{name}")
+@allow("admin")
 async def change_member(app: App, key: Caller, name: str, request: MemberChange) -> MemberDocument:
     """Change another member's role, limits or password. 409 for oneself."""
     return await to_thread(members.change_member, app, key, name, request)
@@ -37,6 +42,7 @@ async def change_member(app: App, key: Caller, name: str, request: MemberChange)
 @router.delete(
     "/{name}", response_model=RemovedMember, responses={204: {"description": "They made no active key."}}
 )
+@allow("admin")
 async def remove_member(
     app: App, key: Caller, name: str, revoke_keys: RevokeKeys = False
 ) -> RemovedMember | Response:

@@ -11,6 +11,7 @@ from sqlalchemy import select
 from agent_runtime.engine.app_context import AppContext
 from resources.store.outages import StoreUnavailableError
 from resources.store.tables.catalog import organisations
+from ui_extensions.access.rules import allow
 from ui_extensions.caller import App
 from ui_extensions.errors import error_reply
 
@@ -21,12 +22,14 @@ router = APIRouter(tags=["Server"])
 
 
 @router.get("/health")
+@allow("anyone", even_on_hold=True)
 async def health() -> dict[str, str]:
     """Says that the server is up. It needs no key."""
     return {"status": "ok"}
 
 
 @router.get("/ready", response_model=dict[str, str])
+@allow("anyone", even_on_hold=True)
 async def ready(app: App) -> Response | dict[str, str]:
     """Answers 503 while the database cannot be read, or the server is stopping. It needs no key."""
     if app.closing.is_set():
@@ -39,6 +42,7 @@ async def ready(app: App) -> Response | dict[str, str]:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
+@allow("operator")
 async def metrics(request: Request) -> Response:
     """In Prometheus's text format."""
     if (registry := getattr(request.app.state, "metrics", None)) is None:

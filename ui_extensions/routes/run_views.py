@@ -9,6 +9,7 @@ from agent_runtime.services.documents import Page
 from agent_runtime.services.runs import PAGE_SIZE
 from agent_runtime.services.step_views import Span, Window, whole
 from resources.store.records import StepKey
+from ui_extensions.access.rules import allow
 from ui_extensions.caller import App, Caller, Limit
 from ui_extensions.internal import INTERNAL
 
@@ -36,29 +37,34 @@ def _whole(value: Json) -> Response:
 
 
 @router.get("/overview")
+@allow("read", "runs", about="run", even_if_sealed=True)
 def read_overview(app: App, key: Caller, id: str) -> run_views.RunOverview:
     """The run without its values, and with a count of each map's items in place of their steps."""
     return run_views.run_overview(app, key, id)
 
 
 @router.get("/graph")
+@allow("read", "runs", about="run", even_if_sealed=True)
 def read_graph(app: App, key: Caller, id: str) -> run_views.RunGraph:
     """The definition of the version that the run executes."""
     return run_views.run_graph(app, key, id)
 
 
 @router.get("/values")
+@allow("read", "runs", about="run", even_if_sealed=True)
 def read_run_excerpts(app: App, key: Caller, id: str) -> run_views.RunValueExcerpts:
     """How the run's input and output begin."""
     return run_views.run_excerpts(app, key, id)
 
 
 @router.get("/values/{part}", responses=ANY_JSON)
+@allow("read", "runs", about="run", even_if_sealed=True)
 def read_run_value(app: App, key: Caller, id: str, part: run_views.RunPart) -> Response:
     return _whole(run_views.run_value(app, key, id, part))
 
 
 @router.get("/steps")
+@allow("read", "runs", about="run", even_if_sealed=True)
 def read_steps(
     app: App,
     key: Caller,
@@ -73,12 +79,14 @@ def read_steps(
 
 
 @router.get("/steps/{node}")
+@allow("read", "runs", about="run", even_if_sealed=True)
 def read_step_excerpts(app: App, key: Caller, id: str, node: str, item: Item = None) -> step_views.StepValues:
     """How a step's input and output begin."""
     return step_views.step_values(app, key, id, StepKey(node, item))
 
 
 @router.get("/steps/{node}/{part}", responses=ANY_JSON)
+@allow("read", "runs", about="run", even_if_sealed=True)
 def read_step_value(
     app: App, key: Caller, id: str, node: str, part: step_views.StepPart, item: Item = None
 ) -> Response:
@@ -86,6 +94,7 @@ def read_step_value(
 
 
 @router.get("/turns")
+@allow("read", "runs", about="run")
 def read_turns(
     app: App, key: Caller, id: str, span: TheSpan, node: str | None = None, item: Item = None
 ) -> Window[step_views.TurnSummary]:
@@ -94,22 +103,26 @@ def read_turns(
 
 
 @router.get("/turns/{position}")
+@allow("read", "runs", about="run")
 def read_turn(app: App, key: Caller, id: str, position: Number) -> step_views.TurnContent:
     return step_views.turn_content(app, key, id, position)
 
 
 @router.get("/turns/{position}/{part}", responses=ANY_JSON)
+@allow("read", "runs", about="run")
 def read_turn_value(app: App, key: Caller, id: str, position: Number, part: step_views.TurnPart) -> Response:
     return _whole(step_views.turn_value(app, key, id, position, part))
 
 
 @router.get("/children")
+@allow("read", "runs", about="run", even_if_sealed=True)
 def read_children(app: App, key: Caller, id: str, span: TheSpan) -> Window[run_views.ChildSummary]:
     """Oldest first."""
     return run_views.list_children(app, key, id, span)
 
 
 @router.get("/log")
+@allow("read", "runs", about="run", even_if_sealed=True)
 def read_log(
     app: App, key: Caller, id: str, span: TheSpan, only_messages: bool = False
 ) -> Window[run_views.LogLine]:
@@ -118,6 +131,7 @@ def read_log(
 
 
 @router.get("/debug/values")
+@allow("read", "runs", about="run")
 def read_debug_values(
     app: App, key: Caller, id: str, snapshot: SnapshotNumber = None
 ) -> Page[run_views.NamedValue]:
@@ -126,6 +140,7 @@ def read_debug_values(
 
 
 @router.get("/debug/value", responses=ANY_JSON)
+@allow("read", "runs", about="run")
 def read_debug_value(
     app: App,
     key: Caller,
@@ -138,6 +153,7 @@ def read_debug_value(
 
 
 @router.get("/debug/snapshots/{number}/changes/{other}")
+@allow("read", "runs", about="run")
 def read_changes(app: App, key: Caller, id: str, number: Number, other: Number) -> run_views.Changes:
     """As `diff`, but only the first changes, and how their values begin."""
     return run_views.list_changes(app, key, id, number, other)

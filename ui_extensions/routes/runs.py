@@ -24,6 +24,7 @@ from agent_runtime.services.runs import (
 from resources.access import Key
 from resources.store.records import StepKey
 from resources.store.runs import read_run
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller, Limit, Wait
 from ui_extensions.routes import run_views
@@ -86,6 +87,7 @@ async def _own_run(app: App, key: Caller, id: str) -> None:
 
 
 @router.get("")
+@allow("read")
 async def read_runs(
     app: App,
     key: Caller,
@@ -115,11 +117,13 @@ async def read_runs(
 
 
 @router.get("/{id}")
+@allow("read", "runs", about="run", even_if_sealed=True)
 async def read_run_document(app: App, key: Caller, id: str, wait: Wait = 0) -> RunDocument:
     return await settled_run(app, key, id, wait)
 
 
 @router.get("/{id}/calls")
+@allow("read", "runs", about="run")
 async def read_calls(app: App, key: Caller, id: str, node: str | None = None) -> Page[CallDocument]:
     """The model turns, tool calls and waits of the run's steps, in order."""
     return await to_thread(list_calls, app, key, id, node)
@@ -127,6 +131,7 @@ async def read_calls(app: App, key: Caller, id: str, node: str | None = None) ->
 
 # The dependency refuses an unknown run while a status can still be sent.
 @router.get("/{id}/events", response_class=EventSourceResponse, dependencies=[Depends(_own_run)])
+@allow("read", "runs", about="run", even_if_sealed=True)
 async def stream_events(
     app: App,
     key: Caller,
@@ -140,6 +145,7 @@ async def stream_events(
 
 
 @router.post("/{id}/cancel")
+@allow("runs", about="run", even_if_sealed=True)
 async def cancel(app: App, key: Caller, id: str, brief: Brief = False) -> RunOrBrief:
     """End the run, with its children, items, timers and decisions. 409 if it has ended in another way."""
     await to_thread(cancel_run, app, key, id)
@@ -147,6 +153,7 @@ async def cancel(app: App, key: Caller, id: str, brief: Brief = False) -> RunOrB
 
 
 @router.post("/{id}/restart-from-step")
+@allow("runs", about="run", even_if_sealed=True)
 async def restart_from_step(
     app: App,
     key: Caller,
@@ -176,6 +183,7 @@ async def restart_from_step(
 
 
 @router.post("/{id}/restart-plan")
+@allow("runs", about="run", even_if_sealed=True)
 async def plan_restart(app: App, key: Caller, id: str, choice: RestartChoice) -> RestartPlan:
     """Say which calls this restart would repeat, and what would refuse it. It starts nothing."""
     return await to_thread(lambda: preview_restart(app, key, id, choice.steps, choice.version))

@@ -11,6 +11,7 @@ from agent_runtime.services.documents import Page, RunDocument
 from agent_runtime.services.test_export import export_case
 from agent_runtime.services.trials import PinDocument, Try, try_node
 from definitions.writer import to_yaml
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller, Wait
 from ui_extensions.routes.runs import LARGEST_VERSION, settled_run
@@ -44,7 +45,9 @@ class YamlResponse(Response):
     media_type = "application/yaml"
 
 
+# Like any start of a run, this also needs `runs`, which the intake checks.
 @router.post("/nodes/{node}/try")
+@allow("workflows", about="workflow")
 async def try_one_node(
     app: App, key: Caller, name: str, node: str, request: TryRequest, wait: Wait = 0
 ) -> RunDocument:
@@ -56,16 +59,19 @@ async def try_one_node(
 
 
 @router.get("/pins")
+@allow("read", "workflows", about="workflow")
 def read_pins(app: App, key: Caller, name: str) -> Page[PinDocument]:
     return Page(items=trials.list_pins(app, choose_version(app, key.organisation_id, name)))
 
 
 @router.delete("/pins", status_code=204)
+@allow("workflows", about="workflow")
 def delete_pins(app: App, key: Caller, name: str) -> None:
     trials.unpin(app, choose_version(app, key.organisation_id, name))
 
 
 @router.put("/pins/{node}")
+@allow("workflows", about="workflow")
 def put_pin(app: App, key: Caller, name: str, node: str, request: PinRequest) -> PinDocument:
     """Have trial runs take this output in place of the node's work. No other run does."""
     version = choose_version(app, key.organisation_id, name, request.version)
@@ -75,16 +81,19 @@ def put_pin(app: App, key: Caller, name: str, node: str, request: PinRequest) ->
 
 
 @router.get("/pins/{node}")
+@allow("read", "workflows", about="workflow")
 def read_pin(app: App, key: Caller, name: str, node: str) -> PinDocument:
     return trials.read_pin(app, choose_version(app, key.organisation_id, name), node)
 
 
 @router.delete("/pins/{node}", status_code=204)
+@allow("workflows", about="workflow")
 def delete_pin(app: App, key: Caller, name: str, node: str) -> None:
     trials.unpin(app, choose_version(app, key.organisation_id, name), node)
 
 
 @run_router.get("/{id}/as-test", response_class=YamlResponse)
+@allow("read", about="run")
 def export_as_test(app: App, key: Caller, id: str) -> str:
     """The run as a file for `dagwright test`, without secrets. 409 unless it has succeeded or failed."""
     return to_yaml(export_case(app, key, id))

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from agent_nodes.fields import Name, Strict
 from agent_runtime.services.documents import Page, TriggerDocument
 from agent_runtime.services.triggers import change_trigger, list_triggers
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller
 
@@ -25,12 +26,14 @@ class SwitchRequest(Strict):
 
 
 @router.get("")
+@allow("read", "workflows", about="workflow", even_if_sealed=True)
 async def read_triggers(app: App, key: Caller, name: str) -> Page[TriggerDocument]:
     """The published triggers, with their state. A webhook's secret `url` is the same in all versions."""
     return Page(items=await to_thread(list_triggers, app, key, name))
 
 
 @router.put("/{id}")
+@allow("workflows", about="workflow", even_if_sealed=True)
 async def switch_trigger(
     app: App, key: Caller, name: str, id: int, request: SwitchRequest
 ) -> TriggerDocument:

@@ -12,6 +12,7 @@ from agent_runtime.services.usage import (
     report_usage,
 )
 from resources.store.usage import Caps
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller
 
@@ -25,12 +26,14 @@ class CsvResponse(Response):
 
 
 @router.get("/usage")
+@allow("read")
 def read_usage(app: App, key: Caller, query: Wanted) -> UsageReport:
     """What the organisation has used, in all and by day, key, workflow and model."""
     return report_usage(app, key, query)
 
 
 @router.get("/usage.csv", response_class=CsvResponse)
+@allow("read")
 def export_usage_as_csv(app: App, key: Caller, query: Wanted) -> Response:
     """A row for each day, key, workflow and model."""
     saved_as = {"Content-Disposition": 'attachment; filename="usage.csv"'}
@@ -38,23 +41,27 @@ def export_usage_as_csv(app: App, key: Caller, query: Wanted) -> Response:
 
 
 @router.get("/caps")
+@allow("read", "admin")
 def read_caps(app: App, key: Caller) -> CapsOverview:
     """The caps of the organisation and of each key, with what is used of them this month."""
     return usage.list_caps(app, key)
 
 
 @router.put("/keys/{name}/caps")
+@allow("admin")
 def put_key_caps(app: App, key: Caller, name: str, request: Caps) -> CapsDocument:
     """Replace the caps of a key or a member. `{}` removes them."""
     return usage.set_key_caps(app, key, name, request)
 
 
 @router.get("/organisations/{name}/caps")
+@allow("operator")
 def read_organisation_caps(app: App, key: Caller, name: str) -> CapsDocument:
     return usage.read_organisation_caps(app, key, name)
 
 
 @router.put("/organisations/{name}/caps")
+@allow("operator")
 def put_organisation_caps(app: App, key: Caller, name: str, request: Caps) -> CapsDocument:
     """Replace an organisation's caps. `{}` removes them."""
     return usage.set_organisation_caps(app, key, name, request)

@@ -9,6 +9,7 @@ from agent_runtime.services.documents import Page, Published
 from agent_runtime.services.workflows.drafts import DraftSummary
 from agent_runtime.services.workflows.files import FileFormat, export_draft, export_version, import_workflow
 from agent_runtime.services.workflows.publishing import VersionSummary, list_versions, restore_version
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.caller import App, Caller, Limit
 from ui_extensions.internal import INTERNAL
@@ -27,6 +28,7 @@ class ImportRequest(Strict):
 
 
 @router.get("/workflows/{name}/versions")
+@allow("read", "workflows", about="workflow", even_if_sealed=True)
 def read_versions(
     app: App, key: Caller, name: str, cursor: Number = None, limit: Limit = 100
 ) -> Page[VersionSummary]:
@@ -35,6 +37,7 @@ def read_versions(
 
 
 @router.post("/workflows/{name}/versions/{number}/restore")
+@allow("workflows", about="workflow")
 def restore(
     app: App, key: Caller, name: str, number: Annotated[int, Path(ge=1, lt=LARGEST_VERSION)]
 ) -> Published:
@@ -43,6 +46,7 @@ def restore(
 
 
 @router.get("/workflows/{name}/file", response_class=PlainTextResponse)
+@allow("read", "workflows", about="workflow")
 def export_workflow(
     app: App,
     key: Caller,
@@ -58,6 +62,7 @@ def export_workflow(
 
 
 @router.post("/imports", tags=[INTERNAL])
+@allow("workflows")
 def import_file(app: App, key: Caller, request: ImportRequest) -> DraftSummary:
     """Make a draft of a definition. 409 if its name is taken, unless `replace` is set."""
     return import_workflow(app, key, **request.model_dump())

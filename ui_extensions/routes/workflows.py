@@ -13,6 +13,7 @@ from agent_runtime.services.trials import as_trial
 from agent_runtime.services.workflows.listing import WorkflowOverview, find_workflows, read_overview
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
 from definitions.schema import workflow_schema
+from ui_extensions.access.rules import allow
 from ui_extensions.bodies import DEFINITION_BODY, JsonRoute
 from ui_extensions.caller import App, Caller, Definition, Limit, Wait
 from ui_extensions.internal import INTERNAL
@@ -44,12 +45,14 @@ class StoredWorkflow(Strict):
 
 
 @router.get("/workflow-schema")
+@allow("signed_in")
 async def read_workflow_schema() -> dict[str, Any]:
     """The JSON Schema of a workflow file, with the node types and tool kinds that are installed."""
     return await to_thread(workflow_schema)
 
 
 @router.get("/workflows")
+@allow("read", "workflows")
 async def read_workflows(
     app: App,
     key: Caller,
@@ -62,6 +65,7 @@ async def read_workflows(
 
 
 @router.get("/overview", tags=[INTERNAL])
+@allow("read")
 async def read_workflow_overview(
     app: App, key: Caller, search: Search = "", cursor: Cursor = None, limit: Limit = 25
 ) -> Page[WorkflowOverview]:
@@ -70,6 +74,7 @@ async def read_workflow_overview(
 
 
 @router.put("/workflows/{name}", openapi_extra=DEFINITION_BODY)
+@allow("workflows", about="workflow")
 async def publish_workflow(app: App, key: Caller, name: str, source: Definition) -> Published:
     """Publish the definition in the body, as JSON or YAML. The same content again is the same version."""
     checked = await to_thread(check_workflow, app, key, source, name=name)
@@ -78,6 +83,7 @@ async def publish_workflow(app: App, key: Caller, name: str, source: Definition)
 
 
 @router.get("/workflows/{name}")
+@allow("read", "workflows", about="workflow")
 async def read_workflow(
     app: App,
     key: Caller,
@@ -89,6 +95,7 @@ async def read_workflow(
 
 
 @router.post("/workflows/{name}/runs")
+@allow("runs", about="workflow", even_if_sealed=True)
 async def start_workflow(
     app: App,
     key: Caller,
