@@ -41,7 +41,7 @@ def doctor(
     if failures := asyncio.run(report()):
         console.print(plain(f"{failures} to mend.", "bold"))
         raise typer.Exit(FAILED)
-    console.print(plain("Nothing to mend.", "bold"))
+    console.print(plain("Nothing to fix.", "bold"))
 
 
 def _line(finding: "Finding") -> Text:
