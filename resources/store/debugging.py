@@ -7,6 +7,7 @@ from sqlalchemy import Connection, delete, func, select, update
 
 from agent_nodes.values import Json
 from resources.store.records import Edit, RunRecord
+from resources.store.tables.catalog import keys
 from resources.store.tables.journal import debug_sessions, edits, snapshots, stops
 
 KEPT_SNAPSHOTS = 50
@@ -105,3 +106,49 @@ def mark_applied(db: Connection, edit: Edit) -> None:
     db.execute(
         update(edits).where(edits.c.id == edit.id).values(position=edit.position, replaced=edit.replaced)
     )
+
+
+@dataclass(frozen=True)
+class SnapshotRecord:
+    number: int
+    taken_at: float
+    at: dict[str, Json]
+
+
+def read_snapshots(db: Connection, root_id: str) -> list[SnapshotRecord]:
+    """Return the session's snapshots, oldest first and without their contexts."""
+    query = select(*snapshots.c["number", "taken_at", "at"]).filter_by(run_id=root_id)
+    return [SnapshotRecord(*row) for row in db.execute(query.order_by(snapshots.c.number))]
+
+
+def find_snapshot(db: Connection, root_id: str, number: int) -> tuple[SnapshotRecord, dict[str, Json]] | None:
+    """Return the snapshot and its context."""
+    row = db.execute(select(snapshots).filter_by(run_id=root_id, number=number)).first()
+    return (SnapshotRecord(row.number, row.taken_at, row.at), row.context) if row else None
+
+
+def last_snapshot_context(db: Connection, root_id: str) -> dict[str, Json] | None:
+    query = select(snapshots.c.context).filter_by(run_id=root_id).order_by(snapshots.c.number.desc())
+    context: dict[str, Json] | None = db.scalar(query.limit(1))
+    return context
+
+
+@dataclass(frozen=True)
+class LoggedEdit:
+    by: str
+    """The name of the key."""
+    edited_at: float
+    at: dict[str, Json]
+    variables: dict[str, Json]
+    outputs: dict[str, Json]
+
+
+def read_edit_log(db: Connection, root_id: str) -> list[LoggedEdit]:
+    """Return the edits made in a root run and its children, oldest first."""
+    query = (
+        select(keys.c.name, edits.c.edited_at, stops.c.at, edits.c.variables, edits.c.outputs)
+        .join_from(edits, keys, keys.c.id == edits.c.key_id)
+        .join(stops, stops.c.id == edits.c.stop_id)
+        .where(stops.c.root_id == root_id)
+    )
+    return [LoggedEdit(*row) for row in db.execute(query.order_by(edits.c.id))]

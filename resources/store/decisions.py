@@ -5,16 +5,19 @@ Questions put to people, keys and agents, and the record of who answered what an
 
 import secrets
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select, update
+from sqlalchemy import Connection, Row, bindparam, select, tuple_, update
 
 from agent_nodes.api_types import DecisionStatus
 from agent_nodes.decisions import Answer, Question
 from agent_nodes.errors import NotFoundError
+from agent_nodes.values import Json
+from resources.store.paging import CursorPage, read_cursor_page
 from resources.store.records import Event, StepKey
-from resources.store.runs import add_events
-from resources.store.tables.journal import answers, decisions, notices
+from resources.store.runs import add_events, run_tree
+from resources.store.tables.journal import answers, decisions, notices, steps
 
 BY_NAME = "name"
 """The channel of keys, members and agents, whose names the organisation gives out."""
@@ -80,6 +83,47 @@ def read_decision(db: Connection, decision_id: str, organisation_id: int) -> Dec
     if row is None:
         raise NotFoundError("decision", decision_id)
     return decision_from(db, row)
+
+
+def page_of_decisions(
+    db: Connection,
+    organisation_id: int,
+    *,
+    run_id: str | None,
+    status: DecisionStatus | None,
+    cursor: str | None,
+    limit: int,
+) -> CursorPage[DecisionRecord]:
+    """Return decisions, oldest first. `run_id` selects those of a run and of its children at any depth."""
+    query = select(decisions).where(decisions.c.organisation_id == organisation_id)
+    if status:
+        query = query.where(decisions.c.status == status)
+    if run_id:
+        query = query.where(decisions.c.run_id.in_(select(run_tree(run_id).c.id)))
+    return read_cursor_page(db, query, decisions, partial(decision_from, db), cursor, limit)
+
+
+def page_of_closed_decisions(
+    db: Connection, organisation_id: int, cursor: str | None, limit: int
+) -> CursorPage[DecisionRecord]:
+    """Return closed decisions, the most recently closed first. The cursor is a decision's id."""
+    sort_key = decisions.c.closed_at, decisions.c.id
+    query = select(decisions).where(
+        decisions.c.organisation_id == organisation_id, decisions.c.closed_at.is_not(None)
+    )
+    if cursor:
+        last = read_decision(db, cursor, organisation_id)
+        query = query.where(tuple_(*sort_key) < (last.closed_at, last.id))
+    rows = db.execute(query.order_by(*(column.desc() for column in sort_key)).limit(limit + 1)).all()
+    found = [decision_from(db, row) for row in rows[:limit]]
+    return CursorPage(found, found[-1].id if len(rows) > limit else None)
+
+
+def read_asking_input(db: Connection, decision: DecisionRecord) -> Json:
+    """Return the input of the step that asks."""
+    node, item = decision.step
+    query = select(steps.c.input).filter_by(run_id=decision.run_id, node=node)
+    return db.scalar(query.filter_by(item=-1 if item is None else item))
 
 
 def decision_from(db: Connection, row: Row[*tuple[Any, ...]]) -> DecisionRecord:

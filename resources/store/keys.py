@@ -3,14 +3,17 @@
 import hashlib
 import secrets
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, RowMapping, bindparam, select, update
+from sqlalchemy import Connection, RowMapping, bindparam, delete, select, update
 
+from agent_nodes.api_types import OPEN_RUN
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
 from resources.access import ANYTHING, USUAL, Capability, Key, Policy, in_order
-from resources.store.tables.access import members
+from resources.store.tables.access import members, trigger_keys
 from resources.store.tables.catalog import keys
+from resources.store.tables.journal import runs
+from resources.store.tables.triggers import triggers
 
 SHORTEST_TOKEN = 16
 
@@ -114,3 +117,57 @@ def revoke_key(db: Connection, key: Key, now: float) -> None:
     if key.is_operator:
         raise ConflictError("operator_key", "The operator's key cannot be revoked. Rotate it instead.")
     db.execute(update(keys).where(keys.c.id == key.id).values(revoked_at=now))
+
+
+class AssignedKey(NamedTuple):
+    """A key that someone chose for a trigger. Any other trigger acts as whoever published last."""
+
+    trigger_id: int
+    trigger_name: str
+    key_id: int
+
+
+def read_assigned_keys(db: Connection, version_id: int) -> list[AssignedKey]:
+    """Return the keys that are assigned to the version's active triggers."""
+    query = (
+        select(triggers.c.id, triggers.c.name, trigger_keys.c.key_id)
+        .join(trigger_keys, trigger_keys.c.trigger_id == triggers.c.id)
+        .where(triggers.c.version_id == version_id, triggers.c.active)
+    )
+    return [AssignedKey(*row) for row in db.execute(query)]
+
+
+def assign_key(db: Connection, trigger_id: int, key: Key) -> None:
+    """Make the trigger act as the key, and remember that choice for later versions."""
+    unassign_key(db, trigger_id)
+    row = {"trigger_id": trigger_id, "organisation_id": key.organisation_id, "key_id": key.id}
+    db.execute(trigger_keys.insert(), row)
+    set_acting_key(db, trigger_id, key.id)
+
+
+def unassign_key(db: Connection, trigger_id: int) -> None:
+    db.execute(delete(trigger_keys).where(trigger_keys.c.trigger_id == trigger_id))
+
+
+def set_acting_key(db: Connection, trigger_id: int, key_id: int) -> None:
+    db.execute(update(triggers).where(triggers.c.id == trigger_id).values(key_id=key_id))
+
+
+class KeyInUse(NamedTuple):
+    key_id: int
+    version_id: int
+    """The version that runs as the key."""
+
+
+def keys_of_active_triggers(db: Connection, organisation_id: int) -> list[KeyInUse]:
+    query = select(triggers.c.key_id, triggers.c.version_id).where(
+        triggers.c.organisation_id == organisation_id, triggers.c.active
+    )
+    return [KeyInUse(*row) for row in db.execute(query.distinct())]
+
+
+def keys_of_open_runs(db: Connection, organisation_id: int) -> list[KeyInUse]:
+    query = select(runs.c.key_id, runs.c.version_id).where(
+        runs.c.organisation_id == organisation_id, runs.c.status.in_(OPEN_RUN)
+    )
+    return [KeyInUse(*row) for row in db.execute(query.distinct())]

@@ -81,6 +81,18 @@ def entry_names(db: Connection, organisation_id: int, kind: str) -> list[str]:
     )
 
 
+@dataclass(frozen=True)
+class ListedEntry:
+    name: str
+    document: Json
+    updated_at: float
+
+
+def read_entries(db: Connection, organisation_id: int, kind: str) -> list[ListedEntry]:
+    query = select(*library.c["name", "document", "updated_at"]).where(_shelf(organisation_id, kind))
+    return [ListedEntry(*row) for row in db.execute(query.order_by(library.c.name))]
+
+
 def delete_entry(db: Connection, organisation_id: int, kind: str, name: str) -> None:
     read_entry(db, organisation_id, kind, name)
     db.execute(delete(library).where(_shelf(organisation_id, kind), library.c.name == name))

@@ -1,21 +1,27 @@
 """Copies from the marketplace: whether each may run, be read and be changed."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, exists, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, Select, bindparam, exists, func, select, update
 
+from agent_nodes.api_types import OPEN_RUN
 from agent_nodes.errors import ConflictError, NotFoundError, RefusedError
 from agent_nodes.values import Json
+from resources.access import Key
+from resources.store.publications import PublicationRecord
 from resources.store.tables.catalog import (
     copied_versions,
     copies,
     entitlements,
     organisations,
     publications,
+    versions,
     workflows,
 )
 from resources.store.tables.journal import runs
+from resources.store.tables.triggers import triggers
 
 CopyStatus = Literal["linked", "lapsed", "withdrawn", "detached", "removed"]
 """`lapsed` is never stored: it follows from the publication, the entitlement and the time."""
@@ -107,6 +113,106 @@ def named_copy(db: Connection, organisation_id: int, name: str, now: float) -> C
     raise NotFoundError("copy", name)
 
 
+def copies_in_organisation(
+    db: Connection, organisation_id: int, now: float, names: Collection[str] | None = None
+) -> list[CopyRecord]:
+    """Return the copies that the organisation has not removed, or with `names` only those."""
+    named = () if names is None else (copies.c.name.in_(names),)
+    return read_copies(db, now, copies.c.organisation_id == organisation_id, *named)
+
+
+def linked_copies(db: Connection, publication_id: int, now: float) -> list[CopyRecord]:
+    """Return the publication's linked copies in all organisations, including those that have lapsed."""
+    return read_copies(db, now, copies.c.publication_id == publication_id, copies.c.state == "linked")
+
+
+def count_linked_copies(db: Connection, publication_id: int) -> int:
+    linked = (copies.c.publication_id == publication_id, copies.c.state == "linked")
+    return db.scalar(select(func.count()).where(*linked)) or 0
+
+
+def linked_copy_names(db: Connection, organisation_id: int, publication_id: int) -> list[str]:
+    query = select(copies.c.name).filter_by(
+        organisation_id=organisation_id, publication_id=publication_id, state="linked"
+    )
+    return list(db.scalars(query.order_by(copies.c.name)))
+
+
+def add_copy(
+    db: Connection, key: Key, copy_id: str, name: str, publication: PublicationRecord, approved: list[Json]
+) -> None:
+    """Link a new copy to the publication's latest release. Its versions are added separately."""
+    row = {"id": copy_id, "organisation_id": key.organisation_id, "name": name, "key_id": key.id}
+    row |= {"publication_id": publication.id, "release": publication.latest_release}
+    db.execute(copies.insert(), row | {"sealed": publication.sealed, "state": "linked", "approved": approved})
+
+
+def set_approved(db: Connection, copy_id: str, approved: list[Json]) -> None:
+    db.execute(update(copies).filter_by(id=copy_id).values(approved=approved))
+
+
+def set_installed_release(db: Connection, copy_id: str, number: int, key_id: int) -> None:
+    db.execute(update(copies).filter_by(id=copy_id).values(release=number, key_id=key_id))
+
+
+def rename_copy(db: Connection, copy_id: str, name: str) -> None:
+    db.execute(update(copies).filter_by(id=copy_id).values(name=name))
+
+
+def mark_detached(db: Connection, copy_id: str) -> None:
+    db.execute(update(copies).filter_by(id=copy_id).values(state="detached"))
+
+
+def disable_copy(db: Connection, copy_id: str, state: Literal["withdrawn", "removed"]) -> None:
+    """Put the copy in a final state, deactivate its triggers and unpublish its workflows."""
+    db.execute(update(copies).filter_by(id=copy_id).values(state=state))
+    db.execute(update(triggers).where(_is_trigger_of(copy_id)).values(active=False))
+    db.execute(update(workflows).where(workflows.c.id.in_(_workflow_ids(copy_id))).values(published=False))
+
+
+def mark_version_copied(db: Connection, copy: CopyRecord, version_id: int, document: Json) -> None:
+    """Record that the version belongs to the copy. If the copy is sealed, this stores its real definition."""
+    row = {
+        "version_id": version_id,
+        "organisation_id": copy.organisation_id,
+        "workflow_id": db.scalar(select(versions.c.workflow_id).filter_by(id=version_id)),
+        "copy_id": copy.id,
+        "children": {},
+        "sealed_document": document if copy.sealed else None,
+    }
+    db.execute(copied_versions.insert(), row)
+
+
+def link_bundled_versions(db: Connection, version_ids: dict[str, int]) -> None:
+    """Let each version of one bundle find the others by the names that they have in the bundle."""
+    bundled = update(copied_versions).where(copied_versions.c.version_id.in_(version_ids.values()))
+    db.execute(bundled.values(children=version_ids))
+
+
+def move_copy_triggers(db: Connection, copy_id: str, version_id: int) -> None:
+    """Make the copy's active triggers start another version."""
+    db.execute(update(triggers).where(_is_trigger_of(copy_id)).values(version_id=version_id))
+
+
+def copy_trigger_key_ids(db: Connection, copy: CopyRecord) -> list[int]:
+    """Return the keys that the active triggers of the copy's root workflow act as."""
+    root = select(workflows.c.id).filter_by(organisation_id=copy.organisation_id, name=copy.name)
+    query = select(triggers.c.key_id).where(triggers.c.active, triggers.c.workflow_id.in_(root))
+    return list(db.scalars(query.order_by(triggers.c.position)))
+
+
+def copy_workflow_names(db: Connection, copy_id: str) -> list[str]:
+    return list(db.scalars(select(workflows.c.name).where(workflows.c.id.in_(_workflow_ids(copy_id)))))
+
+
+def copy_open_run_ids(db: Connection, copy_id: str) -> list[str]:
+    """Return the open runs of the copy's workflows, parents before their children."""
+    query = select(runs.c.id).where(
+        runs.c.workflow_id.in_(_workflow_ids(copy_id)), runs.c.status.in_(OPEN_RUN)
+    )
+    return list(db.scalars(query.order_by(runs.c.depth)))
+
+
 def is_hidden(db: Connection, organisation_id: int, kind: Literal["workflow", "run"], name: str) -> bool:
     """Say whether the design of a workflow, or of a run's, is sealed or has disappeared."""
     return bool(db.scalar(_IS_HIDDEN[kind], {"organisation_id": organisation_id, "name": name}))
@@ -130,3 +236,11 @@ def _copy_from(row: RowMapping, now: float) -> CopyRecord:
     status: CopyStatus = "lapsed" if row["state"] == "linked" and has_lapsed else row["state"]
     stored = {name: row[name] for name in CopyRecord.__dataclass_fields__ if name != "status"}
     return CopyRecord(**stored, status=status)
+
+
+def _workflow_ids(copy_id: str) -> Select[int]:
+    return select(copied_versions.c.workflow_id).filter_by(copy_id=copy_id)
+
+
+def _is_trigger_of(copy_id: str) -> ColumnElement[bool]:
+    return triggers.c.workflow_id.in_(_workflow_ids(copy_id)) & triggers.c.active

@@ -5,7 +5,9 @@ The audit log: who changed what. Entries are only ever added.
 Organisations, and the installation that they share.
 """
 
+import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from sqlalchemy import Connection, RowMapping, bindparam, select, true, update
 
@@ -22,6 +24,7 @@ from resources.access import (
     network_entry,
 )
 from resources.store.keys import add_key, key_from
+from resources.store.paging import CursorPage, InvalidCursorError
 from resources.store.tables.access import audit_entries, installation, members
 from resources.store.tables.catalog import keys, organisations
 
@@ -74,6 +77,11 @@ def named_organisation(db: Connection, name: str) -> Organisation:
     return known[name]
 
 
+def find_organisation_id(db: Connection, name: str) -> int | None:
+    organisation_id: int | None = db.scalar(select(organisations.c.id).filter_by(name=name))
+    return organisation_id
+
+
 def add_organisation(db: Connection, name: str, now: float) -> Organisation:
     """Add one that has every capability, with the key as which the operator acts in it."""
     if any(each.name.casefold() == name.casefold() for each in list_organisations(db)):
@@ -110,6 +118,44 @@ def add_audit_entry(
     """For a change that no key made, such as an answer through the link in a notice."""
     row = {"organisation_id": organisation_id, "actor": by, "action": action, "subject": subject}
     db.execute(audit_entries.insert(), row | {"created_at": now, "details": details})
+
+
+@dataclass(frozen=True)
+class AuditRecord:
+    id: int
+    organisation_id: int
+    created_at: float
+    actor: str
+    action: str
+    subject: str
+    details: Json
+
+
+def page_of_audit_log(
+    db: Connection,
+    organisation_id: int,
+    *,
+    action: str | None,
+    actor: str | None,
+    subject: str | None,
+    cursor: str | None,
+    limit: int,
+) -> CursorPage[AuditRecord]:
+    """Return entries, newest first. The action `key` also matches `key.create`, `key.revoke` and so on."""
+    entry = audit_entries.c
+    query = select(audit_entries).where(entry.organisation_id == organisation_id)
+    if action:
+        query = query.where((entry.action == action) | entry.action.startswith(f"{action}.", autoescape=True))
+    for column, wanted in ((entry.actor, actor), (entry.subject, subject)):
+        if wanted:
+            query = query.where(column == wanted)
+    if cursor:
+        if not re.fullmatch(r"[0-9]{1,9}", cursor):
+            raise InvalidCursorError
+        query = query.where(entry.id < int(cursor))
+    rows = db.execute(query.order_by(entry.id.desc()).limit(limit + 1)).mappings().all()
+    found = [AuditRecord(**row) for row in rows[:limit]]
+    return CursorPage(found, str(found[-1].id) if len(rows) > limit else None)
 
 
 def read_rights(db: Connection, key_id: int, now: float) -> Rights:

@@ -135,6 +135,20 @@ def _delete(db: Connection, run_id: str) -> bool:
     return bool(db.execute(_DELETE_RUN, {"run": run_id}).rowcount)
 
 
+def existing_run_ids(db: Connection, run_ids: Collection[str]) -> set[str]:
+    return set(db.scalars(select(runs.c.id).where(runs.c.id.in_(run_ids))))
+
+
+def posted_signals_after(
+    db: Connection, organisation_id: int, name: str, after: int
+) -> dict[int, str | None]:
+    """Return the later events of this name by id, each with the run whose end it announces, if any."""
+    query = select(signals.c.id, signals.c.about_run_id).filter_by(
+        organisation_id=organisation_id, name=name, address=None
+    )
+    return {row.id: row.about_run_id for row in db.execute(query.where(signals.c.id > after))}
+
+
 def deletable_signals(db: Connection, before: float, now: float, after: int, most: int) -> list[int]:
     """Return the next events from before the instant that no wait has taken, or can yet take."""
     first_open_at = db.scalar(select(func.min(runs.c.created_at)).where(runs.c.status.in_(OPEN_RUN)))

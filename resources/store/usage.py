@@ -7,7 +7,7 @@ Adding to the totals. A caller does so in the transaction that stores what was u
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field
@@ -86,6 +86,42 @@ def add_usage(
     of_day = row | {"day": day_of(now), "workflow": workflow, "model": model}
     upsert(db, usage_days, [of_day], adding=AMOUNTS)
     upsert(db, usage_months, [row | {"month": month_of(now)}], adding=AMOUNTS)
+
+
+@dataclass(frozen=True)
+class DailyUsage:
+    day: str
+    key: str
+    workflow: str
+    model: str
+    """`NO_MODEL` for runs and tool calls."""
+    amounts: Amounts
+
+
+def read_daily_usage(
+    db: Connection,
+    organisation_id: int,
+    since: date,
+    until: date,
+    *,
+    key: str | None,
+    workflow: str | None,
+    model: str | None,
+) -> list[DailyUsage]:
+    """Return the usage of these days, both included, ordered by day, key, workflow and model."""
+    group = (usage_days.c.day, keys.c.name, usage_days.c.workflow, usage_days.c.model)
+    filters = zip(group[1:], (key, workflow, model), strict=True)
+    query = (
+        select(*group, *(usage_days.c[name] for name in AMOUNTS))
+        .join(keys, keys.c.id == usage_days.c.key_id)
+        .where(usage_days.c.organisation_id == organisation_id)
+        .where(usage_days.c.day.between(since.isoformat(), until.isoformat()))
+        .where(*(column == wanted for column, wanted in filters if wanted))
+        .order_by(*group)
+    )
+    return [
+        DailyUsage(row.day, row.name, row.workflow, row.model, Amounts(*row[4:])) for row in db.execute(query)
+    ]
 
 
 class Caps(Strict):

@@ -99,6 +99,20 @@ def add_version(
     return find_version(db, key.organisation_id, name, number)
 
 
+def version_number(db: Connection, version_id: int) -> int:
+    number: int = db.execute(select(versions.c.number).filter_by(id=version_id)).scalar_one()
+    return number
+
+
+def is_published(db: Connection, organisation_id: int, name: str) -> bool:
+    query = select(workflows.c.published).filter_by(organisation_id=organisation_id, name=name)
+    return bool(db.scalar(query))
+
+
+def rename_workflow(db: Connection, organisation_id: int, name: str, new_name: str) -> None:
+    db.execute(update(workflows).filter_by(organisation_id=organisation_id, name=name).values(name=new_name))
+
+
 def was_published(db: Connection, version_id: int) -> bool:
     """Say whether the version has ever been published, and was not just stored to be run or tried."""
     return bool(db.scalar(select(PUBLISHED).where(versions.c.id == version_id)))
