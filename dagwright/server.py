@@ -89,10 +89,10 @@ def serve(app: AppContext, listener: socket.socket, on_ready: Callable[[], None]
         stack.enter_context(listening(app, dagster.show_tick, leads))
         from dagwright.dagster_ui import kept_up
         from ui_extensions.app import build_app
-        from ui_extensions.errors import answering_outages
+        from ui_extensions.errors import handle_outages
 
         dagster_ui = stack.enter_context(kept_up(dagster, leads))
-        asgi_app = answering_outages(build_app(app, dagster_ui, metrics))
+        asgi_app = handle_outages(build_app(app, dagster_ui, metrics))
         stack.enter_context(pruning_regularly(dagster, leads))
         on_ready()
         warn_of_hold(app)

@@ -6,13 +6,13 @@ from starlette.types import ASGIApp
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.workers import start_metrics
 from ui_extensions.access.gate import Gate
-from ui_extensions.errors import answering_outages, handle_errors
-from ui_extensions.routes import monitoring
+from ui_extensions.errors import handle_errors, handle_outages
+from ui_extensions.routes import server
 
 
 def build_worker_app(app: AppContext) -> ASGIApp:
     api = FastAPI(openapi_url=None)
     handle_errors(api)
-    api.include_router(monitoring.router, prefix="/api")
+    api.include_router(server.monitoring_router, prefix="/api")
     api.state.app, api.state.metrics = app, start_metrics(app, of_the_home=False)
-    return answering_outages(Gate(api, app, api))
+    return handle_outages(Gate(api, app, api))

@@ -1,21 +1,85 @@
-"""Our routes and Dagster's webserver as one application, behind one gate."""
+"""Our routes and Dagster's webserver as one application, behind one gate.
+
+Every route under `/api`, in the order of the reference.
+"""
 
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from fastapi.responses import RedirectResponse
 from fastapi.routing import iter_route_contexts
 from prometheus_client import CollectorRegistry
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.workflows.publishing import LIBRARY_KINDS
 from ui_extensions.access.gate import Gate
 from ui_extensions.access.rules import DAGSTER, allow
-from ui_extensions.errors import handle_errors
-from ui_extensions.internal import INTERNAL_TAG
-from ui_extensions.pages import answer, entrance, reference
-from ui_extensions.routes.api import api_router
-from ui_extensions.web_app import add_web_app
+from ui_extensions.errors import ErrorReply, handle_errors
+from ui_extensions.pages import answer, reference, sign_in
+from ui_extensions.pages.reference import INTERNAL_TAG
+from ui_extensions.pages.web_app import add_web_app
+from ui_extensions.routes import (
+    accounts,
+    debugging,
+    decisions,
+    editor,
+    files,
+    library,
+    marketplace,
+    mcp,
+    runs,
+    server,
+    triggers,
+    usage,
+    versions,
+    workflows,
+)
+
+
+def api_router() -> APIRouter:
+    api = APIRouter(prefix="/api", responses={"4XX": {"model": ErrorReply, "description": "Refused"}})
+    # They are tried in this order, so the busiest come first.
+    for router in (
+        workflows.router,
+        decisions.inbox_router,
+        decisions.router,
+        _runs_router(),
+        server.monitoring_router,
+        versions.router,
+        editor.drafts_router,
+        editor.previews_router,
+        editor.examples_router,
+        debugging.trials_router,
+        triggers.triggers_router,
+        triggers.hooks_router,
+        triggers.events_router,
+        marketplace.router,
+        library.router,
+        library.connections_router,
+        files.router,
+        mcp.router,
+        accounts.me_router,
+        server.hold_router,
+        accounts.organisations_router,
+        accounts.members_router,
+        accounts.keys_router,
+        accounts.audit_router,
+        usage.router,
+        *map(library.shelf_router, LIBRARY_KINDS),
+        library.secrets_router,
+    ):
+        api.include_router(router)
+    return api
+
+
+def _runs_router() -> APIRouter:
+    """A run answers under two names, of which the reference shows one."""
+    both = APIRouter()
+    for router in (runs.router, debugging.debugger_router, debugging.test_export_router):
+        both.include_router(router, prefix="/runs")
+        both.include_router(router, prefix="/executions", include_in_schema=False)
+    return both
 
 
 def build_api() -> FastAPI:
@@ -33,7 +97,7 @@ def build_api() -> FastAPI:
     allow("signed_in")(openapi_route.endpoint)
     handle_errors(api)
 
-    for router in (api_router(), entrance.router, reference.router, answer.router):
+    for router in (api_router(), sign_in.router, reference.router, answer.router):
         api.include_router(router)
     api.add_api_route(DAGSTER, _open_dagster, include_in_schema=False)
     add_web_app(api)

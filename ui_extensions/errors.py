@@ -75,7 +75,7 @@ def refusal_for(
     return error_reply(status, code, message, problems)
 
 
-def answering_outages(app: ASGIApp) -> ASGIApp:
+def handle_outages(app: ASGIApp) -> ASGIApp:
     """The store is also read before any route and its handlers are reached, to check a key."""
 
     async def answering(scope: Scope, receive: Receive, send: Send) -> None:

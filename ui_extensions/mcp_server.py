@@ -1,32 +1,160 @@
-"""The MCP server: published workflows as tools, beside the tools for those who write workflows."""
+"""The MCP server: published workflows as tools, beside the tools for those who write workflows.
 
+The MCP server's own tools. Each is the model of its arguments, and its docstring is its description.
+"""
+
+import json
+from abc import abstractmethod
 from asyncio import to_thread
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import Any, ClassVar, Self
 
 from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from pydantic import Field, ValidationError
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from agent_nodes.errors import DagwrightError, StepError, did_you_mean
+from agent_nodes.api_types import Problem, RunStatus
+from agent_nodes.errors import DagwrightError, NotFoundError, StepError, did_you_mean
+from agent_nodes.fields import Strict
 from agent_nodes.models import ToolDescription
 from agent_nodes.values import Json, digest, to_text
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import Start, choose_version, start_run
 from agent_runtime.services.documents import RunDocument
 from agent_runtime.services.inbox import list_decisions
+from agent_runtime.services.runs import list_runs
 from agent_runtime.services.workflows.listing import find_workflows
+from agent_runtime.services.workflows.publishing import check_workflow
+from definitions.problems import InvalidWorkflowError, dotted
+from definitions.reader import Source, read_source
+from definitions.schema import workflow_schema
 from definitions.workflow import Version
-from resources.access import Rights
+from resources.access import Capability, Key, Rights
 from resources.models import offered_tools
 from ui_extensions.bodies import ENVELOPE_BYTES
-from ui_extensions.mcp_tools import OWN_TOOLS
 from ui_extensions.routes.runs import settled_run
 
+MANUAL = Path(__file__).with_name("manual")
+"""A link to docs/, which the wheel holds as a copy."""
+
+
+class BuiltinTool(Strict):
+    needs: ClassVar[tuple[Capability, ...]] = ()
+    """One of these, as for the route that does the same."""
+
+    @classmethod
+    def parse(cls, arguments: dict[str, Json]) -> Self:
+        try:
+            return cls.model_validate(arguments)
+        except ValidationError as error:
+            wrong = "; ".join(f"{dotted(found['loc'])}: {found['msg']}" for found in error.errors())
+            raise DagwrightError("invalid_input", wrong) from None
+
+    @abstractmethod
+    async def answer(self, app: AppContext, key: Key) -> Json: ...
+
+
+class ReadFormat(BuiltinTool):
+    """Read how a workflow is written and run. Begin with no page, then read the pages that it links to."""
+
+    page: str = Field("agent_systems.md", description="A page of the manual, such as expressions.md.")
+
+    async def answer(self, app: AppContext, key: Key) -> Json:
+        return await to_thread(self._read)
+
+    def _read(self) -> str:
+        pages = {path.name: path for path in sorted(MANUAL.rglob("*.md"))}
+        # File names are unique across the manual's folders, so a link's folder and heading are ignored.
+        link = PurePosixPath(self.page.partition("#")[0])
+        if (name := f"{link.name.removesuffix('.md')}.md") not in pages:
+            raise NotFoundError("page", self.page, pages)
+        others = ", ".join(other for other in pages if other != name)
+        more = f"Other pages for read_format: {others}. For the JSON Schema, call read_schema."
+        return f"{pages[name].read_text(encoding='utf-8')}\n---\n{more}\n"
+
+
+class ReadSchema(BuiltinTool):
+    """Read the JSON Schema of a workflow file, with every node type that is installed. It is long."""
+
+    async def answer(self, app: AppContext, key: Key) -> Json:
+        return json.dumps(await to_thread(workflow_schema), ensure_ascii=False, separators=(",", ":"))
+
+
+class ValidateWorkflow(BuiltinTool):
+    """Check a workflow's definition, and get every problem at once. Nothing is stored or run."""
+
+    needs = ("read", "workflows")
+
+    definition: str | dict[str, Any] = Field(description="YAML or JSON text, or the object itself.")
+
+    async def answer(self, app: AppContext, key: Key) -> Json:
+        problems = await to_thread(self._problems, app, key)
+        return {
+            "valid": all(problem.severity != "error" for problem in problems),
+            "problems": [problem.model_dump(exclude_none=True) for problem in problems],
+        }
+
+    def _problems(self, app: AppContext, key: Key) -> list[Problem]:
+        try:
+            if isinstance(self.definition, str):
+                source = read_source(self.definition.encode(), app.settings)
+            else:
+                source = Source.of(self.definition)
+            # Publishing takes the name from the address, so a definition need not have one.
+            has_name = isinstance(source.document, dict) and "name" in source.document
+            checked = check_workflow(app, key, source, name=None if has_name else "unnamed")
+        except InvalidWorkflowError as error:
+            return list(error.problems)
+        except DagwrightError as error:
+            return [Problem(code=error.code, message=error.message)]
+        return checked.warnings
+
+
+class ListRuns(BuiltinTool):
+    """List runs, newest first."""
+
+    needs = ("read",)
+
+    workflow: str | None = None
+    status: RunStatus | None = None
+    cursor: str | None = Field(None, description="The `next` of the page before.")
+    limit: int = Field(20, ge=1, le=100)
+
+    async def answer(self, app: AppContext, key: Key) -> Json:
+        return (await to_thread(list_runs, app, key, **self.model_dump())).model_dump(mode="json")
+
+
+class ReadRun(BuiltinTool):
+    """Read a run's status, input, and output or error."""
+
+    needs = ("read", "runs")
+
+    run_id: str
+    steps: bool = Field(False, description="Also give each step, with its input and output.")
+    wait_seconds: float = Field(
+        0, ge=0, le=300, description="How long to wait for it to end, or to need a decision."
+    )
+
+    async def answer(self, app: AppContext, key: Key) -> Json:
+        run = await settled_run(app, key, self.run_id, self.wait_seconds)
+        return run.model_dump(mode="json", exclude=None if self.steps else {"steps"})
+
+
+BUILTIN_TOOLS: dict[str, type[BuiltinTool]] = {
+    "read_format": ReadFormat,
+    "read_schema": ReadSchema,
+    "validate_workflow": ValidateWorkflow,
+    "list_runs": ListRuns,
+    "read_run": ReadRun,
+}
+
+
 INSTRUCTIONS = (
-    f"Every tool but {', '.join(OWN_TOOLS)} starts a run of a published workflow, and gives its output. "
+    f"Every tool but {', '.join(BUILTIN_TOOLS)} starts a run of a published workflow, and gives its output. "
     "A run that waits or takes long goes on by itself: follow it with read_run, and do not start it again. "
     "To write a workflow, begin with read_format, and check it with validate_workflow."
 )
@@ -68,7 +196,7 @@ class McpReply(Response):
                 input_schema=tool.model_json_schema(),
                 annotations=types.ToolAnnotations(read_only_hint=True),
             )
-            for name, tool in OWN_TOOLS.items()
+            for name, tool in BUILTIN_TOOLS.items()
             if not tool.needs or self._rights.capabilities.intersection(tool.needs)
         ]
         return types.ListToolsResult(tools=[*await to_thread(self._workflow_tools), *own])
@@ -82,7 +210,7 @@ class McpReply(Response):
 
     async def _call_tool(self, _: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            if tool := OWN_TOOLS.get(params.name):
+            if tool := BUILTIN_TOOLS.get(params.name):
                 self._rights.require_any(tool.needs)
                 return _result(await tool.parse(params.arguments or {}).answer(self._app, self._key))
             run_id = await to_thread(self._start, params.name, params.arguments or {})
@@ -100,7 +228,7 @@ class McpReply(Response):
     def _start(self, name: str, arguments: Json) -> str:
         self._rights.require("runs")
         if name not in (published := self._published()):
-            hint = did_you_mean(name, [*published, *OWN_TOOLS])
+            hint = did_you_mean(name, [*published, *BUILTIN_TOOLS])
             raise MCPError(types.INVALID_PARAMS, f'There is no tool "{name:.200}".{hint}')
         self._rights.require_use("workflow", published[name])
         newest = self._newest(published[name])
@@ -131,7 +259,9 @@ class McpReply(Response):
 def _tool_name(workflow: str) -> str:
     # A client hands the name on to its model's provider, whose rule is narrower than the protocol's.
     return (
-        f"{workflow}_{digest(workflow):.8}" if workflow in OWN_TOOLS else offered_tools.legal_name(workflow)
+        f"{workflow}_{digest(workflow):.8}"
+        if workflow in BUILTIN_TOOLS
+        else offered_tools.legal_name(workflow)
     )
 
 

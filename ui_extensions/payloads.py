@@ -1,4 +1,9 @@
-"""Turning what another system sends to a hook into a value: JSON, a form, text or a file."""
+"""Turning what another system sends to a hook into a value: JSON, a form, text or a file.
+
+Splits a `multipart/form-data` body into its parts, each with its bytes as they were sent.
+
+Starlette's parser ignores a field's charset, and drops the last part of a body that was cut short.
+"""
 
 import json
 import re
@@ -8,11 +13,14 @@ from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from email.message import Message
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote_to_bytes
 
 from fastapi import Request
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.datastructures import Headers
 from w3lib.encoding import html_body_declared_encoding, read_bom, resolve_encoding, to_unicode
@@ -22,7 +30,9 @@ from agent_nodes.files import BINARY, CSV, Files, content_type_for, decode_text
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json, check_value, from_external_json, to_text
 from ui_extensions.bodies import ENVELOPE_BYTES, NotJsonError, parse_json, read_body
-from ui_extensions.multipart import MOST_FIELDS, InvalidFormError, Part, read_parts
+
+MOST_FIELDS = 10_000
+MOST_FILES = 1_000
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
@@ -36,6 +46,72 @@ WRAPPING_SENDERS = ("x-github-event", "x-hub-signature-256", "x-slack-signature"
 CUT_CHARACTER = re.compile(
     rb"\xed[\xa0-\xbf][\x80-\xbf]|(\xf0(\x9f[\x80-\xbf]?)?|[\xe0-\xef][\x80-\xbf])(?![\x80-\xbfA-Za-z])"
 )
+
+
+class InvalidFormError(DagwrightError):
+    def __init__(self, message: str) -> None:
+        super().__init__("invalid_form", message)
+
+
+@dataclass(frozen=True)
+class Part:
+    name: bytes
+    file_name: bytes | None
+    """None for a field that is not an upload."""
+    content_type: str
+    data: bytes
+
+
+def read_parts(content_type: str, body: bytes) -> list[Part]:
+    if not (boundary := parse_options_header(content_type)[1].get(b"boundary")):
+        raise InvalidFormError("The form cannot be read: its Content-Type names no boundary.")
+    collector = _Collector()
+    try:
+        parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": lambda data, start, end: collector.header_name.extend(data[start:end]),
+                "on_header_value": lambda data, start, end: collector.header_value.extend(data[start:end]),
+                "on_header_end": collector.end_header,
+                "on_part_data": lambda data, start, end: collector.data.extend(data[start:end]),
+                "on_part_end": collector.end_part,
+            },
+        )
+        parser.write(body)
+    except FormParserError as error:
+        raise InvalidFormError(f"The form cannot be read: {error!s:.200}") from None
+    if collector.headers or collector.header_name:
+        raise InvalidFormError("The form is cut short: no boundary follows its last part.")
+    return collector.parts
+
+
+class _Collector:
+    """Puts together the pieces that the parser reports. Its other attributes are of the part being read."""
+
+    def __init__(self) -> None:
+        self.parts: list[Part] = []
+        self.headers: dict[bytes, bytes] = {}
+        self.header_name, self.header_value, self.data = bytearray(), bytearray(), bytearray()
+        self._file_count = 0
+
+    def end_header(self) -> None:
+        self.headers[bytes(self.header_name).lower()] = bytes(self.header_value)
+        self.header_name.clear()
+        self.header_value.clear()
+
+    def end_part(self) -> None:
+        _, options = parse_options_header(self.headers.get(b"content-disposition"))
+        if b"name" not in options:
+            raise InvalidFormError(
+                'The form cannot be read: a part has no "name" in its Content-Disposition.'
+            )
+        content_type = self.headers.get(b"content-type", b"").decode("latin-1")
+        self.parts.append(Part(options[b"name"], options.get(b"filename"), content_type, bytes(self.data)))
+        self._file_count += b"filename" in options
+        if self._file_count > MOST_FILES or len(self.parts) - self._file_count > MOST_FIELDS:
+            raise InvalidFormError(f"The form has over {MOST_FIELDS:,} fields or {MOST_FILES:,} files.")
+        self.headers.clear()
+        self.data.clear()
 
 
 async def read_payload(request: Request) -> bytes:

@@ -8,12 +8,12 @@ from tests.access.site import ok, open_decision, sign_in, start
 from tests.server.replies import hidden_fields
 from tests.support.building import chain, decision
 from tests.support.server import KEY
-from ui_extensions.access.sign_in import COOKIE, key_of_link, sign_in_link
+from ui_extensions.access.sessions import COOKIE, create_sign_in_link, key_for_link
 
 
 @pytest.fixture
 def link(site):
-    return sign_in_link(site.home.app, site.home.app.operator()).removeprefix(site.home.app.link(""))
+    return create_sign_in_link(site.home.app, site.home.app.operator()).removeprefix(site.home.app.link(""))
 
 
 def copy_of(site, browser):
@@ -85,7 +85,7 @@ def test_of_browsers_that_race_for_a_link_one_gets_in_and_no_server_takes_it_aga
     assert "Continue as operator" in winner.get(link).text
     assert "has been used" in site.client().get(link).text
     with open_app(site.home.app.settings) as other_server:
-        assert key_of_link(other_server, link.partition("=")[2]) is None
+        assert key_for_link(other_server, link.partition("=")[2]) is None
 
 
 def test_a_second_click_after_a_lost_reply_signs_in_but_not_after_sign_out(site, link):
@@ -123,7 +123,7 @@ def test_rotating_a_key_ends_its_links(site):
     site.key("ci")
     with site.home.app.store.read() as db:
         key = named_key(db, site.home.key.organisation_id, "ci")
-    form = button(site.client(), sign_in_link(site.home.app, key))
+    form = button(site.client(), create_sign_in_link(site.home.app, key))
 
     ok(site.operator.post("/api/keys/ci/rotate"))
 

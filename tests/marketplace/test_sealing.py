@@ -12,7 +12,7 @@ from tests.marketplace.market import code
 from tests.support.building import call, chain, decision, graph, node, output, prompt, transform
 from tests.support.waiting import until
 from ui_extensions.access.rules import allow
-from ui_extensions.mcp_tools import OWN_TOOLS
+from ui_extensions.mcp_server import BUILTIN_TOOLS
 
 MARKER = "zq7marker"
 HIDDEN = {
@@ -172,8 +172,8 @@ def test_no_reply_to_a_subscriber_holds_a_marker_from_a_sealed_workflow_or_a_sec
         "flow": {},
     }.items():
         subscriber.mcp("tools/call", name=tool, arguments=arguments)
-    assert {tool["name"] for tool in subscriber.mcp("tools/list")["tools"]} == {*OWN_TOOLS, "flow", "spy"}
-    assert len(OWN_TOOLS) == 5, "Call the new tool above."
+    assert {tool["name"] for tool in subscriber.mcp("tools/list")["tools"]} == {*BUILTIN_TOOLS, "flow", "spy"}
+    assert len(BUILTIN_TOOLS) == 5, "Call the new tool above."
     others = [route for route in routes if not route[1].startswith(("/api/runs/{", "/api/executions/{"))]
     others.sort(key=lambda route: (route[0] != "GET", route[0] == "DELETE"))
     names = {"name": ["flow", "flow.inner", "token"], "publisher": [market.seller], "node": ["think"]}

@@ -5,7 +5,7 @@ from agent_runtime.services.workflows.drafts import examine, open_draft
 from agent_runtime.services.workflows.files import copy_example, list_examples
 from agent_runtime.services.workflows.listing import find_workflows
 from tests.support.building import chain
-from ui_extensions.routes.examples import EXAMPLES
+from ui_extensions.routes.editor import EXAMPLES
 
 
 def test_a_copy_of_each_example_is_a_valid_draft_with_its_comments(home):

@@ -1,32 +1,60 @@
-"""Stands before every route, Dagster's too, which has no sign-in of its own."""
+"""Stands before every route, Dagster's too, which has no sign-in of its own.
+
+Hides runs' callback addresses from callers who may only read.
+
+A workflow may put its address into any value, and a service may quote it in a reply. Whoever knows it can end
+the run's wait, for instance with "paid". So it is hidden where every reply passes, and not route by route.
+"""
 
 import asyncio
 import re
 from urllib.parse import quote, urlencode, urlsplit
 
 from fastapi import FastAPI
+from starlette.datastructures import Headers
 from starlette.requests import HTTPConnection
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.app_context import HOOKS, AppContext
 from agent_runtime.services.access.organisations import acting_in
 from resources.access import Key
 from resources.store.hold import OnHoldError, read_hold
 from resources.store.keys import key_for_token
 from resources.store.organisations import read_rights
-from ui_extensions.access.callback_addresses import hiding_callback_addresses
 from ui_extensions.access.rules import Requirement, Rulebook
-from ui_extensions.access.sign_in import key_of_session
+from ui_extensions.access.sessions import key_for_session
 from ui_extensions.errors import error_reply, refusal_for, status_of
 from ui_extensions.pages.rendering import is_for_programs, wants_page
+
+SLASH = r"(?:\\*/|%2[Ff])"
+ADDRESS = re.compile(f"({HOOKS}/runs/)".replace("/", SLASH).encode() + rb"([\w-]+)")
+
+# Each of these is sent in whole documents or whole events, so no address is split between two messages.
+VALUE_TYPES = ("application/json", "text/event-stream", "application/yaml")
 
 ORGANISATION_HEADER = "Dagwright-Organisation"
 LOOK_AGAIN_SECONDS = 1
 MCP = "/api/mcp"
 LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?")
+
+
+def hiding_callback_addresses(send: Send) -> Send:
+    """A token becomes as many stars, so that Content-Length stays right."""
+    holds_values = False
+
+    async def hide_and_send(message: Message) -> None:
+        nonlocal holds_values
+        if message["type"] == "http.response.start":
+            holds_values = Headers(raw=message["headers"]).get("Content-Type", "").startswith(VALUE_TYPES)
+        elif holds_values and message.get("body"):
+            hidden = ADDRESS.sub(lambda found: found[1] + b"*" * len(found[2]), message["body"])
+            message = {**message, "body": hidden}
+        await send(message)
+
+    return hide_and_send
 
 
 class Gate:
@@ -147,7 +175,7 @@ class Gate:
 
     def _key(self, connection: HTTPConnection) -> Key | None:
         if "authorization" not in connection.headers:
-            return key_of_session(self._app, connection)
+            return key_for_session(self._app, connection)
         scheme, _, token = connection.headers["authorization"].partition(" ")
         with self._app.store.read() as db:
             return key_for_token(db, token.strip()) if scheme.lower() == "bearer" else None

@@ -1,10 +1,16 @@
-"""The reference of the API."""
+"""The reference of the API.
+
+The tag of the routes that only serve the web app. All others are promised to keep working.
+"""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
 from ui_extensions.access.rules import allow
 from ui_extensions.pages.rendering import page, wants_page
+
+INTERNAL = "Internal"
+INTERNAL_TAG = {"name": INTERNAL, "description": "These serve the web app, and may change in any release."}
 
 router = APIRouter(include_in_schema=False)
 

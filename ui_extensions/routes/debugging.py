@@ -1,30 +1,39 @@
 from asyncio import to_thread
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from fastapi import APIRouter, Path
-from pydantic import AliasChoices, Field
+from fastapi import APIRouter, Path, Response
+from pydantic import AliasChoices, Field, model_validator
 
-from agent_nodes.fields import Strict
+from agent_nodes.fields import Outcome, Strict
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.breakpoints import Breakpoint
-from agent_runtime.services import debugger
+from agent_runtime.engine.intake import choose_version
+from agent_runtime.services import debugger, trials
 from agent_runtime.services.documents import (
     DebugState,
     Difference,
     EditDocument,
     Page,
+    RunDocument,
     Snapshot,
     SnapshotSummary,
 )
 from agent_runtime.services.runs import wait_until_settled
+from agent_runtime.services.test_export import export_case
+from agent_runtime.services.trials import PinDocument, Try, try_node
+from definitions.writer import to_yaml
 from resources.access import Key
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import App, Caller, Wait
+from ui_extensions.dependencies import App, Caller, Wait
+from ui_extensions.routes.runs import LARGEST_VERSION, settled_run
 
-router = APIRouter(prefix="/{id}/debug", tags=["Debugger"], route_class=JsonRoute)
+debugger_router = APIRouter(prefix="/{id}/debug", tags=["Debugger"], route_class=JsonRoute)
 
 Number = Annotated[int, Path(ge=0, lt=2**62)]
+
+trials_router = APIRouter(prefix="/workflows/{name}", tags=["Trials"], route_class=JsonRoute)
+test_export_router = APIRouter(tags=["Trials"])
 
 
 class GoOnRequest(Strict):
@@ -50,20 +59,20 @@ async def _state(app: AppContext, key: Key, run_id: str, wait_seconds: float = 0
     return await to_thread(debugger.debug_state, app, key, run_id)
 
 
-@router.get("/state")
+@debugger_router.get("/state")
 @allow("read", "runs", about="run")
 async def read_debug_state(app: App, key: Caller, id: str, wait: Wait = 0) -> DebugState:
     return await _state(app, key, id, wait)
 
 
-@router.get("/context")
+@debugger_router.get("/context")
 @allow("read", "runs", about="run")
 async def read_debug_context(app: App, key: Caller, id: str) -> dict[str, Any]:
     """What expressions see where the run is paused, with its edits; or else at its last checkpoint."""
     return await to_thread(debugger.debug_context, app, key, id)
 
 
-@router.post("/pause")
+@debugger_router.post("/pause")
 @allow("runs", about="run")
 async def pause(app: App, key: Caller, id: str, wait: Wait = 0) -> DebugState:
     """Stop at the next checkpoint. Any open run can be paused."""
@@ -71,7 +80,7 @@ async def pause(app: App, key: Caller, id: str, wait: Wait = 0) -> DebugState:
     return await _state(app, key, id, wait)
 
 
-@router.post("/continue")
+@debugger_router.post("/continue")
 @allow("runs", about="run")
 async def go_on(app: App, key: Caller, id: str, request: GoOnRequest, wait: Wait = 0) -> DebugState:
     """Go on to the next breakpoint. 409 unless paused."""
@@ -79,7 +88,7 @@ async def go_on(app: App, key: Caller, id: str, request: GoOnRequest, wait: Wait
     return await _state(app, key, id, wait)
 
 
-@router.post("/step")
+@debugger_router.post("/step")
 @allow("runs", about="run")
 async def step(app: App, key: Caller, id: str, request: GoOnRequest, wait: Wait = 0) -> DebugState:
     """Go on to the next checkpoint. 409 unless paused."""
@@ -87,21 +96,21 @@ async def step(app: App, key: Caller, id: str, request: GoOnRequest, wait: Wait 
     return await _state(app, key, id, wait)
 
 
-@router.put("/breakpoints")
+@debugger_router.put("/breakpoints")
 @allow("runs", about="run")
 async def put_breakpoints(app: App, key: Caller, id: str, request: BreakpointsRequest) -> DebugState:
     await to_thread(debugger.set_breakpoints, app, key, id, request.breakpoints)
     return await _state(app, key, id)
 
 
-@router.put("/break-on-error")
+@debugger_router.put("/break-on-error")
 @allow("runs", about="run")
 async def put_break_on_error(app: App, key: Caller, id: str, request: BreakOnErrorRequest) -> DebugState:
     await to_thread(debugger.set_break_on_error, app, key, id, request.enabled)
     return await _state(app, key, id)
 
 
-@router.post("/variables")
+@debugger_router.post("/variables")
 @allow("runs", about="run")
 async def edit(app: App, key: Caller, id: str, request: EditRequest) -> dict[str, Any]:
     """Merge values in for steps and items that have not begun, and give the context. 409 unless paused."""
@@ -109,27 +118,106 @@ async def edit(app: App, key: Caller, id: str, request: EditRequest) -> dict[str
     return await to_thread(debugger.debug_context, app, key, id)
 
 
-@router.get("/edits")
+@debugger_router.get("/edits")
 @allow("read", "runs", about="run")
 async def read_edits(app: App, key: Caller, id: str) -> Page[EditDocument]:
     return Page(items=await to_thread(debugger.list_edits, app, key, id))
 
 
-@router.get("/snapshots")
+@debugger_router.get("/snapshots")
 @allow("read", "runs", about="run")
 async def read_snapshots(app: App, key: Caller, id: str) -> Page[SnapshotSummary]:
     """The latest 50, oldest first."""
     return Page(items=await to_thread(debugger.list_snapshots, app, key, id))
 
 
-@router.get("/snapshots/{number}")
+@debugger_router.get("/snapshots/{number}")
 @allow("read", "runs", about="run")
 async def read_snapshot(app: App, key: Caller, id: str, number: Number) -> Snapshot:
     return await to_thread(debugger.read_snapshot, app, key, id, number)
 
 
-@router.get("/snapshots/{number}/diff/{other}")
+@debugger_router.get("/snapshots/{number}/diff/{other}")
 @allow("read", "runs", about="run")
 async def diff_snapshots(app: App, key: Caller, id: str, number: Number, other: Number) -> Page[Difference]:
     """What changed from the first snapshot to the other."""
     return Page(items=await to_thread(debugger.diff_snapshots, app, key, id, number, other))
+
+
+class TryRequest(Strict):
+    input: Any = Field(None, description="The node's input. If left out, its edges put it together.")
+    from_run: str | None = Field(None, description="A run whose upstream outputs and variables it sees.")
+    run_input: Any = Field(None, description="The run's input, if there is no `from_run`.")
+    version: int | None = Field(None, ge=1, lt=LARGEST_VERSION)
+    variables: dict[str, Any] = Field(default_factory=dict, description="These override all others.")
+
+
+class PinRequest(Strict):
+    output: Any = None
+    outcome: Outcome | None = Field(None, description="For a node that has outcomes.")
+    from_run: str | None = Field(None, description="A run whose result for this node is pinned.")
+    version: int | None = Field(None, ge=1, lt=LARGEST_VERSION, description="One that has the node.")
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if ("output" in self.model_fields_set) == bool(self.from_run) or (self.from_run and self.outcome):
+            raise ValueError('A pin needs either "output", with its "outcome" if it has one, or "from_run".')
+        return self
+
+
+class YamlResponse(Response):
+    media_type = "application/yaml"
+
+
+# Like any start of a run, this also needs `runs`, which the intake checks.
+@trials_router.post("/nodes/{node}/try")
+@allow("workflows", about="workflow")
+async def try_one_node(
+    app: App, key: Caller, name: str, node: str, request: TryRequest, wait: Wait = 0
+) -> RunDocument:
+    """Start a run in which only this node works. It really calls its models and tools."""
+    version = await to_thread(choose_version, app, key.organisation_id, name, request.version)
+    given = [request.input] if "input" in request.model_fields_set else []
+    wanted = Try(version, node, given, request.from_run, request.variables, run_input=request.run_input)
+    return await settled_run(app, key, await to_thread(try_node, app, key, wanted), wait)
+
+
+@trials_router.get("/pins")
+@allow("read", "workflows", about="workflow")
+def read_pins(app: App, key: Caller, name: str) -> Page[PinDocument]:
+    return Page(items=trials.list_pins(app, choose_version(app, key.organisation_id, name)))
+
+
+@trials_router.delete("/pins", status_code=204)
+@allow("workflows", about="workflow")
+def delete_pins(app: App, key: Caller, name: str) -> None:
+    trials.unpin(app, choose_version(app, key.organisation_id, name))
+
+
+@trials_router.put("/pins/{node}")
+@allow("workflows", about="workflow")
+def put_pin(app: App, key: Caller, name: str, node: str, request: PinRequest) -> PinDocument:
+    """Have trial runs take this output in place of the node's work. No other run does."""
+    version = choose_version(app, key.organisation_id, name, request.version)
+    if request.from_run:
+        return trials.pin_from_run(app, key, version, node, request.from_run)
+    return trials.pin_value(app, key, version, node, request.output, request.outcome)
+
+
+@trials_router.get("/pins/{node}")
+@allow("read", "workflows", about="workflow")
+def read_pin(app: App, key: Caller, name: str, node: str) -> PinDocument:
+    return trials.read_pin(app, choose_version(app, key.organisation_id, name), node)
+
+
+@trials_router.delete("/pins/{node}", status_code=204)
+@allow("workflows", about="workflow")
+def delete_pin(app: App, key: Caller, name: str, node: str) -> None:
+    trials.unpin(app, choose_version(app, key.organisation_id, name), node)
+
+
+@test_export_router.get("/{id}/as-test", response_class=YamlResponse)
+@allow("read", about="run")
+def export_as_test(app: App, key: Caller, id: str) -> str:
+    """The run as a file for `dagwright test`, without secrets. 409 unless it has succeeded or failed."""
+    return to_yaml(export_case(app, key, id))

@@ -8,13 +8,22 @@ from agent_nodes.api_types import DecisionStatus
 from agent_nodes.fields import Outcome, Strict
 from agent_runtime.services.decisions import answer_decision
 from agent_runtime.services.documents import DecisionDocument, Page
-from agent_runtime.services.inbox import decision_document, list_decisions
+from agent_runtime.services.inbox import (
+    DecisionContext,
+    decision_context,
+    decision_document,
+    list_decisions,
+    list_past_decisions,
+)
 from agent_runtime.services.runs import PAGE_SIZE
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import App, Caller, Limit
+from ui_extensions.dependencies import App, Caller, Limit
+from ui_extensions.pages.reference import INTERNAL
 
 router = APIRouter(prefix="/decisions", tags=["Decisions"], route_class=JsonRoute)
+
+inbox_router = APIRouter(tags=["Decisions", INTERNAL])
 
 
 class AnswerRequest(Strict):
@@ -58,3 +67,18 @@ async def answer(app: App, key: Caller, id: str, request: AnswerRequest) -> Deci
         return decision_document(app, key, id)
 
     return await to_thread(answer_and_read)
+
+
+@inbox_router.get("/past-decisions")
+@allow("read", "decisions")
+async def read_past_decisions(
+    app: App, key: Caller, cursor: str | None = None, limit: Limit = 100
+) -> Page[DecisionDocument]:
+    """Those that are no longer open. The one that closed last comes first."""
+    return await to_thread(list_past_decisions, app, key, cursor=cursor, limit=limit)
+
+
+@inbox_router.get("/decisions/{id}/context")
+@allow("read")
+async def read_decision_context(app: App, key: Caller, id: str) -> DecisionContext:
+    return await to_thread(decision_context, app, key, id)

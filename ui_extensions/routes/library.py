@@ -1,23 +1,33 @@
 from asyncio import to_thread
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
 
-from agent_nodes.fields import Strict
+from agent_nodes.errors import StepError
+from agent_nodes.fields import Name, Strict
+from agent_runtime.engine.connections import connection_names
 from agent_runtime.engine.models import DefaultModel, default_model
-from agent_runtime.services.documents import Page
+from agent_runtime.services import connections, library
+from agent_runtime.services.documents import ConnectionDocument, Page
 from agent_runtime.services.library import EntrySchemas, EntrySummary, entry_schemas, list_entries
 from agent_runtime.services.preconditions import etag_of
+from agent_runtime.services.secret_origins import SecretOrigin, approve_origin, list_origins, remove_origin
 from agent_runtime.services.workflows.files import FileFormat
 from agent_runtime.services.workflows.publishing import delete_library_entry, put_library_entry
 from definitions.writer import to_yaml
 from resources.access import Capability
-from resources.store import library
+from resources.store.library import read_record
+from resources.store.secrets import secret_names
 from ui_extensions.access.rules import allow
-from ui_extensions.bodies import DEFINITION_BODY
-from ui_extensions.caller import App, Caller, Definition, OnlyIf
-from ui_extensions.internal import INTERNAL
+from ui_extensions.bodies import DEFINITION_BODY, JsonRoute
+from ui_extensions.dependencies import App, Caller, Definition, OnlyIf
+from ui_extensions.pages.reference import INTERNAL
+
+connections_router = APIRouter(prefix="/connections", tags=["Connections"])
+
+secrets_router = APIRouter(tags=["Secrets"], route_class=JsonRoute)
 
 
 class Named(Strict):
@@ -57,7 +67,7 @@ def shelf_router(kind: str) -> APIRouter:
     def read_entry(app: App, key: Caller, name: str, format: FileFormat = "json") -> Response:
         """As YAML it has the comments with which it was put. Its `ETag` is for a later `If-Match`."""
         with app.store.read() as db:
-            entry = library.read_record(db, key.organisation_id, kind, name)
+            entry = read_record(db, key.organisation_id, kind, name)
         headers = {"ETag": etag_of(entry.revision)}
         if format == "json":
             return JSONResponse(entry.document, headers=headers)
@@ -76,3 +86,115 @@ def shelf_router(kind: str) -> APIRouter:
         await to_thread(delete_library_entry, app, key, kind, name)
 
     return router
+
+
+class Tested(BaseModel):
+    ok: bool
+    message: str
+
+
+@connections_router.get("")
+@allow("read", "secrets")
+async def read_connections(app: App, key: Caller) -> Page[ConnectionDocument]:
+    names = connection_names(app, key.organisation_id)
+    return Page(items=[await _describe(app, key, name) for name in names])
+
+
+@connections_router.get("/{name}")
+@allow("read", "secrets", about="connection")
+async def read_connection(app: App, key: Caller, name: str, reply: Response) -> ConnectionDocument:
+    """Its `ETag` is for a later `If-Match`."""
+    # The revision is read first, so that it is never newer than the fields.
+    if revision := await to_thread(connections.connection_revision, app, key.organisation_id, name):
+        reply.headers["ETag"] = etag_of(revision)
+    return await _describe(app, key, name)
+
+
+async def _describe(app: App, key: Caller, name: str) -> ConnectionDocument:
+    return await to_thread(connections.describe_connection, app, key, name)
+
+
+@connections_router.put("/{name}", openapi_extra=DEFINITION_BODY)
+@allow("secrets", about="connection")
+async def put_connection(
+    app: App,
+    key: Caller,
+    name: str,
+    source: Definition,
+    only_if: OnlyIf,
+    keep_secrets: Annotated[bool, Query(description="Stars stand for the value that is stored.")] = False,
+) -> ConnectionDocument:
+    await to_thread(
+        connections.put_connection, app, key, name, source, keep_secrets=keep_secrets, precondition=only_if
+    )
+    return await _describe(app, key, name)
+
+
+@connections_router.delete("/{name}", status_code=204)
+@allow("secrets", about="connection")
+async def delete_connection(app: App, key: Caller, name: str) -> None:
+    await to_thread(connections.delete_connection, app, key, name)
+
+
+@connections_router.post("/{name}/test")
+@allow("secrets", about="connection")
+async def test_connection(app: App, key: Caller, name: str) -> Tested:
+    """Reach the other system with the credentials, and say what happened."""
+    await _describe(app, key, name)
+    try:
+        return Tested(ok=True, message=await connections.try_connection(app, key, name))
+    except StepError as error:
+        return Tested(ok=False, message=error.message)
+
+
+class SecretRequest(Strict):
+    value: str
+
+
+class OriginRequest(Strict):
+    secret: Name
+    to: str = Field(description="Such as `https://api.example.com`, or as the secret's list spells it.")
+    only_for: Name | None = Field(None, description="A copy from the marketplace, for which alone it holds.")
+
+
+@secrets_router.get("/secrets")
+@allow("read", "secrets")
+async def read_secrets(app: App, key: Caller) -> Page[Named]:
+    """The names alone. A value is never read back."""
+    with app.store.read() as db:
+        return Page(items=[Named(name=name) for name in secret_names(db, key.organisation_id)])
+
+
+@secrets_router.put("/secrets/{name}")
+@allow("secrets")
+async def put_secret(app: App, key: Caller, name: str, request: SecretRequest) -> Named:
+    await to_thread(library.set_secret, app, key, name, request.value)
+    return Named(name=name)
+
+
+@secrets_router.delete("/secrets/{name}", status_code=204)
+@allow("secrets")
+async def delete_secret(app: App, key: Caller, name: str) -> None:
+    await to_thread(library.delete_secret, app, key, name)
+
+
+@secrets_router.get("/secret-origins")
+@allow("read", "secrets")
+def read_origins(app: App, key: Caller, secret: Name | None = None) -> Page[SecretOrigin]:
+    """Where secrets may go, and the origins that await approval. By default of all secrets that are set."""
+    return Page(items=list_origins(app, key, secret))
+
+
+@secrets_router.post("/secret-origins")
+@allow("secrets")
+def add_origin(app: App, key: Caller, request: OriginRequest) -> Page[SecretOrigin]:
+    """Approve an origin, and give the secret's list. Approving it again changes nothing."""
+    approve_origin(app, key, request.secret, request.to, request.only_for)
+    return read_origins(app, key, request.secret)
+
+
+@secrets_router.delete("/secret-origins", status_code=204)
+@allow("secrets")
+def delete_origin(app: App, key: Caller, request: Annotated[OriginRequest, Query()]) -> None:
+    """Take an approval back, or turn down an origin that awaits one."""
+    remove_origin(app, key, request.secret, request.to, request.only_for)

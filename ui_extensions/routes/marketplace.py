@@ -14,7 +14,7 @@ from agent_runtime.services.marketplace.documents import (
 )
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import App, Caller
+from ui_extensions.dependencies import App, Caller
 
 router = APIRouter(tags=["Marketplace"], route_class=JsonRoute)
 

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Response
 
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import App, CallersRights, Wait
+from ui_extensions.dependencies import App, CallersRights, Wait
 
 router = APIRouter(tags=["MCP"], route_class=JsonRoute)
 

@@ -1,17 +1,64 @@
+"""The routes that other systems call. They take no key: the address is the credential.
+
+What is taken in gets 200, because senders such as Mailgun repeat a delivery on any other status.
+"""
+
+import re
 from asyncio import to_thread
-from typing import Self
+from dataclasses import replace
+from typing import Annotated, Any, Self
 
-from fastapi import APIRouter
-from pydantic import Field, model_validator
+from fastapi import APIRouter, Header, Request, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
+from pydantic import AliasChoices, Field, StrictInt, StringConstraints, model_validator
 
+from agent_nodes.errors import NotFoundError
 from agent_nodes.fields import Name, Strict
-from agent_runtime.services.documents import Page, TriggerDocument
-from agent_runtime.services.triggers import change_trigger, list_triggers
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.documents import Page, Posted, TriggerDocument
+from agent_runtime.services.runs import wait_until_settled
+from agent_runtime.services.triggers import (
+    call_back,
+    callback_owner,
+    change_trigger,
+    list_triggers,
+    post_event,
+)
+from resources.store.outages import StoreUnavailableError
+from resources.store.records import RunRecord
+from resources.store.runs import read_run, read_values
+from sensors.deliveries import (
+    Hook,
+    Receipt,
+    UnusableSecretError,
+    accept,
+    check_signature,
+    find_hook,
+    slack_challenge,
+)
+from sensors.webhook import BadSignatureError
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import App, Caller
+from ui_extensions.dependencies import App, Caller
+from ui_extensions.errors import error_reply
+from ui_extensions.payloads import by_name, parse_payload, read_payload
 
-router = APIRouter(prefix="/workflows/{name}/triggers", tags=["Triggers"], route_class=JsonRoute)
+triggers_router = APIRouter(prefix="/workflows/{name}/triggers", tags=["Triggers"], route_class=JsonRoute)
+
+hooks_router = APIRouter(prefix="/hooks", tags=["Hooks"], route_class=JsonRoute)
+
+# An output may echo what a stranger sent, and this origin is the one that people are signed in to.
+NEVER_A_PAGE = {
+    "Content-Security-Policy": "sandbox; default-src 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+SLACK_SSL_CHECK = re.compile(rb"(token=\w*&)?ssl_check=1(&token=\w*)?")
+UNFINISHED = {"model": Receipt, "description": "With `respond: output`, the run has not ended yet."}
+
+events_router = APIRouter(prefix="/events", tags=["Events"], route_class=JsonRoute)
+
+Label = Annotated[str, StringConstraints(min_length=1, max_length=1_000)]
 
 
 class SwitchRequest(Strict):
@@ -25,17 +72,149 @@ class SwitchRequest(Strict):
         return self
 
 
-@router.get("")
+@triggers_router.get("")
 @allow("read", "workflows", about="workflow", even_if_sealed=True)
 async def read_triggers(app: App, key: Caller, name: str) -> Page[TriggerDocument]:
     """The published triggers, with their state. A webhook's secret `url` is the same in all versions."""
     return Page(items=await to_thread(list_triggers, app, key, name))
 
 
-@router.put("/{id}")
+@triggers_router.put("/{id}")
 @allow("workflows", about="workflow", even_if_sealed=True)
 async def switch_trigger(
     app: App, key: Caller, name: str, id: int, request: SwitchRequest
 ) -> TriggerDocument:
     """Switch a trigger on or off, or name its key. Publishing leaves the switch as it is."""
     return await to_thread(change_trigger, app, key, name, id, enabled=request.enabled, acts_as=request.key)
+
+
+@hooks_router.head("/runs/{token}", include_in_schema=False)
+@hooks_router.head("/runs/{token}/{event:path}", include_in_schema=False)
+@allow("anyone")
+async def probe_callback(app: App, token: str) -> Response:
+    await to_thread(callback_owner, app, token)
+    return Response(headers=NEVER_A_PAGE)
+
+
+@hooks_router.post("/runs/{token}")
+@hooks_router.post("/runs/{token}/{event:path}")
+@hooks_router.put("/runs/{token}", include_in_schema=False)
+@hooks_router.put("/runs/{token}/{event:path}", include_in_schema=False)
+@allow("anyone")
+async def take_callback(
+    app: App,
+    request: Request,
+    token: str,
+    event: str | None = None,
+    key: str | None = None,
+    idempotency_key: Annotated[str | None, Header()] = None,
+) -> Posted:
+    """A run's `callback_url`. The body, of any type, is the payload of an event for that run alone."""
+    files = app.files(await to_thread(callback_owner, app, token))
+    payload = await parse_payload(request.headers, await read_payload(request), files, app.settings)
+    named = (event or None, payload, key or None, idempotency_key or None)
+    return Posted(is_new=await to_thread(call_back, app, token, *named))
+
+
+@hooks_router.post("/{token}", response_model=Receipt, responses={202: UNFINISHED})
+@hooks_router.api_route(
+    "/{token}", methods=["GET", "HEAD", "PUT", "PATCH", "DELETE"], include_in_schema=False
+)
+@allow("anyone")
+async def take_delivery(app: App, request: Request, token: str) -> Response:
+    """A webhook trigger's `url`. With `respond: output` the reply is the run's output."""
+    if (hook := await to_thread(find_hook, app, token)) is None:
+        raise NotFoundError("webhook", "at this address")
+    if request.method == "HEAD":
+        reply = Response()
+    elif request.method in hook.methods:
+        reply = await _deliver(app, hook, request)
+    else:
+        message = (
+            f'This webhook takes {", ".join(hook.methods)}. To take {request.method}, list it in "methods".'
+        )
+        reply = error_reply(405, "method_not_allowed", message)
+        reply.headers["Allow"] = ", ".join([*hook.methods, "HEAD"])
+    reply.headers.update(NEVER_A_PAGE)
+    return reply
+
+
+async def _deliver(app: AppContext, hook: Hook, request: Request) -> Response:
+    # A body that no signature covers must not pass for a signed one.
+    sent = b"" if hook.skips_signature(request.method) else await read_payload(request)
+    if hook.scheme == "slack" and SLACK_SSL_CHECK.fullmatch(sent):
+        # Slack checks a slash command's certificate with this form, which it does not sign.
+        return Response()
+    headers = {name: ", ".join(request.headers.getlist(name)) for name in request.headers}
+    try:
+        await to_thread(check_signature, app, hook, request.method, headers, sent)
+    except BadSignatureError as error:
+        return error_reply(401, error.code, error.message)
+    except UnusableSecretError as error:
+        return error_reply(503, error.code, error.message)
+    files = app.files(hook.trigger.organisation_id)
+    body = await parse_payload(request.headers, sent, files, app.settings)
+    if challenge := slack_challenge(hook, body):
+        return JSONResponse(challenge)
+    query = by_name(request.query_params.multi_items())
+    receipt = await to_thread(accept, app, hook, request.method, body, query, headers)
+    reply = await _answer(app, hook, receipt)
+    reply.headers.update({"Dagwright-Run-Id": receipt.run_id} if receipt.run_id else {})
+    return reply
+
+
+async def _answer(app: AppContext, hook: Hook, receipt: Receipt) -> Response:
+    """Return the receipt, or how the run ended if the sender is to be told and it ends in time."""
+    if receipt.run_id is None or hook.config.respond != "output":
+        return _acknowledge(hook, receipt, 200)
+    try:
+        reader = replace(app.operator(), organisation_id=hook.trigger.organisation_id)
+        await wait_until_settled(app, reader, receipt.run_id, hook.config.respond_within_seconds)
+        return await to_thread(_ending, app, receipt.run_id) or _acknowledge(hook, receipt, 202)
+    except NotFoundError:
+        # A repeated delivery, whose run has been deleted for its age.
+        return _acknowledge(hook, receipt, 200)
+    except StoreUnavailableError:
+        # The run is stored. A 503 would say that it is not, and invite a second one.
+        return _acknowledge(hook, receipt, 202)
+
+
+def _acknowledge(hook: Hook, receipt: Receipt, status: int) -> Response:
+    # Slack takes a reply's body for a message to the user, or for an order to a dialog.
+    return (
+        Response(status_code=status) if hook.scheme == "slack" else JSONResponse(receipt.model_dump(), status)
+    )
+
+
+def _ending(app: AppContext, run_id: str) -> Response | None:
+    with app.store.read() as db:
+        run = read_run(db, run_id)
+        if run.status != "succeeded":
+            return None if run.is_open else _failure(app, run)
+        output = read_values(db, run_id).output
+    return PlainTextResponse(output) if isinstance(output, str) else JSONResponse(output)
+
+
+def _failure(app: AppContext, run: RunRecord) -> Response:
+    if run.status != "failed" or run.error is None:
+        return error_reply(409, f"run_{run.status}", f"The run ended as {run.status}.")
+    node = app.version(run.version_id).workflow.nodes.get(run.error["node"])
+    # A step's error can tell of inner systems. Only what an output node says is meant for the sender.
+    if (fail := getattr(node and node.config, "fail", None)) and fail.code == run.error["code"]:
+        return error_reply(500, run.error["code"], run.error["message"])
+    return error_reply(500, "run_failed", "The run failed.")
+
+
+class EventRequest(Strict):
+    event: Label = Field(validation_alias=AliasChoices("event", "name"), description="Or give it as `name`.")
+    payload: Any = Field(default_factory=dict)
+    key: Label | StrictInt | None = Field(None, description="What it is about, for waits that have a `key`.")
+    id: Label | StrictInt | None = Field(None, description="Events of one name with one id count once.")
+
+
+@events_router.post("", status_code=202)
+@allow("runs")
+async def post(app: App, key: Caller, request: EventRequest) -> Posted:
+    """Start the workflows that have this event as a trigger, and end the waits for it."""
+    event_key, id = (None if given is None else str(given) for given in (request.key, request.id))
+    return Posted(is_new=await to_thread(post_event, app, key, request.event, request.payload, event_key, id))

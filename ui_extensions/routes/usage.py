@@ -14,7 +14,7 @@ from agent_runtime.services.usage import (
 from resources.store.usage import Caps
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import App, Caller
+from ui_extensions.dependencies import App, Caller
 
 router = APIRouter(tags=["Usage"], route_class=JsonRoute)
 

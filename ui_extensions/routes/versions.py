@@ -11,8 +11,8 @@ from agent_runtime.services.workflows.files import FileFormat, export_draft, exp
 from agent_runtime.services.workflows.publishing import VersionSummary, list_versions, restore_version
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import App, Caller, Limit
-from ui_extensions.internal import INTERNAL
+from ui_extensions.dependencies import App, Caller, Limit
+from ui_extensions.pages.reference import INTERNAL
 from ui_extensions.routes.runs import LARGEST_VERSION
 
 router = APIRouter(tags=["Workflows"], route_class=JsonRoute)

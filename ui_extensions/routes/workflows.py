@@ -15,8 +15,8 @@ from agent_runtime.services.workflows.publishing import check_workflow, store_ve
 from definitions.schema import workflow_schema
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import DEFINITION_BODY, JsonRoute
-from ui_extensions.caller import App, Caller, Definition, Limit, Wait
-from ui_extensions.internal import INTERNAL
+from ui_extensions.dependencies import App, Caller, Definition, Limit, Wait
+from ui_extensions.pages.reference import INTERNAL
 from ui_extensions.routes.runs import LARGEST_VERSION, settled_run
 
 router = APIRouter(tags=["Workflows"], route_class=JsonRoute)

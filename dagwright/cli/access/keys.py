@@ -119,7 +119,7 @@ def tell_of_keys_made(maker: str, made: "KeysMade") -> None:
 def link(name: Annotated[str, typer.Argument()] = "operator") -> None:
     """Print a link that signs a browser in with the key. It works once, within an hour."""
     from resources.store.keys import named_key
-    from ui_extensions.access.sign_in import sign_in_link
+    from ui_extensions.access.sessions import create_sign_in_link
 
     with open_home() as (app, operator):
         with app.store.read() as db:
@@ -128,4 +128,4 @@ def link(name: Annotated[str, typer.Argument()] = "operator") -> None:
             if not key.is_operator:
                 raise DagwrightError("invalid_input", "Name a member or key of this organisation.")
             raise DagwrightError("no_server", "Start the server first: dagwright serve")
-        print(sign_in_link(app, key))
+        print(create_sign_in_link(app, key))

@@ -69,7 +69,7 @@ def _greet(app: "AppContext", *, with_link: bool) -> None:
     """Give the operator's key its token, if it lacks one. Only the first start puts a way in into a log."""
     from resources.store import locks
     from resources.store.keys import new_token, operator_key, set_token
-    from ui_extensions.access.sign_in import sign_in_link
+    from ui_extensions.access.sessions import create_sign_in_link
 
     given = app.settings.operator_key
     token = given.get_secret_value() if given else new_token()
@@ -93,6 +93,6 @@ def _greet(app: "AppContext", *, with_link: bool) -> None:
     if is_first and not given:
         say(f"The operator's key, shown only now: {token}")
     if with_link or is_first:
-        say(f"Sign in, within the hour: {sign_in_link(app, app.operator())}")
+        say(f"Sign in, within the hour: {create_sign_in_link(app, app.operator())}")
     else:
         announce(options, "For a sign-in link, run: dagwright keys link")

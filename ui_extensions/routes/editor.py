@@ -1,3 +1,6 @@
+from pathlib import Path
+from typing import Any, Literal
+
 from fastapi import APIRouter
 from pydantic import Field
 
@@ -5,14 +8,22 @@ from agent_nodes.fields import Name, Strict
 from agent_runtime.services.documents import Page
 from agent_runtime.services.workflows import drafts
 from agent_runtime.services.workflows.drafts import DraftDocument, DraftSummary, Edit, Findings, examine
+from agent_runtime.services.workflows.files import Copy, Example, copy_example, list_examples
+from agent_runtime.services.workflows.previews import Place, Preview, ScopeSample, preview, sample_scope
 from definitions.reader import read_source
 from definitions.renaming import Rewrite, outcome_rewrites, rewrites
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
-from ui_extensions.caller import App, Caller
-from ui_extensions.internal import INTERNAL
+from ui_extensions.dependencies import App, Caller
+from ui_extensions.pages.reference import INTERNAL
 
-router = APIRouter(prefix="/drafts", tags=["Editor", INTERNAL], route_class=JsonRoute)
+drafts_router = APIRouter(prefix="/drafts", tags=["Editor", INTERNAL], route_class=JsonRoute)
+
+previews_router = APIRouter(prefix="/workflows/{name}", tags=["Editor", INTERNAL], route_class=JsonRoute)
+
+examples_router = APIRouter(prefix="/examples", tags=["Workflows", INTERNAL], route_class=JsonRoute)
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 class DraftText(Strict):
@@ -34,40 +45,40 @@ class StoredVersion(Strict):
     version: int
 
 
-@router.get("")
+@drafts_router.get("")
 @allow("read", "workflows")
 def read_drafts(app: App, key: Caller) -> Page[DraftSummary]:
     return Page(items=drafts.list_drafts(app, key))
 
 
-@router.get("/{name}")
+@drafts_router.get("/{name}")
 @allow("read", "workflows", about="workflow")
 def read_draft(app: App, key: Caller, name: str) -> DraftDocument:
     """The text to edit. Any valid name has one."""
     return drafts.open_draft(app, key, name)
 
 
-@router.put("/{name}")
+@drafts_router.put("/{name}")
 @allow("workflows", about="workflow")
 def save_draft(app: App, key: Caller, name: str, edit: Edit) -> DraftSummary:
     """Save any text. 409 if someone else has changed the draft or published a version meanwhile."""
     return drafts.save_draft(app, key, name, edit)
 
 
-@router.delete("/{name}", status_code=204)
+@drafts_router.delete("/{name}", status_code=204)
 @allow("workflows", about="workflow")
 def discard_draft(app: App, key: Caller, name: str, revision: str) -> None:
     drafts.discard_draft(app, key, name, revision)
 
 
-@router.post("/{name}/publish")
+@drafts_router.post("/{name}/publish")
 @allow("workflows", about="workflow")
 def publish_draft(app: App, key: Caller, name: str, edit: Edit) -> StoredVersion:
     """Publish the text and end the draft. 409 as for saving, 422 if it is invalid."""
     return StoredVersion(version=drafts.publish_draft(app, key, name, edit).number)
 
 
-@router.post("/{name}/versions")
+@drafts_router.post("/{name}/versions")
 @allow("workflows", about="workflow")
 def store_draft(app: App, key: Caller, name: str, draft: TextToRun) -> StoredVersion:
     """Store the text as an unpublished version, to be run by its number."""
@@ -75,14 +86,14 @@ def store_draft(app: App, key: Caller, name: str, draft: TextToRun) -> StoredVer
     return StoredVersion(version=version.number)
 
 
-@router.post("/{name}/check")
+@drafts_router.post("/{name}/check")
 @allow("read", "workflows", about="workflow")
 def check_draft(app: App, key: Caller, name: str, draft: DraftText) -> Findings:
     """Every problem of the text, and the outcomes of its nodes. Nothing is stored."""
     return examine(app, key, name, draft.text)
 
 
-@router.post("/{name}/renaming")
+@drafts_router.post("/{name}/renaming")
 @allow("read", "workflows", about="workflow")
 def plan_renaming(app: App, name: str, renaming: Renaming) -> Page[Rewrite]:
     """What each expression becomes under these new ids, or else these new outcomes. Nothing is stored."""
@@ -90,3 +101,40 @@ def plan_renaming(app: App, name: str, renaming: Renaming) -> Page[Rewrite]:
     if renaming.outcomes:
         return Page(items=outcome_rewrites(document, renaming.outcomes))
     return Page(items=rewrites(document, dict(renaming.ids)))
+
+
+class PreviewRequest(Strict):
+    place: Place
+    kind: Literal["mapping", "template", "json_template", "url_template", "condition"]
+    source: Any
+
+
+@previews_router.post("/scope")
+@allow("read", about="workflow")
+def read_scope(app: App, key: Caller, name: str, place: Place) -> ScopeSample:
+    """The names that an expression sees at a place in a draft, down into the data of the last run."""
+    return sample_scope(app, key, name, place)
+
+
+@previews_router.post("/preview")
+@allow("read", about="workflow")
+def preview_expression(app: App, key: Caller, name: str, request: PreviewRequest) -> Preview:
+    """Evaluate an expression on the data of the last run. It sees no secret, and changes nothing."""
+    return preview(app, key, name, request.place, request.kind, request.source)
+
+
+class CopyRequest(Strict):
+    name: Name
+
+
+@examples_router.get("")
+@allow("signed_in")
+def read_examples(app: App, key: Caller) -> Page[Example]:
+    return Page(items=list_examples(app, key, EXAMPLES))
+
+
+@examples_router.post("/{example}/copies")
+@allow("workflows")
+def start_from_example(app: App, key: Caller, example: str, request: CopyRequest) -> Copy:
+    """Make a draft of it, and publish the child workflows that it lacks. 409 if the name is taken."""
+    return copy_example(app, key, EXAMPLES, example, str(request.name))

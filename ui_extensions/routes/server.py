@@ -1,34 +1,41 @@
-"""What a load balancer and Prometheus ask of a server or a worker."""
+"""Looking over a home that is on hold, and releasing it.
+
+What a load balancer and Prometheus ask of a server or a worker.
+"""
 
 import asyncio
 from contextlib import suppress
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from sqlalchemy import select
 
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.maintenance.hold import RUNS_PER_PAGE, HoldReview, release_home, review_hold
 from resources.store.outages import StoreUnavailableError
 from resources.store.tables.catalog import organisations
 from ui_extensions.access.rules import allow
-from ui_extensions.caller import App
+from ui_extensions.dependencies import App, Caller, Limit
 from ui_extensions.errors import error_reply
 
 READY_WITHIN_SECONDS = 2
 PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
-router = APIRouter(tags=["Server"])
+monitoring_router = APIRouter(tags=["Server"])
+
+hold_router = APIRouter(tags=["Server"])
 
 
-@router.get("/health")
+@monitoring_router.get("/health")
 @allow("anyone", even_on_hold=True)
 async def health() -> dict[str, str]:
     """Says that the server is up. It needs no key."""
     return {"status": "ok"}
 
 
-@router.get("/ready", response_model=dict[str, str])
+@monitoring_router.get("/ready", response_model=dict[str, str])
 @allow("anyone", even_on_hold=True)
 async def ready(app: App) -> Response | dict[str, str]:
     """Answers 503 while the database cannot be read, or the server is stopping. It needs no key."""
@@ -41,7 +48,7 @@ async def ready(app: App) -> Response | dict[str, str]:
     return error_reply(503, "store_unavailable", "The database cannot be read.")
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@monitoring_router.get("/metrics", response_class=PlainTextResponse)
 @allow("operator")
 async def metrics(request: Request) -> Response:
     """In Prometheus's text format."""
@@ -53,3 +60,22 @@ async def metrics(request: Request) -> Response:
 def _read(app: AppContext) -> None:
     with app.store.read() as db:
         db.execute(select(organisations.c.id).limit(1)).all()
+
+
+@hold_router.get("/hold")
+@allow("operator")
+def read_hold(
+    app: App,
+    after: Annotated[str, Query(description="The `next_after` of the page before.")] = "",
+    limit: Limit = RUNS_PER_PAGE,
+) -> HoldReview:
+    """Whether the home is on hold, as it is after a restore, and what will go on once it is released."""
+    return review_hold(app, after, limit)
+
+
+@hold_router.post("/hold/release")
+@allow("operator")
+def release_hold(app: App, key: Caller) -> HoldReview:
+    """Let runs, triggers and keys go on. Releasing twice is no error."""
+    release_home(app, key)
+    return review_hold(app)

@@ -13,15 +13,15 @@ from agent_runtime.services.access.members import TooManyTriesError, check_passw
 from resources.store.keys import key_for_token
 from resources.store.organisations import read_organisation
 from ui_extensions.access.rules import allow
-from ui_extensions.access.sign_in import (
+from ui_extensions.access.sessions import (
     address_of,
     end_session,
-    key_of_link,
-    key_of_session,
+    key_for_link,
+    key_for_session,
     redeem_link,
     start_session,
 )
-from ui_extensions.caller import App
+from ui_extensions.dependencies import App
 from ui_extensions.pages.rendering import is_for_programs, page
 
 router = APIRouter(include_in_schema=False)
@@ -79,7 +79,7 @@ def _may_be_unasked(request: Request) -> bool:
 
 def _offer_link(app: AppContext, request: Request, given: dict[str, str]) -> Response:
     """Show a button, which alone uses the link up."""
-    key = key_of_link(app, given["ticket"])
+    key = key_for_link(app, given["ticket"])
     if key is None or key.state(app.clock()) != "active":
         return _refuse_link(app, request, given)
     with app.store.read() as db:
@@ -95,7 +95,7 @@ def _with_link(app: AppContext, request: Request, given: dict[str, str]) -> Resp
 
 def _refuse_link(app: AppContext, request: Request, given: dict[str, str]) -> Response:
     problem = "This link has been used, has expired or is incomplete. A link works once, within an hour."
-    key = key_of_session(app, request)
+    key = key_for_session(app, request)
     is_signed_in = key is not None and key.state(app.clock()) == "active"
     return _form(401, problem, given, signed_in_as=key.name if key and is_signed_in else None)
 

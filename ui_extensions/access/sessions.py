@@ -15,19 +15,19 @@ from resources.store.members import SECONDS_VALID, Kind, add_sign_in, end_sign_i
 COOKIE = "dagwright_session"
 
 
-def sign_in_link(app: AppContext, key: Key) -> str:
+def create_sign_in_link(app: AppContext, key: Key) -> str:
     # Hex, since terminals leave a closing "-" or "_" out of a link.
     ticket = secrets.token_hex(32)
     app.store.write(lambda db: add_sign_in(db, "link", ticket, key, app.clock()), locks.SIGN_INS)
     return app.link(f"/sign-in?ticket={ticket}")
 
 
-def key_of_link(app: AppContext, ticket: str) -> Key | None:
+def key_for_link(app: AppContext, ticket: str) -> Key | None:
     """Look at a link without using it up."""
     return _key(app, "link", ticket)
 
 
-def key_of_session(app: AppContext, connection: HTTPConnection) -> Key | None:
+def key_for_session(app: AppContext, connection: HTTPConnection) -> Key | None:
     return _key(app, "session", connection.cookies.get(COOKIE, ""))
 
 
