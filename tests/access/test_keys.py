@@ -1,17 +1,9 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from alembic import command
-from alembic.config import Config
-from cryptography.fernet import Fernet
-from sqlalchemy import create_engine, select, text
+from sqlalchemy import select
 
-from agent_runtime.engine.settings import Settings
-from agent_runtime.services.app import open_app
 from resources.access import EVERYTHING, Policy
-from resources.store.keys import named_key
-from resources.store.migrations import FOLDER
-from resources.store.organisations import read_rights
 from resources.store.tables import metadata
 from tests.access.site import PASSWORD, ok, refused, start
 from tests.support.building import chain, decision
@@ -163,24 +155,3 @@ def test_a_policy_limits_the_workflows_that_a_key_starts_and_changes(site):
 )
 def test_a_wildcard_covers_the_names_below_a_host(host, allowed):
     assert Policy(hosts=["*.example.com"]).allows("host", host) == allowed
-
-
-def test_keys_from_before_capabilities_keep_their_rights(tmp_path):
-    options = Settings(home=tmp_path)
-    (tmp_path / "encryption.key").write_bytes(Fernet.generate_key())
-    old = create_engine(f"sqlite:///{options.store_file}")
-    with old.begin() as db:
-        config = Config(attributes={"connection": db})
-        config.set_main_option("script_location", str(FOLDER))
-        command.upgrade(config, "0001")
-        columns = "organisation_id, name, is_person, is_operator, token_hash, created_at"
-        db.execute(text(f"INSERT INTO keys ({columns}) VALUES (1, 'ada', true, false, 'hash', 0)"))
-    old.dispose()
-
-    with open_app(options) as app, app.store.read() as db:
-        ada, operator = (read_rights(db, named_key(db, 1, name).id, 1) for name in ("ada", "operator"))
-
-    assert (ada.key.is_person, ada.key.token_hash, ada.key.policy) == (True, "hash", Policy())
-    assert ada.capabilities == EVERYTHING - {"admin", "marketplace"}
-    assert operator.capabilities == EVERYTHING
-    assert operator.organisation.is_own

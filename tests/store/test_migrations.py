@@ -25,10 +25,16 @@ def test_every_row_belongs_to_an_organisation_and_every_run_to_a_key():
     assert not metadata.tables["runs"].c.key_id.nullable
 
 
-def test_a_store_from_a_newer_release_is_refused(store, options):
+@pytest.mark.parametrize(
+    ("revision", "message"),
+    [("9999", "A newer Dagwright"), ("0008", "revision 0008, from before Dagwright's first release")],
+    ids=["newer", "older"],
+)
+def test_a_store_at_an_unknown_revision_is_refused(store, options, revision, message):
     store.write(
-        lambda db: db.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'"), locks.INSTALLATION
+        lambda db: db.exec_driver_sql(f"UPDATE alembic_version SET version_num = '{revision}'"),
+        locks.INSTALLATION,
     )
 
-    with pytest.raises(DagwrightError, match="A newer Dagwright"):
+    with pytest.raises(DagwrightError, match=message):
         open_app(options)

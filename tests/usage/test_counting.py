@@ -1,13 +1,7 @@
-import sqlite3
-from contextlib import closing
-
-from sqlalchemy import create_engine
-
 from agent_runtime.services.trials import Try, try_node
 from resources.store.tables import metadata
-from tests.support.building import call, chain, decision, each, node, prompt, transform
+from tests.support.building import call, chain, decision, node, prompt, transform
 from tests.support.home import Run
-from tests.support.migrating import apply_migration
 from tests.support.remote import MODEL
 from tests.support.waiting import until
 
@@ -104,31 +98,6 @@ def test_a_crash_counts_nothing_twice(account, home, remote):
     assert run.finished().status == "succeeded"
     assert (len(remote.calls("look")), len(remote.turns)) == (2, 3)
     assert account.used() == {"workflow_runs": 1, "turns": 2, "tokens": 24, "tool_calls": 1}
-
-
-def test_the_migration_counts_stored_runs_as_they_would_have_been_counted(account, home, remote, tmp_path):
-    remote.model = posts_twice_if_it_can
-    remote.fail("last", 400)
-    lines = node("lines", "map", items=[1, 2], each=each(prompt("line")))
-    failed = account.run(chain(lines, node("work", "agent", agent="clerk"), call("last"), agents=CLERK))
-    account.restart(failed).finished()
-    with (
-        closing(sqlite3.connect(home.app.settings.store_file)) as store,
-        closing(sqlite3.connect(tmp_path / "copy.db")) as copy,
-    ):
-        store.backup(copy)
-        counted = totals(copy, account)
-        copy.executescript("DROP TABLE usage_days; DROP TABLE usage_months; DROP TABLE usage_caps")
-
-        with create_engine("sqlite://", creator=lambda: copy).begin() as db:
-            apply_migration(db, "0004_usage")
-            assert totals(copy, account) == counted != []
-
-
-def totals(db, account):
-    query = "SELECT * FROM {} WHERE key_id = ? ORDER BY 2, 4, 5"
-    tables = ("usage_days", "usage_months")
-    return [row for table in tables for row in db.execute(query.format(table), [account.key.id])]
 
 
 def test_usage_refers_to_no_run_so_deleting_runs_leaves_it():
