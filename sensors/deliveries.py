@@ -22,7 +22,6 @@ from agent_runtime.engine.triggering import (
 )
 from resources.store import locks
 from resources.store.secrets import reveal
-from resources.store.tables.triggers import triggers
 from resources.store.triggers import TriggerRecord, read_triggers
 from sensors.webhook import USUAL_METHODS, BadSignatureError, WebhookTrigger, verify, with_standard_names
 
@@ -63,7 +62,7 @@ class Hook:
 
 def find_hook(app: AppContext, token: str) -> Hook | None:
     with app.store.read() as db:
-        found = read_triggers(db, triggers.c.token == token, triggers.c.kind == WebhookTrigger.name)
+        found = read_triggers(db, token=token, kind=WebhookTrigger.name)
     if not found:
         return None
     if not found[0].enabled:

@@ -6,9 +6,8 @@ Finding the version that a workflow's name stands for.
 """
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-
-from sqlalchemy import select
 
 from agent_nodes.errors import ConflictError, NotFoundError, RefusedError, StepError
 from agent_nodes.schemas import violations
@@ -28,12 +27,11 @@ from resources.access import Key
 from resources.store import locks
 from resources.store.database import Connection
 from resources.store.debugging import Session, save_session
+from resources.store.occurrences import Occurrence, add_consumed, find_consumed
 from resources.store.records import RunRecord, RunValues
 from resources.store.run_status import end_run
 from resources.store.runs import add_run, last_queue_position, read_ancestry
 from resources.store.tables.columns import short_key
-from resources.store.tables.journal import runs
-from resources.store.tables.triggers import occurrences
 from resources.store.workflows import find_version
 
 TRIAL = "trial"
@@ -103,14 +101,6 @@ def add_failed(db: Connection, run: RunRecord, values: RunValues, why: StepError
     """A failed run keeps the input in view, and can be restarted."""
     add_run(db, replace(run, concurrency_key=None), values)
     end_run(db, run.id, "failed", run.created_at, error=why.to_json() | {"node": None})
-
-
-@dataclass(frozen=True)
-class Occurrence:
-    """Something that must start exactly one run, however often it is reported."""
-
-    trigger: str
-    id: str
 
 
 @dataclass(frozen=True)
@@ -184,44 +174,40 @@ def new_run(app: AppContext, key_id: int, start: Start) -> tuple[RunRecord, RunV
 
 
 def start_run(app: AppContext, key: Key, start: Start, occurrence: Occurrence | None = None) -> str:
-    """Return the run's id once it is on disk. An occurrence that was seen before gives its first run."""
-    if occurrence is None:
-        run, values = prepare_run(app, key.id, start)
-        app.store.write(lambda db: _add(app, db, key, start, run, values), locks.start_of(run))
-        return run.id
-
-    named = {
-        "workflow_id": start.version.workflow_id,
-        "trigger": occurrence.trigger,
-        "occurrence": occurrence.id,
-    }
-    fingerprint = digest([start.input, start.variables])
-
-    def earlier_run(db: Connection) -> str | None:
-        earlier = db.execute(select(occurrences).filter_by(**named)).first()
-        if earlier and earlier.digest != fingerprint:
-            message = "This Idempotency-Key already started a run, with another input."
-            raise ConflictError("idempotency_key_reused", message)
-        if earlier and not db.scalar(select(runs.c.id).where(runs.c.id == earlier.run_id)):
-            message = f"This Idempotency-Key already started run {earlier.run_id}, which has been deleted."
-            raise ConflictError("run_deleted", message)
-        return str(earlier.run_id) if earlier else None
-
-    # Asked before the input is checked, because a newer version may refuse what was accepted then.
-    with app.store.read() as db:
-        if run_id := earlier_run(db):
-            return run_id
+    """Return the run's id once it is on disk. For a repeated occurrence, return the id of its first run."""
+    if occurrence:
+        occurrence = replace(occurrence, digest=digest([start.input, start.variables]))
+        # Before the input is checked, because a newer version may refuse what was accepted the first time.
+        with app.store.read() as db:
+            if run_id := _earlier_run(db, start.version.workflow_id, occurrence):
+                return run_id
     run, values = prepare_run(app, key.id, start)
+    return app.store.write(
+        lambda db: add_once(db, run, occurrence, lambda: _add(app, db, key, start, run, values)),
+        locks.start_of(run) | (locks.occurrences(run.workflow_id) if occurrence else locks.NONE),
+    )
 
-    def add_once(db: Connection) -> str:
-        if run_id := earlier_run(db):
-            return run_id
-        _add(app, db, key, start, run, values)
-        row = {"organisation_id": run.organisation_id, "digest": fingerprint, "run_id": run.id}
-        db.execute(occurrences.insert(), named | row)
-        return run.id
 
-    return app.store.write(add_once, locks.start_of(run) | locks.occurrences(run.workflow_id))
+def add_once(db: Connection, run: RunRecord, occurrence: Occurrence | None, add: Callable[[], None]) -> str:
+    """Call `add` to store the run, unless the occurrence already has one. Return the id of its one run."""
+    if occurrence and (run_id := _earlier_run(db, run.workflow_id, occurrence)):
+        return run_id
+    add()
+    if occurrence:
+        add_consumed(db, run, occurrence)
+    return run.id
+
+
+def _earlier_run(db: Connection, workflow_id: int, occurrence: Occurrence) -> str | None:
+    if (earlier := find_consumed(db, workflow_id, occurrence)) is None:
+        return None
+    if earlier.digest != occurrence.digest:
+        message = "This Idempotency-Key already started a run, with another input."
+        raise ConflictError("idempotency_key_reused", message)
+    if occurrence.digest and earlier.is_run_deleted:
+        message = f"This Idempotency-Key already started run {earlier.run_id}, which has been deleted."
+        raise ConflictError("run_deleted", message)
+    return earlier.run_id
 
 
 def _add(app: AppContext, db: Connection, key: Key, start: Start, run: RunRecord, values: RunValues) -> None:

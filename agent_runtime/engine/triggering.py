@@ -6,19 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 
-from sqlalchemy import select
-
 from agent_nodes.errors import RefusedError, StepError
 from agent_nodes.trigger_contract import Arrival, TriggerConfig, trigger_kind
 from agent_nodes.values import Json, check_value
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.intake import Start, add_failed, admit, new_run, prepare_run
+from agent_runtime.engine.intake import Start, add_failed, add_once, admit, new_run, prepare_run
 from agent_runtime.engine.policy import Policy, check_start, count_start, refusing
 from definitions.workflow import Workflow
 from resources.store.database import Connection
+from resources.store.occurrences import Occurrence
 from resources.store.organisations import read_rights
 from resources.store.records import RunRecord, RunValues
-from resources.store.tables.triggers import occurrences
 from resources.store.triggers import Declared, Skip, TriggerRecord, shared_feed
 
 LONGEST_SUMMARY = 200
@@ -82,26 +80,23 @@ def add_triggered(db: Connection, triggered: Triggered, *, has_sender: bool = Fa
     What a key or a cap refuses becomes a failed run, unless a sender is there to be told and to try again.
     """
     run, trigger = triggered.run, triggered.trigger
-    named = {"workflow_id": trigger.workflow_id, "trigger": trigger.name, "occurrence": triggered.occurrence}
-    if triggered.occurrence and (earlier := db.scalar(select(occurrences.c.run_id).filter_by(**named))):
-        return str(earlier)
-    try:
-        _check_connection(db, trigger, run.created_at)
-        if triggered.refusal:
-            count_start(db, triggered.policy, run)
-            add_failed(db, run, triggered.values, triggered.refusal)
-        else:
-            admit(db, triggered.policy, run, triggered.values)
-    except RefusedError as refusal:
-        if has_sender:
-            raise
-        add_failed(db, run, triggered.values, refusal)
-    if triggered.occurrence:
-        db.execute(
-            occurrences.insert(),
-            named | {"organisation_id": run.organisation_id, "digest": "", "run_id": run.id},
-        )
-    return run.id
+
+    def add() -> None:
+        try:
+            _check_connection(db, trigger, run.created_at)
+            if triggered.refusal:
+                count_start(db, triggered.policy, run)
+                add_failed(db, run, triggered.values, triggered.refusal)
+            else:
+                admit(db, triggered.policy, run, triggered.values)
+        except RefusedError as refusal:
+            if has_sender:
+                raise
+            add_failed(db, run, triggered.values, refusal)
+
+    return add_once(
+        db, run, Occurrence(trigger.name, triggered.occurrence) if triggered.occurrence else None, add
+    )
 
 
 def trigger_refusal(app: AppContext, trigger: TriggerRecord) -> Json:

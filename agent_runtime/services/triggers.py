@@ -1,12 +1,7 @@
-"""Reading a workflow's triggers, switching them on and off, and choosing their keys.
-
-Taking in an event: one that is posted by name, or a callback to one run.
-"""
+"""Posting events and callbacks, and listing and switching a workflow's triggers."""
 
 from collections.abc import Callable
 from functools import partial
-
-from sqlalchemy import ColumnElement, select
 
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.trigger_contract import trigger_kind
@@ -20,16 +15,13 @@ from agent_runtime.services.documents import TriggerDocument
 from definitions.usage import find_usage
 from resources.access import Key
 from resources.store import locks
-from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
-from resources.store.events import Signal, add_signal, awaited_as
+from resources.store.events import Signal, add_signal, callback_organisation, waits_for
 from resources.store.hold import OnHoldError, read_hold
 from resources.store.keys import read_key
 from resources.store.organisations import audit, read_rights
 from resources.store.run_status import deliver
 from resources.store.secrets import reveal
-from resources.store.tables.journal import calls, runs
-from resources.store.tables.triggers import triggers
 from resources.store.triggers import TriggerRecord, read_feed, read_skips, read_triggers, switch_trigger
 
 
@@ -48,21 +40,20 @@ def post_event(
     if name.startswith("run."):
         raise DagwrightError("reserved_event", 'Events whose names begin with "run." are Dagwright\'s own.')
     check_value(payload, "The payload", app.settings)
-    awaited = {awaited_as(key.organisation_id, name, each) for each in (event_key, None)}
     allowed = key.policy.workflows
     signal = partial(
         Signal, key.organisation_id, name, payload, key=event_key, dedupe_id=id, only_workflows=allowed
     )
-    return _post(app, key.organisation_id, signal, calls.c.awaits.in_(awaited))
+    return _post(app, key.organisation_id, signal)
 
 
 def callback_owner(app: AppContext, token: str) -> int:
     """Return the organisation of the run whose `callback_url` holds this token."""
     with app.store.read() as db:
-        owner = db.scalar(select(runs.c.organisation_id).where(runs.c.callback_token == token))
+        owner = callback_organisation(db, token)
     if owner is None:
         raise NotFoundError("run", "at this address")
-    return int(owner)
+    return owner
 
 
 def call_back(
@@ -76,30 +67,18 @@ def call_back(
     """Store an event for the run at this address, and its restarts. Return False if its id came before."""
     owner = callback_owner(app, token)
     check_value(payload, "The payload", app.settings)
-    at_the_address = select(runs.c.id).where(runs.c.callback_token == token)
     signal = partial(Signal, owner, name, payload, key=event_key, address=token, dedupe_id=id)
-    return _post(app, owner, signal, calls.c.run_id.in_(at_the_address))
+    return _post(app, owner, signal)
 
 
-def _post(
-    app: AppContext,
-    organisation_id: int,
-    signal_at: Callable[[float], Signal],
-    may_want_it: ColumnElement[bool],
-) -> bool:
-    waiting = (
-        select(calls.c.run_id, calls.c.awaits)
-        .filter_by(status="waiting", kind=CallKind.EVENT)
-        .where(may_want_it)
-    )
-
+def _post(app: AppContext, organisation_id: int, signal_at: Callable[[float], Signal]) -> bool:
     def post(db: Connection) -> bool:
-        # Dated inside the transaction, so that one that a wait has missed is not dated before its deadline.
-        now = app.clock()
-        if not add_signal(db, signal_at(now)):
+        # Dated inside the transaction, so an event that a wait has just missed is dated after its deadline.
+        signal = signal_at(app.clock())
+        if not add_signal(db, signal):
             return False
-        for run_id, awaits in db.execute(waiting.distinct()).all():
-            deliver(db, run_id, awaits, now)
+        for run_id, awaits in waits_for(db, signal):
+            deliver(db, run_id, awaits, signal.created_at)
         return True
 
     return app.store.write(post, locks.events(organisation_id))
@@ -108,7 +87,7 @@ def _post(
 def list_triggers(app: AppContext, key: Key, workflow: str) -> list[TriggerDocument]:
     workflow_id = choose_version(app, key.organisation_id, workflow).workflow_id
     with app.store.read() as db:
-        found = read_triggers(db, triggers.c.workflow_id == workflow_id)
+        found = read_triggers(db, workflow_id=workflow_id)
         rights = read_rights(db, key.id, app.clock())
         # Knowing a webhook's address is as good as starting runs with its key.
         may_start = rights.capabilities & {"runs", "workflows"} and rights.key.policy.allows(

@@ -1,4 +1,7 @@
-"""Events from outside, which start runs and end waits. Users call them events; `events` holds a run's own."""
+"""The events that users post, which start runs and end waits.
+
+They are called signals in the store, because the table `events` holds the log of each run.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,11 +9,12 @@ from dataclasses import dataclass, replace
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select, true
 
 from agent_nodes.values import Json, digest
+from resources.store.call_kinds import CallKind
 from resources.store.changes import Changes
 from resources.store.records import RunRecord
 from resources.store.runs import read_ancestry
 from resources.store.tables.catalog import workflows
-from resources.store.tables.journal import runs
+from resources.store.tables.journal import calls, runs
 from resources.store.tables.triggers import signal_marks, signal_uses, signals, triggers
 
 KEPT_SECONDS = 30 * 86_400
@@ -81,6 +85,25 @@ def tell_of_end(db: Connection, run: RunRecord, status: str, now: float) -> None
     counts = not run.is_echo and run.started_via != "trial"
     if event and counts and db.scalar(_IS_HEARD, {"organisation_id": run.organisation_id}):
         add_signal(db, Signal(run.organisation_id, event, None, now, about_run_id=run.id))
+
+
+def callback_organisation(db: Connection, token: str) -> int | None:
+    """Return the organisation of the run whose `callback_url` has this token."""
+    owner: int | None = db.scalar(select(runs.c.organisation_id).where(runs.c.callback_token == token))
+    return owner
+
+
+def waits_for(db: Connection, signal: Signal) -> list[tuple[str, str]]:
+    """Return the run id and `awaits` of each waiting call that the event may end."""
+    if signal.address is None:
+        keys = (signal.key, None)
+        matches = calls.c.awaits.in_({awaited_as(signal.organisation_id, signal.name, key) for key in keys})
+    else:
+        matches = calls.c.run_id.in_(select(runs.c.id).where(runs.c.callback_token == signal.address))
+    waiting = (
+        select(calls.c.run_id, calls.c.awaits).filter_by(status="waiting", kind=CallKind.EVENT).where(matches)
+    )
+    return [(row.run_id, row.awaits) for row in db.execute(waiting.distinct())]
 
 
 def signals_after(db: Connection, organisation_id: int, name: str, after: int) -> dict[int, Signal]:

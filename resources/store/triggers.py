@@ -1,10 +1,11 @@
-"""What a trigger received and started no run for. Only the latest few are kept, to show in its state.
+"""Triggers, the feeds that they read, and the latest arrivals that they skipped.
 
-Triggers, which outlive versions, and the feeds that they listen to.
+A trigger's row outlives the versions of its workflow, so that it keeps its switch, address and cursor. A feed
+is a source with a cursor. Most triggers have their own, and those on one Telegram bot share one.
 """
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,14 +60,23 @@ class FeedRecord:
     """Until when answers to notices may come through it, whether or not a trigger listens."""
 
 
-def read_triggers(db: Connection, *conditions: ColumnElement[bool]) -> list[TriggerRecord]:
-    """Return the active triggers that meet the conditions."""
-    query = (
-        select(triggers)
-        .where(triggers.c.active, *conditions)
-        .order_by(triggers.c.workflow_id, triggers.c.position)
-    )
-    return [TriggerRecord(**row) for row in db.execute(query).mappings()]
+def read_triggers(
+    db: Connection,
+    *conditions: ColumnElement[bool],
+    workflow_ids: Collection[int] | None = None,
+    **columns: str | int | bool,
+) -> list[TriggerRecord]:
+    """Return the published triggers that have these values, as in `kind="cron", enabled=True`."""
+    query = select(triggers).filter_by(active=True, **columns).where(*conditions)
+    if workflow_ids is not None:
+        query = query.where(triggers.c.workflow_id.in_(workflow_ids))
+    rows = db.execute(query.order_by(triggers.c.workflow_id, triggers.c.position))
+    return [TriggerRecord(**row) for row in rows.mappings()]
+
+
+def read_trigger(db: Connection, trigger_id: int) -> TriggerRecord:
+    """Return the trigger, even if it is no longer published."""
+    return TriggerRecord(**db.execute(select(triggers).filter_by(id=trigger_id)).mappings().one())
 
 
 def declare_triggers(

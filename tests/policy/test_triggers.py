@@ -3,7 +3,6 @@ import pytest
 from agent_nodes.errors import CapReachedError
 from agent_nodes.trigger_contract import Arrival
 from agent_runtime.services.triggers import list_triggers
-from resources.store.tables.triggers import triggers
 from resources.store.triggers import read_triggers
 from sensors.deliveries import accept, find_hook
 from sensors.feeds import start_runs
@@ -21,7 +20,7 @@ OBSTACLES = {
 def publish(account, trigger):
     version = account.publish(on(trigger))
     with account.app.store.read() as db:
-        return read_triggers(db, triggers.c.workflow_id == version.workflow_id)[0]
+        return read_triggers(db, workflow_id=version.workflow_id)[0]
 
 
 @pytest.mark.parametrize("code", OBSTACLES)

@@ -1,4 +1,5 @@
-from agent_runtime.engine.intake import Occurrence, Start, start_run
+from agent_runtime.engine.intake import Start, start_run
+from resources.store.occurrences import Occurrence
 from tests.runtime.helpers import agent, child, put_in_library, refused
 from tests.support.building import call, chain, decision, output
 from tests.support.home import Run

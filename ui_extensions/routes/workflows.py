@@ -6,13 +6,14 @@ from pydantic import Field, SerializeAsAny
 
 from agent_nodes.fields import Strict
 from agent_runtime.engine.breakpoints import DebugOptions
-from agent_runtime.engine.intake import Occurrence, Start, choose_version, start_run
+from agent_runtime.engine.intake import Start, choose_version, start_run
 from agent_runtime.services.documents import DryRun, Page, Published, RunDocument, WorkflowSummary
 from agent_runtime.services.dry_run import dry_run
 from agent_runtime.services.trials import as_trial
 from agent_runtime.services.workflows.listing import WorkflowOverview, find_workflows, read_overview
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
 from definitions.schema import workflow_schema
+from resources.store.occurrences import Occurrence
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import DEFINITION_BODY, JsonRoute
 from ui_extensions.dependencies import App, Caller, Definition, Limit, Wait

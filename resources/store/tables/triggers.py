@@ -57,6 +57,23 @@ occurrences = Table(
     required("run_id", Text),
 )
 
+# A trigger's occurrences start their runs in the order of `id`.
+pending_occurrences = Table(
+    "pending_occurrences",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    organisation_column(),
+    required("trigger_id", Integer, ForeignKey("triggers.id")),
+    required("occurrence", LookupText),
+    required("collected_at", Double),
+    required("is_echo", Boolean),
+    Column("error", JsonText),
+    Column("origin", JsonText),
+    Column("input", JsonText),
+    UniqueConstraint("trigger_id", "occurrence"),
+    Index("ix_pending_occurrences_in_order", "trigger_id", "id"),
+)
+
 trigger_skips = Table(
     "trigger_skips",
     metadata,
