@@ -20,8 +20,8 @@ from agent_nodes.values import Json
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.calls.step import Mapper
-from agent_runtime.engine.execution import Execution, Services
-from agent_runtime.engine.executor import begin_item, begin_node, fail, map_call, map_items, work_on
+from agent_runtime.engine.execution import Execution, SharedResources
+from agent_runtime.engine.executor import begin_item, begin_node, execute_step, fail, map_call, map_items
 from agent_runtime.engine.intake import Start, start_run
 from agent_runtime.engine.journal import Journal
 from agent_runtime.engine.replay import Replay, Suspended
@@ -55,7 +55,7 @@ def step_runner(app: AppContext, version: Version) -> dg.ResourceDefinition:
             except DagwrightError as refusal:
                 raise dg.Failure(f"{refusal.code}: {refusal.message}", allow_retries=False) from None
             journal = Journal(app, _wait_for_turn(app, start.run_id, context.log))
-            steps = InProcessSteps(Execution(app, Services(app), version, journal), loop)
+            steps = InProcessSteps(Execution(app, SharedResources(app), version, journal), loop)
             try:
                 yield steps
             finally:
@@ -163,7 +163,7 @@ class InProcessSteps:
             raise Suspended
 
         if step := self._begin(node):
-            self._do(work_on(self._execution, step, hand_over))
+            self._do(execute_step(self._execution, step, hand_over))
         return step
 
     def run_item(self, node: str, index: int) -> StepRecord | None:
@@ -192,7 +192,7 @@ class InProcessSteps:
             release(db, execution.journal.lease, due_at=None)
 
         self._do(execution.journal.transact(end, locks.end_of(execution.run.id)))
-        self._loop.run(execution.services.close())
+        self._loop.run(execution.shared.close())
 
     def _begin(self, node: str) -> StepRecord | None:
         # Dagster's executor goes on with unrelated ops after a failure.
@@ -221,7 +221,7 @@ class InProcessSteps:
 
     async def _work_and_wait(self, step: StepRecord, mapper: Mapper) -> None:
         execution = self._execution
-        await work_on(execution, step, mapper)
+        await execute_step(execution, step, mapper)
         while step.is_open and not execution.has_expired:
             open_steps = [each for each in (step, *execution.items_of(step)) if each.is_open]
             waits = [
@@ -235,9 +235,9 @@ class InProcessSteps:
             elif all(call.kind == CallKind.TIMER for call in waits):
                 await asyncio.sleep(min(call.due_at or 0 for call in waits) - execution.app.clock())
                 execution.due_items[step.node] |= {call.item for call in waits if call.item is not None}
-                await work_on(execution, step, mapper)
+                await execute_step(execution, step, mapper)
             else:
-                execution.withdraw(step)
+                execution.cancel_calls(step)
                 execution.journal.move_step(step, "running")
                 message = (
                     "Dagster's own executor cannot wait for a decision or a child run. Use dagwright serve."

@@ -11,13 +11,13 @@ from agent_nodes.limits import Limits
 from agent_nodes.values import Json
 
 
-class Spelled(BaseModel):
+class AliasedModel(BaseModel):
     """Read and written under its aliases."""
 
     model_config = ConfigDict(extra="forbid", validate_by_name=True, serialize_by_alias=True)
 
 
-class Position(Spelled):
+class Position(AliasedModel):
     point: Point
     step_name: str = Field(alias="stepName")
     item: int | None
@@ -25,7 +25,7 @@ class Position(Spelled):
     run_id: str
 
 
-class Breakpoint(Spelled):
+class Breakpoint(AliasedModel):
     point: Point = "before_step"
     step_name: str | None = Field(None, alias="stepName", description="In any case. Empty means every step.")
     condition: Condition | None = Field(None, description="Sees the checkpoint's context.")
@@ -54,7 +54,7 @@ class Breakpoint(Spelled):
             return False
 
 
-class DebugOptions(Spelled):
+class DebugOptions(AliasedModel):
     pause_on_entry: bool = False
     break_on_error: bool = False
     breakpoints: list[Breakpoint] = []

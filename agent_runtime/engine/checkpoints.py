@@ -28,7 +28,7 @@ class Passed:
     outputs: dict[str, Json] = field(default_factory=dict)
 
 
-async def reach(
+async def pass_checkpoint(
     execution: Execution, point: Point, step: StepKey, occurrence: object, context: dict[str, Json]
 ) -> Passed | None:
     """Return None if the run is paused, here or elsewhere. Ask again once it has been continued."""
@@ -80,23 +80,23 @@ def _arrive(
     return None
 
 
-async def pass_inside(replay: Replay, point: Point, names: dict[str, Json]) -> dict[str, Json]:
+async def pass_inner_checkpoint(replay: Replay, point: Point, names: dict[str, Json]) -> dict[str, Json]:
     """Pass a checkpoint in the middle of a step, and return the outputs that were edited there.
 
     It is journaled in any run, so that a breakpoint which is added later does not fire when the
     step is replayed. So are its edits, which the rest of the step sees.
     """
     execution, step = replay.execution, replay.step
-    call, is_new = replay.recall(CallKind.CHECKPOINT, names, name=point)
+    call, is_new = replay.next_call(CallKind.CHECKPOINT, names, name=point)
     if is_new:
         passed: Passed | None = Passed()
         if execution.debugging:
-            context = replay.local.over(execution.scopes.everything(step)) | names
+            context = replay.local.applied_to(execution.scopes.with_all_nodes(step)) | names
             if "output" in names:
                 context["nodes"] = context["nodes"] | {
                     step.node: {"status": "running", "output": names["output"]}
                 }
-            passed = await reach(execution, point, step.key, f"{call.key} {step.attempts}", context)
+            passed = await pass_checkpoint(execution, point, step.key, f"{call.key} {step.attempts}", context)
         if passed is None:
             step.held = True
             raise Paused
@@ -125,5 +125,5 @@ def apply_edit(execution: Execution, edit: Edit) -> None:
         if (step := execution.steps.get(StepKey(node))) and step.status == "succeeded":
             edit.replaced[node], step.output = step.output, output
             execution.journal.save_step(step)
-    execution.scopes.take_edit(edit)
+    execution.scopes.apply_edit(edit)
     execution.journal.defer(lambda db: debugging.mark_applied(db, edit))

@@ -15,8 +15,8 @@ from agent_nodes.values import Json
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.checkpoints import apply_edit
-from agent_runtime.engine.execution import Execution, Services
-from agent_runtime.engine.journal import Batch, Journal, Tally
+from agent_runtime.engine.execution import Execution, SharedResources
+from agent_runtime.engine.journal import Batch, Journal, ObserverFeed
 from agent_runtime.engine.projection import Projection, Projector
 from agent_runtime.engine.scheduler import Scheduler
 from definitions.workflow import Version
@@ -43,7 +43,7 @@ AFTER_AN_OUTAGE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
-class News:
+class Updates:
     """What has happened to a run from outside."""
 
     run: RunRecord
@@ -53,7 +53,7 @@ class News:
     child_is_active: bool
 
 
-def _read_news(run_id: str, now: float, db: Connection) -> News:
+def _read_updates(run_id: str, now: float, db: Connection) -> Updates:
     run = read_run(db, run_id)
     due, next_due_at = (
         ([], None) if run.status == "paused" else due_steps(db, run_id, min(now, run.expires_at))
@@ -61,8 +61,8 @@ def _read_news(run_id: str, now: float, db: Connection) -> News:
     if next_due_at and next_due_at > run.expires_at:
         next_due_at = None
     if run.debugging is None:
-        return News(run, due, next_due_at, [], False)
-    return News(run, due, next_due_at, read_edits(db, run_id, applied=False), has_active_child(db, run_id))
+        return Updates(run, due, next_due_at, [], False)
+    return Updates(run, due, next_due_at, read_edits(db, run_id, applied=False), has_active_child(db, run_id))
 
 
 class Driver:
@@ -72,7 +72,7 @@ class Driver:
         self._projection = projection
         self._scheduler = Scheduler(execution)
         self._journal = execution.journal
-        self._crew = execution.crew
+        self._tasks = execution.tasks
         self._clock = execution.app.clock
         self._next_due_at: float | None = None
         self._cut_off_at = max(execution.run.expires_at, self._clock() + EXPIRY_GRACE_SECONDS)
@@ -80,54 +80,54 @@ class Driver:
     async def drive(self) -> bool:
         """Return True if the run is parked. Otherwise it has ended, or the worker is shutting down."""
         execution = self.execution
-        execution.must_look = bool(execution.steps)
+        execution.needs_poll = bool(execution.steps)
         try:
-            self._scheduler.take_up()
+            self._scheduler.resume_from_journal()
             while True:
                 self._scheduler.take_stopped()
-                if execution.must_look or self._seconds_until_due() == 0:
-                    await self._look()
-                elif execution.debugging and await self._pass_a_gate():
+                if execution.needs_poll or self._seconds_until_due() == 0:
+                    await self._poll()
+                elif execution.debugging and await self._pass_next_checkpoint():
                     pass
-                elif self._crew.busy and self._clock() >= self._cut_off_at:
+                elif self._tasks.busy and self._clock() >= self._cut_off_at:
                     await self._end("expired", error=await execution.expire())
                     return False
-                elif self._crew.busy:
+                elif self._tasks.busy:
                     wake_at = min(self._next_due_at or self._cut_off_at, self._cut_off_at)
-                    await self._crew.wait(wake_at - self._clock())
-                elif execution.services.draining:
+                    await self._tasks.wait(wake_at - self._clock())
+                elif execution.shared.draining:
                     await self._journal.commit()
                     return False
                 elif await self._end_if_over():
                     return False
-                elif await self._rest():
+                elif await self._idle():
                     return True
         finally:
-            await self._crew.disband()
+            await self._tasks.cancel_all()
 
-    async def _pass_a_gate(self) -> bool:
+    async def _pass_next_checkpoint(self) -> bool:
         return await with_offloading(
-            self.execution.services.expression_threads, self._scheduler.pass_a_gate()
+            self.execution.shared.expression_threads, self._scheduler.pass_next_checkpoint()
         )
 
-    async def _look(self) -> None:
+    async def _poll(self) -> None:
         execution = self.execution
-        execution.must_look = False
+        execution.needs_poll = False
         if execution.failure:
             self._scheduler.cancel_waiting()
         now = self._clock()
-        news = await self._journal.consult(partial(_read_news, execution.run.id, now))
-        if news.due and not is_marked_running(news.run):
-            self._journal.defer(lambda db: mark_running(db, read_run(db, news.run.id), now))
-        self.wake_seq, self._next_due_at = news.run.wake_seq, news.next_due_at
-        execution.debugging = news.run.debugging or execution.debugging
-        execution.paused = news.run.status == "paused"
-        execution.child_is_active = news.child_is_active
-        for edit in news.edits:
+        updates = await self._journal.read_current(partial(_read_updates, execution.run.id, now))
+        if updates.due and not is_marked_running(updates.run):
+            self._journal.defer(lambda db: mark_running(db, read_run(db, updates.run.id), now))
+        self.wake_seq, self._next_due_at = updates.run.wake_seq, updates.next_due_at
+        execution.debugging = updates.run.debugging or execution.debugging
+        execution.paused = updates.run.status == "paused"
+        execution.child_is_active = updates.child_is_active
+        for edit in updates.edits:
             apply_edit(execution, edit)
-        if not (execution.paused or execution.services.draining):
+        if not (execution.paused or execution.shared.draining):
             steps = execution.steps.values() if execution.debugging else ()
-            self._scheduler.resume([step.key for step in steps if step.held and step.is_open] + news.due)
+            self._scheduler.resume([step.key for step in steps if step.held and step.is_open] + updates.due)
 
     def _seconds_until_due(self) -> float | None:
         return None if self._next_due_at is None else max(self._next_due_at - self._clock(), 0)
@@ -153,43 +153,45 @@ class Driver:
         )
         run.status, run.error, run.ended_at = status, error, now
 
-    async def _rest(self) -> bool:
+    async def _idle(self) -> bool:
         """Read as waiting, and park unless something happens soon."""
         execution, wake_seq, now = self.execution, self.wake_seq, self._clock()
         if not await self._journal.transact(lambda db: mark_idle(db, execution.run.id, wake_seq, now)):
-            execution.must_look = True
+            execution.needs_poll = True
         self._projection.add_waits(self._journal)
         linger_until = min(now + LINGER_SECONDS, execution.run.expires_at)
-        while not (execution.must_look or execution.services.draining or self._seconds_until_due() == 0):
+        while not (execution.needs_poll or execution.shared.draining or self._seconds_until_due() == 0):
             remaining = linger_until - self._clock()
-            if remaining <= 0 and not self._projection.is_behind(self._crew.poke):
+            if remaining <= 0 and not self._projection.is_behind(self._tasks.notify):
                 parked = await self._journal.transact(lambda db: park(db, self._journal.lease, wake_seq))
-                execution.must_look = not parked
+                execution.needs_poll = not parked
                 return parked
             pauses = (remaining if remaining > 0 else None, self._seconds_until_due())
-            await self._crew.wait(min((pause for pause in pauses if pause is not None), default=None))
+            await self._tasks.wait(min((pause for pause in pauses if pause is not None), default=None))
         return False
 
 
-class Hold:
-    def __init__(self, app: AppContext, services: Services, projector: Projector, run: RunRecord) -> None:
+class LeasedRun:
+    def __init__(
+        self, app: AppContext, shared: SharedResources, projector: Projector, run: RunRecord
+    ) -> None:
         self.run = run
         self._app = app
-        self._services = services
+        self._shared = shared
         self._projector = projector
         self._driver: Driver | None = None
         self._driving: asyncio.Task[bool] | None = None
 
     def wake(self) -> None:
         if self._driver:
-            self._driver.execution.look_again()
+            self._driver.execution.request_poll()
 
     def watch(self) -> None:
         """Heed checkpoints at once: by the driver's next look, a step may have passed one."""
         if self._driver:
             self._driver.execution.debugging = "watched"
 
-    def notice(self, wake_seq: int | None) -> None:
+    def wake_if_changed(self, wake_seq: int | None) -> None:
         """Wake the run if another process has done so in the store or, with None, has taken it over."""
         if self._driver and self._driver.wake_seq != wake_seq:
             self.wake()
@@ -199,7 +201,7 @@ class Hold:
         if self._driving:
             self._driving.cancel()
 
-    async def keep(self) -> None:
+    async def execute(self) -> None:
         clock = self._app.clock
         current_run.set(self.run.id)
         try:
@@ -235,16 +237,16 @@ class Hold:
 
     def _load(self) -> tuple[Version, Journal]:
         version = self._app.version(self.run.version_id)
-        self._services.prepare(version)
+        self._shared.prepare(version)
         return version, Journal(self._app, self.run)
 
     async def _drive(self, version: Version, journal: Journal, projection: Projection) -> bool:
-        self._driver = Driver(Execution(self._app, self._services, version, journal), projection)
-        tally = Tally(self._app.observers, version, journal)
+        self._driver = Driver(Execution(self._app, self._shared, version, journal), projection)
+        observers = ObserverFeed(self._app.observers, version, journal)
 
         def on_commit(batch: Batch) -> None:
             projection.add_batch(batch)
-            tally.tell(batch)
+            observers.report(batch)
 
         async with asyncio.TaskGroup() as tasks:
             writing = tasks.create_task(journal.write_behind(on_commit))
@@ -284,6 +286,6 @@ class Hold:
                 return None
             except Exception:
                 logger.exception("Run %s could not be released", self.run.id)
-                if self._services.draining:
+                if self._shared.draining:
                     return None
                 await asyncio.sleep(AFTER_A_FAULT_SECONDS)

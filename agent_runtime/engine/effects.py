@@ -14,7 +14,7 @@ from agent_nodes.errors import NotFoundError
 from agent_nodes.values import digest
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import choose_child
-from agent_runtime.engine.reuse import Past, Reuse, read_past
+from agent_runtime.engine.reuse import EndedRun, Reuse, read_ended_run
 from definitions.diff import varies_by_run
 from definitions.workflow import Workflow
 from resources.store.database import Connection
@@ -170,7 +170,7 @@ class Forecast:
     def __init__(
         self,
         app: AppContext,
-        past: Past,
+        past: EndedRun,
         workflow: Workflow,
         reuse: Reuse,
         pinned_versions: dict[str, int],
@@ -189,7 +189,7 @@ class Forecast:
         if reuse.keeps(step) and reuse.may_run(StepKey(step.node)):
             # A map reuses an item only if the item is still the same.
             return self._varies(step.node, False)
-        return reuse.may_run(step) and not (reuse.goes_on(step) and self._is_replayed(effect))
+        return reuse.may_run(step) and not (reuse.continues(step) and self._is_replayed(effect))
 
     def _is_replayed(self, effect: Effect) -> bool:
         """A call's answer is taken from the journal only if its arguments are the same."""
@@ -211,7 +211,7 @@ class Forecast:
         assert call.awaits and call.name
         if call.awaits not in self._children:
             app, organisation_id = self._app, self._past.run.organisation_id
-            past = read_past(app, organisation_id, call.awaits)
+            past = read_ended_run(app, organisation_id, call.awaits)
             workflow = past.workflow
             # A call that named no version starts the one that is current by then.
             if call.digest == digest([call.name, [past.values.input, None]]):

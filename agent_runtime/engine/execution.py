@@ -45,11 +45,11 @@ SLOW_EXPRESSIONS_AT_ONCE = 2
 MOST_REQUESTS = 1_000
 
 
-class Crew:
+class StepTasks:
     def __init__(self) -> None:
         self._tasks: dict[StepKey, asyncio.Task[None]] = {}
         self._stopped: deque[StepRecord] = deque()
-        self._poked = asyncio.Event()
+        self._notified = asyncio.Event()
 
     @property
     def busy(self) -> bool:
@@ -61,7 +61,7 @@ class Crew:
     def start(self, step: StepRecord, work: Coroutine[Any, Any, None]) -> None:
         def on_done(_: object) -> None:
             self._stopped.append(step)
-            self.poke()
+            self.notify()
 
         task = self._tasks[step.key] = asyncio.create_task(work)
         task.add_done_callback(on_done)
@@ -75,28 +75,28 @@ class Crew:
                 task.result()
             yield step
 
-    def poke(self) -> None:
-        self._poked.set()
+    def notify(self) -> None:
+        self._notified.set()
 
     async def wait(self, seconds: float | None = None) -> None:
         """Return when a step has stopped, at a poke, or after the seconds."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._poked.wait()
-        self._poked.clear()
+                await self._notified.wait()
+        self._notified.clear()
 
     def cancel(self, key: StepKey) -> None:
         if task := self._tasks.get(key):
             task.cancel()
 
-    async def disband(self) -> None:
+    async def cancel_all(self) -> None:
         """Stop all work, and return when it really has stopped."""
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
 
-class Services:
+class SharedResources:
     """Bound to one event loop."""
 
     def __init__(self, app: AppContext) -> None:
@@ -172,9 +172,9 @@ class Services:
 
 
 class Execution:
-    def __init__(self, app: AppContext, services: Services, version: Version, journal: Journal) -> None:
+    def __init__(self, app: AppContext, shared: SharedResources, version: Version, journal: Journal) -> None:
         self.app = app
-        self.services = services
+        self.shared = shared
         self.version = version
         self.workflow = workflow = version.workflow
         if only := journal.values.only_node:
@@ -194,11 +194,11 @@ class Execution:
             journal.edits,
             app.callback_url(self.run.callback_token),
         )
-        self.crew = Crew()
-        self.item_crews: dict[str, Crew] = {}
+        self.tasks = StepTasks()
+        self.item_tasks: dict[str, StepTasks] = {}
         self.map_progress: dict[str, object] = {}
         self.due_items: defaultdict[str, set[int]] = defaultdict(set)
-        self.must_look = False
+        self.needs_poll = False
         """Whether the store may know of a wait that is over."""
         self.failure: StepRecord | None = None
         self.debugging = self.run.debugging
@@ -221,16 +221,16 @@ class Execution:
     @property
     def halting(self) -> bool:
         """Whether no new step may start."""
-        return self.failure is not None or self.services.draining
+        return self.failure is not None or self.shared.draining
 
     @property
     def has_expired(self) -> bool:
         return self.app.clock() >= self.run.expires_at
 
-    def look_again(self) -> None:
-        self.must_look = True
+    def request_poll(self) -> None:
+        self.needs_poll = True
         self.permit.invalidate()
-        self.crew.poke()
+        self.tasks.notify()
 
     def config_of(self, step: StepRecord) -> NodeConfig:
         node = self.workflow.nodes[step.node]
@@ -245,15 +245,15 @@ class Execution:
         if not self.journal.move_step(step, "cancelled"):
             return
         step.held = False
-        if crew := self.crew if step.item is None else self.item_crews.get(step.node):
-            crew.cancel(step.key)
-        self.withdraw(step)
+        if tasks := self.tasks if step.item is None else self.item_tasks.get(step.node):
+            tasks.cancel(step.key)
+        self.cancel_calls(step)
 
     async def expire(self) -> dict[str, Json]:
         """Cancel every open step, and return the run's error."""
         for step in [step for step in self.steps.values() if step.is_open]:
             self.cancel_step(step)
-        await self.crew.disband()
+        await self.tasks.cancel_all()
         allowed = self.workflow.expires_after_seconds
         message = f"The run was still open after {allowed:,.0f} s (expires_after_seconds)."
         error = StepError("expired", message)
@@ -262,7 +262,7 @@ class Execution:
             error = StepError("expired", f"{message} {doubt}", outcome_unknown=True)
         return error.to_json() | {"node": None}
 
-    def withdraw(self, step: StepRecord, prefix: str = "") -> None:
+    def cancel_calls(self, step: StepRecord, prefix: str = "") -> None:
         """Call off what the step has under way or waits for: calls, timers, decisions, children, items.
 
         A prefix limits this to the calls of one nested node.
@@ -271,14 +271,14 @@ class Execution:
         for call in [call for call in calls if call.status in OPEN_CALL and call.key.startswith(prefix)]:
             call.status, call.discarded, call.due_at, call.ended_at = "cancelled", True, None, now
             self.journal.save_call(call)
-            self.journal.defer(partial(self._call_off, call, now), locks.end_of(self.run.id))
+            self.journal.defer(partial(self._cancel_awaited, call, now), locks.end_of(self.run.id))
         for item in self.items_of(step):
             self.cancel_step(item)
             if item.held:
                 item.held = False
                 self.journal.save_step(item)
 
-    def _call_off(self, call: CallRecord, now: float, db: Connection) -> None:
+    def _cancel_awaited(self, call: CallRecord, now: float, db: Connection) -> None:
         if call.awaits and call.kind == CallKind.DECISION:
             close_decision(db, read_decision(db, call.awaits, self.run.organisation_id), "cancelled", now)
         elif call.awaits and call.kind == CallKind.CHILD:

@@ -14,8 +14,8 @@ from agent_nodes.limits import Limits
 from agent_nodes.values import Json, digest
 from agent_runtime.engine import flow
 from agent_runtime.engine.calls.step import JournaledStep, Mapper
-from agent_runtime.engine.checkpoints import Passed, apply_edit, carry_into_replay, reach
-from agent_runtime.engine.execution import Crew, Execution
+from agent_runtime.engine.checkpoints import Passed, apply_edit, carry_into_replay, pass_checkpoint
+from agent_runtime.engine.execution import Execution, StepTasks
 from agent_runtime.engine.replay import Paused, Replay, Stopped, Suspended
 from agent_runtime.engine.retries import accept, attempt, end_pause, plan_retry
 from agent_runtime.engine.stand_ins import stand_in_for
@@ -25,7 +25,7 @@ from resources.store.debugging import read_edits
 from resources.store.records import CallRecord, StepKey, StepRecord
 
 # Every other run of the worker waits for these, at each of its own turns on the event loop.
-ITEMS_PER_TURN = 20
+ITEMS_PER_BATCH = 20
 
 
 def begin_node(execution: Execution, node: str) -> StepRecord:
@@ -64,16 +64,16 @@ def begin_with(execution: Execution, step: StepRecord, input: Json | StepError) 
         step.input = input
 
 
-async def work_on(execution: Execution, step: StepRecord, mapper: Mapper) -> None:
+async def execute_step(execution: Execution, step: StepRecord, mapper: Mapper) -> None:
     """Enter an open step, and return when it has ended or must wait."""
     outer = current_step.set(step)
     try:
         while step.is_open:
             replay = Replay(execution, step, execution.config_of(step))
-            await with_offloading(execution.services.expression_threads, _enter(replay, mapper))
+            await with_offloading(execution.shared.expression_threads, _enter(replay, mapper))
     except Suspended:
         execution.journal.move_step(step, "waiting")
-        execution.look_again()
+        execution.request_poll()
     except Stopped:
         execution.journal.save_step(step)
     finally:
@@ -124,7 +124,7 @@ def fail(execution: Execution, step: StepRecord, error: StepError) -> None:
         if not step.held and flow.fails_the_run(execution.workflow, step):
             # At once: until the scheduler hears of it, the step's edges merely read as not taken.
             execution.failure = execution.failure or step
-            execution.look_again()
+            execution.request_poll()
 
 
 def _stored_error(execution: Execution, step: StepRecord, error: StepError) -> dict[str, Json]:
@@ -136,9 +136,12 @@ async def may_begin_node(execution: Execution, node: str) -> bool:
     # If the input cannot be put together, the step will say so. Until then it can still be mended.
     input = input_of(execution, step, execution.limits)
     step.input = None if isinstance(input, StepError) else input
-    if await reach(execution, "before_step", step.key, "", execution.scopes.everything(step)) is None:
+    if (
+        await pass_checkpoint(execution, "before_step", step.key, "", execution.scopes.with_all_nodes(step))
+        is None
+    ):
         return False
-    if execution.must_look:
+    if execution.needs_poll:
         # During a slow edge or condition, the run may have been paused elsewhere, edited and continued.
         for edit in await execution.journal.transact(
             partial(read_edits, run_id=execution.run.id, applied=False)
@@ -152,21 +155,24 @@ async def may_begin_item(execution: Execution, key: StepKey, item: Json) -> bool
     step.input = item
     attempt = execution.steps[StepKey(key.node)].attempts
     return (
-        await reach(execution, "iteration_item", key, attempt, execution.scopes.everything(step)) is not None
+        await pass_checkpoint(
+            execution, "iteration_item", key, attempt, execution.scopes.with_all_nodes(step)
+        )
+        is not None
     )
 
 
-async def review(execution: Execution, step: StepRecord) -> bool:
+async def pass_final_checkpoint(execution: Execution, step: StepRecord) -> bool:
     """Show the debugger a step that has ended, and let it go or try it again. Return False if paused."""
     now = _about_to_begin(execution, step.key)
     now.input = step.input
-    context = execution.scopes.everything(now)
+    context = execution.scopes.with_all_nodes(now)
     if step.status == "failed":
-        passed = await reach(
+        passed = await pass_checkpoint(
             execution, "step_error", step.key, step.attempts, context | {"error": step.error}
         )
     else:
-        passed = await reach(
+        passed = await pass_checkpoint(
             execution, "after_step", step.key, step.attempts, context | {"output": step.output}
         )
     if passed is None:
@@ -204,7 +210,7 @@ def begin_item(execution: Execution, key: StepKey, item: Json) -> StepRecord:
 
 def map_call(replay: Replay, items: list[Json]) -> CallRecord:
     """Return the call that marks where this attempt of the map began."""
-    call, is_new = replay.recall(CallKind.MAP, len(items))
+    call, is_new = replay.next_call(CallKind.MAP, len(items))
     if is_new:
         replay.execution.journal.save_call(call)
     return call
@@ -217,18 +223,18 @@ async def map_items(
     call = map_call(replay, items)
     # Kept between entries, because a map whose items wait is entered again for each of them.
     progress = execution.map_progress.get(node)
-    if not isinstance(progress, _Items) or progress.since != call.position:
-        progress = execution.map_progress[node] = _Items(execution, node, items, call.position)
-    crew = execution.item_crews[node] = progress.crew = Crew()
+    if not isinstance(progress, _MapItems) or progress.since != call.position:
+        progress = execution.map_progress[node] = _MapItems(execution, node, items, call.position)
+    tasks = execution.item_tasks[node] = progress.tasks = StepTasks()
     try:
-        is_held = await progress.run(concurrency, stop_on_error)
+        is_paused = await progress.run(concurrency, stop_on_error)
     finally:
-        await crew.disband()
-        del execution.item_crews[node]
+        await tasks.cancel_all()
+        del execution.item_tasks[node]
 
-    if execution.services.draining and progress.is_unfinished:
+    if execution.shared.draining and progress.is_unfinished:
         raise Stopped
-    if is_held:
+    if is_paused:
         replay.step.held = True
         raise Paused
     if progress.refused:
@@ -243,13 +249,13 @@ async def map_items(
     return [step.output if step.error is None else StepError.from_json(step.error) for step in steps]
 
 
-class _Items:
+class _MapItems:
     def __init__(self, execution: Execution, node: str, items: list[Json], since: int) -> None:
         self._execution = execution
         self._node = node
         self._items = items
         self.since = since
-        self.crew = Crew()
+        self.tasks = StepTasks()
         self._to_begin: deque[int] = deque()
         self._open: dict[int, StepRecord] = {}
         self._to_review: list[StepRecord] = []
@@ -277,17 +283,17 @@ class _Items:
         execution = self._execution
         self._enter([step for step in self._open.values() if step.status == "running"])
         while True:
-            for step in self.crew.take_stopped():
+            for step in self.tasks.take_stopped():
                 if not step.is_open and step.item is not None:
                     self._open.pop(step.item, None)
                 self._note_end(step)
-            is_held = not await self._review()
+            is_paused = not await self._review()
             is_over = self.refused or (stop_on_error and self.failed)
-            if not (is_held or execution.services.draining or is_over):
-                is_held = not await self._start_what_can(1 if execution.one_at_a_time else concurrency)
-            if not self.crew.busy:
-                return is_held
-            await self.crew.wait()
+            if not (is_paused or execution.shared.draining or is_over):
+                is_paused = not await self._start_what_can(1 if execution.one_at_a_time else concurrency)
+            if not self.tasks.busy:
+                return is_paused
+            await self.tasks.wait()
 
     def _note_end(self, step: StepRecord) -> None:
         if step.status == "failed" and step.held:
@@ -299,7 +305,7 @@ class _Items:
 
     async def _review(self) -> bool:
         while self._to_review:
-            if self._execution.paused or not await review(self._execution, self._to_review[0]):
+            if self._execution.paused or not await pass_final_checkpoint(self._execution, self._to_review[0]):
                 return False
             step = self._to_review.pop(0)
             self._note_end(step)
@@ -323,15 +329,15 @@ class _Items:
             self._open[self._to_begin.popleft()] = begin_item(execution, key, item)
             self._enter([self._open[index]])
             begun += 1
-            if begun % ITEMS_PER_TURN == 0:
+            if begun % ITEMS_PER_BATCH == 0:
                 # Calls that shared one commit would all begin at once, and time out while connecting.
-                await execution.journal.breathe(most_unwritten_calls=0)
+                await execution.journal.yield_control(most_unwritten_calls=0)
         return True
 
     def _enter(self, steps: list[StepRecord]) -> None:
         for step in steps:
-            if step.key not in self.crew:
-                self.crew.start(step, work_on(self._execution, step, map_items))
+            if step.key not in self.tasks:
+                self.tasks.start(step, execute_step(self._execution, step, map_items))
 
 
 def _is_left_over(step: StepRecord, since: int) -> bool:

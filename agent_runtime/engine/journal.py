@@ -73,13 +73,13 @@ class Journal:
         self._app = app
         self._workflow = app.version(run.version_id).workflow.name
         self.calls: defaultdict[StepKey, dict[str, CallRecord]] = defaultdict(dict)
-        self.given_up: dict[tuple[StepKey, str, str], str] = {}
+        self.discarded_children: dict[tuple[StepKey, str, str], str] = {}
         """The child run of each discarded call, by the call's step, key and digest."""
         with app.store.read() as db:
             self.values = read_values(db, run.id)
             self.steps = {step.key: step for step in read_steps(db, run.id)}
             for call in read_live_calls(db, run.id) if self.steps else ():
-                self._hold(call)
+                self._index(call)
             self.edits = read_edits(db, run.id, applied=True) if run.debugging else []
             positions = [last_call_position(db, run.id) if self.steps else 0]
         records: list[StepRecord | CallRecord] = [*self.steps.values()]
@@ -123,7 +123,7 @@ class Journal:
         self._open_batch().steps[step.key] = step
 
     def save_call(self, call: CallRecord) -> None:
-        self._hold(call)
+        self._index(call)
         # After a crash the store would give the same answer again, so this can share the next commit.
         can_wait = call.status == "succeeded" and call.kind.has(Trait.STORED_ANSWER)
         (self._open_batch() if can_wait else self._urgent_batch()).calls[call.position] = call
@@ -165,7 +165,7 @@ class Journal:
         result: T = batch.results[index]
         return result
 
-    async def consult(self, read: Callable[[Connection], T]) -> T:
+    async def read_current(self, read: Callable[[Connection], T]) -> T:
         """Read the store with all so far in it. A run that has just been loaded needs no commit for that."""
         if not self._is_as_loaded:
             return await self.transact(read)
@@ -178,7 +178,7 @@ class Journal:
         """Return once all so far is on disk, which also proves that the run is still ours and open."""
         await self._urgent_batch().committed.wait()
 
-    async def breathe(self, most_unwritten_calls: int = MOST_UNWRITTEN_CALLS) -> None:
+    async def yield_control(self, most_unwritten_calls: int = MOST_UNWRITTEN_CALLS) -> None:
         """Let other tasks run, and the store catch up if much is unwritten."""
         await (self.commit() if len(self._batch.calls) > most_unwritten_calls else asyncio.sleep(0))
 
@@ -211,13 +211,13 @@ class Journal:
             add_usage(db, self.run, self._workflow, self._app.clock(), amounts, model)
         return [change(db) for change in batch.changes]
 
-    def _hold(self, call: CallRecord) -> None:
+    def _index(self, call: CallRecord) -> None:
         if not call.discarded:
             self.calls[call.step_key][call.key] = call
             return
         self.calls[call.step_key].pop(call.key, None)
         if call.kind == CallKind.CHILD and call.awaits:
-            self.given_up[call.step_key, call.key, call.digest] = call.awaits
+            self.discarded_children[call.step_key, call.key, call.digest] = call.awaits
 
     def _open_batch(self) -> Batch:
         self._is_as_loaded = False
@@ -234,23 +234,23 @@ class Journal:
             self.defer(lambda db: change_run(db, self.run.id, recoveries=0))
 
 
-class Tally:
+class ObserverFeed:
     def __init__(self, observers: Sequence[Observer], version: Version, journal: Journal) -> None:
         self._observers = observers
         self._nodes = version.workflow.nodes
         self._run_id = journal.run.id
         # A row may be saved again after its end, which keeps its place on the run's counter.
-        self._told_up_to = journal.position
+        self._reported_up_to = journal.position
 
-    def tell(self, batch: Batch) -> None:
+    def report(self, batch: Batch) -> None:
         if not self._observers:
             return
-        told = self._told_up_to
-        steps = [step for step in batch.steps.values() if (step.ended_position or 0) > told]
-        calls = [call for call in batch.calls.values() if (call.ended_position or 0) > told]
+        reported = self._reported_up_to
+        steps = [step for step in batch.steps.values() if (step.ended_position or 0) > reported]
+        calls = [call for call in batch.calls.values() if (call.ended_position or 0) > reported]
         calls = [call for call in calls if not call.kind.has(Trait.BOOKKEEPING)]
         if steps or calls:
-            self._told_up_to = max(ended.ended_position or 0 for both in (steps, calls) for ended in both)
+            self._reported_up_to = max(ended.ended_position or 0 for both in (steps, calls) for ended in both)
             typed = [(self._type_of(step), step) for step in steps]
             for observer in self._observers:
                 observer.work_ended(self._run_id, typed, calls)

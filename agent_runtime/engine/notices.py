@@ -61,7 +61,7 @@ def after_deadline(asked: Deadline) -> str:
         return "The deadline passed, so the step failed."
     if asked.on_deadline is None:
         return "The deadline passed."
-    return f"The deadline passed, so the run went on {_way(asked.on_deadline)}."
+    return f"The deadline passed, so the run went on {_describe_outcome(asked.on_deadline)}."
 
 
 def before_deadline(asked: Deadline, deadline_at: datetime, revision: int) -> str:
@@ -71,10 +71,12 @@ def before_deadline(asked: Deadline, deadline_at: datetime, revision: int) -> st
     if asked.on_deadline is None:
         return f"The deadline is {when}."
     values = ", and with the values as first asked" if revision else ""
-    return f"If this is not decided by {when}, the run goes on {_way(asked.on_deadline)}{values}."
+    return (
+        f"If this is not decided by {when}, the run goes on {_describe_outcome(asked.on_deadline)}{values}."
+    )
 
 
-def _way(outcome: str) -> str:
+def _describe_outcome(outcome: str) -> str:
     return "without an answer" if outcome == TIMEOUT else f'with "{outcome}"'
 
 

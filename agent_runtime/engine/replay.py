@@ -15,7 +15,7 @@ from agent_nodes.errors import OUTCOME_UNKNOWN, StepError, is_refusal
 from agent_nodes.values import Json, check_value, digest
 from agent_runtime.engine.execution import Execution
 from agent_runtime.engine.policy import NOTHING, Clearance, Needs
-from agent_runtime.engine.scopes import Local
+from agent_runtime.engine.scopes import LocalChanges
 from resources.concurrency import Slots
 from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
@@ -65,7 +65,7 @@ class Replay:
         self.execution = execution
         self.step = step
         self.config = config
-        self.local = Local()
+        self.local = LocalChanges()
         self.deadline: float | None = None
         """When the attempt times out, on the monotonic clock."""
         self._journal = execution.journal
@@ -87,7 +87,9 @@ class Replay:
         inner.prefix, inner.local = f"{call.key}.", copy(self.local)
         return inner
 
-    def recall(self, kind: CallKind, arguments: Json, *, name: str | None = None) -> tuple[CallRecord, bool]:
+    def next_call(
+        self, kind: CallKind, arguments: Json, *, name: str | None = None
+    ) -> tuple[CallRecord, bool]:
         """Return the next call, and whether it is new. A new one is not saved yet.
 
         Leave defaults out of the arguments, or a field added in a later release breaks the runs that wait.
@@ -95,7 +97,7 @@ class Replay:
         key, fingerprint = self._next_key(), digest([name, arguments])
         call = self._journal.calls[self.step.key].get(key)
         if call is None:
-            if self._trunk is not None and self._trunk._went_on_before_upgrade:
+            if self._trunk is not None and self._trunk._continued_before_upgrade:
                 # Its input was refused then, and the model that was told so may have made up for it.
                 message = (
                     f"Call {key} of this step ({kind}) was refused before the upgrade, so it was not made."
@@ -123,7 +125,7 @@ class Replay:
         return f"{self.prefix}{self._calls + 1}" not in self._journal.calls[self.step.key]
 
     @property
-    def _went_on_before_upgrade(self) -> bool:
+    def _continued_before_upgrade(self) -> bool:
         """Whether the call after this pass's branches had been made already, so that they had all ended."""
         call = self.recorded(f"{self.prefix}{self._calls + 1}")
         return (
@@ -165,7 +167,7 @@ class Replay:
         as begun, and made. So a call that a shutdown finds waiting is made later, as if for the first time.
         """
         if call.status != "started":
-            return self.answer(call)
+            return self.recorded_result(call)
         call.idempotent = idempotent
         if not is_new and not idempotent:
             cause = f'The call of "{call.name or call.kind}" was under way when its worker stopped.'
@@ -173,8 +175,8 @@ class Replay:
         self._wait_while_busy(call)
         execution, run = self.execution, self.execution.run
         # Children share their parent's turn, so that a large map of them cannot starve other runs.
-        async with (slots or execution.services.requests).take(run.workflow_id, run.parent_id or run.id):
-            if execution.services.draining or execution.has_expired:
+        async with (slots or execution.shared.requests).take(run.workflow_id, run.parent_id or run.id):
+            if execution.shared.draining or execution.has_expired:
                 raise Stopped
             call.started_at = execution.app.clock() if is_new else call.started_at
             self._journal.save_call(call)
@@ -182,7 +184,9 @@ class Replay:
                 self.clearance = await execution.permit.clear(
                     needs, self._journal.transact, partial(self._store_refused, call)
                 )
-                result = await (work() if has_own_timeout else self.in_time(call.name or call.kind, work))
+                result = await (
+                    work() if has_own_timeout else self.with_deadline(call.name or call.kind, work)
+                )
                 self._check_reply(result)
             except StepError as error:
                 self._fail_or_pause(call, error)
@@ -202,7 +206,7 @@ class Replay:
     def recorded(self, key: str) -> CallRecord | None:
         return self._journal.calls[self.step.key].get(key)
 
-    def answer(self, call: CallRecord) -> Json:
+    def recorded_result(self, call: CallRecord) -> Json:
         """Give again what an ended call gave."""
         if call.error is not None:
             self._raise(call, StepError.from_json(call.error, retryable=call.retryable))
@@ -245,7 +249,7 @@ class Replay:
             return
         for call in self._to_redo(error):
             if call.outcome_is_unknown:
-                self.answer(call)
+                self.recorded_result(call)
         items = (self._journal.calls[item.key].values() for item in self.execution.items_of(self.step))
         for call in chain(self._own_calls(), *items):
             if call.status in OPEN_CALL and call.outcome_is_unknown:
@@ -277,7 +281,7 @@ class Replay:
         made = self._journal.calls[self.step.key].values()
         return [call for call in made if call.kind != CallKind.LOG and call.key.startswith(self.prefix)]
 
-    async def in_time(self, name: str, work: Callable[[], Awaitable[Json]]) -> Json:
+    async def with_deadline(self, name: str, work: Callable[[], Awaitable[Json]]) -> Json:
         """Give a call the default deadline, unless its node has a timeout."""
         seconds = None if self.config.timeout_seconds else self.execution.limits.call_timeout_seconds
         try:

@@ -12,7 +12,7 @@ from agent_runtime.engine.effects import Effect, Family, Forecast
 from agent_runtime.engine.intake import TRIAL, Start, admit, admit_or_fail, choose_version, prepare_run
 from agent_runtime.engine.override_permissions import require_builder, require_may_start
 from agent_runtime.engine.policy import Policy
-from agent_runtime.engine.reuse import Past, Reuse, finished_seeds, read_past, read_spent_seeds
+from agent_runtime.engine.reuse import EndedRun, Reuse, finished_seeds, read_ended_run, read_spent_seeds
 from agent_runtime.engine.stand_ins import stand_in_for
 from definitions.workflow import Version, Workflow
 from resources.access import Key
@@ -47,11 +47,11 @@ class NewRun:
     def nodes_taken_over(self) -> set[str]:
         return {step.node for step in self.steps} | {call.node for call in self.calls}
 
-    def take_over(self, past: Past, redo: set[StepKey]) -> Reuse:
+    def take_over(self, past: EndedRun, redo: set[StepKey]) -> Reuse:
         run, values = self.run, self.values
         # What a pin or a test stood in for has never been done.
-        feigned = (step for step in past.steps.values() if step.stood_in and not stand_in_for(step, values))
-        reuse = Reuse(past, self.workflow, redo | {StepKey(step.node) for step in feigned})
+        stood_in = (step for step in past.steps.values() if step.stood_in and not stand_in_for(step, values))
+        reuse = Reuse(past, self.workflow, redo | {StepKey(step.node) for step in stood_in})
         run.restart_of, run.is_echo = past.run.id, past.run.is_echo
         if reuse.keeps_callback_address():
             run.callback_token = past.run.callback_token
@@ -119,7 +119,7 @@ class Restart:
         reserved_for: str | None = None,
     ) -> None:
         self._app, self._key, self._names_steps = app, key, bool(from_steps)
-        past = self._past = read_past(app, key.organisation_id, run_id)
+        past = self._past = read_ended_run(app, key.organisation_id, run_id)
         if past.values.only_node:
             raise ConflictError("trial_run", "This run only tried one node. Try it again, or start a run.")
         self._version = _chosen_version(app, past, version)
@@ -291,7 +291,7 @@ def _would_repeat(effects: list[Effect]) -> str:
     return f'The call at "{first.label}" {how}, is not idempotent, and could be made again{others}.'
 
 
-def _chosen_version(app: AppContext, past: Past, wanted: WantedVersion) -> Version:
+def _chosen_version(app: AppContext, past: EndedRun, wanted: WantedVersion) -> Version:
     if wanted is None:
         return app.version(past.run.version_id)
     number = None if wanted == "latest" else wanted
@@ -302,7 +302,7 @@ def _chosen_version(app: AppContext, past: Past, wanted: WantedVersion) -> Versi
     return chosen
 
 
-def _chosen_step(past: Past, label: str) -> StepKey:
+def _chosen_step(past: EndedRun, label: str) -> StepKey:
     nodes, name, item = past.workflow.nodes, label, None
     if label not in nodes and (of_item := ITEM.fullmatch(label)):
         name, item = of_item[1], int(of_item[2])

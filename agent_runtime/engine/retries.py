@@ -23,16 +23,16 @@ CLOCK_SLACK_SECONDS = 0.002
 LONGEST_RETRY_DELAY_SECONDS = 86_400
 
 
-class Tries(Protocol):
+class AttemptState(Protocol):
     attempts: int
     busy_seconds: float
 
 
-async def attempt(replay: Replay, context: Step, tries: Tries) -> Result:
+async def attempt(replay: Replay, context: Step, state: AttemptState) -> Result:
     """Return the node's result, or raise `StepError`."""
     config = replay.config
     allowed, began = config.timeout_seconds, time.monotonic()
-    left_seconds = allowed and allowed - tries.busy_seconds
+    left_seconds = allowed and allowed - state.busy_seconds
     replay.deadline = None if left_seconds is None else began + left_seconds
     try:
         async with asyncio.timeout(left_seconds):
@@ -43,7 +43,7 @@ async def attempt(replay: Replay, context: Step, tries: Tries) -> Result:
         raise failure from None
     finally:
         replay.deadline = None
-        tries.busy_seconds += time.monotonic() - began
+        state.busy_seconds += time.monotonic() - began
 
 
 def _as_step_error(replay: Replay, error: Exception) -> StepError:
@@ -77,7 +77,7 @@ def accept(replay: Replay, context: Step, result: Result) -> dict[str, Json]:
 def plan_retry(replay: Replay, attempts: int, error: StepError) -> bool:
     """Tidy up after a failed attempt. Return True if another is to follow, after a pause."""
     execution, config = replay.execution, replay.config
-    execution.withdraw(replay.step, replay.prefix)
+    execution.cancel_calls(replay.step, replay.prefix)
     replay.discard_failed(error)
     # A map's next attempt, or the debugger, may begin a step again that had used its attempts up.
     attempts = (attempts - 1) % config.max_attempts + 1
@@ -111,7 +111,7 @@ def end_pause(replay: Replay) -> bool:
 
 
 @dataclass
-class _Tries:
+class _NestedAttemptState:
     attempts: int = 1
     busy_seconds: float = 0
 
@@ -120,37 +120,37 @@ async def run_nested(
     replay: Replay, config: NodeConfig, input: Json, context: Callable[[Replay], Step]
 ) -> Result:
     # A loop of nested nodes may never wait for anything, but other runs and its own timeout need their turn.
-    await replay.execution.journal.breathe()
+    await replay.execution.journal.yield_control()
     # The whole node is one call, so a replay need not go through its calls again.
-    call, is_new = replay.recall(
+    call, is_new = replay.next_call(
         CallKind.NODE, [config.model_dump(mode="json", exclude_unset=True), input], name=config.type
     )
     if is_new:
         replay.execution.permit.check_step()
     if call.status == "started":
-        await _work(replay, call, config, context)
-    ended = replay.answer(call)
+        await _run_attempts(replay, call, config, context)
+    ended = replay.recorded_result(call)
     replay.local.edit(*ended["edited"])
     replay.local.assign(ended["assigned"])
     return Result(ended["output"], ended["outcome"])
 
 
-async def _work(
+async def _run_attempts(
     replay: Replay, call: CallRecord, config: NodeConfig, context: Callable[[Replay], Step]
 ) -> None:
-    tries = _Tries(**(call.request or {}))
+    state = _NestedAttemptState(**(call.request or {}))
     while True:
         inner = replay.inside(call, config)
         try:
             if end_pause(inner):
-                tries = _Tries(tries.attempts + 1)
-            call.request = vars(tries).copy()
+                state = _NestedAttemptState(state.attempts + 1)
+            call.request = vars(state).copy()
             replay.execution.journal.save_call(call)
             step = context(inner)
-            result = await attempt(inner, step, tries)
+            result = await attempt(inner, step, state)
             assigned = accept(inner, step, result)
         except StepError as error:
-            if not plan_retry(inner, tries.attempts, error):
+            if not plan_retry(inner, state.attempts, error):
                 replay.fail(call, error)
         else:
             local = inner.local
@@ -159,5 +159,5 @@ async def _work(
             return
         finally:
             if call.status == "started":
-                call.request = vars(tries).copy()
+                call.request = vars(state).copy()
                 replay.execution.journal.save_call(call)

@@ -21,7 +21,7 @@ UNCERTAIN = ("interrupted", "timeout", "connection_failed", "child_cancelled")
 
 
 @dataclass(frozen=True)
-class Past:
+class EndedRun:
     run: RunRecord
     values: RunValues
     workflow: Workflow
@@ -30,7 +30,7 @@ class Past:
     edits: list[Edit]
 
 
-def read_past(app: AppContext, organisation_id: int, run_id: str) -> Past:
+def read_ended_run(app: AppContext, organisation_id: int, run_id: str) -> EndedRun:
     with app.store.read() as db:
         run = read_run(db, run_id, organisation_id)
         if run.is_open:
@@ -50,7 +50,7 @@ def read_past(app: AppContext, organisation_id: int, run_id: str) -> Past:
         steps[key] = StepRecord(
             node=key.node, item=key.item, status="cancelled", position=position, started_at=run.created_at
         )
-    return Past(run, values, app.version(run.version_id).workflow, steps, calls, edits)
+    return EndedRun(run, values, app.version(run.version_id).workflow, steps, calls, edits)
 
 
 class Reuse:
@@ -59,7 +59,7 @@ class Reuse:
     `redo` holds the steps and items that were chosen to begin anew, which what is downstream then does too.
     """
 
-    def __init__(self, past: Past, workflow: Workflow, redo: set[StepKey]) -> None:
+    def __init__(self, past: EndedRun, workflow: Workflow, redo: set[StepKey]) -> None:
         self._past = past
         self._workflow = workflow
         self._redo = redo
@@ -112,7 +112,7 @@ class Reuse:
         step = self._past.steps.get(StepKey(key.node))
         return step is None or step.status != "skipped" or key.node in self._open_again
 
-    def goes_on(self, key: StepKey) -> bool:
+    def continues(self, key: StepKey) -> bool:
         """Whether the step keeps the calls that it had finished, as its next attempt would."""
         step = self._past.steps.get(key)
         is_unfinished = step is not None and step.status in ("failed", "cancelled")
@@ -136,8 +136,10 @@ class Reuse:
 
     def calls(self) -> list[CallRecord]:
         """Return the calls of the steps that go on. One that is marked `discarded` is made again."""
-        going_on = set(filter(self.goes_on, self._past.steps))
-        made = [call for call in self._past.calls if call.step_key in going_on and call.kind != CallKind.LOG]
+        continuing = set(filter(self.continues, self._past.steps))
+        made = [
+            call for call in self._past.calls if call.step_key in continuing and call.kind != CallKind.LOG
+        ]
         last, carried = {call.step_key: call for call in made}, []
         last_success = {call.step_key: call.position for call in made if call.status == "succeeded"}
         for call in made:
@@ -190,7 +192,7 @@ class Reuse:
         return step.node not in self._stale and step.status in ("succeeded", "failed") and handled
 
 
-def finished_seeds(past: Past) -> dict[str, str]:
+def finished_seeds(past: EndedRun) -> dict[str, str]:
     """Return the seeds of the steps that succeeded with calls which may be idempotent only by their keys."""
     keyed = {
         c.step_key

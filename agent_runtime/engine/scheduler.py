@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from agent_runtime.engine import executor, flow
 from agent_runtime.engine.execution import Execution
-from agent_runtime.engine.executor import begin_node, map_items, work_on
+from agent_runtime.engine.executor import begin_node, execute_step, map_items
 from resources.store.records import StepKey, StepRecord
 
 
@@ -14,7 +14,7 @@ class Scheduler:
         self._execution = execution
         self._workflow = execution.workflow
         self._steps = execution.steps
-        self._crew = execution.crew
+        self._tasks = execution.tasks
         self._required_by: defaultdict[str, list[str]] = defaultdict(list)
         for node in self._workflow.nodes.values():
             for source in node.required_sources:
@@ -27,7 +27,7 @@ class Scheduler:
     def has_work_left(self) -> bool:
         return bool(self._ready) or not all(step.is_settled for step in self._steps.values())
 
-    def take_up(self) -> None:
+    def resume_from_journal(self) -> None:
         """Go on from wherever the journal stops, which a crash may have made any point."""
         steps = [step for step in self._steps.values() if step.item is None]
         for step in sorted(steps, key=lambda step: step.ended_position or 0):
@@ -39,45 +39,45 @@ class Scheduler:
                 self._enter(step)
         self._consider(self._workflow.nodes)
         # A run that was paused on entry has no steps yet, but may have edits.
-        self._execution.must_look |= self._execution.debugging is not None
+        self._execution.needs_poll |= self._execution.debugging is not None
 
     def take_stopped(self) -> None:
-        for step in self._crew.take_stopped():
+        for step in self._tasks.take_stopped():
             self._consider(self._after(step))
-            self._execution.must_look |= self._execution.one_at_a_time
+            self._execution.needs_poll |= self._execution.one_at_a_time
 
     def resume(self, keys: list[StepKey]) -> None:
         """Enter the steps whose wait is over."""
         execution = self._execution
         if execution.one_at_a_time:
-            keys = [] if self._crew.busy or self._ended else keys[:1]
+            keys = [] if self._tasks.busy or self._ended else keys[:1]
         for key in keys:
             if key.item is not None:
                 execution.due_items[key.node].add(key.item)
             step = self._steps[StepKey(key.node)]
             # It has suspended, but cannot be entered until it has left the crew.
-            execution.must_look |= step.status == "waiting" and step.key in self._crew
+            execution.needs_poll |= step.status == "waiting" and step.key in self._tasks
             self._enter(step)
         # Also a map with nothing due: the debugger may have held its next item back.
-        for crew in execution.item_crews.values():
-            crew.poke()
+        for tasks in execution.item_tasks.values():
+            tasks.notify()
 
-    async def pass_a_gate(self) -> bool:
+    async def pass_next_checkpoint(self) -> bool:
         """Take one step past its checkpoint. Return False if there is none, or none may pass now."""
         execution = self._execution
-        if execution.paused or execution.services.draining:
+        if execution.paused or execution.shared.draining:
             return False
         if step := next(iter(self._ended.values()), None):
-            if await executor.review(execution, step):
+            if await executor.pass_final_checkpoint(execution, step):
                 del self._ended[step.node]
                 self._enter(step)
                 self._consider(self._after(step))
-                execution.must_look |= execution.one_at_a_time
+                execution.needs_poll |= execution.one_at_a_time
             return True
         self._ready = {
             node for node in self._ready if StepKey(node) not in self._steps and not execution.failure
         }
-        if not self._ready or (execution.one_at_a_time and (self._crew.busy or execution.child_is_active)):
+        if not self._ready or (execution.one_at_a_time and (self._tasks.busy or execution.child_is_active)):
             return False
         # A merge that fires early goes first, or the branches that it is to cancel would run.
         ready = (node for node in self._workflow.nodes.values() if node.id in self._ready)
@@ -113,8 +113,8 @@ class Scheduler:
         return self._cancel_rest(node) + self._after(step)
 
     def _enter(self, step: StepRecord) -> None:
-        if step.is_open and step.key not in self._crew:
-            self._crew.start(step, work_on(self._execution, step, map_items))
+        if step.is_open and step.key not in self._tasks:
+            self._tasks.start(step, execute_step(self._execution, step, map_items))
 
     def _after(self, step: StepRecord) -> list[str]:
         """Return the nodes whose verdict this step may have changed."""

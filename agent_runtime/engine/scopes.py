@@ -47,19 +47,19 @@ class Scopes:
         if step.assigned and step.ended_position:
             self._change_variables(step.ended_position, step.assigned)
 
-    def take_edit(self, edit: Edit) -> None:
+    def apply_edit(self, edit: Edit) -> None:
         self._edits.append(edit)
         self._change_variables(edit.position or 0, edit.variables)
 
-    def everything(self, step: StepRecord) -> dict[str, Json]:
+    def with_all_nodes(self, step: StepRecord) -> dict[str, Json]:
         """Return the step's names with every node that has ended, not only those that it reads."""
         ended = (key.node for key, each in self._steps.items() if key.item is None and not each.is_open)
         views = {node: self._view(node, step.position) for node in ended}
-        return self.of(step) | {
+        return self.for_step(step) | {
             "nodes": {n: view for n, view in views.items() if view["status"] != "running"}
         }
 
-    def of(self, step: StepRecord) -> dict[str, Json]:
+    def for_step(self, step: StepRecord) -> dict[str, Json]:
         is_as_before = step.item is None and not self._edits
         position = self._variables_as_of.get(step.node, step.position) if is_as_before else step.position
         latest = bisect_left(self._variables, position, key=lambda change: change[0]) - 1
@@ -109,7 +109,9 @@ class Scopes:
         if edge.value is None:
             return output
         try:
-            return edge.value.evaluate(self.of(step) | {"input": source.input, "output": output}, limits)
+            return edge.value.evaluate(
+                self.for_step(step) | {"input": source.input, "output": output}, limits
+            )
         except StepError as error:
             raise StepError(error.code, f'On the edge from "{edge.source}": {error.message}') from None
 
@@ -128,7 +130,7 @@ class Scopes:
 
 
 @dataclass
-class Local:
+class LocalChanges:
     """What has changed since the step began, and only it sees so far: by nested nodes, or in the debugger."""
 
     variables: dict[str, Json] = field(default_factory=dict)
@@ -144,7 +146,7 @@ class Local:
         self.variables, self.outputs = self.variables | variables, self.outputs | outputs
         self.assigned = {name: self.variables[name] for name in self.assigned}
 
-    def over(self, scope: dict[str, Json]) -> dict[str, Json]:
+    def applied_to(self, scope: dict[str, Json]) -> dict[str, Json]:
         if not (self.variables or self.outputs):
             return scope
         nodes = scope["nodes"]

@@ -13,8 +13,8 @@ from contextlib import suppress
 from functools import partial
 
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.driver import Hold
-from agent_runtime.engine.execution import Services
+from agent_runtime.engine.driver import LeasedRun
+from agent_runtime.engine.execution import SharedResources
 from agent_runtime.engine.projection import Projector
 from resources.concurrency import started_pool
 from resources.store import leases, locks
@@ -30,12 +30,12 @@ LEFT_TO_OTHERS_SECONDS = 1.0
 # Longer than any pause with which a worker hands a run back.
 LEAST_SETBACK_SECONDS = 10
 # Another machine's clock may have been set back, which this one cannot see.
-LOOK_FOR_STRANDED_SECONDS = 300
+STRANDED_CHECK_SECONDS = 300
 
 THREADS = 8
 MOST_CLAIMS_AT_ONCE = 100
 # Runs can be moved faster than Dagster can be told, and each is in memory until then.
-MOST_RUNS_BEHIND_IN_DAGSTER = 200
+MOST_PROJECTOR_BACKLOG = 200
 RECOVER_EVERY_SECONDS = 1.0
 # Finding no run of another workflow reads every due run of the one that has its limit.
 LOOK_PAST_BACKLOG_SECONDS = 1.0
@@ -48,15 +48,15 @@ class Claims:
         self._claimant = leases.Claimant(
             worker, worker if only_reserved else None, app.settings.max_recoveries
         )
-        self._had_their_turn: set[str] = set()
-        self._look_for_stranded_at = -math.inf
+        self._served_parents: set[str] = set()
+        self._check_stranded_at = -math.inf
         self._clock_offset = -math.inf
 
     def next_due_at(self, db: Connection) -> float | None:
         return leases.next_due_at(db, self._claimant)
 
     def share(self, db: Connection, due_at: float | None, now: float) -> int | None:
-        """Return how many runs the worker should hold, or None if it need leave nothing to others."""
+        """Return how many runs the worker should leased, or None if it need leave nothing to others."""
         if due_at is None or not 0 <= now - due_at < LEFT_TO_OTHERS_SECONDS or self._claimant.reserved_for:
             return None
         workers = self._app.presence.count_workers(db)
@@ -74,17 +74,17 @@ class Claims:
             among=among,
             but_workflow_id=but_workflow_id,
         )
-        served = self._had_their_turn
+        served = self._served_parents
 
-        def take_in_turn(db: Connection) -> tuple[list[RunRecord], set[str]]:
+        def take_round_robin(db: Connection) -> tuple[list[RunRecord], set[str]]:
             if served and (others := take(db, but_children_of=served)):
                 return others, served
             return take(db), set()
 
-        claimed, served = await self._app.store.awrite(take_in_turn, locks.RUN_QUEUE)
+        claimed, served = await self._app.store.awrite(take_round_robin, locks.RUN_QUEUE)
         parents = [run.parent_id for run in claimed if run.parent_id]
         # A run without a parent ends the round, or a stream of them would keep the children out.
-        self._had_their_turn = {*served, *parents} if len(parents) == len(claimed) else set()
+        self._served_parents = {*served, *parents} if len(parents) == len(claimed) else set()
         return claimed
 
     async def recover(self) -> None:
@@ -105,8 +105,8 @@ class Claims:
         store, now, uptime = self._app.store, self._app.clock(), time.monotonic()
         earlier_offset, self._clock_offset = self._clock_offset, now - uptime
         if earlier_offset - self._clock_offset > LEAST_SETBACK_SECONDS:
-            self._look_for_stranded_at = -math.inf
-        if uptime < self._look_for_stranded_at:
+            self._check_stranded_at = -math.inf
+        if uptime < self._check_stranded_at:
             return
 
         def find() -> list[str]:
@@ -115,7 +115,7 @@ class Claims:
 
         for run_id in await asyncio.to_thread(find):
             await store.awrite(partial(leases.make_due, run_id=run_id, now=now), locks.run_tree(run_id))
-        self._look_for_stranded_at = uptime + LOOK_FOR_STRANDED_SECONDS
+        self._check_stranded_at = uptime + STRANDED_CHECK_SECONDS
 
     def _is_gone(self, db: Connection, other: str) -> bool:
         return other != self._worker and self._app.presence.is_gone(db, other, self._worker)
@@ -134,8 +134,8 @@ class Worker:
         self._projector = projector
         self._claims = Claims(app, name, only_reserved=only_reserved)
         self.has_broker = app.settings.broker_url is not None and not only_reserved
-        self._services = Services(app)
-        self._holds: dict[str, tuple[Hold, asyncio.Task[None]]] = {}
+        self._shared = SharedResources(app)
+        self._leased: dict[str, tuple[LeasedRun, asyncio.Task[None]]] = {}
         self._nudged = asyncio.Event()
         self._offered: set[str] = set()
         self._recover_at = 0.0
@@ -147,7 +147,7 @@ class Worker:
 
         Any thread may call this, since the loop may be held up by a read that waits for the database.
         """
-        self._services.drain()
+        self._shared.drain()
         self._give_up_at = min(self._give_up_at, time.monotonic() + self._app.settings.shutdown_grace_seconds)
 
     def nudge(self, run_id: str | None = None) -> None:
@@ -174,19 +174,19 @@ class Worker:
                     async with asyncio.timeout(pause_seconds):
                         await self._nudged.wait()
             await self._drain()
-        await self._services.close()
+        await self._shared.close()
 
     def _takes_runs(self) -> bool:
-        return not self._services.draining
+        return not self._shared.draining
 
     def _watch(self, run_ids: set[str]) -> None:
-        for run_id in run_ids & self._holds.keys():
-            self._holds[run_id][0].watch()
+        for run_id in run_ids & self._leased.keys():
+            self._leased[run_id][0].watch()
 
     def _wake(self, run_ids: set[str]) -> None:
         for run_id in run_ids:
-            if run_id in self._holds:
-                self._holds[run_id][0].wake()
+            if run_id in self._leased:
+                self._leased[run_id][0].wake()
             elif not self.has_broker:
                 self._nudged.set()
 
@@ -208,16 +208,16 @@ class Worker:
         store, now = self._app.store, self._app.clock()
         with store.read() as db:
             due_at = self._claims.next_due_at(db)
-            wake_seqs = leases.wake_seqs(db, self.name) if self._holds else {}
+            wake_seqs = leases.wake_seqs(db, self.name) if self._leased else {}
             share = self._claims.share(db, due_at, now)
-        for run_id, (hold, _) in self._holds.items():
-            hold.notice(wake_seqs.get(run_id))
+        for run_id, (leased, _) in self._leased.items():
+            leased.wake_if_changed(wake_seqs.get(run_id))
 
-        room = min(self._app.settings.max_active_runs - len(self._holds), MOST_CLAIMS_AT_ONCE)
+        room = min(self._app.settings.max_active_runs - len(self._leased), MOST_CLAIMS_AT_ONCE)
         if (
             due_at is None
             or room <= 0
-            or self._projector.backlog > MOST_RUNS_BEHIND_IN_DAGSTER
+            or self._projector.backlog > MOST_PROJECTOR_BACKLOG
             or not self._app.presence.is_sound(self.name)
         ):
             return POLL_SECONDS
@@ -237,8 +237,8 @@ class Worker:
         A tenth of the places is kept from any one workflow, so that its hung runs cannot keep others out.
         """
         places = self._app.settings.max_active_runs
-        held = Counter(hold.run.workflow_id for hold, _ in self._holds.values())
-        busiest, count = held.most_common(1)[0] if held else (None, 0)
+        counts = Counter(leased.run.workflow_id for leased, _ in self._leased.values())
+        busiest, count = counts.most_common(1)[0] if counts else (None, 0)
         left = places - places // 10 - count
         if left <= 0 and time.monotonic() < self._look_past_backlog_at:
             return False
@@ -247,34 +247,34 @@ class Worker:
         with self._app.store.retry_on_outage(self._takes_runs):
             claimed = await self._claims.claim(most, offered or None, but_workflow_id)
         for run in claimed:
-            self._hold(run)
+            self._start(run)
         if left <= 0 and not claimed:
             self._look_past_backlog_at = time.monotonic() + LOOK_PAST_BACKLOG_SECONDS
         return True
 
-    def _hold(self, run: RunRecord) -> None:
-        if run.id in self._holds:
+    def _start(self, run: RunRecord) -> None:
+        if run.id in self._leased:
             # It was taken over and has come back. The old hold's next commit tells it so.
-            self._holds[run.id][0].wake()
-        hold = Hold(self._app, self._services, self._projector, run)
+            self._leased[run.id][0].wake()
+        leased = LeasedRun(self._app, self._shared, self._projector, run)
         # A finished call's result is only here until it is committed, so a hold sits an outage out.
         with self._app.store.retry_on_outage(lambda: time.monotonic() < self._give_up_at):
-            task = asyncio.create_task(hold.keep())
-        task.add_done_callback(partial(self._let_go, hold))
-        self._holds[run.id] = hold, task
+            task = asyncio.create_task(leased.execute())
+        task.add_done_callback(partial(self._forget, leased))
+        self._leased[run.id] = leased, task
 
-    def _let_go(self, hold: Hold, task: asyncio.Task[None]) -> None:
+    def _forget(self, leased: LeasedRun, task: asyncio.Task[None]) -> None:
         # The run may have been claimed again between its release and this callback.
-        if self._holds.get(hold.run.id) == (hold, task):
-            del self._holds[hold.run.id]
+        if self._leased.get(leased.run.id) == (leased, task):
+            del self._leased[leased.run.id]
         self._nudged.set()
 
     async def _drain(self) -> None:
         self.stop()
-        for hold, _ in self._holds.values():
-            hold.wake()
-        if tasks := [task for _, task in self._holds.values()]:
+        for leased, _ in self._leased.values():
+            leased.wake()
+        if tasks := [task for _, task in self._leased.values()]:
             await asyncio.wait(tasks, timeout=self._app.settings.shutdown_grace_seconds)
-            for hold, _ in self._holds.values():
-                hold.abandon()
+            for leased, _ in self._leased.values():
+                leased.abandon()
             await asyncio.wait(tasks)

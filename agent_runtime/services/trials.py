@@ -294,7 +294,7 @@ class _Setting:
     def pin(self, node: str, pin: StandIn, keep: Collection[str]) -> None:
         """`keep` names the variables that were given for the try, which nothing overrides."""
         step = self.add(node, status="succeeded", stood_in=True, output=pin.output, outcome=pin.outcome)
-        scope, assigned = self._scopes().of(step) | {"output": pin.output}, {}
+        scope, assigned = self._scopes().for_step(step) | {"output": pin.output}, {}
         for name, value in self._workflow.nodes[node].config.set.items():
             # It may read its input, which a pin lacks. The tried node fails by name if it needs the variable.
             with suppress(StepError):

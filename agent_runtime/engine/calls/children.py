@@ -10,7 +10,7 @@ from agent_runtime.engine.effects import Family, Forecast
 from agent_runtime.engine.intake import Start, choose_child, prepare_run
 from agent_runtime.engine.replay import Replay, not_repeated
 from agent_runtime.engine.restart import NewRun
-from agent_runtime.engine.reuse import read_past
+from agent_runtime.engine.reuse import read_ended_run
 from agent_runtime.engine.stand_ins import stand_ins_below
 from definitions.workflow import Version
 from resources.store import locks
@@ -23,21 +23,21 @@ from resources.store.steps import find_unknown_outcome, is_worth_retrying
 
 async def run_child(replay: Replay, workflow: str, input: Json, number: int | None, started_via: str) -> Json:
     execution = replay.execution
-    call, is_new = replay.recall(CallKind.CHILD, [input, number], name=workflow)
+    call, is_new = replay.next_call(CallKind.CHILD, [input, number], name=workflow)
     if is_new:
         try:
             child = _prepare(replay, call, child_version(replay, workflow, number), input, started_via)
         except StepError as error:
             replay.fail(call, error)
-        await _go_on_from_the_last(replay, call, child)
+        await _continue_earlier_child(replay, call, child)
         execution.journal.defer(
             partial(_add, child), locks.start_of(child.run) | locks.end_of(execution.run.id)
         )
         replay.suspend(call, awaits=child.run.id)
     if call.status != "waiting" or call.awaits is None:
-        return replay.answer(call)
+        return replay.recorded_result(call)
 
-    run, output, failure = await execution.journal.transact(partial(_read, workflow, call.awaits))
+    run, output, failure = await execution.journal.transact(partial(_read_result, workflow, call.awaits))
     if run.is_open:
         replay.suspend(call)
     call.spend(run)
@@ -79,15 +79,15 @@ def _prepare(replay: Replay, call: CallRecord, version: Version, input: Json, st
     return NewRun(execution.app.policy(version.workflow), run, values)
 
 
-async def _go_on_from_the_last(replay: Replay, call: CallRecord, child: NewRun) -> None:
+async def _continue_earlier_child(replay: Replay, call: CallRecord, child: NewRun) -> None:
     """If an earlier attempt had a child for this call, reuse what that one finished, and repeat no effect."""
     execution = replay.execution
-    earlier = execution.journal.given_up.get((call.step_key, call.key, call.digest))
+    earlier = execution.journal.discarded_children.get((call.step_key, call.key, call.digest))
     if earlier is None:
         return
     # Cancelling it may still be on its way to the store.
     await execution.journal.commit()
-    past = await asyncio.to_thread(read_past, execution.app, child.run.organisation_id, earlier)
+    past = await asyncio.to_thread(read_ended_run, execution.app, child.run.organisation_id, earlier)
     reuse = child.take_over(past, set())
     # If the child is an earlier run's, whoever restarted that run has chosen what to repeat.
     if past.run.parent_id == execution.run.id:
@@ -118,7 +118,7 @@ def _add(child: NewRun, db: Connection) -> None:
     child.add(db)
 
 
-def _read(workflow: str, child_id: str, db: Connection) -> tuple[RunRecord, Json, StepError | None]:
+def _read_result(workflow: str, child_id: str, db: Connection) -> tuple[RunRecord, Json, StepError | None]:
     child = read_run(db, child_id)
     if child.is_open:
         return child, None, None

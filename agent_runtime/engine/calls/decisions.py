@@ -26,15 +26,15 @@ async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:
     execution = replay.execution
     # What the deadline does is only shown to people. It is no part of what makes this the same call.
     asked = question.model_dump(exclude_defaults=True, exclude={"on_deadline", "fails_at_deadline"})
-    call, is_new = replay.recall(CallKind.DECISION, asked, name=question.text[:200])
+    call, is_new = replay.next_call(CallKind.DECISION, asked, name=question.text[:200])
     if is_new:
-        return _put(replay, call, question, given)
+        return _open_decision(replay, call, question, given)
     if call.status != "waiting" or call.awaits is None:
-        return replay.answer(call)
+        return replay.recorded_result(call)
 
     decision = _if_closed(replay, call.awaits)
     while decision is None or decision.status == "open":
-        look = partial(_look, call, execution.run.organisation_id, execution.app.clock())
+        look = partial(_poll, call, execution.run.organisation_id, execution.app.clock())
         decision, notice = await execution.journal.transact(look)
         if notice:
             await _send_unless_it_closes(replay, decision, notice)
@@ -69,7 +69,7 @@ async def _send_unless_it_closes(replay: Replay, decision: DecisionRecord, notic
         sending.cancel()
 
 
-def _put(replay: Replay, call: CallRecord, question: Question, given: Answer | None) -> Json:
+def _open_decision(replay: Replay, call: CallRecord, question: Question, given: Answer | None) -> Json:
     run, journal, now = replay.execution.run, replay.execution.journal, call.started_at
     for notice in question.notices:
         replay.execution.permit.check_use("connection", notice.connection)
@@ -87,7 +87,7 @@ def _put(replay: Replay, call: CallRecord, question: Question, given: Answer | N
     return replay.succeed(call, given.model_dump())
 
 
-def _look(
+def _poll(
     call: CallRecord, organisation_id: int, now: float, db: Connection
 ) -> tuple[DecisionRecord, NoticeRecord | None]:
     """Return the decision and a notice that is due. In one transaction, so an answer is in or is refused."""

@@ -27,7 +27,7 @@ async def send(replay: Replay, message: Outgoing) -> Json:
     origin = execution.journal.values.origin
     name = message.connection or (origin["connection"] if origin else None)
     reply = origin["reply"] if origin and origin["connection"] == name else None
-    call, is_new = replay.recall(CallKind.SEND, message.model_dump(exclude_defaults=True), name=name)
+    call, is_new = replay.next_call(CallKind.SEND, message.model_dump(exclude_defaults=True), name=name)
     call.request = message.model_dump(exclude_defaults=True)
 
     async def deliver() -> Json:
@@ -51,7 +51,7 @@ async def send(replay: Replay, message: Outgoing) -> Json:
 async def send_notice(replay: Replay, decision: DecisionRecord, notice: NoticeRecord) -> None:
     """A notice that was not sent is tried again later. The decision can be answered all the same."""
     execution = replay.execution
-    if execution.services.draining:
+    if execution.shared.draining:
         raise Stopped
     entry, revision = decision.question.notices[notice.number], Tally.of(decision).revision
     prefix = "" if not notice.sent else "Reminder: " if notice.revision == revision else "Changed: "
@@ -84,17 +84,17 @@ async def send_notice(replay: Replay, decision: DecisionRecord, notice: NoticeRe
             FIRST_NOTICE_RETRY_SECONDS * 2 ** min(notice.failures, 10), failure.retry_after_seconds or 0
         )
         pause = min(backoff, LONGEST_NOTICE_RETRY_SECONDS)
-        said = f"Could not notify {notice.recipient}: {failure.message} Trying again in {pause:g} s."
+        log_line = f"Could not notify {notice.recipient}: {failure.message} Trying again in {pause:g} s."
         notice = replace(notice, failures=notice.failures + 1, due_at=execution.app.clock() + pause)
     else:
-        said = f"Notified {notice.recipient}."
+        log_line = f"Notified {notice.recipient}."
         if failure:
-            said = (
+            log_line = (
                 f"The notice to {notice.recipient} may have arrived, so it is not repeated. {failure.message}"
             )
         due_at = entry.every_seconds and execution.app.clock() + entry.every_seconds
         notice = replace(notice, sent=notice.sent + 1, failures=0, due_at=due_at)
-    execution.journal.emit("log", replay.step, message=said)
+    execution.journal.emit("log", replay.step, message=log_line)
     execution.journal.defer(partial(save_notice, notice=notice))
 
 
@@ -102,16 +102,16 @@ async def _send(replay: Replay, clearance: Clearance, name: str, message: Outgoi
     execution, hosts = replay.execution, clearance.reach.hosts
     connection = open_connection(execution.app, execution.run.organisation_id, name, hosts=hosts)
     with redacting(connection.config) as redactor:
-        kind = execution.services.connection(connection.config.kind)
+        kind = execution.shared.connection(connection.config.kind)
         work = partial(kind.send, connection, message)
         # A mail server may take longer than the default deadline to confirm a mail that it has.
-        return redactor.redact(await (work() if kind.has_own_timeout else replay.in_time(name, work)))
+        return redactor.redact(await (work() if kind.has_own_timeout else replay.with_deadline(name, work)))
 
 
 async def _listen_for_answers(execution: Execution, name: str) -> None:
     run = execution.run
     kind = open_connection(execution.app, run.organisation_id, name).config.kind
-    if (through := execution.services.connection(kind).answered_through) is None:
+    if (through := execution.shared.connection(kind).answered_through) is None:
         return
 
     def listen(db: Connection) -> None:

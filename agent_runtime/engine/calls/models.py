@@ -37,7 +37,7 @@ class TextEvents:
 
 async def call_model(replay: Replay, request: ModelRequest) -> ModelReply:
     execution, policy = replay.execution, replay.execution.policy
-    call, is_new = replay.recall(
+    call, is_new = replay.next_call(
         CallKind.MODEL, request.model_dump(mode="json", exclude_defaults=True), name=request.model
     )
 
@@ -49,7 +49,7 @@ async def call_model(replay: Replay, request: ModelRequest) -> ModelReply:
         # A turn that is taken again begins its text anew, so each taking has a name of its own.
         text = TextEvents(replay, f"{call.position}.{execution.journal.lease.epoch}")
         try:
-            reply = await execution.services.ask_model(
+            reply = await execution.shared.ask_model(
                 execution.run.organisation_id, request, text.add, reach, policy
             )
         finally:

@@ -26,13 +26,12 @@ from agent_nodes.models import Agent, Message, ModelReply, ModelRequest, Prompt,
 from agent_nodes.values import Json, check_value, digest, to_text
 from agent_runtime.engine import flow
 from agent_runtime.engine.calls import children, decisions, models
-from agent_runtime.engine.calls import messages as sending
+from agent_runtime.engine.calls.messages import send
 from agent_runtime.engine.calls.tools import ToolUse
-from agent_runtime.engine.checkpoints import pass_inside
+from agent_runtime.engine.checkpoints import pass_inner_checkpoint
 from agent_runtime.engine.replay import Paused, Replay, Stopped, Suspended
 from agent_runtime.engine.retries import run_nested
 from resources.store import locks, memory
-from resources.store import memory as threads
 from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
 from resources.store.events import awaited_as, take_signal
@@ -43,7 +42,7 @@ T = TypeVar("T")
 
 
 def sleep(replay: Replay, arguments: Json, due_at: Callable[[float], float]) -> None:
-    call, is_new = replay.recall(CallKind.TIMER, arguments)
+    call, is_new = replay.next_call(CallKind.TIMER, arguments)
     if call.status == "succeeded":
         return
     now = replay.execution.app.clock()
@@ -57,7 +56,7 @@ def sleep(replay: Replay, arguments: Json, due_at: Callable[[float], float]) -> 
 async def wait_for_event(replay: Replay, name: str, key: str | None, deadline_seconds: float | None) -> Json:
     """Return the payload in a list, or at the deadline an empty list."""
     run, now = replay.execution.run, replay.execution.app.clock()
-    call, _ = replay.recall(CallKind.EVENT, [key, deadline_seconds], name=name)
+    call, _ = replay.next_call(CallKind.EVENT, [key, deadline_seconds], name=name)
     if call.status == "succeeded":
         return call.result
     deadline_at = deadline_seconds and call.started_at + deadline_seconds
@@ -106,7 +105,7 @@ class JournaledMemory:
     async def unseen(self, key: str, ids: Sequence[Json], ttl_seconds: float | None) -> list[int]:
         # An API may give an id as 7 one day and as "7" the next.
         items = [digest(id if isinstance(id, dict | list) else to_text(id))[:32] for id in ids]
-        call, is_new = self._replay.recall(CallKind.STATE, items, name=key)
+        call, is_new = self._replay.next_call(CallKind.STATE, items, name=key)
         if is_new:
             take = partial(self._take_unseen, call, key, items, ttl_seconds)
             self._replay.succeed(call, await self._journal.transact(take, self._lock))
@@ -131,7 +130,7 @@ class JournaledMemory:
             CallKind.THREAD,
             thread,
             most,
-            lambda db: threads.read_thread(db, owner, self._thread_prefix + thread, most),
+            lambda db: memory.read_thread(db, owner, self._thread_prefix + thread, most),
         )
         return [Message.model_validate(message) for message in history]
 
@@ -142,7 +141,7 @@ class JournaledMemory:
             CallKind.THREAD,
             thread,
             added,
-            lambda db: threads.extend_thread(db, owner, self._thread_prefix + thread, added, now),
+            lambda db: memory.extend_thread(db, owner, self._thread_prefix + thread, added, now),
         )
 
     def clear_thread(self, thread: str) -> None:
@@ -150,7 +149,7 @@ class JournaledMemory:
             CallKind.THREAD,
             thread,
             None,
-            lambda db: threads.clear_thread(db, self._run.organisation_id, self._thread_prefix + thread),
+            lambda db: memory.clear_thread(db, self._run.organisation_id, self._thread_prefix + thread),
         )
 
     async def _read(
@@ -170,7 +169,7 @@ class JournaledMemory:
             self._replay.succeed(call, None)
 
     def _recall(self, kind: CallKind, name: str, arguments: Json) -> tuple[CallRecord, bool]:
-        call, is_new = self._replay.recall(kind, arguments, name=name)
+        call, is_new = self._replay.next_call(kind, arguments, name=name)
         if is_new and kind == CallKind.THREAD:
             self._replay.execution.permit.check_capability("threads")
         return call, is_new
@@ -194,11 +193,14 @@ class JournaledStep:
 
     @property
     def scope(self) -> dict[str, Json]:
-        return self._replay.local.over(self._scope_at_the_start)
+        return self._replay.local.applied_to(self._scope_at_the_start)
 
     @cached_property
     def _scope_at_the_start(self) -> dict[str, Json]:
-        return self._execution.scopes.of(self._record) | {"input": self.input, CLOCK: self._record.started_at}
+        return self._execution.scopes.for_step(self._record) | {
+            "input": self.input,
+            CLOCK: self._record.started_at,
+        }
 
     @property
     def memory(self) -> JournaledMemory:
@@ -234,11 +236,11 @@ class JournaledStep:
     async def call(
         self, kind: str, arguments: Json, perform: Callable[[], Awaitable[Json]], *, idempotent: bool = False
     ) -> Json:
-        call, is_new = self._replay.recall(CallKind.PLUGIN, arguments, name=kind)
+        call, is_new = self._replay.next_call(CallKind.PLUGIN, arguments, name=kind)
         call.request = arguments
-        said = self._replay.config.idempotent
+        declared = self._replay.config.idempotent
         return await self._replay.perform(
-            call, is_new, perform, idempotent=idempotent if said is None else said
+            call, is_new, perform, idempotent=idempotent if declared is None else declared
         )
 
     async def call_model(self, request: ModelRequest) -> ModelReply:
@@ -248,7 +250,7 @@ class JournaledStep:
         return await ToolUse(self._replay, self, name).describe()
 
     async def describe_workflow(self, name: str, version: int | None = None) -> ToolDescription:
-        call, is_new = self._replay.recall(CallKind.DESCRIPTION, version, name=name)
+        call, is_new = self._replay.next_call(CallKind.DESCRIPTION, version, name=name)
         if is_new:
             workflow = children.child_version(self._replay, name, version).workflow
             self._replay.succeed(call, [workflow.description, workflow.input_schema])
@@ -269,7 +271,7 @@ class JournaledStep:
         self.memory.clear_thread(thread)
 
     async def send(self, message: Outgoing) -> Json:
-        return await sending.send(self._replay, message)
+        return await send(self._replay, message)
 
     async def wait_for_event(self, name: str, key: str | None, deadline_seconds: float | None) -> list[Json]:
         return list(await wait_for_event(self._replay, name, key, deadline_seconds))
@@ -287,9 +289,11 @@ class JournaledStep:
     async def run_child(
         self, workflow: str, input: Json, version: int | None = None, *, started_via: str = "workflow"
     ) -> Json:
-        await pass_inside(self._replay, "sub_workflow_entry", {"workflow": workflow, "input": input})
+        await pass_inner_checkpoint(
+            self._replay, "sub_workflow_entry", {"workflow": workflow, "input": input}
+        )
         output = await children.run_child(self._replay, workflow, input, version, started_via)
-        edited = await pass_inside(
+        edited = await pass_inner_checkpoint(
             self._replay, "sub_workflow_exit", {"workflow": workflow, "output": output}
         )
         return edited.get(self._record.node, output)
@@ -300,7 +304,7 @@ class JournaledStep:
         )
 
     async def checkpoint(self, point: Point, **names: Json) -> None:
-        await pass_inside(self._replay, point, names)
+        await pass_inner_checkpoint(self._replay, point, names)
 
     async def map(
         self, items: list[Json], concurrency: int, *, stop_on_error: bool
@@ -327,4 +331,4 @@ class JournaledStep:
         return results
 
     async def _follow(self, branch: Callable[[Step], Awaitable[T]], step: Step) -> T:
-        return await with_offloading(self._execution.services.expression_threads, branch(step))
+        return await with_offloading(self._execution.shared.expression_threads, branch(step))

@@ -73,7 +73,7 @@ class ToolUse:
     by_agent: bool = False
 
     async def describe(self) -> ToolDescription:
-        kind = self.replay.execution.services.tool(self._config.kind)
+        kind = self.replay.execution.shared.tool(self._config.kind)
         if self.replay.execution.app.tool_stand_ins is not None:
             return await ToolKind.describe(kind, self._config, self._context(self.step.input, ""))
         if kind.journals_itself:
@@ -84,7 +84,7 @@ class ToolUse:
             return (await kind.describe(config, context)).model_dump()
 
         # Journaled, since a server may describe its tool otherwise by the time that the step is replayed.
-        call, is_new = self.replay.recall(CallKind.DESCRIPTION, None, name=self.name)
+        call, is_new = self.replay.next_call(CallKind.DESCRIPTION, None, name=self.name)
         context = self._context(self.step.input, call.key)
         described = await self.replay.perform(
             call,
@@ -99,7 +99,7 @@ class ToolUse:
 
     async def call(self, input: Json) -> Json:
         config, execution = self._config, self.replay.execution
-        kind = execution.services.tool(config.kind)
+        kind = execution.shared.tool(config.kind)
         # An agent's input is a model's output. A call that was made already is past refusing.
         check_formats = self.by_agent and self.replay.is_caught_up
         schema = config.input_schema
@@ -115,16 +115,16 @@ class ToolUse:
                 kind.call, self._context(input, ""), execution.permit.read_authorization()
             )
             # Its own calls hold the result. This one only records that the tool was used.
-            call, is_new = self.replay.recall(CallKind.TOOL, None, name=self.name)
+            call, is_new = self.replay.next_call(CallKind.TOOL, None, name=self.name)
             if is_new:
                 execution.journal.count(ONE_CALL)
                 self.replay.succeed(call, None)
             return result
 
-        call, is_new = self.replay.recall(CallKind.TOOL, input, name=self.name)
+        call, is_new = self.replay.next_call(CallKind.TOOL, input, name=self.name)
         call.request = input
-        said = (self.replay.config.idempotent, config.idempotent, kind.is_idempotent(config))
-        idempotent = next(each for each in said if each is not None)
+        declared = (self.replay.config.idempotent, config.idempotent, kind.is_idempotent(config))
+        idempotent = next(each for each in declared if each is not None)
         if stand_ins is not None:
             return await self.replay.perform(
                 call, is_new, lambda: stand_ins.call(self.name, input), idempotent=idempotent
@@ -144,9 +144,9 @@ class ToolUse:
 
     @property
     def _slots(self) -> Slots:
-        services, config = self.replay.execution.services, self._config
-        runs_a_program = services.tool(config.kind).needs_operator(config)
-        return services.processes[config.kind] if runs_a_program else services.requests
+        shared, config = self.replay.execution.shared, self._config
+        runs_a_program = shared.tool(config.kind).needs_operator(config)
+        return shared.processes[config.kind] if runs_a_program else shared.requests
 
     @property
     def _has_own_timeout(self) -> bool:

@@ -14,7 +14,7 @@ from agent_nodes.errors import DagwrightError
 from agent_nodes.models import Message, ModelRequest
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.connections import connection_names
-from agent_runtime.engine.execution import Services
+from agent_runtime.engine.execution import SharedResources
 from agent_runtime.engine.homes import check_extra
 from agent_runtime.engine.models import find_model
 from agent_runtime.engine.policy import organisation_reach
@@ -175,7 +175,7 @@ async def _model(app: AppContext, organisation_id: int, name: str) -> str:
     request = ModelRequest(
         model=name, messages=[Message(role="user", text="Say OK.")], max_tokens=MOST_TOKENS
     )
-    services, reach = Services(app), organisation_reach(app.store, organisation_id)
+    services, reach = SharedResources(app), organisation_reach(app.store, organisation_id)
     try:
         # A reply that was cut off at so few tokens has a `problem`, and still shows that all is in order.
         usage = (await services.ask_model(organisation_id, request, lambda _: None, reach)).usage
