@@ -1,3 +1,5 @@
+/** The entry point: global styles, the providers and the router. */
+
 import "@fontsource-variable/inter";
 import "@fontsource-variable/jetbrains-mono";
 import "@mantine/core/styles.layer.css";
@@ -11,14 +13,14 @@ import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
 import { RouterProvider } from "react-router/dom";
 
-import { queries } from "./api/client";
+import { queryClient } from "./api/client";
 import { router } from "./router";
 import { theme, variables } from "./shell/theme";
 
 createRoot(document.getElementById("root")!).render(
   <StrictMode>
     <MantineProvider theme={theme} cssVariablesResolver={variables} defaultColorScheme="auto">
-      <QueryClientProvider client={queries}>
+      <QueryClientProvider client={queryClient}>
         <Notifications />
         <RouterProvider router={router} />
       </QueryClientProvider>

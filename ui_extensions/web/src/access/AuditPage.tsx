@@ -1,3 +1,5 @@
+/** The audit log: who changed what, with filters by kind, actor and subject. */
+
 import { Anchor, Code, Group, Paper, Select, Table, Text, TextInput } from "@mantine/core";
 import { useDebouncedValue, useSetState } from "@mantine/hooks";
 import { IconHistory } from "@tabler/icons-react";
@@ -11,26 +13,26 @@ import { Listing, Page, ShowMore } from "@/parts/Page";
 
 import { POLICY_KINDS, policyLines } from "./limits";
 
-const ADDRESSES = new Map([
+const SUBJECT_PAGES = new Map([
   ["workflow", addresses.versions],
   ["trigger", addresses.triggers],
   ["decision", addresses.decision],
   ["debugger", addresses.run],
 ]);
 const ISO_INSTANT = /^\d{4}-\d\d-\d\dT/;
-const MOMENT = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "short" });
+const DATE_TIME = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "short" });
 
-function inWords(value: unknown): string {
-  if (Array.isArray(value)) return value.map(inWords).join(", ") || "none";
+function formatValue(value: unknown): string {
+  if (Array.isArray(value)) return value.map(formatValue).join(", ") || "none";
   if (typeof value === "boolean") return value ? "yes" : "no";
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
-/** An instant is stored as seconds since 1970, or as ISO 8601 text. Anything else shows as it is. */
-function moment(value: unknown): string {
+/** Formats seconds since 1970 or ISO 8601 text as a date and time. Any other value is shown as it is. */
+function formatInstant(value: unknown): string {
   const isInstant = typeof value === "number" || (typeof value === "string" && ISO_INSTANT.test(value));
   const date = new Date(!isInstant ? NaN : typeof value === "number" ? value * 1_000 : value);
-  return Number.isNaN(date.getTime()) ? inWords(value) : MOMENT.format(date);
+  return Number.isNaN(date.getTime()) ? formatValue(value) : DATE_TIME.format(date);
 }
 
 function isPolicy(value: unknown): value is Schemas["Policy"] {
@@ -43,22 +45,22 @@ function isPolicy(value: unknown): value is Schemas["Policy"] {
   );
 }
 
-/** Entries are never changed, so a name here says nothing certain about the shape of its value. */
-function detail(name: string, value: unknown): string[] {
+/** Audit entries are never migrated, so an old one may hold any shape of value under a known name. */
+export function detailLines(name: string, value: unknown): string[] {
   if (value == null) return [];
   if (name === "policy" && isPolicy(value)) return policyLines(value);
-  if (name === "expires_at") return [`expires: ${moment(value)}`];
-  return [`${name.replaceAll("_", " ")}: ${inWords(value)}`];
+  if (name === "expires_at") return [`expires: ${formatInstant(value)}`];
+  return [`${name.replaceAll("_", " ")}: ${formatValue(value)}`];
 }
 
 function AuditRow({ entry }: { entry: Schemas["AuditEntry"] }) {
   const { created_at, actor, action, subject, details } = entry;
-  const address = ADDRESSES.get(action.split(".")[0]!)?.(subject);
+  const address = SUBJECT_PAGES.get(action.split(".")[0]!)?.(subject);
   return (
     <Table.Tr style={{ verticalAlign: "baseline" }}>
       <Table.Td style={{ whiteSpace: "nowrap" }}>
         <time dateTime={created_at} title={created_at}>
-          {moment(created_at)}
+          {formatInstant(created_at)}
         </time>
       </Table.Td>
       <Table.Td fw={600} maw={160}>
@@ -78,7 +80,7 @@ function AuditRow({ entry }: { entry: Schemas["AuditEntry"] }) {
       </Table.Td>
       <Table.Td maw={320}>
         {Object.entries(details)
-          .flatMap(([name, value]) => detail(name, value))
+          .flatMap(([name, value]) => detailLines(name, value))
           .map((line) => (
             <Text key={line} size="xs" c="dimmed">
               {line}

@@ -1,3 +1,5 @@
+/** The operator's switches, which turn a capability off for every organisation. */
+
 import { Button, Paper, Stack, Text } from "@mantine/core";
 import { notifications } from "@mantine/notifications";
 import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
@@ -11,13 +13,13 @@ import { Page } from "@/parts/Page";
 import { CapabilityChoice } from "./capabilities";
 
 export function InstallationPage() {
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const query = useQuery({ queryKey: ["installation"], queryFn: () => body(api.GET("/api/installation")) });
   const [chosen, setChosen] = useState<Capability[] | null>(null);
   const save = useMutation({
     mutationFn: (capabilities: Capability[]) => api.PUT("/api/installation", { body: { capabilities } }),
     async onSuccess() {
-      await queries.invalidateQueries();
+      await queryClient.invalidateQueries();
       setChosen(null);
       notifications.show({ message: "The switches are saved." });
     },

@@ -1,3 +1,5 @@
+/** The organisation's API keys: create, change, rotate and revoke them. */
+
 import { Button, Checkbox, Code, Menu, Paper, Stack, Table, Text } from "@mantine/core";
 import { useSetState } from "@mantine/hooks";
 import { modals } from "@mantine/modals";
@@ -15,7 +17,7 @@ import { editCaps } from "@/usage/caps";
 
 import { CapabilityChoice, CapabilityList } from "./capabilities";
 import { LimitFields, LimitLines, type Limits } from "./limits";
-import { askToEndAccess, HolderName, RowMenu, Standing } from "./rows";
+import { askToEndAccess, HolderName, HolderState, RowMenu } from "./rows";
 
 function showToken({ name, token }: Schemas["KeyWithToken"]): void {
   modals.open({
@@ -41,7 +43,7 @@ function showToken({ name, token }: Schemas["KeyWithToken"]): void {
 
 type Rights = Limits & { capabilities: Capability[] };
 
-/** Changes a key, or without one makes a new one, which starts with the user's own limits. */
+/** Edits `old`, or creates a key if there is none. A new key starts with the user's own limits. */
 function KeyForm({ old }: { old?: Schemas["KeyDocument"] }) {
   const me = useMe();
   const [name, setName] = useState("");
@@ -61,12 +63,12 @@ function KeyForm({ old }: { old?: Schemas["KeyDocument"] }) {
     <DialogForm
       verb={old ? "Save" : "Create"}
       send={send}
-      changes={["keys", "caps", "me"]}
+      invalidates={["keys", "caps", "me"]}
       onDone={(made) => made && showToken(made)}
     >
       {!old && <NameInput value={name} onChange={setName} />}
       <CapabilityChoice
-        marksOff
+        marksSwitchedOff
         value={rights.capabilities}
         onChange={(capabilities) => change({ capabilities })}
       />
@@ -87,7 +89,7 @@ function KeyRow({ holder }: { holder: Schemas["KeyDocument"] }) {
   const me = useMe();
   const { name } = holder;
   const params = { path: { name } };
-  const [isOperators, isRevoked] = [name === "operator", holder.state === "revoked"];
+  const [isOperatorKey, isRevoked] = [name === "operator", holder.state === "revoked"];
 
   const change = () =>
     modals.open({ title: `Change ${name}`, size: "lg", children: <KeyForm old={holder} /> });
@@ -98,7 +100,7 @@ function KeyRow({ holder }: { holder: Schemas["KeyDocument"] }) {
         <DialogForm
           verb="Rotate"
           send={() => body(api.POST("/api/keys/{name}/rotate", { params }))}
-          changes={["keys"]}
+          invalidates={["keys"]}
           onDone={showToken}
         >
           <Text size="sm">
@@ -113,7 +115,7 @@ function KeyRow({ holder }: { holder: Schemas["KeyDocument"] }) {
     askToEndAccess({
       verb: "Revoke",
       name,
-      outcome:
+      consequence:
         "Its requests are refused at once, its runs fail at their next step, and its triggers start no more." +
         (name === me.name ? " You are signed in with it, and will be signed out." : ""),
       send: (query) => api.DELETE("/api/keys/{name}", { params: { ...params, query } }),
@@ -131,15 +133,15 @@ function KeyRow({ holder }: { holder: Schemas["KeyDocument"] }) {
         <LimitLines holder={holder} />
       </Table.Td>
       <Table.Td>
-        <Standing holder={holder} />
+        <HolderState holder={holder} />
       </Table.Td>
       <Table.Td>
-        {(!isOperators || me.is_operator) && (
+        {(!isOperatorKey || me.is_operator) && (
           <RowMenu name={name}>
-            {!isOperators && <Menu.Item onClick={change}>Change</Menu.Item>}
+            {!isOperatorKey && <Menu.Item onClick={change}>Change</Menu.Item>}
             <Menu.Item onClick={() => editCaps("key", name)}>Monthly caps</Menu.Item>
             <Menu.Item onClick={rotate}>Rotate</Menu.Item>
-            {!isOperators && !isRevoked && (
+            {!isOperatorKey && !isRevoked && (
               <Menu.Item color="red" onClick={revoke}>
                 Revoke
               </Menu.Item>

@@ -1,3 +1,5 @@
+/** The organisation's members: add and remove them, and set their roles, limits and passwords. */
+
 import { Button, Menu, Paper, Radio, SimpleGrid, Table } from "@mantine/core";
 import { useSetState } from "@mantine/hooks";
 import { modals } from "@mantine/modals";
@@ -15,7 +17,7 @@ import { Listing, Page } from "@/parts/Page";
 import { editCaps } from "@/usage/caps";
 
 import { LimitFields, LimitLines, type Limits } from "./limits";
-import { askToEndAccess, HolderName, RowMenu, Standing } from "./rows";
+import { askToEndAccess, HolderName, HolderState, RowMenu } from "./rows";
 
 type Role = Schemas["MemberDocument"]["role"];
 
@@ -26,7 +28,7 @@ const ROLES: Record<Role, { word: string; meaning: string }> = {
   admin: { word: "Admin", meaning: "Also manages secrets, members, keys and caps." },
 };
 
-/** Changes a member, or without one adds a new one, who starts with the user's own limits. */
+/** Edits `old`, or adds a member if there is none. A new member starts with the user's own limits. */
 function MemberForm({ old }: { old?: Schemas["MemberDocument"] }) {
   const me = useMe();
   const [name, setName] = useState("");
@@ -38,7 +40,7 @@ function MemberForm({ old }: { old?: Schemas["MemberDocument"] }) {
       ? api.PATCH("/api/members/{name}", { params: { path: { name: old.name } }, body: changes })
       : api.POST("/api/members", { body: { ...changes, name: name.trim(), password, role } });
   return (
-    <DialogForm verb={old ? "Save" : "Add"} send={send} changes={["members", "caps"]}>
+    <DialogForm verb={old ? "Save" : "Add"} send={send} invalidates={["members", "caps"]}>
       {!old && (
         <SimpleGrid cols={{ base: 1, xs: 2 }}>
           <NameInput value={name} onChange={setName} />
@@ -68,7 +70,7 @@ function MemberPasswordForm({ name }: { name: string }) {
   return (
     <DialogForm
       send={() => api.PATCH("/api/members/{name}", { params: { path: { name } }, body: { password } })}
-      changes={[]}
+      invalidates={[]}
       onDone={() =>
         notifications.show({ message: `${name} has a new password, and is signed out everywhere.` })
       }
@@ -90,7 +92,7 @@ function MemberRow({ member }: { member: Schemas["MemberDocument"] }) {
     askToEndAccess({
       verb: "Remove",
       name,
-      outcome:
+      consequence:
         "They are signed out at once. The runs and triggers that act as them stop, among them the triggers " +
         "of workflows that they last published.",
       send: (query) => api.DELETE("/api/members/{name}", { params: { path: { name }, query } }),
@@ -106,7 +108,7 @@ function MemberRow({ member }: { member: Schemas["MemberDocument"] }) {
         <LimitLines holder={member} />
       </Table.Td>
       <Table.Td>
-        <Standing holder={member} />
+        <HolderState holder={member} />
       </Table.Td>
       <Table.Td>
         <RowMenu name={name}>

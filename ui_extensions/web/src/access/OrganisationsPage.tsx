@@ -1,3 +1,5 @@
+/** The operator's list of organisations, with their capabilities, allowed networks and monthly caps. */
+
 import {
   Badge,
   Button,
@@ -28,7 +30,7 @@ import { amountUsed } from "@/usage/measures";
 import { CapabilityChoice, CapabilityList, useCapabilities } from "./capabilities";
 import { RowMenu } from "./rows";
 
-/** Changes an organisation, or without one makes a new one with its first admin. */
+/** Edits `old`, or creates an organisation with its first admin if there is none. */
 function OrganisationForm({ old }: { old?: Schemas["OrganisationDocument"] }) {
   const everything = useCapabilities().map((capability) => capability.name);
   const [name, setName] = useState("");
@@ -41,7 +43,11 @@ function OrganisationForm({ old }: { old?: Schemas["OrganisationDocument"] }) {
           body: { ...changes, name: name.trim(), admin: { ...admin, name: admin.name.trim() } },
         });
   return (
-    <DialogForm verb={old ? "Save" : "Create"} send={send} changes={["organisations", "capabilities", "me"]}>
+    <DialogForm
+      verb={old ? "Save" : "Create"}
+      send={send}
+      invalidates={["organisations", "capabilities", "me"]}
+    >
       {!old && (
         <>
           <TextInput

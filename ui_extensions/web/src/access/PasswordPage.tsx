@@ -1,3 +1,5 @@
+/** Lets a signed-in member change their own password. */
+
 import { Button, Paper, PasswordInput, Stack } from "@mantine/core";
 import { useSetState } from "@mantine/hooks";
 import { notifications } from "@mantine/notifications";
@@ -6,7 +8,7 @@ import { useMutation } from "@tanstack/react-query";
 import { api } from "@/api/client";
 import { useMe } from "@/api/permissions";
 import { NewPassword } from "@/parts/inputs";
-import { Refusal } from "@/parts/Loaded";
+import { ErrorAlert } from "@/parts/Loaded";
 import { Page } from "@/parts/Page";
 
 const EMPTY = { current: "", new: "", again: "" };
@@ -52,7 +54,7 @@ export function PasswordPage() {
             value={typed.again}
             onChange={(again) => type({ again })}
           />
-          <Refusal error={change.error} />
+          <ErrorAlert error={change.error} />
           <Button type="submit" mr="auto" loading={change.isPending}>
             Change password
           </Button>

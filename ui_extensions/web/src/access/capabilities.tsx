@@ -1,3 +1,5 @@
+/** Choosing and listing the capabilities of a key, an organisation or the installation. */
+
 import { Checkbox, SimpleGrid } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 
@@ -17,10 +19,10 @@ type CapabilityChoiceProps = {
   value: Capability[];
   onChange: (value: Capability[]) => void;
   /** Whether to mark those that the operator has switched off for the user's organisation. */
-  marksOff?: boolean;
+  marksSwitchedOff?: boolean;
 };
 
-export function CapabilityChoice({ value, onChange, marksOff }: CapabilityChoiceProps) {
+export function CapabilityChoice({ value, onChange, marksSwitchedOff }: CapabilityChoiceProps) {
   const capabilities = useCapabilities();
   return (
     <Checkbox.Group
@@ -33,7 +35,7 @@ export function CapabilityChoice({ value, onChange, marksOff }: CapabilityChoice
           <Checkbox
             key={name}
             value={name}
-            label={marksOff && !switched_on ? `${name} (switched off by the operator)` : name}
+            label={marksSwitchedOff && !switched_on ? `${name} (switched off by the operator)` : name}
             description={`May ${meaning}.`}
             styles={{ description: { marginTop: 0 } }}
           />
@@ -43,7 +45,7 @@ export function CapabilityChoice({ value, onChange, marksOff }: CapabilityChoice
   );
 }
 
-/** Names those that are given or those that are not, whichever is shorter. */
+/** Lists the granted capabilities, or says "All but ..." if that is shorter. */
 export function CapabilityList({ given }: { given: Capability[] }) {
   const all = useCapabilities().map(({ name }) => name);
   const lacking = all.filter((name) => !given.includes(name));

@@ -1,3 +1,5 @@
+/** The limits that keys and members share (policy, expiry and monthly caps), as form fields and as text. */
+
 import { Checkbox, Group, Input, Stack, TagsInput, Text, TextInput } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 

@@ -1,3 +1,5 @@
+/** Table cells and actions shared by the pages for keys, members and organisations. */
+
 import { ActionIcon, Alert, Badge, Checkbox, Group, Menu, Stack, Text } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { IconBan, IconCircleCheck, IconClockX, IconDots, IconKey } from "@tabler/icons-react";
@@ -36,7 +38,11 @@ const STATES = {
   revoked: { word: "Revoked", color: "gray", Icon: IconBan },
 };
 
-export function Standing({ holder }: { holder: { state: keyof typeof STATES; expires_at: string | null } }) {
+export function HolderState({
+  holder,
+}: {
+  holder: { state: keyof typeof STATES; expires_at: string | null };
+}) {
   const { word, color, Icon } = STATES[holder.state];
   return (
     <>
@@ -66,20 +72,20 @@ export function RowMenu({ name, children }: { name: string; children: ReactNode 
   );
 }
 
-type AskToEndAccessProps = {
+type EndAccessProps = {
   verb: string;
   name: string;
-  /** What follows from it. */
-  outcome: string;
+  /** The consequence, in a sentence for the user. */
+  consequence: string;
   send: (query: { revoke_keys: boolean }) => Promise<unknown>;
 };
 
 /** Asks before a member is removed or a key revoked, and offers to revoke the keys that they made. */
-export function askToEndAccess(props: AskToEndAccessProps): void {
+export function askToEndAccess(props: EndAccessProps): void {
   modals.open({ title: `${props.verb} "${props.name}"?`, children: <EndAccessForm {...props} /> });
 }
 
-function EndAccessForm({ verb, name, outcome, send }: AskToEndAccessProps) {
+function EndAccessForm({ verb, name, consequence, send }: EndAccessProps) {
   const me = useMe();
   const [revokesKeys, setRevokesKeys] = useState(false);
   const made = useQuery({
@@ -95,9 +101,9 @@ function EndAccessForm({ verb, name, outcome, send }: AskToEndAccessProps) {
           verb={verb}
           color="red"
           send={() => send({ revoke_keys: revokesKeys })}
-          changes={["members", "keys"]}
+          invalidates={["members", "keys"]}
         >
-          <Text size="sm">{outcome}</Text>
+          <Text size="sm">{consequence}</Text>
           {names.length > 0 && (
             <Alert color="yellow" icon={<IconKey />} title={`Keys that ${name} made`}>
               <Stack gap="xs">

@@ -1,4 +1,4 @@
-/** Where each page is. Names are of any script, so they are encoded here and nowhere else. */
+/** The URL of each page. Names may contain any Unicode letter, so build links with these functions. */
 
 const part = encodeURIComponent;
 

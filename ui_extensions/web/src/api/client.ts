@@ -1,3 +1,5 @@
+/** The typed API client, which throws `ApiError` on failure, and the query cache that pages read through. */
+
 import { notifications } from "@mantine/notifications";
 import { MutationCache, QueryCache, QueryClient } from "@tanstack/react-query";
 import createClient from "openapi-fetch";
@@ -25,13 +27,16 @@ export function isUnreachable(error: unknown): boolean {
 
 export const api = createClient<paths>();
 
-/** The library reads a body with `json()`, which would round long integers, unless it has no stated length. */
+/**
+ * Makes `response.json()` keep long integers exact. openapi-fetch calls that method only if the response has
+ * a Content-Length; otherwise it uses `JSON.parse`, which rounds them.
+ */
 function withExactIntegers(response: Response): Response | undefined {
   // Chromium gives a 204 an empty body, but refuses to make a new one with it.
   if (response.status === 204 || !response.headers.get("content-type")?.startsWith("application/json"))
     return;
   const exact = new Response(response.body, response);
-  // Only its presence matters. A proxy that compresses the reply takes it out.
+  // The value is never read. A compressing proxy removes the real header.
   if (!exact.headers.has("content-length")) exact.headers.set("content-length", "unknown");
   exact.json = async () => parseJson(await exact.text());
   return exact;
@@ -47,7 +52,7 @@ api.use({
     if (response.status === 401) {
       location.assign(`/sign-in?${new URLSearchParams({ next: location.pathname + location.search })}`);
     }
-    // A proxy in front of the server answers in its own way.
+    // An error that is not JSON comes from a proxy in front of the server.
     if (!response.headers.get("content-type")?.startsWith("application/json")) {
       throw new ApiError(response.status, "unreachable", `The server answered ${response.status}.`);
     }
@@ -56,7 +61,7 @@ api.use({
   },
 });
 
-/** The body of a reply. A refusal has been thrown as an `ApiError` by then. */
+/** Returns the body of a response. The middleware above has already thrown if the request failed. */
 export async function body<T>(reply: Promise<{ data?: T }>): Promise<T> {
   return (await reply).data as T;
 }
@@ -70,24 +75,24 @@ declare module "@tanstack/react-query" {
   }
 }
 
-const AWAY = "the server is away";
+const OUTAGE_NOTIFICATION = "the server is away";
 
-export const queries = new QueryClient({
+export const queryClient = new QueryClient({
   defaultOptions: {
-    // The server may well be on this machine, so being offline says nothing.
+    // The server may run on this machine, so requests go out even if the browser is offline.
     queries: {
       networkMode: "always",
       retry: (failures, error) => failures < 2 && isUnreachable(error),
     },
     mutations: { networkMode: "always" },
   },
-  // Data stays in view when it cannot be read again, and must not pass for current.
+  // Stale data stays on screen when a refetch fails, so tell the user that it may be out of date.
   queryCache: new QueryCache({
     onError(error, { state }) {
       if (state.data === undefined || !isUnreachable(error)) return;
       const message = "What you see may be out of date. This page will catch up by itself.";
       notifications.show({
-        id: AWAY,
+        id: OUTAGE_NOTIFICATION,
         color: "gray",
         loading: true,
         autoClose: false,
@@ -95,7 +100,7 @@ export const queries = new QueryClient({
         message,
       });
     },
-    onSuccess: () => void notifications.hide(AWAY),
+    onSuccess: () => void notifications.hide(OUTAGE_NOTIFICATION),
   }),
   mutationCache: new MutationCache({
     onError(error, _variables, _result, mutation) {

@@ -1,4 +1,4 @@
-/** A workflow file, as far as the web app reads it. All other fields are carried along untouched. */
+/** The fields of a workflow file that the web app reads. All other fields pass through unchanged. */
 
 export type Position = { x: number; y: number };
 
@@ -25,3 +25,6 @@ export type Definition = {
   viewport?: Position & { zoom: number };
   [field: string]: unknown;
 };
+
+/** The sections in which a workflow defines entries of its own, beside those of the library. */
+export const INLINE_SECTIONS = ["agents", "prompts", "tools"];

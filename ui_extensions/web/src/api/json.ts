@@ -17,7 +17,7 @@ function checkBrowser() {
     throw new Error("This browser would round a long number here. Use a newer version.");
 }
 
-// The hook that the language provides. Libraries call `JSON.stringify` too, so a replacer would not do.
+// A global hook and not a replacer, because libraries call `JSON.stringify` too.
 Object.defineProperty(BigInt.prototype, "toJSON", {
   configurable: true,
   value(this: bigint) {
@@ -26,13 +26,13 @@ Object.defineProperty(BigInt.prototype, "toJSON", {
   },
 });
 
-/** A `number` if that holds the integer exactly, so that each integer has one form. */
-export function narrowed(integer: bigint): number | bigint {
+/** Returns a `number` if that is exact, and the `bigint` otherwise, so that equal integers compare equal. */
+export function narrowInteger(integer: bigint): number | bigint {
   return Number.isSafeInteger(Number(integer)) ? Number(integer) : integer;
 }
 
 export function parseNumber(text: string): number | bigint {
-  return INTEGER.test(text.trim()) ? narrowed(BigInt(text)) : Number(text);
+  return INTEGER.test(text.trim()) ? narrowInteger(BigInt(text)) : Number(text);
 }
 
 export function parseJson(text: string): unknown {

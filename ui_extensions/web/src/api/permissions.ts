@@ -1,27 +1,29 @@
+/** Who is signed in, and what they may do. These checks only hide controls: the server enforces access. */
+
 import { useSuspenseQuery } from "@tanstack/react-query";
 
 import { api, body, type Schemas } from "./client";
 
-/** Who is signed in. The shell waits for it, so a page never has to. */
+/** The signed-in user. The shell suspends until this has loaded, so pages can read it directly. */
 export function useMe(): Schemas["Me"] {
   return useSuspenseQuery({ queryKey: ["me"], queryFn: () => body(api.GET("/api/me")), staleTime: 30_000 })
     .data;
 }
 
 export type Capability = Schemas["Me"]["capabilities"][number];
-export type Need = Capability | "operator" | "member";
+export type Permission = Capability | "operator" | "member";
 
-/** Gives a test of whether the user has any of some rights. It only tidies the page: the server decides. */
-export function useMay(): (...anyOf: Need[]) => boolean {
+/** Returns a function that checks whether the user has at least one of the given permissions. */
+export function useMay(): (...anyOf: Permission[]) => boolean {
   const me = useMe();
-  const held: Need[] = [...me.capabilities];
-  if (me.is_operator) held.push("operator");
-  if (me.role) held.push("member");
-  return (...anyOf) => anyOf.some((need) => held.includes(need));
+  const granted: Permission[] = [...me.capabilities];
+  if (me.is_operator) granted.push("operator");
+  if (me.role) granted.push("member");
+  return (...anyOf) => anyOf.some((need) => granted.includes(need));
 }
 
-/** Whether the user may make a run depart from what was published: debug it, give it variables, redo steps. */
-export function useMayDepart(): boolean {
+/** Whether the user may override the published workflow in a run: debug it, set variables or redo steps. */
+export function useMayOverride(): boolean {
   const may = useMay();
   return may("runs") && may("workflows");
 }

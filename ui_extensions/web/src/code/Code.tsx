@@ -1,3 +1,5 @@
+/** The text editor and viewer: CodeMirror as a controlled React component, in the app's theme. */
+
 import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { json } from "@codemirror/lang-json";
 import { yaml } from "@codemirror/lang-yaml";
@@ -10,13 +12,14 @@ import { useEffect, useEffectEvent, useLayoutEffect, useRef, useState } from "re
 
 import classes from "./Code.module.css";
 
-const ink = (color: string) => `light-dark(var(--mantine-color-${color}-9), var(--mantine-color-${color}-3))`;
+const syntaxColor = (color: string) =>
+  `light-dark(var(--mantine-color-${color}-9), var(--mantine-color-${color}-3))`;
 const DIMMED = "var(--mantine-color-dimmed)";
 const BODY = "var(--mantine-color-body)";
 const LINE = "1px solid var(--line)";
 
 /** CodeMirror in the app's colours. They are CSS variables, so it follows light and dark by itself. */
-const look = [
+const theme = [
   EditorView.theme({
     "&": {
       fontSize: "12.5px",
@@ -54,17 +57,19 @@ const look = [
   }),
   syntaxHighlighting(
     HighlightStyle.define([
-      { tag: [tags.propertyName, tags.variableName], color: ink("indigo") },
-      { tag: tags.string, color: ink("teal") },
-      { tag: [tags.number, tags.bool, tags.null], color: ink("orange") },
-      { tag: [tags.keyword, tags.brace, tags.function(tags.variableName)], color: ink("grape") },
+      { tag: [tags.propertyName, tags.variableName], color: syntaxColor("indigo") },
+      { tag: tags.string, color: syntaxColor("teal") },
+      { tag: [tags.number, tags.bool, tags.null], color: syntaxColor("orange") },
+      { tag: [tags.keyword, tags.brace, tags.function(tags.variableName)], color: syntaxColor("grape") },
       { tag: [tags.comment, tags.separator], color: DIMMED },
     ]),
   ),
 ];
 
-/** The one replacement that turns a text into another, so that a cursor and the scroll stay where they are. */
-function smallestChange(old: string, wanted: string) {
+/**
+ * The smallest single replacement that turns `old` into `wanted`. It keeps the cursor and scroll position.
+ */
+export function smallestChange(old: string, wanted: string) {
   if (old === wanted) return null;
   const shorter = Math.min(old.length, wanted.length);
   let from = 0;
@@ -80,10 +85,10 @@ const NONE: Extension = [];
 const fromOutside = Annotation.define<true>();
 
 type CodeProps = BoxProps & {
-  /** What a screen reader calls it. */
+  /** The accessible name. */
   label: string;
   value: string;
-  /** Without it the text can only be read. */
+  /** Omit it to make the text read-only. */
   onChange?: (value: string) => void;
   language?: keyof typeof LANGUAGES;
   placeholder?: string;
@@ -93,12 +98,12 @@ type CodeProps = BoxProps & {
   wrapped?: boolean;
   /** Off where the page has an undo of its own. */
   undoable?: boolean;
-  /** Keep its identity between renders. */
+  /** Memoise it: a new value reconfigures the editor. */
   extensions?: Extension;
   onView?: (view: EditorView) => void;
 };
 
-/** Text in CodeMirror, which draws only what is in view, so it may be megabytes. Size it with `h` or `mah`. */
+/** CodeMirror draws only the visible lines, so the text may be megabytes long. Size it with `h` or `mah`. */
 export function Code(props: CodeProps) {
   const {
     label,
@@ -118,21 +123,21 @@ export function Code(props: CodeProps) {
   const view = useRef<EditorView>(null);
   const [settings] = useState(() => new Compartment());
   const isEditable = Boolean(onChange);
-  const typed = useEffectEvent((text: string) => onChange?.(text));
-  const opened = useEffectEvent((made: EditorView) => onView?.(made));
+  const notifyChange = useEffectEvent((text: string) => onChange?.(text));
+  const notifyView = useEffectEvent((editor: EditorView) => onView?.(editor));
 
   useLayoutEffect(() => {
-    const tell = EditorView.updateListener.of(({ docChanged, transactions, state }) => {
+    const changeListener = EditorView.updateListener.of(({ docChanged, transactions, state }) => {
       if (docChanged && !transactions.some((each) => each.annotation(fromOutside)))
-        typed(state.doc.toString());
+        notifyChange(state.doc.toString());
     });
-    const always = [look, tell, bracketMatching(), indentOnInput(), keymap.of(defaultKeymap)];
-    const made = (view.current = new EditorView({
+    const always = [theme, changeListener, bracketMatching(), indentOnInput(), keymap.of(defaultKeymap)];
+    const editor = (view.current = new EditorView({
       parent: parent.current!,
       extensions: [settings.of([]), always],
     }));
-    opened(made);
-    return () => made.destroy();
+    notifyView(editor);
+    return () => editor.destroy();
   }, [settings]);
 
   useLayoutEffect(() => {

@@ -1,3 +1,5 @@
+/** An inline diff for `Code`. It is a module of its own so that other pages do not load the diff library. */
+
 import { unifiedMergeView } from "@codemirror/merge";
 import { EditorView } from "@codemirror/view";
 
@@ -5,7 +7,7 @@ const tint = (color: string, percent: number) =>
   `color-mix(in srgb, var(--mantine-color-${color}-6) ${percent}%, transparent)`;
 const sign = (content: string) => ({ content: `"${content}"`, position: "absolute", left: "4px" });
 
-const LOOK = EditorView.theme({
+const THEME = EditorView.theme({
   ".cm-content .cm-line, .cm-content .cm-deletedLine": { position: "relative", paddingLeft: "18px" },
   "&.cm-merge-b .cm-changedLine": { background: tint("teal", 12) },
   "&.cm-merge-b .cm-changedLine::before": sign("+"),
@@ -17,11 +19,11 @@ const LOOK = EditorView.theme({
   ".cm-collapsedLines::before, .cm-collapsedLines::after": { display: "none" },
 });
 
-/** Marks where a text differs from this one. */
+/** Returns extensions that mark where the editor's text differs from `original`. */
 export function changesFrom(original: string) {
   const diffConfig = { scanLimit: 20_000, timeout: 1_000 };
   return [
-    LOOK,
+    THEME,
     unifiedMergeView({ original, mergeControls: false, gutter: false, collapseUnchanged: {}, diffConfig }),
   ];
 }

@@ -1,3 +1,5 @@
+/** The workflow editor: opens a draft, lays out the panes, and validates and saves as the user edits. */
+
 import { useDisclosure, useDocumentTitle } from "@mantine/hooks";
 import { modals } from "@mantine/modals";
 import { IconLayoutSidebar, IconLayoutSidebarRight } from "@tabler/icons-react";
@@ -16,11 +18,11 @@ import { Tool, Toolbar } from "./canvas/Toolbar";
 import classes from "./Editor.module.css";
 import { Header } from "./Header";
 import { SidePanel } from "./panels/SidePanel";
-import { WithSource } from "./SourcePane";
+import { WithSourcePane } from "./SourcePane";
 import { createSession, openDraft, type Opened, type Session, SessionContext } from "./state/session";
 
-/** Saves before the page is left, and asks if that fails. */
-function useLeaving({ draft }: Session) {
+/** Saves before the user leaves the page, and asks for confirmation if the save fails. */
+function useSaveOnLeave({ draft }: Session) {
   const blocker = useBlocker(() => !draft.isSaved());
 
   useBeforeUnload((event) => {
@@ -50,9 +52,9 @@ const CHECK_AFTER_MS = 300;
 const SAVE_AFTER_MS = 700;
 const SAVE_ANYWAY_MS = 4_000;
 
-/** Has the text drawn, checked and saved, each soon after it has changed. */
-function useSyncing({ name, document, draft, requests }: Session) {
-  const queries = useQueryClient();
+/** Redraws, validates and saves the text after each change, each with its own debounce. */
+function useAutosave({ name, document, draft, requests }: Session) {
+  const queryClient = useQueryClient();
   useEffect(() => {
     let timers: number[] = [];
     let isChecking = false;
@@ -64,7 +66,7 @@ function useSyncing({ name, document, draft, requests }: Session) {
       // The header already says so when the server cannot be reached.
       const findings = await requests.check(text).catch(() => null);
       isChecking = false;
-      if (findings) document.found(text, findings);
+      if (findings) document.setFindings(text, findings);
       if (document.getState().text !== text) await check();
     }
 
@@ -72,35 +74,35 @@ function useSyncing({ name, document, draft, requests }: Session) {
       if (now.text === before.text) return;
       timers.forEach(clearTimeout);
       timers = [
-        setTimeout(document.settle, DRAW_AFTER_MS),
+        setTimeout(document.flush, DRAW_AFTER_MS),
         setTimeout(check, CHECK_AFTER_MS),
-        // An edit that was undone before its save leaves nothing to send, and no refusal to learn from.
-        setTimeout(() => (draft.isSaved() ? draft.catchUp() : draft.save()), SAVE_AFTER_MS),
+        // If the edit was undone there is nothing to save, so no 409 would reveal a conflict. Ask.
+        setTimeout(() => (draft.isSaved() ? draft.detectConflict() : draft.save()), SAVE_AFTER_MS),
       ];
     });
-    // For someone who types without a pause, and for a server that is back. A refusal would only be repeated.
-    const round = setInterval(() => {
+    // Covers a user who never pauses, and a server that is back after an outage. A 4xx would only recur.
+    const timer = setInterval(() => {
       const { failure } = draft.getState();
       if (failure instanceof ApiError && failure.status >= 400 && failure.status < 500) return;
       void draft.save();
       void check();
     }, SAVE_ANYWAY_MS);
     const unwatch = draft.subscribe((now, before) => {
-      // The server has pins follow a node that was renamed in what it saved.
+      // On saving, the server moves a renamed node's pin to the new id.
       if (now.stored.text !== before.stored.text)
-        void queries.invalidateQueries({ queryKey: ["workflows", name, "pins"] });
+        void queryClient.invalidateQueries({ queryKey: ["workflows", name, "pins"] });
     });
-    addEventListener("focus", draft.catchUp);
+    addEventListener("focus", draft.detectConflict);
 
     return () => {
-      removeEventListener("focus", draft.catchUp);
+      removeEventListener("focus", draft.detectConflict);
       unsubscribe();
       unwatch();
       timers.forEach(clearTimeout);
-      clearInterval(round);
-      void queries.invalidateQueries({ queryKey: ["workflows"], refetchType: "none" });
+      clearInterval(timer);
+      void queryClient.invalidateQueries({ queryKey: ["workflows"], refetchType: "none" });
     };
-  }, [name, document, draft, requests, queries]);
+  }, [name, document, draft, requests, queryClient]);
 }
 
 function Editor({ opened }: { opened: Opened }) {
@@ -109,8 +111,8 @@ function Editor({ opened }: { opened: Opened }) {
   const [hasPalette, palette] = useDisclosure(innerWidth >= 1_000 && !session.isReadOnly);
   const [hasPanel, panel] = useDisclosure(innerWidth >= 760);
   useDocumentTitle(`${session.name} · Dagwright`);
-  useSyncing(session);
-  useLeaving(session);
+  useAutosave(session);
+  useSaveOnLeave(session);
   return (
     <SessionContext value={session}>
       <ReactFlowProvider>
@@ -118,7 +120,7 @@ function Editor({ opened }: { opened: Opened }) {
           <Header />
           <div className={classes.columns}>
             {hasPalette && <Palette />}
-            <WithSource>
+            <WithSourcePane>
               <Canvas onOpen={panel.open}>
                 <Toolbar>
                   <Tool
@@ -136,7 +138,7 @@ function Editor({ opened }: { opened: Opened }) {
                   />
                 </Toolbar>
               </Canvas>
-            </WithSource>
+            </WithSourcePane>
             {hasPanel && <SidePanel />}
           </div>
         </div>
@@ -147,7 +149,7 @@ function Editor({ opened }: { opened: Opened }) {
 
 export function EditorPage() {
   const name = useParams().name!;
-  // Read once for each visit, however soon it follows the last: from then on the editor holds the text.
+  // A new query key per visit: the draft is loaded once, and from then on the editor owns the text.
   const visit = useId();
   const query = useQuery({
     queryKey: ["editor", name, visit],

@@ -1,3 +1,5 @@
+/** The editor's header: save state, the Run and Publish buttons, the menu, and notices such as conflicts. */
+
 import { ActionIcon, Alert, Badge, Button, Group, Menu, Modal, Text, Title } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
 import { modals } from "@mantine/modals";
@@ -27,11 +29,11 @@ import { changesFrom } from "@/code/changesFrom";
 import { Code } from "@/code/Code";
 import { unfinishedTexts } from "@/forms/context";
 import { download } from "@/parts/download";
-import { Refusal } from "@/parts/Loaded";
+import { ErrorAlert } from "@/parts/Loaded";
 
 import classes from "./Editor.module.css";
 import type { Conflict } from "./state/draft";
-import { isAllRead, unfinishedFields, useDocument, useDraft, useSession } from "./state/session";
+import { checkAllFinished, unfinishedFields, useDocument, useDraft, useSession } from "./state/session";
 import { RunDialog } from "./trial/RunDialog";
 
 /** The text being edited, marked where it differs from another. */
@@ -52,14 +54,14 @@ function whatHappened({ kind, found }: Conflict): string {
 function ConflictNotice({ conflict }: { conflict: Conflict }) {
   const { draft } = useSession();
   const [isComparing, comparing] = useDisclosure();
-  const settle = useMutation({ mutationFn: (how: "keepMine" | "takeTheirs") => draft[how](conflict) });
+  const resolve = useMutation({ mutationFn: (how: "keepMine" | "takeTheirs") => draft[how](conflict) });
   const choices = (["takeTheirs", "keepMine"] as const).map((how) => (
     <Button
       key={how}
       size="xs"
       variant="default"
-      disabled={settle.isPending}
-      onClick={() => settle.mutate(how)}
+      disabled={resolve.isPending}
+      onClick={() => resolve.mutate(how)}
     >
       {how === "keepMine" ? "Keep mine" : "Take theirs"}
     </Button>
@@ -170,24 +172,26 @@ function MoreMenu() {
   );
 }
 
-const CODES = ["unapproved_origin", "approves_origin"];
+const ORIGIN_CODES = ["unapproved_origin", "approves_origin"];
 const CHECK_EVERY_MS = 5_000;
 
-/** Says where the text would newly send a secret. It must be seen also while the source is folded away. */
+/** Warns that the draft would send a secret to a new origin. It shows even if the source pane is closed. */
 function OriginNotice() {
   const problems = useDocument((state) => state.problems);
-  const messages = new Set(problems.filter(({ code }) => CODES.includes(code)).map(({ message }) => message));
+  const messages = new Set(
+    problems.filter(({ code }) => ORIGIN_CODES.includes(code)).map(({ message }) => message),
+  );
   const { document, requests } = useSession();
   const isShown = messages.size > 0;
-  // Unlike other problems, this one ends with no change to the text, when an admin approves the origin.
+  // Poll, because an admin's approval clears this problem without any change to the text.
   useEffect(() => {
     if (!isShown) return;
-    const round = setInterval(async () => {
+    const timer = setInterval(async () => {
       const { text } = document.getState();
       const findings = await requests.check(text).catch(() => null);
-      if (findings) document.found(text, findings);
+      if (findings) document.setFindings(text, findings);
     }, CHECK_EVERY_MS);
-    return () => clearInterval(round);
+    return () => clearInterval(timer);
   }, [isShown, document, requests]);
   if (!isShown) return null;
   return (
@@ -219,7 +223,7 @@ function RunButton({ isPublished }: { isPublished: boolean }) {
         size="xs"
         variant={isPublished ? "filled" : "default"}
         leftSection={<IconPlayerPlay size={15} aria-hidden />}
-        onClick={() => isAllRead(session) && open()}
+        onClick={() => checkAllFinished(session) && open()}
       >
         Run
       </Button>
@@ -234,12 +238,12 @@ function SavedState() {
   const { name } = useSession();
   const { texts } = useStore(unfinishedTexts);
   const isUnfinished = useDocument((state) => unfinishedFields(name, state.definition, texts).length > 0);
-  const trouble =
+  const warning =
     (!isSaved && (conflict || failure) && "Not saved") ||
     (conflict && "Out of date") ||
     (isUnfinished && "Unfinished field");
-  const [Icon, words] = trouble
-    ? [IconAlertTriangle, trouble]
+  const [Icon, words] = warning
+    ? [IconAlertTriangle, warning]
     : !isSaved
       ? [IconDots, "Saving"]
       : stored.revision
@@ -252,7 +256,7 @@ function SavedState() {
       gap={4}
       wrap="nowrap"
       flex="none"
-      c={trouble ? "var(--mantine-color-error)" : "dimmed"}
+      c={warning ? "var(--mantine-color-error)" : "dimmed"}
     >
       <Icon size={14} aria-hidden />
       <Text span size="xs">
@@ -266,7 +270,7 @@ export function Header() {
   const session = useSession();
   const { name, draft, isReadOnly } = session;
   const may = useMay();
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const { stored, conflict, failure } = useDraft((state) => state);
   const isPublished = useDocument((state) => state.text === stored.published_text) && !conflict;
   const publish = useMutation({
@@ -276,7 +280,7 @@ export function Header() {
       notifications.show({ color: "red", title: "Not published", message, autoClose: 10_000 }),
     onSuccess(version) {
       notifications.show({ color: "teal", message: `Version ${version} is published.` });
-      void queries.invalidateQueries({ queryKey: ["workflows"] });
+      void queryClient.invalidateQueries({ queryKey: ["workflows"] });
     },
   });
   const links = {
@@ -312,7 +316,7 @@ export function Header() {
             variant={isPublished ? "default" : "filled"}
             disabled={conflict !== null}
             loading={publish.isPending}
-            onClick={() => isAllRead(session) && publish.mutate()}
+            onClick={() => checkAllFinished(session) && publish.mutate()}
           >
             Publish
           </Button>
@@ -321,7 +325,13 @@ export function Header() {
       </header>
       {conflict && !isReadOnly && <ConflictNotice conflict={conflict} />}
       <OriginNotice />
-      <Refusal error={failure} title="The draft is not saved" radius={0} flex="none" onRetry={draft.save} />
+      <ErrorAlert
+        error={failure}
+        title="The draft is not saved"
+        radius={0}
+        flex="none"
+        onRetry={draft.save}
+      />
     </>
   );
 }

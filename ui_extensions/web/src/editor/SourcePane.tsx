@@ -1,3 +1,5 @@
+/** The pane below the canvas: the workflow's YAML, and the problems that validation found in it. */
+
 import { ensureSyntaxTree } from "@codemirror/language";
 import { type Diagnostic, lintGutter, setDiagnostics } from "@codemirror/lint";
 import { search, searchKeymap } from "@codemirror/search";
@@ -24,7 +26,7 @@ import classes from "./Editor.module.css";
 import type { Selection } from "./state/document";
 import { useDocument, useSession } from "./state/session";
 
-/** Where the one selected node or edge begins in the source. */
+/** The offset in the source of the selected node or edge, if exactly one is selected. */
 function offsetOf(state: EditorState, definition: Definition, { nodes, edges }: Selection) {
   if (nodes.length + edges.length !== 1) return undefined;
   const section = nodes.length ? "nodes" : "edges";
@@ -45,7 +47,7 @@ const EXTENSIONS = [
   keymap.of(searchKeymap),
 ];
 
-/** A wish to see a line. Each is a new object, so the same line can be asked for again. */
+/** A request to scroll to a line. Each is a new object, so asking for the same line twice works. */
 type Jump = { line: number; focus: boolean };
 
 function Source({ jump }: { jump: Jump | null }) {
@@ -56,7 +58,7 @@ function Source({ jump }: { jump: Jump | null }) {
   const [view, setView] = useState<EditorView>();
 
   useEffect(() => {
-    // The marks of an earlier text move with the typing, until this one has been checked.
+    // Until this text has been validated, keep the old marks: CodeMirror moves them with the edits.
     if (!view || document.getState().checked !== document.getState().text) return;
     const diagnostics = problems.flatMap(({ line, severity = "error", message }): Diagnostic[] => {
       if (!line) return [];
@@ -108,7 +110,7 @@ function lineAt({ state }: EditorView, line: number) {
   return state.doc.line(Math.min(line, state.doc.lines));
 }
 
-const MOST_SHOWN = 100;
+const MAX_SHOWN = 100;
 
 function ProblemList({ onJump }: { onJump: (jump: Jump) => void }) {
   const { document } = useSession();
@@ -117,10 +119,10 @@ function ProblemList({ onJump }: { onJump: (jump: Jump) => void }) {
   if (problems.length === 0) return null;
 
   function go(problem: Problem) {
-    const { definition, picture, isBroken } = document.settle();
+    const { definition, diagram, isBroken } = document.flush();
     const index = edgeAt(problem);
     const edge = index === undefined ? undefined : definition.edges![index];
-    const node = problem.node && picture.shapes.has(problem.node) ? problem.node : undefined;
+    const node = problem.node && diagram.shapes.has(problem.node) ? problem.node : undefined;
     document.select(edge ? { edges: [index!] } : { nodes: node ? [node] : [] });
     if (edge || node) commands.reveal(edge?.source ?? node!);
     if (problem.line) onJump({ line: problem.line, focus: isBroken || !(edge || node) });
@@ -131,7 +133,7 @@ function ProblemList({ onJump }: { onJump: (jump: Jump) => void }) {
   );
   return (
     <ul className={classes.problems} aria-label="Problems">
-      {errorsFirst.slice(0, MOST_SHOWN).map((problem, index) => (
+      {errorsFirst.slice(0, MAX_SHOWN).map((problem, index) => (
         <li key={index}>
           <UnstyledButton className={classes.problem} onClick={() => go(problem)}>
             {problem.severity === "warning" ? (
@@ -146,9 +148,9 @@ function ProblemList({ onJump }: { onJump: (jump: Jump) => void }) {
           </UnstyledButton>
         </li>
       ))}
-      {problems.length > MOST_SHOWN && (
+      {problems.length > MAX_SHOWN && (
         <Text component="li" size="xs" c="dimmed" p="xs">
-          and {count(problems.length - MOST_SHOWN)} more
+          and {count(problems.length - MAX_SHOWN)} more
         </Text>
       )}
     </ul>
@@ -157,7 +159,7 @@ function ProblemList({ onJump }: { onJump: (jump: Jump) => void }) {
 
 const BAR_HEIGHT = 34;
 
-const counted = (number: number, what: string) => `${count(number)} ${what}${number === 1 ? "" : "s"}`;
+const plural = (number: number, what: string) => `${count(number)} ${what}${number === 1 ? "" : "s"}`;
 
 function SourceBar({ isOpen, onToggle }: { isOpen: boolean; onToggle: () => void }) {
   const problems = useDocument((state) => state.problems);
@@ -179,12 +181,12 @@ function SourceBar({ isOpen, onToggle }: { isOpen: boolean; onToggle: () => void
       <Group component="output" aria-label="Validation" gap={6}>
         {errors > 0 && (
           <Badge color="red" leftSection={<IconAlertCircle size={13} aria-hidden />}>
-            {counted(errors, "error")}
+            {plural(errors, "error")}
           </Badge>
         )}
         {warnings > 0 && (
           <Badge color="yellow" leftSection={<IconAlertTriangle size={13} aria-hidden />}>
-            {counted(warnings, "warning")}
+            {plural(warnings, "warning")}
           </Badge>
         )}
         {problems.length === 0 && (
@@ -199,8 +201,8 @@ function SourceBar({ isOpen, onToggle }: { isOpen: boolean; onToggle: () => void
 
 const CLOSED = `${BAR_HEIGHT}px` as const;
 
-/** Its children, and below them the source with its problems. */
-export function WithSource({ children }: { children: ReactNode }) {
+/** A vertical split with `children` above and the source pane below. */
+export function WithSourcePane({ children }: { children: ReactNode }) {
   const [{ isOpen, height }, setPane] = useLocalStorage({
     key: "editor source",
     defaultValue: { isOpen: true, height: `${Math.round(innerHeight / 4)}px` as SplitterPaneSize },

@@ -1,3 +1,11 @@
+/**
+ * Reads and writes workflow YAML, keeping the author's comments, quoting, anchors and layout.
+ *
+ * `parseYaml` returns plain values, and remembers the YAML node that each object and list came from.
+ * `writeYaml` reuses those nodes for every value that is still the same object, and builds new ones only for
+ * what changed. So edit by copying, and pass a changed copy through `keepFormatting`.
+ */
+
 import {
   type Alias,
   Document,
@@ -23,28 +31,25 @@ import {
 } from "yaml";
 
 import type { Definition } from "@/api/definition";
-import { narrowed } from "@/api/json";
+import { narrowInteger } from "@/api/json";
+import { isObject } from "@/forms/values";
 
-/** A value, and the YAML that spells it. Neither is ever changed. */
+/** A value and the YAML node that it came from. Both are treated as immutable. */
 type Origin = { value: unknown; node: Node };
 
-/** How each object and list was written. With this, comments and spellings go wherever a value goes. */
+/** The origin of each object and list, so that its comments and formatting move with it. */
 const origins = new WeakMap<object, Origin>();
 
 const aliased = new WeakMap<Alias, Origin>();
 
-/** Have a changed copy written like its original. */
-export function inherit<T extends object>(copy: T, original: unknown): T {
+/** Marks `copy` to be written with the comments and formatting of `original`, and returns it. */
+export function keepFormatting<T extends object>(copy: T, original: unknown): T {
   const origin = origins.get(original as object);
   if (origin && copy !== original) origins.set(copy, origin);
   return copy;
 }
 
-export function isFields(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
-/** A key is its spelling, so that `1.0:` and `null:` are text. */
+/** Keys are read as they are spelt, so `1.0:` and `null:` are strings. */
 function keyOf({ key }: Pair): string {
   if (!isScalar(key)) throw new Error("A key must be text.");
   return typeof key.value === "string" ? key.value : (key.source ?? "");
@@ -55,7 +60,7 @@ function isMerge({ key }: Pair): boolean {
 }
 
 const FOLDED_WIDTH = 110;
-// The server's reader takes some of these for line breaks, and refuses the others.
+// The server's parser treats some of these as line breaks and rejects the rest, so they are escaped.
 const UNPRINTABLE = /[\u007f-\u00a0\u2028\u2029\ufeff\ufffe\uffff]/g;
 
 function quoted(text: string): string {
@@ -65,8 +70,9 @@ function quoted(text: string): string {
   );
 }
 
-function faithful(tag: ScalarTag): ScalarTag {
-  const write = tag.stringify!;
+/** Adapts a scalar tag so that floats keep their spelling, integers their digits, and strings their lines. */
+function losslessTag(tag: ScalarTag): ScalarTag {
+  const original = tag.stringify!;
   // In JavaScript, only the spelling tells 1.0 from 1.
   const stringify = (item: Scalar) => item.source ?? String(item.value);
   if (tag.tag.endsWith(":float")) return { ...tag, stringify };
@@ -74,7 +80,7 @@ function faithful(tag: ScalarTag): ScalarTag {
     return {
       ...tag,
       stringify,
-      resolve: (text, onError) => narrowed(tag.resolve(text, onError, { intAsBigInt: true }) as bigint),
+      resolve: (text, onError) => narrowInteger(tag.resolve(text, onError, { intAsBigInt: true }) as bigint),
     };
   if (!tag.tag.endsWith(":str")) return tag;
   return {
@@ -82,7 +88,7 @@ function faithful(tag: ScalarTag): ScalarTag {
     stringify(item, context, ...rest) {
       if (item.type === Scalar.QUOTE_DOUBLE) return quoted(String(item.value));
       const lineWidth = item.type === Scalar.BLOCK_FOLDED ? FOLDED_WIDTH : 0;
-      return write(item, { ...context, options: { ...context.options, lineWidth } }, ...rest);
+      return original(item, { ...context, options: { ...context.options, lineWidth } }, ...rest);
     },
   };
 }
@@ -93,7 +99,7 @@ const DIALECT: DocumentOptions & ParseOptions & SchemaOptions = {
   merge: false,
   uniqueKeys: (one, other) => keyOf(new Pair(one)) === keyOf(new Pair(other)),
   customTags: (tags: Tags) =>
-    tags.map((tag) => (typeof tag === "string" || tag.collection ? tag : faithful(tag))),
+    tags.map((tag) => (typeof tag === "string" || tag.collection ? tag : losslessTag(tag))),
 };
 
 const STYLE = { lineWidth: 0, flowCollectionPadding: false };
@@ -102,7 +108,7 @@ const PLAIN = /^[\p{L}_$][\p{L}\p{N}_./-]*(?: [\p{L}\p{N}_./-]+)*$/u;
 const KEYWORD = /^(null|true|false|yes|no|on|off)$/i;
 const TIDY_LINES = /^\S(?:[^\p{C}\p{Z}]| (?!\n|$)|\n(?!\n$))*$/u;
 
-/** Readers of YAML differ on what needs no quotes, so only the plainest text goes without. */
+/** YAML parsers disagree on which strings need quotes, so all but the simplest are quoted. */
 function scalarOf(value: unknown): Scalar {
   const scalar = new Scalar(value);
   if (typeof value !== "string") return scalar;
@@ -112,21 +118,17 @@ function scalarOf(value: unknown): Scalar {
   return scalar;
 }
 
-/** A text, and what it says. */
-export type Reading = { text: string; document: Document; written: Definition };
+/** YAML text with its syntax tree and its plain value. */
+export type ParsedYaml = { text: string; document: Document; data: Definition };
 
-/** Throws unless the text can be drawn. What exactly is wrong with it is for the server to say. */
-export function read(text: string): Reading {
+/** Throws unless the text parses and can be drawn as a graph. The server does all other validation. */
+export function parseYaml(text: string): ParsedYaml {
   const document = parseDocument(text.replace(/\n---\s*$/, "\n"), { ...DIALECT, prettyErrors: false });
   if (document.errors[0]) throw document.errors[0];
-  const written = valueOf(document.contents, new Map());
-  if (
-    !isFields(written) ||
-    !allHave(written.nodes, "id", "type") ||
-    !allHave(written.edges, "source", "target")
-  )
+  const data = valueOf(document.contents, new Map());
+  if (!isObject(data) || !allHave(data.nodes, "id", "type") || !allHave(data.edges, "source", "target"))
     throw new Error("This is not a graph.");
-  return { text, document, written };
+  return { text, document, data };
 }
 
 function allHave(list: unknown, ...fields: string[]): boolean {
@@ -144,7 +146,7 @@ function valueOf(node: Node | null, anchors: Map<string, Origin>): unknown {
     aliased.set(node, origin);
     return origin.value;
   }
-  // The library gives the comment above a list's first item to the list, where it would not follow the item.
+  // The library attaches the comment above a list's first item to the list. Move it to the item.
   if (isSeq(node) && !node.flow && node.commentBefore && isNode(node.items[0])) {
     node.items[0].commentBefore = [node.commentBefore, node.items[0].commentBefore]
       .filter(Boolean)
@@ -170,9 +172,9 @@ function valueOf(node: Node | null, anchors: Map<string, Origin>): unknown {
   return value;
 }
 
-const LONGEST_LINE = 100;
+const MAX_FLOW_LENGTH = 100;
 
-/** The YAML for a value that takes the place of another. What is the same in both stays as it was written. */
+/** Builds the YAML node for `value`, which replaces `old`. Unchanged parts reuse their nodes. */
 function patch(value: unknown, old?: Origin): Node {
   if (old && old.value === value) return old.node;
   if (typeof value !== "object" || value === null) return withComments(scalarOf(value), old?.node);
@@ -183,19 +185,19 @@ function patch(value: unknown, old?: Origin): Node {
     ? patchList(value, base)
     : patchFields(value as Record<string, unknown>, base);
   const was = (isMap(base?.node) || isSeq(base?.node)) && base.node.items.length > 0 ? base.node : undefined;
-  const fits = lengthOf(value) <= Math.max(LONGEST_LINE, was ? lengthOf(base!.value) : 0);
+  const fits = lengthOf(value) <= Math.max(MAX_FLOW_LENGTH, was ? lengthOf(base!.value) : 0);
   node.flow =
-    node.items.length === 0 || ((was ? was.flow : !(Array.isArray(value) && value.some(isFields))) && fits);
+    node.items.length === 0 || ((was ? was.flow : !(Array.isArray(value) && value.some(isObject))) && fits);
   origins.set(value, { value, node });
   return withComments(node, old?.node ?? base?.node);
 }
 
 function patchFields(fields: Record<string, unknown>, base?: Origin): YAMLMap {
   const map = new YAMLMap();
-  const old = new Map(isFields(base?.value) ? Object.entries(base.value) : []);
+  const old = new Map(isObject(base?.value) ? Object.entries(base.value) : []);
   const now = new Map(Object.entries(fields).filter(([, value]) => value !== undefined));
   const pairs = isMap(base?.node) ? base.node.items : [];
-  // A merge would bring back a field that was taken out.
+  // Keep a `<<` merge only if no field was removed, since the merge would bring it back.
   const merges = pairs.some(isMerge) && [...old.keys()].every((key) => now.has(key));
   const kept = new Map<string, Pair>();
   for (const pair of pairs) {
@@ -235,22 +237,22 @@ function patchList(items: unknown[], base?: Origin): YAMLSeq {
 
 /** Whether both are the same node, or the same edge, whatever else has changed. */
 function isSamePart(one: unknown, other: unknown): boolean {
-  if (!isFields(one) || !isFields(other)) return false;
+  if (!isObject(one) || !isObject(other)) return false;
   return "id" in one
     ? one.id === other.id
     : "source" in one && one.source === other.source && one.target === other.target;
 }
 
-/** Roughly how long it is on one line. A position does not count, so that moving a node keeps its form. */
+/** The approximate length on one line. `position` is left out, so moving a node does not change its style. */
 function lengthOf(value: unknown): number {
-  const text = JSON.stringify(isFields(value) ? { ...value, position: undefined } : value);
-  return text.length + (text.includes("\\n") ? LONGEST_LINE : 0);
+  const text = JSON.stringify(isObject(value) ? { ...value, position: undefined } : value);
+  return text.length + (text.includes("\\n") ? MAX_FLOW_LENGTH : 0);
 }
 
 function withComments<T extends Node>(node: T, old?: Node): T {
   if (!old) return node;
   const { comment, commentBefore, spaceBefore } = old;
-  // After a block collection, the comment of a line would drop to a line of its own.
+  // A trailing comment would end up below a block collection, so put it above.
   const isBlock = !isScalar(node) && !isAlias(node) && !node.flow;
   if (isBlock && comment && (!(isMap(old) || isSeq(old)) || old.flow))
     return Object.assign(node, {
@@ -260,35 +262,35 @@ function withComments<T extends Node>(node: T, old?: Node): T {
   return Object.assign(node, { comment, commentBefore, spaceBefore });
 }
 
-/** The text of a definition. Given the one that it was made from, only what differs is written anew. */
-export function write(written: Definition, from?: Reading): Reading {
-  const contents = patch(written, from && { value: from.written, node: from.document.contents as Node });
+/** Writes a definition as YAML. If it was edited from `from`, only the parts that differ are rewritten. */
+export function writeYaml(data: Definition, from?: ParsedYaml): ParsedYaml {
+  const contents = patch(data, from && { value: from.data, node: from.document.contents as Node });
   const document = new Document(null, DIALECT);
   document.commentBefore = from?.document.commentBefore ?? null;
   document.comment = from?.document.comment ?? null;
-  document.contents = withSoundAliases(contents, new Map());
-  // JSON with YAML in it would be neither.
+  document.contents = inlineBrokenAliases(contents, new Map());
+  // A JSON file becomes block YAML as a whole, not a mixture of the two.
   if (isMap(from?.document.contents) && from.document.contents.flow)
-    return read(asBlocks(document).toString(STYLE));
+    return parseYaml(asBlocks(document).toString(STYLE));
   if (isMap(document.contents)) document.contents.flow = false;
   const text = document.toString(STYLE);
   document.contents = contents;
-  return { text, document, written };
+  return { text, document, data };
 }
 
-/** A copy in which an alias whose anchor was changed or removed is the value that it stood for. */
-function withSoundAliases<T>(node: T, anchors: Map<string, Node>): T {
-  if (isPair(node)) return new Pair(node.key, withSoundAliases(node.value, anchors)) as T;
+/** Copies the tree, replacing each alias whose anchor was changed or removed with the value that it had. */
+function inlineBrokenAliases<T>(node: T, anchors: Map<string, Node>): T {
+  if (isPair(node)) return new Pair(node.key, inlineBrokenAliases(node.value, anchors)) as T;
   if (!isNode(node)) return node;
   if (isAlias(node)) {
     const target = aliased.get(node)!.node;
     return (
-      anchors.get(node.source) === target ? node : withComments(withSoundAliases(target, anchors), node)
+      anchors.get(node.source) === target ? node : withComments(inlineBrokenAliases(target, anchors), node)
     ) as T;
   }
   if (node.anchor) anchors.set(node.anchor, node);
   const copy = Object.create(Object.getPrototypeOf(node), Object.getOwnPropertyDescriptors(node));
-  if (isCollection(node)) copy.items = node.items.map((item) => withSoundAliases(item, anchors));
+  if (isCollection(node)) copy.items = node.items.map((item) => inlineBrokenAliases(item, anchors));
   return copy;
 }
 

@@ -1,9 +1,15 @@
+/**
+ * A form generated from a JSON Schema. `Field` picks the control for each value. The controls for objects and
+ * lists are here, because they render `Field` in turn; those for single values are in inputs.tsx.
+ */
+
 import { IconArrowUp, IconChevronDown, IconChevronRight, IconTrash } from "@tabler/icons-react";
 import { useState } from "react";
 
-import { checkFinished, type FieldProps, FormContext, type FormOptions, useForm } from "./context";
+import { checkFinished, type FieldProps, FormContext, type FormSettings, useForm } from "./context";
 import classes from "./form.module.css";
 import {
+  CheckboxField,
   ChoiceField,
   CodeField,
   NameField,
@@ -11,7 +17,6 @@ import {
   NumberField,
   SecretField,
   TextField,
-  TickField,
 } from "./inputs";
 import { Fold, Grouped, ProblemLines, RenameInput, RowButton } from "./layout";
 import {
@@ -24,26 +29,37 @@ import {
   resolve,
   type Resolved,
   type Schema,
-  tagged,
+  taggedUnion,
   typeOf,
 } from "./schema";
-import { type FieldProblem, fieldsOf, isObject, outside, own, same, withFields, within } from "./values";
+import {
+  type FieldProblem,
+  fieldsOf,
+  isEqual,
+  isObject,
+  own,
+  problemsIn,
+  problemsOutside,
+  withFields,
+} from "./values";
 
-/** Each field of an object, also those that its schema does not know. `hidden` ones are only carried along. */
+/** The fields of an object, including any that its schema lacks. `hidden` fields are kept but not shown. */
 function ObjectFields({ hidden = [], ...props }: FieldProps & { hidden?: string[] }) {
   const { schema, value, onChange, problems, path, sees } = props;
-  const { root, Field } = useForm();
+  const { root } = useForm();
   const required = Array.isArray(schema.required) ? schema.required : [];
   const declared = [...Object.keys(schema.properties ?? {}), ...required];
-  // A field that the schema does not know must not vanish when it is emptied on the way to a new value.
-  const [atFirst] = useState(() => Object.keys(fieldsOf(value)).filter((name) => !declared.includes(name)));
-  const names = [...new Set([...declared, ...atFirst, ...Object.keys(fieldsOf(value))])];
+  // Remember undeclared fields, so that one does not vanish when the user empties it to retype it.
+  const [undeclared] = useState(() =>
+    Object.keys(fieldsOf(value)).filter((name) => !declared.includes(name)),
+  );
+  const names = [...new Set([...declared, ...undeclared, ...Object.keys(fieldsOf(value))])];
 
   function schemaOf(name: string): Resolved {
     const given = own(schema.properties, name);
     const example = own(schema.examples?.[0], name);
     const guessed = typeof example === "string" && { type: typeOf(example) };
-    // The title of what a field refers to is the name of a class.
+    // Ignore the title of a `$ref` target, which is a Python class name.
     const title = own(given, "title") as string | undefined;
     return { ...resolve(given ?? (guessed || schema.additionalProperties), root), title };
   }
@@ -64,7 +80,7 @@ function ObjectFields({ hidden = [], ...props }: FieldProps & { hidden?: string[
       path={`${path}.${name}`}
       sees={[...sees, ...(of["x-sees"] ?? [])]}
       required={required.includes(name)}
-      problems={within(problems, name)}
+      problems={problemsIn(problems, name)}
       value={own(value, name)}
       onChange={(next, typedAt) => onChange(withFields(value, { [name]: next }), typedAt)}
     />
@@ -73,13 +89,13 @@ function ObjectFields({ hidden = [], ...props }: FieldProps & { hidden?: string[
   const shown = fields.map(({ name }) => name);
   return (
     <div className={classes.fields}>
-      <ProblemLines problems={outside(problems, shown)} />
+      <ProblemLines problems={problemsOutside(problems, shown)} />
       {(common.length ? particular.toSorted((a, b) => rank(a) - rank(b)) : particular).map(field)}
       {common.length > 0 && (
         <Fold
           title="Retries and more"
           summary={changed.map(({ name }) => name.replaceAll("_", " ")).join(", ")}
-          opens={common.some(({ name }) => within(problems, name).length)}
+          opens={common.some(({ name }) => problemsIn(problems, name).length)}
         >
           {common.map(field)}
         </Fold>
@@ -90,7 +106,7 @@ function ObjectFields({ hidden = [], ...props }: FieldProps & { hidden?: string[
 
 type TaggedFieldsProps = FieldProps & { tag: string; variants: Map<string, Resolved> };
 
-/** A nested node, a tool or a trigger: first its type or kind, then the fields of that one. */
+/** A tagged union, such as a tool or a trigger: a choice of type or kind, then the fields of that variant. */
 function TaggedFields({ tag, variants, ...props }: TaggedFieldsProps) {
   const { schema, value, onChange, problems, path } = props;
   const name = own(value, tag);
@@ -101,7 +117,7 @@ function TaggedFields({ tag, variants, ...props }: TaggedFieldsProps) {
     const wanted = variants.get(String(next))?.properties;
     const left = Object.keys(chosen?.properties ?? {}).filter((field) => !own(wanted, field));
     const dropped = Object.fromEntries(left.map((field) => [field, undefined]));
-    if (!same(next, name)) onChange(withFields(value, { ...dropped, [tag]: next }));
+    if (!isEqual(next, name)) onChange(withFields(value, { ...dropped, [tag]: next }));
   }
 
   return (
@@ -113,7 +129,7 @@ function TaggedFields({ tag, variants, ...props }: TaggedFieldsProps) {
         sees={[]}
         required
         choices={[...variants.keys()].map((each) => ({ value: each, label: labelOf(each) }))}
-        problems={chosen ? within(problems, tag) : problems}
+        problems={chosen ? problemsIn(problems, tag) : problems}
         value={name}
         onChange={choose}
       />
@@ -122,7 +138,7 @@ function TaggedFields({ tag, variants, ...props }: TaggedFieldsProps) {
           {...props}
           key={String(name)}
           schema={chosen}
-          problems={outside(problems, [tag])}
+          problems={problemsOutside(problems, [tag])}
           hidden={[tag, ...(forbidden ?? []).filter((field) => own(value, field) === undefined)]}
         />
       )}
@@ -130,15 +146,15 @@ function TaggedFields({ tag, variants, ...props }: TaggedFieldsProps) {
   );
 }
 
-const DEEPEST_UNASKED = 6;
+const MAX_AUTO_DEPTH = 6;
 
 function ObjectField(props: FieldProps) {
   const { schema, value, onChange, problems, required, bare, path } = props;
-  const choice = tagged(schema, useForm().root);
+  const choice = taggedUnion(schema, useForm().root);
   const fields = choice ? <TaggedFields {...props} {...choice} /> : <ObjectFields {...props} />;
   if (bare) return fields;
-  // A schema may require itself, without end.
-  const isShown = value != null || (required && path.split(".").length <= DEEPEST_UNASKED);
+  // Limit the depth, because a recursive schema may require itself.
+  const isShown = value != null || (required && path.split(".").length <= MAX_AUTO_DEPTH);
   return (
     <Grouped
       {...props}
@@ -153,7 +169,7 @@ function ObjectField(props: FieldProps) {
 
 function ListField(props: FieldProps) {
   const { schema, value, onChange, problems, label, path, sees, required } = props;
-  const { root, Field } = useForm();
+  const { root } = useForm();
   const each = resolve(schema.items, root);
   const items = (value ?? []) as unknown[];
   const put = (next: unknown[]) => onChange(next.length || required ? next : undefined);
@@ -168,7 +184,7 @@ function ListField(props: FieldProps) {
         label={name}
         path={`${path}[${index}]`}
         sees={sees}
-        problems={within(problems, index)}
+        problems={problemsIn(problems, index)}
         value={item}
         onChange={(next, typedAt) =>
           onChange(items.with(index, next === undefined ? blank(each) : next), typedAt)
@@ -204,7 +220,7 @@ function ListField(props: FieldProps) {
   return (
     <Grouped
       {...props}
-      problems={outside(problems, [...items.keys()])}
+      problems={problemsOutside(problems, [...items.keys()])}
       onAdd={() => put([...items, blank(each)])}
     >
       {items.map(row)}
@@ -215,7 +231,7 @@ function ListField(props: FieldProps) {
 /** An object whose keys the user names, such as variables, agents or states. */
 function EntriesField(props: FieldProps) {
   const { schema, value, onChange, problems, label, path, sees, required } = props;
-  const { root, Field, size = "sm" } = useForm();
+  const { root, size = "sm" } = useForm();
   const each = resolve(entriesOf(schema), root);
   const entries = Object.entries(fieldsOf(value));
   const names = entries.map(([name]) => name);
@@ -223,8 +239,8 @@ function EntriesField(props: FieldProps) {
   const [added, setAdded] = useState<string>();
   const put = (next: [string, unknown][]) =>
     onChange(next.length || required ? Object.fromEntries(next) : undefined);
-  const troubled = names.filter((name) => !open.includes(name) && within(problems, name).length);
-  if (troubled.length) setOpen([...open, ...troubled]);
+  const withProblems = names.filter((name) => !open.includes(name) && problemsIn(problems, name).length);
+  if (withProblems.length) setOpen([...open, ...withProblems]);
 
   function add() {
     let number = entries.length + 1;
@@ -248,7 +264,7 @@ function EntriesField(props: FieldProps) {
           setAdded(undefined);
         }}
         value={name}
-        refuse={(wanted) => (names.includes(wanted) ? "That name is taken." : undefined)}
+        validate={(wanted) => (names.includes(wanted) ? "That name is taken." : undefined)}
         onRename={(wanted) => {
           put(entries.with(index, [wanted, entry]));
           if (isOpen) setOpen([...open, wanted]);
@@ -263,7 +279,7 @@ function EntriesField(props: FieldProps) {
         label={name}
         path={`${path}.${name}`}
         sees={sees}
-        problems={within(problems, name)}
+        problems={problemsIn(problems, name)}
         value={entry}
         onChange={(next, typedAt) =>
           onChange(withFields(value, { [name]: next === undefined ? blank(each) : next }), typedAt)
@@ -300,7 +316,7 @@ function EntriesField(props: FieldProps) {
   }
 
   return (
-    <Grouped {...props} label={label} problems={outside(problems, names)} onAdd={add}>
+    <Grouped {...props} label={label} problems={problemsOutside(problems, names)} onAdd={add}>
       {entries.map(row)}
     </Grouped>
   );
@@ -312,9 +328,9 @@ function fixedFields(variant: Resolved) {
 }
 
 function isOf(variant: Resolved, value: unknown): boolean {
-  if (!hasFields(variant)) return same(variant.const, value);
+  if (!hasFields(variant)) return isEqual(variant.const, value);
   const fixed = Object.entries(fixedFields(variant));
-  return isObject(value) && fixed.every(([name, wanted]) => same(fieldsOf(value)[name], wanted));
+  return isObject(value) && fixed.every(([name, wanted]) => isEqual(fieldsOf(value)[name], wanted));
 }
 
 function nameOf(variant: Resolved): string {
@@ -325,15 +341,15 @@ function nameOf(variant: Resolved): string {
 /** Whether each variant is a fixed value, or an object that can be told from the others. */
 function hasVariants(schema: Resolved): boolean {
   const objects = ((schema.anyOf ?? []) as Resolved[]).filter((each) => !("const" in each));
-  const isTold = (each: Resolved) => objects.length === 1 || Object.keys(fixedFields(each)).length > 0;
-  return objects.length > 0 && objects.every((each) => hasFields(each) && isTold(each));
+  const isDistinct = (each: Resolved) => objects.length === 1 || Object.keys(fixedFields(each)).length > 0;
+  return objects.length > 0 && objects.every((each) => hasFields(each) && isDistinct(each));
 }
 
 function VariantField(props: FieldProps) {
   const { schema, value, onChange, problems } = props;
   const variants = schema.anyOf as Resolved[];
   const chosen = variants.find((variant) => isOf(variant, value));
-  const usual = variants.find((variant) => isOf(variant, schema.default));
+  const byDefault = variants.find((variant) => isOf(variant, schema.default));
   const isOpen = chosen && hasFields(chosen);
 
   function choose(variant?: Resolved) {
@@ -344,7 +360,7 @@ function VariantField(props: FieldProps) {
     <div className={classes.field}>
       <ChoiceField
         {...props}
-        schema={{ description: schema.description, default: usual }}
+        schema={{ description: schema.description, default: byDefault }}
         choices={variants.map((variant) => ({ value: variant, label: nameOf(variant) }))}
         problems={isOpen ? [] : problems}
         value={chosen ?? value}
@@ -364,7 +380,7 @@ function VariantField(props: FieldProps) {
   );
 }
 
-const MOST_ROWS = 50;
+const MAX_ROWS = 50;
 const YES_OR_NO = [
   { value: true, label: "Yes" },
   { value: false, label: "No" },
@@ -376,12 +392,12 @@ function Field(props: FieldProps) {
   const { root, Expression } = useForm();
   const kind = schema["x-expression"];
   const isLong =
-    typeof value === "object" && !hasFields(schema) && Object.keys(value ?? {}).length > MOST_ROWS;
-  const isOdd = !fits(schema, value) || (isLong && !kind);
-  // It stays code once it fits, or the control would be swapped under the user's fingers.
-  const [wasOdd, setWasOdd] = useState(isOdd);
-  if (isOdd && !wasOdd) setWasOdd(true);
-  if (isOdd || wasOdd || schema["x-raw"]) return <CodeField {...props} kind="json" />;
+    typeof value === "object" && !hasFields(schema) && Object.keys(value ?? {}).length > MAX_ROWS;
+  const needsCode = !fits(schema, value) || (isLong && !kind);
+  // Stay with the code editor once it is shown, so that the control is not swapped in mid-typing.
+  const [neededCode, setNeededCode] = useState(needsCode);
+  if (needsCode && !neededCode) setNeededCode(true);
+  if (needsCode || neededCode || schema["x-raw"]) return <CodeField {...props} kind="json" />;
 
   if (kind) return Expression ? <Expression {...props} /> : <CodeField {...props} kind={kind} />;
   const names = schema.format === "zoneinfo" ? "timezone" : schema["x-names"];
@@ -399,11 +415,11 @@ function Field(props: FieldProps) {
     case "integer":
       return <NumberField {...props} />;
     case "boolean":
-      // A box without a tick cannot tell "no" from "not said".
+      // A checkbox cannot tell false from unset.
       return typeof schema.default !== "boolean" && (schema.nullable || required) ? (
         <ChoiceField {...props} choices={YES_OR_NO} />
       ) : (
-        <TickField {...props} />
+        <CheckboxField {...props} />
       );
     case "array": {
       const named = resolve(schema.items, root)["x-names"];
@@ -418,7 +434,7 @@ function Field(props: FieldProps) {
   }
 }
 
-type SchemaFormProps<T> = FormOptions & {
+type SchemaFormProps<T> = FormSettings & {
   schema: object;
   /** What `$ref`s point into, if the schema is part of a larger one. */
   root?: object;
@@ -426,15 +442,15 @@ type SchemaFormProps<T> = FormOptions & {
   /** `typedAt` is the same for each keystroke in one field. */
   onChange: (value: T, typedAt?: string) => void;
   problems?: FieldProblem[];
-  /** What the value is called, if it has no fields. */
+  /** The label, for a value that is not an object with fields. */
   label?: string;
-  /** Fields to carry along without showing them. */
+  /** Fields that are kept but not shown. */
   hidden?: string[];
 };
 
 /**
- * A form for any JSON Schema. It changes only what the user changes: it adds no default, and drops no field.
- * Inside a `<form>`, text that cannot be read keeps that from being submitted.
+ * It changes only what the user changes: it adds no default and drops no field. A field whose text does not
+ * parse blocks the submission of a surrounding `<form>`.
  */
 export function SchemaForm<T>(props: SchemaFormProps<T>) {
   const {
@@ -458,7 +474,7 @@ export function SchemaForm<T>(props: SchemaFormProps<T>) {
     sees: [],
   };
   return (
-    <FormContext value={{ ...options, root: root as Schema, Field }}>
+    <FormContext value={{ ...options, root: root as Schema }}>
       {hidden && hasFields(resolved) && !resolved.allOf && fits(resolved, value) ? (
         <ObjectFields {...field} hidden={hidden} />
       ) : (

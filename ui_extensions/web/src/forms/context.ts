@@ -1,3 +1,5 @@
+/** What the fields of a `SchemaForm` share: their props, the form's settings, and the unfinished texts. */
+
 import { type ComponentType, createContext, use } from "react";
 import { createStore } from "zustand";
 import { createJSONStorage, persist } from "zustand/middleware";
@@ -8,58 +10,56 @@ import type { FieldProblem } from "./values";
 export type FieldProps = {
   schema: Resolved;
   value: unknown;
-  /** Undefined takes the field out. `typedAt` is the path of a field in which the user is typing. */
+  /** Undefined removes the field. `typedAt` is the path of the field being typed in, to group undo steps. */
   onChange: (value: unknown, typedAt?: string) => void;
   problems: FieldProblem[];
   label: string;
   path: string;
-  /** The names that an expression sees here, beyond the usual ones. */
+  /** Extra variables that are in scope for an expression here. */
   sees: string[];
   required?: boolean;
-  /** Its holder shows the label. */
+  /** The parent shows the label. */
   bare?: boolean;
 };
 
-export type FormOptions = {
-  /** Text that cannot be read yet is kept under this name, and is there again when the form reopens. */
-  keptAs?: string;
-  /** Names to offer beside the organisation's, by what they name. */
+export type FormSettings = {
+  /** Unfinished texts are stored under this key, and restored when the form reopens. */
+  formKey?: string;
+  /** Extra names to suggest, by kind, such as `{agent: ["writer"]}`. */
   names?: Record<string, string[]>;
-  /** Stands in for the plain editor of mappings, templates and conditions. */
+  /** Replaces the plain editor for mappings, templates and conditions. */
   Expression?: ComponentType<FieldProps>;
-  /** A text that the user has emptied is `""`, where otherwise its field is taken out. */
+  /** An emptied text becomes `""`. By default its field is removed. */
   keepsEmptyText?: boolean;
   size?: "xs" | "sm" | "md";
 };
 
-/** Fields hold fields, so they get `Field` from here and not by an import, which would be a cycle. */
-export const FormContext = createContext<FormOptions & { root: Schema; Field: ComponentType<FieldProps> }>({
-  root: {},
-  Field: () => null,
-});
+export const FormContext = createContext<FormSettings & { root: Schema }>({ root: {} });
 
 export function useForm() {
   return use(FormContext);
 }
 
-/** Typed text that cannot be read yet. A form's value does not hold it, so nothing may be sent while it is there. */
+/** Typed text that does not parse yet. The form's value lacks it, so the form must not be submitted. */
 
-export type Unfinished = {
-  /** The `keptAs` of its form. */
+export type UnfinishedText = {
+  /** The `formKey` of its form. */
   form: string;
   path: string;
   label: string;
   text: string;
   fault: string;
-  /** What the field held when the text was typed. Another value replaces the text. */
+  /** The field's value when the text was typed. The text is dropped if the value changes. */
   value?: unknown;
 };
 
-type Place = Pick<Unfinished, "form" | "path">;
+type Place = Pick<UnfinishedText, "form" | "path">;
 
-/** The texts of forms that have a `keptAs`. They outlast the form, and a reload of the tab. */
+/**
+ * The unfinished texts of forms that have a `formKey`. They survive closing the form and reloading the tab.
+ */
 export const unfinishedTexts = createStore(
-  persist(() => ({ texts: [] as Unfinished[] }), {
+  persist(() => ({ texts: [] as UnfinishedText[] }), {
     name: "unfinished texts",
     storage: createJSONStorage(() => sessionStorage),
   }),
@@ -67,7 +67,7 @@ export const unfinishedTexts = createStore(
 
 export const isAt = (place: Place) => (each: Place) => each.form === place.form && each.path === place.path;
 
-export function keepText(text: Unfinished) {
+export function keepText(text: UnfinishedText) {
   unfinishedTexts.setState(({ texts }) => ({ texts: [...texts.filter((each) => !isAt(text)(each)), text] }));
 }
 
@@ -77,7 +77,7 @@ export function discardText(place: Place) {
     unfinishedTexts.setState({ texts: texts.filter((each) => !isAt(place)(each)) });
 }
 
-/** Whether every field in the element can be read. If not, the browser points to the first that cannot. */
+/** Whether every field in the element parses. If not, the browser points to the first that does not. */
 export function checkFinished(element: Element | null, inputs = "input"): boolean {
   const all = [...(element?.querySelectorAll<HTMLInputElement>(inputs) ?? [])];
   return all.every((input) => !input.validity.customError || input.reportValidity());

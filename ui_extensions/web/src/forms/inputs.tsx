@@ -1,3 +1,7 @@
+/**
+ * The controls of a `SchemaForm` for single values: text, numbers, choices, names, secrets and expressions.
+ */
+
 import type { Extension } from "@codemirror/state";
 import {
   Anchor,
@@ -26,29 +30,31 @@ import classes from "./form.module.css";
 import { Labelled, ProblemLines, Prose } from "./layout";
 import { isJson, JSON_VALUE, type Notation, NUMERAL, TEXT, TEXT_OR_JSON, YAML_VALUE } from "./parsing";
 import { type ExpressionKind, labelOf, typeOf } from "./schema";
-import { same } from "./values";
+import { isEqual } from "./values";
 
 type Typed = { text: string; value?: unknown; fault?: string };
 type Field = Pick<FieldProps, "value" | "label" | "path" | "onChange">;
 
-/** A field's text, which stays as it was typed until the value changes from outside. */
-function useTyped({ value, label, path, onChange }: Field, notation: Notation) {
-  const { keptAs: form } = useForm();
+/**
+ * Holds a field's text exactly as typed, and reports its parsed value. An outside change replaces the text.
+ */
+function useFieldText({ value, label, path, onChange }: Field, notation: Notation) {
+  const { formKey: form } = useForm();
   const kept = useStore(unfinishedTexts, ({ texts }) =>
     form ? texts.find(isAt({ form, path })) : undefined,
   );
   const written = (): Typed => ({ text: notation.write(value), value });
   const [typed, setTyped] = useState(written);
   const [seen, setSeen] = useState({ value });
-  if (!same(seen.value, value)) {
+  if (!isEqual(seen.value, value)) {
     setSeen({ value });
     // A list keeps an emptied item as "" or null.
-    const isEcho = same(typed.value, value) || (typed.value === undefined && (value ?? "") === "");
+    const isEcho = isEqual(typed.value, value) || (typed.value === undefined && (value ?? "") === "");
     if (!isEcho) setTyped(written());
   }
-  const shown = kept && same(kept.value, value) ? kept : typed;
+  const shown = kept && isEqual(kept.value, value) ? kept : typed;
 
-  // Once the field is out of sight, nothing else shows that its text did not count.
+  // Warn on unmount, since nothing else would then show that the text was not saved.
   const warn = useEffectEvent(() => {
     if (shown !== kept) return;
     const message = "What you typed there cannot be read yet. It stays in the field, for you to finish.";
@@ -61,12 +67,12 @@ function useTyped({ value, label, path, onChange }: Field, notation: Notation) {
     try {
       read = notation.read(text);
     } catch (error) {
-      const unread = { text, value, fault: (error as Error).message };
-      return form ? keepText({ ...unread, form, path, label }) : setTyped(unread);
+      const unfinished = { text, value, fault: (error as Error).message };
+      return form ? keepText({ ...unfinished, form, path, label }) : setTyped(unfinished);
     }
     setTyped({ text, value: read });
     if (form) discardText({ form, path });
-    if (!same(read, value)) onChange(read, path);
+    if (!isEqual(read, value)) onChange(read, path);
   }
 
   return { text: shown.text, fault: shown.fault, type };
@@ -74,7 +80,7 @@ function useTyped({ value, label, path, onChange }: Field, notation: Notation) {
 
 const LISTED = new Set(["agent", "prompt", "tool", "model", "connection", "workflow", "secret"]);
 
-/** What a field may name. They are suggestions: a name may also be made later, or be hidden from this user. */
+/** Names to suggest. Others are allowed, since they may be created later or be hidden from this user. */
 function useNames(kind: string): string[] {
   const { names } = useForm();
   const { data = [] } = useQuery({
@@ -122,7 +128,7 @@ export function TextField(props: FieldProps) {
 }
 
 export function NumberField(props: FieldProps) {
-  const { text, fault, type } = useTyped(props, NUMERAL);
+  const { text, fault, type } = useFieldText(props, NUMERAL);
   return (
     <Labelled {...props} fault={fault}>
       {(control) => (
@@ -139,7 +145,7 @@ export function NumberField(props: FieldProps) {
   );
 }
 
-export function TickField({ schema, value, onChange, problems, label, bare }: FieldProps) {
+export function CheckboxField({ schema, value, onChange, problems, label, bare }: FieldProps) {
   const { size = "sm" } = useForm();
   return (
     <div className={classes.field} data-size={size} data-field={label}>
@@ -162,9 +168,9 @@ type ChoiceFieldProps = FieldProps & { choices: { value: unknown; label: string 
 
 export function ChoiceField({ choices, ...props }: ChoiceFieldProps) {
   const { schema, value, onChange, required, label } = props;
-  const isListed = value == null || choices.some((choice) => same(choice.value, value));
+  const isListed = value == null || choices.some((choice) => isEqual(choice.value, value));
   const all = isListed ? choices : [...choices, { value, label: TEXT_OR_JSON.write(value) }];
-  const chosen = all.findIndex((choice) => same(choice.value, value));
+  const chosen = all.findIndex((choice) => isEqual(choice.value, value));
   return (
     <Labelled {...props}>
       {(control) => (
@@ -173,7 +179,7 @@ export function ChoiceField({ choices, ...props }: ChoiceFieldProps) {
           data={all.map((choice, index) => ({ value: String(index), label: choice.label }))}
           value={chosen < 0 ? null : String(chosen)}
           onChange={(index) => onChange(index === null ? undefined : all[Number(index)]!.value)}
-          placeholder={all.find((choice) => same(choice.value, schema.default))?.label ?? "Choose"}
+          placeholder={all.find((choice) => isEqual(choice.value, schema.default))?.label ?? "Choose"}
           searchable={all.length > 8}
           allowDeselect={false}
           clearable={!required}
@@ -226,7 +232,7 @@ export function NamesField({ kind, ...props }: FieldProps & { kind: string }) {
   );
 }
 
-/** Chooses among the stored secrets. It takes no typing, so a pasted key cannot reach a draft or an entry. */
+/** Selects a stored secret. It accepts no typing, so a pasted key cannot end up in a draft or an entry. */
 export function SecretField(props: FieldProps) {
   const names = useNames("secret");
   const mayAdd = useMay()("secrets");
@@ -266,9 +272,9 @@ export function SecretField(props: FieldProps) {
   );
 }
 
-type Look = { notation: Notation; word: string; example?: string };
+type Syntax = { notation: Notation; word: string; example?: string };
 
-const LOOKS: Record<ExpressionKind | "json" | "yaml" | "any", Look> = {
+const SYNTAXES: Record<ExpressionKind | "json" | "yaml" | "any", Syntax> = {
   mapping: { notation: TEXT_OR_JSON, word: "Path, text or JSON", example: "$.input" },
   template: { notation: TEXT, word: "Template", example: "Text with {{ input }}" },
   json_template: { notation: TEXT, word: "JSON template", example: '{"text": "{{ output }}"}' },
@@ -279,22 +285,26 @@ const LOOKS: Record<ExpressionKind | "json" | "yaml" | "any", Look> = {
   any: { notation: TEXT_OR_JSON, word: "Text or JSON" },
 };
 
-/** Whether `42` is a number or a text cannot be seen, so it is said. */
+/** Names the type that the text was parsed as, since `42` could be a number or a string. */
 function readAs(value: unknown, isMapping: boolean): string {
   if (typeof value !== "string") return Array.isArray(value) ? "List" : labelOf(typeOf(value));
   if (isMapping && /^\$($|[.[])/.test(value)) return "Path";
   return isMapping && /\{[{%]/.test(value) ? "Template" : "Text";
 }
 
-type CodeFieldProps = FieldProps & { kind: keyof typeof LOOKS; extensions?: Extension; children?: ReactNode };
+type CodeFieldProps = FieldProps & {
+  kind: keyof typeof SYNTAXES;
+  extensions?: Extension;
+  children?: ReactNode;
+};
 
 /** An expression, or any value that no other control can show. */
 export function CodeField({ kind, extensions, children, ...props }: CodeFieldProps) {
-  const { notation, word, example } = LOOKS[kind];
-  const { text, fault, type } = useTyped(props, notation);
+  const { notation, word, example } = SYNTAXES[kind];
+  const { text, fault, type } = useFieldText(props, notation);
   const isMixed = notation === TEXT_OR_JSON;
   const language = kind === "json" || kind === "yaml" ? kind : isMixed && isJson(text) ? "json" : "text";
-  const usual = props.schema.default ?? undefined;
+  const byDefault = props.schema.default ?? undefined;
   return (
     <Labelled
       {...props}
@@ -314,7 +324,7 @@ export function CodeField({ kind, extensions, children, ...props }: CodeFieldPro
             value={text}
             onChange={type}
             language={language}
-            placeholder={notation.write(usual) || (example && `e.g. ${example}`)}
+            placeholder={notation.write(byDefault) || (example && `e.g. ${example}`)}
             invalid={error}
             extensions={extensions}
             mah={320}

@@ -1,3 +1,5 @@
+/** The frames around a form's controls: labels, descriptions, problems, groups and collapsible sections. */
+
 import { ActionIcon, Button, TextInput, type TextInputProps, UnstyledButton } from "@mantine/core";
 import { useMergedRef } from "@mantine/hooks";
 import {
@@ -54,7 +56,7 @@ type Control = {
 
 type LabelledProps = Pick<FieldProps, "label" | "problems" | "required" | "bare"> & {
   schema: { description?: string };
-  /** Why the typed text cannot be read. While there is one, a surrounding `<form>` is not submitted. */
+  /** Why the typed text does not parse. It blocks the submission of a surrounding `<form>`. */
   fault?: string;
   aside?: ReactNode;
   children: (control: Control) => ReactNode;
@@ -149,14 +151,14 @@ export function Grouped({
 
 type FoldProps = {
   title: string;
-  /** Said beside the title, so that nobody need open it to know whether it holds anything. */
+  /** Shown beside the title, so that the user can see what is set without opening the section. */
   summary?: string;
   /** It opens when this becomes true, and stays open after. */
   opens?: boolean;
   children: ReactNode;
 };
 
-/** It does not close on a field that cannot be read, whose earlier value would then be sent unseen. */
+/** A collapsible section. It stays open on an unfinished field, whose old value would be submitted unseen. */
 export function Fold({ title, summary, opens = false, children }: FoldProps) {
   const [isOpen, setOpen] = useState(opens);
   const [opened, setOpened] = useState(opens);
@@ -192,17 +194,17 @@ export function RowButton({ Icon, label, onClick }: RowButtonProps) {
 type RenameInputProps = Omit<TextInputProps, "value" | "onChange"> & {
   ref?: Ref<HTMLInputElement>;
   value: string;
-  /** Says why a name cannot be taken. */
-  refuse: (name: string) => string | undefined;
+  /** Returns an error message if the name cannot be used. */
+  validate: (name: string) => string | undefined;
   onRename: (name: string) => void;
 };
 
-/** A name that changes on Enter or on leaving, since half of one may be the whole of another. */
-export function RenameInput({ ref, value, refuse, onRename, ...input }: RenameInputProps) {
+/** Renames on Enter or blur, not per keystroke, because a half-typed name may equal another name. */
+export function RenameInput({ ref, value, validate, onRename, ...input }: RenameInputProps) {
   const [typed, setTyped] = useState<{ text: string; over: string }>();
   const text = typed?.over === value ? typed.text : value;
   const name = text.trim();
-  const fault = text === value || name === value ? undefined : name ? refuse(name) : "It needs a name.";
+  const fault = text === value || name === value ? undefined : name ? validate(name) : "It needs a name.";
   const element = useRef<HTMLInputElement>(null);
   const refs = useMergedRef(ref, element);
   useEffect(() => element.current?.setCustomValidity(fault ?? ""), [fault]);

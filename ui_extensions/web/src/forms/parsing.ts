@@ -1,9 +1,10 @@
+/** Converts between a field's value and the text that the user types for it. */
+
 import { parseDocument, stringify } from "yaml";
 
 import { parseJson, parseNumber } from "@/api/json";
 
-/** Between a value and the text that a person types for it. A reader throws what is wrong with the text. */
-
+/** `read` throws an error whose message can be shown to the user. */
 export type Notation = { read: (text: string) => unknown; write: (value: unknown) => string };
 
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i;
@@ -11,9 +12,9 @@ const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i;
 function readYaml(text: string): unknown {
   if (!text.trim()) return undefined;
   const document = parseDocument(text, { stringKeys: true, intAsBigInt: true });
-  const [fault] = [...document.errors, ...document.warnings];
-  if (fault?.code === "NON_STRING_KEY") throw new Error("Put a text that starts with {{ in quotes.");
-  if (fault) throw new Error(`${fault.message.split("\n")[0]!.replace(/:$/, "")}.`);
+  const [problem] = [...document.errors, ...document.warnings];
+  if (problem?.code === "NON_STRING_KEY") throw new Error("Put a text that starts with {{ in quotes.");
+  if (problem) throw new Error(`${problem.message.split("\n")[0]!.replace(/:$/, "")}.`);
   const exact = (_key: string, value: unknown) => {
     if (typeof value === "number" && !Number.isFinite(value)) throw new Error(`JSON has no ${value}.`);
     return value;

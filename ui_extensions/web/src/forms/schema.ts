@@ -1,6 +1,6 @@
-import { isObject, own } from "./values";
+/** Reads as much of a JSON Schema as a form needs to pick its controls. The server does the validating. */
 
-/** Reading a JSON Schema, as far as a form needs it. The server does the validating. */
+import { isObject, own } from "./values";
 
 export type ExpressionKind = "mapping" | "template" | "json_template" | "url_template" | "condition";
 
@@ -36,13 +36,13 @@ export type Schema = {
   "x-raw"?: boolean;
 };
 
-/** A schema without `$ref`, and with the choice of null taken out. */
+/** A schema with its `$ref` followed, and a null alternative turned into `nullable`. */
 export type Resolved = Schema & { type?: string; nullable?: boolean };
 
-const DEEPEST = 20;
+const MAX_DEPTH = 20;
 
 export function resolve(given: unknown, root: Schema, depth = 0): Resolved {
-  if (!isObject(given) || depth > DEEPEST) return {};
+  if (!isObject(given) || depth > MAX_DEPTH) return {};
   const { $ref, anyOf, oneOf, type, ...rest } = given as Schema;
   const next = (schema: unknown) => resolve(schema, root, depth + 1);
   const types = [type ?? []].flat();
@@ -50,7 +50,7 @@ export function resolve(given: unknown, root: Schema, depth = 0): Resolved {
   const choices = anyOf ?? oneOf ?? (kinds.length > 1 ? kinds.map((each) => ({ type: each })) : []);
   const variants = choices.filter((each) => each.type !== "null");
   const [only] = rest.allOf?.length === 1 && !rest.allOf[0]?.if ? rest.allOf : [];
-  const inner = $ref ? pointedAt($ref, root) : variants.length === 1 ? variants[0] : only;
+  const inner = $ref ? followReference($ref, root) : variants.length === 1 ? variants[0] : only;
   return {
     ...(inner !== undefined && next(inner)),
     ...rest,
@@ -60,21 +60,21 @@ export function resolve(given: unknown, root: Schema, depth = 0): Resolved {
   };
 }
 
-function pointedAt(reference: string, root: Schema): unknown {
+function followReference(reference: string, root: Schema): unknown {
   if (!reference.startsWith("#")) return {};
   const steps = reference.split("/").slice(1);
   return steps.reduce<unknown>((at, step) => own(at, step.replaceAll("~1", "/").replaceAll("~0", "~")), root);
 }
 
 /** The schemas of an object whose `type` or `kind` says which fields it has. */
-export function tagged(schema: Resolved, root: Schema) {
+export function taggedUnion(schema: Resolved, root: Schema) {
   const tag = Object.keys(schema.allOf?.[0]?.if?.properties ?? {})[0];
   if (!tag || Object.keys(schema.properties ?? {}).join() !== tag) return undefined;
   const named = (each: Schema) => String(each.if?.properties?.[tag]?.const);
   return { tag, variants: new Map(schema.allOf!.map((each) => [named(each), resolve(each.then, root)])) };
 }
 
-/** The only values that it takes, if it has such a list. */
+/** The allowed values, if the schema lists them. */
 export function choicesOf(schema: Resolved): { value: unknown; label: string }[] | undefined {
   const choice = (value: unknown, title?: string) => ({
     value,
@@ -126,4 +126,9 @@ export function labelOf(name: string): string {
     .replace(/(?<=[^_])_(?=[^_])/g, " ")
     .replace(/\b(url|imap|smtp|api|ttl|pdf|tls)\b/g, (short) => short.toUpperCase());
   return words.charAt(0).toUpperCase() + words.slice(1);
+}
+
+/** The schema's first example, which prefills a run's input. */
+export function firstExample(schema: unknown): unknown {
+  return own(own(schema, "examples"), "0");
 }

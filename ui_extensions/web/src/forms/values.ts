@@ -1,4 +1,7 @@
-/** Changing JSON values without touching the rest. A key may be `__proto__` or `constructor`. */
+/**
+ * Helpers for the JSON value that a form edits, and for routing validation problems to its fields. Keys come
+ * from users and may be `__proto__` or `constructor`, so only own properties are read.
+ */
 
 export type Fields = Record<string, unknown>;
 
@@ -16,36 +19,36 @@ export function fieldsOf(value: unknown): Fields {
   return isObject(value) ? value : {};
 }
 
-/** The object with these fields changed in their places. One that is undefined is taken out. */
+/** A copy with these fields changed, in the same key order. A field set to undefined is removed. */
 export function withFields<T>(value: T, changed: Fields): T {
   const entries = Object.entries({ ...fieldsOf(value), ...changed });
   return Object.fromEntries(entries.filter(([, each]) => each !== undefined)) as T;
 }
 
-export function same(one: unknown, other: unknown): boolean {
+export function isEqual(one: unknown, other: unknown): boolean {
   return one === other || JSON.stringify(one) === JSON.stringify(other);
 }
 
 /** `field` is a path such as `cases[0].when`, from the value that the form edits. */
 export type FieldProblem = { message: string; field?: string | null; severity?: string };
 
-function below(problem: FieldProblem, step: string | number): string | undefined {
+function relativePath(problem: FieldProblem, step: string | number): string | undefined {
   const start = typeof step === "number" ? `[${step}]` : step;
   const rest = problem.field?.startsWith(start) ? problem.field.slice(start.length) : undefined;
   return rest !== undefined && /^(\.|\[|$)/.test(rest) ? rest.replace(/^\./, "") : undefined;
 }
 
-/** The problems that lie in one part, with their paths from there. */
-export function within(problems: FieldProblem[], step: string | number): FieldProblem[] {
+/** The problems under one key or index, with their paths made relative to it. */
+export function problemsIn(problems: FieldProblem[], step: string | number): FieldProblem[] {
   return problems.flatMap((problem) => {
-    const field = below(problem, step);
+    const field = relativePath(problem, step);
     return field === undefined ? [] : [{ ...problem, field }];
   });
 }
 
-/** The problems that lie in none of these parts, so that their holder must show them. */
-export function outside(problems: FieldProblem[], steps: (string | number)[]): FieldProblem[] {
-  return problems.filter((problem) => steps.every((step) => below(problem, step) === undefined));
+/** The problems under none of these keys or indexes, which the parent must show itself. */
+export function problemsOutside(problems: FieldProblem[], steps: (string | number)[]): FieldProblem[] {
+  return problems.filter((problem) => steps.every((step) => relativePath(problem, step) === undefined));
 }
 
 export function hasError(problems: FieldProblem[]): boolean {

@@ -1,14 +1,16 @@
+/** A read-only workflow graph, for runs, examples and marketplace copies. */
+
 import { type KeyboardEvent, type ReactNode, useMemo } from "react";
 
 import type { Definition, EdgeDefinition } from "@/api/definition";
 
-import { card, type EdgeMark, line, type NodeMarks, useKept } from "./elements";
+import { cardOf, type EdgeMark, lineOf, type NodeMarks, useStableElements } from "./elements";
 import { positionsOf } from "./layout";
-import { shapesOf, withNodes } from "./shapes";
+import { expandOrchestratorMode, shapesOf } from "./shapes";
 import { Surface } from "./Surface";
 
 type Props = {
-  /** Keep its identity between renders, or it is laid out again. */
+  /** Memoise it: a new object is laid out again. */
   definition: Definition;
   label?: string;
   nodeMarks?: (id: string) => NodeMarks | undefined;
@@ -20,7 +22,7 @@ type Props = {
   children?: ReactNode;
 };
 
-/** A workflow to look at. It fills its parent, which needs a height. */
+/** It fills its parent, which needs a height. */
 export function Graph({
   definition,
   label = "Graph",
@@ -31,14 +33,16 @@ export function Graph({
   ...surface
 }: Props) {
   const { shapes, positions, edges } = useMemo(() => {
-    const whole = withNodes(definition);
+    const whole = expandOrchestratorMode(definition);
     const [shapes, edges] = [shapesOf(whole), whole.edges ?? []];
     return { shapes, edges, positions: positionsOf(shapes, edges) };
   }, [definition]);
-  const cards = useKept(
-    [...shapes].map(([id, shape]) => card(shape, positions.get(id)!, id === selected, nodeMarks?.(id))),
+  const cards = useStableElements(
+    [...shapes].map(([id, shape]) => cardOf(shape, positions.get(id)!, id === selected, nodeMarks?.(id))),
   );
-  const lines = useKept(edges.map((edge, index) => line(edge, index, false, edgeMark?.(edge, index))));
+  const lines = useStableElements(
+    edges.map((edge, index) => lineOf(edge, index, false, edgeMark?.(edge, index))),
+  );
 
   function press({ key, target }: KeyboardEvent) {
     const node = (target as HTMLElement).closest<HTMLElement>(".react-flow__node");

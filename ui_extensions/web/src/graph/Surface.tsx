@@ -1,3 +1,5 @@
+/** The React Flow canvas and the node card, shared by the editor and the read-only graph. */
+
 import "@xyflow/react/dist/style.css";
 
 import { useComputedColorScheme } from "@mantine/core";
@@ -19,7 +21,7 @@ import { STATUSES } from "@/parts/statuses";
 import type { Card } from "./elements";
 import classes from "./Graph.module.css";
 import { NodeIcon, nodeLook, nodeTitle, summary } from "./nodeTypes";
-import { ERROR, exitOffset, handleId, HEAD, ROW } from "./shapes";
+import { ERROR, exitOffset, handleId, HEADER_HEIGHT, ROW_HEIGHT } from "./shapes";
 
 const ROW_NAMES = new Map([
   ["", "any outcome"],
@@ -54,7 +56,7 @@ function NodeCard({ data, isConnectable }: NodeProps<Card>) {
       data-status={data.status}
       data-current={current || undefined}
     >
-      <div className={classes.head} style={{ height: HEAD }}>
+      <div className={classes.head} style={{ height: HEADER_HEIGHT }}>
         <NodeIcon type={shape.node.type} />
         <div className={classes.words}>
           <div className={classes.title} title={title}>
@@ -66,7 +68,7 @@ function NodeCard({ data, isConnectable }: NodeProps<Card>) {
         </div>
       </div>
       {shape.rows.length > 0 && (
-        <div className={classes.rows} style={{ lineHeight: `${ROW}px` }}>
+        <div className={classes.rows} style={{ lineHeight: `${ROW_HEIGHT}px` }}>
           {shape.rows.map((condition) => (
             <div key={condition} data-plain={ROW_NAMES.has(condition) || undefined}>
               {ROW_NAMES.get(condition) ?? condition}
@@ -94,7 +96,7 @@ function NodeCard({ data, isConnectable }: NodeProps<Card>) {
           type="target"
           position={Position.Left}
           isConnectable={isConnectable}
-          style={{ top: HEAD / 2 }}
+          style={{ top: HEADER_HEIGHT / 2 }}
         />
       )}
       {shape.hasExit && exit("")}
@@ -120,7 +122,7 @@ const MINIMAP = { width: 128, height: 56 };
 
 const colorOf = ({ data }: Card) => `var(--mantine-color-${nodeLook(data.shape.node.type).color}-4)`;
 
-/** React Flow as every graph of the app has it. It fills its parent. */
+/** React Flow with the app's settings and controls. It fills its parent. */
 export function Surface({ minimap, children, ...flow }: ReactFlowProps<Card> & { minimap?: boolean }) {
   return (
     <ReactFlow

@@ -1,3 +1,5 @@
+/** Turns a workflow's nodes and edges into React Flow elements. */
+
 import { type Edge, type Node, Position as Side } from "@xyflow/react";
 import { useMemo, useState } from "react";
 
@@ -5,7 +7,7 @@ import type { EdgeDefinition, Position } from "@/api/definition";
 import { type Status, STATUSES } from "@/parts/statuses";
 
 import { nodeTitle } from "./nodeTypes";
-import { conditionOf, ERROR, exitOffset, handleId, HEAD, type Shape, WIDTH } from "./shapes";
+import { CARD_WIDTH, conditionOf, ERROR, exitOffset, handleId, HEADER_HEIGHT, type Shape } from "./shapes";
 
 export type NodeMarks = {
   status?: Status;
@@ -25,14 +27,14 @@ export type Card = Node<{ shape: Shape } & NodeMarks, "card">;
 const HANDLE = 10;
 
 function handle(type: "source" | "target", id: string | null, y: number) {
-  const [position, x] = type === "source" ? [Side.Right, WIDTH] : [Side.Left, 0];
+  const [position, x] = type === "source" ? [Side.Right, CARD_WIDTH] : [Side.Left, 0];
   return { type, id, position, x: x - HANDLE / 2, y: y - HANDLE / 2, width: HANDLE, height: HANDLE };
 }
 
-export function card(shape: Shape, position: Position, selected: boolean, marks: NodeMarks = {}): Card {
-  const size = { width: WIDTH, height: shape.height };
+export function cardOf(shape: Shape, position: Position, selected: boolean, marks: NodeMarks = {}): Card {
+  const size = { width: CARD_WIDTH, height: shape.height };
   const exits = [...(shape.hasExit ? [""] : []), ...shape.rows];
-  const said = [
+  const labels = [
     marks.status && STATUSES[marks.status].word,
     marks.current && "paused here",
     marks.breakpoint && "has a breakpoint",
@@ -44,18 +46,18 @@ export function card(shape: Shape, position: Position, selected: boolean, marks:
     position,
     selected,
     data: { shape, ...marks },
-    ariaLabel: [nodeTitle(shape.node), ...said].filter(Boolean).join(", "),
+    ariaLabel: [nodeTitle(shape.node), ...labels].filter(Boolean).join(", "),
     ...size,
     measured: size,
     handles: [
-      ...(shape.hasEntry ? [handle("target", null, HEAD / 2)] : []),
+      ...(shape.hasEntry ? [handle("target", null, HEADER_HEIGHT / 2)] : []),
       ...exits.map((condition) => handle("source", handleId(condition), exitOffset(shape, condition))),
     ],
   };
 }
 
 /** An edge's id is its index in the definition. */
-export function line(edge: EdgeDefinition, index: number, selected: boolean, mark?: EdgeMark): Edge {
+export function lineOf(edge: EdgeDefinition, index: number, selected: boolean, mark?: EdgeMark): Edge {
   const condition = conditionOf(edge);
   const isMapped = edge.data_mapping != null || edge.data_mapping_template != null;
   return {
@@ -70,20 +72,20 @@ export function line(edge: EdgeDefinition, index: number, selected: boolean, mar
   };
 }
 
-/** The elements, but each that has not changed is the object that it was, so React Flow leaves it alone. */
-export function useKept<T extends { id: string }>(elements: T[]): T[] {
-  const [keep] = useState(keeper<T>);
+/** Reuses the previous object for each unchanged element, so that React Flow does not render it again. */
+export function useStableElements<T extends { id: string }>(elements: T[]): T[] {
+  const [keep] = useState(createElementCache<T>);
   return useMemo(() => keep(elements), [keep, elements]);
 }
 
-function keeper<T extends { id: string }>() {
+function createElementCache<T extends { id: string }>() {
   let known = new Map<string, [string, T]>();
   return (elements: T[]) => {
     const before = known;
     known = new Map();
     return elements.map((element) => {
-      const [print, old] = [JSON.stringify(element), before.get(element.id)];
-      const entry: [string, T] = old?.[0] === print ? old : [print, element];
+      const [json, old] = [JSON.stringify(element), before.get(element.id)];
+      const entry: [string, T] = old?.[0] === json ? old : [json, element];
       known.set(element.id, entry);
       return entry[1];
     });

@@ -1,3 +1,5 @@
+/** How each node type is presented: its icon, family, colour, title and one-line summary. */
+
 import {
   type Icon,
   IconArrowMerge,
@@ -61,9 +63,9 @@ const KNOWN = new Map<string, [Icon, Family, ...string[]]>([
 export const KNOWN_TYPES = [...KNOWN.keys()];
 
 export function nodeLook(type: string) {
-  const [Icon, family, ...telling] = KNOWN.get(type) ?? [IconPuzzle, "Plugins"];
+  const [Icon, family, ...summaryFields] = KNOWN.get(type) ?? [IconPuzzle, "Plugins"];
   const title = type.charAt(0).toUpperCase() + type.slice(1).replaceAll("_", " ");
-  return { Icon, family, color: FAMILIES[family], title, telling };
+  return { Icon, family, color: FAMILIES[family], title, summaryFields };
 }
 
 export function NodeIcon({ type, size = 30 }: { type: string; size?: number }) {
@@ -85,8 +87,8 @@ export function nodeTitle(node: NodeDefinition): string {
 
 /** One line on what a node does. Its fields may hold anything, since a draft need not be valid. */
 export function summary(node: NodeDefinition): string {
-  const { title, telling } = nodeLook(node.type);
-  const field = telling.find((name) => node[name] != null);
+  const { title, summaryFields } = nodeLook(node.type);
+  const field = summaryFields.find((name) => node[name] != null);
   const detail = field && brief(node[field]).slice(0, 120);
   return detail ? `${title} · ${detail}${field === "seconds" ? " s" : ""}` : title;
 }

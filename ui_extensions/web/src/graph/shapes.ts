@@ -1,8 +1,10 @@
+/** The geometry of a node's card: its size and its handles, computed from the definition alone. */
+
 import type { Definition, EdgeDefinition, NodeDefinition } from "@/api/definition";
 
-export const WIDTH = 184;
-export const HEAD = 52;
-export const ROW = 20;
+export const CARD_WIDTH = 184;
+export const HEADER_HEIGHT = 52;
+export const ROW_HEIGHT = 20;
 export const ERROR = "error";
 export const TIMEOUT = "timeout";
 
@@ -12,9 +14,9 @@ export type Outcomes = ReadonlyMap<string, readonly string[]>;
 export type Shape = {
   node: NodeDefinition;
   hasEntry: boolean;
-  /** Whether the edges without a condition leave from its head. */
+  /** Whether unconditional edges leave from the card's header. */
   hasExit: boolean;
-  /** The conditions that have a labelled handle each. Empty text is for any outcome. */
+  /** The conditions that each have a labelled row and handle. "" means any outcome. */
   rows: string[];
   height: number;
 };
@@ -46,7 +48,7 @@ export function shapesOf({ nodes = [], edges = [] }: Definition, outcomes?: Outc
       hasEntry: node.type !== "trigger" || entered.has(node.id),
       hasExit: !branches && (node.type !== "output" || used.includes("")),
       rows,
-      height: HEAD + (rows.length && rows.length * ROW + 6),
+      height: HEADER_HEIGHT + (rows.length && rows.length * ROW_HEIGHT + 6),
     });
   }
   return shapes;
@@ -55,15 +57,15 @@ export function shapesOf({ nodes = [], edges = [] }: Definition, outcomes?: Outc
 /** How far below a card's top the edges with this condition leave. */
 export function exitOffset({ rows }: Shape, condition: string): number {
   const row = rows.indexOf(condition);
-  return row < 0 ? HEAD / 2 : HEAD + 3 + (row + 0.5) * ROW;
+  return row < 0 ? HEADER_HEIGHT / 2 : HEADER_HEIGHT + 3 + (row + 0.5) * ROW_HEIGHT;
 }
 
 // React Flow puts a handle's id into CSS selectors, and takes an empty one for none.
 export const handleId = (condition: string) => `on-${encodeURIComponent(condition.toWellFormed())}`;
 export const conditionAt = (handle?: string | null) => decodeURIComponent(handle?.slice("on-".length) ?? "");
 
-/** A file with `mode: orchestrator` as the trigger, orchestrator and output that it stands for. */
-export function withNodes(definition: Definition): Definition {
+/** Expands `mode: orchestrator` into the trigger, orchestrator and output nodes that it is shorthand for. */
+export function expandOrchestratorMode(definition: Definition): Definition {
   if (definition.mode !== "orchestrator" || definition.nodes) return definition;
   const { mode: _, orchestrator, ...rest } = definition;
   return {

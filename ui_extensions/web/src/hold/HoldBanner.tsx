@@ -1,3 +1,5 @@
+/** The banner on every page while the home is on hold. Only the operator can sign in then. */
+
 import { Alert, Anchor } from "@mantine/core";
 import { IconPlayerPause } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
@@ -6,7 +8,6 @@ import { Link, useMatch } from "react-router";
 import { api, body } from "@/api/client";
 import { useMe } from "@/api/permissions";
 
-/** Tells the operator, who alone is let in meanwhile, why nothing moves. */
 export function HoldBanner() {
   const hold = useQuery({
     queryKey: ["hold", "banner"],

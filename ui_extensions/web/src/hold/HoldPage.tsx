@@ -1,3 +1,8 @@
+/**
+ * The review of a home on hold: every run, trigger and grant that a release would resume, each with a button
+ * to stop it first.
+ */
+
 import { Alert, Button, Stack, Table, Text, Title } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { IconPlayerPause, IconPlayerPlay } from "@tabler/icons-react";
@@ -12,10 +17,10 @@ import { Listing, Page, ShowMore } from "@/parts/Page";
 import { StatusBadge } from "@/parts/statuses";
 import { Ago } from "@/parts/time";
 import { RunLink } from "@/runs/parts";
+import { shortId } from "@/runs/words";
 
 type Review = Schemas["HoldReview"];
 
-/** What will go on, fire or work again in a home that is on hold, with a way to stop each. */
 export function HoldPage() {
   const query = useInfiniteQuery({
     queryKey: ["hold", "review"],
@@ -52,7 +57,7 @@ function askToRelease(review: Review): void {
   modals.open({
     title: "Release this home?",
     children: (
-      <DialogForm verb="Release" send={() => api.POST("/api/hold/release")} changes={["hold"]}>
+      <DialogForm verb="Release" send={() => api.POST("/api/hold/release")} invalidates={["hold"]}>
         <Text size="sm">
           All that is listed goes on at once. Open runs: {review.open_run_count}. Triggers:{" "}
           {review.triggers.length}. Keys and members: {review.keys.length}. Entitlements:{" "}
@@ -77,13 +82,13 @@ function Runs({ runs, count }: { runs: Review["runs"]; count: number }) {
           key={id}
           organisation={organisation}
           verb="Cancel run"
-          name={`${workflow} ${id.slice(0, 8)}`}
-          outcome="It ends with its child runs, and makes no further call."
+          name={`${workflow} ${shortId(id)}`}
+          consequence="It ends with its child runs, and makes no further call."
           send={(headers) => api.POST("/api/runs/{id}/cancel", { params: { path: { id } }, headers })}
           cells={[
             <>
-              {workflow} {organisation === own ? <RunLink id={id} /> : id.slice(0, 8)}
-              {parent_id && `, a child of ${parent_id.slice(0, 8)}`}
+              {workflow} {organisation === own ? <RunLink id={id} /> : shortId(id)}
+              {parent_id && `, a child of ${shortId(parent_id)}`}
             </>,
             <StatusBadge key="status" status={status} />,
             <Ago key="created" at={created_at} />,
@@ -119,7 +124,7 @@ function Triggers({ triggers }: Pick<Review, "triggers">) {
           organisation={organisation}
           verb="Switch off"
           name={`${workflow} ${name}`}
-          outcome="It starts no run until it is switched on again, among its workflow's triggers."
+          consequence="It starts no run until it is switched on again, among its workflow's triggers."
           send={(headers) =>
             api.PUT("/api/workflows/{name}/triggers/{id}", {
               params: { path: { name: workflow, id } },
@@ -148,7 +153,7 @@ function Keys({ keys }: Pick<Review, "keys">) {
           organisation={organisation}
           verb={role ? "Remove" : "Revoke"}
           name={name}
-          outcome="It is not let in, and the runs and triggers that act as it fail."
+          consequence="It is not let in, and the runs and triggers that act as it fail."
           send={(headers) =>
             api.DELETE(role ? "/api/members/{name}" : "/api/keys/{name}", {
               params: { path: { name } },
@@ -176,7 +181,7 @@ function Entitlements({ entitlements }: Pick<Review, "entitlements">) {
           organisation={organisation}
           verb="Revoke"
           name={`${publication} for ${subscriber}`}
-          outcome="The subscriber's copies of it stop running."
+          consequence="The subscriber's copies of it stop running."
           send={(headers) =>
             api.DELETE("/api/publications/{name}/entitlements/{organisation}", {
               params: { path: { name: publication, organisation: subscriber } },
@@ -204,7 +209,7 @@ function Origins({ origins }: Pick<Review, "origins">) {
           organisation={organisation}
           verb="Revoke"
           name={`${secret} to ${to}`}
-          outcome="Calls that would send the secret there fail."
+          consequence="Calls that would send the secret there fail."
           send={(headers) =>
             api.DELETE("/api/secret-origins", {
               params: { query: { secret, to, only_for: only_for ?? undefined } },
@@ -243,12 +248,12 @@ type RowProps = {
   cells: ReactNode[];
   verb: string;
   name: string;
-  outcome: string;
+  consequence: string;
   /** The headers make the operator act in the row's organisation. */
   send: (headers: Record<string, string>) => Promise<unknown>;
 };
 
-function Row({ organisation, cells, verb, name, outcome, send }: RowProps) {
+function Row({ organisation, cells, verb, name, consequence, send }: RowProps) {
   const stop = () => send({ "Dagwright-Organisation": organisation });
   return (
     <Table.Tr>
@@ -261,7 +266,7 @@ function Row({ organisation, cells, verb, name, outcome, send }: RowProps) {
           variant="subtle"
           color="red"
           aria-label={`${verb} ${name}`}
-          onClick={() => askToConfirm({ verb, name, outcome, send: stop, changes: ["hold"] })}
+          onClick={() => askToConfirm({ verb, name, consequence, send: stop, invalidates: ["hold"] })}
         >
           {verb}
         </Button>

@@ -1,3 +1,8 @@
+/**
+ * The form that answers a decision. It keeps what was typed, and says so, if the reply is lost, someone else
+ * answers first, or the values change meanwhile.
+ */
+
 import { Alert, Button, Group, Stack, Text, Textarea, useMatches } from "@mantine/core";
 import { notifications } from "@mantine/notifications";
 import { useMutation, useQueryClient } from "@tanstack/react-query";
@@ -6,7 +11,8 @@ import { type ReactNode, useEffect, useEffectEvent, useLayoutEffect, useMemo, us
 import { api, ApiError, body, isUnreachable } from "@/api/client";
 import { useMay, useMe } from "@/api/permissions";
 import { SchemaForm } from "@/forms/SchemaForm";
-import { Refusal } from "@/parts/Loaded";
+import { ErrorAlert } from "@/parts/Loaded";
+import { Note } from "@/runs/parts";
 
 import {
   changedFields,
@@ -14,11 +20,11 @@ import {
   decisionQuery,
   formOf,
   isAnswerOf,
-  noteMovement,
+  noteLayoutShift,
   ownAnswer,
   readOnlyFields,
   shownValue,
-  useSettling,
+  useClickGuard,
 } from "./decision";
 import { hasTyped, useDraft } from "./useDraft";
 
@@ -28,7 +34,7 @@ export function AnswerForm({ decision, onDone }: Props) {
   const { id, revision } = decision;
   const me = useMe();
   const may = useMay();
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const [asFirstSeen] = useState(decision);
   const form = useMemo(() => formOf(asFirstSeen), [asFirstSeen]);
   const readOnly = readOnlyFields(decision);
@@ -49,13 +55,13 @@ export function AnswerForm({ decision, onDone }: Props) {
         }),
       ),
     meta: { showsError: true },
-    onSuccess: (answered) => queries.setQueryData(decisionQuery(id).queryKey, answered),
-    onSettled: () => queries.invalidateQueries({ queryKey: ["decisions"] }),
+    onSuccess: (answered) => queryClient.setQueryData(decisionQuery(id).queryKey, answered),
+    onSettled: () => queryClient.invalidateQueries({ queryKey: ["decisions"] }),
   });
 
   const isOpen = decision.status === "open";
   const own = ownAnswer(decision, me.name);
-  // Only the decision tells whether an answer arrived: its reply can be lost, and another tab can be first.
+  // Trust the decision, not the request: its reply can be lost, and another tab can answer first.
   const isRecorded = own !== undefined && isAnswerOf(own, draft, answer.variables);
   const onRecorded = useEffectEvent(() => {
     change({ revision, fields: {}, comment: "" });
@@ -73,7 +79,7 @@ export function AnswerForm({ decision, onDone }: Props) {
   }, [isRecorded]);
 
   const isOutdated = draft.revision !== revision;
-  useNotedMovement(`${decision.status} ${decision.answers.length} ${isOutdated}`);
+  useLayoutShift(`${decision.status} ${decision.answers.length} ${isOutdated}`);
 
   const isTyped = hasTyped(draft);
   if (isRecorded) return isOpen && <Note>You have answered. Others are still to.</Note>;
@@ -100,7 +106,7 @@ export function AnswerForm({ decision, onDone }: Props) {
               onChange={(values) => change({ fields: changedFields(decision.values, values) })}
               hidden={readOnly.length > 0 ? readOnly.map(({ name }) => name) : undefined}
               size={size}
-              keptAs={`answer ${id}`}
+              formKey={`answer ${id}`}
               keepsEmptyText
             />
           )}
@@ -121,7 +127,7 @@ export function AnswerForm({ decision, onDone }: Props) {
           onClick={() => {
             discard();
             answer.reset();
-            noteMovement();
+            noteLayoutShift();
             if (!isOpen) onDone?.();
           }}
         >
@@ -146,7 +152,7 @@ export function AnswerForm({ decision, onDone }: Props) {
         </Warning>
       ) : (
         <>
-          <Refusal error={isUnreachable(answer.error) ? NO_REPLY : answer.error} />
+          <ErrorAlert error={isUnreachable(answer.error) ? NO_REPLY : answer.error} />
           <Outcomes
             outcomes={decision.outcomes}
             sending={answer.isPending ? answer.variables : undefined}
@@ -164,11 +170,11 @@ const NO_REPLY = new ApiError(
   "No reply came. If your answer arrived, it will show here. It is safe to send it again.",
 );
 
-/** Says that the card has changed its height whenever `layout` changes. */
-function useNotedMovement(layout: string) {
+/** Reports a layout shift whenever `layout` changes. */
+function useLayoutShift(layout: string) {
   const seen = useRef(layout);
   useLayoutEffect(() => {
-    if (seen.current !== layout) noteMovement();
+    if (seen.current !== layout) noteLayoutShift();
     seen.current = layout;
   }, [layout]);
 }
@@ -176,7 +182,7 @@ function useNotedMovement(layout: string) {
 type OutcomesProps = { outcomes: string[]; sending?: string; onChoose: (outcome: string) => void };
 
 function Outcomes({ outcomes, sending, onChoose }: OutcomesProps) {
-  const isSettling = useSettling();
+  const isGuarded = useClickGuard();
   return (
     <Group gap="xs">
       {outcomes.map((outcome, index) => (
@@ -189,10 +195,10 @@ function Outcomes({ outcomes, sending, onChoose }: OutcomesProps) {
           loading={sending === outcome}
           disabled={sending !== undefined && sending !== outcome}
           // Not `disabled`, which would take the focus from someone who uses the keyboard.
-          aria-disabled={isSettling || undefined}
-          opacity={isSettling ? 0.5 : undefined}
+          aria-disabled={isGuarded || undefined}
+          opacity={isGuarded ? 0.5 : undefined}
           onClick={({ detail: clicks, currentTarget }) => {
-            const isMeant = clicks === 0 || (clicks === 1 && !isSettling);
+            const isMeant = clicks === 0 || (clicks === 1 && !isGuarded);
             if (isMeant && currentTarget.form!.reportValidity()) onChoose(outcome);
           }}
         >
@@ -203,24 +209,16 @@ function Outcomes({ outcomes, sending, onChoose }: OutcomesProps) {
   );
 }
 
-function Note({ children }: { children: ReactNode }) {
-  return (
-    <Text size="sm" c="dimmed">
-      {children}
-    </Text>
-  );
-}
-
 type WarningProps = { button: string | false; onClick: () => void; children: ReactNode };
 
 function Warning({ button, onClick, children }: WarningProps) {
-  const isSettling = useSettling();
+  const isGuarded = useClickGuard();
   return (
     <Alert color="yellow" p="xs">
       <Group justify="space-between" gap="xs">
         {children}
         {button && (
-          <Button size="compact-sm" variant="default" disabled={isSettling} onClick={onClick}>
+          <Button size="compact-sm" variant="default" disabled={isGuarded} onClick={onClick}>
             {button}
           </Button>
         )}

@@ -1,3 +1,5 @@
+/** One decision: its question, context, quorum, answers so far, and the form to answer it. */
+
 import { Anchor, Badge, Box, Button, Divider, Group, Paper, Progress, Stack, Text } from "@mantine/core";
 import {
   IconBan,
@@ -21,7 +23,8 @@ import { Loaded } from "@/parts/Loaded";
 import { Markdown } from "@/parts/Markdown";
 import { Ago } from "@/parts/time";
 import { FileLinks } from "@/runs/parts";
-import { urls } from "@/runs/queries";
+import { apiUrls } from "@/runs/queries";
+import { stepName } from "@/runs/words";
 
 import { AnswerForm } from "./AnswerForm";
 import { Deadline, type Decision, formOf, shownValue } from "./decision";
@@ -72,7 +75,7 @@ function Answers({ decision }: { decision: Decision }) {
 
 function Quorum({ decision }: { decision: Decision }) {
   const { status, quorum, agreeing, mixes_channels } = decision;
-  // A closed decision's status is on record, and is not counted again.
+  // An answered decision reached its quorum, so its answers are not counted again.
   const matching = status === "answered" ? quorum : agreeing;
   return (
     <Stack gap={4}>
@@ -122,7 +125,7 @@ function StepInput({ decision, opened = false }: { decision: Decision; opened?: 
             <Stack gap="xs" mt={4}>
               <Code label="The step's input" value={input.text} language={input.format} mah={280} />
               {!input.is_whole && (
-                <Anchor href={urls.stepValue(id, decision, "input")} target="_blank" size="sm">
+                <Anchor href={apiUrls.stepValue(id, decision, "input")} target="_blank" size="sm">
                   This is only its beginning. Open all of it
                 </Anchor>
               )}
@@ -144,15 +147,15 @@ const CLOSED = {
 
 type DecisionCardProps = {
   decision: Decision;
-  /** It has the page to itself. */
+  /** It is the only card on the page, so its context starts open. */
   alone?: boolean;
   /** The reader has decided it, or has seen that it is closed. */
   onDone?: () => void;
 };
 
 export function DecisionCard({ decision, alone, onDone }: DecisionCardProps) {
-  const { workflow, node, item, status, deadline_at } = decision;
-  const step = item === null ? node : `${node}[${item}]`;
+  const { workflow, status, deadline_at } = decision;
+  const step = stepName(decision);
   const closed = status !== "open" && CLOSED[status];
   const asked = decision.asked.flatMap(({ name }) => name ?? []);
   return (

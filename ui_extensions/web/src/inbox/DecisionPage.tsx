@@ -1,3 +1,5 @@
+/** The page of a single decision. */
+
 import { Button } from "@mantine/core";
 import { IconInbox } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";

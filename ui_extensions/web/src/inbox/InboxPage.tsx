@@ -1,3 +1,5 @@
+/** The inbox: open decisions, and past ones. */
+
 import { Stack, Tabs } from "@mantine/core";
 import { IconHistory, IconInbox } from "@tabler/icons-react";
 import { useInfiniteQuery, useQuery } from "@tanstack/react-query";
@@ -8,12 +10,12 @@ import { api, body } from "@/api/client";
 import { Empty, Loaded } from "@/parts/Loaded";
 import { Page, ShowMore } from "@/parts/Page";
 
-import { type Decision, decisionQuery, noteMovement, REFRESH_MS } from "./decision";
+import { type Decision, decisionQuery, noteLayoutShift, REFRESH_MS } from "./decision";
 import { DecisionCard } from "./DecisionCard";
 
 type OpenCardProps = { listed: Decision; hasLeft: boolean; onDone: () => void };
 
-/** A decision of the open list. Once it has left that, it finds out what became of it. */
+/** A decision in the open list. Once the list no longer has it, the card fetches its final state. */
 function OpenCard({ listed, hasLeft, onDone }: OpenCardProps) {
   const { data } = useQuery({ ...decisionQuery(listed.id), enabled: hasLeft });
   // The reply to an answer is newer than the list. Answers are only ever added.
@@ -23,7 +25,10 @@ function OpenCard({ listed, hasLeft, onDone }: OpenCardProps) {
 
 const OPEN_PAGE_SIZE = 20;
 
-/** A card stays when someone else closes its decision: it may hold typed text, and the next one would slide under a finger. */
+/**
+ * A card stays when someone else closes its decision: it may hold typed text, and removing it would slide the
+ * next card under the user's finger.
+ */
 function OpenList() {
   const query = useInfiniteQuery({
     queryKey: ["decisions", "open"],
@@ -52,7 +57,7 @@ function OpenList() {
               listed={open.get(first.id) ?? first}
               hasLeft={!open.has(first.id)}
               onDone={() => {
-                noteMovement();
+                noteLayoutShift();
                 setDismissed((before) => new Set(before).add(first.id));
               }}
             />

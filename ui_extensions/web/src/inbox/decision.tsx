@@ -1,18 +1,23 @@
+/**
+ * What the inbox and the run page share about a decision: its query, its form's schema and values, its
+ * deadline, and the guard against stray taps.
+ */
+
 import { Text } from "@mantine/core";
 import { queryOptions } from "@tanstack/react-query";
 import { create } from "zustand";
 
 import { api, body, type Schemas } from "@/api/client";
 import { labelOf, typeOf } from "@/forms/schema";
-import { same } from "@/forms/values";
+import { isEqual } from "@/forms/values";
 
 export type Decision = Schemas["DecisionDocument"];
 type Values = Decision["values"];
 type Answer = Decision["answers"][number];
 export type Draft = {
-  /** The revision of the values that its writer has read. */
+  /** The revision of the decision's values that the user has seen. */
   revision: number;
-  /** Those that were edited. */
+  /** Only the fields that the user edited. */
   fields: Values;
   comment: string;
 };
@@ -54,11 +59,11 @@ export function ownAnswer({ answers }: Decision, name: string): Answer | undefin
   return answers.find(({ by, superseded }) => by.kind !== "agent" && by.name === name && !superseded);
 }
 
-/** Whether the answer says all that the draft does, and gives the outcome if one was sent. */
+/** Whether a recorded answer contains everything in the draft, and has the outcome that was sent, if any. */
 export function isAnswerOf(answer: Answer, { fields, comment }: Draft, outcome = answer.outcome): boolean {
   // The server may leave an emptied field out.
   const isIn = ([name, value]: [string, unknown]) =>
-    same(value, answer.fields?.[name]) || String(value ?? "").trim() === "";
+    isEqual(value, answer.fields?.[name]) || String(value ?? "").trim() === "";
   return (
     outcome === answer.outcome &&
     ["", answer.comment].includes(comment.trim()) &&
@@ -66,32 +71,32 @@ export function isAnswerOf(answer: Answer, { fields, comment }: Draft, outcome =
   );
 }
 
-/** What was edited. The server fills in the rest, so a field that was emptied has to be sent as empty. */
+/** The fields that differ from `given`. The server fills in the rest, so a cleared field is sent as empty. */
 export function changedFields(given: Values, edited: Values): Values {
   const emptied = Object.entries(given)
     .filter(([name]) => !Object.hasOwn(edited, name) || edited[name] === undefined)
     .map(([name, value]) => [name, typeof value === "string" ? "" : Array.isArray(value) ? [] : null]);
   const all: [string, unknown][] = Object.entries({ ...edited, ...Object.fromEntries(emptied) });
   return Object.fromEntries(
-    all.filter(([name, value]) => !Object.hasOwn(given, name) || !same(value, given[name])),
+    all.filter(([name, value]) => !Object.hasOwn(given, name) || !isEqual(value, given[name])),
   );
 }
 
 /**
- * When a card leaves or changes its height, another one slides under the pointer. The second half of a
- * double tap would answer that one, so for a moment no outcome takes a tap or a click.
+ * When a card disappears or changes height, another slides under the pointer, and the second half of a double
+ * tap would answer it. So outcome buttons ignore clicks for this long after a layout shift.
  */
 
-const SETTLING_MS = 1_000;
+const CLICK_GUARD_MS = 1_000;
 
-export const useSettling = create(() => false);
+export const useClickGuard = create(() => false);
 
 let timer: number | undefined;
 
-export function noteMovement() {
-  useSettling.setState(true);
+export function noteLayoutShift() {
+  useClickGuard.setState(true);
   clearTimeout(timer);
-  timer = setTimeout(() => useSettling.setState(false), SETTLING_MS);
+  timer = setTimeout(() => useClickGuard.setState(false), CLICK_GUARD_MS);
 }
 
 /** What the deadline will do, or what it did. */

@@ -1,3 +1,5 @@
+/** Keeps an unsent answer in localStorage, per user and decision, so that a reload does not lose it. */
+
 import { useState } from "react";
 
 import { parseJson } from "@/api/json";
@@ -26,7 +28,6 @@ export function forgetDrafts(savedBefore = Infinity) {
 // Nothing else removes the draft of a decision that closed while its writer was away.
 forgetDrafts(Date.now() - KEPT_MS);
 
-/** What was typed into a decision's form. The browser keeps it for this person until they have answered. */
 export function useDraft({ id, revision }: Decision) {
   const key = `${PREFIX}${id} ${useMe().name}`;
   const [draft, setDraft] = useState<Draft>(() => read(key) ?? { revision, fields: {}, comment: "" });

@@ -1,3 +1,5 @@
+/** The button that deletes a library entry or a secret, after confirmation. */
+
 import { ActionIcon, Text } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { IconTrash } from "@tabler/icons-react";
@@ -7,15 +9,15 @@ type Props = {
   kind: string;
   name: string;
   remove: (name: string) => Promise<unknown>;
-  /** What follows from deleting it. */
+  /** The consequence, in a sentence for the user. */
   children: string;
 };
 
 export function DeleteButton({ kind, name, remove, children }: Props) {
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const deletion = useMutation({
     mutationFn: () => remove(name),
-    onSettled: () => queries.invalidateQueries({ queryKey: [`${kind}s`] }),
+    onSettled: () => queryClient.invalidateQueries({ queryKey: [`${kind}s`] }),
   });
   const confirm = () =>
     modals.openConfirmModal({

@@ -1,3 +1,5 @@
+/** The drawer that edits one agent, prompt, tool, model or connection, as a form or as YAML. */
+
 import { Alert, Button, Drawer, Group, NativeSelect, SegmentedControl, Stack, Text } from "@mantine/core";
 import { useFocusReturn } from "@mantine/hooks";
 import { modals } from "@mantine/modals";
@@ -9,20 +11,20 @@ import { YAMLError } from "yaml";
 import { api, ApiError, body, type Schemas } from "@/api/client";
 import { changesFrom } from "@/code/changesFrom";
 import { Code } from "@/code/Code";
-import { read, write } from "@/editor/yaml";
+import { parseYaml, writeYaml } from "@/editor/yaml";
 import { checkFinished } from "@/forms/context";
 import { SchemaForm } from "@/forms/SchemaForm";
 import { FormButtons } from "@/parts/dialogs";
 import { NameInput } from "@/parts/inputs";
-import { Loaded, Refusal } from "@/parts/Loaded";
+import { ErrorAlert, Loaded } from "@/parts/Loaded";
 
-import type { Entry, Shelf, Stored } from "./shelves";
+import type { Entry, EntryKind, Stored } from "./entryKinds";
 
 type Schema = Record<string, unknown>;
 
 const OFTEN_SET = ["instructions", "model", "tools", "method", "base_url", "api_key_secret", "connection"];
 
-/** The same schema with what most entries need at the top. The server's order is that of inheritance. */
+/** Moves the commonly set fields to the top. The server lists fields in class inheritance order. */
 function inOrderOfUse(schema: Schema): Schema {
   const properties = (schema.properties ?? {}) as Schema;
   const required = (schema.required ?? []) as string[];
@@ -32,15 +34,15 @@ function inOrderOfUse(schema: Schema): Schema {
 }
 
 type EntryFieldsProps = {
-  kind: Shelf["kind"];
+  kind: EntryKind["kind"];
   schemas: Schemas["EntrySchemas"];
   entry: Entry;
   onChange: (entry: Entry) => void;
 };
 
 function EntryFields({ kind, schemas, entry, onChange }: EntryFieldsProps) {
-  // What was typed for one kind comes back with it, so that a look at another loses nothing.
-  const [setAside, setSetAside] = useState(new Map<unknown, Entry>());
+  // Remember the fields of each kind, so that switching to another kind and back loses nothing.
+  const [stashed, setStashed] = useState(new Map<unknown, Entry>());
   const hasKinds = kind === "tool" || kind === "connection";
   const variants = useMemo(() => {
     const all = hasKinds ? schemas[kind] : { [kind]: schemas[kind] };
@@ -51,9 +53,9 @@ function EntryFields({ kind, schemas, entry, onChange }: EntryFieldsProps) {
   const { kind: chosen, ...fields } = entry;
   const schema = variants.get(chosen as string);
   function choose(next: string) {
-    setSetAside(new Map(setAside).set(chosen, entry));
+    setStashed(new Map(stashed).set(chosen, entry));
     const carried = schema ? { description: fields.description } : fields;
-    onChange(setAside.get(next) ?? { kind: next, ...carried });
+    onChange(stashed.get(next) ?? { kind: next, ...carried });
   }
   return (
     <>
@@ -111,11 +113,11 @@ function EntryConflict({ kind, theirs, mine, onTakeTheirs, onKeepMine }: EntryCo
 
 const FOOT = { borderTop: "1px solid var(--line)", zIndex: 2 };
 
-// The form comes after the drawer has looked for a field to focus.
+// The form loads after the drawer has set the initial focus, so it focuses its own field.
 const focus = (input: HTMLInputElement | null) => input?.focus();
 
 type EntryFormProps = {
-  shelf: Shelf;
+  entryKind: EntryKind;
   name: string | null;
   stored: Stored;
   schemas: Schemas["EntrySchemas"];
@@ -125,15 +127,19 @@ type EntryFormProps = {
   onCancel: () => void;
 };
 
-/** Stores the entry, or else gives what someone else has put in its place since it was read. */
-async function put(shelf: Shelf, name: string, mine: Stored): Promise<{ theirs: Stored | null } | null> {
+/** Saves the entry and returns null. If someone else changed it first, returns their version instead. */
+async function put(
+  entryKind: EntryKind,
+  name: string,
+  mine: Stored,
+): Promise<{ theirs: Stored | null } | null> {
   try {
-    await shelf.put(name, mine);
+    await entryKind.put(name, mine);
     return null;
   } catch (error) {
     if (!(error instanceof ApiError) || error.status !== 412) throw error;
-    const isThere = (await shelf.list()).some((each) => each.name === name);
-    const theirs = isThere ? await shelf.read(name) : null;
+    const isThere = (await entryKind.list()).some((each) => each.name === name);
+    const theirs = isThere ? await entryKind.read(name) : null;
     // It may be this very text, from a save whose reply was lost.
     if (theirs?.text === mine.text) return null;
     if (error.code === "name_taken") throw error;
@@ -142,7 +148,7 @@ async function put(shelf: Shelf, name: string, mine: Stored): Promise<{ theirs: 
 }
 
 function EntryForm({
-  shelf,
+  entryKind,
   name,
   stored,
   schemas,
@@ -151,21 +157,21 @@ function EntryForm({
   onTakeTheirs,
   onCancel,
 }: EntryFormProps) {
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const form = useRef<HTMLDivElement>(null);
   const [newName, setNewName] = useState("");
   // The form edits the YAML in place, which keeps its comments.
-  const [reading, setReading] = useState(() => read(stored.text));
+  const [parsed, setParsed] = useState(() => parseYaml(stored.text));
   // Null while the form is shown.
   const [text, setText] = useState<string | null>(null);
   const [unreadable, setUnreadable] = useState<Error | null>(null);
-  const mine = text ?? reading.text;
+  const mine = text ?? parsed.text;
   const save = useMutation({
-    mutationFn: (etag: string | null) => put(shelf, name ?? newName.trim(), { text: mine, etag }),
+    mutationFn: (etag: string | null) => put(entryKind, name ?? newName.trim(), { text: mine, etag }),
     meta: { showsError: true },
     async onSuccess(conflict) {
       if (conflict) return;
-      await queries.invalidateQueries({ queryKey: [`${shelf.kind}s`] });
+      await queryClient.invalidateQueries({ queryKey: [`${entryKind.kind}s`] });
       onSaved();
     },
   });
@@ -174,9 +180,9 @@ function EntryForm({
   function show(view: string) {
     if (!checkFinished(form.current)) return;
     save.reset();
-    if (view === "YAML") return setText(reading.text.trim() === "{}" ? "" : reading.text);
+    if (view === "YAML") return setText(parsed.text.trim() === "{}" ? "" : parsed.text);
     try {
-      setReading(read(text!.trim() ? text! : "{}"));
+      setParsed(parseYaml(text!.trim() ? text! : "{}"));
       setText(null);
       setUnreadable(null);
     } catch (error) {
@@ -205,24 +211,24 @@ function EntryForm({
         value={text === null ? "Form" : "YAML"}
         onChange={show}
       />
-      {name !== null && shelf.kind === "connection" && (
+      {name !== null && entryKind.kind === "connection" && (
         <Text size="xs" c="dimmed">
           Leave a password or token as it is shown to keep the stored one. A new address or server needs it
           again.
         </Text>
       )}
-      {text !== null && shelf.kind === "connection" && (
+      {text !== null && entryKind.kind === "connection" && (
         <Text size="xs" c="dimmed">
           A connection is stored as fields, without comments. Put notes in its description.
         </Text>
       )}
       {text === null ? (
         <EntryFields
-          kind={shelf.kind}
+          kind={entryKind.kind}
           schemas={schemas}
-          entry={reading.written}
+          entry={parsed.data}
           onChange={(next) => {
-            setReading(write(next, reading));
+            setParsed(writeYaml(next, parsed));
             onEdit();
           }}
         />
@@ -242,14 +248,14 @@ function EntryForm({
       <Stack gap="xs" mt="auto" pos="sticky" bottom={0} py="sm" bg="var(--mantine-color-body)" style={FOOT}>
         {conflict && (
           <EntryConflict
-            kind={shelf.kind}
+            kind={entryKind.kind}
             theirs={conflict.theirs}
             mine={mine}
             onTakeTheirs={() => onTakeTheirs(conflict.theirs)}
             onKeepMine={() => checkFinished(form.current) && save.mutate(conflict.theirs?.etag ?? null)}
           />
         )}
-        <Refusal error={unreadable ?? save.error} />
+        <ErrorAlert error={unreadable ?? save.error} />
         <FormButtons isSending={save.isPending} onCancel={onCancel} />
       </Stack>
     </Stack>
@@ -257,23 +263,24 @@ function EntryForm({
 }
 
 type EntryDrawerProps = {
-  shelf: Shelf;
+  entryKind: EntryKind;
   /** Null for a new entry. */ name: string | null;
   readOnly: boolean;
   onClose: () => void;
 };
 
-export function EntryDrawer({ shelf, name, readOnly, onClose }: EntryDrawerProps) {
+export function EntryDrawer({ entryKind, name, readOnly, onClose }: EntryDrawerProps) {
   const schemas = useQuery({
     queryKey: ["entry-schemas"],
     queryFn: () => body(api.GET("/api/entry-schemas")),
     staleTime: Infinity,
   });
-  const queries = useQueryClient();
-  const queryKey = ["entry", shelf.kind, name];
+  const queryClient = useQueryClient();
+  const queryKey = ["entry", entryKind.kind, name];
   const entry = useQuery({
     queryKey,
-    queryFn: () => (name === null ? { text: write(shelf.blank).text, etag: null } : shelf.read(name)),
+    queryFn: () =>
+      name === null ? { text: writeYaml(entryKind.blank).text, etag: null } : entryKind.read(name),
     staleTime: Infinity,
     gcTime: 0,
   });
@@ -302,7 +309,7 @@ export function EntryDrawer({ shelf, name, readOnly, onClose }: EntryDrawerProps
       onClose={leave}
       position="right"
       size={600}
-      title={name === null ? `New ${shelf.kind}` : readOnly ? name : `Edit ${name}`}
+      title={name === null ? `New ${entryKind.kind}` : readOnly ? name : `Edit ${name}`}
       styles={{ body: { paddingBottom: 0 } }}
     >
       <Loaded query={schemas}>
@@ -314,7 +321,7 @@ export function EntryDrawer({ shelf, name, readOnly, onClose }: EntryDrawerProps
               ) : (
                 <EntryForm
                   key={stored.etag}
-                  shelf={shelf}
+                  entryKind={entryKind}
                   name={name}
                   stored={stored}
                   schemas={all}
@@ -322,8 +329,8 @@ export function EntryDrawer({ shelf, name, readOnly, onClose }: EntryDrawerProps
                   onSaved={close}
                   onTakeTheirs={(theirs) => {
                     isEdited.current = false;
-                    if (theirs) queries.setQueryData(queryKey, theirs);
-                    else void queries.invalidateQueries({ queryKey: [`${shelf.kind}s`] }).then(close);
+                    if (theirs) queryClient.setQueryData(queryKey, theirs);
+                    else void queryClient.invalidateQueries({ queryKey: [`${entryKind.kind}s`] }).then(close);
                   }}
                   onCancel={leave}
                 />

@@ -1,3 +1,5 @@
+/** The form that creates a secret or replaces its value. */
+
 import { Textarea } from "@mantine/core";
 import { useState } from "react";
 
@@ -20,7 +22,7 @@ export function SecretForm({ name, onDone }: { name: string | null; onDone?: (na
     return path.name;
   }
   return (
-    <DialogForm send={send} changes={["secrets"]} onDone={onDone}>
+    <DialogForm send={send} invalidates={["secrets"]} onDone={onDone}>
       {name === null && <NameInput value={newName} onChange={setNewName} />}
       <Textarea
         label="Value"

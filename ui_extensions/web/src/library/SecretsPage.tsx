@@ -1,3 +1,5 @@
+/** The organisation's secrets, each with the origins that it may be sent to. */
+
 import { ActionIcon, Badge, Button, Code, Group, Paper, Stack, Table, Text, TextInput } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { IconClockPause, IconLock, IconPlus, IconX } from "@tabler/icons-react";
@@ -15,7 +17,7 @@ import { SecretForm } from "./SecretForm";
 
 type Origin = Schemas["SecretOrigin"];
 
-const CHANGES = ["secrets", "marketplace"];
+const INVALIDATES = ["secrets", "marketplace"];
 
 const named = ({ secret, to, only_for }: Origin) => ({ secret, to, only_for: only_for ?? undefined });
 
@@ -41,7 +43,7 @@ function askToApprove(origin: Origin) {
       <DialogForm
         verb="Approve"
         send={() => api.POST("/api/secret-origins", { body: named(origin) })}
-        changes={CHANGES}
+        invalidates={INVALIDATES}
       >
         <Text fw={600} style={{ overflowWrap: "anywhere" }}>
           {placeName(origin.to)}
@@ -59,9 +61,9 @@ const askToRemove = (origin: Origin) =>
   askToConfirm({
     verb: origin.status === "approved" ? "Remove" : "Turn down",
     name: origin.to,
-    outcome: `Calls that would send "${origin.secret}" there fail, also in runs that are under way.`,
+    consequence: `Calls that would send "${origin.secret}" there fail, also in runs that are under way.`,
     send: () => api.DELETE("/api/secret-origins", { params: { query: named(origin) } }),
-    changes: CHANGES,
+    invalidates: INVALIDATES,
   });
 
 function OriginForm({ secret }: { secret: string }) {
@@ -70,7 +72,7 @@ function OriginForm({ secret }: { secret: string }) {
     <DialogForm
       verb="Approve"
       send={() => api.POST("/api/secret-origins", { body: { secret, to } })}
-      changes={CHANGES}
+      invalidates={INVALIDATES}
     >
       <TextInput
         label="Origin"
@@ -170,7 +172,7 @@ const edit = (name: string | null) =>
 
 export function SecretsPage() {
   const mayChange = useMay()("secrets");
-  const query = useQuery({ queryKey: ["secrets", "shelf"], queryFn: readSecrets });
+  const query = useQuery({ queryKey: ["secrets", "list"], queryFn: readSecrets });
   return (
     <Page
       title="Secrets"

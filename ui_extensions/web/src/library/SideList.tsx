@@ -1,3 +1,5 @@
+/** The frame of the Library and Settings sections: a list of their pages beside the current one. */
+
 import { Navigate, NavLink, Outlet, useMatches } from "react-router";
 
 import { useMay } from "@/api/permissions";
@@ -6,7 +8,7 @@ import { NotAllowed } from "@/shell/fallbackPages";
 import classes from "./SideList.module.css";
 import type { SidePage } from "./sidePages";
 
-/** The frame of a section whose route has its pages as `handle`, as the route of each page has that page. */
+/** Reads the section's pages, and the current page, from the `handle` of the matched routes. */
 export function SideList() {
   const may = useMay();
   const [{ label, pages }, current] = useMatches().flatMap(({ handle }) => handle ?? []) as [

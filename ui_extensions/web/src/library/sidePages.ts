@@ -1,3 +1,5 @@
+/** The pages of the Library and Settings sections. */
+
 import {
   type Icon,
   IconBuildings,
@@ -15,19 +17,19 @@ import {
 } from "@tabler/icons-react";
 import type { ComponentType } from "react";
 
-import type { Need } from "@/api/permissions";
+import type { Permission } from "@/api/permissions";
 
-/** Gives a page both its route and its place in the side list. */
+/** Defines both a page's route and its entry in the side list. */
 export type SidePage = {
   path: string;
   label: string;
   Icon: Icon;
-  /** It is open to whoever has one of these. */
-  needs: Need[];
+  /** The user needs at least one of these. */
+  needs: Permission[];
   load: () => Promise<ComponentType>;
 };
 
-const shelves = () => import("./ShelfPage");
+const entryPages = () => import("./EntriesPage");
 
 export const LIBRARY: SidePage[] = [
   {
@@ -35,21 +37,21 @@ export const LIBRARY: SidePage[] = [
     label: "Agents",
     Icon: IconRobot,
     needs: ["read", "library"],
-    load: async () => (await shelves()).AgentsPage,
+    load: async () => (await entryPages()).AgentsPage,
   },
   {
     path: "prompts",
     label: "Prompts",
     Icon: IconMessage,
     needs: ["read", "library"],
-    load: async () => (await shelves()).PromptsPage,
+    load: async () => (await entryPages()).PromptsPage,
   },
   {
     path: "tools",
     label: "Tools",
     Icon: IconTool,
     needs: ["read", "library"],
-    load: async () => (await shelves()).ToolsPage,
+    load: async () => (await entryPages()).ToolsPage,
   },
 ];
 
@@ -59,14 +61,14 @@ export const SETTINGS: SidePage[] = [
     label: "Models",
     Icon: IconCpu,
     needs: ["secrets", "workflows"],
-    load: async () => (await shelves()).ModelsPage,
+    load: async () => (await entryPages()).ModelsPage,
   },
   {
     path: "connections",
     label: "Connections",
     Icon: IconPlugConnected,
     needs: ["secrets", "workflows"],
-    load: async () => (await shelves()).ConnectionsPage,
+    load: async () => (await entryPages()).ConnectionsPage,
   },
   {
     path: "secrets",

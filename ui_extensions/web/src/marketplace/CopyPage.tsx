@@ -1,3 +1,5 @@
+/** The read-only page of an installed marketplace copy, shown in place of the editor. */
+
 import { Alert, Box, Button, Group, Paper, Tabs, Text } from "@mantine/core";
 import {
   IconBan,

@@ -1,3 +1,5 @@
+/** One marketplace listing: its terms, what it needs, and the form that installs it. */
+
 import { Alert, Anchor, Button, Grid, Paper, Stack, Text, Title } from "@mantine/core";
 import { IconDownload, IconKey } from "@tabler/icons-react";
 import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
@@ -8,17 +10,17 @@ import { addresses } from "@/api/addresses";
 import { api, body, type Schemas } from "@/api/client";
 import { useMay } from "@/api/permissions";
 import { NameInput } from "@/parts/inputs";
-import { Loaded, Refusal } from "@/parts/Loaded";
+import { ErrorAlert, Loaded } from "@/parts/Loaded";
 import { Page } from "@/parts/Page";
 import { Ago } from "@/parts/time";
 
 import { Approvals, Needs, TermBadges, withoutSecrets } from "./needs";
-import { type Destination, read, type Terms } from "./queries";
+import { type Destination, marketplaceQueries, type Terms } from "./queries";
 
 function InstallForm({ listing }: { listing: Schemas["Listing"] }) {
   const { publisher, release, needs } = listing;
   const navigate = useNavigate();
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const [name, setName] = useState(listing.name);
   const [approve, setApprove] = useState<Destination[]>(withoutSecrets(needs.destinations));
   const installing = useMutation({
@@ -30,11 +32,11 @@ function InstallForm({ listing }: { listing: Schemas["Listing"] }) {
         }),
       ),
     async onSuccess(copy) {
-      await queries.fetchQuery(read.copies);
+      await queryClient.fetchQuery(marketplaceQueries.copies);
       await navigate(addresses.workflow(copy.name));
     },
-    // A release that came meanwhile is shown, to be read before it is approved.
-    onError: () => queries.invalidateQueries(read.listings),
+    // A new release may have appeared. Show it, so that the user reads it before approving.
+    onError: () => queryClient.invalidateQueries(marketplaceQueries.listings),
   });
   return (
     <Stack
@@ -56,7 +58,7 @@ function InstallForm({ listing }: { listing: Schemas["Listing"] }) {
       <Text size="sm" c="dimmed">
         Any triggers that it has are on at once, and act as you.
       </Text>
-      <Refusal error={installing.error} />
+      <ErrorAlert error={installing.error} />
       <Button type="submit" loading={installing.isPending} leftSection={<IconDownload size={16} />}>
         Install
       </Button>
@@ -73,7 +75,7 @@ export function ListingPage() {
   const { publisher, name } = useParams();
   const may = useMay();
   return (
-    <Loaded query={useQuery(read.listing(publisher!, name!))}>
+    <Loaded query={useQuery(marketplaceQueries.listing(publisher!, name!))}>
       {(listing) => (
         <Page
           title={listing.name}

@@ -1,3 +1,5 @@
+/** The marketplace's three tabs: listings to browse, installed copies, and own publications. */
+
 import {
   Anchor,
   Badge,
@@ -27,14 +29,14 @@ import { Link, useNavigate } from "react-router";
 import { addresses } from "@/api/addresses";
 import { api } from "@/api/client";
 import { useMay } from "@/api/permissions";
-import { Empty, Loaded, Refusal } from "@/parts/Loaded";
+import { Empty, ErrorAlert, Loaded } from "@/parts/Loaded";
 import { Page } from "@/parts/Page";
 import { Ago } from "@/parts/time";
 
 import { CopyBadge } from "./copyControls";
 import { askToApprove, askToPublish, askToWithdraw, CopyMenu } from "./dialogs";
 import { Needs, TermBadges } from "./needs";
-import { listingAddress, type Publication, read } from "./queries";
+import { listingAddress, marketplaceQueries, type Publication } from "./queries";
 
 const ADDRESSES = {
   browse: "/marketplace",
@@ -46,7 +48,7 @@ type Tab = keyof typeof ADDRESSES;
 function MarketplacePage({ tab, children }: { tab: Tab; children: ReactNode }) {
   const navigate = useNavigate();
   const may = useMay();
-  const updates = useQuery(read.copies).data?.filter((copy) => copy.has_update).length;
+  const updates = useQuery(marketplaceQueries.copies).data?.filter((copy) => copy.has_update).length;
   return (
     <Page
       title="Marketplace"
@@ -83,7 +85,7 @@ function MarketplacePage({ tab, children }: { tab: Tab; children: ReactNode }) {
 }
 
 export function BrowsePage() {
-  const query = useQuery(read.listings);
+  const query = useQuery(marketplaceQueries.listings);
   const [search, setSearch] = useState("");
   const words = search.toLowerCase().split(/\s+/);
   const found = query.data?.filter(({ name, publisher, description }) =>
@@ -151,7 +153,7 @@ export function InstalledPage() {
   const may = useMay();
   return (
     <MarketplacePage tab="installed">
-      <Loaded query={useQuery(read.copies)}>
+      <Loaded query={useQuery(marketplaceQueries.copies)}>
         {(copies) =>
           copies.length === 0 ? (
             <Empty Icon={IconDownload} title="Nothing is installed">
@@ -209,13 +211,13 @@ export function InstalledPage() {
 const ROUTE = "/api/publications/{name}/entitlements/{organisation}";
 
 function Entitlements({ publication, mayChange }: { publication: Publication; mayChange: boolean }) {
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const [typed, setTyped] = useState("");
   const [lastDay, setLastDay] = useState("");
   const changing = useMutation({
     meta: { showsError: true },
     mutationFn: (send: () => Promise<unknown>) => send(),
-    onSuccess: () => queries.invalidateQueries(read.publications),
+    onSuccess: () => queryClient.invalidateQueries(marketplaceQueries.publications),
   });
   const of = (organisation: string) => ({ params: { path: { name: publication.name, organisation } } });
 
@@ -284,7 +286,7 @@ function Entitlements({ publication, mayChange }: { publication: Publication; ma
           </Group>
         </form>
       )}
-      <Refusal error={changing.error} />
+      <ErrorAlert error={changing.error} />
     </Stack>
   );
 }
@@ -341,7 +343,7 @@ function PublicationCard({ publication }: { publication: Publication }) {
 export function PublishedPage() {
   return (
     <MarketplacePage tab="published">
-      <Loaded query={useQuery(read.publications)}>
+      <Loaded query={useQuery(marketplaceQueries.publications)}>
         {(publications) => (
           <Stack>
             {publications.map((publication) => (

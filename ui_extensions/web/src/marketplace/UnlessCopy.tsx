@@ -1,14 +1,16 @@
+/** Decides whether a workflow's URL opens the editor or the page of a marketplace copy. */
+
 import { useQuery } from "@tanstack/react-query";
 import { lazy, Suspense } from "react";
 import { Outlet, useParams } from "react-router";
 
 import { Loading } from "@/parts/Loaded";
 
-import { read } from "./queries";
+import { marketplaceQueries } from "./queries";
 
-/** The copy that a workflow is, or is a child of, unless it is detached. */
+/** The marketplace copy that this workflow belongs to, if any. A detached copy is an ordinary workflow. */
 export function useCopy(name: string) {
-  const { data, isLoading, errorUpdateCount } = useQuery(read.copies);
+  const { data, isLoading, errorUpdateCount } = useQuery(marketplaceQueries.copies);
   // A child in a copy's bundle is named COPY.CHILD.
   const copy = data?.find((each) => each.name === name.split(".")[0] && each.status !== "detached");
   return { copy, isLoading: isLoading && !errorUpdateCount };
@@ -16,7 +18,7 @@ export function useCopy(name: string) {
 
 const CopyPage = lazy(async () => ({ default: (await import("./CopyPage")).CopyPage }));
 
-/** Stands before the editor. A linked copy cannot be edited, so its address shows it to be read and run. */
+/** The editor's parent route. A linked copy cannot be edited, so it renders `CopyPage` instead. */
 export function UnlessCopy() {
   const name = useParams().name!;
   const { copy, isLoading } = useCopy(name);

@@ -1,3 +1,5 @@
+/** A marketplace copy's status badge and Run button, for use in lists. */
+
 import { Badge, Button } from "@mantine/core";
 import {
   IconBan,

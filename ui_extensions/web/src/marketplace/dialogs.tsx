@@ -1,3 +1,5 @@
+/** The marketplace's actions and their dialogs: publish, withdraw, approve, detach and remove. */
+
 import { ActionIcon, Checkbox, Menu, NativeSelect, Text, Textarea, Title } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { IconDots, IconShieldCheck, IconTrash, IconUnlink } from "@tabler/icons-react";
@@ -9,13 +11,13 @@ import { api, body } from "@/api/client";
 import { useMay } from "@/api/permissions";
 import { askToConfirm, DialogForm } from "@/parts/dialogs";
 
-import { Approvals, merged, Needs, withoutSecrets } from "./needs";
-import { CHANGES, type Copy, type Publication, read, type Terms } from "./queries";
+import { Approvals, mergeDestinations, Needs, withoutSecrets } from "./needs";
+import { type Copy, INVALIDATES, marketplaceQueries, type Publication, type Terms } from "./queries";
 
 function ApprovalForm({ copy, update }: { copy: Copy; update?: Copy["update"] }) {
   const { release, needs } = update ?? copy;
   const [approve, setApprove] = useState(
-    merged(copy.approved, withoutSecrets(update?.widens?.destinations ?? [])),
+    mergeDestinations(copy.approved, withoutSecrets(update?.widens?.destinations ?? [])),
   );
   const send = () =>
     api.PUT("/api/copies/{name}/approval", {
@@ -23,7 +25,7 @@ function ApprovalForm({ copy, update }: { copy: Copy; update?: Copy["update"] })
       body: { release, approve },
     });
   return (
-    <DialogForm send={send} changes={CHANGES} verb={update ? "Approve and update" : "Save"}>
+    <DialogForm send={send} invalidates={INVALIDATES} verb={update ? "Approve and update" : "Save"}>
       {update?.notes && <Text size="sm">{update.notes}</Text>}
       {update?.widens && (
         <div>
@@ -46,16 +48,16 @@ function PublishForm({ workflow = "" }: { workflow?: string }) {
     queryKey: ["workflows", "to publish"],
     queryFn: async () => (await body(api.GET("/api/workflows"))).items,
   });
-  const copies = useQuery(read.copies).data?.filter((copy) => copy.status !== "detached");
+  const copies = useQuery(marketplaceQueries.copies).data?.filter((copy) => copy.status !== "detached");
   const [name, setName] = useState(workflow);
   const [notes, setNotes] = useState("");
   const [chosen, setChosen] = useState<Partial<Terms>>({});
-  const before = useQuery(read.publications).data?.find((each) => each.name === name);
+  const before = useQuery(marketplaceQueries.publications).data?.find((each) => each.name === name);
   const terms = { ...(before ?? OPEN), ...chosen };
   const isFixed = Boolean(before?.copies);
   const own = workflows.data?.filter((each) => each.published && !copies?.some((c) => c.name === each.name));
 
-  const tick = (term: keyof Terms, label: string, description: string, excludedBy?: keyof Terms) => (
+  const checkbox = (term: keyof Terms, label: string, description: string, excludedBy?: keyof Terms) => (
     <Checkbox
       label={label}
       description={description}
@@ -67,7 +69,7 @@ function PublishForm({ workflow = "" }: { workflow?: string }) {
   return (
     <DialogForm
       verb="Publish"
-      changes={CHANGES}
+      invalidates={INVALIDATES}
       send={() =>
         api.PUT("/api/publications/{name}", { params: { path: { name } }, body: { ...chosen, notes } })
       }
@@ -86,14 +88,14 @@ function PublishForm({ workflow = "" }: { workflow?: string }) {
           setChosen({});
         }}
       />
-      {tick(
+      {checkbox(
         "sealed",
         "Sealed",
         "Subscribers see each step's values, but no definition or prompt.",
         "allows_detach",
       )}
-      {tick("allows_detach", "Allow detaching", "A subscriber may make their copy their own.", "sealed")}
-      {tick("needs_entitlement", "Needs an entitlement", "Only organisations that you name may run it.")}
+      {checkbox("allows_detach", "Allow detaching", "A subscriber may make their copy their own.", "sealed")}
+      {checkbox("needs_entitlement", "Needs an entitlement", "Only organisations that you name may run it.")}
       {isFixed && (
         <Text size="xs" c="dimmed">
           These terms hold for as long as copies are linked to it.
@@ -111,8 +113,8 @@ function PublishForm({ workflow = "" }: { workflow?: string }) {
 
 const named = (name: string) => ({ params: { path: { name } } });
 
-function confirm(verb: string, name: string, outcome: string, send: () => Promise<unknown>): void {
-  askToConfirm({ verb, name, outcome, send, changes: CHANGES });
+function confirm(verb: string, name: string, consequence: string, send: () => Promise<unknown>): void {
+  askToConfirm({ verb, name, consequence, send, invalidates: INVALIDATES });
 }
 
 export function askToPublish(workflow?: string): void {
@@ -127,22 +129,22 @@ export function askToApprove(copy: Copy, update?: Copy["update"]): void {
 }
 
 function askToDetach({ name }: Copy): void {
-  const outcome = "It becomes your own to edit, with its child workflows, and gets no more updates.";
-  confirm("Detach", name, outcome, () => api.POST("/api/copies/{name}/detach", named(name)));
+  const consequence = "It becomes your own to edit, with its child workflows, and gets no more updates.";
+  confirm("Detach", name, consequence, () => api.POST("/api/copies/{name}/detach", named(name)));
 }
 
 function askToRemove({ name }: Copy): void {
-  const outcome = "Its triggers stop and its open runs fail. Its past runs stay.";
-  confirm("Remove", name, outcome, () => api.DELETE("/api/copies/{name}", named(name)));
+  const consequence = "Its triggers stop and its open runs fail. Its past runs stay.";
+  confirm("Remove", name, consequence, () => api.DELETE("/api/copies/{name}", named(name)));
 }
 
 export function askToWithdraw({ name, allows_detach, needs_entitlement }: Publication): void {
-  const outcome = allows_detach
+  const consequence = allows_detach
     ? "Each copy becomes its subscriber's own."
     : needs_entitlement
       ? "Every subscription lapses, until you publish it again."
       : "Each copy disappears for good, and its open runs fail.";
-  confirm("Withdraw", name, `Nobody can install it any more. ${outcome}`, () =>
+  confirm("Withdraw", name, `Nobody can install it any more. ${consequence}`, () =>
     api.DELETE("/api/publications/{name}", named(name)),
   );
 }

@@ -1,3 +1,5 @@
+/** Shows a release's terms and requirements, and lets a subscriber approve where it may call. */
+
 import { Badge, Button, Checkbox, Group, Stack, Table, Text, TextInput } from "@mantine/core";
 import { IconAlertTriangle, IconEye, IconKey, IconLock, IconUnlink } from "@tabler/icons-react";
 import { useState } from "react";
@@ -15,19 +17,19 @@ export function placeName(to: string): string {
   return isConnection(to) ? `Your connection ${to.slice(CONNECTION.length)}` : to;
 }
 
-export function merged(...lists: Destination[][]): Destination[] {
+export function mergeDestinations(...lists: Destination[][]): Destination[] {
   const places = new Map<string, string[]>();
   for (const { to, secrets = [] } of lists.flat())
     places.set(to, [...new Set([...(places.get(to) ?? []), ...secrets])]);
   return [...places].map(([to, secrets]) => ({ to, secrets }));
 }
 
-/** What to tick at first: where it calls, but no secret, which a person must hand over themselves. */
+/** The initial approval: every destination, but no secret. The user must tick each secret. */
 export const withoutSecrets = (asked: Destination[]) => asked.map(({ to }) => ({ to, secrets: [] }));
 
 type NeedsProps = { needs: Schemas["Requirements"]; missing?: Schemas["Lack"][] };
 
-/** What a release asks of its subscriber, with what they have yet to add marked. */
+/** What a release requires of its subscriber. Entries that the subscriber lacks are marked. */
 export function Needs({ needs, missing = [] }: NeedsProps) {
   const names = (kind: string, all: string[]) =>
     all.map((name) =>
@@ -94,7 +96,7 @@ export function Approvals({ asked, value, onChange }: ApprovalsProps) {
     const to = typed.trim();
     if (!to) return;
     setOwn([...own, { to, secrets: asked.flatMap((each) => each.secrets ?? []) }]);
-    onChange(merged(value, [{ to }]));
+    onChange(mergeDestinations(value, [{ to }]));
     setTyped("");
   }
 
@@ -103,7 +105,7 @@ export function Approvals({ asked, value, onChange }: ApprovalsProps) {
       <Text size="sm" c="dimmed">
         A call to any other host, or with a secret that you do not tick there, fails before it is sent.
       </Text>
-      {merged(asked, own).map(({ to, secrets = [] }) => {
+      {mergeDestinations(asked, own).map(({ to, secrets = [] }) => {
         const approved = value.find((each) => each.to === to);
         const given = approved?.secrets ?? [];
         const place = placeName(to);

@@ -1,3 +1,5 @@
+/** The marketplace's types and queries. */
+
 import { queryOptions } from "@tanstack/react-query";
 
 import { api, body, type Schemas } from "@/api/client";
@@ -7,13 +9,13 @@ export type Publication = Schemas["Publication"];
 export type Destination = Schemas["Destination"];
 export type Terms = Pick<Publication, "sealed" | "allows_detach" | "needs_entitlement">;
 
-/** The first parts of the keys of the queries that any change here outdates. */
-export const CHANGES = ["marketplace", "workflows"];
+/** The query key prefixes to invalidate after any marketplace change. */
+export const INVALIDATES = ["marketplace", "workflows"];
 
 export const listingAddress = (publisher: string, name: string) =>
   `/marketplace/${encodeURIComponent(publisher)}/${encodeURIComponent(name)}`;
 
-export const read = {
+export const marketplaceQueries = {
   listings: queryOptions({
     queryKey: ["marketplace", "listings"],
     queryFn: async () => (await body(api.GET("/api/listings"))).items,

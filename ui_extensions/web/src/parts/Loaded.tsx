@@ -1,3 +1,5 @@
+/** The states of something being fetched: loading, failed, empty or loaded. */
+
 import { Alert, type AlertProps, Button, Center, List, Loader, Stack, Text, ThemeIcon } from "@mantine/core";
 import { type Icon, IconAlertCircle } from "@tabler/icons-react";
 import type { ReactNode } from "react";
@@ -12,22 +14,22 @@ export function Loading() {
   );
 }
 
-type RefusalProps = AlertProps & { error: Error | null; onRetry?: () => void };
+type ErrorAlertProps = AlertProps & { error: Error | null; onRetry?: () => void };
 
-/** What the server said when it refused, with each of its problems. Nothing without an error. */
-export function Refusal({ error, onRetry, ...alert }: RefusalProps) {
+/** Shows an error with each of its validation problems. Renders nothing if `error` is null. */
+export function ErrorAlert({ error, onRetry, ...alert }: ErrorAlertProps) {
   if (!error) return null;
   const problems = error instanceof ApiError ? error.problems : [];
-  const untold = problems.filter((problem) => !error.message.includes(problem.message));
+  const unmentioned = problems.filter((problem) => !error.message.includes(problem.message));
   return (
     <Alert color="red" icon={<IconAlertCircle size={18} />} {...alert}>
       <Stack gap="xs" align="flex-start" style={{ overflowWrap: "anywhere" }}>
         <Text size="sm" style={{ whiteSpace: "pre-wrap" }}>
           {error.message}
         </Text>
-        {untold.length > 0 && (
+        {unmentioned.length > 0 && (
           <List size="sm">
-            {untold.map((problem, index) => (
+            {unmentioned.map((problem, index) => (
               <List.Item key={index}>{problem.message}</List.Item>
             ))}
           </List>
@@ -47,10 +49,14 @@ type LoadedProps<T> = {
   children: (data: T) => ReactNode;
 };
 
-/** Shows a query's data, and until then that it loads or why it cannot. Data stays when a refresh fails. */
+/** Renders a query's data, or a spinner or its error until there is some. Data stays if a refetch fails. */
 export function Loaded<T>({ query, children }: LoadedProps<T>) {
   if (query.data !== undefined) return children(query.data);
-  return query.error ? <Refusal error={query.error} onRetry={() => query.refetch()} m="md" /> : <Loading />;
+  return query.error ? (
+    <ErrorAlert error={query.error} onRetry={() => query.refetch()} m="md" />
+  ) : (
+    <Loading />
+  );
 }
 
 type EmptyProps = { Icon: Icon; title: string; action?: ReactNode; children?: ReactNode };

@@ -1,3 +1,5 @@
+/** Renders untrusted markdown, such as a model's reply or an email. */
+
 import { Anchor, Typography } from "@mantine/core";
 import { memo } from "react";
 import ReactMarkdown, { type Components } from "react-markdown";
@@ -7,11 +9,11 @@ import { Code } from "@/code/Code";
 
 import classes from "./Markdown.module.css";
 
-const MOST_CHARACTERS = 50_000;
-const MOST_LINES = 2_000;
-const MOST_COLUMNS = 60;
-const MOST_NESTING_CHARACTERS = 60;
-const MOST_MARKS = 500;
+const MAX_CHARACTERS = 50_000;
+const MAX_LINES = 2_000;
+const MAX_COLUMNS = 60;
+const MAX_NESTING_CHARACTERS = 60;
+const MAX_MARKS = 500;
 
 const NESTING = /^(?:[ \t]*(?:>|[-*+][ \t]|\d{1,9}[.)][ \t]))+/gm;
 const BETWEEN_BLOCKS = /\n(?:\r?\n| {0,3}[-*+] (?=\S))/;
@@ -21,29 +23,29 @@ const MARKS = /[*~[\]<]|www\.|:\/\/|(?<![\p{L}\d])_|_(?![\p{L}\d])/giu;
  * Whether this is safe to parse as markdown. A few thousand ">" overflow the parser's stack, and its time
  * grows with the square of a block's marks or worse. One such email would shut everyone out of the inbox.
  */
-function isTame(text: string): boolean {
-  if (text.length > MOST_CHARACTERS) return false;
+export function isSafeToParse(text: string): boolean {
+  if (text.length > MAX_CHARACTERS) return false;
   const lines = text.split(/\r\n?|\n/);
-  if (lines.length > MOST_LINES || lines.some((line) => line.split("|").length > MOST_COLUMNS)) return false;
-  if (text.match(NESTING)?.some(({ length }) => length > MOST_NESTING_CHARACTERS)) return false;
+  if (lines.length > MAX_LINES || lines.some((line) => line.split("|").length > MAX_COLUMNS)) return false;
+  if (text.match(NESTING)?.some(({ length }) => length > MAX_NESTING_CHARACTERS)) return false;
   const marks = text.split(BETWEEN_BLOCKS).map((block) => block.match(MARKS)?.length ?? 0);
-  return Math.hypot(...marks) <= MOST_MARKS;
+  return Math.hypot(...marks) <= MAX_MARKS;
 }
 
-const OUTSIDE = { target: "_blank", rel: "noopener noreferrer", inherit: true };
+const EXTERNAL_LINK = { target: "_blank", rel: "noopener noreferrer", inherit: true };
 
 const COMPONENTS: Components = {
   a: ({ href, children }) =>
     href ? (
-      <Anchor href={href} {...OUTSIDE}>
+      <Anchor href={href} {...EXTERNAL_LINK}>
         {children}
       </Anchor>
     ) : (
       children
     ),
-  // Loading it would tell its host whatever a model was talked into putting in the address.
+  // Show a link instead. Loading the image would leak whatever a model was tricked into putting in its URL.
   img: ({ src, alt }) => (
-    <Anchor href={src || undefined} {...OUTSIDE}>
+    <Anchor href={src || undefined} {...EXTERNAL_LINK}>
       [image: {alt || src}]
     </Anchor>
   ),
@@ -51,7 +53,7 @@ const COMPONENTS: Components = {
 
 /** Text that may come from anyone. HTML in it shows as text, and it loads nothing. */
 export const Markdown = memo(function Markdown({ children }: { children: string }) {
-  if (!isTame(children)) return <Code label="Text" value={children} mah={360} />;
+  if (!isSafeToParse(children)) return <Code label="Text" value={children} mah={360} />;
   return (
     <Typography fz="sm" className={classes.markdown}>
       <ReactMarkdown remarkPlugins={[remarkGfm]} components={COMPONENTS}>

@@ -1,3 +1,5 @@
+/** The frame of an ordinary page, and the parts of the tables and paged lists on it. */
+
 import { Button, Center, Container, Group, Stack, Table, Text, Title } from "@mantine/core";
 import { useDocumentTitle } from "@mantine/hooks";
 import type { MouseEvent, ReactNode } from "react";

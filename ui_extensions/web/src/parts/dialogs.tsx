@@ -1,9 +1,11 @@
+/** Forms and confirmations in modal dialogs. */
+
 import { Button, Group, Stack, Text } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { useMutation, useQueryClient } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 
-import { Refusal } from "./Loaded";
+import { ErrorAlert } from "./Loaded";
 
 type FormButtonsProps = {
   verb?: string;
@@ -29,24 +31,24 @@ export function FormButtons({ verb = "Save", color, isSending, disabled, onCance
 
 type DialogFormProps<T> = {
   send: () => Promise<T>;
-  /** The first parts of the keys of the queries that it outdates. */
-  changes: string[];
+  /** The query key prefixes to invalidate on success. */
+  invalidates: string[];
   verb?: string;
   color?: string;
   onDone?: (reply: T) => void;
   children: ReactNode;
 };
 
-/** A form in a dialog, which closes when it is sent, and shows a refusal with all that was typed kept. */
-export function DialogForm<T>({ send, changes, verb, color, onDone, children }: DialogFormProps<T>) {
-  const queries = useQueryClient();
+/** A form that closes its dialog on success. On failure it shows the error and keeps what was typed. */
+export function DialogForm<T>({ send, invalidates, verb, color, onDone, children }: DialogFormProps<T>) {
+  const queryClient = useQueryClient();
   const sending = useMutation({
     mutationFn: send,
     meta: { showsError: true },
     // It may hold a password or a token.
     gcTime: 0,
     async onSuccess(reply) {
-      await Promise.all(changes.map((key) => queries.invalidateQueries({ queryKey: [key] })));
+      await Promise.all(invalidates.map((key) => queryClient.invalidateQueries({ queryKey: [key] })));
       modals.closeAll();
       onDone?.(reply);
     },
@@ -71,7 +73,7 @@ export function DialogForm<T>({ send, changes, verb, color, onDone, children }: 
         bg="var(--mantine-color-body)"
         style={{ zIndex: 2 }}
       >
-        <Refusal error={sending.error} />
+        <ErrorAlert error={sending.error} />
         <FormButtons
           verb={verb}
           color={color}
@@ -86,19 +88,19 @@ export function DialogForm<T>({ send, changes, verb, color, onDone, children }: 
 type Action = {
   verb: string;
   name: string;
-  /** What follows from it. */
-  outcome: string;
+  /** The consequence, in a sentence for the user. */
+  consequence: string;
   send: () => Promise<unknown>;
-  changes: string[];
+  invalidates: string[];
 };
 
-/** Asks before an action that takes something away. */
-export function askToConfirm({ verb, name, outcome, send, changes }: Action): void {
+/** Asks for confirmation before a destructive action. */
+export function askToConfirm({ verb, name, consequence, send, invalidates }: Action): void {
   modals.open({
     title: `${verb} "${name}"?`,
     children: (
-      <DialogForm verb={verb} color="red" send={send} changes={changes}>
-        <Text size="sm">{outcome}</Text>
+      <DialogForm verb={verb} color="red" send={send} invalidates={invalidates}>
+        <Text size="sm">{consequence}</Text>
       </DialogForm>
     ),
   });

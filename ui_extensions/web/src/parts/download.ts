@@ -1,3 +1,4 @@
+/** Saves text as a file through the browser's downloads. */
 export function download(name: string, text: string): void {
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));

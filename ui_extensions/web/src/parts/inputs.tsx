@@ -1,3 +1,5 @@
+/** Inputs that several pages share: a new name, a new password, and a value to copy. */
+
 import {
   Button,
   Group,

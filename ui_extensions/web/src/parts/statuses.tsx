@@ -1,3 +1,5 @@
+/** The word, colour and icon of each run and step status. */
+
 import { Badge, type BadgeProps } from "@mantine/core";
 import {
   type Icon,

@@ -1,3 +1,5 @@
+/** Relative times and durations that keep themselves up to date. */
+
 import { useEffect, useState } from "react";
 
 import { duration } from "./format";

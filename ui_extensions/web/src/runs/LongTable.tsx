@@ -1,3 +1,5 @@
+/** A virtualised table of any length, which fetches and draws only the rows in view. */
+
 import { Skeleton, Table } from "@mantine/core";
 import { useQueries, useQuery, type UseQueryOptions } from "@tanstack/react-query";
 import { useVirtualizer } from "@tanstack/react-virtual";
@@ -9,8 +11,8 @@ import { clickableRow } from "@/parts/Page";
 import type { Span } from "./queries";
 import classes from "./runs.module.css";
 
-const PAGE = 100;
-const LEAST_WIDTH_PX = 170;
+const PAGE_SIZE = 100;
+const MIN_COLUMN_WIDTH_PX = 170;
 const NEAR_THE_END_PX = 24;
 
 type Props<T> = {
@@ -28,12 +30,12 @@ type Props<T> = {
   empty: ReactNode;
 };
 
-/** A table of any length, of which only the rows in view are fetched and drawn. It fills its parent. */
+/** It fills its parent. */
 export function LongTable<T>(props: Props<T>) {
   const { label, query, columns, rowHeight, cells, isSelected, onOpen, follows, empty } = props;
   const scroller = useRef<HTMLDivElement>(null);
   const isAtEnd = useRef(true);
-  const first = useQuery(query({ offset: 0, limit: PAGE }));
+  const first = useQuery(query({ offset: 0, limit: PAGE_SIZE }));
   const total = first.data?.total ?? 0;
   // oxlint-disable-next-line react/incompatible-library -- the app is built without React Compiler
   const view = useVirtualizer({
@@ -43,9 +45,9 @@ export function LongTable<T>(props: Props<T>) {
     overscan: 6,
   });
   const rows = view.getVirtualItems();
-  const numbers = [...new Set(rows.map(({ index }) => Math.floor(index / PAGE)))];
+  const numbers = [...new Set(rows.map(({ index }) => Math.floor(index / PAGE_SIZE)))];
   const pages = useQueries({
-    queries: numbers.map((number) => query({ offset: number * PAGE, limit: PAGE })),
+    queries: numbers.map((number) => query({ offset: number * PAGE_SIZE, limit: PAGE_SIZE })),
   });
   const height = view.getTotalSize();
 
@@ -73,7 +75,7 @@ export function LongTable<T>(props: Props<T>) {
               verticalSpacing={5}
               stickyHeader
               highlightOnHover={Boolean(onOpen)}
-              miw={columns.reduce((sum, [, width]) => sum + (width ?? LEAST_WIDTH_PX), 0)}
+              miw={columns.reduce((sum, [, width]) => sum + (width ?? MIN_COLUMN_WIDTH_PX), 0)}
             >
               <colgroup>
                 {columns.map(([name, width]) => (
@@ -90,7 +92,8 @@ export function LongTable<T>(props: Props<T>) {
               <Table.Tbody>
                 <tr aria-hidden style={{ height: rows[0]?.start ?? 0 }} />
                 {rows.map(({ index }) => {
-                  const row = pages[numbers.indexOf(Math.floor(index / PAGE))]?.data?.items[index % PAGE];
+                  const row =
+                    pages[numbers.indexOf(Math.floor(index / PAGE_SIZE))]?.data?.items[index % PAGE_SIZE];
                   return (
                     <Table.Tr
                       key={index}

@@ -1,3 +1,7 @@
+/**
+ * Restarting a run, from where it stopped or from a step. The dialog lists the calls that may be repeated.
+ */
+
 import { Alert, Button, Checkbox, Group, List, Modal, Radio, Stack, Text } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
 import { IconAlertTriangle, IconRefresh } from "@tabler/icons-react";
@@ -7,8 +11,8 @@ import { useNavigate } from "react-router";
 
 import { addresses } from "@/api/addresses";
 import { api, body, type Schemas } from "@/api/client";
-import { useMay, useMayDepart } from "@/api/permissions";
-import { Refusal } from "@/parts/Loaded";
+import { useMay, useMayOverride } from "@/api/permissions";
+import { ErrorAlert } from "@/parts/Loaded";
 import { isOpen } from "@/parts/statuses";
 
 import { useRun } from "./context";
@@ -18,14 +22,14 @@ import { stepName } from "./words";
 
 type Plan = Schemas["RestartPlan"];
 
-/** Without a step, a run goes on from where it stopped, and one that succeeded is done again. */
+/** Without `step`, a failed run continues from where it stopped, and a successful one runs again in full. */
 export function Restart({ step }: { step?: StepKey }) {
   const { run } = useRun();
   const [opened, { open, close }] = useDisclosure();
-  const mayDepart = useMayDepart();
+  const mayOverride = useMayOverride();
   const isNewestFailure = run.status === "failed" && !run.parent_id && run.restarts.length === 0;
   const mayContinue = useMay()("runs") && !step && isNewestFailure && run.started_via !== "trial";
-  if (isOpen(run.status) || !(mayDepart || mayContinue)) return null;
+  if (isOpen(run.status) || !(mayOverride || mayContinue)) return null;
 
   const ofRun = run.status === "succeeded" ? "Run again" : "Restart";
   const label = !step ? ofRun : step.item === null ? "Restart from this step" : "Restart this item";
@@ -49,8 +53,8 @@ export function Restart({ step }: { step?: StepKey }) {
 function RestartForm({ step, onClose }: { step?: StepKey; onClose: () => void }) {
   const { id, version, status } = useRun().run;
   const navigate = useNavigate();
-  const queries = useQueryClient();
-  const mayDepart = useMayDepart();
+  const queryClient = useQueryClient();
+  const mayOverride = useMayOverride();
   const [chosen, choose] = useState("same");
   const choice = {
     stepName: step?.node ?? (status === "succeeded" ? "" : undefined),
@@ -64,35 +68,35 @@ function RestartForm({ step, onClose }: { step?: StepKey; onClose: () => void })
   });
   const plan = planning.data;
 
-  // A tick holds for the warning that was shown, so a warning that changes must be ticked again.
+  // The checkbox confirms one particular warning, so it is cleared when the warning changes.
   const warning = JSON.stringify([chosen, plan?.earlier?.id, plan?.needs_repeat_calls, plan?.repeat_count]);
   const [ticked, setTicked] = useState<string>();
   const needsTick = Boolean(plan?.earlier || plan?.needs_repeat_calls);
   const isTicked = ticked === warning;
 
-  // With one key for the dialog, a double click or a click after a lost reply gives the first run.
-  const [onceKey] = useState(() => crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  // One key per dialog, so a double click or a retry after a lost reply returns the same new run.
+  const [idempotencyKey] = useState(() => crypto.getRandomValues(new Uint32Array(4)).join("-"));
   const restart = useMutation({
     mutationFn: () =>
       body(
         api.POST("/api/runs/{id}/restart-from-step", {
-          params: { path: { id }, query: { brief: true }, header: { "idempotency-key": onceKey } },
+          params: { path: { id }, query: { brief: true }, header: { "idempotency-key": idempotencyKey } },
           body: { ...choice, again: isTicked && Boolean(plan?.earlier), repeat_calls: isTicked },
         }),
       ),
     onSuccess: async (run) => {
       await navigate(addresses.run(run.id));
-      await queries.invalidateQueries({ queryKey: liveKey(id), refetchType: "none" });
+      await queryClient.invalidateQueries({ queryKey: liveKey(id), refetchType: "none" });
     },
     // Another tab may have restarted the run, or this request did and its reply was lost.
-    onError: () => queries.invalidateQueries({ queryKey: liveKey(id) }),
+    onError: () => queryClient.invalidateQueries({ queryKey: liveKey(id) }),
     meta: { showsError: true },
   });
 
   return (
     <Stack>
       <Text size="sm">{explain(status, step)}</Text>
-      {mayDepart && (
+      {mayOverride && (
         <Radio.Group label="Version" value={chosen} onChange={choose}>
           <Stack gap="xs" mt={6}>
             <Radio value="same" label={`The same, v${version}`} />
@@ -113,8 +117,8 @@ function RestartForm({ step, onClose }: { step?: StepKey; onClose: () => void })
           onChange={({ target }) => setTicked(target.checked ? warning : undefined)}
         />
       )}
-      <Refusal error={planning.error} onRetry={() => planning.refetch()} />
-      {(!needsTick || isTicked) && <Refusal error={restart.error} />}
+      <ErrorAlert error={planning.error} onRetry={() => planning.refetch()} />
+      {(!needsTick || isTicked) && <ErrorAlert error={restart.error} />}
       <Group justify="flex-end" gap="xs">
         <Button variant="default" onClick={onClose}>
           Not now

@@ -1,3 +1,5 @@
+/** A run's graph, marked with each node's status, the edges taken and any breakpoints. */
+
 import { Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { Panel } from "@xyflow/react";
@@ -9,8 +11,8 @@ import { duration } from "@/parts/format";
 import { isOpen } from "@/parts/statuses";
 
 import { useFocus, useRun } from "./context";
-import { isMarked, nodeAt, toggled, useBreakpoints } from "./debug/breakpoints";
-import { read } from "./queries";
+import { isMarked, nodeAt, toggleBreakpoint, useBreakpoints } from "./debug/breakpoints";
+import { runQueries } from "./queries";
 import { itemsDone } from "./words";
 
 const MANY_NODES = 20;
@@ -32,7 +34,7 @@ export function RunGraph({
   const { run } = useRun();
   const focus = useFocus();
   const isDebugged = run.debugged && isOpen(run.status);
-  const { data } = useQuery({ ...read.debugState(run.id), enabled: isDebugged });
+  const { data } = useQuery({ ...runQueries.debugState(run.id), enabled: isDebugged });
   const debug = isDebugged ? data : undefined;
   const breakpoints = useBreakpoints();
 
@@ -62,7 +64,7 @@ export function RunGraph({
       }}
       onNodeClick={(node) =>
         setsBreakpoints
-          ? breakpoints.mutate((all) => toggled(all, node, run))
+          ? breakpoints.mutate((all) => toggleBreakpoint(all, node, run))
           : focus.showStep({ node, item: null })
       }
     >

@@ -1,3 +1,5 @@
+/** The run page's header: status, key facts, and actions such as cancel and restart. */
+
 import { Anchor, Button, Group, Text, Title } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { IconBan, IconExternalLink, IconSchema, IconTestPipe } from "@tabler/icons-react";
@@ -22,12 +24,14 @@ const PLAIN = { variant: "default", size: "xs" };
 function RunActions() {
   const { id, workflow, status, hidden } = useRun().run;
   const may = useMay();
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const cancel = useMutation({
     mutationFn: () =>
       body(api.POST("/api/runs/{id}/cancel", { params: { path: { id }, query: { brief: true } } })),
     onSettled: () =>
-      Promise.all([liveKey(id), ["decisions"]].map((queryKey) => queries.invalidateQueries({ queryKey }))),
+      Promise.all(
+        [liveKey(id), ["decisions"]].map((queryKey) => queryClient.invalidateQueries({ queryKey })),
+      ),
   });
   const saveAsTest = useMutation({
     mutationFn: () => body(api.GET("/api/runs/{id}/as-test", { params: { path: { id } }, parseAs: "text" })),

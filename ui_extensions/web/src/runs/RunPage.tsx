@@ -1,3 +1,5 @@
+/** The page of one run: header and notices above, graph and tabs on the left, side panel on the right. */
+
 import { Alert, Anchor, Box, Button, Group, Splitter, Stack, Tabs, Text } from "@mantine/core";
 import { useDocumentTitle, useMediaQuery } from "@mantine/hooks";
 import {
@@ -13,7 +15,7 @@ import { Link, useParams } from "react-router";
 
 import { addresses } from "@/api/addresses";
 import { ApiError, isUnreachable } from "@/api/client";
-import { useMay, useMayDepart } from "@/api/permissions";
+import { useMay, useMayOverride } from "@/api/permissions";
 import { Deadline } from "@/inbox/decision";
 import { Empty, Loaded, Loading } from "@/parts/Loaded";
 import { isOpen, STATUSES } from "@/parts/statuses";
@@ -22,25 +24,25 @@ import { type Panel, RunContext, useFocus, useRun } from "./context";
 import { DebugPanel, useControls } from "./debug/DebugPanel";
 import { useLiveRun } from "./live";
 import { FailureAlert, Note, Section } from "./parts";
-import { read, type Run, urls } from "./queries";
+import { apiUrls, type Run, runQueries } from "./queries";
 import { RunGraph } from "./RunGraph";
 import { RunHeader } from "./RunHeader";
 import classes from "./runs.module.css";
-import { Lists } from "./RunTabs";
+import { RunTabs } from "./RunTabs";
 import { StepPanel } from "./StepPanel";
-import { Draft } from "./turns";
+import { StreamingText } from "./turns";
 import { ValueSection } from "./values";
 import { stepName } from "./words";
 
 function ResultPanel() {
   const { run } = useRun();
-  const values = useQuery({ ...read.values(run), placeholderData: keepPreviousData });
+  const values = useQuery({ ...runQueries.values(run), placeholderData: keepPreviousData });
   const isComing = isOpen(run.status) || values.isPlaceholderData;
   return (
     <Stack>
       {run.turns_under_way.map((turn) => (
         <Section key={turn.position} title={`${stepName(turn)} is writing`}>
-          <Draft turn={turn} />
+          <StreamingText turn={turn} />
         </Section>
       ))}
       <Loaded query={values}>
@@ -50,7 +52,7 @@ function ResultPanel() {
               <ValueSection
                 title="Output"
                 value={output}
-                url={urls.runValue(run.id, "output")}
+                url={apiUrls.runValue(run.id, "output")}
                 prefersMarkdown
               />
             ) : (
@@ -58,7 +60,7 @@ function ResultPanel() {
                 <Note>{isComing ? "It shows here when the run ends." : "The run ended without one."}</Note>
               </Section>
             )}
-            <ValueSection title="Input" value={input} url={urls.runValue(run.id, "input")} />
+            <ValueSection title="Input" value={input} url={apiUrls.runValue(run.id, "input")} />
           </>
         )}
       </Loaded>
@@ -68,7 +70,7 @@ function ResultPanel() {
 
 function SidePanel({ panel, has }: { panel: Panel; has: Record<Panel, boolean> }) {
   const { step, showPanel } = useFocus();
-  // Here, so that the keys work whichever tab is in front.
+  // Called here and not in the debugger's tab, so that its shortcuts work in every tab.
   const controls = useControls();
   return (
     <Tabs
@@ -101,13 +103,13 @@ function SidePanel({ panel, has }: { panel: Panel; has: Record<Panel, boolean> }
   );
 }
 
-const MOST_SHOWN = 3;
+const MAX_SHOWN = 3;
 
-/** Those of the run's children too. */
+/** The open decisions of the run and of its child runs. */
 function OpenDecisions() {
   const { id } = useRun().run;
   const verb = useMay()("decisions") ? "Answer" : "See";
-  const { data } = useQuery(read.openDecisions(id, MOST_SHOWN));
+  const { data } = useQuery(runQueries.openDecisions(id, MAX_SHOWN));
   if (!data?.items.length) return null;
   return (
     <Alert color="yellow" icon={<IconUserQuestion size={18} />} py={8} styles={{ body: { minWidth: 0 } }}>
@@ -145,16 +147,16 @@ function OpenDecisions() {
   );
 }
 
-/** What the reader must not miss. `trouble` is why the run could not be read again. */
-function Notices({ trouble }: { trouble: Error | null }) {
+/** The run's failure, pending retries and open decisions. `refetchError` is why the page is out of date. */
+function Notices({ refetchError }: { refetchError: Error | null }) {
   const { error, status, pending_retries } = useRun().run;
   const { showStep } = useFocus();
   const node = error?.node;
   return (
     <>
-      {trouble && !isUnreachable(trouble) && (
+      {refetchError && !isUnreachable(refetchError) && (
         <Alert color="gray" icon={<IconPlugConnectedX size={18} />} py={8}>
-          {trouble.message} This page will catch up by itself.
+          {refetchError.message} This page will catch up by itself.
         </Alert>
       )}
       {error && (
@@ -181,24 +183,24 @@ function Notices({ trouble }: { trouble: Error | null }) {
 
 const SPLIT = { withHandle: false, lineSize: 1, handleColor: "var(--line)" };
 
-function RunView({ run, trouble }: { run: Run; trouble: Error | null }) {
+function RunView({ run, refetchError }: { run: Run; refetchError: Error | null }) {
   useDocumentTitle(`${STATUSES[run.status].word} · ${run.workflow} · Dagwright`);
-  const drafts = useLiveRun(run);
-  const context = useMemo(() => ({ run, drafts }), [run, drafts]);
-  const definition = useQuery(read.definition(run.id));
+  const streamed = useLiveRun(run);
+  const context = useMemo(() => ({ run, streamed }), [run, streamed]);
+  const definition = useQuery(runQueries.definition(run.id));
   const isNarrow = useMediaQuery("(max-width: 860px)", false, { getInitialValueInEffect: false });
 
   const focus = useFocus();
-  const maySteer = useMayDepart() && isOpen(run.status) && !run.hidden;
-  const usual = run.debugged && isOpen(run.status) ? "debugger" : "result";
-  const has = { result: true, step: focus.step !== null, debugger: run.debugged || maySteer };
-  const panel = focus.panel && has[focus.panel] ? focus.panel : usual;
+  const mayDebug = useMayOverride() && isOpen(run.status) && !run.hidden;
+  const defaultPanel = run.debugged && isOpen(run.status) ? "debugger" : "result";
+  const has = { result: true, step: focus.step !== null, debugger: run.debugged || mayDebug };
+  const panel = focus.panel && has[focus.panel] ? focus.panel : defaultPanel;
 
   const graph = definition.isPending ? (
     <Loading />
   ) : (
     definition.data && (
-      <RunGraph definition={definition.data} setsBreakpoints={panel === "debugger" && maySteer} />
+      <RunGraph definition={definition.data} setsBreakpoints={panel === "debugger" && mayDebug} />
     )
   );
   return (
@@ -206,7 +208,7 @@ function RunView({ run, trouble }: { run: Run; trouble: Error | null }) {
       <div className={classes.page}>
         <header className={classes.header}>
           <RunHeader />
-          <Notices trouble={trouble} />
+          <Notices refetchError={refetchError} />
         </header>
         <Splitter
           {...SPLIT}
@@ -226,11 +228,11 @@ function RunView({ run, trouble }: { run: Run; trouble: Error | null }) {
                   {graph}
                 </Splitter.Pane>
                 <Splitter.Pane defaultSize={52} min={15}>
-                  <Lists />
+                  <RunTabs />
                 </Splitter.Pane>
               </Splitter>
             ) : (
-              <Lists />
+              <RunTabs />
             )}
           </Splitter.Pane>
           <Splitter.Pane defaultSize={32} min={22}>
@@ -244,7 +246,7 @@ function RunView({ run, trouble }: { run: Run; trouble: Error | null }) {
 
 export function RunPage() {
   const id = useParams().id!;
-  const overview = useQuery(read.overview(id));
+  const overview = useQuery(runQueries.overview(id));
   if (overview.error instanceof ApiError && overview.error.status === 404) {
     const back = (
       <Button component={Link} to="/runs" variant="light">
@@ -257,5 +259,7 @@ export function RunPage() {
       </Empty>
     );
   }
-  return <Loaded query={overview}>{(run) => <RunView key={id} run={run} trouble={overview.error} />}</Loaded>;
+  return (
+    <Loaded query={overview}>{(run) => <RunView key={id} run={run} refetchError={overview.error} />}</Loaded>
+  );
 }

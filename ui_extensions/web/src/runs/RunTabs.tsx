@@ -1,3 +1,5 @@
+/** The tabs below a run's graph: steps, agent turns, log and child runs. */
+
 import { Anchor, Badge, Checkbox, Group, Table, Tabs, Text } from "@mantine/core";
 import { IconLock } from "@tabler/icons-react";
 import { useState } from "react";
@@ -12,7 +14,7 @@ import { Elapsed } from "@/parts/time";
 import { useRun } from "./context";
 import { LongTable } from "./LongTable";
 import { Note } from "./parts";
-import { read, type StepFilter } from "./queries";
+import { runQueries, type StepFilter } from "./queries";
 import classes from "./runs.module.css";
 import { StepFilters, StepsTable } from "./StepsTable";
 import { TurnList } from "./turns";
@@ -23,7 +25,7 @@ function ChildRuns() {
   return (
     <LongTable
       label="Child runs"
-      query={(span) => read.children(id, span)}
+      query={(span) => runQueries.children(id, span)}
       columns={[["Run"], ["Step"], ["Status", 130], ["Started", 125], ["Duration", 115]]}
       rowHeight={33}
       empty={null}
@@ -68,7 +70,7 @@ function Log({ onlyMessages }: { onlyMessages: boolean }) {
   return (
     <LongTable
       label="Log"
-      query={(span) => read.log(id, { ...span, only_messages: onlyMessages })}
+      query={(span) => runQueries.log(id, { ...span, only_messages: onlyMessages })}
       columns={[["Time", 125], ["Step", 190], ["Message"]]}
       rowHeight={29}
       follows={isOpen(status)}
@@ -100,7 +102,7 @@ function Log({ onlyMessages }: { onlyMessages: boolean }) {
   );
 }
 
-export function Lists() {
+export function RunTabs() {
   const { run } = useRun();
   const [tab, setTab] = useState<string | null>("steps");
   const [filter, setFilter] = useState<StepFilter>({});

@@ -1,3 +1,5 @@
+/** The list of runs, with its filters and paging kept in the URL. */
+
 import { Anchor, Button, Checkbox, Group, Paper, Select, Table, Text } from "@mantine/core";
 import { IconChevronLeft, IconChevronRight, IconFilterOff, IconPlayerPlay } from "@tabler/icons-react";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
@@ -25,7 +27,7 @@ const PERIODS = [
 
 type Filters = Partial<Record<(typeof FILTERS)[number], string>>;
 
-function asQuery({ within, only_roots, status, ...rest }: Filters) {
+export function asQuery({ within, only_roots, status, ...rest }: Filters) {
   const period = PERIODS.find(({ value }) => value === within);
   return {
     ...rest,
@@ -35,10 +37,10 @@ function asQuery({ within, only_roots, status, ...rest }: Filters) {
   };
 }
 
-/** The filters and the page, which are in the address. */
+/** Reads and changes the filters and the page cursor in the URL. */
 function useListing() {
   const [search, setSearch] = useSearchParams();
-  // A cursor leads only to older runs, so the history keeps those of the pages before.
+  // Cursors lead only to older runs, so the previous pages' cursors are kept in the history state.
   const earlier = (useLocation().state ?? []) as string[];
   const given = FILTERS.filter((name) => search.get(name));
   const filters: Filters = Object.fromEntries(given.map((name) => [name, search.get(name)]));
@@ -170,14 +172,14 @@ function RunsTable({ runs }: { runs: Schemas["RunSummary"][] }) {
   );
 }
 
-const PAGE = 25;
+const PAGE_SIZE = 25;
 
 export function RunsPage() {
   const { filters, isFiltered, cursor, goToOlder, goToNewer } = useListing();
   const runs = useQuery({
     queryKey: ["runs", "list", filters, cursor],
     queryFn: () =>
-      body(api.GET("/api/runs", { params: { query: { ...asQuery(filters), cursor, limit: PAGE } } })),
+      body(api.GET("/api/runs", { params: { query: { ...asQuery(filters), cursor, limit: PAGE_SIZE } } })),
     placeholderData: keepPreviousData,
     refetchInterval: 3_000,
   });

@@ -1,15 +1,17 @@
+/** The side panel for one step: its status, input, output, error and model turns. */
+
 import { Badge, Group, Progress, Stack, Title } from "@mantine/core";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 
 import type { Schemas } from "@/api/client";
-import { useMayDepart } from "@/api/permissions";
+import { useMayOverride } from "@/api/permissions";
 import { Loaded } from "@/parts/Loaded";
 import { isOpen, StatusBadge, STATUSES } from "@/parts/statuses";
 import { Elapsed } from "@/parts/time";
 
 import { useRun } from "./context";
 import { Facts, FailureAlert, Note, Scripted } from "./parts";
-import { read, type Step, type StepKey, urls } from "./queries";
+import { apiUrls, runQueries, type Step, type StepKey } from "./queries";
 import { Restart } from "./Restart";
 import { StepTurns } from "./turns";
 import { ValueSection } from "./values";
@@ -17,7 +19,7 @@ import { itemsDone, spending, stepName } from "./words";
 
 const QUIET = { color: "gray", miw: "max-content" };
 
-/** Whatever says that a step's result is not fresh work. */
+/** Badges for a result that was reused, supplied by a stand-in or scripted. */
 export function StepLabels({ step }: { step: Step }) {
   return (
     <>
@@ -37,15 +39,15 @@ export function StepLabels({ step }: { step: Step }) {
 }
 
 function StepDetails({ step, progress }: { step: Step; progress?: Schemas["NodeProgress"] }) {
-  const mayDepart = useMayDepart();
+  const mayOverride = useMayOverride();
   const { run } = useRun();
   const hasRun = step.started_at !== null;
   const values = useQuery({
-    ...read.stepValues(run.id, step),
+    ...runQueries.stepValues(run.id, step),
     enabled: hasRun,
     placeholderData: keepPreviousData,
   });
-  const url = (part: "input" | "output" | "error") => urls.stepValue(run.id, step, part);
+  const url = (part: "input" | "output" | "error") => apiUrls.stepValue(run.id, step, part);
   const itemCount = progress?.item_count;
   return (
     <Stack>
@@ -80,7 +82,7 @@ function StepDetails({ step, progress }: { step: Step; progress?: Schemas["NodeP
             ))}
           </Progress.Root>
         )}
-        {hasRun && !isOpen(run.status) && mayDepart && (
+        {hasRun && !isOpen(run.status) && mayOverride && (
           <div>
             <Restart step={step} />
           </div>
@@ -120,7 +122,7 @@ export function StepPanel({ of }: { of: StepKey }) {
     </Note>
   );
   const item = useQuery({
-    ...read.steps(run.id, { offset: 0, limit: 1, node: of.node, item: of.item ?? undefined }),
+    ...runQueries.steps(run.id, { offset: 0, limit: 1, node: of.node, item: of.item ?? undefined }),
     enabled: of.item !== null,
   });
   if (of.item !== null)

@@ -1,3 +1,5 @@
+/** The table of a run's steps, and its filters. */
+
 import { ActionIcon, Group, Select, Table, Text, Tooltip } from "@mantine/core";
 import { IconEye } from "@tabler/icons-react";
 
@@ -7,7 +9,7 @@ import { Elapsed } from "@/parts/time";
 import { useFocus, useRun } from "./context";
 import { LongTable } from "./LongTable";
 import { Note } from "./parts";
-import { read, type Step, type StepFilter, urls } from "./queries";
+import { apiUrls, runQueries, type Step, type StepFilter } from "./queries";
 import { StepLabels } from "./StepPanel";
 import { CopyValue, OpenValue } from "./values";
 import { stepName, timeOfDay } from "./words";
@@ -15,7 +17,7 @@ import { stepName, timeOfDay } from "./words";
 function StepCells({ runId, step, onShow }: { runId: string; step: Step; onShow: () => void }) {
   const name = stepName(step);
   const part = step.status === "succeeded" ? "output" : step.status === "failed" ? "error" : null;
-  const result = part && { what: `the ${part} of ${name}`, url: urls.stepValue(runId, step, part) };
+  const result = part && { what: `the ${part} of ${name}`, url: apiUrls.stepValue(runId, step, part) };
   return (
     <>
       <Table.Td>
@@ -66,7 +68,7 @@ export function StepsTable({ filter }: { filter: StepFilter }) {
   return (
     <LongTable
       label="Steps"
-      query={(span) => read.steps(id, { ...span, ...filter })}
+      query={(span) => runQueries.steps(id, { ...span, ...filter })}
       columns={[
         ["Step"],
         ["Status", 130],

@@ -1,10 +1,12 @@
+/** What the parts of the run page share: the run, and the selected step and side panel. */
+
 import { createContext, use } from "react";
 import { useSearchParams } from "react-router";
 
-import type { Drafts } from "./live";
+import type { StreamedText } from "./live";
 import type { Run, StepKey } from "./queries";
 
-export const RunContext = createContext<{ run: Run; drafts: Drafts } | null>(null);
+export const RunContext = createContext<{ run: Run; streamed: StreamedText } | null>(null);
 
 export function useRun() {
   return use(RunContext)!;
@@ -14,7 +16,7 @@ export type Panel = "result" | "step" | "debugger";
 
 const PANELS: Panel[] = ["result", "step", "debugger"];
 
-/** The step and the side panel that were chosen. They are in the address, so a link shows the same. */
+/** The selected step and side panel. They are kept in the URL, so a shared link opens the same view. */
 export function useFocus() {
   const [search, setSearch] = useSearchParams();
   const node = search.get("step");

@@ -1,3 +1,8 @@
+/**
+ * Keeps an open run's page up to date. Server-sent events trigger refetches and carry the text that models
+ * are streaming; polling covers what sends no event, and tabs that have no stream.
+ */
+
 import { useQueryClient } from "@tanstack/react-query";
 import { useEffect, useEffectEvent, useRef, useState } from "react";
 import { createStore } from "zustand";
@@ -5,7 +10,7 @@ import { createStore } from "zustand";
 import { parseJson } from "@/api/json";
 import { isOpen } from "@/parts/statuses";
 
-import { liveKey, type Run, type StepKey, urls } from "./queries";
+import { apiUrls, liveKey, type Run, type StepKey } from "./queries";
 import { stepName } from "./words";
 
 const RECONNECT_MS = 1_500;
@@ -16,35 +21,40 @@ type RunEvent =
   | { id: number; kind: "step"; data: StepKey & { status: string } }
   | { id: number; kind: "run" | "log" | "decision" };
 
-/** Hand over each event once, until stopped. */
-function follow(id: string, after: number, take: (event: RunEvent) => void, stop: AbortSignal): void {
+/** Calls `onEvent` once for each event after the id `after`, reconnecting as needed until `stop` aborts. */
+function followEvents(
+  id: string,
+  after: number,
+  onEvent: (event: RunEvent) => void,
+  stop: AbortSignal,
+): void {
   if (stop.aborted) return;
-  const source = new EventSource(urls.events(id, after));
+  const source = new EventSource(apiUrls.events(id, after));
   const close = () => source.close();
   stop.addEventListener("abort", close);
   for (const kind of KINDS) {
     source.addEventListener(kind, ({ data }: MessageEvent<string>) => {
       const event = parseJson(data) as RunEvent;
       after = event.id;
-      take(event);
+      onEvent(event);
     });
   }
-  // Left to itself it would give up for good when a proxy answers for a server that is restarting.
+  // Reconnect by hand: EventSource gives up for good when a proxy answers for a restarting server.
   source.addEventListener("error", () => {
     close();
     stop.removeEventListener("abort", close);
-    setTimeout(() => follow(id, after, take, stop), RECONNECT_MS);
+    setTimeout(() => followEvents(id, after, onEvent, stop), RECONNECT_MS);
   });
 }
 
 const SHOW_EVERY_MS = 100;
 
-type Draft = { step: string; turn: string; text: string };
+type StreamedTurn = { step: string; turn: string; text: string };
 
-/** What models have written so far, by the position of the turn. */
-function createDrafts() {
-  const written = new Map<number, Draft>();
-  const shown = createStore<ReadonlyMap<number, Draft>>(() => new Map());
+/** The text that models have streamed so far, by the turn's position. */
+export function createStreamedText() {
+  const written = new Map<number, StreamedTurn>();
+  const shown = createStore<ReadonlyMap<number, StreamedTurn>>(() => new Map());
   let timer: number | undefined;
 
   function showSoon() {
@@ -56,7 +66,7 @@ function createDrafts() {
 
   return {
     shown,
-    take(event: RunEvent) {
+    onEvent(event: RunEvent) {
       if (event.kind === "text") {
         const { turn, text } = event.data;
         const position = parseInt(turn);
@@ -65,7 +75,7 @@ function createDrafts() {
         written.set(position, { step: stepName(event.data), turn, text: before + text });
         showSoon();
       } else if (event.kind === "step" && event.data.status !== "running") {
-        // They stay in view until more is written, by when the finished turn has been read.
+        // Do not publish yet: the text stays on screen until the next update, while the finished turn loads.
         for (const [position, { step }] of written)
           if (step === stepName(event.data)) written.delete(position);
       }
@@ -77,14 +87,15 @@ function createDrafts() {
   };
 }
 
-export type Drafts = ReturnType<typeof createDrafts>;
+export type StreamedText = ReturnType<typeof createStreamedText>;
 
-const LEAST_REST_MS = 250;
+const MIN_PAUSE_MS = 250;
 const POLL_MS = 2_500;
 
 /**
- * Refresh when asked, but one at a time, and rest for as long as the last took, so that a busy server
- * is asked less. Also refresh unasked: what happens in a child run or the debugger sends no event.
+ * Returns a function that requests a refresh. Refreshes run one at a time, each followed by a pause as long
+ * as it took, so a busy server is asked less. It also polls, since child runs and the debugger send no
+ * events.
  */
 function keepRefreshing(refresh: () => Promise<unknown>, stop: AbortSignal): () => void {
   let isWanted = false;
@@ -98,8 +109,8 @@ function keepRefreshing(refresh: () => Promise<unknown>, stop: AbortSignal): () 
       isWanted = false;
       const began = performance.now();
       await refresh();
-      const rest = Math.min(Math.max(LEAST_REST_MS, performance.now() - began), POLL_MS);
-      await new Promise((resolve) => setTimeout(resolve, rest));
+      const pause = Math.min(Math.max(MIN_PAUSE_MS, performance.now() - began), POLL_MS);
+      await new Promise((resolve) => setTimeout(resolve, pause));
     }
     isBusy = false;
   }
@@ -109,11 +120,11 @@ function keepRefreshing(refresh: () => Promise<unknown>, stop: AbortSignal): () 
   return ask;
 }
 
-const MOST_STREAMS = 3;
+const MAX_STREAMS = 3;
 
 /**
- * Whether this page may hold a stream open. A browser has six connections to a host for all its tabs,
- * so only the visible pages that were last in front get one.
+ * Whether this tab may keep an event stream open. A browser allows six connections per host across all tabs,
+ * so only the most recently focused visible tabs get one.
  */
 function useStreamSlot(isWanted: boolean): boolean {
   const [hasSlot, setHasSlot] = useState(false);
@@ -122,17 +133,17 @@ function useStreamSlot(isWanted: boolean): boolean {
     const channel = new BroadcastChannel("run-streams");
     const me = Math.random();
     const laterPages = new Set<number>();
-    const settle = () => setHasSlot(!document.hidden && laterPages.size < MOST_STREAMS);
+    const update = () => setHasSlot(!document.hidden && laterPages.size < MAX_STREAMS);
     const leave = () => channel.postMessage({ page: me, claims: false });
     const claim = () => {
       laterPages.clear();
       channel.postMessage({ page: me, claims: !document.hidden });
-      settle();
+      update();
     };
     const listening = new AbortController();
     channel.addEventListener("message", ({ data }: MessageEvent<{ page: number; claims: boolean }>) => {
       laterPages[data.claims ? "add" : "delete"](data.page);
-      settle();
+      update();
     });
     addEventListener("focus", claim, listening);
     addEventListener("pagehide", leave, listening);
@@ -147,10 +158,10 @@ function useStreamSlot(isWanted: boolean): boolean {
   return isWanted && hasSlot;
 }
 
-/** Keep what the page shows of an open run up to date. An event only says that there is news. */
-export function useLiveRun({ id, status, events_after }: Run): Drafts {
-  const queries = useQueryClient();
-  const [drafts] = useState(createDrafts);
+/** Refetches the run's queries while it is open, and returns the streamed text. */
+export function useLiveRun({ id, status, events_after }: Run): StreamedText {
+  const queryClient = useQueryClient();
+  const [streamed] = useState(createStreamedText);
   const open = isOpen(status);
   const streams = useStreamSlot(open);
   const wasOpen = useRef(open);
@@ -159,19 +170,20 @@ export function useLiveRun({ id, status, events_after }: Run): Drafts {
   useEffect(() => {
     const filter = { queryKey: liveKey(id) };
     if (!open) {
-      // A list may have been read just before the end that the overview tells of.
-      if (wasOpen.current) void queries.cancelQueries(filter).then(() => queries.invalidateQueries(filter));
+      // Refetch once more: a list may have been fetched just before the run ended.
+      if (wasOpen.current)
+        void queryClient.cancelQueries(filter).then(() => queryClient.invalidateQueries(filter));
       return;
     }
     const leaving = new AbortController();
-    const refresh = keepRefreshing(() => queries.invalidateQueries(filter), leaving.signal);
+    const refresh = keepRefreshing(() => queryClient.invalidateQueries(filter), leaving.signal);
     let lastTurn = "";
     if (streams) {
-      follow(
+      followEvents(
         id,
         beginning(),
         (event) => {
-          drafts.take(event);
+          streamed.onEvent(event);
           if (event.kind !== "text" || event.data.turn !== lastTurn) refresh();
           if (event.kind === "text") lastTurn = event.data.turn;
         },
@@ -180,9 +192,9 @@ export function useLiveRun({ id, status, events_after }: Run): Drafts {
     }
     return () => {
       leaving.abort();
-      drafts.clear();
+      streamed.clear();
     };
-  }, [id, open, streams, queries, drafts]);
+  }, [id, open, streams, queryClient, streamed]);
 
-  return drafts;
+  return streamed;
 }

@@ -1,3 +1,5 @@
+/** Small components shared by the run pages. */
+
 import {
   Alert,
   type AlertProps,
@@ -17,7 +19,7 @@ import { Link } from "react-router";
 
 import { addresses } from "@/api/addresses";
 
-import { type Excerpt, urls } from "./queries";
+import { apiUrls, type Excerpt } from "./queries";
 import classes from "./runs.module.css";
 import { shortId } from "./words";
 
@@ -104,7 +106,7 @@ export function FileLinks({ files }: { files: Excerpt["files"] }) {
         <Button
           key={index}
           component="a"
-          href={urls.file(file)}
+          href={apiUrls.file(file)}
           download
           variant="default"
           size="xs"

@@ -1,9 +1,9 @@
+/** The run page's queries. Every response is bounded, however many items or large values the run has. */
+
 import { type QueryKey, queryOptions } from "@tanstack/react-query";
 
 import { api, body, type Schemas } from "@/api/client";
 import type { Definition } from "@/api/definition";
-
-/** All that the run page reads. No reply here grows with a run's items or with the size of its values. */
 
 export type Run = Schemas["RunOverview"];
 export type Step = Schemas["StepSummary"];
@@ -13,7 +13,9 @@ export type StepKey = { node: string; item: number | null };
 export type Span = { offset: number; limit: number };
 export type StepFilter = { node?: string; item?: number; status?: Step["status"] };
 
-/** What is under this key is read again as the run moves. All else has what outdates it in its key. */
+/**
+ * Queries under this key are refetched as the run progresses. Other queries have keys that change instead.
+ */
 export const liveKey = (id: string) => ["runs", id, "live"];
 
 function live<T>(id: string, key: unknown[], queryFn: () => Promise<T>) {
@@ -24,23 +26,24 @@ function fixed<T>(id: string, key: unknown[], queryFn: () => Promise<T>) {
   return queryOptions({ queryKey: ["runs", id, ...key], queryFn, refetchOnWindowFocus: false });
 }
 
-const of = (id: string) => ({ params: { path: { id } } });
-const asking = <Q>(id: string, query: Q) => ({ params: { path: { id }, query } });
+const withId = (id: string) => ({ params: { path: { id } } });
+const withQuery = <Q>(id: string, query: Q) => ({ params: { path: { id }, query } });
 
-export const read = {
-  overview: (id: string) => live(id, ["overview"], () => body(api.GET("/api/runs/{id}/overview", of(id)))),
+export const runQueries = {
+  overview: (id: string) =>
+    live(id, ["overview"], () => body(api.GET("/api/runs/{id}/overview", withId(id)))),
 
   definition: (id: string) =>
     fixed(id, ["graph"], async () => {
-      const { definition } = await body(api.GET("/api/runs/{id}/graph", of(id)));
+      const { definition } = await body(api.GET("/api/runs/{id}/graph", withId(id)));
       return definition as Definition | null;
     }),
 
   values: ({ id, ended_at }: Run) =>
-    fixed(id, ["values", ended_at], () => body(api.GET("/api/runs/{id}/values", of(id)))),
+    fixed(id, ["values", ended_at], () => body(api.GET("/api/runs/{id}/values", withId(id)))),
 
   steps: (id: string, query: Span & StepFilter) =>
-    live(id, ["steps", query], () => body(api.GET("/api/runs/{id}/steps", asking(id, query)))),
+    live(id, ["steps", query], () => body(api.GET("/api/runs/{id}/steps", withQuery(id, query)))),
 
   stepValues: (id: string, { node, item, attempts, ended_at }: Step) =>
     fixed(id, ["step", node, item, attempts, ended_at], () =>
@@ -48,7 +51,7 @@ export const read = {
     ),
 
   turns: (id: string, query: Span & Partial<StepKey>) =>
-    live(id, ["turns", query], () => body(api.GET("/api/runs/{id}/turns", asking(id, query)))),
+    live(id, ["turns", query], () => body(api.GET("/api/runs/{id}/turns", withQuery(id, query)))),
 
   turn: (id: string, { position, status }: Turn) => ({
     ...fixed(id, ["turn", position, status], () =>
@@ -58,25 +61,26 @@ export const read = {
   }),
 
   log: (id: string, query: Span & { only_messages: boolean }) =>
-    live(id, ["log", query], () => body(api.GET("/api/runs/{id}/log", asking(id, query)))),
+    live(id, ["log", query], () => body(api.GET("/api/runs/{id}/log", withQuery(id, query)))),
 
   children: (id: string, query: Span) =>
-    live(id, ["children", query], () => body(api.GET("/api/runs/{id}/children", asking(id, query)))),
+    live(id, ["children", query], () => body(api.GET("/api/runs/{id}/children", withQuery(id, query)))),
 
   openDecisions: (id: string, limit: number) =>
     live(id, ["decisions"], () =>
       body(api.GET("/api/decisions", { params: { query: { run_id: id, status: "open", limit } } })),
     ),
 
-  debugState: (id: string) => live(id, ["debug"], () => body(api.GET("/api/runs/{id}/debug/state", of(id)))),
+  debugState: (id: string) =>
+    live(id, ["debug"], () => body(api.GET("/api/runs/{id}/debug/state", withId(id)))),
 
   snapshots: (id: string) =>
-    live(id, ["snapshots"], () => body(api.GET("/api/runs/{id}/debug/snapshots", of(id)))),
+    live(id, ["snapshots"], () => body(api.GET("/api/runs/{id}/debug/snapshots", withId(id)))),
 
-  /** The stop is that of the snapshot, and has the edits that were made there. */
-  checkpoint: (id: string, number: number, isStop: boolean) =>
-    fixed(id, ["checkpoint", number, isStop], () =>
-      body(api.GET("/api/runs/{id}/debug/values", asking(id, isStop ? {} : { snapshot: number }))),
+  /** With `isCurrent`, the run is paused at this snapshot, and the values include edits made there. */
+  checkpoint: (id: string, number: number, isCurrent: boolean) =>
+    fixed(id, ["checkpoint", number, isCurrent], () =>
+      body(api.GET("/api/runs/{id}/debug/values", withQuery(id, isCurrent ? {} : { snapshot: number }))),
     ),
 
   changes: (id: string, number: number, other: number) =>
@@ -92,7 +96,7 @@ export const read = {
     ...fixed(id, ["checkpoint-value", section, name, snapshot], () =>
       body(
         api.GET("/api/runs/{id}/debug/value", {
-          ...asking(id, { section, name, snapshot }),
+          ...withQuery(id, { section, name, snapshot }),
           parseAs: "text",
         }),
       ),
@@ -104,7 +108,7 @@ export const read = {
 const root = (id: string) => `/api/runs/${encodeURIComponent(id)}`;
 
 /** Where the browser itself fetches from: whole values as JSON, files and the event stream. */
-export const urls = {
+export const apiUrls = {
   runValue: (id: string, part: "input" | "output") => `${root(id)}/values/${part}`,
   stepValue: (id: string, { node, item }: StepKey, part: "input" | "output" | "error") =>
     `${root(id)}/steps/${encodeURIComponent(node)}/${part}${item === null ? "" : `?item=${item}`}`,

@@ -1,3 +1,5 @@
+/** Model turns and tool calls: the card for one, the list for a step, and the list for the whole run. */
+
 import { Anchor, Divider, Group, Loader, Pagination, Stack, Table, Text } from "@mantine/core";
 import { IconArrowsExchange, IconSparkles, IconTool } from "@tabler/icons-react";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
@@ -6,7 +8,7 @@ import { Link } from "react-router";
 import { useStore } from "zustand";
 
 import { addresses } from "@/api/addresses";
-import { Refusal } from "@/parts/Loaded";
+import { ErrorAlert } from "@/parts/Loaded";
 import { Markdown } from "@/parts/Markdown";
 import { isOpen, StatusBadge } from "@/parts/statuses";
 import { Elapsed } from "@/parts/time";
@@ -14,19 +16,19 @@ import { Elapsed } from "@/parts/time";
 import { useFocus, useRun } from "./context";
 import { LongTable } from "./LongTable";
 import { FailureAlert, FileLinks, Note, RunLink, Scripted, Section } from "./parts";
-import { type Excerpt, read, type StepKey, type Turn, urls } from "./queries";
+import { apiUrls, type Excerpt, runQueries, type StepKey, type Turn } from "./queries";
 import classes from "./runs.module.css";
 import { inOneLine, spending, stepName } from "./words";
 
-const MOST_CHARACTERS = 20_000;
+const MAX_CHARACTERS = 20_000;
 
-/** What a model has written so far. It is plain text, since half of some markdown is other markdown. */
-export function Draft({ turn }: { turn: Turn }) {
-  const text = useStore(useRun().drafts.shown, (drafts) => drafts.get(turn.position)?.text ?? "");
+/** What a model has streamed so far. It is plain text, since incomplete markdown renders wrongly. */
+export function StreamingText({ turn }: { turn: Turn }) {
+  const text = useStore(useRun().streamed.shown, (turns) => turns.get(turn.position)?.text ?? "");
   return (
     <div className={classes.draft}>
       <div>
-        {text.slice(-MOST_CHARACTERS)} <Loader type="dots" size={16} display="inline-flex" aria-hidden />
+        {text.slice(-MAX_CHARACTERS)} <Loader type="dots" size={16} display="inline-flex" aria-hidden />
       </div>
     </div>
   );
@@ -54,7 +56,7 @@ function Passage({ label, value, url }: { label: string; value: Excerpt; url: st
 
 function TurnCard({ turn }: { turn: Turn }) {
   const { id } = useRun().run;
-  const content = useQuery({ ...read.turn(id, turn), placeholderData: keepPreviousData });
+  const content = useQuery({ ...runQueries.turn(id, turn), placeholderData: keepPreviousData });
   const { agent, model, prompt = [], tool_calls = [], request, result } = content.data ?? {};
   const isModel = turn.kind === "model";
   const Icon = isModel ? IconSparkles : turn.kind === "tool" ? IconTool : IconArrowsExchange;
@@ -65,7 +67,7 @@ function TurnCard({ turn }: { turn: Turn }) {
     turn.usage.cost && Cost,
     turn.attempt > 1 && `attempt ${turn.attempt}`,
   ];
-  const resultUrl = urls.turnValue(id, turn, "result");
+  const resultUrl = apiUrls.turnValue(id, turn, "result");
 
   return (
     <Stack component="article" gap={4}>
@@ -93,12 +95,12 @@ function TurnCard({ turn }: { turn: Turn }) {
         <details className={classes.prompt}>
           <summary>What it was told</summary>
           {prompt.map(({ by, content }, index) => (
-            <Passage key={index} label={by} value={content} url={urls.turnValue(id, turn, "request")} />
+            <Passage key={index} label={by} value={content} url={apiUrls.turnValue(id, turn, "request")} />
           ))}
         </details>
       )}
-      {request && <Passage label="input" value={request} url={urls.turnValue(id, turn, "request")} />}
-      {isModel && (turn.status === "started" || content.isPlaceholderData) && <Draft turn={turn} />}
+      {request && <Passage label="input" value={request} url={apiUrls.turnValue(id, turn, "request")} />}
+      {isModel && (turn.status === "started" || content.isPlaceholderData) && <StreamingText turn={turn} />}
       {result &&
         (isModel && result.format === "text" && result.is_whole ? (
           <div className={classes.reply}>
@@ -111,18 +113,18 @@ function TurnCard({ turn }: { turn: Turn }) {
         <Passage key={index} label={`calls ${by}`} value={content} url={resultUrl} />
       ))}
       {turn.error && <FailureAlert error={turn.error} />}
-      <Refusal error={content.error} onRetry={() => content.refetch()} />
+      <ErrorAlert error={content.error} onRetry={() => content.refetch()} />
     </Stack>
   );
 }
 
-const PAGE = 20;
+const PAGE_SIZE = 20;
 
 export function StepTurns({ step: { node, item } }: { step: StepKey }) {
   const { id } = useRun().run;
   const [page, setPage] = useState(1);
   const { data } = useQuery({
-    ...read.turns(id, { node, item, offset: (page - 1) * PAGE, limit: PAGE }),
+    ...runQueries.turns(id, { node, item, offset: (page - 1) * PAGE_SIZE, limit: PAGE_SIZE }),
     placeholderData: keepPreviousData,
   });
   if (!data?.total) return null;
@@ -138,7 +140,7 @@ export function StepTurns({ step: { node, item } }: { step: StepKey }) {
         size="sm"
         hideWithOnePage
         withControls={false}
-        total={Math.ceil(data.total / PAGE)}
+        total={Math.ceil(data.total / PAGE_SIZE)}
         value={page}
         onChange={setPage}
       />
@@ -152,7 +154,7 @@ export function TurnList() {
   return (
     <LongTable
       label="Agent turns"
-      query={(span) => read.turns(id, span)}
+      query={(span) => runQueries.turns(id, span)}
       columns={[["Step", 160], ["Turn"]]}
       rowHeight={90}
       follows={isOpen(status)}

@@ -1,3 +1,5 @@
+/** Shows a run's or step's input or output as text, JSON or markdown, with buttons to copy and open it. */
+
 import { ActionIcon, Anchor, SegmentedControl, Tooltip } from "@mantine/core";
 import { useTimeout } from "@mantine/hooks";
 import { IconCheck, IconCopy, IconExternalLink } from "@tabler/icons-react";
@@ -12,17 +14,15 @@ import { FileLinks, Note, Section } from "./parts";
 import type { Excerpt } from "./queries";
 import classes from "./runs.module.css";
 
-const MOST_FIELDS = 30;
+const MAX_FIELDS = 30;
 
-/** An object's fields, if one of them is text. Numbers keep their digits for `JSON.stringify`. */
+/** The fields of a small JSON object with at least one string, or else null. Numbers keep their spelling. */
 function fieldsWithText({ format, text, is_whole }: Excerpt): [string, unknown][] | null {
   if (format !== "json" || !is_whole || !text.startsWith("{")) return null;
   const exact = (_: string, value: unknown, read?: { source: string }) =>
     typeof value === "number" && read ? JSON.rawJSON(read.source) : value;
   const fields = Object.entries(JSON.parse(text, exact) as object);
-  return fields.length <= MOST_FIELDS && fields.some(([, value]) => typeof value === "string")
-    ? fields
-    : null;
+  return fields.length <= MAX_FIELDS && fields.some(([, value]) => typeof value === "string") ? fields : null;
 }
 
 async function fetchText(url: string): Promise<Blob> {
@@ -38,7 +38,7 @@ export function CopyValue({ what, url }: { what: string; url: string }) {
     async mutationFn() {
       if (!isSecureContext)
         throw new Error("A browser copies only over HTTPS. Open the value, and copy it there.");
-      // Given as a promise, since the right to copy lapses while a large value loads.
+      // Pass a promise, because the click's permission to copy expires while a large value loads.
       await navigator.clipboard.write([new ClipboardItem({ "text/plain": fetchText(url) })]);
     },
     onSuccess: () => forget.start(),

@@ -1,3 +1,5 @@
+/** The labels and short texts that describe runs, steps and debugger positions. */
+
 import type { Schemas } from "@/api/client";
 import { count, dollars } from "@/parts/format";
 
@@ -37,7 +39,7 @@ export function stepName({ node, item }: StepKey): string {
   return item === null ? node : `${node}[${item}]`;
 }
 
-export function place({ point, parentPath, stepName: node, item }: Schemas["Position"]): string {
+export function positionText({ point, parentPath, stepName: node, item }: Schemas["Position"]): string {
   return `${POINTS[point]} ${[...parentPath, stepName({ node, item })].join(" / ")}`;
 }
 
@@ -61,7 +63,7 @@ export function inOneLine({ format, text }: Excerpt): string {
   return format === "text" ? JSON.stringify(text) : text.replace(/\n */g, " ");
 }
 
-/** Nothing where no model was called. */
+/** Token and cost facts. Empty if no model was called. */
 export function spending({ input_tokens = 0, output_tokens = 0, cost }: Schemas["Usage"]) {
   if (!input_tokens && !output_tokens && cost === 0) return {};
   return { Tokens: `${count(input_tokens)} in, ${count(output_tokens)} out`, Cost: dollars(cost) };

@@ -1,3 +1,5 @@
+/** The frame around every page: the top bar, with its navigation and account menu. */
+
 import {
   ActionIcon,
   Avatar,
@@ -79,13 +81,13 @@ function AccountMenu() {
   );
 }
 
-const MOST_COUNTED = 9;
+const MAX_COUNTED = 9;
 
 function OpenDecisions() {
   const { data } = useQuery({
     queryKey: ["decisions", "count"],
     queryFn: () =>
-      body(api.GET("/api/decisions", { params: { query: { status: "open", limit: MOST_COUNTED } } })),
+      body(api.GET("/api/decisions", { params: { query: { status: "open", limit: MAX_COUNTED } } })),
     refetchInterval: 10_000,
   });
   if (!data?.items.length) return null;

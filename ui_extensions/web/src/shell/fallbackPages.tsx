@@ -1,3 +1,5 @@
+/** What is shown when there is no page to show: a crash, a missing permission, an unknown URL, or "/". */
+
 import { Button } from "@mantine/core";
 import { IconAlertTriangle, IconLock, IconMapQuestion } from "@tabler/icons-react";
 import { Link, Navigate, useRouteError } from "react-router";
@@ -42,7 +44,7 @@ export function NotFound() {
   );
 }
 
-/** Leads to the first section that the user has. */
+/** Redirects to the first section that the user may open. */
 export function Start() {
   const [first] = useSections();
   return first ? <Navigate to={first.paths[0]} replace /> : <NotAllowed />;

@@ -1,3 +1,5 @@
+/** The sections in the top bar, and who sees each. */
+
 import {
   type Icon,
   IconBooks,
@@ -9,15 +11,15 @@ import {
   IconSitemap,
 } from "@tabler/icons-react";
 
-import { type Need, useMay } from "@/api/permissions";
+import { type Permission, useMay } from "@/api/permissions";
 
 type Section = {
   label: string;
-  /** The first is where its link leads. */
+  /** The URL prefixes that belong to it. Its link leads to the first. */
   paths: [string, ...string[]];
   Icon: Icon;
-  /** It is listed for whoever has one of these. */
-  needs: Need[];
+  /** The user needs at least one of these. */
+  needs: Permission[];
 };
 
 const SECTIONS: Section[] = [

@@ -1,9 +1,11 @@
+/** The Mantine theme, and the CSS variables for light and dark. */
+
 import { createTheme, type CSSVariablesResolver } from "@mantine/core";
 
 const DIALOG = {
-  // One that faded out would hand what was typed, a secret too, to the next that opened meanwhile.
+  // No exit transition: a dialog opened during it would inherit the typed text, which may be a secret.
   defaultProps: { closeButtonProps: { "aria-label": "Close" }, transitionProps: { exitDuration: 0 } },
-  // The padding keeps a field that gets the focus clear of the title and the buttons, which lie over it.
+  // Scroll padding keeps a focused field clear of the sticky title and buttons.
   styles: { title: { fontWeight: 650 }, content: { scrollPaddingBlock: 72 } },
 };
 

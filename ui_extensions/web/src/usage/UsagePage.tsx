@@ -1,3 +1,5 @@
+/** The usage report: totals, a chart by day, breakdowns by workflow, key and model, and the monthly caps. */
+
 import "@mantine/charts/styles.layer.css";
 
 import { BarChart } from "@mantine/charts";
@@ -48,7 +50,7 @@ const FILTERS = ["since", "until", ...GROUPS] as const;
 type Grouping = (typeof GROUPS)[number];
 type Filter = (typeof FILTERS)[number];
 
-/** What the report is narrowed to, and which measure is charted. Both are in the address. */
+/** The report's filters and the charted measure, which are kept in the URL. */
 function useChoices() {
   const [search, setSearch] = useSearchParams();
   const given = FILTERS.filter((name) => search.get(name));
@@ -156,7 +158,7 @@ function Totals({ total }: { total: Schemas["Used"] }) {
 
 type DayInputProps = { label: string; day: string; onChange: (day: string) => void };
 
-/** Keeps a half-typed day to itself: the year 2026 passes through 0002, 0020 and 0202. */
+/** Reports only complete dates: while it is typed, the year 2026 passes through 0002, 0020 and 0202. */
 function DayInput({ label, day, onChange }: DayInputProps) {
   const [typed, setTyped] = useState<string | null>(null);
   return (
@@ -176,7 +178,7 @@ function DayInput({ label, day, onChange }: DayInputProps) {
   );
 }
 
-/** `shown` is the period of the report, which the server completes. */
+/** `shown` is the period that the server reported on, with its defaults filled in. */
 function UsageFilters({ shown }: { shown?: Period }) {
   const { filters, choose } = useChoices();
   const periods = namedPeriods(useNow(60_000));

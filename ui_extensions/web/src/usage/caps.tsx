@@ -1,3 +1,5 @@
+/** Monthly caps: meters of how much is used, and the dialog that sets them. */
+
 import { Badge, Box, Group, Progress, SimpleGrid, Text, TextInput } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { IconAlertTriangle } from "@tabler/icons-react";
@@ -14,7 +16,7 @@ export function useCaps() {
   return useQuery({ queryKey: ["caps"], queryFn: () => body(api.GET("/api/caps")) });
 }
 
-const NEARLY = 80;
+const WARN_AT_PERCENT = 80;
 
 /** How much of each cap is used this month. */
 export function CapMeters({ holder: { caps, used, reached } }: { holder: Schemas["CapsDocument"] }) {
@@ -49,7 +51,7 @@ export function CapMeters({ holder: { caps, used, reached } }: { holder: Schemas
               aria-label={MEASURES[measure]}
               value={percent}
               size={6}
-              color={isReached ? "red" : percent >= NEARLY ? "yellow" : "indigo.5"}
+              color={isReached ? "red" : percent >= WARN_AT_PERCENT ? "yellow" : "indigo.5"}
             />
           </Box>
         );
@@ -72,7 +74,7 @@ function CapsForm({ holder: { caps, used }, save }: CapsFormProps) {
     text ? Number(text.replaceAll(/[$,]/g, "")) : null,
   ]);
   return (
-    <DialogForm send={() => save({ ...caps, ...Object.fromEntries(changed) })} changes={["caps"]}>
+    <DialogForm send={() => save({ ...caps, ...Object.fromEntries(changed) })} invalidates={["caps"]}>
       <Text size="sm" c="dimmed">
         Once a cap is reached, whatever would add to it is refused until the next month. 0 allows nothing.
       </Text>
@@ -97,7 +99,7 @@ function CapsForm({ holder: { caps, used }, save }: CapsFormProps) {
 
 type Holder = { kind: "organisation" | "key"; name: string };
 
-/** Saving replaces all five caps, so the form starts from a fresh reading. */
+/** Saving replaces all five caps, so the form starts from freshly fetched values. */
 function CapsDialog({ kind, name }: Holder) {
   const params = { path: { name } };
   const query = useQuery({

@@ -1,3 +1,5 @@
+/** The measures that usage is counted in, and the periods that it is reported for. */
+
 import type { Schemas } from "@/api/client";
 import { count, dollars } from "@/parts/format";
 
@@ -16,7 +18,7 @@ export function amount(measure: Measure, number: number): string {
   return measure === "cost" ? dollars(number) : count(number);
 }
 
-/** A cost that leaves out turns without a price is never shown as the whole. */
+/** Formats an amount used. A cost says so if it leaves out turns with no known price. */
 export function amountUsed(measure: Measure, used: Schemas["Used"]): string {
   if (measure !== "cost" || !used.unpriced_turns) return amount(measure, used[measure]);
   return used.cost ? `${dollars(used.cost)} + unknown` : "unknown";

@@ -1,19 +1,22 @@
+/** The dialog that previews the example workflows and starts a draft from one. */
+
 import { Button, Flex, Group, Modal, NavLink, Paper, Stack, Text } from "@mantine/core";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
+import { useNavigate } from "react-router";
 
+import { addresses } from "@/api/addresses";
 import { api, body, type Schemas } from "@/api/client";
 import { Graph } from "@/graph/Graph";
 import { NameInput } from "@/parts/inputs";
-import { Loaded, Refusal } from "@/parts/Loaded";
-
-import { useOpenEditor } from "./useOpenEditor";
+import { ErrorAlert, Loaded } from "@/parts/Loaded";
 
 const LIST = new Intl.ListFormat("en");
 
 function ExampleForm({ example }: { example: Schemas["Example"] }) {
   const { needs, publishes } = example;
   const [name, setName] = useState(example.free_name);
+  const navigate = useNavigate();
   const copy = useMutation({
     mutationFn: () =>
       body(
@@ -23,7 +26,7 @@ function ExampleForm({ example }: { example: Schemas["Example"] }) {
         }),
       ),
     meta: { showsError: true },
-    onSuccess: useOpenEditor(),
+    onSuccess: (draft) => navigate(addresses.workflow(draft.name)),
   });
   return (
     <Stack gap="sm" flex={1} miw={0}>
@@ -40,7 +43,7 @@ function ExampleForm({ example }: { example: Schemas["Example"] }) {
       <Paper withBorder h={360} style={{ overflow: "hidden" }}>
         <Graph definition={example.definition} label={`Graph of ${example.name}`} />
       </Paper>
-      <Refusal error={copy.error} />
+      <ErrorAlert error={copy.error} />
       <Group
         component="form"
         align="flex-end"
@@ -65,7 +68,7 @@ export function ExampleDialog({ onClose }: { onClose: () => void }) {
     queryFn: () => body(api.GET("/api/examples")),
     gcTime: 0,
   });
-  const [place, setPlace] = useState(0);
+  const [selected, setSelected] = useState(0);
   return (
     <Modal opened onClose={onClose} title="Start from an example" size={1080}>
       <Loaded query={query}>
@@ -78,13 +81,13 @@ export function ExampleDialog({ onClose }: { onClose: () => void }) {
                   component="button"
                   label={name}
                   bdrs="md"
-                  active={index === place}
-                  aria-pressed={index === place}
-                  onClick={() => setPlace(index)}
+                  active={index === selected}
+                  aria-pressed={index === selected}
+                  onClick={() => setSelected(index)}
                 />
               ))}
             </Stack>
-            <ExampleForm key={place} example={items[place]!} />
+            <ExampleForm key={selected} example={items[selected]!} />
           </Flex>
         )}
       </Loaded>

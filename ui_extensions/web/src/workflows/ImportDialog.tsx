@@ -1,17 +1,19 @@
+/** The dialog that imports a YAML or JSON workflow as a draft. */
+
 import { Alert, Button, FileButton, Group, Modal, Stack, Text } from "@mantine/core";
 import { IconAlertTriangle, IconFile } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
 import { useRef, useState } from "react";
+import { useNavigate } from "react-router";
 
+import { addresses } from "@/api/addresses";
 import { api, ApiError, body } from "@/api/client";
 import { Code } from "@/code/Code";
 import { NameInput } from "@/parts/inputs";
-import { Refusal } from "@/parts/Loaded";
+import { ErrorAlert } from "@/parts/Loaded";
 
-import { useOpenEditor } from "./useOpenEditor";
-
-/** `file.text()` would replace what is not UTF-8, and say nothing. */
-async function readText(file: File): Promise<string> {
+/** Reads a file as strict UTF-8. `file.text()` would silently replace invalid bytes. */
+export async function readText(file: File): Promise<string> {
   const bytes = await file.arrayBuffer();
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
@@ -24,11 +26,12 @@ export function ImportDialog({ onClose }: { onClose: () => void }) {
   const [text, setText] = useState("");
   const [name, setName] = useState("");
   const forgetFile = useRef<() => void>(null);
+  const navigate = useNavigate();
   const read = useMutation({
     mutationFn: readText,
     meta: { showsError: true },
     onSuccess: changing(setText),
-    // Choosing the same file again, after mending it, must read it again.
+    // Reset the input, so that choosing the same file after fixing it reads it again.
     onSettled: () => forgetFile.current?.(),
   });
   const file = read.isSuccess ? read.variables.name : "";
@@ -40,11 +43,11 @@ export function ImportDialog({ onClose }: { onClose: () => void }) {
         }),
       ),
     meta: { showsError: true },
-    onSuccess: useOpenEditor(),
+    onSuccess: (draft) => navigate(addresses.workflow(draft.name)),
   });
   const isTaken = send.error instanceof ApiError && send.error.code === "name_taken";
 
-  /** An offer to replace a draft holds only for the text and the name that it was made for. */
+  /** Wraps a setter to withdraw the offer to replace a draft, which was for the old text and name. */
   function changing(set: (value: string) => void) {
     return (value: string) => {
       set(value);
@@ -100,7 +103,7 @@ export function ImportDialog({ onClose }: { onClose: () => void }) {
             {send.error?.message} Give another name, or replace its draft. Its versions stay as they are.
           </Alert>
         ) : (
-          <Refusal error={read.error ?? send.error} />
+          <ErrorAlert error={read.error ?? send.error} />
         )}
         <Group justify="flex-end" gap="xs">
           {isTaken && (

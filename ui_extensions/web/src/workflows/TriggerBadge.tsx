@@ -1,3 +1,5 @@
+/** A trigger's state as a badge. */
+
 import { Badge } from "@mantine/core";
 import { IconAlertTriangle, IconBolt, IconBoltOff, IconCircleDashed } from "@tabler/icons-react";
 

@@ -1,3 +1,5 @@
+/** A workflow's triggers: their state, the key that their runs act as, and what they recently skipped. */
+
 import { Alert, Box, Group, Paper, Select, Stack, Switch, Text } from "@mantine/core";
 import { IconAlertCircle, IconBolt } from "@tabler/icons-react";
 import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
@@ -50,7 +52,7 @@ function TriggerKey({ name, onChange }: TriggerKeyProps) {
 
 function TriggerCard({ workflow, trigger }: { workflow: string; trigger: Schemas["TriggerDocument"] }) {
   const { id, name, kind, url, error, checked_at, skipped } = trigger;
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const may = useMay();
   const change = useMutation({
     mutationFn: (changes: Schemas["SwitchRequest"]) =>
@@ -58,7 +60,7 @@ function TriggerCard({ workflow, trigger }: { workflow: string; trigger: Schemas
         params: { path: { name: workflow, id } },
         body: changes,
       }),
-    onSettled: () => queries.invalidateQueries({ queryKey: ["workflows", "triggers", workflow] }),
+    onSettled: () => queryClient.invalidateQueries({ queryKey: ["workflows", "triggers", workflow] }),
   });
   return (
     <Paper component="article" aria-label={name} withBorder p="md">

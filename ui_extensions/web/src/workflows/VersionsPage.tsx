@@ -1,3 +1,5 @@
+/** A workflow's version history: compare, export and restore versions. */
+
 import {
   Alert,
   Badge,
@@ -34,7 +36,7 @@ import { NoVersion, WorkflowPage } from "./WorkflowPage";
 type RestoreButtonProps = { name: string; version: number; onRestored: () => void };
 
 function RestoreButton({ name, version, onRestored }: RestoreButtonProps) {
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const restore = useMutation({
     mutationFn: () =>
       body(
@@ -44,8 +46,7 @@ function RestoreButton({ name, version, onRestored }: RestoreButtonProps) {
       ),
     async onSuccess(published) {
       notifications.show({ color: "teal", message: `Published as version ${published.version}.` });
-      queries.removeQueries({ queryKey: ["drafts"] });
-      await queries.invalidateQueries({ queryKey: ["workflows"] });
+      await queryClient.invalidateQueries({ queryKey: ["workflows"] });
       onRestored();
     },
   });
@@ -116,15 +117,17 @@ type HistoryProps = { name: string; versions: Schemas["VersionSummary"][]; isCop
 
 function History({ name, versions, isCopy, more }: HistoryProps) {
   const may = useMay();
-  const [address, setAddress] = useSearchParams();
+  const [searchParams, setSearchParams] = useSearchParams();
   const published = versions.filter((each) => each.published_at);
   const [hasTrials, setHasTrials] = useState(published.length === 0);
   const current = versions.find((each) => each.is_current)?.version;
-  const shown = Number(address.get("version")) || (current ?? versions[0]!.version);
+  const shown = Number(searchParams.get("version")) || (current ?? versions[0]!.version);
   const summary = versions.find((each) => each.version === shown);
   const isUnpublished = summary?.published_at === null;
   const listed = versions.filter((each) => hasTrials || each.published_at || each === summary);
-  const base = Number(address.get("against") ?? listed.find((each) => each.version < shown)?.version ?? 0);
+  const base = Number(
+    searchParams.get("against") ?? listed.find((each) => each.version < shown)?.version ?? 0,
+  );
   const others = [...new Set([...listed.map((each) => each.version), base])].filter(
     (it) => it && it !== shown,
   );
@@ -152,7 +155,7 @@ function History({ name, versions, isCopy, more }: HistoryProps) {
               }
               active={version === shown}
               aria-pressed={version === shown}
-              onClick={() => setAddress({ version: String(version) }, { replace: true })}
+              onClick={() => setSearchParams({ version: String(version) }, { replace: true })}
             />
           ))}
           {more}
@@ -182,7 +185,7 @@ function History({ name, versions, isCopy, more }: HistoryProps) {
             ]}
             value={String(base)}
             onChange={({ currentTarget }) =>
-              setAddress({ version: String(shown), against: currentTarget.value }, { replace: true })
+              setSearchParams({ version: String(shown), against: currentTarget.value }, { replace: true })
             }
           />
           <Menu position="bottom-end">
@@ -196,7 +199,11 @@ function History({ name, versions, isCopy, more }: HistoryProps) {
             </Menu.Dropdown>
           </Menu>
           {shown !== current && !isUnpublished && !isCopy && may("workflows") && (
-            <RestoreButton name={name} version={shown} onRestored={() => setAddress({}, { replace: true })} />
+            <RestoreButton
+              name={name}
+              version={shown}
+              onRestored={() => setSearchParams({}, { replace: true })}
+            />
           )}
         </Group>
         {isUnpublished && (

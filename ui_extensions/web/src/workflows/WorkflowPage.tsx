@@ -1,3 +1,5 @@
+/** The frame that a workflow's Versions and Triggers pages share. */
+
 import { Button, Tabs } from "@mantine/core";
 import { IconPencil, IconRocket } from "@tabler/icons-react";
 import type { ReactNode } from "react";
@@ -10,7 +12,6 @@ import { Page } from "@/parts/Page";
 
 type Tab = "versions" | "triggers";
 
-/** The frame of a workflow's pages other than the editor. */
 export function WorkflowPage({ name, tab, children }: { name: string; tab: Tab; children: ReactNode }) {
   const mayEdit = useMay()("workflows");
   const navigate = useNavigate();

@@ -1,3 +1,5 @@
+/** The list of workflows, with their triggers and last runs, and the ways to create one. */
+
 import {
   ActionIcon,
   Anchor,
@@ -31,7 +33,7 @@ import {
 } from "@tabler/icons-react";
 import { keepPreviousData, useInfiniteQuery, useMutation } from "@tanstack/react-query";
 import { lazy, Suspense, useRef, useState } from "react";
-import { Link, useSearchParams } from "react-router";
+import { Link, useNavigate, useSearchParams } from "react-router";
 
 import { addresses } from "@/api/addresses";
 import { api, body, type Schemas } from "@/api/client";
@@ -40,14 +42,13 @@ import { CopyBadge, RunCopy } from "@/marketplace/copyControls";
 import { askToPublish } from "@/marketplace/dialogs";
 import { FormButtons } from "@/parts/dialogs";
 import { NameInput } from "@/parts/inputs";
-import { Empty, Loaded, Refusal } from "@/parts/Loaded";
+import { Empty, ErrorAlert, Loaded } from "@/parts/Loaded";
 import { Page, ShowMore } from "@/parts/Page";
 import { StatusBadge, STATUSES } from "@/parts/statuses";
 import { Ago } from "@/parts/time";
 
 import { ExportItems } from "./export";
 import { TriggerBadge } from "./TriggerBadge";
-import { useOpenEditor } from "./useOpenEditor";
 
 function LastRuns({ runs: [last, ...earlier] }: { runs: Schemas["LastRun"][] }) {
   return (
@@ -236,7 +237,7 @@ function WorkflowRow({ workflow }: { workflow: Schemas["WorkflowOverview"] }) {
   );
 }
 
-async function begin(name: string) {
+async function createDraft(name: string) {
   const params = { path: { name } };
   const there = await body(api.GET("/api/drafts/{name}", { params }));
   if (there.revision || there.job) throw new Error(`There is a workflow "${name}" already.`);
@@ -245,7 +246,12 @@ async function begin(name: string) {
 
 function NewDialog({ onClose }: { onClose: () => void }) {
   const [name, setName] = useState("");
-  const create = useMutation({ mutationFn: begin, meta: { showsError: true }, onSuccess: useOpenEditor() });
+  const navigate = useNavigate();
+  const create = useMutation({
+    mutationFn: createDraft,
+    meta: { showsError: true },
+    onSuccess: (draft) => navigate(addresses.workflow(draft.name)),
+  });
   return (
     <Modal opened onClose={onClose} title="New workflow">
       <Stack
@@ -256,7 +262,7 @@ function NewDialog({ onClose }: { onClose: () => void }) {
         }}
       >
         <NameInput value={name} onChange={setName} />
-        <Refusal error={create.error} />
+        <ErrorAlert error={create.error} />
         <FormButtons verb="Create" isSending={create.isPending} onCancel={onClose} />
       </Stack>
     </Modal>
@@ -268,8 +274,8 @@ const ImportDialog = lazy(async () => ({ default: (await import("./ImportDialog"
 
 export function WorkflowsPage() {
   const mayBuild = useMay()("workflows");
-  const [address, setAddress] = useSearchParams();
-  const [typed, setTyped] = useState(address.get("search") ?? "");
+  const [searchParams, setSearchParams] = useSearchParams();
+  const [typed, setTyped] = useState(searchParams.get("search") ?? "");
   const [search] = useDebouncedValue(typed.trim(), 150);
   const [Dialog, setDialog] = useState<typeof NewDialog | typeof ImportDialog | null>(null);
   const [opener, setOpener] = useState<HTMLElement>();
@@ -286,7 +292,7 @@ export function WorkflowsPage() {
 
   function type(text: string) {
     setTyped(text);
-    setAddress(text ? { search: text } : {}, { replace: true });
+    setSearchParams(text ? { search: text } : {}, { replace: true });
   }
   const open = (chosen: typeof Dialog) => (event: React.MouseEvent<HTMLElement>) => {
     setOpener(event.currentTarget);

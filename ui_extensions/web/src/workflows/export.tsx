@@ -1,3 +1,5 @@
+/** Fetching a workflow as a file, and the menu items that download it. */
+
 import { Menu } from "@mantine/core";
 import { IconDownload } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";

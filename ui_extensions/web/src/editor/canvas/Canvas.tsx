@@ -1,3 +1,5 @@
+/** The editable graph: selecting, dragging and connecting nodes, and dropping new ones from the palette. */
+
 import { Alert, Combobox, Group, Portal, useCombobox } from "@mantine/core";
 import { IconAlertCircle } from "@tabler/icons-react";
 import {
@@ -17,16 +19,16 @@ import { type DragEvent, type ReactNode, useCallback, useMemo, useRef, useState 
 import type { Position } from "@/api/definition";
 import type { Card } from "@/graph/elements";
 import { NodeIcon } from "@/graph/nodeTypes";
-import { conditionAt, HEAD, WIDTH } from "@/graph/shapes";
+import { CARD_WIDTH, conditionAt, HEADER_HEIGHT } from "@/graph/shapes";
 import { FIT, Surface } from "@/graph/Surface";
 
 import classes from "../Editor.module.css";
 import { useDocument, useLocked, useSession } from "../state/session";
 import { useCommands, useElements } from "./commands";
-import { type Exit, obstacle } from "./edits";
-import { DRAGGED_TYPE, matching, useNodeTypes } from "./Palette";
+import { connectionError, type Exit } from "./edits";
+import { DRAGGED_TYPE, searchTypes, useNodeTypes } from "./Palette";
 
-/** An edge that was dropped on nothing, and where in the window. */
+/** A new edge that was dropped on the empty canvas, with the window coordinates of the drop. */
 type LooseEnd = { exit: Exit; x: number; y: number };
 
 /** Asks which node to add at a loose end. */
@@ -36,11 +38,11 @@ function NextNode({ end: { exit, x, y }, onClose }: { end: LooseEnd; onClose: ()
   const types = useNodeTypes().data?.filter(({ type }) => type !== "trigger") ?? [];
   const [search, setSearch] = useState("");
   const store = useCombobox({ defaultOpened: true, onDropdownClose: onClose });
-  const found = matching(types, search);
+  const found = searchTypes(types, search);
 
   function add(type: string) {
     const at = flow.screenToFlowPosition({ x, y });
-    commands.add(type, { x: at.x, y: at.y - HEAD / 2 }, exit);
+    commands.add(type, { x: at.x, y: at.y - HEADER_HEIGHT / 2 }, exit);
     onClose();
   }
 
@@ -84,14 +86,15 @@ const linkOf = ({ source, target, sourceHandle }: Connection | Edge) => ({
   condition: conditionAt(sourceHandle),
 });
 
-/** Drawing an edge with the pointer, or moving one of its ends. It may be dropped on a card, or on nothing. */
+/** Handlers for drawing an edge or moving one of its ends. It may be dropped on a card or the canvas. */
 function useConnecting(onLooseEnd: (end: LooseEnd) => void) {
   const { document } = useSession();
   const commands = useCommands();
   const moving = useRef<number>(undefined);
   return useMemo(
     (): ReactFlowProps<Card> => ({
-      isValidConnection: (it) => !obstacle(document.getState().definition.edges!, linkOf(it), moving.current),
+      isValidConnection: (it) =>
+        !connectionError(document.getState().definition.edges!, linkOf(it), moving.current),
       onConnect: (connection) => commands.connect(linkOf(connection)),
       onReconnect: (edge, connection) => commands.connect(linkOf(connection), Number(edge.id)),
       onReconnectStart: (_, edge) => (moving.current = Number(edge.id)),
@@ -104,7 +107,7 @@ function useConnecting(onLooseEnd: (end: LooseEnd) => void) {
         const exit = { source: fromHandle.nodeId, condition: conditionAt(fromHandle.id) };
         if (!target) {
           if (moving.current === undefined && under?.closest(".react-flow__pane")) onLooseEnd({ exit, x, y });
-        } else if (target !== exit.source && document.getState().picture.shapes.get(target)?.hasEntry)
+        } else if (target !== exit.source && document.getState().diagram.shapes.get(target)?.hasEntry)
           commands.connect({ ...exit, target }, moving.current);
       },
     }),
@@ -112,7 +115,7 @@ function useConnecting(onLooseEnd: (end: LooseEnd) => void) {
   );
 }
 
-/** Looking around is no edit, so it is kept in the browser. The file gets the viewport with the next edit. */
+/** Keeps pan and zoom in localStorage, since they are not edits. The next edit writes them to the file. */
 function useViewport() {
   const { name, document } = useSession();
   const flow = useReactFlow();
@@ -125,7 +128,7 @@ function useViewport() {
     return whole && Object.values(whole).every(Number.isFinite) && whole.zoom > 0 ? whole : undefined;
   });
 
-  // The first fit is nobody's choice, and would be wrong for a window of another size.
+  // Do not store the automatic first fit: it would be wrong for a window of another size.
   const isFitting = useRef(!first);
 
   function keep(event: unknown, viewport: Viewport) {
@@ -136,8 +139,8 @@ function useViewport() {
   function fitIfLost() {
     const { width, height, transform } = viewportStore.getState();
     const [left, top, zoom] = transform;
-    const isSeen = [...document.getState().picture.positions.values()].some(({ x, y }) => {
-      const [across, down] = [(x + WIDTH / 2) * zoom + left, (y + HEAD / 2) * zoom + top];
+    const isSeen = [...document.getState().diagram.positions.values()].some(({ x, y }) => {
+      const [across, down] = [(x + CARD_WIDTH / 2) * zoom + left, (y + HEADER_HEIGHT / 2) * zoom + top];
       return across > 0 && across < width && down > 0 && down < height;
     });
     if (!isSeen) void flow.fitView(FIT);
@@ -149,7 +152,7 @@ function useViewport() {
   };
 }
 
-const ADDING_KEYS = ["Shift", "Control", "Meta"];
+const MULTI_SELECT_KEYS = ["Shift", "Control", "Meta"];
 
 /** `onOpen` is called for a double click on a node or an edge. */
 export function Canvas({ children, onOpen }: { children: ReactNode; onOpen: () => void }) {
@@ -175,7 +178,8 @@ export function Canvas({ children, onOpen }: { children: ReactNode; onOpen: () =
     (changes) => {
       const { selection } = document.getState();
       const chosen = changes.getByType("select");
-      if (chosen.length > 0) document.select({ ...selection, nodes: toggled(selection.nodes, chosen) });
+      if (chosen.length > 0)
+        document.select({ ...selection, nodes: applySelection(selection.nodes, chosen) });
       const moves = changes.getByType("position").filter(({ position }) => position);
       if (moves.length === 0) return;
       const positions = new Map(moves.map(({ id, position }) => [id, position!]));
@@ -191,7 +195,10 @@ export function Canvas({ children, onOpen }: { children: ReactNode; onOpen: () =
       const { selection } = document.getState();
       const chosen = changes.getByType("select");
       if (chosen.length > 0)
-        document.select({ ...selection, edges: toggled(selection.edges.map(String), chosen).map(Number) });
+        document.select({
+          ...selection,
+          edges: applySelection(selection.edges.map(String), chosen).map(Number),
+        });
     },
     [document],
   );
@@ -201,7 +208,7 @@ export function Canvas({ children, onOpen }: { children: ReactNode; onOpen: () =
     if (!type) return;
     event.preventDefault();
     const { x, y } = flow.screenToFlowPosition({ x: event.clientX, y: event.clientY });
-    commands.add(type, { x: x - WIDTH / 2, y: y - HEAD / 2 });
+    commands.add(type, { x: x - CARD_WIDTH / 2, y: y - HEADER_HEIGHT / 2 });
   }
 
   return (
@@ -215,7 +222,7 @@ export function Canvas({ children, onOpen }: { children: ReactNode; onOpen: () =
       nodesDraggable={!isLocked}
       nodesConnectable={!isLocked}
       edgesReconnectable={!isLocked}
-      multiSelectionKeyCode={ADDING_KEYS}
+      multiSelectionKeyCode={MULTI_SELECT_KEYS}
       selectionMode={SelectionMode.Partial}
       onDragOver={(event) => event.dataTransfer.types.includes(DRAGGED_TYPE) && event.preventDefault()}
       onDrop={drop}
@@ -234,7 +241,7 @@ export function Canvas({ children, onOpen }: { children: ReactNode; onOpen: () =
       {isBroken && (
         <Panel position="top-center" style={{ top: 44 }}>
           <Alert color="yellow" py="xs" icon={<IconAlertCircle size={18} />}>
-            The source cannot be drawn. Mend it or undo, to go on here.
+            The source cannot be drawn. Fix it or undo to continue.
           </Alert>
         </Panel>
       )}
@@ -242,7 +249,7 @@ export function Canvas({ children, onOpen }: { children: ReactNode; onOpen: () =
   );
 }
 
-function toggled(ids: string[], changes: { id: string; selected: boolean }[]): string[] {
+function applySelection(ids: string[], changes: { id: string; selected: boolean }[]): string[] {
   const now = new Set(ids);
   for (const { id, selected } of changes) now[selected ? "add" : "delete"](id);
   return [...now];

@@ -1,22 +1,22 @@
+/** The searchable list of installed node types, from which nodes are added by click or drag. */
+
 import { Text, TextInput, Tooltip, UnstyledButton } from "@mantine/core";
 import { IconSearch } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import { type KeyboardEvent, useState } from "react";
 
-import { api, body } from "@/api/client";
+import type { Schema } from "@/forms/schema";
 import { KNOWN_TYPES, NodeIcon, nodeLook } from "@/graph/nodeTypes";
 import { Loaded } from "@/parts/Loaded";
 
 import classes from "../Editor.module.css";
-import { useDocument, useLocked } from "../state/session";
+import { useDocument, useLocked, workflowSchemaQuery } from "../state/session";
 import { useCommands } from "./commands";
 
-type Definitions = Record<string, { description?: string }>;
-
-function typesIn(schema: Record<string, unknown>) {
+function typesIn(schema: Schema) {
   const rank = (type: string) =>
     KNOWN_TYPES.includes(type) ? KNOWN_TYPES.indexOf(type) : KNOWN_TYPES.length;
-  return Object.entries(schema.$defs as Definitions)
+  return Object.entries(schema.$defs!)
     .filter(([name]) => name.startsWith("node_"))
     .map(([name, { description = "" }]) => {
       const type = name.slice("node_".length);
@@ -25,8 +25,8 @@ function typesIn(schema: Record<string, unknown>) {
     .sort((one, other) => rank(one.type) - rank(other.type));
 }
 
-/** Those that have the words in their name, then those that have them in their description. */
-export function matching(types: ReturnType<typeof typesIn>, search: string) {
+/** The types that match a search: exact titles first, then matches in the name, then in the description. */
+export function searchTypes(types: ReturnType<typeof typesIn>, search: string) {
   const has = (text: string) => text.toLowerCase().includes(search.trim().toLowerCase());
   const isExact = ({ title }: { title: string }) => title.toLowerCase() === search.trim().toLowerCase();
   const named = types.filter(({ title, type }) => has(title) || has(type));
@@ -37,12 +37,7 @@ export function matching(types: ReturnType<typeof typesIn>, search: string) {
 
 /** The node types that are installed. */
 export function useNodeTypes() {
-  return useQuery({
-    queryKey: ["workflow-schema"],
-    queryFn: () => body(api.GET("/api/workflow-schema")),
-    staleTime: Infinity,
-    select: typesIn,
-  });
+  return useQuery({ ...workflowSchemaQuery, select: typesIn });
 }
 
 export const DRAGGED_TYPE = "application/x-dagwright-node-type";
@@ -55,7 +50,7 @@ export function Palette() {
   const [search, setSearch] = useState("");
 
   const offered = query.data?.filter(({ type }) => type !== "trigger" || !hasTrigger) ?? [];
-  const found = matching(offered, search);
+  const found = searchTypes(offered, search);
 
   function press({ key }: KeyboardEvent) {
     if (key !== "Enter" || !search.trim() || !found[0]) return;

@@ -1,3 +1,5 @@
+/** The canvas's toolbar, with the keyboard shortcuts and clipboard handlers for the same commands. */
+
 import { ActionIcon, Divider, Modal, NativeSelect, Stack, Tooltip } from "@mantine/core";
 import { useDisclosure, useWindowEvent } from "@mantine/hooks";
 import {
@@ -18,9 +20,9 @@ import { FormButtons } from "@/parts/dialogs";
 
 import classes from "../Editor.module.css";
 import { useDocument, useLocked, useSession } from "../state/session";
-import { copied } from "./clipboard";
+import { copySelection } from "./clipboard";
 import { freeExit, useCommands } from "./commands";
-import { obstacle } from "./edits";
+import { connectionError } from "./edits";
 
 type ToolProps = {
   label: string;
@@ -54,12 +56,12 @@ const choice = ({ node }: Shape) => ({
   label: nodeTitle(node) === node.id ? node.id : `${nodeTitle(node)} (${node.id})`,
 });
 
-/** Makes an edge without a pointer. It begins with the selected nodes. */
+/** Adds an edge by keyboard alone. The selected nodes are its initial source and target. */
 function ConnectForm({ onDone }: { onDone: () => void }) {
   const { document } = useSession();
   const commands = useCommands();
-  const [{ definition, picture, selection }] = useState(document.getState);
-  const shapes = [...picture.shapes.values()];
+  const [{ definition, diagram, selection }] = useState(document.getState);
+  const shapes = [...diagram.shapes.values()];
   const sources = shapes.filter(({ hasExit, rows }) => hasExit || rows.length > 0);
   const [chosen, setChosen] = useState<{ source?: string; condition?: string; target?: string }>({
     source: selection.nodes[0],
@@ -71,7 +73,7 @@ function ConnectForm({ onDone }: { onDone: () => void }) {
   const condition = chosen.condition ?? (from && freeExit(from, definition)) ?? "";
   const targets = shapes.filter(({ hasEntry, node }) => hasEntry && node.id !== source);
   const target = targets.find(({ node }) => node.id === chosen.target)?.node.id ?? "";
-  const refusal = target && obstacle(definition.edges!, { source, target, condition });
+  const error = target && connectionError(definition.edges!, { source, target, condition });
   const conditions = [...new Set(["", ...(from?.rows ?? [])])];
   const always = from?.hasExit ? "success" : "any outcome";
 
@@ -100,29 +102,31 @@ function ConnectForm({ onDone }: { onDone: () => void }) {
         data-autofocus
         data={[{ value: "", label: "Choose a node" }, ...targets.map(choice)]}
         value={target}
-        error={refusal}
+        error={error}
         onChange={(event) => setChosen({ ...chosen, target: event.target.value })}
       />
-      <FormButtons verb="Connect" disabled={!from || !target || Boolean(refusal)} onCancel={onDone} />
+      <FormButtons verb="Connect" disabled={!from || !target || Boolean(error)} onCancel={onDone} />
     </Stack>
   );
 }
 
 const FIELDS = "input, textarea, select, [contenteditable]";
 const WITHOUT_HISTORY = "[data-source], [type=checkbox], [type=radio], [readonly]";
-const LAYERS = "[role=dialog], [role=menu]";
+const OVERLAYS = "[role=dialog], [role=menu]";
 
 const isIn = ({ target }: Event, selector: string) =>
   target instanceof Element && target.closest(selector) !== null;
-const isOnCanvas = (event: Event) => !isIn(event, `${FIELDS}, ${LAYERS}, aside`);
+const isOnCanvas = (event: Event) => !isIn(event, `${FIELDS}, ${OVERLAYS}, aside`);
 
-/** The keys of the editor. Fields keep their own, but the source has no history apart from the page's. */
+/**
+ * The editor's shortcuts. Form fields keep their native keys, but the source pane shares the editor's undo.
+ */
 function useShortcuts(onConnect: () => void) {
   const { document, draft } = useSession();
   const commands = useCommands();
 
   useWindowEvent("keydown", (event) => {
-    if (event.defaultPrevented || event.altKey || isIn(event, LAYERS)) return;
+    if (event.defaultPrevented || event.altKey || isIn(event, OVERLAYS)) return;
     const key = `${event.ctrlKey || event.metaKey ? "mod+" : ""}${event.shiftKey ? "shift+" : ""}${event.key?.toLowerCase()}`;
     const history = { "mod+z": document.undo, "mod+shift+z": document.redo, "mod+y": document.redo };
     const canvas = {
@@ -130,7 +134,7 @@ function useShortcuts(onConnect: () => void) {
       backspace: commands.remove,
       c: onConnect,
       escape: () => document.select({}),
-      "mod+a": () => document.select({ nodes: [...document.getState().picture.shapes.keys()] }),
+      "mod+a": () => document.select({ nodes: [...document.getState().diagram.shapes.keys()] }),
     };
     const keys: Record<string, () => unknown> = {
       "mod+s": draft.save,
@@ -143,15 +147,15 @@ function useShortcuts(onConnect: () => void) {
   });
 
   // A clipboard event goes to where the text cursor last was, which may be a field that has lost the focus.
-  const isForCanvas = () => !window.document.activeElement?.closest(`${FIELDS}, ${LAYERS}, aside`);
+  const isForCanvas = () => !window.document.activeElement?.closest(`${FIELDS}, ${OVERLAYS}, aside`);
 
   function copy(event: ClipboardEvent) {
-    const state = document.settle();
+    const state = document.flush();
     const hasText = getSelection()?.toString() && !window.document.activeElement?.closest(".react-flow");
     if (!isForCanvas() || state.selection.nodes.length === 0 || hasText) return;
     event.preventDefault();
     event.stopPropagation();
-    event.clipboardData!.setData("text/plain", copied(state));
+    event.clipboardData!.setData("text/plain", copySelection(state));
     if (event.type === "cut") commands.remove();
   }
 
@@ -201,7 +205,7 @@ export function Toolbar({ children }: { children: ReactNode }) {
         label="Duplicate"
         Icon={IconCopyPlus}
         disabled={!hasNodes}
-        onClick={() => commands.paste(copied(document.settle()))}
+        onClick={() => commands.paste(copySelection(document.flush()))}
       />
       <Tool
         label="Delete"

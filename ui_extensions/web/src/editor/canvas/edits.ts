@@ -1,28 +1,31 @@
+/**
+ * Edits to a workflow's graph: adding, moving, connecting, deleting and renaming. None changes its input.
+ * Unchanged parts keep their identity, which lets the YAML writer keep their formatting.
+ */
+
 import type { Schemas } from "@/api/client";
 import type { Definition, EdgeDefinition, NodeDefinition, Position } from "@/api/definition";
 import { resolve, type Schema } from "@/forms/schema";
-import { own, same } from "@/forms/values";
-import { COLUMN } from "@/graph/layout";
+import { isEqual, own } from "@/forms/values";
+import { COLUMN_WIDTH } from "@/graph/layout";
 import { conditionOf, ERROR, TIMEOUT } from "@/graph/shapes";
 
 import type { Selection } from "../state/document";
 import type { DraftRequests } from "../state/draft";
 import type { Session } from "../state/session";
-import { inherit } from "../yaml";
-
-/** Changes to a graph. Each returns a new definition, which shares whatever it leaves alone. */
+import { keepFormatting } from "../yaml";
 
 export type Exit = { source: string; condition: string };
 export type Link = Exit & { target: string };
 
-/** Enough for a new node to have its handles. */
-const FIRST_FIELDS = new Map<string, object>([
+/** The fields that a new node needs for its outcome handles to appear. */
+const INITIAL_FIELDS = new Map<string, object>([
   ["condition", { when: "" }],
   ["decision", { question: "Go on?", outcomes: ["approve", "reject"] }],
 ]);
 
-/** The outcome on which a new node goes on, if it has outcomes. */
-export const FIRST_OUTCOMES = new Map([
+/** The outcome that continues the flow when a branching node is inserted into an edge. */
+export const DEFAULT_OUTCOMES = new Map([
   ["condition", "true"],
   ["decision", "approve"],
 ]);
@@ -35,7 +38,7 @@ export function newNode(
   return {
     id: freeId(type, (id) => taken.has(id)),
     type,
-    ...FIRST_FIELDS.get(type),
+    ...INITIAL_FIELDS.get(type),
     position: rounded(position),
   };
 }
@@ -49,21 +52,25 @@ export function freeId(wanted: string, isTaken: (id: string) => boolean): string
 
 export const rounded = ({ x, y }: Position) => ({ x: Math.round(x), y: Math.round(y) });
 
-export function placed(definition: Definition, positions: ReadonlyMap<string, Position>): Definition {
+export function moveNodes(definition: Definition, positions: ReadonlyMap<string, Position>): Definition {
   const nodes = definition.nodes!.map((node) => {
     const position = positions.get(node.id);
     if (!position || (position.x === node.position?.x && position.y === node.position.y)) return node;
-    return inherit({ ...node, position: rounded(position) }, node);
+    return keepFormatting({ ...node, position: rounded(position) }, node);
   });
   return { ...definition, nodes };
 }
 
-export function added(definition: Definition, nodes: NodeDefinition[], edges: EdgeDefinition[]): Definition {
+export function addToGraph(
+  definition: Definition,
+  nodes: NodeDefinition[],
+  edges: EdgeDefinition[],
+): Definition {
   return { ...definition, nodes: [...definition.nodes!, ...nodes], edges: [...definition.edges!, ...edges] };
 }
 
-/** The node goes where the edge's target was, and all from there on make room. The edge now leads to it. */
-export function inserted(
+/** Splits the edge at `index` with `node`. Nodes at or beyond its position move one column to the right. */
+export function insertNode(
   definition: Definition,
   node: NodeDefinition,
   index: number,
@@ -71,13 +78,15 @@ export function inserted(
 ): Definition {
   const edge = definition.edges![index]!;
   const later = definition.nodes!.filter(({ position }) => position && position.x >= node.position!.x);
-  const moved = new Map(later.map(({ id, position }) => [id, { ...position!, x: position!.x + COLUMN }]));
+  const moved = new Map(
+    later.map(({ id, position }) => [id, { ...position!, x: position!.x + COLUMN_WIDTH }]),
+  );
   const halves = [
-    inherit({ ...edge, target: node.id }, edge),
+    keepFormatting({ ...edge, target: node.id }, edge),
     edgeOf({ source: node.id, target: edge.target, condition }),
   ];
   return {
-    ...added(placed(definition, moved), [node], []),
+    ...addToGraph(moveNodes(definition, moved), [node], []),
     edges: definition.edges!.toSpliced(index, 1, ...halves),
   };
 }
@@ -85,11 +94,11 @@ export function inserted(
 export function edgeOf({ source, target, condition }: Link, old?: EdgeDefinition): EdgeDefinition {
   const edge: EdgeDefinition = { ...old, source, target, condition };
   if (!condition) delete edge.condition;
-  return inherit(edge, old);
+  return keepFormatting(edge, old);
 }
 
-/** Why this edge cannot be added, or take the place of the one at that index. Null if it can. */
-export function obstacle(edges: EdgeDefinition[], link: Link, replacing?: number): string | null {
+/** Why this edge cannot be added, or cannot replace the edge at index `replacing`. Null if it can. */
+export function connectionError(edges: EdgeDefinition[], link: Link, replacing?: number): string | null {
   const leaving = Map.groupBy(
     edges.filter((_, index) => index !== replacing),
     (edge) => edge.source,
@@ -105,50 +114,53 @@ export function obstacle(edges: EdgeDefinition[], link: Link, replacing?: number
   return reached.has(link.source) ? "That would make a cycle. To loop, use a state machine." : null;
 }
 
-export function without(definition: Definition, selection: Selection): Definition {
+export function removeFromGraph(definition: Definition, selection: Selection): Definition {
   const [ids, indexes] = [new Set(selection.nodes), new Set(selection.edges)];
   const stays = (edge: EdgeDefinition, index: number) =>
     !indexes.has(index) && !ids.has(edge.source) && !ids.has(edge.target);
-  // A node that required a deleted one keeps saying so, and is refused: dropping it could unguard a payment.
+  // Deleted ids stay in `required_sources`, where validation reports them. Removing one silently could let a
+  // payment run without its approval.
   const nodes = definition.nodes!.filter((node) => !ids.has(node.id));
   return { ...definition, nodes, edges: definition.edges!.filter(stays) };
 }
 
 type Ids = Map<string, string>;
 
-/** The definition with new ids for these nodes. Only the server can tell which expressions read them. */
-export async function renamed(
+/** Renames nodes everywhere. The server rewrites the expressions, since only it can parse them. */
+export async function renameNodes(
   definition: Definition,
   ids: Ids,
   requests: DraftRequests,
 ): Promise<Definition> {
   if (ids.size === 0) return definition;
-  const next = await rewritten(definition, { ids: Object.fromEntries(ids) }, requests);
+  const next = await rewriteExpressions(definition, { ids: Object.fromEntries(ids) }, requests);
   const now = (id: string) => ids.get(id) ?? id;
 
   function renameNode(node: NodeDefinition) {
     const sources = node.required_sources;
     const required = Array.isArray(sources) &&
       sources.some((id) => ids.has(id)) && { required_sources: sources.map(now) };
-    return ids.has(node.id) || required ? inherit({ ...node, id: now(node.id), ...required }, node) : node;
+    return ids.has(node.id) || required
+      ? keepFormatting({ ...node, id: now(node.id), ...required }, node)
+      : node;
   }
 
   function renameEnds(edge: EdgeDefinition) {
     if (!ids.has(edge.source) && !ids.has(edge.target)) return edge;
-    return inherit({ ...edge, source: now(edge.source), target: now(edge.target) }, edge);
+    return keepFormatting({ ...edge, source: now(edge.source), target: now(edge.target) }, edge);
   }
 
   return { ...next, nodes: next.nodes!.map(renameNode), edges: next.edges!.map(renameEnds) };
 }
 
 export function renameNode({ document, draft, requests }: Session, old: string, id: string): Promise<void> {
-  // In turn, so that a click on Publish which ended the typing publishes the new id.
-  return draft.inTurn(async () => {
+  // Queued with the saves, so that a click on Publish that blurs the id field publishes the new id.
+  return draft.enqueue(async () => {
     for (;;) {
-      const { definition, picture } = document.settle();
-      if (!picture.shapes.has(old) || picture.shapes.has(id)) return;
-      const next = await renamed(definition, new Map([[old, id]]), requests);
-      const { definition: present, selection } = document.settle();
+      const { definition, diagram } = document.flush();
+      if (!diagram.shapes.has(old) || diagram.shapes.has(id)) return;
+      const next = await renameNodes(definition, new Map([[old, id]]), requests);
+      const { definition: present, selection } = document.flush();
       const nodes = selection.nodes.map((each) => (each === old ? id : each));
       if (present === definition) return document.change(next, undefined, { ...selection, nodes });
     }
@@ -157,24 +169,24 @@ export function renameNode({ document, draft, requests }: Session, old: string, 
 
 type OutcomeRenaming = { node: string; old: string; name: string; typedAt: string };
 
-/** Has the handle follow an outcome at once, and the expressions that compare with it in the same undo step. */
+/** Renames an outcome's handle at once, then the expressions that compare with it, in the same undo step. */
 export async function renameOutcome({ document, draft, requests }: Session, renaming: OutcomeRenaming) {
   const { node, old, name, typedAt } = renaming;
   document.renameHandle(node, old, name);
   if (old === name || !/[.['"]outcome\b/.test(document.getState().text)) return;
   const follow = async () => {
     for (;;) {
-      const { definition } = document.settle();
-      const next = await rewritten(definition, { outcomes: { [node]: { [old]: name } } }, requests);
+      const { definition } = document.flush();
+      const next = await rewriteExpressions(definition, { outcomes: { [node]: { [old]: name } } }, requests);
       if (next === definition) return;
-      if (document.settle().definition === definition) return document.change(next, typedAt);
+      if (document.flush().definition === definition) return document.change(next, typedAt);
     }
   };
-  // A comparison that is left behind is an error that the check of the text shows.
-  await draft.inTurn(follow).catch(() => {});
+  // If this fails, validation reports the comparisons that still use the old name.
+  await draft.enqueue(follow).catch(() => {});
 }
 
-async function rewritten(
+async function rewriteExpressions(
   definition: Definition,
   names: Omit<Schemas["Renaming"], "text">,
   requests: DraftRequests,
@@ -188,19 +200,23 @@ function withText(value: unknown, [step, ...rest]: (string | number)[], text: st
   // The server reads a misspelt field under its right name, which is not in the file.
   if (typeof value !== "object" || value === null || !Object.hasOwn(value, step)) return value;
   const part = withText((value as Record<string, unknown>)[step], rest, text);
-  return inherit(Array.isArray(value) ? value.with(Number(step), part) : { ...value, [step]: part }, value);
+  return keepFormatting(
+    Array.isArray(value) ? value.with(Number(step), part) : { ...value, [step]: part },
+    value,
+  );
 }
 
-/** Keeps a node's edges with an outcome whose name is being typed. */
+type NodeWithEdges = { node: NodeDefinition; edges: EdgeDefinition[] };
 
-type Wired = { node: NodeDefinition; edges: EdgeDefinition[] };
-
-/** The typing in one field. `from` is how all was before it, and `name` is where the edges are now. */
-export type Renaming = { path: string; from: Wired; to: Wired; name: string };
+/**
+ * The state of typing in one outcome field: `from` before the first keystroke, `to` after the last, and
+ * `name`, the condition that the edges have now.
+ */
+export type OutcomeTyping = { path: string; from: NodeWithEdges; to: NodeWithEdges; name: string };
 
 const textOf = (value: unknown) => (typeof value === "object" ? "" : String(value ?? ""));
 
-/** The names in a value's outcome fields, by the paths that the form has for them. */
+/** The outcome names in a value, each with the form path of its field. */
 function namesIn(value: unknown, given: unknown, root: Schema, path = ""): [string, string][] {
   const schema = resolve(given, root);
   if (schema["x-text"]) return [[path, textOf(value ?? schema.default)]];
@@ -214,46 +230,48 @@ function namesIn(value: unknown, given: unknown, root: Schema, path = ""): [stri
 function outcomesOf(node: NodeDefinition, root: Schema): Map<string, string> {
   const names = new Map(namesIn(node, own(root.$defs, `node_${node.type}`), root));
   if (node.type !== "decision") return names;
-  // This field gives no outcome, but picks one. Without it, a deadline has an outcome that no field names.
+  // `on_deadline` picks an outcome and defines none. Without it, a deadline has the implicit outcome
+  // "timeout".
   names.delete(".on_deadline");
   if (node.deadline_seconds && node.on_deadline == null) names.set("", TIMEOUT);
   return names;
 }
 
 /**
- * What a keystroke at `path`, which made `typed` of the node, does to the edges. Nothing if no outcome is there.
- * Each keystroke starts again from before the first, since half of a name may be the whole of another.
+ * Keeps edges attached to an outcome while its name is typed. `typed` is the node after a keystroke in the
+ * field at `path`; the result is undefined if that field names no outcome. Each keystroke starts again from
+ * the state before the first, because a half-typed name may equal another outcome's name.
  */
 export function followOutcome(
-  now: Wired,
+  now: NodeWithEdges,
   typed: NodeDefinition,
   path: string,
   root: Schema,
-  last?: Renaming,
+  last?: OutcomeTyping,
 ) {
   const names = outcomesOf(typed, root);
   const wanted = names.get(path);
   if (wanted === undefined) return undefined;
-  const gist = ({ node, edges }: Wired) => [
+  const fingerprint = ({ node, edges }: NodeWithEdges) => [
     node.id,
     outcomesOf(node, root).get(path),
     node.on_deadline,
     edges.map((edge) => [edge.source, edge.target, edge.condition]),
   ];
-  const ongoing = last?.path === path && same(gist(last.to), gist(now)) ? last : undefined;
+  const ongoing = last?.path === path && isEqual(fingerprint(last.to), fingerprint(now)) ? last : undefined;
   const from = ongoing?.from ?? now;
   const old = outcomesOf(from.node, root).get(path) ?? "";
 
   names.delete(path);
   const taken = new Set(["", ERROR, ...names.values()]);
-  // Edges stay with an old name that is still given, and do not join those of another outcome.
+  // Do not move edges if another field still defines the old name, or already defines the new one.
   const name = taken.has(old) || taken.has(wanted) ? old : wanted;
   const follows = (value: unknown) => name !== old && textOf(value) === old;
-  // What an edge carries may have changed meanwhile, if it compares with the outcome.
+  // Start from the current edges: `renameOutcome` may have rewritten their mappings meanwhile.
   const edges = now.edges.map((edge, index) => {
     const first = from.edges[index]!;
     const condition = first.source === typed.id && follows(conditionOf(first)) ? name : first.condition;
-    return condition === edge.condition ? edge : inherit({ ...edge, condition }, edge);
+    return condition === edge.condition ? edge : keepFormatting({ ...edge, condition }, edge);
   });
   const picked = typed.type === "decision" ? from.node.on_deadline : undefined;
   const node = picked === undefined ? typed : { ...typed, on_deadline: follows(picked) ? name : picked };

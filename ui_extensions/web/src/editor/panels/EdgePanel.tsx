@@ -1,3 +1,5 @@
+/** The side panel for an edge: when it is taken, and what data it carries. */
+
 import { Checkbox, Input, SegmentedControl, Select, Text } from "@mantine/core";
 import { use, useState } from "react";
 
@@ -5,15 +7,15 @@ import type { EdgeDefinition } from "@/api/definition";
 import { ProblemLines } from "@/forms/layout";
 import type { Schema } from "@/forms/schema";
 import { SchemaForm } from "@/forms/SchemaForm";
-import { type FieldProblem, type Fields, outside, withFields, within } from "@/forms/values";
+import { type FieldProblem, type Fields, problemsIn, problemsOutside, withFields } from "@/forms/values";
 
-import { edgeForm } from "../state/session";
+import { edgeFormKey } from "../state/session";
 import { ExpressionField, Preview } from "./ExpressionField";
 import { PanelFrame, type PanelProps, PlaceContext, placeOf } from "./PanelFrame";
 
-type Form = "output" | "mapping" | "template";
+type DataKind = "output" | "mapping" | "template";
 
-const FORMS = [
+const DATA_KINDS = [
   { value: "output", label: "The output" },
   { value: "mapping", label: "A mapping" },
   { value: "template", label: "A template" },
@@ -24,23 +26,23 @@ const MAPPING: Schema = {
 };
 const ABOUT_TEMPLATES = "Liquid. `{{ output }}` is the source's output.";
 
-type CarriedProps = {
+type EdgeDataProps = {
   edge: EdgeDefinition;
-  keptAs: string;
+  formKey: string;
   problems: FieldProblem[];
   onChange: (next: EdgeDefinition, typedAt?: string) => void;
 };
 
 /** What an edge carries: its source's output, a mapping or a template. */
-function Carried({ edge, keptAs, problems, onChange }: CarriedProps) {
+function EdgeData({ edge, formKey, problems, onChange }: EdgeDataProps) {
   const { data_mapping, data_mapping_template, template_format } = edge;
   const written = data_mapping != null ? "mapping" : data_mapping_template != null ? "template" : undefined;
-  // An empty mapping or template is not in the file, and what was switched away from comes back.
-  const [chosen, setChosen] = useState<Form>(written ?? "output");
-  const [aside, setAside] = useState<Fields>({ template_format });
+  // Local state, because an empty mapping or template is not in the file, and switching back restores it.
+  const [chosen, setChosen] = useState<DataKind>(written ?? "output");
+  const [stashed, setStashed] = useState<Fields>({ template_format });
   if (written && written !== chosen) setChosen(written);
   const form = written ?? chosen;
-  const isJson = (form === written ? template_format : aside.template_format) === "json";
+  const isJson = (form === written ? template_format : stashed.template_format) === "json";
   const here = use(PlaceContext)!;
 
   const template = (text: unknown, json: boolean) => ({
@@ -48,9 +50,9 @@ function Carried({ edge, keptAs, problems, onChange }: CarriedProps) {
     template_format: json && text != null ? "json" : undefined,
   });
 
-  function choose(next: Form) {
+  function choose(next: DataKind) {
     const own = written === "mapping" ? { data_mapping } : template(data_mapping_template, isJson);
-    const kept: Fields = { ...aside, ...(written && own) };
+    const kept: Fields = { ...stashed, ...(written && own) };
     const restored = {
       data_mapping: next === "mapping" ? kept.data_mapping : undefined,
       ...template(
@@ -59,12 +61,12 @@ function Carried({ edge, keptAs, problems, onChange }: CarriedProps) {
       ),
     };
     setChosen(next);
-    setAside(kept);
+    setStashed(kept);
     if (written || Object.values(restored).some((each) => each != null)) onChange(withFields(edge, restored));
   }
 
   function write(text: unknown, json: boolean, typedAt?: string) {
-    setAside({ ...aside, data_mapping_template: undefined, template_format: json ? "json" : undefined });
+    setStashed({ ...stashed, data_mapping_template: undefined, template_format: json ? "json" : undefined });
     onChange(withFields(edge, template(text, json)), typedAt);
   }
 
@@ -79,9 +81,9 @@ function Carried({ edge, keptAs, problems, onChange }: CarriedProps) {
           fullWidth
           size="xs"
           aria-label="Carries"
-          data={FORMS}
+          data={DATA_KINDS}
           value={form}
-          onChange={(next) => choose(next as Form)}
+          onChange={(next) => choose(next as DataKind)}
         />
       </div>
       {form === "output" && (
@@ -99,11 +101,11 @@ function Carried({ edge, keptAs, problems, onChange }: CarriedProps) {
           {...shared}
           label="Mapping"
           schema={MAPPING}
-          keptAs={keptAs}
-          problems={within(problems, "data_mapping")}
+          formKey={formKey}
+          problems={problemsIn(problems, "data_mapping")}
           value={data_mapping}
           onChange={(next) => {
-            setAside({ ...aside, data_mapping: undefined });
+            setStashed({ ...stashed, data_mapping: undefined });
             onChange(withFields(edge, { data_mapping: next }), "mapping");
           }}
         />
@@ -114,7 +116,7 @@ function Carried({ edge, keptAs, problems, onChange }: CarriedProps) {
             {...shared}
             label="Template"
             schema={{ "x-expression": isJson ? "json_template" : "template", description: ABOUT_TEMPLATES }}
-            problems={within(problems, "data_mapping_template")}
+            problems={problemsIn(problems, "data_mapping_template")}
             value={data_mapping_template}
             onChange={(text) => write(text, isJson, "template")}
           />
@@ -133,7 +135,7 @@ function Carried({ edge, keptAs, problems, onChange }: CarriedProps) {
 
 type EdgePanelProps = PanelProps & {
   edgeIndex: number;
-  /** Those that the edge's source can give. */
+  /** The outcomes of the edge's source. */
   outcomes?: string[];
 };
 
@@ -148,7 +150,7 @@ export function EdgePanel({
   const edges = definition.edges ?? [];
   const edge = edges[edgeIndex];
   if (!edge) return null;
-  const mine = within(within(problems, "edges"), edgeIndex);
+  const mine = problemsIn(problemsIn(problems, "edges"), edgeIndex);
   const put = (next: EdgeDefinition, typedAt?: string) =>
     onChange(
       { ...definition, edges: edges.with(edgeIndex, next) },
@@ -158,7 +160,7 @@ export function EdgePanel({
   const condition = String(edge.condition ?? "");
   const named = (outcome: string) =>
     outcome === "" ? "On success" : outcome === "error" ? "On error" : `On the outcome “${outcome}”`;
-  // Options carry a prefix, since one without a value would read as nothing chosen.
+  // Values have a "=" prefix, because Select treats an empty value as no selection.
   const options = [...new Set(["", ...outcomes, condition, "error"])].map((outcome) => ({
     value: `=${outcome}`,
     label: named(outcome),
@@ -167,7 +169,9 @@ export function EdgePanel({
 
   return (
     <PanelFrame title="Edge" about={name}>
-      <ProblemLines problems={outside(mine, ["condition", "data_mapping", "data_mapping_template"])} />
+      <ProblemLines
+        problems={problemsOutside(mine, ["condition", "data_mapping", "data_mapping_template"])}
+      />
       <Select
         size="xs"
         label="Taken"
@@ -175,13 +179,13 @@ export function EdgePanel({
         data={options}
         value={`=${condition}`}
         allowDeselect={false}
-        error={within(mine, "condition")[0]?.message}
+        error={problemsIn(mine, "condition")[0]?.message}
         onChange={(chosen) => put(withFields(edge, { condition: chosen!.slice(1) || undefined }))}
       />
       <PlaceContext value={{ workflow, place: placeOf(definition, edge.target, edge) }}>
-        <Carried
+        <EdgeData
           key={`${edgeIndex} ${name}`}
-          keptAs={edgeForm(workflow, edge)}
+          formKey={edgeFormKey(workflow, edge)}
           edge={edge}
           problems={mine}
           onChange={put}

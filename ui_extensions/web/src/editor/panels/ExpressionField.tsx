@@ -1,3 +1,8 @@
+/**
+ * The field for a mapping, template or condition: highlighting, completion and a live preview. Completion and
+ * preview use sample data from the last run, pinned outputs or the example input.
+ */
+
 import {
   autocompletion,
   type Completion,
@@ -39,27 +44,25 @@ export function Preview({ workflow, place, label, kind, source }: PreviewProps) 
     gcTime: 10_000,
   });
   if (!data && !error) return null;
-  const fault = error?.message ?? data?.error;
-  const waits = data?.lacks_data;
+  const failure = error?.message ?? data?.error;
+  const lacksData = data?.lacks_data;
   return (
     <section className={classes.preview} aria-label={`Preview of ${label}`}>
       <div className={classes.caption}>
-        {waits
+        {lacksData
           ? "A preview shows here once a run has come this far."
           : data?.basis
             ? `Preview on ${BASES[data.basis]}`
             : "Preview"}
       </div>
-      {!waits && (
-        <div className={classes.previewed} data-failed={fault ? true : undefined}>
-          {fault ?? (data?.text || "(empty text)")}
+      {!lacksData && (
+        <div className={classes.previewed} data-failed={failure ? true : undefined}>
+          {failure ?? (data?.text || "(empty text)")}
         </div>
       )}
     </section>
   );
 }
-
-/** Completes paths and Liquid names from a sample of what the expression sees. */
 
 const NAME = String.raw`[\p{L}\p{M}\p{N}_-]`;
 const STEPS = String.raw`(?:\.${NAME}+|\[(?:-?\d+|\*|"[^"]*"|'[^']*')\])*`;
@@ -69,9 +72,9 @@ const STEP = new RegExp(String.raw`"([^"]*)"|'([^']*)'|(${NAME}+|\*)`, "gu");
 const PLAIN = new RegExp(String.raw`^(?!\d)${NAME}+$`, "u");
 const LOOK_BACK = 500;
 
-function follow(scope: unknown, path: string): unknown {
+function valueAtPath(scope: unknown, path: string): unknown {
   const steps = [...path.matchAll(STEP)].map((step) => step[1] ?? step[2] ?? step[3]!);
-  // A sample keeps only a list's first item, which stands for any.
+  // A sample keeps only a list's first item, so any index resolves to that.
   return steps.reduce((at, step) => (Array.isArray(at) ? at[0] : own(at, step)), scope);
 }
 
@@ -94,7 +97,8 @@ function option([key, value]: [string, unknown]): Completion {
   };
 }
 
-async function complete(
+/** Completes the JSONPath or Liquid name before the cursor with the keys of the sample data. */
+export async function complete(
   { state, pos }: CompletionContext,
   hasPaths: boolean,
   readScope: () => Promise<unknown>,
@@ -107,11 +111,11 @@ async function complete(
   const [, path = "", begun = ""] = match;
   // After a whole name and a space, what follows is a filter or the closing braces.
   if (markup && !path && !begun && !/(\{\{|\bif|\bin|:)\s*$/.test(markup)) return null;
-  const holder = follow(await readScope(), path);
-  if (!isObject(holder)) return null;
+  const parent = valueAtPath(await readScope(), path);
+  if (!isObject(parent)) return null;
   return {
     from: pos - begun.length,
-    options: Object.entries(holder).map(option),
+    options: Object.entries(parent).map(option),
     validFor: new RegExp(`^${NAME}*$`, "u"),
   };
 }
@@ -121,7 +125,7 @@ const marks = new MatchDecorator({
   decoration: Decoration.mark({ class: "cm-evaluated" }),
 });
 
-/** Sets what is evaluated apart from literal text, and gives the list of completions the app's look. */
+/** Highlights paths and Liquid tags, and styles the list of completions. */
 const markup = [
   ViewPlugin.define(
     (view) => ({
@@ -151,19 +155,18 @@ const markup = [
   }),
 ];
 
-/** A mapping, template or condition that completes from, and is previewed on, the last run's data. */
 export function ExpressionField(props: FieldProps) {
   const { schema, value, problems, label, path, sees } = props;
   const kind = schema["x-expression"]!;
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const { workflow, place } = use(PlaceContext)!;
   const here: Place = { workflow, place: { ...place, sees } };
-  // Each keystroke makes a new definition, and new extensions would close the list of completions.
+  // Memoise by value: each keystroke makes a new definition, and new extensions would close the completions.
   const where = JSON.stringify(here);
   const extensions = useMemo(() => {
     const { workflow: name, place: asked } = parseJson(where) as Place;
     const readScope = async () => {
-      const sample = await queries.fetchQuery({
+      const sample = await queryClient.fetchQuery({
         queryKey: ["runs", "scope", where],
         queryFn: () =>
           body(api.POST("/api/workflows/{name}/scope", { params: { path: { name } }, body: asked })),
@@ -175,10 +178,10 @@ export function ExpressionField(props: FieldProps) {
     const source = (context: Parameters<typeof complete>[0]) =>
       complete(context, hasPaths, readScope).catch(() => null);
     return [markup, autocompletion({ override: [source], icons: false })];
-  }, [where, kind, queries]);
+  }, [where, kind, queryClient]);
 
   const isEvaluated = kind === "condition" || /\{[{%]|"\$[.["]/.test(JSON.stringify(value) ?? "");
-  // These see other data than any one step did.
+  // Expressions in these fields are evaluated against data that no step's sample has, so skip the preview.
   const hasData = !/^\.(starts_on|states|agents|prompts|tools|concurrency)\b/.test(path);
   return (
     <CodeField {...props} kind={kind} extensions={extensions}>

@@ -1,33 +1,29 @@
+/** The side panel for a node: a form generated from its type's schema, and the "Try and pin" tab. */
+
 import { SimpleGrid, Tabs, TextInput } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
 import { useRef, useState } from "react";
 
 import type { Definition, NodeDefinition } from "@/api/definition";
-import { useMay } from "@/api/permissions";
+import { useMayOverride } from "@/api/permissions";
 import { RenameInput } from "@/forms/layout";
 import { TEXT } from "@/forms/parsing";
 import { labelOf, type Schema } from "@/forms/schema";
 import { SchemaForm } from "@/forms/SchemaForm";
-import { outside, own, withFields, within } from "@/forms/values";
+import { own, problemsIn, problemsOutside, withFields } from "@/forms/values";
 import { NodeIcon } from "@/graph/nodeTypes";
 import { Loaded } from "@/parts/Loaded";
 
-import { followOutcome, type Renaming } from "../canvas/edits";
-import { nodeForm } from "../state/session";
-import { Trying } from "../trial/NodeTrial";
+import { followOutcome, type OutcomeTyping } from "../canvas/edits";
+import { nodeFormKey, workflowSchemaQuery } from "../state/session";
+import { NodeTrial } from "../trial/NodeTrial";
 import type { Draft } from "../trial/pins";
 import { ExpressionField } from "./ExpressionField";
-import {
-  inlineNames,
-  PanelFrame,
-  type PanelProps,
-  PlaceContext,
-  placeOf,
-  useWorkflowSchema,
-} from "./PanelFrame";
+import { inlineNames, PanelFrame, type PanelProps, PlaceContext, placeOf } from "./PanelFrame";
 
 const NAME = /^[\p{L}\p{M}\p{Nd}_-]{1,128}$/u;
-/** How a problem begins, which its place in the panel says already. */
-const WHERE = /^Node "[^"]*"(?: in "[^"]*")?: /;
+/** The prefix of a problem that names its node, which is redundant in that node's panel. */
+const NODE_PREFIX = /^Node "[^"]*"(?: in "[^"]*")?: /;
 const UNKNOWN_TYPE: Schema = { properties: { type: { type: "string" } } };
 
 type Props = PanelProps &
@@ -37,20 +33,19 @@ type Props = PanelProps &
     onRenameOutcome: (old: string, name: string, typedAt: string) => void;
   };
 
-/** The form of one node, made from its type's schema. */
 export function NodePanel(props: Props) {
   const { workflow, definition, storeVersion, nodeId, problems, onChange, onRename, onRenameOutcome } = props;
-  const schemas = useWorkflowSchema();
-  const may = useMay();
+  const schemas = useQuery(workflowSchemaQuery);
+  const mayOverride = useMayOverride();
   const [tab, setTab] = useState<string | null>("settings");
-  const renaming = useRef<Renaming>(undefined);
+  const renaming = useRef<OutcomeTyping>(undefined);
   const { nodes = [], edges = [] } = definition;
   const index = nodes.findIndex((each) => each.id === nodeId);
   const node = nodes[index];
   if (!node) return null;
   const mine = problems
     .filter((problem) => problem.node === nodeId)
-    .map((problem) => ({ ...problem, message: problem.message.replace(WHERE, "") }));
+    .map((problem) => ({ ...problem, message: problem.message.replace(NODE_PREFIX, "") }));
   const place = placeOf(definition, nodeId);
   // A new field is written before the position, which matters least to a reader.
   const put = ({ position, ...next }: NodeDefinition, typedAt?: string, changed?: Definition) =>
@@ -89,8 +84,8 @@ export function NodePanel(props: Props) {
                 size="xs"
                 label="Id"
                 value={nodeId}
-                error={within(mine, "id")[0]?.message}
-                refuse={refuse}
+                error={problemsIn(mine, "id")[0]?.message}
+                validate={refuse}
                 onRename={onRename}
               />
               <TextInput
@@ -98,14 +93,14 @@ export function NodePanel(props: Props) {
                 label="Label"
                 placeholder={nodeId}
                 value={TEXT.write(node.label)}
-                error={within(mine, "label")[0]?.message}
+                error={problemsIn(mine, "label")[0]?.message}
                 onChange={(event) => put(withFields(node, { label: TEXT.read(event.target.value) }), "label")}
               />
             </SimpleGrid>
             <Tabs value={tab} onChange={setTab} keepMounted={false}>
               <Tabs.List mb={14}>
                 <Tabs.Tab value="settings">Settings</Tabs.Tab>
-                {may("runs") && may("workflows") && <Tabs.Tab value="try">Try and pin</Tabs.Tab>}
+                {mayOverride && <Tabs.Tab value="try">Try and pin</Tabs.Tab>}
               </Tabs.List>
               <Tabs.Panel value="settings">
                 <PlaceContext value={{ workflow, place }}>
@@ -115,17 +110,22 @@ export function NodePanel(props: Props) {
                     schema={schema ?? UNKNOWN_TYPE}
                     root={root}
                     hidden={["id", "label", "position", ...(schema ? ["type"] : [])]}
-                    keptAs={nodeForm(workflow, nodeId)}
+                    formKey={nodeFormKey(workflow, nodeId)}
                     names={{ ...inlineNames(definition), node: place.upstream ?? [] }}
                     Expression={ExpressionField}
-                    problems={outside(mine, ["id", "label"])}
+                    problems={problemsOutside(mine, ["id", "label"])}
                     value={node}
                     onChange={edit}
                   />
                 </PlaceContext>
               </Tabs.Panel>
               <Tabs.Panel value="try">
-                <Trying key={nodeId} workflow={workflow} draft={{ definition, storeVersion }} place={place} />
+                <NodeTrial
+                  key={nodeId}
+                  workflow={workflow}
+                  draft={{ definition, storeVersion }}
+                  place={place}
+                />
               </Tabs.Panel>
             </Tabs>
           </PanelFrame>

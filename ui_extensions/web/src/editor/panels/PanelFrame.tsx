@@ -1,14 +1,13 @@
+/** What the side panels share: their frame, their props, and the context of the expressions in them. */
+
 import { Group, Stack, Text, Title } from "@mantine/core";
-import { useQuery } from "@tanstack/react-query";
 import { createContext, type ReactNode } from "react";
 
-import { api, body, type Problem, type Schemas } from "@/api/client";
+import type { Problem, Schemas } from "@/api/client";
 import type { Definition, EdgeDefinition } from "@/api/definition";
 import { Prose } from "@/forms/layout";
-import type { Schema } from "@/forms/schema";
-import { fieldsOf, own } from "@/forms/values";
-
-/** Where in a draft a panel's expressions stand, which decides what they see. */
+import { firstExample } from "@/forms/schema";
+import { fieldsOf } from "@/forms/values";
 
 export type PanelProps = {
   workflow: string;
@@ -17,6 +16,7 @@ export type PanelProps = {
   onChange: (next: Definition, mergeKey?: string) => void;
 };
 
+/** Where in the workflow an expression is, which determines the data that it can read. */
 export type Place = { workflow: string; place: Schemas["Place"] };
 
 export const PlaceContext = createContext<Place | undefined>(undefined);
@@ -39,7 +39,7 @@ export function placeOf(definition: Definition, node: string, edge?: EdgeDefinit
     on_edge: Boolean(edge),
     items: edge ? undefined : nodes.find((each) => each.id === node)?.items,
     trigger: nodes.find((each) => each.type === "trigger")?.id,
-    example: own(own(definition.input_schema, "examples"), "0"),
+    example: firstExample(definition.input_schema),
     variables: fieldsOf(definition.variables),
   };
 }
@@ -48,14 +48,6 @@ export function placeOf(definition: Definition, node: string, edge?: EdgeDefinit
 export function inlineNames({ agents, prompts, tools }: Definition): Record<string, string[]> {
   const names = (entries: unknown) => Object.keys(fieldsOf(entries));
   return { agent: names(agents), prompt: names(prompts), tool: names(tools) };
-}
-
-export function useWorkflowSchema() {
-  return useQuery({
-    queryKey: ["workflow-schema"],
-    queryFn: () => body(api.GET("/api/workflow-schema")) as Promise<Schema>,
-    staleTime: Infinity,
-  });
 }
 
 type PanelFrameProps = { title: string; about?: string; icon?: ReactNode; children: ReactNode };

@@ -1,50 +1,51 @@
+/** The editor's side panel, which shows the form for the selected node or edge, or else for the workflow. */
+
 import { notifications } from "@mantine/notifications";
 import { IconBoxMultiple } from "@tabler/icons-react";
+import { useQuery } from "@tanstack/react-query";
 
+import { INLINE_SECTIONS } from "@/api/definition";
 import { Fold, ProblemLines } from "@/forms/layout";
 import { SchemaForm } from "@/forms/SchemaForm";
-import { fieldsOf, outside, within } from "@/forms/values";
+import { fieldsOf, problemsIn, problemsOutside } from "@/forms/values";
 import { Empty, Loaded } from "@/parts/Loaded";
 
-import { added, freeId, renameNode, renameOutcome, without } from "../canvas/edits";
+import { addToGraph, freeId, removeFromGraph, renameNode, renameOutcome } from "../canvas/edits";
 import classes from "../Editor.module.css";
 import type { DocumentState } from "../state/document";
-import { isAllRead, useDocument, useSession } from "../state/session";
-import { write } from "../yaml";
+import { checkAllFinished, useDocument, useSession, workflowSchemaQuery } from "../state/session";
+import { writeYaml } from "../yaml";
 import { EdgePanel } from "./EdgePanel";
 import { ExpressionField } from "./ExpressionField";
 import { NodePanel } from "./NodePanel";
-import {
-  inlineNames,
-  PanelFrame,
-  type PanelProps,
-  PlaceContext,
-  placeOf,
-  upstreamOf,
-  useWorkflowSchema,
-} from "./PanelFrame";
+import { inlineNames, PanelFrame, type PanelProps, PlaceContext, placeOf, upstreamOf } from "./PanelFrame";
 
-/** Only a valid workflow can run. So of a draft with errors, a node is tried with just what leads to it. */
-function fragmentToTry({ definition, picture, problems }: DocumentState, node: string): string | undefined {
+/**
+ * Only a valid workflow can run. If the draft has errors, returns YAML with just the node and its upstream
+ * nodes, so that the node can still be tried. Returns undefined if the whole draft will do.
+ */
+export function fragmentToTry(
+  { definition, diagram, problems }: DocumentState,
+  node: string,
+): string | undefined {
   if (problems.every(({ severity }) => severity === "warning")) return undefined;
   const kept = new Set([node, ...upstreamOf(definition, node)]);
-  const part = without(definition, {
-    nodes: [...picture.shapes.keys()].filter((id) => !kept.has(id)),
+  const part = removeFromGraph(definition, {
+    nodes: [...diagram.shapes.keys()].filter((id) => !kept.has(id)),
     edges: [],
   });
-  if (part.nodes!.some(({ type }) => type === "output")) return write(part).text;
-  const id = freeId("output", (each) => picture.shapes.has(each));
-  return write(added(part, [{ id, type: "output" }], [{ source: node, target: id }])).text;
+  if (part.nodes!.some(({ type }) => type === "output")) return writeYaml(part).text;
+  const id = freeId("output", (each) => diagram.shapes.has(each));
+  return writeYaml(addToGraph(part, [{ id, type: "output" }], [{ source: node, target: id }])).text;
 }
 
-const ELSEWHERE = ["$schema", "format", "name", "mode", "orchestrator", "nodes", "edges", "viewport"];
-const ENTRIES = ["agents", "prompts", "tools"];
-const RUNS = ["concurrency", "expires_after_seconds"];
+const EDITED_ELSEWHERE = ["$schema", "format", "name", "mode", "orchestrator", "nodes", "edges", "viewport"];
+const RUN_LIMITS = ["concurrency", "expires_after_seconds"];
 
 /** The workflow's own fields, shown while nothing is selected. */
 function WorkflowPanel({ workflow, definition, problems, onChange }: PanelProps) {
-  const schemas = useWorkflowSchema();
-  const mine = outside(
+  const schemas = useQuery(workflowSchemaQuery);
+  const mine = problemsOutside(
     problems.filter((problem) => !problem.node),
     ["nodes", "edges"],
   );
@@ -53,17 +54,17 @@ function WorkflowPanel({ workflow, definition, problems, onChange }: PanelProps)
       <Loaded query={schemas}>
         {(root) => {
           const all = [...new Set([...Object.keys(root.properties!), ...Object.keys(definition)])];
-          const others = [...ELSEWHERE, ...ENTRIES, ...RUNS];
+          const others = [...EDITED_ELSEWHERE, ...INLINE_SECTIONS, ...RUN_LIMITS];
           const main = all.filter((name) => !others.includes(name));
           const problemsOf = (names: string[]) =>
-            mine.filter((problem) => names.some((name) => within([problem], name).length));
+            mine.filter((problem) => names.some((name) => problemsIn([problem], name).length));
           const form = (names: string[]) => (
             <SchemaForm
               key={workflow}
               size="xs"
               schema={root}
               hidden={all.filter((name) => !names.includes(name))}
-              keptAs={workflow}
+              formKey={workflow}
               Expression={ExpressionField}
               names={inlineNames(definition)}
               problems={problemsOf(names)}
@@ -71,20 +72,20 @@ function WorkflowPanel({ workflow, definition, problems, onChange }: PanelProps)
               onChange={(next, typedAt) => onChange(next, typedAt && `workflow ${typedAt}`)}
             />
           );
-          const entries = ENTRIES.flatMap((kind) => Object.keys(fieldsOf(definition[kind])));
+          const entries = INLINE_SECTIONS.flatMap((kind) => Object.keys(fieldsOf(definition[kind])));
           return (
             <PanelFrame title="Workflow" about="Select a node or an edge to edit it.">
-              <ProblemLines problems={outside(mine, [...main, ...ENTRIES, ...RUNS])} />
+              <ProblemLines problems={problemsOutside(mine, [...main, ...INLINE_SECTIONS, ...RUN_LIMITS])} />
               {form(main)}
               <Fold
                 title="Agents, prompts and tools"
                 summary={entries.join(", ")}
-                opens={entries.length > 0 || problemsOf(ENTRIES).length > 0}
+                opens={entries.length > 0 || problemsOf(INLINE_SECTIONS).length > 0}
               >
-                {form(ENTRIES)}
+                {form(INLINE_SECTIONS)}
               </Fold>
-              <Fold title="Concurrency and expiry" opens={problemsOf(RUNS).length > 0}>
-                {form(RUNS)}
+              <Fold title="Concurrency and expiry" opens={problemsOf(RUN_LIMITS).length > 0}>
+                {form(RUN_LIMITS)}
               </Fold>
             </PanelFrame>
           );
@@ -94,7 +95,6 @@ function WorkflowPanel({ workflow, definition, problems, onChange }: PanelProps)
   );
 }
 
-/** The form of what is selected, or else of the workflow. */
 export function SidePanel() {
   const session = useSession();
   const definition = useDocument((state) => state.definition);
@@ -111,9 +111,9 @@ export function SidePanel() {
   }
 
   async function storeToTry(node: string) {
-    if (!isAllRead(session, [node, ...upstreamOf(definition, node)]))
+    if (!checkAllFinished(session, [node, ...upstreamOf(definition, node)]))
       throw new Error("A field is not finished. Finish its text or discard it, and then try again.");
-    return session.draft.storeVersion(fragmentToTry(session.document.settle(), node));
+    return session.draft.storeVersion(fragmentToTry(session.document.flush(), node));
   }
 
   function form() {
@@ -145,7 +145,7 @@ export function SidePanel() {
     );
   }
 
-  // Not the id: a new one comes from the server when the user may be typing in the next field already.
+  // Keyed by index, not id: a rename completes asynchronously, and a remount would interrupt typing.
   const subject = `${nodes.map((id) => definition.nodes!.findIndex((node) => node.id === id))} ${edges}`;
   return (
     <aside key={subject} className={classes.panel} aria-label="Side panel">

@@ -1,40 +1,45 @@
+/**
+ * The document being edited. Its YAML text is the source of truth; the definition and the diagram are derived
+ * from it, and edits on the canvas are written back into it. It also holds the selection and undo history.
+ */
+
 import { createStore } from "zustand";
 
 import type { Problem, Schemas } from "@/api/client";
 import type { Definition, Position } from "@/api/definition";
 import { positionsOf } from "@/graph/layout";
-import { conditionOf, type Outcomes, type Shape, shapesOf, withNodes } from "@/graph/shapes";
+import { conditionOf, expandOrchestratorMode, type Outcomes, type Shape, shapesOf } from "@/graph/shapes";
 
-import { inherit, read, type Reading, write } from "../yaml";
+import { keepFormatting, type ParsedYaml, parseYaml, writeYaml } from "../yaml";
 
-type Picture = { shapes: Map<string, Shape>; positions: Map<string, Position>; outline: string };
+type Diagram = { shapes: Map<string, Shape>; positions: Map<string, Position>; layoutKey: string };
 
-/** The cards and where they are. Laying out is slow, so it is not done again for a change within a node. */
-function pictureOf(definition: Definition, outcomes: Outcomes, before?: Picture): Picture {
+/** The cards and their positions. Layout is slow, so it is reused unless the graph's structure changed. */
+function diagramOf(definition: Definition, outcomes: Outcomes, before?: Diagram): Diagram {
   const [shapes, edges] = [shapesOf(definition, outcomes), definition.edges ?? []];
-  const outline = JSON.stringify([
+  const layoutKey = JSON.stringify([
     [...shapes].map(([id, { height, node }]) => [id, height, node.position]),
     edges.map((edge) => [edge.source, edge.target, shapes.get(edge.source)?.rows.indexOf(conditionOf(edge))]),
   ]);
   return {
     shapes,
-    outline,
-    positions: outline === before?.outline ? before.positions : positionsOf(shapes, edges),
+    layoutKey,
+    positions: layoutKey === before?.layoutKey ? before.positions : positionsOf(shapes, edges),
   };
 }
 
-/** What the canvas and the panels work on: a definition that has nodes and edges. */
-export function unfolded(written: Definition): Definition {
-  const whole = withNodes(written);
-  if (whole !== written) inherit(whole.nodes![1]!, written.orchestrator);
+/** Returns the definition with `nodes` and `edges` always present, and `mode: orchestrator` expanded. */
+export function expandShorthand(written: Definition): Definition {
+  const whole = expandOrchestratorMode(written);
+  if (whole !== written) keepFormatting(whole.nodes![1]!, written.orchestrator);
   return whole.nodes && whole.edges
     ? whole
     : { ...whole, nodes: whole.nodes ?? [], edges: whole.edges ?? [] };
 }
 
-/** What to write. A file keeps `mode: orchestrator` for as long as that can say all there is. */
-function folded(next: Definition, written: Definition): Definition {
-  const was = withNodes(written);
+/** The inverse of `expandShorthand`: keeps `mode: orchestrator` as long as the edited graph still fits it. */
+function collapseShorthand(next: Definition, written: Definition): Definition {
+  const was = expandOrchestratorMode(written);
   if (was === written || next.nodes?.length !== 3) return next;
   const { nodes, edges, ...rest } = next;
   const { id, type, position, required_sources, ...block } = nodes[1]!;
@@ -43,23 +48,23 @@ function folded(next: Definition, written: Definition): Definition {
   return around === JSON.stringify(implied) ? { ...rest, mode: "orchestrator", orchestrator: block } : next;
 }
 
-const MOST_STEPS = 200;
+const MAX_UNDO_STEPS = 200;
 const TYPING_PAUSE_MS = 1_000;
 
 /** Node ids, and indexes of edges. */
 export type Selection = { nodes: string[]; edges: number[] };
-const NOTHING: Selection = { nodes: [], edges: [] };
+const NO_SELECTION: Selection = { nodes: [], edges: [] };
 
-type Step = { text: string; reading: Reading };
+type HistoryEntry = { text: string; parsed: ParsedYaml };
 
-export type DocumentState = Step & {
-  /** The text cannot be drawn, and `reading` is of the last one that could. Only typing changes it then. */
+export type DocumentState = HistoryEntry & {
+  /** The text does not parse, and `parsed` is the last that did. Only the source pane can edit it then. */
   isBroken: boolean;
   definition: Definition;
-  picture: Picture;
+  diagram: Diagram;
   selection: Selection;
-  past: Step[];
-  future: Step[];
+  past: HistoryEntry[];
+  future: HistoryEntry[];
   problems: Problem[];
   /** The text that `problems` are about. */
   checked: string;
@@ -68,13 +73,16 @@ export type DocumentState = Step & {
 
 export type DocumentStore = ReturnType<typeof createDocument>;
 
-/** The text being edited, with its history. Every edit goes through `type`, `replace` or `change`. */
+/**
+ * Creates the store. Every edit goes through `type` (source pane), `change` (canvas and forms) or `replace`
+ * (text from the server). Consecutive edits with the same `mergeKey` make one undo step.
+ */
 export function createDocument(text: string, findings: Schemas["Findings"], isReadOnly: boolean) {
   const store = createStore<DocumentState>(() => {
     const outcomes = new Map(Object.entries(findings.outcomes));
-    const history = { past: [], future: [], selection: NOTHING };
+    const history = { past: [], future: [], selection: NO_SELECTION };
     return {
-      ...shown({ text, reading: read("nodes: []") }, outcomes),
+      ...derive({ text, parsed: parseYaml("nodes: []") }, outcomes),
       ...history,
       outcomes,
       problems: findings.problems,
@@ -84,83 +92,83 @@ export function createDocument(text: string, findings: Schemas["Findings"], isRe
   const { getState: get, setState: set } = store;
   let last: { mergeKey?: string; at: number } = { at: 0 };
 
-  function show(step: Step, selection = get().selection) {
-    const next = shown(step, get().outcomes, get());
-    const nodes = selection.nodes.filter((id) => next.picture.shapes.has(id));
+  function show(step: HistoryEntry, selection = get().selection) {
+    const next = derive(step, get().outcomes, get());
+    const nodes = selection.nodes.filter((id) => next.diagram.shapes.has(id));
     const edges = selection.edges.filter((index) => index < next.definition.edges!.length);
     const isWhole = nodes.length === selection.nodes.length && edges.length === selection.edges.length;
     set({ ...next, selection: isWhole ? selection : { nodes, edges } });
   }
 
-  function remember(mergeKey?: string) {
-    const { text, reading, past } = get();
+  function pushHistory(mergeKey?: string) {
+    const { text, parsed, past } = get();
     if (!mergeKey || mergeKey !== last.mergeKey)
-      set({ past: [...past.slice(1 - MOST_STEPS), { text, reading }], future: [] });
+      set({ past: [...past.slice(1 - MAX_UNDO_STEPS), { text, parsed }], future: [] });
     last = { mergeKey, at: Date.now() };
   }
 
-  function travel(from: "past" | "future", to: "past" | "future") {
-    const { text, reading, [from]: steps, [to]: others } = get();
+  function moveInHistory(from: "past" | "future", to: "past" | "future") {
+    const { text, parsed, [from]: steps, [to]: others } = get();
     if (steps.length === 0) return;
     last = { at: 0 };
-    set({ [from]: steps.slice(0, -1), [to]: [...others, { text, reading }] });
+    set({ [from]: steps.slice(0, -1), [to]: [...others, { text, parsed }] });
     show(steps.at(-1)!);
   }
 
-  /** Bring the canvas in step with what was typed. */
-  function settle() {
-    if (get().text !== get().reading.text || get().isBroken) show(get());
+  /** Parses any text typed since the last parse, and returns the up-to-date state. */
+  function flush() {
+    if (get().text !== get().parsed.text || get().isBroken) show(get());
     return get();
   }
 
   return {
     ...store,
-    settle,
-    undo: () => travel("past", "future"),
-    redo: () => travel("future", "past"),
-    select: (selection: Partial<Selection>) => set({ selection: { ...NOTHING, ...selection } }),
-    /** Reading a long text takes longer than a keystroke, so that waits for `settle`. */
+    flush,
+    undo: () => moveInHistory("past", "future"),
+    redo: () => moveInHistory("future", "past"),
+    select: (selection: Partial<Selection>) => set({ selection: { ...NO_SELECTION, ...selection } }),
+    /** Parsing a long text takes longer than a keystroke, so it is deferred to `flush`. */
     type(text: string) {
       if (Date.now() - last.at > TYPING_PAUSE_MS) last = { at: 0 };
-      remember("the source");
+      pushHistory("the source");
       set({ text });
     },
     replace(text: string) {
       if (text === get().text) return;
-      remember();
-      show({ text, reading: get().reading });
+      pushHistory();
+      show({ text, parsed: get().parsed });
     },
     change(next: Definition, mergeKey?: string, selection?: Partial<Selection>) {
-      const { reading: old, isBroken, text } = settle();
+      const { parsed: old, isBroken, text } = flush();
       if (isBroken || isReadOnly) return;
-      const reading = write(folded(next, old.written), old);
-      if (reading.text === text) return;
-      remember(mergeKey);
-      show({ text: reading.text, reading }, selection && { ...NOTHING, ...selection });
+      const parsed = writeYaml(collapseShorthand(next, old.data), old);
+      if (parsed.text === text) return;
+      pushHistory(mergeKey);
+      show({ text: parsed.text, parsed }, selection && { ...NO_SELECTION, ...selection });
     },
-    /** Until the server names the outcomes anew, the next change would draw this one twice. */
+    /** Renames a cached outcome. Otherwise both names would have a handle until the next validation. */
     renameHandle(id: string, old: string, name: string) {
       const { outcomes } = get();
       const given = outcomes.get(id)?.map((each) => (each === old ? name : each));
       if (given) set({ outcomes: new Map(outcomes).set(id, given) });
     },
-    found(checked: string, { problems, outcomes: given }: Schemas["Findings"]) {
-      // A node that cannot be read at the moment keeps its handles.
+    setFindings(checked: string, { problems, outcomes: given }: Schemas["Findings"]) {
+      // Merge, so that a node that is invalid for the moment keeps its handles.
       const outcomes = new Map([...get().outcomes, ...Object.entries(given)]);
-      set({ checked, problems, outcomes, picture: pictureOf(get().definition, outcomes, get().picture) });
+      set({ checked, problems, outcomes, diagram: diagramOf(get().definition, outcomes, get().diagram) });
     },
   };
 }
 
-function shown({ text, reading }: Step, outcomes: Outcomes, before?: DocumentState) {
+function derive({ text, parsed }: HistoryEntry, outcomes: Outcomes, before?: DocumentState) {
   let isBroken = false;
   try {
-    if (reading.text !== text) reading = read(text);
+    if (parsed.text !== text) parsed = parseYaml(text);
   } catch {
     isBroken = true;
   }
-  if (reading === before?.reading)
-    return { text, reading, isBroken, definition: before.definition, picture: before.picture };
-  const definition = unfolded(reading.written);
-  return { text, reading, isBroken, definition, picture: pictureOf(definition, outcomes, before?.picture) };
+  if (parsed === before?.parsed)
+    return { text, parsed, isBroken, definition: before.definition, diagram: before.diagram };
+  const definition = expandShorthand(parsed.data);
+  return { text, parsed, isBroken, definition, diagram: diagramOf(definition, outcomes, before?.diagram) };
 }

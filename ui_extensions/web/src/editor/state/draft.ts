@@ -1,10 +1,15 @@
+/**
+ * Saving and publishing a draft. Writes carry the revision that they are based on, so a change by someone
+ * else becomes a `Conflict` for the user to resolve and is never overwritten.
+ */
+
 import { createStore } from "zustand";
 
 import { api, ApiError, body, type Schemas } from "@/api/client";
 
 import type { DocumentStore } from "./document";
 
-/** The routes of one workflow's draft. */
+/** The API calls for one workflow's draft. */
 export function draftRequests(name: string) {
   const params = { path: { name } };
   return {
@@ -25,7 +30,7 @@ export type DraftRequests = ReturnType<typeof draftRequests>;
 
 type Stored = Schemas["DraftDocument"];
 
-/** What someone else stored: a draft, a version, new comments in the same version, or nothing in place of the draft. */
+/** What someone else did: saved a draft, published a version or new comments, or discarded the draft. */
 export type Conflict = {
   kind: "draft" | "version" | "comments" | "discarded";
   theirs: string;
@@ -40,14 +45,14 @@ export type DraftState = {
   failure: Error | null;
 };
 
-/** Keeps a document's text on the server. */
+/** Creates the store that keeps the document's text saved on the server. */
 export function createDraft(opened: Stored, document: DocumentStore, requests: DraftRequests) {
-  const store = createStore<DraftState>(() => holding(opened));
+  const store = createStore<DraftState>(() => stateFor(opened));
   const { getState: get, setState: set } = store;
   let queue: Promise<unknown> = Promise.resolve();
 
-  /** Each request needs the revision that the one before it left. */
-  function inTurn<T>(work: () => Promise<T>): Promise<T> {
+  /** Runs requests one at a time, because each needs the revision that the previous one returned. */
+  function enqueue<T>(work: () => Promise<T>): Promise<T> {
     const done = queue.then(work).catch(async (error) => {
       if (error instanceof ApiError && error.status === 409)
         set({ conflict: conflictWith(await requests.open(), get().stored) });
@@ -69,87 +74,87 @@ export function createDraft(opened: Stored, document: DocumentStore, requests: D
 
   async function load() {
     const stored = await requests.open();
-    set(holding(stored));
+    set(stateFor(stored));
     document.replace(stored.text);
   }
 
   /**
-   * Finds out whether someone else has published. The server says so only when it refuses a draft, and never for
-   * a change to comments alone, which keeps the version's number.
+   * Checks whether someone else has published. A save reveals that only by being refused, and never if just
+   * the comments changed, since the version number then stays the same.
    */
-  async function catchUp() {
+  async function detectConflict() {
     const [found, { stored }] = [await requests.open(), get()];
     if (
       found.published_version === stored.published_version &&
       found.published_text === stored.published_text
     )
       return;
-    if (found.text === edit().text) set(holding(found));
+    if (found.text === edit().text) set(stateFor(found));
     else set({ conflict: conflictWith(found, stored) });
   }
 
   async function saveChanges() {
     const { revision, text, published_text } = get().stored;
-    // Beginning a draft and going back to the published text both rest on what is published.
+    // Starting a draft, or dropping one that equals the published text, assumes that text is still current.
     if (edit().text !== text && !get().conflict && (!revision || edit().text === published_text))
-      await catchUp();
+      await detectConflict();
     const [{ stored, conflict }, sent] = [get(), edit()];
     if (conflict || sent.text === stored.text) return set({ failure: null });
     if (sent.text !== stored.published_text || !stored.revision) return put(sent);
     await requests.discard(stored.revision);
-    await catchUp();
+    await detectConflict();
     set({ stored: { ...get().stored, text: sent.text, revision: null }, failure: null });
   }
 
   return {
     ...store,
-    inTurn,
+    enqueue,
     isSaved: () => document.getState().text === get().stored.text,
     save: () =>
-      inTurn(saveChanges).catch((failure: Error) => set({ failure: get().conflict ? null : failure })),
+      enqueue(saveChanges).catch((failure: Error) => set({ failure: get().conflict ? null : failure })),
     // A server that cannot be reached is reported by the next save.
-    catchUp: () => inTurn(catchUp).catch(() => {}),
+    detectConflict: () => enqueue(detectConflict).catch(() => {}),
     publish: () =>
-      inTurn(async () => {
-        await catchUp();
+      enqueue(async () => {
+        await detectConflict();
         if (get().conflict)
           throw new Error("Someone else has published meanwhile. Choose theirs or yours first.");
         const sent = edit();
         const { version } = await requests.publish(sent);
         const published = { base_version: version, published_version: version, published_text: sent.text };
-        // Only the job's name is taken from the server: anything newer there is a conflict still to be met.
-        set(holding({ ...get().stored, ...published, text: sent.text, revision: null }));
+        // Take only the job's name from the server. Anything else that is newer must surface as a conflict.
+        set(stateFor({ ...get().stored, ...published, text: sent.text, revision: null }));
         const { job } = await requests.open();
         set({ stored: { ...get().stored, job } });
         return version;
       }),
     storeVersion: (fragment?: string) =>
-      inTurn(async () => {
-        // Pins follow a renamed node when the draft is saved.
+      enqueue(async () => {
+        // Save first, because saving is what moves a renamed node's pin to its new id.
         await saveChanges().catch(() => {});
         return (await requests.store({ text: fragment ?? edit().text, is_fragment: fragment !== undefined }))
           .version;
       }),
     discard: () =>
-      inTurn(async () => {
+      enqueue(async () => {
         if (get().stored.revision) await requests.discard(get().stored.revision!);
         await load();
       }),
     keepMine: ({ found }: Conflict) =>
-      inTurn(async () => {
+      enqueue(async () => {
         await put({ ...edit(), revision: found.revision, base_version: found.published_version });
         const { published_version, published_text, job } = found;
         set({ stored: { ...get().stored, published_version, published_text, job } });
       }),
     takeTheirs: ({ kind, found }: Conflict) =>
-      inTurn(async () => {
+      enqueue(async () => {
         if (kind !== "draft" && found.revision) await requests.discard(found.revision);
         await load();
       }),
   };
 }
 
-function holding(stored: Stored): DraftState {
+function stateFor(stored: Stored): DraftState {
   const isBehind = stored.base_version !== stored.published_version;
   return { stored, failure: null, conflict: isBehind ? conflictWith(stored, stored) : null };
 }

@@ -1,46 +1,51 @@
+/**
+ * The editor session: one workflow's document and draft, and the hooks that read them. It also tracks
+ * unfinished fields, whose text does not parse and so is not in the workflow yet. They block Run and Publish.
+ */
+
 import { Button, Code, Group, Stack, Text } from "@mantine/core";
 import { modals } from "@mantine/modals";
+import { queryOptions } from "@tanstack/react-query";
 import { createContext, use } from "react";
 import { useStore } from "zustand";
 
-import type { Schemas } from "@/api/client";
+import { api, body, type Schemas } from "@/api/client";
 import type { Definition, EdgeDefinition } from "@/api/definition";
-import { checkFinished, discardText, type Unfinished, unfinishedTexts } from "@/forms/context";
-import { own, same } from "@/forms/values";
+import { checkFinished, discardText, type UnfinishedText, unfinishedTexts } from "@/forms/context";
+import type { Schema } from "@/forms/schema";
+import { isEqual, own } from "@/forms/values";
 
 import { createDocument, type DocumentState, type Selection } from "./document";
 import { createDraft, draftRequests, type DraftState } from "./draft";
 
-/** The side panel's fields whose text cannot be read, and so is not in the workflow, open or not. */
-
 type Form = {
-  keptAs: string;
+  formKey: string;
   title: string;
   value: unknown;
   selection: Partial<Selection>;
-  /** The node whose work it affects. The workflow's own fields affect all. */
+  /** The node that the form affects. It is absent for the workflow's own form, which affects every node. */
   node?: string;
 };
 
-type UnfinishedField = Unfinished & Pick<Form, "title" | "selection" | "node">;
+type UnfinishedField = UnfinishedText & Pick<Form, "title" | "selection" | "node">;
 
-export const nodeForm = (workflow: string, id: string) => `${workflow} node ${id}`;
+export const nodeFormKey = (workflow: string, id: string) => `${workflow} node ${id}`;
 
-export const edgeForm = (workflow: string, { source, target, condition }: EdgeDefinition) =>
+export const edgeFormKey = (workflow: string, { source, target, condition }: EdgeDefinition) =>
   `${workflow} edge ${source} ${target} ${condition ?? ""}`;
 
 function formsOf(workflow: string, definition: Definition): Form[] {
   return [
-    { keptAs: workflow, title: "the workflow", value: definition, selection: {} },
+    { formKey: workflow, title: "the workflow", value: definition, selection: {} },
     ...definition.nodes!.map((node) => ({
-      keptAs: nodeForm(workflow, node.id),
+      formKey: nodeFormKey(workflow, node.id),
       title: `the node “${node.id}”`,
       value: node,
       selection: { nodes: [node.id] },
       node: node.id,
     })),
     ...definition.edges!.map((edge, index) => ({
-      keptAs: edgeForm(workflow, edge),
+      formKey: edgeFormKey(workflow, edge),
       title: `the edge ${edge.source} → ${edge.target}`,
       value: edge.data_mapping,
       selection: { edges: [index] },
@@ -59,25 +64,34 @@ function valueAt(value: unknown, path: string): unknown {
   return key === undefined ? undefined : valueAt(own(value, key), path.slice(step(key).length));
 }
 
-/** A text does not count once its node is deleted, or its field has been given a value in another way. */
-export function unfinishedFields(workflow: string, definition: Definition, texts: Unfinished[]) {
+/**
+ * The unfinished texts that still apply: their node exists, and their field's value has not changed since.
+ */
+export function unfinishedFields(workflow: string, definition: Definition, texts: UnfinishedText[]) {
   const forms = texts.length ? formsOf(workflow, definition) : [];
   return texts.flatMap((text): UnfinishedField[] => {
-    const form = forms.find(({ keptAs }) => keptAs === text.form);
-    return form && same(valueAt(form.value, text.path), text.value) ? [{ ...form, ...text }] : [];
+    const form = forms.find(({ formKey }) => formKey === text.form);
+    return form && isEqual(valueAt(form.value, text.path), text.value) ? [{ ...form, ...text }] : [];
   });
 }
 
-/** Keeps each text with its node or edge when that is renamed. */
-function followForms(workflow: string, before: Definition, after: Definition) {
+/** Moves unfinished texts to the new form key when their node or edge is renamed. */
+function followRenames(workflow: string, before: Definition, after: Definition) {
   const { texts } = unfinishedTexts.getState();
   if (!texts.length || before.nodes!.length !== after.nodes!.length) return;
-  const names = (definition: Definition) => formsOf(workflow, definition).map(({ keptAs }) => keptAs);
+  const names = (definition: Definition) => formsOf(workflow, definition).map(({ formKey }) => formKey);
   const [old, now] = [names(before), names(after)];
   if (old.length !== now.length) return;
   const followed = (form: string) => (now.includes(form) ? form : (now[old.indexOf(form)] ?? form));
   unfinishedTexts.setState({ texts: texts.map((text) => ({ ...text, form: followed(text.form) })) });
 }
+
+/** The JSON Schema of a workflow file, with a definition for each installed node type. */
+export const workflowSchemaQuery = queryOptions({
+  queryKey: ["workflow-schema"],
+  queryFn: () => body(api.GET("/api/workflow-schema")) as Promise<Schema>,
+  staleTime: Infinity,
+});
 
 export type Opened = { stored: Schemas["DraftDocument"]; findings: Schemas["Findings"] };
 
@@ -92,7 +106,7 @@ export function createSession({ stored, findings }: Opened, isReadOnly: boolean)
   const document = createDocument(stored.text, findings, isReadOnly);
   const draft = createDraft(stored, document, requests);
   document.subscribe((now, before) => {
-    if (now.definition !== before.definition) followForms(stored.name, before.definition, now.definition);
+    if (now.definition !== before.definition) followRenames(stored.name, before.definition, now.definition);
   });
   return { name: stored.name, isReadOnly, requests, document, draft };
 }
@@ -108,7 +122,7 @@ export function useDocument<T>(pick: (state: DocumentState) => T): T {
   return useStore(useSession().document, pick);
 }
 
-/** Whether the canvas and the forms only show the workflow. */
+/** Whether the canvas and the forms are read-only. */
 export function useLocked(): boolean {
   const { isReadOnly } = useSession();
   return useDocument((state) => state.isBroken) || isReadOnly;
@@ -121,28 +135,36 @@ export function useDraft<T>(pick: (state: DraftState) => T): T {
 const DIALOG = "unfinished fields";
 
 /**
- * Whether the workflow holds all that was typed for it. If not, the user is shown what it lacks.
- * With `nodes`, the fields of other nodes do not count.
+ * Returns true if no field is unfinished. Otherwise shows the user the first one and returns false. With
+ * `nodes`, only the fields of those nodes and of the workflow count.
  */
-export function isAllRead(session: Session, nodes?: string[]): boolean {
-  const { definition } = session.document.settle();
+export function checkAllFinished(session: Session, nodes?: string[]): boolean {
+  const { definition } = session.document.flush();
   const [first, ...others] = unfinishedFields(
     session.name,
     definition,
     unfinishedTexts.getState().texts,
   ).filter(({ node }) => !nodes || !node || nodes.includes(node));
   const panel = document.querySelector('aside[aria-label="Side panel"]');
-  // A name that is refused is not kept, so it counts only while it is in view. Trying has forms of its own.
+  // Invalid names are not stored, so look for them in the open panel. Skip the forms of "Try and pin".
   if (!first) return checkFinished(panel, "input:not(form *)");
   modals.open({
     modalId: DIALOG,
     title: "A field is not finished",
-    children: <Choice session={session} field={first} others={others.length} />,
+    children: <UnfinishedFieldDialog session={session} field={first} others={others.length} />,
   });
   return false;
 }
 
-function Choice({ session, field, others }: { session: Session; field: UnfinishedField; others: number }) {
+function UnfinishedFieldDialog({
+  session,
+  field,
+  others,
+}: {
+  session: Session;
+  field: UnfinishedField;
+  others: number;
+}) {
   const closing = (action: () => void) => () => {
     action();
     modals.close(DIALOG);

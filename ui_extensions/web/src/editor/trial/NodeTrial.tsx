@@ -1,3 +1,5 @@
+/** The "Try and pin" tab: runs one node of the draft by itself, and pins an output for trials to use. */
+
 import { Alert, Anchor, Badge, Button, Divider, Group, Stack, Text } from "@mantine/core";
 import { IconPin, IconPinnedOff, IconPlayerPlay } from "@tabler/icons-react";
 import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
@@ -8,7 +10,7 @@ import { addresses } from "@/api/addresses";
 import { api, body, type Schemas } from "@/api/client";
 import { Code } from "@/code/Code";
 import { SchemaForm } from "@/forms/SchemaForm";
-import { Refusal } from "@/parts/Loaded";
+import { ErrorAlert } from "@/parts/Loaded";
 import { StatusBadge } from "@/parts/statuses";
 import { Ago } from "@/parts/time";
 
@@ -55,7 +57,7 @@ function Pin({ workflow, draft, node }: PinProps) {
           )}
         </Text>
       </div>
-      <Refusal error={pins.error} />
+      <ErrorAlert error={pins.error} />
       {typed ? (
         <form
           onSubmit={(event) => {
@@ -108,8 +110,8 @@ function Pin({ workflow, draft, node }: PinProps) {
   );
 }
 
-/** The run in which one node was tried, followed until it ends. */
-function Tried({ started, node }: { started: Schemas["RunDocument"]; node: string }) {
+/** The result of trying a node. It polls the run until that ends. */
+function TrialResult({ started, node }: { started: Schemas["RunDocument"]; node: string }) {
   const { id, workflow, version } = started;
   const { data: run, error } = useQuery({
     queryKey: ["runs", id, "tried"],
@@ -131,7 +133,7 @@ function Tried({ started, node }: { started: Schemas["RunDocument"]; node: strin
           Open the run
         </Anchor>
       </Group>
-      <Refusal error={error} />
+      <ErrorAlert error={error} />
       {failure && (
         <Alert color="red" p="xs" style={{ overflowWrap: "anywhere" }}>
           {failure.message}
@@ -157,12 +159,11 @@ function Tried({ started, node }: { started: Schemas["RunDocument"]; node: strin
 
 const INPUT = { description: "Left empty, it comes from the last run, pinned outputs or the example input." };
 
-type TryingProps = { workflow: string; draft: Draft; place: Schemas["Place"] };
+type NodeTrialProps = { workflow: string; draft: Draft; place: Schemas["Place"] };
 
-/** Runs one node of the draft by itself, and pins its output. */
-export function Trying({ workflow: name, draft, place }: TryingProps) {
+export function NodeTrial({ workflow: name, draft, place }: NodeTrialProps) {
   const { node } = place;
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const [input, setInput] = useState<unknown>();
   const trying = useMutation({
     meta: { showsError: true },
@@ -178,7 +179,7 @@ export function Trying({ workflow: name, draft, place }: TryingProps) {
         }),
       );
     },
-    onSuccess: () => queries.invalidateQueries({ queryKey: ["workflows"] }),
+    onSuccess: () => queryClient.invalidateQueries({ queryKey: ["workflows"] }),
   });
 
   return (
@@ -204,8 +205,8 @@ export function Trying({ workflow: name, draft, place }: TryingProps) {
           </Text>
         </Stack>
       </form>
-      <Refusal error={trying.error} />
-      {trying.data && <Tried key={trying.data.id} started={trying.data} node={node} />}
+      <ErrorAlert error={trying.error} />
+      {trying.data && <TrialResult key={trying.data.id} started={trying.data} node={node} />}
       <Divider />
       <Pin workflow={name} draft={draft} node={node} />
     </Stack>

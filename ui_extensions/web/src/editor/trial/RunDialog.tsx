@@ -1,3 +1,5 @@
+/** The dialog that starts a run or a dry run, with its input, variables, debugging and pinned outputs. */
+
 import {
   Alert,
   Button,
@@ -24,12 +26,13 @@ import { useNavigate } from "react-router";
 import { addresses } from "@/api/addresses";
 import { api, ApiError, body, type Schemas } from "@/api/client";
 import type { Definition } from "@/api/definition";
-import { useMayDepart } from "@/api/permissions";
+import { useMayOverride } from "@/api/permissions";
 import { Fold } from "@/forms/layout";
+import { firstExample } from "@/forms/schema";
 import { SchemaForm } from "@/forms/SchemaForm";
-import { type FieldProblem, type Fields, fieldsOf, own, same } from "@/forms/values";
-import { withNodes } from "@/graph/shapes";
-import { Loaded, Refusal } from "@/parts/Loaded";
+import { type FieldProblem, type Fields, fieldsOf, isEqual, own } from "@/forms/values";
+import { expandOrchestratorMode } from "@/graph/shapes";
+import { ErrorAlert, Loaded } from "@/parts/Loaded";
 
 import { type Draft, usePinning, usePins } from "./pins";
 import { RunInput } from "./RunInput";
@@ -103,17 +106,22 @@ function StrayPin({ workflow, node }: { workflow: string; node: string }) {
   );
 }
 
-/** The ways in which the server says that an input breaks its schema, each on its field. */
-function inputProblems(error: Error | null): FieldProblem[] {
+// A JSONPath as the server writes it, such as $.lines[0]['unit price'].
+const QUOTED_KEY = String.raw`\['((?:[^'\\]|\\.)*)'\]`;
+const PATH = String.raw`\$((?:\.\w+|\[\d+\]|${QUOTED_KEY})*)`;
+const VIOLATION = new RegExp(String.raw`[:;] ${PATH}: (?<message>.*?)(?=; ${PATH}: |\.?$)`, "gs");
+
+/** Splits the server's `invalid_input` message into one problem per field. */
+export function inputProblems(error: Error | null): FieldProblem[] {
   if (!(error instanceof ApiError) || error.code !== "invalid_input") return [];
-  const violations = error.message
-    .replace(/\.$/, "")
-    .split(/[:;] (?=\$\S*: )/)
-    .slice(1);
-  return violations.map((violation) => {
-    const [, path = "", message = violation] = /^\$(\S*): ([^]*)$/.exec(violation) ?? [];
+  return [...error.message.matchAll(VIOLATION)].map((violation) => {
+    const message = violation.groups!.message!;
+    const path = violation[1]!.replace(
+      new RegExp(QUOTED_KEY, "gs"),
+      (_, key: string) => `.${key.replace(/\\(.)/g, "$1")}`,
+    );
     const missing = /^'(.*)' is a required property$/.exec(message)?.[1];
-    const field = `${path.replace(/\['(.*?)'\]/g, ".$1")}${missing ? `.${missing}` : ""}`.replace(/^\./, "");
+    const field = `${path}${missing ? `.${missing}` : ""}`.replace(/^\./, "");
     return { field, message: missing ? "This is required." : `${message}.` };
   });
 }
@@ -124,20 +132,22 @@ type RunFormProps = { workflow: string; current: Schemas["StoredWorkflow"] | nul
 
 function RunForm({ workflow: name, current, draft }: RunFormProps) {
   const navigate = useNavigate();
-  const queries = useQueryClient();
-  const mayDepart = useMayDepart();
+  const queryClient = useQueryClient();
+  const mayOverride = useMayOverride();
   const pins = usePins(name).data ?? [];
   const hasChoice = Boolean(draft && current);
   const [wantsDraft, setWantsDraft] = useState(true);
   const isDraft = !current || (hasChoice && wantsDraft);
   const definition: Definition = isDraft ? draft!.definition : current.definition;
-  const [input, setInput] = useState<unknown>(own(own(definition.input_schema, "examples"), "0") ?? {});
+  const [input, setInput] = useState<unknown>(firstExample(definition.input_schema) ?? {});
   const [variables, setVariables] = useState<Fields>();
   const [options, setOptions] = useState({ debug: false, onEntry: false, onError: false, trial: false });
-  const ids = new Set(withNodes(definition).nodes?.map(({ id }) => id));
+  const ids = new Set(expandOrchestratorMode(definition).nodes?.map(({ id }) => id));
   const strays = pins.filter(({ node }) => !ids.has(node));
-  const usual = fieldsOf(definition.variables);
-  const changed = Object.entries(variables ?? {}).filter(([key, value]) => !same(value, own(usual, key)));
+  const defaults = fieldsOf(definition.variables);
+  const changed = Object.entries(variables ?? {}).filter(
+    ([key, value]) => !isEqual(value, own(defaults, key)),
+  );
 
   const starting = useMutation({
     meta: { showsError: true },
@@ -156,13 +166,13 @@ function RunForm({ workflow: name, current, draft }: RunFormProps) {
     },
     async onSuccess(started) {
       if ("plan" in started) return;
-      await queries.invalidateQueries({ queryKey: ["runs"], refetchType: "none" });
+      await queryClient.invalidateQueries({ queryKey: ["runs"], refetchType: "none" });
       await navigate(addresses.run(started.id));
     },
   });
   const problems = inputProblems(starting.error);
 
-  const tick = (option: keyof typeof options, label: string) => (
+  const checkbox = (option: keyof typeof options, label: string) => (
     <Checkbox
       radius="sm"
       label={label}
@@ -210,28 +220,28 @@ function RunForm({ workflow: name, current, draft }: RunFormProps) {
           value={input}
           onChange={setInput}
         />
-        {mayDepart && (
+        {mayOverride && (
           <>
-            <Fold title="Variables" summary={Object.keys(variables ?? usual).join(", ")}>
+            <Fold title="Variables" summary={Object.keys(variables ?? defaults).join(", ")}>
               <SchemaForm
                 label="Variables"
                 schema={VARIABLES}
-                value={variables ?? usual}
+                value={variables ?? defaults}
                 onChange={(next) => setVariables(next ?? {})}
               />
             </Fold>
             <Divider />
             <Group gap="lg">
-              {tick("debug", "Debug")}
-              {tick("onEntry", "Pause on entry")}
-              {tick("onError", "Pause on error")}
+              {checkbox("debug", "Debug")}
+              {checkbox("onEntry", "Pause on entry")}
+              {checkbox("onError", "Pause on error")}
             </Group>
             {(pins.length > 0 || options.trial) &&
-              tick("trial", `Use pinned outputs: ${pins.map((pin) => pin.node).join(", ") || "none"}`)}
+              checkbox("trial", `Use pinned outputs: ${pins.map((pin) => pin.node).join(", ") || "none"}`)}
             {options.trial && strays.map(({ node }) => <StrayPin key={node} workflow={name} node={node} />)}
           </>
         )}
-        {!problems.length && <Refusal error={starting.error} />}
+        {!problems.length && <ErrorAlert error={starting.error} />}
         {starting.data && "plan" in starting.data && <Plan dryRun={starting.data} />}
         <Group
           justify="flex-end"

@@ -1,3 +1,5 @@
+/** The input of a new run: a form generated from `input_schema`, or raw JSON. */
+
 import { Group, SegmentedControl, Text } from "@mantine/core";
 import { useRef, useState } from "react";
 
@@ -10,7 +12,6 @@ const RAW: Schema = { "x-raw": true };
 
 type Props = { schema: Schema; problems: FieldProblem[]; value: unknown; onChange: (value: unknown) => void };
 
-/** A run's input: a form made from `input_schema`, or JSON. */
 export function RunInput({ schema, problems, value, onChange }: Props) {
   const resolved = resolve(schema, schema);
   const hasForm = hasFields(resolved);

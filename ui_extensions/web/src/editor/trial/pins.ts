@@ -1,3 +1,5 @@
+/** Reading and changing a workflow's pinned outputs. */
+
 import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
 
 import { api, body, type Schemas } from "@/api/client";
@@ -5,7 +7,7 @@ import type { Definition } from "@/api/definition";
 
 export type Draft = {
   definition: Definition;
-  /** Gives the number of a version that holds it. A run needs one, but it need not be published. */
+  /** Stores the draft as an unpublished version, which a run needs, and returns its number. */
   storeVersion: () => Promise<number>;
 };
 
@@ -13,7 +15,7 @@ export function usePins(name: string) {
   return useQuery({
     queryKey: ["workflows", name, "pins"],
     async queryFn() {
-      // A draft that was never run or published is no workflow yet.
+      // A draft that was never run or published has no workflow record, and so no pins.
       const { items } = await body(api.GET("/api/workflows"));
       if (!items.some((each) => each.name === name)) return [];
       return (await body(api.GET("/api/workflows/{name}/pins", { params: { path: { name } } }))).items;
@@ -21,9 +23,9 @@ export function usePins(name: string) {
   });
 }
 
-/** Pins what `wanted` gives, or takes the pin away if that is nothing. */
+/** A mutation that pins what `wanted` returns, or removes the pin if that is null. */
 export function usePinning(name: string, node: string, wanted: () => Promise<Schemas["PinRequest"] | null>) {
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const params = { path: { name, node } };
   return useMutation({
     async mutationFn() {
@@ -33,8 +35,8 @@ export function usePinning(name: string, node: string, wanted: () => Promise<Sch
         : api.DELETE("/api/workflows/{name}/pins/{node}", { params }));
     },
     async onSuccess() {
-      await queries.invalidateQueries({ queryKey: ["workflows", name, "pins"] });
-      await queries.invalidateQueries({ queryKey: ["runs", "scope"] });
+      await queryClient.invalidateQueries({ queryKey: ["workflows", name, "pins"] });
+      await queryClient.invalidateQueries({ queryKey: ["runs", "scope"] });
     },
   });
 }

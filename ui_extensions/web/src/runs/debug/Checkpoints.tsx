@@ -1,3 +1,7 @@
+/**
+ * The debugger's snapshots: a timeline, the values at each checkpoint, their changes, and the value editor.
+ */
+
 import { type EditorView, keymap } from "@codemirror/view";
 import {
   ActionIcon,
@@ -20,13 +24,13 @@ import { type FormEvent, useState } from "react";
 
 import { api, type Schemas } from "@/api/client";
 import { Code } from "@/code/Code";
-import { Loaded, Refusal } from "@/parts/Loaded";
+import { ErrorAlert, Loaded } from "@/parts/Loaded";
 
 import { useRun } from "../context";
 import { Note, Section } from "../parts";
-import { read } from "../queries";
+import { runQueries } from "../queries";
 import classes from "../runs.module.css";
-import { inOneLine, place, timeOfDay } from "../words";
+import { inOneLine, positionText, timeOfDay } from "../words";
 
 function Changes({ snapshots, shown }: { snapshots: Schemas["SnapshotSummary"][]; shown: number }) {
   const { id } = useRun().run;
@@ -34,7 +38,7 @@ function Changes({ snapshots, shown }: { snapshots: Schemas["SnapshotSummary"][]
   const isKept = (number: number) => snapshots.some((each) => each.number === number);
   const base = isKept(Number(chosen)) ? Number(chosen) : shown - 1;
   const changes = useQuery({
-    ...read.changes(id, base, shown),
+    ...runQueries.changes(id, base, shown),
     enabled: isKept(base),
     placeholderData: keepPreviousData,
   });
@@ -47,7 +51,7 @@ function Changes({ snapshots, shown }: { snapshots: Schemas["SnapshotSummary"][]
           { value: "", label: "Since the snapshot before" },
           ...snapshots.map(({ number, at }) => ({
             value: String(number),
-            label: `Since ${number}: ${place(at)}`,
+            label: `Since ${number}: ${positionText(at)}`,
           })),
         ]}
         value={chosen}
@@ -113,7 +117,7 @@ const SAVE_KEY = keymap.of([
 ]);
 
 function selectAll(view: EditorView) {
-  // By then the editor has its text.
+  // Wait a frame, until the editor has its text.
   requestAnimationFrame(() => {
     view.dispatch({ selection: { anchor: view.state.doc.length, head: 0 } });
     view.focus();
@@ -137,10 +141,10 @@ type ValueFormProps = {
   onDone: () => void;
 };
 
-/** Without a name it asks for one. */
+/** Edits a value, or adds one if `name` is undefined. */
 function ValueForm({ section, name, json, onDone }: ValueFormProps) {
   const { id } = useRun().run;
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const [typedName, setTypedName] = useState("");
   const [text, setText] = useState(json);
   const saving = useMutation({
@@ -155,7 +159,7 @@ function ValueForm({ section, name, json, onDone }: ValueFormProps) {
         parseAs: "stream",
       });
       await context?.cancel();
-      await queries.invalidateQueries({ queryKey: ["runs", id, "checkpoint"] });
+      await queryClient.invalidateQueries({ queryKey: ["runs", id, "checkpoint"] });
     },
     onSuccess: onDone,
     meta: { showsError: true },
@@ -195,7 +199,7 @@ function ValueForm({ section, name, json, onDone }: ValueFormProps) {
           mah="50vh"
         />
       </div>
-      <Refusal error={saving.error} />
+      <ErrorAlert error={saving.error} />
       <Group gap="xs">
         <Note size="xs" flex={1}>
           Steps that have not begun will see it. Ctrl+Enter saves.
@@ -219,7 +223,7 @@ type ValueDialogProps = {
 };
 
 function ValueDialog({ named, snapshot, isEditable, onDone }: ValueDialogProps) {
-  const whole = useQuery(read.checkpointValue(useRun().run.id, named, snapshot));
+  const whole = useQuery(runQueries.checkpointValue(useRun().run.id, named, snapshot));
   return (
     <Loaded query={whole}>
       {(json) =>
@@ -241,19 +245,22 @@ const SECTIONS = [
   ["here", "At this checkpoint"],
 ] as const;
 
-/** Variables and outputs can be edited at the stop, and only read at any other snapshot. */
-function Values({ snapshot, isStop }: { snapshot: number; isStop: boolean }) {
+/** Variables and outputs can be edited where the run is paused. Earlier snapshots are read-only. */
+function Values({ snapshot, isCurrent }: { snapshot: number; isCurrent: boolean }) {
   const { id } = useRun().run;
-  const values = useQuery({ ...read.checkpoint(id, snapshot, isStop), placeholderData: keepPreviousData });
+  const values = useQuery({
+    ...runQueries.checkpoint(id, snapshot, isCurrent),
+    placeholderData: keepPreviousData,
+  });
   const [opened, setOpened] = useState(false);
-  // Fixed when it opens, so that the run moving on takes nothing away that was typed.
+  // Captured when the dialog opens, so that typed text survives if the run moves on.
   const [subject, setSubject] = useState<{ named: Named; snapshot?: number; isEditable: boolean } | null>(
     null,
   );
-  const isEditable = ({ section }: Named) => isStop && section !== "here";
+  const isEditable = ({ section }: Named) => isCurrent && section !== "here";
   const close = () => setOpened(false);
   function open(named: Named | null) {
-    setSubject(named && { named, snapshot: isStop ? undefined : snapshot, isEditable: isEditable(named) });
+    setSubject(named && { named, snapshot: isCurrent ? undefined : snapshot, isEditable: isEditable(named) });
     setOpened(true);
   }
 
@@ -269,7 +276,7 @@ function Values({ snapshot, isStop }: { snapshot: number; isStop: boolean }) {
                   <Text size="xs" fw={600} c="dimmed">
                     {title}
                   </Text>
-                  {isStop && section === "variables" && (
+                  {isCurrent && section === "variables" && (
                     <Button
                       size="compact-xs"
                       variant="subtle"
@@ -293,7 +300,7 @@ function Values({ snapshot, isStop }: { snapshot: number; isStop: boolean }) {
               </section>
             );
           })}
-          <Note size="xs">Double-click a value to {isStop ? "edit" : "see all of"} it.</Note>
+          <Note size="xs">Double-click a value to {isCurrent ? "edit" : "see all of"} it.</Note>
           <Modal opened={opened} onClose={close} size="lg" title={subject?.named.name ?? "New variable"}>
             {subject ? (
               <ValueDialog key={JSON.stringify(subject)} {...subject} onDone={close} />
@@ -310,16 +317,16 @@ function Values({ snapshot, isStop }: { snapshot: number; isStop: boolean }) {
 /** The timeline of snapshots, with the values at the chosen one. Left at its end, it follows the run. */
 export function Checkpoints({ isPaused }: { isPaused: boolean }) {
   const { id } = useRun().run;
-  const snapshots = useQuery(read.snapshots(id)).data?.items;
+  const snapshots = useQuery(runQueries.snapshots(id)).data?.items;
   const [dragged, setDragged] = useState<number | null>(null);
-  const [rested] = useDebouncedValue(dragged, 80);
+  const [debounced] = useDebouncedValue(dragged, 80);
   if (!snapshots) return null;
   const [first, last] = [snapshots[0], snapshots.at(-1)];
   if (!first || !last) return <Note>A snapshot is taken at each checkpoint. There has been none yet.</Note>;
 
   const at = (number: number | null) =>
     number === null ? last : (snapshots.find((each) => each.number === number) ?? first);
-  const [chosen, shown] = [at(dragged), at(dragged === null ? null : rested)];
+  const [chosen, shown] = [at(dragged), at(dragged === null ? null : debounced)];
   return (
     <Section
       title="Snapshots"
@@ -345,7 +352,7 @@ export function Checkpoints({ isPaused }: { isPaused: boolean }) {
         />
       )}
       <Text size="xs" c="dimmed" aria-live="polite" truncate>
-        {chosen.number} of {last.number} · {place(chosen.at)} · {timeOfDay(chosen.taken_at)}
+        {chosen.number} of {last.number} · {positionText(chosen.at)} · {timeOfDay(chosen.taken_at)}
       </Text>
       <Tabs defaultValue="values" keepMounted={false}>
         <Tabs.List mb="xs" aria-label="At this snapshot">
@@ -353,7 +360,7 @@ export function Checkpoints({ isPaused }: { isPaused: boolean }) {
           <Tabs.Tab value="changes">Changes</Tabs.Tab>
         </Tabs.List>
         <Tabs.Panel value="values">
-          <Values snapshot={shown.number} isStop={isPaused && shown === last} />
+          <Values snapshot={shown.number} isCurrent={isPaused && shown === last} />
         </Tabs.Panel>
         <Tabs.Panel value="changes">
           <Changes snapshots={snapshots} shown={shown.number} />

@@ -1,3 +1,5 @@
+/** The debugger's tab: pause, continue, step and retry, above the breakpoints and snapshots. */
+
 import { Anchor, Button, Group, Stack, Text } from "@mantine/core";
 import { useHotkeys } from "@mantine/hooks";
 import { IconPlayerPause, IconPlayerPlay, IconRepeat, IconStepOut } from "@tabler/icons-react";
@@ -6,20 +8,20 @@ import { Link } from "react-router";
 
 import { addresses } from "@/api/addresses";
 import { api } from "@/api/client";
-import { useMayDepart } from "@/api/permissions";
+import { useMayOverride } from "@/api/permissions";
 import { isOpen } from "@/parts/statuses";
 
 import { useFocus, useRun } from "../context";
 import { Note } from "../parts";
-import { liveKey, read } from "../queries";
+import { liveKey, runQueries } from "../queries";
 import classes from "../runs.module.css";
-import { place } from "../words";
+import { positionText } from "../words";
 import { BreakpointList } from "./breakpoints";
 import { Checkpoints } from "./Checkpoints";
 
 type Command = "pause" | "continue" | "step" | "retry";
 
-// The next stop mostly comes within this time, and the panel then goes straight from one to the other.
+// The next pause usually comes within this time, so the panel does not flicker between two pauses.
 const WAIT_SECONDS = 0.5;
 
 function send(id: string, command: Command) {
@@ -29,43 +31,43 @@ function send(id: string, command: Command) {
   return api.POST("/api/runs/{id}/debug/continue", { params, body: { retry: command === "retry" } });
 }
 
-/** What moves a debugged run, with its keys. A command that is not possible now does nothing. */
+/** The debugger's commands and their shortcuts. A command that is not available does nothing. */
 export function useControls() {
   const { id, status, debugged } = useRun().run;
   const { showPanel } = useFocus();
-  const maySteer = useMayDepart();
-  const queries = useQueryClient();
+  const mayDebug = useMayOverride();
+  const queryClient = useQueryClient();
   const open = isOpen(status);
-  const { data } = useQuery({ ...read.debugState(id), enabled: debugged && open });
+  const { data } = useQuery({ ...runQueries.debugState(id), enabled: debugged && open });
   const state = open ? data : undefined;
   const sending = useMutation({
     mutationFn: (command: Command) => send(id, command),
-    onSettled: () => queries.invalidateQueries({ queryKey: liveKey(id) }),
+    onSettled: () => queryClient.invalidateQueries({ queryKey: liveKey(id) }),
   });
 
-  const isHeld = Boolean(state?.paused || state?.pause_wanted);
+  const isPausing = Boolean(state?.paused || state?.pause_wanted);
   const can = {
-    pause: open && !isHeld,
-    continue: isHeld,
+    pause: open && !isPausing,
+    continue: isPausing,
     step: Boolean(state?.paused),
     retry: state?.at?.point === "step_error",
   };
-  function give(command: Command) {
+  function execute(command: Command) {
     if (!can[command] || sending.isPending) return;
     if (command === "pause") showPanel("debugger");
     sending.mutate(command);
   }
   useHotkeys(
-    open && maySteer
+    open && mayDebug
       ? [
-          ["F8", () => give(isHeld ? "continue" : "pause")],
-          ["F10", () => give("step")],
-          ["shift+F8", () => give("retry")],
+          ["F8", () => execute(isPausing ? "continue" : "pause")],
+          ["F10", () => execute("step")],
+          ["shift+F8", () => execute("retry")],
         ]
       : [],
     ["TEXTAREA"],
   );
-  return { state, can, give, isBusy: sending.isPending };
+  return { state, can, execute, isBusy: sending.isPending };
 }
 
 type Controls = ReturnType<typeof useControls>;
@@ -77,7 +79,7 @@ const COMMANDS = {
   retry: { word: "Retry", keys: "Shift+F8", Icon: IconRepeat },
 };
 
-function ControlBar({ controls: { state, can, give, isBusy } }: { controls: Controls }) {
+function ControlBar({ controls: { state, can, execute, isBusy } }: { controls: Controls }) {
   const { id } = useRun().run;
   const at = state?.at;
   const shown = [
@@ -106,7 +108,7 @@ function ControlBar({ controls: { state, can, give, isBusy } }: { controls: Cont
               aria-keyshortcuts={keys}
               aria-disabled={!can[command] || isBusy}
               data-disabled={!can[command] || undefined}
-              onClick={() => give(command)}
+              onClick={() => execute(command)}
             >
               {word}
             </Button>
@@ -119,7 +121,7 @@ function ControlBar({ controls: { state, can, give, isBusy } }: { controls: Cont
             <Text span inherit fw={600}>
               Paused:
             </Text>{" "}
-            {place(at)}
+            {positionText(at)}
             {at.run_id !== id && (
               <Anchor
                 component={Link}
@@ -143,21 +145,21 @@ function ControlBar({ controls: { state, can, give, isBusy } }: { controls: Cont
 
 export function DebugPanel({ controls }: { controls: Controls }) {
   const { status, debugged } = useRun().run;
-  const maySteer = useMayDepart();
+  const mayDebug = useMayOverride();
   const at = controls.state?.at;
   return (
     <Stack>
       {!isOpen(status) ? (
         <Note>The run has ended. Its snapshots are kept.</Note>
-      ) : maySteer ? (
+      ) : mayDebug ? (
         <>
           <ControlBar controls={controls} />
           <BreakpointList state={controls.state} />
         </>
       ) : (
-        <Note>{at ? `Paused: ${place(at)}` : "Not paused."}</Note>
+        <Note>{at ? `Paused: ${positionText(at)}` : "Not paused."}</Note>
       )}
-      {debugged && <Checkpoints isPaused={maySteer && Boolean(controls.state?.paused)} />}
+      {debugged && <Checkpoints isPaused={mayDebug && Boolean(controls.state?.paused)} />}
     </Stack>
   );
 }

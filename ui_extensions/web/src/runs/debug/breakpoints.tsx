@@ -1,3 +1,5 @@
+/** A run's breakpoints: matching them to nodes, toggling them, and the list and form that edit them. */
+
 import {
   ActionIcon,
   Autocomplete,
@@ -17,21 +19,23 @@ import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
 import { type FormEvent, useState } from "react";
 
 import { api, body, type Schemas } from "@/api/client";
-import { withNodes } from "@/graph/shapes";
+import { expandOrchestratorMode } from "@/graph/shapes";
 import { FormButtons } from "@/parts/dialogs";
-import { Refusal } from "@/parts/Loaded";
+import { ErrorAlert } from "@/parts/Loaded";
 
 import { useRun } from "../context";
 import { Section } from "../parts";
-import { liveKey, read, type Run } from "../queries";
+import { liveKey, type Run, runQueries } from "../queries";
 import { POINTS } from "../words";
 
 type Breakpoint = Schemas["Breakpoint"];
 
-const folded = (names: string[]) => names.join("/").toLowerCase();
+const pathKey = (names: string[]) => names.join("/").toLowerCase();
 
 function isOn({ stepName, parentPath }: Breakpoint, node: string, run: Run): boolean {
-  return folded([...(parentPath ?? run.parent_path), stepName ?? ""]) === folded([...run.parent_path, node]);
+  return (
+    pathKey([...(parentPath ?? run.parent_path), stepName ?? ""]) === pathKey([...run.parent_path, node])
+  );
 }
 
 function isPlain({ point = "before_step", condition, once, parentPath }: Breakpoint): boolean {
@@ -42,8 +46,8 @@ export function isMarked(breakpoint: Breakpoint, node: string, run: Run): boolea
   return breakpoint.enabled !== false && isOn(breakpoint, node, run);
 }
 
-/** A click switches off, rather than deletes, a breakpoint that somebody took the trouble to edit. */
-export function toggled(all: Breakpoint[], node: string, run: Run): Breakpoint[] {
+/** The list after a click on a node. A customised breakpoint is disabled instead of being deleted. */
+export function toggleBreakpoint(all: Breakpoint[], node: string, run: Run): Breakpoint[] {
   const own = all.filter((each) => isOn(each, node, run));
   if (!own.length) return [...all, { stepName: node }];
   const enabled = !own.some((each) => isMarked(each, node, run));
@@ -52,17 +56,17 @@ export function toggled(all: Breakpoint[], node: string, run: Run): Breakpoint[]
     .map((each) => (own.includes(each) ? { ...each, enabled } : each));
 }
 
-/** The node of this run at which, or in whose child run, the debugger stands. */
+/** The node of this run where the debugger is paused, either at the node or inside its child run. */
 export function nodeAt(at: Schemas["Position"], { id, parent_path }: Run): string | undefined {
   if (at.run_id === id) return at.stepName;
   const isBelow = parent_path.every((node, depth) => at.parentPath[depth] === node);
   return isBelow ? at.parentPath[parent_path.length] : undefined;
 }
 
-/** The server replaces the whole list, so changes take turns, and each starts from the list as it is then. */
+/** The server replaces the whole list, so changes are serialised and each rereads the list first. */
 export function useBreakpoints(meta?: { showsError: boolean }) {
   const { id } = useRun().run;
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   return useMutation({
     scope: { id: `breakpoints of ${id}` },
     async mutationFn(change: (all: Breakpoint[]) => Breakpoint[]) {
@@ -73,7 +77,7 @@ export function useBreakpoints(meta?: { showsError: boolean }) {
         body: { breakpoints: change(breakpoints) },
       });
     },
-    onSettled: () => queries.invalidateQueries({ queryKey: liveKey(id) }),
+    onSettled: () => queryClient.invalidateQueries({ queryKey: liveKey(id) }),
     meta,
   });
 }
@@ -88,7 +92,7 @@ const RUNS = [
 type BreakpointFormProps = { breakpoint: Breakpoint; index?: number; onDone: () => void };
 
 function BreakpointForm({ breakpoint, index, onDone }: BreakpointFormProps) {
-  const { data: definition } = useQuery(read.definition(useRun().run.id));
+  const { data: definition } = useQuery(runQueries.definition(useRun().run.id));
   const saving = useBreakpoints({ showsError: true });
   const [fields, set] = useSetState(breakpoint);
   const given = breakpoint.parentPath;
@@ -108,7 +112,7 @@ function BreakpointForm({ breakpoint, index, onDone }: BreakpointFormProps) {
       <Autocomplete
         label="Step"
         placeholder="Every step"
-        data={(definition && withNodes(definition).nodes?.map(({ id }) => id)) ?? []}
+        data={(definition && expandOrchestratorMode(definition).nodes?.map(({ id }) => id)) ?? []}
         limit={20}
         value={fields.stepName ?? ""}
         onChange={(stepName) => set({ stepName })}
@@ -155,7 +159,7 @@ function BreakpointForm({ breakpoint, index, onDone }: BreakpointFormProps) {
           onChange={({ target }) => set({ once: target.checked })}
         />
       </Group>
-      <Refusal error={saving.error} />
+      <ErrorAlert error={saving.error} />
       <FormButtons isSending={saving.isPending} onCancel={onDone} />
     </Stack>
   );
@@ -170,14 +174,14 @@ function limits({ condition, once, parentPath }: Breakpoint): string {
 
 export function BreakpointList({ state }: { state?: Schemas["DebugState"] }) {
   const { id } = useRun().run;
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   const breakpoints = useBreakpoints();
   const [editing, setEditing] = useState<{ breakpoint: Breakpoint; index?: number }>({ breakpoint: {} });
   const [opened, setOpened] = useState(false);
   const breakOnError = useMutation({
     mutationFn: (enabled: boolean) =>
       api.PUT("/api/runs/{id}/debug/break-on-error", { params: { path: { id } }, body: { enabled } }),
-    onSettled: () => queries.invalidateQueries({ queryKey: liveKey(id) }),
+    onSettled: () => queryClient.invalidateQueries({ queryKey: liveKey(id) }),
   });
   function edit(breakpoint: Breakpoint, index?: number) {
     setEditing({ breakpoint, index });

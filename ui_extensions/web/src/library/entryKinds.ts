@@ -1,8 +1,10 @@
+/** The five kinds of library entry, each with its labels and its API calls. */
+
 import { type Icon, IconCpu, IconMessage, IconPlugConnected, IconRobot, IconTool } from "@tabler/icons-react";
 
 import { api, body } from "@/api/client";
 import { parseJson } from "@/api/json";
-import { write } from "@/editor/yaml";
+import { writeYaml } from "@/editor/yaml";
 
 export type Entry = Record<string, unknown>;
 /** An entry as YAML. A new one has no `etag`. */
@@ -10,7 +12,7 @@ export type Stored = { text: string; etag: string | null };
 type Listed = { name: string; description?: string | null; detail?: string | null };
 
 /** One kind of named entry, and how it is read and stored. */
-export type Shelf = {
+export type EntryKind = {
   kind: "agent" | "prompt" | "tool" | "model" | "connection";
   title: string;
   Icon: Icon;
@@ -54,7 +56,7 @@ function stored(kind: "agent" | "prompt" | "tool" | "model") {
   };
 }
 
-export const AGENTS: Shelf = {
+export const AGENTS: EntryKind = {
   ...stored("agent"),
   title: "Agents",
   Icon: IconRobot,
@@ -64,7 +66,7 @@ export const AGENTS: Shelf = {
   blank: {},
 };
 
-export const PROMPTS: Shelf = {
+export const PROMPTS: EntryKind = {
   ...stored("prompt"),
   title: "Prompts",
   Icon: IconMessage,
@@ -74,7 +76,7 @@ export const PROMPTS: Shelf = {
   blank: {},
 };
 
-export const TOOLS: Shelf = {
+export const TOOLS: EntryKind = {
   ...stored("tool"),
   title: "Tools",
   Icon: IconTool,
@@ -84,7 +86,7 @@ export const TOOLS: Shelf = {
   blank: { kind: "http" },
 };
 
-export const MODELS: Shelf = {
+export const MODELS: EntryKind = {
   ...stored("model"),
   title: "Models",
   Icon: IconCpu,
@@ -94,7 +96,7 @@ export const MODELS: Shelf = {
   blank: {},
 };
 
-export const CONNECTIONS: Shelf = {
+export const CONNECTIONS: EntryKind = {
   kind: "connection",
   title: "Connections",
   Icon: IconPlugConnected,
@@ -111,7 +113,7 @@ export const CONNECTIONS: Shelf = {
   async read(name) {
     const { data, response } = await api.GET("/api/connections/{name}", named(name));
     const given = JSON.stringify({ kind: data!.kind, ...data!.fields }, (_, value) => value ?? undefined);
-    return { text: write(parseJson(given) as Entry).text, etag: response.headers.get("ETag") };
+    return { text: writeYaml(parseJson(given) as Entry).text, etag: response.headers.get("ETag") };
   },
   put: (name, entry) =>
     api.PUT("/api/connections/{name}", {

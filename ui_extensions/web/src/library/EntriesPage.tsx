@@ -1,3 +1,5 @@
+/** The pages that list agents, prompts, tools, models and connections. All five are one component. */
+
 import { Alert, Anchor, Badge, Button, Code, Group, Paper, Table, Text } from "@mantine/core";
 import { notifications } from "@mantine/notifications";
 import { IconAlertTriangle, IconCheck, IconInfoCircle, IconPlus, IconX } from "@tabler/icons-react";
@@ -6,28 +8,30 @@ import { type ComponentType, type ReactNode, useEffect, useState } from "react";
 
 import { api, body } from "@/api/client";
 import { useMay } from "@/api/permissions";
-import { Empty, Loaded, Refusal } from "@/parts/Loaded";
+import { Empty, ErrorAlert, Loaded } from "@/parts/Loaded";
 import { Page } from "@/parts/Page";
 
 import { DeleteButton } from "./DeleteButton";
 import { EntryDrawer } from "./EntryDrawer";
-import { AGENTS, CONNECTIONS, MODELS, PROMPTS, type Shelf, TOOLS } from "./shelves";
+import { AGENTS, CONNECTIONS, type EntryKind, MODELS, PROMPTS, TOOLS } from "./entryKinds";
 
-type ShelfPageProps = { shelf: Shelf; above?: ReactNode; Action?: ComponentType<{ name: string }> };
+type EntriesPageProps = { entryKind: EntryKind; above?: ReactNode; Action?: ComponentType<{ name: string }> };
 
-function ShelfPage({ shelf, above, Action }: ShelfPageProps) {
-  const collection = `${shelf.kind}s`;
-  const mayChange = useMay()(shelf.kind === "model" || shelf.kind === "connection" ? "secrets" : "library");
-  const query = useQuery({ queryKey: [collection, "shelf"], queryFn: shelf.list });
+function EntriesPage({ entryKind, above, Action }: EntriesPageProps) {
+  const collection = `${entryKind.kind}s`;
+  const mayChange = useMay()(
+    entryKind.kind === "model" || entryKind.kind === "connection" ? "secrets" : "library",
+  );
+  const query = useQuery({ queryKey: [collection, "list"], queryFn: entryKind.list });
   const [editing, setEditing] = useState<{ name: string | null } | null>(null);
   return (
     <Page
-      title={shelf.title}
-      description={shelf.about}
+      title={entryKind.title}
+      description={entryKind.about}
       actions={
         mayChange && (
           <Button leftSection={<IconPlus size={16} />} onClick={() => setEditing({ name: null })}>
-            New {shelf.kind}
+            New {entryKind.kind}
           </Button>
         )
       }
@@ -37,16 +41,16 @@ function ShelfPage({ shelf, above, Action }: ShelfPageProps) {
         <Loaded query={query}>
           {(entries) =>
             entries.length === 0 ? (
-              <Empty Icon={shelf.Icon} title={`No ${collection} yet`}>
+              <Empty Icon={entryKind.Icon} title={`No ${collection} yet`}>
                 {mayChange && "Add one here, and workflows can use it by its name."}
               </Empty>
             ) : (
-              <Table aria-label={shelf.title} style={{ overflowWrap: "anywhere" }}>
+              <Table aria-label={entryKind.title} style={{ overflowWrap: "anywhere" }}>
                 <Table.Thead>
                   <Table.Tr>
                     <Table.Th>Name</Table.Th>
                     <Table.Th visibleFrom="xs" w="25%">
-                      {shelf.detail}
+                      {entryKind.detail}
                     </Table.Th>
                     <Table.Th aria-label="Actions" w={1} />
                   </Table.Tr>
@@ -83,8 +87,8 @@ function ShelfPage({ shelf, above, Action }: ShelfPageProps) {
                             >
                               Edit
                             </Button>
-                            <DeleteButton kind={shelf.kind} name={name} remove={shelf.remove}>
-                              {shelf.afterDeleting}
+                            <DeleteButton kind={entryKind.kind} name={name} remove={entryKind.remove}>
+                              {entryKind.afterDeleting}
                             </DeleteButton>
                           </Group>
                         )}
@@ -99,7 +103,7 @@ function ShelfPage({ shelf, above, Action }: ShelfPageProps) {
       </Paper>
       {editing && (
         <EntryDrawer
-          shelf={shelf}
+          entryKind={entryKind}
           name={editing.name}
           readOnly={!mayChange}
           onClose={() => setEditing(null)}
@@ -142,10 +146,10 @@ function DefaultModel() {
     queryKey: ["models", "the default"],
     queryFn: () => body(api.GET("/api/default-model")),
   });
-  const queries = useQueryClient();
+  const queryClient = useQueryClient();
   // The top bar says whether the default model is scripted.
-  useEffect(() => void queries.invalidateQueries({ queryKey: ["me"] }), [queries, data?.model]);
-  if (!data) return <Refusal error={error} />;
+  useEffect(() => void queryClient.invalidateQueries({ queryKey: ["me"] }), [queryClient, data?.model]);
+  if (!data) return <ErrorAlert error={error} />;
   if (!data.model)
     return (
       <Alert color="yellow" icon={<IconAlertTriangle size={18} />} title="There is no default model">
@@ -173,8 +177,8 @@ function DefaultModel() {
   );
 }
 
-export const AgentsPage = () => <ShelfPage shelf={AGENTS} />;
-export const PromptsPage = () => <ShelfPage shelf={PROMPTS} />;
-export const ToolsPage = () => <ShelfPage shelf={TOOLS} />;
-export const ModelsPage = () => <ShelfPage shelf={MODELS} above={<DefaultModel />} />;
-export const ConnectionsPage = () => <ShelfPage shelf={CONNECTIONS} Action={ConnectionTest} />;
+export const AgentsPage = () => <EntriesPage entryKind={AGENTS} />;
+export const PromptsPage = () => <EntriesPage entryKind={PROMPTS} />;
+export const ToolsPage = () => <EntriesPage entryKind={TOOLS} />;
+export const ModelsPage = () => <EntriesPage entryKind={MODELS} above={<DefaultModel />} />;
+export const ConnectionsPage = () => <EntriesPage entryKind={CONNECTIONS} Action={ConnectionTest} />;
