@@ -1,5 +1,5 @@
 import react from "@vitejs/plugin-react";
-import { defineConfig } from "vite";
+import { defineConfig } from "vitest/config";
 
 const SERVER = { target: "http://127.0.0.1:3000", changeOrigin: false };
 
@@ -20,4 +20,11 @@ export default defineConfig({
     rolldownOptions: { checks: { moduleLevelDirective: false } },
   },
   server: { proxy: { "/api": SERVER, "/dagster": SERVER, "/sign-in": SERVER, "/sign-out": SERVER } },
+  test: {
+    // One worker that shares its modules: loading the UI libraries takes far longer than the tests do.
+    isolate: false,
+    maxWorkers: 1,
+    // The app uses these, and Node 20 lacks them.
+    setupFiles: ["core-js/actual/map/group-by.js", "core-js/actual/json/index.js"],
+  },
 });

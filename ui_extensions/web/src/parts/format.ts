@@ -1,4 +1,4 @@
-/** Quantities as people read them. */
+/** Formats counts, costs and durations for display. */
 
 export function count(number: number): string {
   return number.toLocaleString("en");
@@ -6,7 +6,8 @@ export function count(number: number): string {
 
 export function dollars(cost: number | null | undefined): string {
   if (cost == null) return "unknown";
-  const digits = cost > 0 && cost < 0.1 ? { maximumSignificantDigits: 2 } : {};
+  // Small costs get two significant digits, unless those would round up to "$0.1".
+  const digits = cost > 0 && cost < 0.0995 ? { maximumSignificantDigits: 2 } : {};
   return cost.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
 }
 
