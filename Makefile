@@ -6,7 +6,7 @@ NPM := PATH="$(abspath $(BIN)):$$PATH" npm --silent --prefix $(WEB)
 # The tests start many processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test test-all check check-web reference promises bench wheel
+.PHONY: install run test test-all test-web check check-web reference promises bench wheel
 
 install: .venv/.installed ui_extensions/static/index.html
 
@@ -23,7 +23,7 @@ $(WEB)/node_modules/.package-lock.json: $(WEB)/package-lock.json | .venv/.instal
 	$(NPM) ci --ignore-scripts
 
 ui_extensions/static/index.html: $(WEB)/node_modules/.package-lock.json $(WEB)/index.html \
-		$(WEB)/vite.config.ts $(shell find $(WEB)/src -type f ! -name schema.d.ts)
+		$(WEB)/vite.config.ts $(shell find $(WEB)/src -type f ! -name schema.d.ts ! -name '*.test.*')
 	$(NPM) run build -- --logLevel warn
 
 run: install
@@ -32,12 +32,15 @@ run: install
 # Three keep two cores busy, since tests also wait.
 PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal
 
-test: install
+test: install test-web
 	$(PYTEST) -m 'not second_tier'
 
 # Also the second tier: PostgreSQL, the cluster, kills, the browser and the real model.
-test-all: install
+test-all: install test-web
 	$(PYTEST)
+
+test-web: $(WEB)/node_modules/.package-lock.json
+	$(NPM) test
 
 check: install check-web
 	$(BIN)/ruff check .
