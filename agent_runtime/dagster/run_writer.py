@@ -205,7 +205,7 @@ class DagsterRunWriter:
 
 def _may_be_retried(step: StepRecord) -> bool:
     """The debugger can still take the failure back, and Dagster's log could not."""
-    return step.held and step.status == "failed"
+    return step.at_checkpoint and step.status == "failed"
 
 
 def _awaited(call: CallRecord) -> str:

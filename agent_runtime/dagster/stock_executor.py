@@ -123,9 +123,9 @@ def _wait_for_turn(app: AppContext, run_id: str, log: logging.Logger) -> RunReco
         return read_run(db, run_id)
 
     try:
-        if (run := read()).held_back and run.is_open:
+        if (run := read()).waits_in_queue and run.is_open:
             log.info("Waiting for the earlier runs with the same concurrency key.")
-        while run.held_back and run.is_open:
+        while run.waits_in_queue and run.is_open:
             time.sleep(POLL_SECONDS)
             run = read()
         if not (run := app.store.write(begin, locks.run_tree(run_id))).is_open:

@@ -98,7 +98,7 @@ async def pass_inner_checkpoint(replay: Replay, point: Point, names: dict[str, J
                 }
             passed = await pass_checkpoint(execution, point, step.key, f"{call.key} {step.attempts}", context)
         if passed is None:
-            step.held = True
+            step.at_checkpoint = True
             raise Paused
         replay.succeed(call, [passed.variables, passed.outputs])
     variables, outputs = call.result

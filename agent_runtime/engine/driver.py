@@ -127,7 +127,9 @@ class Driver:
             apply_edit(execution, edit)
         if not (execution.paused or execution.shared.draining):
             steps = execution.steps.values() if execution.debugging else ()
-            self._scheduler.resume([step.key for step in steps if step.held and step.is_open] + updates.due)
+            self._scheduler.resume(
+                [step.key for step in steps if step.at_checkpoint and step.is_open] + updates.due
+            )
 
     def _seconds_until_due(self) -> float | None:
         return None if self._next_due_at is None else max(self._next_due_at - self._clock(), 0)

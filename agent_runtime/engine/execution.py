@@ -244,7 +244,7 @@ class Execution:
     def cancel_step(self, step: StepRecord) -> None:
         if not self.journal.move_step(step, "cancelled"):
             return
-        step.held = False
+        step.at_checkpoint = False
         if tasks := self.tasks if step.item is None else self.item_tasks.get(step.node):
             tasks.cancel(step.key)
         self.cancel_calls(step)
@@ -274,8 +274,8 @@ class Execution:
             self.journal.defer(partial(self._cancel_awaited, call, now), locks.end_of(self.run.id))
         for item in self.items_of(step):
             self.cancel_step(item)
-            if item.held:
-                item.held = False
+            if item.at_checkpoint:
+                item.at_checkpoint = False
                 self.journal.save_step(item)
 
     def _cancel_awaited(self, call: CallRecord, now: float, db: Connection) -> None:

@@ -85,7 +85,7 @@ async def _enter(replay: Replay, mapper: Mapper) -> None:
     if step.attempts == 0:
         begin_with(execution, step, input_of(execution, step, execution.limits))
         return
-    step.held = False
+    step.at_checkpoint = False
     if step.status == "waiting":
         execution.permit.invalidate()
     if end_pause(replay):
@@ -111,7 +111,7 @@ async def _enter(replay: Replay, mapper: Mapper) -> None:
     if execution.journal.move_step(step, "succeeded"):
         step.output, step.outcome = result.output, result.outcome
         step.assigned = replay.local.assigned | assigned or None
-        step.held = execution.debugging is not None and step.item is None
+        step.at_checkpoint = execution.debugging is not None and step.item is None
         execution.scopes.assign(step)
 
 
@@ -119,9 +119,11 @@ def fail(execution: Execution, step: StepRecord, error: StepError) -> None:
     if step.status == "running":
         step.error, step.retryable = _stored_error(execution, step, error), error.retryable
         # The debugger has seen an item's error at the item, and does not stop for it again at the map.
-        step.held = execution.debugging is not None and not (step.item_count and "item" in error.details)
+        step.at_checkpoint = execution.debugging is not None and not (
+            step.item_count and "item" in error.details
+        )
         execution.journal.move_step(step, "failed")
-        if not step.held and flow.fails_the_run(execution.workflow, step):
+        if not step.at_checkpoint and flow.fails_the_run(execution.workflow, step):
             # At once: until the scheduler hears of it, the step's edges merely read as not taken.
             execution.failure = execution.failure or step
             execution.request_poll()
@@ -180,7 +182,7 @@ async def pass_final_checkpoint(execution: Execution, step: StepRecord) -> bool:
     if passed.retry:
         _begin_again(execution, step, passed)
     else:
-        step.held = False
+        step.at_checkpoint = False
         execution.journal.save_step(step)
     return True
 
@@ -189,7 +191,7 @@ def _begin_again(execution: Execution, step: StepRecord, passed: Passed) -> None
     again = _about_to_begin(execution, step.key)
     # Commits go on during a slow edge, so nothing is changed before it.
     input = input_of(execution, again, execution.limits) if step.item is None else step.input
-    step.held, step.position = False, again.position
+    step.at_checkpoint, step.position = False, again.position
     carry_into_replay(execution, step, passed)
     begin_with(execution, step, input)
 
@@ -235,7 +237,7 @@ async def map_items(
     if execution.shared.draining and progress.is_unfinished:
         raise Stopped
     if is_paused:
-        replay.step.held = True
+        replay.step.at_checkpoint = True
         raise Paused
     if progress.refused:
         raise _item_error(progress.refused)
@@ -296,7 +298,7 @@ class _MapItems:
             await self.tasks.wait()
 
     def _note_end(self, step: StepRecord) -> None:
-        if step.status == "failed" and step.held:
+        if step.status == "failed" and step.at_checkpoint:
             self._to_review.append(step)
         elif step.status == "failed":
             self.failed.append(step)

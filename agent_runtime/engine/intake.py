@@ -77,7 +77,7 @@ def admit(db: Connection, policy: Policy, run: RunRecord, values: RunValues) -> 
         replace(
             run,
             queue_position=(ahead or 0) + 1,
-            held_back=is_behind,
+            waits_in_queue=is_behind,
             due_at=None if is_behind else run.due_at,
         ),
         values,

@@ -121,7 +121,9 @@ class Reuse:
     def steps(self, now: float, values: RunValues) -> list[StepRecord]:
         """Return the steps to keep. A variable that was edited before any of them goes into `values`."""
         kept = [
-            replace(step, reused=True, held=False, retryable=False, started_at=now, ended_at=now, **FREE)
+            replace(
+                step, reused=True, at_checkpoint=False, retryable=False, started_at=now, ended_at=now, **FREE
+            )
             for key, step in self._past.steps.items()
             if self.keeps(key)
         ]

@@ -120,7 +120,7 @@ class Scheduler:
         """Return the nodes whose verdict this step may have changed."""
         if step.is_open:
             return []
-        if step.held:
+        if step.at_checkpoint:
             self._ended[step.node] = step
             return []
         if self._execution.failure is None and flow.fails_the_run(self._workflow, step):

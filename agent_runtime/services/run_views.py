@@ -202,7 +202,7 @@ def run_overview(app: AppContext, key: Key, run_id: str) -> RunOverview:
         NodeProgress(step=summarise_step(row), item_count=row["item_count"], items=items[row["node"]])
         for row in rows
     ]
-    deciding = ("node", "item", "status", "position", "held", "outcome")
+    deciding = ("node", "item", "status", "position", "at_checkpoint", "outcome")
     ends = {StepKey(row["node"]): StepRecord(**{name: row[name] for name in deciding}) for row in rows}
     edges = () if hidden else app.version(run.version_id).workflow.edges
     details["taken_edges"] = [index for index, edge in enumerate(edges) if flow.is_taken(edge, ends)]

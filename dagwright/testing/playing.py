@@ -33,7 +33,7 @@ from resources.store.runs import read_run
 from resources.store.tables.journal import calls, runs
 
 _OPEN_RUNS = select(runs.c.id, runs.c.idle, runs.c.recoveries, runs.c.expires_at).where(
-    runs.c.status.in_(OPEN_RUN), ~runs.c.held_back
+    runs.c.status.in_(OPEN_RUN), ~runs.c.waits_in_queue
 )
 _WAITS = select(calls).join(runs).where(calls.c.status == "waiting").order_by(runs.c.depth, calls.c.position)
 

@@ -42,7 +42,7 @@ def wake_unprojected_runs(journal: Path, dagster_runs: Path, now: float) -> None
     Both are SQLite files that no process has open. Dagster's need not exist.
     """
     with closing(sqlite3.connect(journal)) as db, db:
-        is_behind = "NOT held_back"
+        is_behind = "NOT waits_in_queue"
         if dagster_runs.exists():
             db.execute("ATTACH ? AS dagster", [str(dagster_runs)])
             ended = "SELECT run_id FROM dagster.runs WHERE status IN ('SUCCESS', 'FAILURE', 'CANCELED')"

@@ -30,7 +30,7 @@ class Changes:
 
     def wake(self, run: RunRecord) -> None:
         self.woken.add(run.id)
-        if not (run.lease_holder or run.reserved_for or run.held_back):
+        if not (run.lease_holder or run.reserved_for or run.waits_in_queue):
             self.claimable.add(run.id)
 
     @staticmethod

@@ -70,7 +70,7 @@ def open_runs(db: Connection, after: str, most: int | None) -> Rows:
 
 def ended_nodes(db: Connection, run_id: str) -> set[str]:
     own = select(steps.c.node).where(steps.c.run_id == run_id, steps.c.item == -1)
-    return set(db.scalars(own.where(steps.c.status.not_in(OPEN_STEP), ~steps.c.held)))
+    return set(db.scalars(own.where(steps.c.status.not_in(OPEN_STEP), ~steps.c.at_checkpoint)))
 
 
 def enabled_triggers(db: Connection) -> Rows:

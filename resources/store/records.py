@@ -76,7 +76,7 @@ class RunRecord(Spending):
     callback_token: str = field(default_factory=lambda: secrets.token_urlsafe(24))
     concurrency_key: str | None = None
     queue_position: int | None = None
-    held_back: bool = False
+    waits_in_queue: bool = False
     error: dict[str, Any] | None = None
     started_at: float | None = None
     ended_at: float | None = None
@@ -128,7 +128,7 @@ class StepRecord(Spending):
     attempts: int = 0
     reused: bool = False
     stood_in: bool = False
-    held: bool = False
+    at_checkpoint: bool = False
     """It stands at one of the debugger's checkpoints: inside it if it is open, and else after its end."""
     busy_seconds: float = 0
     outcome: str | None = None
@@ -152,7 +152,7 @@ class StepRecord(Spending):
     @property
     def is_settled(self) -> bool:
         """Whether what comes after it may go by how it ended."""
-        return self.status not in OPEN_STEP and not self.held
+        return self.status not in OPEN_STEP and not self.at_checkpoint
 
 
 @dataclass(kw_only=True)

@@ -136,7 +136,7 @@ def deliver(db: Connection, run_id: str, awaited: str, now: float) -> None:
 
 
 def wake(db: Connection, run: RunRecord, now: float) -> None:
-    change_run(db, run.id, wake_seq=run.wake_seq + 1, due_at=None if run.held_back else now)
+    change_run(db, run.id, wake_seq=run.wake_seq + 1, due_at=None if run.waits_in_queue else now)
     Changes.of(db).wake(run)
 
 
@@ -159,7 +159,7 @@ def end_run(
     if output is not None:
         db.execute(update(run_values).where(run_values.c.run_id == run_id).values(output=output))
     _move(db, run, status, now, error=error, ended_at=now, only_decisions_left=False, recoveries=0)
-    run.held_back = False
+    run.waits_in_queue = False
     # An ended run is due once more: its holder must stop, and Dagster must be told.
     wake(db, run, now)
     if run.parent_id:
@@ -168,8 +168,8 @@ def end_run(
         add_spending(db, run.parent_id, read_run(db, run_id))
         deliver(db, run.parent_id, run_id, now)
     if run.concurrency_key is not None and (following := next_in_queue(db, run)):
-        change_run(db, following.id, held_back=False)
-        wake(db, replace(following, held_back=False), now)
+        change_run(db, following.id, waits_in_queue=False)
+        wake(db, replace(following, waits_in_queue=False), now)
     tell_of_end(db, run, status, now)
     return True
 

@@ -64,7 +64,7 @@ def next_in_queue(db: Connection, run: RunRecord) -> RunRecord | None:
     """Return the run whose turn it is now, if it is still held back."""
     first = select(runs).where(*_open_in_lane(run)).order_by(runs.c.queue_position).limit(1)
     row = db.execute(first).mappings().first()
-    return RunRecord(**row) if row and row["held_back"] else None
+    return RunRecord(**row) if row and row["waits_in_queue"] else None
 
 
 def add_run(db: Connection, run: RunRecord, values: RunValues) -> None:

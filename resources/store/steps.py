@@ -50,7 +50,7 @@ _LIVE_CALLS = _CALLS.outerjoin(steps, _OF_ITS_STEP).where(
     ~calls.c.discarded | (calls.c.kind == CallKind.CHILD),
     steps.c.status.is_(None)
     | steps.c.status.in_(OPEN_STEP)
-    | steps.c.held
+    | steps.c.at_checkpoint
     | ((steps.c.item >= 0) & (steps.c.status != "succeeded")),
 )
 _WAITING = (calls.c.run_id == bindparam("run_id"), calls.c.status == "waiting")

@@ -39,7 +39,7 @@ def execute(home, version, **options):
 def once_held_back(run, then):
     def is_held_back():
         with suppress(NotFoundError):
-            return run.record().held_back
+            return run.record().waits_in_queue
 
     thread = threading.Thread(target=lambda: (until(is_held_back), then()))
     thread.start()

@@ -48,7 +48,7 @@ def test_a_long_concurrency_key_holds_a_run_back(home):
 
     runs = [home.start("flow", key) for key in (LONG + "a", LONG + "a", LONG + "b")]
 
-    assert [run.record().held_back for run in runs] == [False, True, False]
+    assert [run.record().waits_in_queue for run in runs] == [False, True, False]
 
 
 def test_an_upsert_adds_past_32_bits_and_sums_are_plain_numbers(store):

@@ -197,7 +197,7 @@ def _snapshot(source: Path, copy: Path) -> None:
 def _leave_dagster_to_catch_up(folder: Path) -> None:
     """Make due each run that Dagster's copy lacks the end of. Its next holder writes what is missing."""
     with closing(sqlite3.connect(folder / JOURNAL)) as db, db:
-        behind = "NOT held_back"
+        behind = "NOT waits_in_queue"
         if (folder / DAGSTER_RUNS).exists():
             db.execute("ATTACH ? AS dagster", [str(folder / DAGSTER_RUNS)])
             ended = "SELECT run_id FROM dagster.runs WHERE status IN ('SUCCESS', 'FAILURE', 'CANCELED')"
