@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.services.workflows.publishing import LIBRARY_KINDS
+from agent_runtime.services.library import LIBRARY_KINDS
 from ui_extensions.access.gate import Gate
 from ui_extensions.access.rules import DAGSTER, allow
 from ui_extensions.errors import ErrorReply, handle_errors

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Literal
 
 from cryptography.fernet import InvalidToken
 from pydantic import SecretStr, ValidationError
-from sqlalchemy import select, update
 
 from agent_nodes import plugins
 from agent_nodes.connection_contract import Connection, ConnectionConfig, ConnectionKind
@@ -20,9 +20,9 @@ from agent_runtime.engine.policy import organisation_reach
 from definitions.problems import dotted
 from resources.redaction import Redactor
 from resources.store import locks
+from resources.store.connections import find_connection, read_connection_names, save_learned
 from resources.store.library import lock_connection
 from resources.store.secrets import reveal
-from resources.store.tables.catalog import connections
 
 NAMED_SECRET = re.compile(r"\{\{\s*secrets\.([\w-]+)\s*\}\}")
 
@@ -52,9 +52,8 @@ def open_connection(
         raise StepError("invalid_connection", message) from None
 
     async def remember(learned: dict[str, Json]) -> None:
-        own = update(connections).filter_by(organisation_id=organisation_id, name=name)
         await app.store.awrite(
-            lambda db: db.execute(own.values(learned=encrypt_json(app, learned))), locks.NONE
+            lambda db: save_learned(db, organisation_id, name, encrypt_json(app, learned)), locks.NONE
         )
 
     return Connection(
@@ -73,8 +72,7 @@ def open_connection(
 
 def connection_names(app: AppContext, organisation_id: int) -> list[str]:
     with app.store.read() as db:
-        own = select(connections.c.name).filter_by(organisation_id=organisation_id)
-        return list(db.scalars(own.order_by(connections.c.name)))
+        return read_connection_names(db, organisation_id)
 
 
 def secrets_of(config: ConnectionConfig) -> dict[str, str]:
@@ -113,11 +111,12 @@ def encrypt_json(app: AppContext, value: Json) -> bytes:
     return app.cipher.encrypt(json.dumps(value).encode())
 
 
-def read_decrypted(app: AppContext, organisation_id: int, name: str, column: str) -> Json:
+def read_decrypted(
+    app: AppContext, organisation_id: int, name: str, column: Literal["ciphertext", "learned"]
+) -> Json:
     with app.store.read() as db:
-        sealed = db.scalar(
-            select(connections.c[column]).filter_by(organisation_id=organisation_id, name=name)
-        )
+        record = find_connection(db, organisation_id, name)
+    sealed = record and getattr(record, column)
     try:
         return sealed and json.loads(app.cipher.decrypt(sealed))
     except InvalidToken:

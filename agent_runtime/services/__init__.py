@@ -1,1 +1,4 @@
-"""The operations that routes, commands and sensors call."""
+"""What routes and commands call. Most functions accept the `AppContext` and the caller's `Key`.
+
+A service reads and writes through the store's functions, and returns the documents that the API shows.
+"""

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from sqlalchemy import select
-
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
@@ -22,7 +20,7 @@ from resources.store.database import Connection, Store
 from resources.store.marketplace import read_copies
 from resources.store.organisations import add_audit_entry, read_organisation
 from resources.store.origins import Binding
-from resources.store.tables.catalog import copied_versions, versions, workflows
+from resources.store.workflows import read_stored_version
 
 logger = logging.getLogger(__name__)
 
@@ -46,29 +44,22 @@ def open_app(
 
 
 def _load_version(store: Store, version_id: int) -> Version:
-    query = (
-        select(versions, *workflows.c["name", "job_name"])
-        .add_columns(*copied_versions.c["copy_id", "children", "sealed_document"])
-        .select_from(versions.join(workflows))
-        .outerjoin(copied_versions, copied_versions.c.version_id == versions.c.id)
-        .where(versions.c.id == version_id)
-    )
     with store.read() as db:
-        row = db.execute(query).one()
-        organisation = read_organisation(db, row.organisation_id)
-    workflow = load_workflow(row.sealed_document or row.document)
-    if row.copy_id:
-        copied = Copied(row.copy_id, row.sealed_document is not None, row.children)
-        workflow = replace(workflow, name=row.name, document=row.document, copied=copied)
+        stored = read_stored_version(db, version_id)
+        organisation = read_organisation(db, stored.organisation_id)
+    workflow = load_workflow(stored.sealed_document or stored.document)
+    if stored.copy_id:
+        copied = Copied(stored.copy_id, stored.sealed_document is not None, stored.children or {})
+        workflow = replace(workflow, name=stored.name, document=stored.document, copied=copied)
     return Version(
-        id=row.id,
-        organisation_id=row.organisation_id,
-        workflow_id=row.workflow_id,
-        number=row.number,
-        job_name=row.job_name,
+        id=stored.id,
+        organisation_id=stored.organisation_id,
+        workflow_id=stored.workflow_id,
+        number=stored.number,
+        job_name=stored.job_name,
         prefix=organisation.prefix,
-        folder=Path(row.folder) if row.folder else None,
-        borrowed=frozenset((kind, name) for kind, name in row.borrowed),
+        folder=Path(stored.folder) if stored.folder else None,
+        borrowed=frozenset((kind, name) for kind, name in stored.borrowed),
         workflow=workflow,
     )
 

@@ -1,8 +1,8 @@
-"""Answering a decision from its notice: by a signed link, or by a button in a chat.
+"""Answering a decision, and filling in its form.
 
-Answering a decision.
-
-A decision's form: what an answer may put in it, and its fields as text, for a terminal or a plain page.
+An answer comes from a key, or from the recipient of a notice through a signed link or a chat button. Both
+ways end in `_record_answer`, which checks the answer again inside the transaction that stores it. For a
+terminal or a plain HTML page, `form_fields` and `read_form` convert the form to and from text.
 """
 
 import json
@@ -17,7 +17,6 @@ from agent_nodes.values import Json, check_value, digest, to_text
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.notices import CHOICE_TOKEN, after_deadline, before_deadline, find_notice
 from agent_runtime.engine.quorum import Person, Tally, edits, person_at
-from agent_runtime.services.access.delegation import workflow_name
 from agent_runtime.services.documents import DecisionDocument
 from resources.access import OPERATOR, Key
 from resources.store import locks
@@ -35,117 +34,12 @@ from resources.store.keys import named_key
 from resources.store.organisations import add_audit_entry, read_rights
 from resources.store.run_status import deliver
 from resources.store.runs import read_run
+from resources.store.workflows import workflow_name
 
 LINE_BREAK = re.compile(r"\r\n?|\n")
-MISSING = re.compile(r"(?P<parent>.*): ['\"](?P<name>.*)['\"] is a required property")
-REFUSALS = frozenset({"reject", "decline", "deny", "discard"})
-"""Outcomes that turn the proposed values down, and so are not held up by a field that was emptied."""
-
-
-def fill_form(
-    form: dict[str, Json] | None, values: dict[str, Json], edited: dict[str, Json], outcome: str
-) -> dict[str, Json]:
-    """Return the values with an answer's edits, or refuse them.
-
-    A field that is emptied in a way that the form does not take, as with null for a number, is left out.
-    """
-    fields = values | edited
-    if form is None:
-        return fields
-    for name in sorted(read_only_fields(form) & edited.keys()):
-        if name not in values or digest(edited[name]) != digest(values[name]):
-            raise DagwrightError("invalid_fields", f'"{name}" is read-only, so an answer cannot change it.')
-    is_refusal = outcome.casefold() in REFUSALS
-    for name in form.get("properties", {}):
-        if name in edited and (edited[name] in (None, []) or _is_blank(edited[name])):
-            without = {other: value for other, value in fields.items() if other != name}
-            if set(violations(fields, form)) - set(violations(without, form)):
-                keeps_value = is_refusal and name in values and name in form.get("required", ())
-                fields = fields | {name: values[name]} if keeps_value else without
-    broken = violations(fields, form)
-    if not is_refusal:
-        # JSON Schema counts "" as a value. To the person who fills in a form it is none.
-        broken += filter(MISSING.fullmatch, violations(_without_blanks(fields), form))
-    if broken:
-        reasons = "; ".join(map(_in_plain_words, dict.fromkeys(broken)))
-        raise DagwrightError("invalid_fields", f"The fields do not fit the form: {reasons}.")
-    return fields
-
-
-def _is_blank(value: Json) -> bool:
-    return isinstance(value, str) and not value.strip()
-
-
-def _without_blanks(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {name: _without_blanks(part) for name, part in value.items() if not _is_blank(part)}
-    return [_without_blanks(part) for part in value] if isinstance(value, list) else value
-
-
-def _in_plain_words(violation: str) -> str:
-    if not (missing := MISSING.fullmatch(violation)):
-        return violation
-    path = f"{missing['parent']}.{missing['name']}".removeprefix("$.")
-    return f'"{path}" is required, and cannot be left empty'
-
-
-@dataclass(frozen=True)
-class FormField:
-    name: str
-    title: str
-    text: str
-    is_required: bool
-    is_read_only: bool
-    is_text: bool
-    """Otherwise it is typed as JSON."""
-    choices: dict[str, Json]
-    """The only values that it takes, if it has such a list, by their text."""
-
-
-def form_fields(decision: DecisionDocument) -> list[FormField]:
-    form, values = decision.fields or {}, decision.values
-    schemas, required = form.get("properties", {}), form.get("required", ())
-    return [_field(name, schemas.get(name), values, name in required) for name in {**schemas, **values}]
-
-
-def _field(name: str, schema: Json, values: dict[str, Json], is_required: bool) -> FormField:
-    schema = schema if isinstance(schema, dict) else {}
-    choices = schema.get("enum") or ([True, False] if schema.get("type") == "boolean" else [])
-    sample = choices[0] if choices else values.get(name, "")
-    types = schema.get("type", "string" if isinstance(sample, str) else "")
-    text = to_text(values[name]) if name in values else ""
-    return FormField(
-        name,
-        schema.get("title", name),
-        text,
-        is_required,
-        bool(schema.get("readOnly")),
-        "string" in types,
-        {to_text(each): each for each in choices},
-    )
-
-
-def read_form(decision: DecisionDocument, typed: Mapping[str, str]) -> dict[str, Json]:
-    """Return the values of the fields that were changed."""
-    changed = {}
-    for form_field in form_fields(decision):
-        text = typed.get(form_field.name, form_field.text)
-        # A browser rewrites every line break, also in a field that nobody touched.
-        if LINE_BREAK.split(text) != LINE_BREAK.split(form_field.text):
-            changed[form_field.name] = _read(form_field, text)
-    return changed
-
-
-def _read(field: FormField, text: str) -> Json:
-    if text in field.choices:
-        return field.choices[text]
-    if _is_blank(text) and not field.is_text:
-        return None
-    try:
-        return text if field.is_text else json.loads(text)
-    except (ValueError, RecursionError):
-        takes = " or ".join(field.choices) or 'a JSON value, such as 12.5, true or ["a"]'
-        raise DagwrightError("invalid_fields", f'"{field.title}" takes {takes}, not: {text:.100}') from None
+MISSING_PROPERTY = re.compile(r"(?P<parent>.*): ['\"](?P<name>.*)['\"] is a required property")
+REJECTING_OUTCOMES = frozenset({"reject", "decline", "deny", "discard"})
+"""Outcomes that reject the proposed values. They are accepted even if a required field was emptied."""
 
 
 @dataclass(frozen=True)
@@ -155,9 +49,9 @@ class Submission:
     outcome: str
     comment: str | None = None
     fields: dict[str, Json] = field(default_factory=dict)
-    """Those that were edited."""
+    """Only the fields that were edited."""
     revision: int | None = None
-    """That of the values which the sender was shown."""
+    """The revision of the values that the sender was shown."""
 
 
 def answer_decision(
@@ -173,10 +67,35 @@ def answer_decision(
     with app.store.read() as db:
         decision = read_decision(db, decision_id, key.organisation_id)
     sent = Submission(outcome, comment, fields or {}, revision)
-    record_answer(app, decision, decider(decision.question, key), BY_NAME, key.id, sent)
+    _record_answer(app, decision, _decider(decision.question, key), BY_NAME, key.id, sent)
 
 
-def record_answer(
+def answer_notice(app: AppContext, notice: NoticeRecord, address: str, sent: Submission) -> None:
+    """Record a recipient's answer. They need not be named in `by`, which is how escalation works."""
+    _, decision = find_notice(app, notice.id)
+    person = person_at(decision.question, notice.connection, address)
+    _record_answer(app, decision, Decider(kind="human", name=person.name), person.channel, None, sent)
+
+
+def read_choice(app: AppContext, token: str) -> tuple[NoticeRecord, DecisionRecord, Submission]:
+    """Return the notice, the decision and the answer that a chat button's token stands for."""
+    if parts := CHOICE_TOKEN.fullmatch(token):
+        notice, decision = find_notice(app, parts["notice"])
+        if (number := int(parts["outcome"])) < len(outcomes := decision.question.outcomes):
+            return notice, decision, Submission(outcomes[number], revision=int(parts["revision"] or 0))
+    raise NotFoundError("notice", "with this id")
+
+
+def deadline_note(decision: DecisionDocument) -> str | None:
+    """Return a sentence about what the deadline will do, or has done."""
+    if decision.status == "expired":
+        return after_deadline(decision)
+    if decision.status == "open" and decision.deadline_at:
+        return before_deadline(decision, decision.deadline_at, decision.revision)
+    return None
+
+
+def _record_answer(
     app: AppContext,
     decision: DecisionRecord,
     by: Decider,
@@ -200,8 +119,8 @@ def record_answer(
         if (latest := Tally.of(current)).revision != seen.revision:
             raise _values_changed(latest)
         run = read_run(db, current.run_id)
-        workflow = workflow_name(db, run)
-        # A notice is answered without a key, so only the operator's switches can stand in its way.
+        workflow = workflow_name(db, run.workflow_id)
+        # A notice is answered without a key, so only capabilities that the operator disabled apply.
         rights = read_rights(db, key_id or named_key(db, run.organisation_id, OPERATOR).id, now)
         rights.require("decisions")
         rights.require_use("workflow", workflow)
@@ -227,8 +146,8 @@ def record_answer(
     app.store.write(record, locks.run_tree(decision.run_id))
 
 
-def decider(question: Question, key: Key) -> Decider:
-    """Say as whom the key answers this question, or refuse it."""
+def _decider(question: Question, key: Key) -> Decider:
+    """Return as whom the key answers this question, or refuse it."""
     named = not question.names or key.name in question.names
     if question.kind == "key" and named:
         return Decider(kind="key", name=key.name)
@@ -241,7 +160,7 @@ def decider(question: Question, key: Key) -> Decider:
 
 
 def _check_open(decision: DecisionRecord, person: Person, now: float) -> None:
-    # Whoever missed the reply to their answer sends it again, and has to learn that the first one arrived.
+    # Someone who lost the reply sends their answer again, and must learn that the first one was recorded.
     own = Tally.of(decision).answer_of(person)
     recorded = f' Your earlier answer, "{own.answer.outcome}", is recorded.' if own else ""
     if decision.status == "answered":
@@ -286,25 +205,107 @@ def _check_outcome(question: Question, outcome: str) -> None:
         raise DagwrightError("unknown_outcome", message)
 
 
-def read_choice(app: AppContext, token: str) -> tuple[NoticeRecord, DecisionRecord, Submission]:
-    if parts := CHOICE_TOKEN.fullmatch(token):
-        notice, decision = find_notice(app, parts["notice"])
-        if (number := int(parts["outcome"])) < len(outcomes := decision.question.outcomes):
-            return notice, decision, Submission(outcomes[number], revision=int(parts["revision"] or 0))
-    raise NotFoundError("notice", "with this id")
+def fill_form(
+    form: dict[str, Json] | None, values: dict[str, Json], edited: dict[str, Json], outcome: str
+) -> dict[str, Json]:
+    """Return the values with an answer's edits applied, or refuse them.
+
+    A field that is emptied in a way that the form does not accept, such as null for a number, is left out.
+    """
+    fields = values | edited
+    if form is None:
+        return fields
+    for name in sorted(read_only_fields(form) & edited.keys()):
+        if name not in values or digest(edited[name]) != digest(values[name]):
+            raise DagwrightError("invalid_fields", f'"{name}" is read-only, so an answer cannot change it.')
+    is_rejection = outcome.casefold() in REJECTING_OUTCOMES
+    for name in form.get("properties", {}):
+        if name in edited and (edited[name] in (None, []) or _is_blank(edited[name])):
+            without = {other: value for other, value in fields.items() if other != name}
+            if set(violations(fields, form)) - set(violations(without, form)):
+                keeps_value = is_rejection and name in values and name in form.get("required", ())
+                fields = fields | {name: values[name]} if keeps_value else without
+    broken = violations(fields, form)
+    if not is_rejection:
+        # JSON Schema counts "" as a value. To the person who fills in a form it is none.
+        broken += filter(MISSING_PROPERTY.fullmatch, violations(_without_blanks(fields), form))
+    if broken:
+        reasons = "; ".join(map(_in_plain_words, dict.fromkeys(broken)))
+        raise DagwrightError("invalid_fields", f"The fields do not fit the form: {reasons}.")
+    return fields
 
 
-def answer_notice(app: AppContext, notice: NoticeRecord, address: str, sent: Submission) -> None:
-    """Whoever was sent a notice may answer, whether or not `by` names them: that is how escalation works."""
-    _, decision = find_notice(app, notice.id)
-    person = person_at(decision.question, notice.connection, address)
-    record_answer(app, decision, Decider(kind="human", name=person.name), person.channel, None, sent)
+def _is_blank(value: Json) -> bool:
+    return isinstance(value, str) and not value.strip()
 
 
-def deadline_note(decision: DecisionDocument) -> str | None:
-    """Say what the deadline will do, or what it did."""
-    if decision.status == "expired":
-        return after_deadline(decision)
-    if decision.status == "open" and decision.deadline_at:
-        return before_deadline(decision, decision.deadline_at, decision.revision)
-    return None
+def _without_blanks(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {name: _without_blanks(part) for name, part in value.items() if not _is_blank(part)}
+    return [_without_blanks(part) for part in value] if isinstance(value, list) else value
+
+
+def _in_plain_words(violation: str) -> str:
+    if not (missing := MISSING_PROPERTY.fullmatch(violation)):
+        return violation
+    path = f"{missing['parent']}.{missing['name']}".removeprefix("$.")
+    return f'"{path}" is required, and cannot be left empty'
+
+
+@dataclass(frozen=True)
+class FormField:
+    name: str
+    title: str
+    text: str
+    is_required: bool
+    is_read_only: bool
+    is_text: bool
+    """If False, the user types JSON."""
+    choices: dict[str, Json]
+    """The allowed values by their text, or empty if any value is allowed."""
+
+
+def form_fields(decision: DecisionDocument) -> list[FormField]:
+    form, values = decision.fields or {}, decision.values
+    schemas, required = form.get("properties", {}), form.get("required", ())
+    return [_form_field(name, schemas.get(name), values, name in required) for name in {**schemas, **values}]
+
+
+def _form_field(name: str, schema: Json, values: dict[str, Json], is_required: bool) -> FormField:
+    schema = schema if isinstance(schema, dict) else {}
+    choices = schema.get("enum") or ([True, False] if schema.get("type") == "boolean" else [])
+    sample = choices[0] if choices else values.get(name, "")
+    types = schema.get("type", "string" if isinstance(sample, str) else "")
+    text = to_text(values[name]) if name in values else ""
+    return FormField(
+        name,
+        schema.get("title", name),
+        text,
+        is_required,
+        bool(schema.get("readOnly")),
+        "string" in types,
+        {to_text(each): each for each in choices},
+    )
+
+
+def read_form(decision: DecisionDocument, typed: Mapping[str, str]) -> dict[str, Json]:
+    """Return the values of the fields that were changed."""
+    changed = {}
+    for form_field in form_fields(decision):
+        text = typed.get(form_field.name, form_field.text)
+        # A browser rewrites every line break, also in a field that nobody touched.
+        if LINE_BREAK.split(text) != LINE_BREAK.split(form_field.text):
+            changed[form_field.name] = _parse_field(form_field, text)
+    return changed
+
+
+def _parse_field(field: FormField, text: str) -> Json:
+    if text in field.choices:
+        return field.choices[text]
+    if _is_blank(text) and not field.is_text:
+        return None
+    try:
+        return text if field.is_text else json.loads(text)
+    except (ValueError, RecursionError):
+        takes = " or ".join(field.choices) or 'a JSON value, such as 12.5, true or ["a"]'
+        raise DagwrightError("invalid_fields", f'"{field.title}" takes {takes}, not: {text:.100}') from None

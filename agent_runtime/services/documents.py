@@ -1,6 +1,7 @@
-"""What the API, the command line and the Python client say about runs, decisions and workflows.
+"""The documents that the API, the command line and the Python client share.
 
-What the debugger says about a run.
+Their names and descriptions appear in the OpenAPI document, from which the web app's types are generated. A
+document that only one service returns is defined in that service.
 """
 
 from datetime import datetime
@@ -14,39 +15,6 @@ from agent_nodes.models import Usage
 from agent_runtime.engine.breakpoints import Breakpoint, Position
 
 T = TypeVar("T")
-
-
-class DebugState(BaseModel):
-    paused: bool
-    at: Position | None
-    pause_wanted: bool = Field(description="Whether the run will stop at its next checkpoint.")
-    break_on_error: bool
-    breakpoints: list[Breakpoint]
-
-
-class SnapshotSummary(BaseModel):
-    number: int = Field(description="From 1, over the run and its children.")
-    taken_at: datetime
-    at: Position
-
-
-class Snapshot(SnapshotSummary):
-    context: dict[str, Any]
-
-
-class Difference(BaseModel):
-    path: str
-    change: Literal["added", "removed", "changed"]
-    before: Any = None
-    after: Any = None
-
-
-class EditDocument(BaseModel):
-    by: str = Field(description="The name of the key.")
-    edited_at: datetime
-    at: Position
-    variables: dict[str, Any]
-    outputs: dict[str, Any]
 
 
 class Page(BaseModel, Generic[T]):
@@ -210,7 +178,7 @@ class DecisionDocument(BaseModel):
 
 class WorkflowSummary(BaseModel):
     name: str
-    version: int = Field(description="The version that a run takes unless it names another.")
+    version: int = Field(description="The version that a run uses unless it names another.")
     published: bool = Field(description="False for a file that was only run from the command line.")
     job: str = Field(description="The name of its Dagster job.")
     updated_at: datetime
@@ -238,7 +206,7 @@ class TriggerDocument(BaseModel):
     error: Failure | None
     checked_at: datetime | None
     url: str | None = Field(description="A webhook's address. Whoever knows it can start a run.")
-    skipped: list[Skipped] = Field(description="The latest that it started no run for, newest first.")
+    skipped: list[Skipped] = Field(description="The latest occurrences that started no run, newest first.")
 
 
 class Posted(BaseModel):
@@ -269,3 +237,36 @@ class DryRun(BaseModel):
     dry_run: Literal[True] = True
     plan: list[PlannedStep]
     missing: list[Need]
+
+
+class DebugState(BaseModel):
+    paused: bool
+    at: Position | None
+    pause_wanted: bool = Field(description="Whether the run will stop at its next checkpoint.")
+    break_on_error: bool
+    breakpoints: list[Breakpoint]
+
+
+class SnapshotSummary(BaseModel):
+    number: int = Field(description="From 1, over the run and its children.")
+    taken_at: datetime
+    at: Position
+
+
+class Snapshot(SnapshotSummary):
+    context: dict[str, Any]
+
+
+class Difference(BaseModel):
+    path: str
+    change: Literal["added", "removed", "changed"]
+    before: Any = None
+    after: Any = None
+
+
+class EditDocument(BaseModel):
+    by: str = Field(description="The name of the key.")
+    edited_at: datetime
+    at: Position
+    variables: dict[str, Any]
+    outputs: dict[str, Any]

@@ -1,4 +1,4 @@
-"""What a run would do, what it would lack and what its key forbids, found without calling anything."""
+"""A dry run: the steps that a run would take, and what it would lack or be refused. Nothing is called."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,12 +10,13 @@ from agent_runtime.engine.intake import check_input, choose_version
 from agent_runtime.engine.models import find_model, model_reach
 from agent_runtime.engine.policy import Policy, key_reach, links_of, measures_of
 from agent_runtime.services.documents import DryRun, Need, PlannedStep
+from agent_runtime.services.marketplace import restrictions
+from agent_runtime.services.marketplace.copies import missing_copy_approvals
 from agent_runtime.services.marketplace.needs import keeps_threads
 from agent_runtime.services.secret_origins import missing_approvals
 from definitions.workflow import Workflow
 from resources.access import USES, Key
 from resources.models.prices import check_priced
-from resources.store.marketplace import PRIVATE, is_hidden, read_copy
 from resources.store.organisations import read_rights
 from resources.store.secrets import reveal
 from resources.store.usage import allowances_over
@@ -28,12 +29,10 @@ def dry_run(
     input: Json,
     beside: Mapping[str, Workflow] | None = None,
 ) -> DryRun:
-    """`beside` holds the child workflows that are at hand as files."""
+    """Plan a run. `beside` holds the workflows that were read from files, which take priority by name."""
     check_input(app, workflow.input_schema, input)
     with app.store.read() as db:
-        shown = (
-            [] if is_hidden(db, key.organisation_id, "workflow", workflow.name) else workflow.nodes.values()
-        )
+        shown = [] if restrictions.hides_workflow(db, key, workflow.name) else workflow.nodes.values()
     plan = [
         PlannedStep(
             node=node.id,
@@ -46,11 +45,13 @@ def dry_run(
         )
         for node in shown
     ]
-    return DryRun(workflow=workflow.name, plan=plan, missing=_Survey(app, key, beside or {}).of(workflow))
+    return DryRun(
+        workflow=workflow.name, plan=plan, missing=_NeedsFinder(app, key, beside or {}).find(workflow)
+    )
 
 
-class _Survey:
-    """Finds what a workflow lacks, and what its children do, at any depth."""
+class _NeedsFinder:
+    """Makes the checks that a run and its children would meet, and collects every refusal."""
 
     def __init__(self, app: AppContext, key: Key, beside: Mapping[str, Workflow]) -> None:
         self._app = app
@@ -63,47 +64,43 @@ class _Survey:
             self._rights = read_rights(db, key.id, app.clock())
             self._allowances = allowances_over(db, self._owner, key.id, app.clock())
 
-    def of(self, root: Workflow) -> list[Need]:
-        with self._noting("capability", "runs"):
+    def find(self, root: Workflow) -> list[Need]:
+        with self._recording_refusal("capability", "runs"):
             self._rights.require("runs")
-        with self._noting("workflow", root.name):
+        with self._recording_refusal("workflow", root.name):
             self._rights.require_use("workflow", root.name)
         pending = [root]
         while pending:
-            pending += self._look_at(pending.pop())
+            pending += self._inspect(pending.pop())
         return list(self._missing.values())
 
-    def _look_at(self, workflow: Workflow) -> list[Workflow]:
-        """Return the children that have not been looked at."""
-        if workflow.copied:
-            with (
-                self._noting("subscription", workflow.name.partition(PRIVATE)[0]),
-                self._app.store.read() as db,
-            ):
-                if refusal := read_copy(db, workflow.copied.copy_id, self._app.clock()).refusal():
-                    raise refusal
+    def _inspect(self, workflow: Workflow) -> list[Workflow]:
+        """Check one workflow, and return those of its children that are still to be checked."""
+        with self._recording_refusal("subscription", restrictions.installed_name(workflow)):
+            restrictions.require_subscription(self._app, workflow)
         if keeps_threads(workflow):
-            with self._noting("capability", "threads"):
+            with self._recording_refusal("capability", "threads"):
                 self._rights.require("threads")
         for measure in measures_of(workflow):
-            with self._noting("cap", measure):
+            with self._recording_refusal("cap", measure):
                 for allowance in self._allowances:
                     allowance.check([measure])
         # Running a file approves its origins, and starting a stored version does not.
         is_a_file = self._beside.get(workflow.name) is workflow
         lacking = missing_approvals(self._app, self._rights.key, workflow, vouches=is_a_file)
+        lacking |= missing_copy_approvals(self._app, workflow)
         for name, problem in lacking.items():
             self._missing["origin", name] = Need(kind="origin", name=name, problem=problem)
         links, children = links_of(workflow), []
-        if workflow.copied and (bundle := workflow.copied.children):
+        if bundle := self._app.policy(workflow).fixed_children.values():
             links = frozenset(link for link in links if link[0] != "workflow")
-            unseen = [id for id in bundle.values() if id not in self._bundled]
+            unseen = [id for id in bundle if id not in self._bundled]
             self._bundled.update(unseen)
             children = [self._app.version(id).workflow for id in unseen]
         links -= self._seen
         self._seen |= links
         for kind, name in sorted(links):
-            with self._noting(kind, name):
+            with self._recording_refusal(kind, name):
                 if kind in USES:
                     self._rights.require_use(kind, name)
                 if kind == "model":
@@ -129,7 +126,7 @@ class _Survey:
                 check_priced(allowance, name, config)
 
     @contextmanager
-    def _noting(self, kind: str, name: str) -> Iterator[None]:
+    def _recording_refusal(self, kind: str, name: str) -> Iterator[None]:
         try:
             yield
         except DagwrightError as error:

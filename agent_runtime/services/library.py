@@ -1,30 +1,101 @@
-"""What the library holds, and the shapes that its entries and connections may have.
-
-Setting and deleting an organisation's secrets.
-"""
+"""What an organisation's workflows share by name: agents, prompts, tools, models and secrets."""
 
 from datetime import datetime
+from functools import partial
 from inspect import getdoc
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import select
 
 from agent_nodes import plugins
+from agent_nodes.errors import DagwrightError, ForbiddenError
+from agent_nodes.fields import Name
 from agent_nodes.models import Agent, Prompt
+from agent_nodes.tool_contract import ToolConfig, tool_kind
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.documents import Page
-from agent_runtime.services.workflows.publishing import check_name
+from agent_runtime.services.preconditions import UNCONDITIONAL, Precondition
+from agent_runtime.services.secret_origins import (
+    approve_library_tool,
+)
+from definitions.reader import Source
 from definitions.schema import FormSchemaGenerator
+from definitions.validation import parse_entry
 from resources.access import Key
 from resources.models.config import ModelConfig
-from resources.store import locks, secrets
+from resources.store import library, locks, secrets
 from resources.store.database import Connection
-from resources.store.organisations import audit
+from resources.store.organisations import audit, read_rights
 from resources.store.origins import delete_approvals
-from resources.store.tables.catalog import library
 
 Schema = dict[str, Any]
+
+
+LIBRARY_KINDS = ("agent", "prompt", "tool", "model")
+
+
+class EntrySummary(BaseModel):
+    name: str
+    description: str | None = None
+    kind: str | None = Field(None, description="The kind of a tool.")
+    model: str | None = Field(None, description="The model that the entry is, or uses.")
+    updated_at: datetime
+
+
+class EntrySchemas(BaseModel):
+    """JSON Schemas. Those of tools and connections are by kind, and leave `kind` out."""
+
+    agent: Schema
+    prompt: Schema
+    model: Schema
+    tool: dict[str, Schema]
+    connection: dict[str, Schema]
+
+
+def list_entries(app: AppContext, key: Key, kind: str) -> Page[EntrySummary]:
+    with app.store.read() as db:
+        entries = library.read_entries(db, key.organisation_id, kind)
+    return Page(
+        items=[
+            EntrySummary.model_validate(entry.document | {"name": entry.name, "updated_at": entry.updated_at})
+            for entry in entries
+        ]
+    )
+
+
+def put_library_entry(
+    app: AppContext,
+    key: Key,
+    kind: str,
+    name: str,
+    source: Source,
+    precondition: Precondition = UNCONDITIONAL,
+) -> None:
+    check_name(name)
+    with app.store.read() as db:
+        names = partial(stored_names, db, key.organisation_id)
+        entry = parse_entry(kind, source, ModelConfig if kind == "model" else None, names)
+    if isinstance(entry, ToolConfig) and tool_kind(entry.kind).needs_operator(entry) and not key.is_operator:
+        raise operator_only_error(name)
+
+    def put(db: Connection) -> None:
+        now = app.clock()
+        _authorise_and_audit(db, key, kind, name, "set", now)
+        stored = library.find_record(db, key.organisation_id, kind, name)
+        precondition.require(kind, name, stored.revision if stored else None)
+        library.put_entry(db, key.organisation_id, kind, name, source.document, now, source.yaml)
+        if isinstance(entry, ToolConfig):
+            approve_library_tool(db, key, name, entry, now)
+
+    app.store.write(put, locks.catalog(key.organisation_id))
+
+
+def delete_library_entry(app: AppContext, key: Key, kind: str, name: str) -> None:
+    def delete(db: Connection) -> None:
+        _authorise_and_audit(db, key, kind, name, "delete", app.clock())
+        library.delete_entry(db, key.organisation_id, kind, name)
+
+    app.store.write(delete, locks.catalog(key.organisation_id))
 
 
 def set_secret(app: AppContext, key: Key, name: str, value: str) -> None:
@@ -41,58 +112,47 @@ def set_secret(app: AppContext, key: Key, name: str, value: str) -> None:
 def delete_secret(app: AppContext, key: Key, name: str) -> None:
     def delete(db: Connection) -> None:
         secrets.delete_secret(db, key.organisation_id, name)
-        # A later secret of this name may be for another service.
+        # A later secret of this name may be for another service, and must not inherit these origins.
         delete_approvals(db, key.organisation_id, secret=name)
         audit(db, key, "secret.delete", name, app.clock())
 
     app.store.write(delete, locks.catalog(key.organisation_id))
 
 
-class EntrySummary(BaseModel):
-    name: str
-    description: str | None = None
-    kind: str | None = Field(None, description="A tool's.")
-    model: str | None = Field(None, description="The one that it is, or names.")
-    updated_at: datetime
-
-
-class EntrySchemas(BaseModel):
-    """JSON Schemas. Those of tools and connections are by kind, and leave `kind` out."""
-
-    agent: Schema
-    prompt: Schema
-    model: Schema
-    tool: dict[str, Schema]
-    connection: dict[str, Schema]
-
-
-def list_entries(app: AppContext, key: Key, kind: str) -> Page[EntrySummary]:
-    query = select(library).filter_by(organisation_id=key.organisation_id, kind=kind).order_by(library.c.name)
-    with app.store.read() as db:
-        rows = db.execute(query).all()
-    return Page(
-        items=[
-            EntrySummary.model_validate(row.document | {"name": row.name, "updated_at": row.updated_at})
-            for row in rows
-        ]
-    )
-
-
 def entry_schemas() -> EntrySchemas:
+    """Return the schemas from which the web app builds its forms."""
     return EntrySchemas(
         agent=_schema(Agent),
         prompt=_schema(Prompt),
         model=_schema(ModelConfig),
-        tool=_by_kind(plugins.TOOL_KINDS),
-        connection=_by_kind(plugins.CONNECTION_KINDS),
+        tool=_schemas_by_kind(plugins.TOOL_KINDS),
+        connection=_schemas_by_kind(plugins.CONNECTION_KINDS),
     )
+
+
+def stored_names(db: Connection, organisation_id: int, kind: str) -> list[str]:
+    """Return the names of the organisation's secrets, or of its library entries of one kind."""
+    if kind == "secret":
+        return secrets.secret_names(db, organisation_id)
+    return library.entry_names(db, organisation_id, kind)
+
+
+def check_name(name: str) -> None:
+    try:
+        Name.parse(name)
+    except ValueError as error:
+        raise DagwrightError("invalid_name", str(error)) from None
+
+
+def operator_only_error(tool: str) -> ForbiddenError:
+    return ForbiddenError(f'The tool "{tool}" runs code on the server, so only the operator may define it.')
 
 
 def _schema(model: type[BaseModel]) -> Schema:
     return model.model_json_schema(schema_generator=FormSchemaGenerator)
 
 
-def _by_kind(group: str) -> dict[str, Schema]:
+def _schemas_by_kind(group: str) -> dict[str, Schema]:
     schemas = {}
     for name, plugin in plugins.usable(group).items():
         schema = schemas[name] = _schema(plugin.Config)
@@ -100,3 +160,9 @@ def _by_kind(group: str) -> dict[str, Schema]:
         del schema["properties"]["kind"]
         schema["required"].remove("kind")
     return schemas
+
+
+def _authorise_and_audit(db: Connection, key: Key, kind: str, name: str, verb: str, now: float) -> None:
+    if kind in ("tool", "model"):
+        read_rights(db, key.id, now).require_use("tool" if kind == "tool" else "model", name)
+    audit(db, key, f"{kind}.{verb}", name, now)

@@ -1,4 +1,4 @@
-"""Changing a library entry or a connection only if nobody else has, by HTTP's rules (RFC 9110, 13.1)."""
+"""Conditional writes (RFC 9110, 13.1): change a library entry or a connection only if nobody else has."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from agent_nodes.errors import DagwrightError
 
 
 class PreconditionError(DagwrightError):
-    """What is stored is not what the writer has seen."""
+    """The stored revision is not the one that the writer expected."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Precondition:
     if_none_match: str | None = None
 
     def require(self, kind: str, name: str, revision: str | None) -> None:
-        """`revision` is that of what is stored, read in the transaction that replaces it."""
+        """Check the stored `revision`, which must be read in the transaction that replaces it."""
         if self.if_match is not None and not _matches(self.if_match, revision):
             what = "changed" if revision else "deleted"
             message = f'Someone else has {what} the {kind} "{name}" since you read it.'

@@ -7,11 +7,11 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.effects import Effect
 from agent_runtime.engine.restart import Restart, WantedVersion
 from agent_runtime.services.documents import EarlierRestart, RepeatedCall, RestartPlan
+from agent_runtime.services.marketplace.restrictions import hides_run
 from resources.access import Key
 from resources.store.database import Connection
-from resources.store.marketplace import is_hidden
 
-MOST_CALLS_SHOWN = 50
+MAX_CALLS_SHOWN = 50
 
 
 def restart_run(
@@ -26,7 +26,7 @@ def restart_run(
     idempotency_key: str | None = None,
     reserved_for: str | None = None,
 ) -> str:
-    """Return the new run's id. The same `idempotency_key` again gives the run that it first started."""
+    """Return the new run's id. Repeating an `idempotency_key` returns the run that it first started."""
     new_id = idempotency_key and str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run_id}/{key.id}/{idempotency_key}"))
     restart = Restart(app, key, run_id, from_steps, version, new_id=new_id, reserved_for=reserved_for)
     return restart.start(again=again, repeat_calls=repeat_calls)
@@ -39,7 +39,7 @@ def preview_restart(
     preview = Restart(app, key, run_id, from_steps, version).preview()
     unknown_first = sorted(preview.repeats, key=lambda effect: not effect.call.outcome_is_unknown)
     with app.store.read() as db:
-        repeats = [_describe(db, key, effect) for effect in unknown_first[:MOST_CALLS_SHOWN]]
+        repeats = [_describe(db, key, effect) for effect in unknown_first[:MAX_CALLS_SHOWN]]
     return RestartPlan(
         repeats=repeats,
         repeat_count=len(preview.repeats),
@@ -50,11 +50,10 @@ def preview_restart(
 
 
 def _describe(db: Connection, key: Key, effect: Effect) -> RepeatedCall:
-    is_sealed = is_hidden(db, key.organisation_id, "run", effect.run_id)
     return RepeatedCall(
         step=effect.label,
         run_id=effect.run_id,
         kind=effect.call.kind,
-        name=None if is_sealed else effect.call.name,
+        name=None if hides_run(db, key, effect.run_id) else effect.call.name,
         outcome_unknown=effect.call.outcome_is_unknown,
     )

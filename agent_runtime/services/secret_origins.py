@@ -1,6 +1,8 @@
-"""The origins that a definition asks for: which of them its publisher approves, and which must wait.
+"""The origins to which each secret may be sent: listing, approving and revoking them.
 
-Each secret's list of approved origins: reading it, and changing it by hand or with a marketplace copy.
+An origin is approved by hand, with a marketplace copy, or by storing a definition that fixes it. The last is
+called vouching, and needs the capability `secrets`. Otherwise the origin is recorded as awaiting approval.
+The engine enforces the lists on each call.
 """
 
 from collections import defaultdict
@@ -14,10 +16,11 @@ from pydantic import BaseModel, Field
 
 from agent_nodes.api_types import Problem
 from agent_nodes.errors import DagwrightError, NotFoundError
-from agent_nodes.reach import Approvers, origin_matches
+from agent_nodes.reach import Approvers
 from agent_nodes.tool_contract import ToolConfig
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.calls.secret_origins import OriginLists, approvers
+from agent_runtime.services.marketplace.restrictions import is_approved_at_install
 from definitions.reader import Source
 from definitions.secret_origins import (
     SecretUse,
@@ -29,11 +32,10 @@ from definitions.workflow import Workflow
 from resources.access import Key
 from resources.store import locks, origins
 from resources.store.database import Connection
-from resources.store.marketplace import CopyRecord, named_copy, read_copies, read_copy
+from resources.store.marketplace import CopyRecord, copies_in_organisation, named_copy
 from resources.store.organisations import audit, read_rights
 from resources.store.origins import EVERY_WORKFLOW, Binding, bindings_of
 from resources.store.secrets import secret_names
-from resources.store.tables.catalog import copies
 
 
 class SecretOrigin(BaseModel):
@@ -46,17 +48,6 @@ class SecretOrigin(BaseModel):
     since: datetime | None
 
 
-def may_approve(db: Connection, key_id: int, now: float) -> bool:
-    return "secrets" in read_rights(db, key_id, now).capabilities
-
-
-def add_origins(db: Connection, key: Key, bindings: Iterable[Binding], now: float, **cause: str) -> None:
-    """The caller has made sure that the key may approve. `cause` goes into the audit log."""
-    for binding in sorted(set(bindings)):
-        if origins.add_approval(db, key.organisation_id, binding, key.name, now):
-            audit(db, key, "secret.approve", binding.secret, now, to=binding.destination, **cause)
-
-
 def list_origins(app: AppContext, key: Key, secret: str | None = None) -> list[SecretOrigin]:
     """Return the origins of one secret, or of all that are set. Those that await approval come first."""
     with app.store.read() as db:
@@ -66,11 +57,11 @@ def list_origins(app: AppContext, key: Key, secret: str | None = None) -> list[S
 
 
 def approve_origin(app: AppContext, key: Key, secret: str, to: str, only_for: str | None = None) -> str:
-    """Return the origin as the list spells it."""
+    """Approve an origin by hand, and return it in its normal form."""
 
     def approve(db: Connection) -> str:
         now = app.clock()
-        binding = _named_binding(db, key, secret, to, only_for, now)
+        binding = _parse_binding(db, key, secret, to, only_for, now)
         known = secret_names(db, key.organisation_id)
         is_asked_for = only_for or origins.read_requests(db, key.organisation_id, secret=secret)
         if secret not in known and not is_asked_for:
@@ -82,11 +73,11 @@ def approve_origin(app: AppContext, key: Key, secret: str, to: str, only_for: st
 
 
 def remove_origin(app: AppContext, key: Key, secret: str, to: str, only_for: str | None = None) -> str:
-    """Take an approval back, or turn down an origin that awaits one."""
+    """Revoke an approval, or reject an origin that awaits one. Return it in its normal form."""
 
     def remove(db: Connection) -> str:
         now, owner = app.clock(), key.organisation_id
-        binding = _named_binding(db, key, secret, to, only_for, now)
+        binding = _parse_binding(db, key, secret, to, only_for, now)
         removed = origins.delete_approvals(db, owner, **binding._asdict())
         if not only_for:
             removed += origins.delete_requests(db, owner, secret=secret, destination=binding.destination)
@@ -100,18 +91,15 @@ def remove_origin(app: AppContext, key: Key, secret: str, to: str, only_for: str
     return app.store.write(remove, locks.catalog(key.organisation_id))
 
 
-def follow_copy_approval(db: Connection, key: Key, copy: CopyRecord, now: float) -> None:
-    """Bring the secrets' lists in line with a copy's new approval. Any key narrows them; few widen them."""
-    wanted = [] if copy.status == "removed" else bindings_of(copy)
-    for binding in origins.read_approvals(db, key.organisation_id, copy_id=copy.id):
-        # An admin may have approved one origin of a host that the copy asks for.
-        hosts = (each.destination for each in wanted if each.secret == binding.secret)
-        if any(origin_matches(host, binding.destination) for host in hosts):
-            continue
-        origins.delete_approvals(db, key.organisation_id, **binding._asdict())
-        audit(db, key, "secret.revoke", binding.secret, now, to=binding.destination, copy=copy.name)
-    if may_approve(db, key.id, now):
-        add_origins(db, key, wanted, now, copy=copy.name)
+def may_approve(db: Connection, key_id: int, now: float) -> bool:
+    return "secrets" in read_rights(db, key_id, now).capabilities
+
+
+def add_origins(db: Connection, key: Key, bindings: Iterable[Binding], now: float, **cause: str) -> None:
+    """Approve the origins. The caller must have checked `may_approve`. `cause` goes into the audit log."""
+    for binding in sorted(set(bindings)):
+        if origins.add_approval(db, key.organisation_id, binding, key.name, now):
+            audit(db, key, "secret.approve", binding.secret, now, to=binding.destination, **cause)
 
 
 def awaited_by_copy(db: Connection, cipher: Fernet, copy: CopyRecord) -> list[Binding]:
@@ -120,7 +108,7 @@ def awaited_by_copy(db: Connection, cipher: Fernet, copy: CopyRecord) -> list[Bi
 
 
 def _all_origins(app: AppContext, db: Connection, organisation_id: int) -> Iterator[SecretOrigin]:
-    own_copies = read_copies(db, app.clock(), copies.c.organisation_id == organisation_id)
+    own_copies = copies_in_organisation(db, organisation_id, app.clock())
     copy_names = {copy.id: copy.name for copy in own_copies}
     requests = defaultdict(list)
     for request in origins.read_requests(db, organisation_id):
@@ -144,13 +132,13 @@ def _all_origins(app: AppContext, db: Connection, organisation_id: int) -> Itera
             yield document(binding, "awaiting", None, None)
 
 
-def _named_binding(
+def _parse_binding(
     db: Connection, key: Key, secret: str, to: str, only_for: str | None, now: float
 ) -> Binding:
     read_rights(db, key.id, now).require("secrets")
     copy_id = named_copy(db, key.organisation_id, only_for, now).id if only_for else EVERY_WORKFLOW
     try:
-        # A copy may be approved for any host. For every workflow, that would undo the list.
+        # "*" is allowed for one copy only. For every workflow, it would make the list meaningless.
         return Binding(secret, to if only_for and to == "*" else destination(to), copy_id)
     except ValueError as error:
         raise DagwrightError("invalid_input", str(error)) from None
@@ -158,16 +146,16 @@ def _named_binding(
 
 @dataclass(frozen=True)
 class WantedOrigins:
-    """Where a definition sends its secrets, and how that stood with the lists when it was checked."""
+    """Where a definition sends its secrets, and which of those origins were approved when it was checked."""
 
     uses: tuple[SecretUse, ...] = ()
     vouched: tuple[SecretUse, ...] = ()
-    """Those that its publisher approves by storing it."""
+    """The uses that the publisher approves by storing the definition."""
     unlisted: tuple[SecretUse, ...] = ()
-    """Those that were not approved yet."""
+    """The uses that were not yet approved."""
     approvers: Approvers = field(default_factory=Approvers)
     source: Source | None = None
-    """Gives the warnings their lines."""
+    """For the line numbers of warnings."""
 
     @property
     def awaiting(self) -> list[SecretUse]:
@@ -192,7 +180,7 @@ class WantedOrigins:
 
     @property
     def notices(self) -> list[Problem]:
-        """Tell someone who may approve what publishing would, since the text may be another person's."""
+        """Warn of the origins that publishing would approve, since someone else may have written the text."""
         message = 'Publishing, running or trying this lets every workflow send the secret "{}" to {}.'
         return [
             self._warning("approves_origin", message.format(use.secret, use.to), use)
@@ -213,8 +201,11 @@ def wanted_origins(
     vouches: bool,
     from_library: Collection[str] = (),
 ) -> WantedOrigins:
-    """With `vouches`, the key has handed the definition in itself. `from_library` names tools."""
-    uses = [] if workflow.copied else secret_uses(workflow)
+    """Compare the definition's origins with the approved ones.
+
+    `vouches` means that the key submitted the definition itself. `from_library` names its library tools.
+    """
+    uses = [] if is_approved_at_install(workflow) else secret_uses(workflow)
     return origins_of_uses(app, key, uses, source, vouches=vouches, from_library=from_library)
 
 
@@ -252,7 +243,7 @@ def origins_of_uses(
 def record_origins(
     db: Connection, key: Key, workflow: str, wanted: WantedOrigins, now: float, *, publish: bool
 ) -> None:
-    """Note what a version that is being stored asks for, and approve what its publisher vouches for."""
+    """Record the origins that a new version asks for, and approve those that its publisher vouches for."""
     if publish:
         origins.delete_requests(db, key.organisation_id, workflow=workflow)
     origins.add_requests(db, key.organisation_id, workflow, _bindings(wanted.uses), key.name, now)
@@ -261,23 +252,13 @@ def record_origins(
 
 
 def approve_library_tool(db: Connection, key: Key, name: str, config: ToolConfig, now: float) -> None:
-    """So that builders can use a tool that an admin has put into the library."""
+    """Approve the origins of a tool that an admin puts into the library, so that builders can use it."""
     if may_approve(db, key.id, now):
         add_origins(db, key, _bindings(uses_of_tool(name, config, {})), now, tool=name)
 
 
-def copy_warnings(app: AppContext, db: Connection, copy: CopyRecord) -> Iterator[tuple[Binding, str]]:
-    for each in awaited_by_copy(db, app.cipher, copy):
-        ask = approvers(db, copy.organisation_id, app.clock(), copy.name)
-        yield each, ask.approval_needed(each.secret, each.destination)
-
-
 def missing_approvals(app: AppContext, key: Key, workflow: Workflow, *, vouches: bool) -> dict[str, str]:
-    """For a dry run: what is lacking, by a name such as "token to https://api.example.com"."""
-    if workflow.copied:
-        with app.store.read() as db:
-            found = copy_warnings(app, db, read_copy(db, workflow.copied.copy_id, app.clock()))
-            return {f"{each.secret} to {each.destination}": message for each, message in found}
+    """Return a message for each missing approval, by a name such as "token to https://api.example.com"."""
     wanted = wanted_origins(app, key, workflow, vouches=vouches)
     return {f"{use.secret} to {use.to or 'any origin'}": wanted.explain(use) for use in wanted.awaiting}
 

@@ -1,6 +1,7 @@
-"""Trial runs: a run that uses the pins, and a run in which only one node works.
+"""Trial runs, and the pins that they use.
 
-Pinning a node's output, so that trial runs need not pay for that step again.
+A pin is a stored output for a node, so that a trial need not pay for that step again. A trial runs either the
+whole workflow with its pins (`as_trial`) or one node alone (`try_node`). No other run reads pins.
 """
 
 from collections.abc import Collection
@@ -41,19 +42,6 @@ class PinDocument(BaseModel):
     pinned_at: datetime
 
 
-def node_of(version: Version, node: str) -> Node:
-    if node not in version.workflow.nodes:
-        raise NotFoundError("node", node, version.workflow.nodes)
-    return version.workflow.nodes[node]
-
-
-def read_own_run(db: Connection, key: Key, version: Version, run_id: str) -> RunRecord:
-    run = read_run(db, run_id, key.organisation_id)
-    if run.workflow_id != version.workflow_id:
-        raise DagwrightError("other_workflow", f'Run {run_id[:8]} is not one of "{version.workflow.name}".')
-    return run
-
-
 def pin_value(
     app: AppContext, key: Key, version: Version, node: str, output: Json, outcome: str | None = None
 ) -> PinDocument:
@@ -62,9 +50,9 @@ def pin_value(
 
 
 def pin_from_run(app: AppContext, key: Key, version: Version, node: str, run_id: str) -> PinDocument:
-    config = node_of(version, node).config
+    config = _node_of(version, node).config
     with app.store.read() as db:
-        read_own_run(db, key, version, run_id)
+        _read_run_of(db, key, version, run_id)
         step = next((step for step in read_steps(db, run_id) if step.key == StepKey(node)), None)
     if step is None or step.status != "succeeded":
         message = f'The step "{node}" did not succeed in run {run_id[:8]}, so it has no output to pin.'
@@ -72,19 +60,9 @@ def pin_from_run(app: AppContext, key: Key, version: Version, node: str, run_id:
     return _pin(app, key, version, node, stand_in_from(step, config))
 
 
-def _pin(app: AppContext, key: Key, version: Version, node: str, stand_in: StandIn) -> PinDocument:
-    stand_in.outcome = choose_outcome(node, node_of(version, node).config, stand_in.outcome, stand_in.output)
-    now, stored = app.clock(), stand_in.model_dump()
-    app.store.write(
-        lambda db: drafts.put_pin(db, key, version.workflow_id, node, stored, now),
-        locks.catalog(key.organisation_id),
-    )
-    return _document(drafts.PinRecord(node, stored, key.name, now))
-
-
 def list_pins(app: AppContext, version: Version) -> list[PinDocument]:
     with app.store.read() as db:
-        return [_document(pin) for pin in drafts.read_pins(db, version.workflow_id)]
+        return [_pin_document(pin) for pin in drafts.read_pins(db, version.workflow_id)]
 
 
 def read_pin(app: AppContext, version: Version, node: str) -> PinDocument:
@@ -104,16 +82,128 @@ def unpin(app: AppContext, version: Version, node: str | None = None) -> None:
 
 
 def pinned_stand_ins(app: AppContext, version: Version) -> dict[str, StandIn]:
-    """Return the pins that fit this version. An edit may have taken away a pin's node or its outcome."""
+    """Return the pins that fit this version. An edit may have removed a pin's node or its outcome."""
     fitting = {}
     for pin in list_pins(app, version):
         with suppress(DagwrightError):
-            choose_outcome(pin.node, node_of(version, pin.node).config, pin.outcome, None)
+            choose_outcome(pin.node, _node_of(version, pin.node).config, pin.outcome, None)
             fitting[pin.node] = StandIn(output=pin.output, outcome=pin.outcome, assigned=pin.assigned)
     return fitting
 
 
-def trial_stand_ins(app: AppContext, version: Version) -> dict[str, StandIn]:
+def follow_renames(app: AppContext, current: Version, before: str, after: str) -> None:
+    """Update the pins of the nodes and outcomes that were renamed between two texts of the workflow."""
+    if (later := _traits(app, after)) is None:
+        return
+    # If the earlier text does not parse, as when it was saved mid-word, compare with the current version.
+    stored = traits_of_nodes(current.workflow.document) or {}
+    earlier = _traits(app, before) or stored
+
+    def follow(db: Connection) -> None:
+        for pin in drafts.read_pins(db, current.workflow_id):
+            if (node := new_id(pin.node, earlier, later)) is None:
+                continue
+            known = (each[pin.node].outcomes for each in (earlier, stored) if pin.node in each)
+            stand_in = _with_renamed_outcome(
+                pin.stand_in, next(filter(None, known), ()), later[node].outcomes or ()
+            )
+            if (node, stand_in) != (pin.node, pin.stand_in):
+                drafts.move_pin(db, current.workflow_id, pin, node, stand_in)
+
+    app.store.write(follow, locks.catalog(current.organisation_id))
+
+
+def as_trial(app: AppContext, start: Start) -> Start:
+    """Return the start as a trial, with the workflow's pins as its stand-ins."""
+    return replace(start, started_via=TRIAL, stand_ins=_require_all_pins(app, start.version))
+
+
+@dataclass(frozen=True)
+class Try:
+    """A request to run one node."""
+
+    version: Version
+    node: str
+    input: list[Json] = field(default_factory=list)
+    """The node's input, in a list because it may be null. If the list is empty, the edges provide it."""
+    from_run: str | None = None
+    variables: dict[str, Json] = field(default_factory=dict)
+    pinned_versions: dict[str, int] = field(default_factory=dict)
+    reserved_for: str | None = None
+    run_input: Json = None
+    """The run's input. Without this or `from_run`, it is the same as the node's."""
+
+
+def try_node(app: AppContext, key: Key, wanted: Try) -> str:
+    """Start a run in which only this node works, and whose output is the node's. Return its id."""
+    workflow, node = wanted.version.workflow, _node_of(wanted.version, wanted.node).id
+    check_value([*wanted.input, wanted.run_input, wanted.variables], "The input", app.settings)
+    upstream = _upstream_of(workflow, node)
+    given = wanted.run_input
+    if given is None:
+        given = wanted.input[0] if wanted.input else {}
+    context = (
+        _read_context(app, key, wanted, wanted.from_run, upstream) if wanted.from_run else _Context(given)
+    )
+
+    # The input is the node's, so the workflow's input_schema and concurrency key do not apply.
+    start = Start(wanted.version, context.run_input, TRIAL, context.variables | wanted.variables)
+    run, values = new_run(
+        app,
+        key.id,
+        replace(start, pinned_versions=wanted.pinned_versions, reserved_for=wanted.reserved_for),
+    )
+    values.only_node = node
+    initial = _InitialSteps(app, workflow, run, values)
+    pins = pinned_stand_ins(app, wanted.version)
+    for other in (other for other in workflow.nodes if other != node):
+        if other in context.steps:
+            initial.reuse(context.steps[other])
+        elif other in upstream and other in pins:
+            initial.pin(other, pins[other], keep=wanted.variables)
+        elif other == workflow.trigger:
+            initial.add(other, status="succeeded", reused=True, input=values.input, output=values.input)
+        else:
+            initial.add(other, status="skipped", started_at=None)
+    initial.begin(node, wanted.input, context.own_step)
+
+    def add(db: Connection) -> None:
+        require_may_try(db, key, run.created_at)
+        admit(db, app.policy(workflow), run, values)
+        save_steps(db, run, initial.steps.values())
+
+    app.store.write(add, locks.start_of(run))
+    return run.id
+
+
+def _pin(app: AppContext, key: Key, version: Version, node: str, stand_in: StandIn) -> PinDocument:
+    stand_in.outcome = choose_outcome(node, _node_of(version, node).config, stand_in.outcome, stand_in.output)
+    now, stored = app.clock(), stand_in.model_dump()
+    app.store.write(
+        lambda db: drafts.put_pin(db, key, version.workflow_id, node, stored, now),
+        locks.catalog(key.organisation_id),
+    )
+    return _pin_document(drafts.PinRecord(node, stored, key.name, now))
+
+
+def _pin_document(pin: drafts.PinRecord) -> PinDocument:
+    return PinDocument.model_validate(pin.stand_in | vars(pin))
+
+
+def _node_of(version: Version, node: str) -> Node:
+    if node not in version.workflow.nodes:
+        raise NotFoundError("node", node, version.workflow.nodes)
+    return version.workflow.nodes[node]
+
+
+def _read_run_of(db: Connection, key: Key, version: Version, run_id: str) -> RunRecord:
+    run = read_run(db, run_id, key.organisation_id)
+    if run.workflow_id != version.workflow_id:
+        raise DagwrightError("other_workflow", f'Run {run_id[:8]} is not one of "{version.workflow.name}".')
+    return run
+
+
+def _require_all_pins(app: AppContext, version: Version) -> dict[str, StandIn]:
     """Return every pin. Refuse if one does not fit, since a trial would do that node's work for real."""
     fitting = pinned_stand_ins(app, version)
     faults = [
@@ -132,33 +222,13 @@ def trial_stand_ins(app: AppContext, version: Version) -> dict[str, StandIn]:
     return fitting
 
 
-def follow_renames(app: AppContext, current: Version, before: str, after: str) -> None:
-    """Change the pins of nodes and outcomes that have other names in the text `after` than in `before`."""
-    if (now := _traits(app, after)) is None:
-        return
-    # The text may have been saved in the middle of typing a name. The current version is then the best guide.
-    stored = traits_of_nodes(current.workflow.document) or {}
-    earlier = _traits(app, before) or stored
-
-    def follow(db: Connection) -> None:
-        for pin in drafts.read_pins(db, current.workflow_id):
-            if (node := new_id(pin.node, earlier, now)) is None:
-                continue
-            known = (each[pin.node].outcomes for each in (earlier, stored) if pin.node in each)
-            stand_in = _with_outcomes(pin.stand_in, next(filter(None, known), ()), now[node].outcomes or ())
-            if (node, stand_in) != (pin.node, pin.stand_in):
-                drafts.move_pin(db, current.workflow_id, pin, node, stand_in)
-
-    app.store.write(follow, locks.catalog(current.organisation_id))
-
-
 def _traits(app: AppContext, text: str) -> dict[str, NodeTraits] | None:
     with suppress(DagwrightError):
         return traits_of_nodes(read_source(text.encode(), app.settings).document)
     return None
 
 
-def _with_outcomes(stand_in: dict[str, Json], before: tuple[str, ...], after: tuple[str, ...]) -> Json:
+def _with_renamed_outcome(stand_in: dict[str, Json], before: tuple[str, ...], after: tuple[str, ...]) -> Json:
     if (old := stand_in["outcome"]) is None:
         return stand_in
     renamed, output = {"outcome": new_outcome(old, before, after)}, stand_in["output"]
@@ -167,77 +237,14 @@ def _with_outcomes(stand_in: dict[str, Json], before: tuple[str, ...], after: tu
     return stand_in | renamed | {"output": output | renamed if is_named else output}
 
 
-def _document(pin: drafts.PinRecord) -> PinDocument:
-    return PinDocument.model_validate(pin.stand_in | vars(pin))
-
-
-def as_trial(app: AppContext, start: Start) -> Start:
-    """Return the start with the workflow's pins in it. No other run reads them."""
-    return replace(start, started_via=TRIAL, stand_ins=trial_stand_ins(app, start.version))
-
-
-@dataclass(frozen=True)
-class Try:
-    version: Version
-    node: str
-    input: list[Json] = field(default_factory=list)
-    """The node's input in a list, since it may be null. Without one, its edges put it together."""
-    from_run: str | None = None
-    variables: dict[str, Json] = field(default_factory=dict)
-    pinned_versions: dict[str, int] = field(default_factory=dict)
-    reserved_for: str | None = None
-    run_input: Json = None
-    """Without it or a past run, the node's input is the run's too."""
-
-
 @dataclass
-class _Before:
-    """What the tried node finds when it begins."""
+class _Context:
+    """The input, variables and earlier steps that the tried node sees."""
 
     run_input: Json
     variables: dict[str, Json] = field(default_factory=dict)
     steps: dict[str, StepRecord] = field(default_factory=dict)
     own_step: StepRecord | None = None
-
-
-def try_node(app: AppContext, key: Key, wanted: Try) -> str:
-    """Return the id of a run in which only this node works, and whose output is the node's."""
-    workflow, node = wanted.version.workflow, node_of(wanted.version, wanted.node).id
-    check_value([*wanted.input, wanted.run_input, wanted.variables], "The input", app.settings)
-    upstream = _upstream_of(workflow, node)
-    given = wanted.run_input
-    if given is None:
-        given = wanted.input[0] if wanted.input else {}
-    before = _read_before(app, key, wanted, wanted.from_run, upstream) if wanted.from_run else _Before(given)
-
-    # The input is the node's, so the workflow's input_schema and concurrency key have no say.
-    start = Start(wanted.version, before.run_input, TRIAL, before.variables | wanted.variables)
-    run, values = new_run(
-        app,
-        key.id,
-        replace(start, pinned_versions=wanted.pinned_versions, reserved_for=wanted.reserved_for),
-    )
-    values.only_node = node
-    setting = _Setting(app, workflow, run, values)
-    pins = pinned_stand_ins(app, wanted.version)
-    for other in (other for other in workflow.nodes if other != node):
-        if other in before.steps:
-            setting.reuse(before.steps[other])
-        elif other in upstream and other in pins:
-            setting.pin(other, pins[other], keep=wanted.variables)
-        elif other == workflow.trigger:
-            setting.add(other, status="succeeded", reused=True, input=values.input, output=values.input)
-        else:
-            setting.add(other, status="skipped", started_at=None)
-    setting.begin(node, wanted.input, before.own_step)
-
-    def add(db: Connection) -> None:
-        require_may_try(db, key, run.created_at)
-        admit(db, app.policy(workflow), run, values)
-        save_steps(db, run, setting.steps.values())
-
-    app.store.write(add, locks.start_of(run))
-    return run.id
 
 
 def _upstream_of(workflow: Workflow, node: str) -> set[str]:
@@ -248,26 +255,26 @@ def _upstream_of(workflow: Workflow, node: str) -> set[str]:
     return found - {node}
 
 
-def _read_before(app: AppContext, key: Key, wanted: Try, run_id: str, upstream: set[str]) -> _Before:
+def _read_context(app: AppContext, key: Key, wanted: Try, run_id: str, upstream: set[str]) -> _Context:
     with app.store.read() as db:
-        read_own_run(db, key, wanted.version, run_id)
+        _read_run_of(db, key, wanted.version, run_id)
         values, edits = read_values(db, run_id), read_edits(db, run_id, applied=True)
         steps = read_steps(db, run_id)
     own = next((step for step in steps if step.key == StepKey(wanted.node) and step.started_at), None)
     began = own.position if own else inf
     ended = [step for step in steps if (step.ended_position or inf) < began]
-    # A node that is new, or was not reached, has no moment of its own, so it sees what lies upstream.
+    # A node that is new or was not reached has no position in that run, so it sees the steps upstream of it.
     seen = [step for step in ended if own or step.node in upstream]
     changes = [(step.ended_position or 0, step.assigned or {}) for step in seen]
     changes += [(edit.position or 0, edit.variables) for edit in edits if (edit.position or 0) < began]
     in_order = sorted(changes, key=lambda change: change[0])
     variables = values.variables | {name: value for _, each in in_order for name, value in each.items()}
     reusable = {step.node: step for step in ended if step.item is None and step.node in upstream}
-    return _Before(values.input, variables, reusable, own)
+    return _Context(values.input, variables, reusable, own)
 
 
-class _Setting:
-    """The steps with which the run begins, one after another on its counter."""
+class _InitialSteps:
+    """Builds the steps that the run is created with: every other node ended, and the tried one running."""
 
     def __init__(self, app: AppContext, workflow: Workflow, run: RunRecord, values: RunValues) -> None:
         self.steps: dict[StepKey, StepRecord] = {}
@@ -292,11 +299,12 @@ class _Setting:
             self.add(step.node, reused=True, **{name: getattr(step, name) for name in kept})
 
     def pin(self, node: str, pin: StandIn, keep: Collection[str]) -> None:
-        """`keep` names the variables that were given for the try, which nothing overrides."""
+        """Add a pinned step. Its `set` does not override the variables in `keep`, which the caller gave."""
         step = self.add(node, status="succeeded", stood_in=True, output=pin.output, outcome=pin.outcome)
         scope, assigned = self._scopes().for_step(step) | {"output": pin.output}, {}
         for name, value in self._workflow.nodes[node].config.set.items():
-            # It may read its input, which a pin lacks. The tried node fails by name if it needs the variable.
+            # A `set` may read the step's input, which a pin lacks. The variable then stays unset, and the
+            # tried node fails with its name if it needs it.
             with suppress(StepError):
                 assigned[str(name)] = value.evaluate(scope, self._app.settings)
         step.assigned = {n: v for n, v in (assigned | pin.assigned).items() if n not in keep} or None

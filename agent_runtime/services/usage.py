@@ -1,18 +1,17 @@
-"""Reading and setting monthly caps.
+"""Usage reports and monthly caps.
 
-An organisation's usage over some days: summed in four ways, or row by row for a spreadsheet.
+The store keeps a total for each day, key, workflow and model. A report sums those by each of the four, and an
+export lists them as CSV. Caps are read and set here, and enforced by the engine.
 """
 
 import csv
 import io
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Self
 
 from pydantic import BaseModel, Field
-from sqlalchemy import select
 
 from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_runtime.engine.app_context import AppContext
@@ -28,24 +27,24 @@ from resources.store.organisations import (
     read_organisation,
     read_rights,
 )
-from resources.store.tables.access import usage_days
-from resources.store.tables.catalog import keys
 from resources.store.usage import (
     AMOUNTS,
     ORGANISATION,
     Allowance,
     Amounts,
     Caps,
+    DailyUsage,
     Lineage,
     Measure,
     day_of,
     month_of,
     read_allowances,
     read_caps,
+    read_daily_usage,
     save_caps,
 )
 
-MOST_DAYS = 1_100
+MAX_PERIOD_DAYS = 1_100
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 CAPS_SET = "caps.set"
@@ -90,28 +89,19 @@ class UsageQuery(BaseModel):
     model: str | None = Field(None, description="Only this model's.")
 
 
-@dataclass(frozen=True)
-class _Row:
-    day: str
-    key: str
-    workflow: str
-    model: str
-    amounts: Amounts
-
-
 def report_usage(app: AppContext, key: Key, query: UsageQuery) -> UsageReport:
     since, until = _period(app, query)
     rows = _read_rows(app, key, query, since, until)
-    of_day = _sums(rows, lambda row: row.day)
+    of_day = _sum_by(rows, lambda row: row.day)
     days = ((since + timedelta(number)).isoformat() for number in range((until - since).days + 1))
     return UsageReport(
         since=since,
         until=until,
         total=Used.of(sum(of_day.values(), Amounts())),
         by_day=[UsageGroup.of(of_day[day], name=day) for day in days],
-        by_key=_ranked(_sums(rows, lambda row: row.key)),
-        by_workflow=_ranked(_sums(rows, lambda row: row.workflow)),
-        by_model=_ranked(_sums([row for row in rows if row.model], lambda row: row.model)),
+        by_key=_ranked(_sum_by(rows, lambda row: row.key)),
+        by_workflow=_ranked(_sum_by(rows, lambda row: row.workflow)),
+        by_model=_ranked(_sum_by([row for row in rows if row.model], lambda row: row.model)),
     )
 
 
@@ -124,15 +114,8 @@ def export_usage(app: AppContext, key: Key, query: UsageQuery) -> str:
     writer.writerow(["day", "key", "workflow", "model", *AMOUNTS])
     for row in _read_rows(app, key, query, *_period(app, query)):
         amounts = vars(row.amounts) | {"cost": f"{row.amounts.cost:.8f}"}
-        writer.writerow([row.day, *map(_as_text, (row.key, row.workflow, row.model)), *amounts.values()])
+        writer.writerow([row.day, *map(_escape_cell, (row.key, row.workflow, row.model)), *amounts.values()])
     return text.getvalue()
-
-
-def _as_text(name: str) -> str:
-    """Keep a spreadsheet from taking a name for a formula, a number, a date or a truth value."""
-    start = name.lstrip()[:1]
-    is_risky = start in FORMULA_STARTS or start.isdigit() or name.upper() in ("TRUE", "FALSE")
-    return f"'{name}" if is_risky else name
 
 
 def _period(app: AppContext, query: UsageQuery) -> tuple[date, date]:
@@ -140,29 +123,21 @@ def _period(app: AppContext, query: UsageQuery) -> tuple[date, date]:
     since = query.since or until.replace(day=1)
     if since > until:
         raise DagwrightError("invalid_period", f'"since" ({since}) is after "until" ({until}).')
-    if (days := (until - since).days + 1) > MOST_DAYS:
-        raise DagwrightError("invalid_period", f"The period has {days:,} days; the most is {MOST_DAYS:,}.")
+    if (days := (until - since).days + 1) > MAX_PERIOD_DAYS:
+        raise DagwrightError(
+            "invalid_period", f"The period has {days:,} days; the most is {MAX_PERIOD_DAYS:,}."
+        )
     return since, until
 
 
-def _read_rows(app: AppContext, key: Key, query: UsageQuery, since: date, until: date) -> list[_Row]:
-    place = (usage_days.c.day, keys.c.name, usage_days.c.workflow, usage_days.c.model)
-    wanted = zip(place[1:], (query.key, query.workflow, query.model), strict=True)
-    rows = (
-        select(*place, *(usage_days.c[name] for name in AMOUNTS))
-        .join(keys, keys.c.id == usage_days.c.key_id)
-        .where(usage_days.c.organisation_id == key.organisation_id)
-        .where(usage_days.c.day.between(since.isoformat(), until.isoformat()))
-        .where(*(column == name for column, name in wanted if name))
-        .order_by(*place)
-    )
+def _read_rows(app: AppContext, key: Key, query: UsageQuery, since: date, until: date) -> list[DailyUsage]:
     with app.store.read() as db:
-        return [
-            _Row(row.day, row.name, row.workflow, row.model, Amounts(*row[4:])) for row in db.execute(rows)
-        ]
+        return read_daily_usage(
+            db, key.organisation_id, since, until, key=query.key, workflow=query.workflow, model=query.model
+        )
 
 
-def _sums(rows: list[_Row], name_of: Callable[[_Row], str]) -> defaultdict[str, Amounts]:
+def _sum_by(rows: list[DailyUsage], name_of: Callable[[DailyUsage], str]) -> defaultdict[str, Amounts]:
     sums: defaultdict[str, Amounts] = defaultdict(Amounts)
     for row in rows:
         sums[name_of(row)] += row.amounts
@@ -172,6 +147,13 @@ def _sums(rows: list[_Row], name_of: Callable[[_Row], str]) -> defaultdict[str, 
 def _ranked(sums: dict[str, Amounts]) -> list[UsageGroup]:
     groups = (UsageGroup.of(amounts, name=name) for name, amounts in sums.items())
     return sorted(groups, key=lambda group: (-group.cost, -group.tokens, -group.workflow_runs, group.name))
+
+
+def _escape_cell(name: str) -> str:
+    """Quote a name that a spreadsheet would read as a formula, a number, a date or a boolean."""
+    start = name.lstrip()[:1]
+    is_risky = start in FORMULA_STARTS or start.isdigit() or name.upper() in ("TRUE", "FALSE")
+    return f"'{name}" if is_risky else name
 
 
 class CapsDocument(BaseModel):
@@ -192,13 +174,15 @@ def list_caps(app: AppContext, key: Key) -> CapsOverview:
     now = app.clock()
     with app.store.read() as db:
         allowances = read_allowances(db, key.organisation_id, now)
-        whole = _document(allowances.pop(ORGANISATION), read_organisation(db, key.organisation_id).name)
+        organisation = _caps_document(
+            allowances.pop(ORGANISATION), read_organisation(db, key.organisation_id).name
+        )
     first = datetime.fromtimestamp(now, UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
-    of_keys = (_document(allowance, allowance.key_name or "") for allowance in allowances.values())
+    of_keys = (_caps_document(allowance, allowance.key_name or "") for allowance in allowances.values())
     return CapsOverview(
         month=month_of(now),
         resets_at=(first + timedelta(days=31)).replace(day=1),
-        organisation=whole,
+        organisation=organisation,
         keys=sorted(of_keys, key=lambda each: each.name),
     )
 
@@ -211,10 +195,10 @@ def set_key_caps(app: AppContext, key: Key, name: str, caps: Caps) -> CapsDocume
         read_rights(db, key.id, now).require("admin")
         capped = named_key(db, owner, name, revoked_too=True)
         if key.name != OPERATOR:
-            _check_may_cap(db, key, capped, caps)
+            _require_may_cap(db, key, capped, caps)
         save_caps(db, owner, capped.id, caps)
         audit(db, key, CAPS_SET, capped.name, now, **caps.model_dump(exclude_none=True))
-        return _document(read_allowances(db, owner, now)[capped.id], capped.name)
+        return _caps_document(read_allowances(db, owner, now)[capped.id], capped.name)
 
     return app.store.write(save, locks.caps(owner))
 
@@ -223,7 +207,7 @@ def read_organisation_caps(app: AppContext, key: Key, name: str) -> CapsDocument
     _require_operator(key)
     with app.store.read() as db:
         organisation = named_organisation(db, name)
-        return _document(read_allowances(db, organisation.id, app.clock())[ORGANISATION], name)
+        return _caps_document(read_allowances(db, organisation.id, app.clock())[ORGANISATION], name)
 
 
 def set_organisation_caps(app: AppContext, key: Key, name: str, caps: Caps) -> CapsDocument:
@@ -244,11 +228,12 @@ def _require_operator(key: Key) -> None:
         raise ForbiddenError("An organisation's caps are the operator's to set.")
 
 
-def _check_may_cap(db: Connection, key: Key, capped: Key, caps: Caps) -> None:
+def _require_may_cap(db: Connection, key: Key, capped: Key, caps: Caps) -> None:
     if capped.name == OPERATOR:
         raise ForbiddenError("Only the operator sets the caps of the operator's key.")
     if capped.id not in Lineage(db, key.organisation_id).upwards(key.id):
-        # Or two capped admins could lift each other's caps, and a weak one stop a stronger key with a 0.
+        # Otherwise two capped admins could lift each other's caps, and a weak key could stop a stronger
+        # one by capping it at 0.
         require_covers(db, key, capped)
     elif caps.loosens(read_caps(db, key.organisation_id).get(capped.id, Caps())):
         raise ForbiddenError(
@@ -257,7 +242,7 @@ def _check_may_cap(db: Connection, key: Key, capped: Key, caps: Caps) -> None:
         )
 
 
-def _document(allowance: Allowance, name: str) -> CapsDocument:
+def _caps_document(allowance: Allowance, name: str) -> CapsDocument:
     return CapsDocument(
         name=name, caps=allowance.caps, used=Used.of(allowance.used), reached=allowance.reached()
     )

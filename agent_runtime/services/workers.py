@@ -1,7 +1,4 @@
-"""Giving a process a worker, and joining it to the broker if there is one.
-
-Sets up the metrics, traces and log lines that the settings ask for.
-"""
+"""Starting a worker in this process, with its broker, metrics, traces and logs as the settings ask."""
 
 import asyncio
 import threading
@@ -23,6 +20,51 @@ from resources.store.outages import StoreUnavailableError
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
+
+
+@contextmanager
+def working(
+    app: AppContext, dagster: DagsterDeployment | None, *, only_reserved: bool = False
+) -> Iterator[str]:
+    """Run a worker on its own thread, and yield its name. Leaving the block shuts it down gracefully."""
+    with (
+        # Only a workflow test runs without Dagster, and its throwaway runs are not worth tracing.
+        reporting(app) if dagster else nullcontext(),
+        app.presence.present("command" if only_reserved else "worker") as name,
+        asyncio.Runner() as runner,
+    ):
+        projector = DagsterProjector(dagster) if dagster else Projector()
+        worker, loop = Worker(app, name, projector, only_reserved=only_reserved), runner.get_loop()
+        thread = threading.Thread(
+            target=loop.run_until_complete, args=[worker.run()], name="worker", daemon=True
+        )
+        thread.start()
+        try:
+            with ExitStack() as stack:
+                if (url := app.settings.broker_url) and worker.has_broker:
+                    from resources.broker import nudged
+
+                    advance = partial(loop.call_soon_threadsafe, worker.nudge)
+                    stack.enter_context(nudged(url.get_secret_value(), advance))
+                yield name
+        finally:
+            worker.stop()
+            loop.call_soon_threadsafe(worker.nudge)
+            thread.join()
+            # Release the leases. If this fails, other workers do it when they notice that this one is gone.
+            with suppress(StoreUnavailableError):
+                app.store.write(partial(leases.take_over, worker=name, now=app.clock()), locks.RUN_QUEUE)
+
+
+@contextmanager
+def nudging_workers(app: AppContext) -> Iterator[None]:
+    """If there is a broker, offer each run that this process makes due to one worker."""
+    with ExitStack() as stack:
+        if url := app.settings.broker_url:
+            from resources.broker import nudging
+
+            stack.enter_context(nudging(url.get_secret_value(), app.store.listeners))
+        yield
 
 
 def start_metrics(app: AppContext, *, of_the_home: bool) -> "CollectorRegistry | None":
@@ -56,48 +98,3 @@ def reporting(app: AppContext) -> Iterator[None]:
             app.observers.append(observer)
             stack.callback(app.observers.remove, observer)
         yield
-
-
-@contextmanager
-def nudging_workers(app: AppContext) -> Iterator[None]:
-    """If there is a broker, offer each run that this process makes due to one worker."""
-    with ExitStack() as stack:
-        if url := app.settings.broker_url:
-            from resources.broker import nudging
-
-            stack.enter_context(nudging(url.get_secret_value(), app.store.listeners))
-        yield
-
-
-@contextmanager
-def working(
-    app: AppContext, dagster: DagsterDeployment | None, *, only_reserved: bool = False
-) -> Iterator[str]:
-    """Run a worker on a thread of its own, and give its name. Leaving shuts it down gracefully."""
-    with (
-        # The throwaway home of a workflow test has no Dagster side, and is nobody's business.
-        reporting(app) if dagster else nullcontext(),
-        app.presence.present("command" if only_reserved else "worker") as name,
-        asyncio.Runner() as runner,
-    ):
-        projector = DagsterProjector(dagster) if dagster else Projector()
-        worker, loop = Worker(app, name, projector, only_reserved=only_reserved), runner.get_loop()
-        thread = threading.Thread(
-            target=loop.run_until_complete, args=[worker.run()], name="worker", daemon=True
-        )
-        thread.start()
-        try:
-            with ExitStack() as stack:
-                if (url := app.settings.broker_url) and worker.has_broker:
-                    from resources.broker import nudged
-
-                    advance = partial(loop.call_soon_threadsafe, worker.nudge)
-                    stack.enter_context(nudged(url.get_secret_value(), advance))
-                yield name
-        finally:
-            worker.stop()
-            loop.call_soon_threadsafe(worker.nudge)
-            thread.join()
-            # If this fails, other workers do it when they find this one gone.
-            with suppress(StoreUnavailableError):
-                app.store.write(partial(leases.take_over, worker=name, now=app.clock()), locks.RUN_QUEUE)

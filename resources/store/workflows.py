@@ -12,7 +12,7 @@ from agent_nodes.errors import NotFoundError
 from agent_nodes.values import Json, digest
 from resources.access import Key
 from resources.store.database import upsert
-from resources.store.tables.catalog import keys, versions, workflow_texts, workflows
+from resources.store.tables.catalog import copied_versions, keys, versions, workflow_texts, workflows
 
 LONGEST_DESCRIPTION = 1_000
 
@@ -97,6 +97,43 @@ def add_version(
         unpublished = update(versions).where(own, versions.c.number == number, ~PUBLISHED)
         db.execute(unpublished.values(published_at=now))
     return find_version(db, key.organisation_id, name, number)
+
+
+@dataclass(frozen=True)
+class StoredVersion:
+    """Everything that is needed to load a version. The last three are None unless it is part of a copy."""
+
+    id: int
+    organisation_id: int
+    workflow_id: int
+    number: int
+    folder: str | None
+    borrowed: list[list[str]]
+    document: dict[str, Json]
+    name: str
+    job_name: str
+    copy_id: str | None
+    children: dict[str, int] | None
+    sealed_document: dict[str, Json] | None
+
+
+def read_stored_version(db: Connection, version_id: int) -> StoredVersion:
+    query = (
+        select(
+            *versions.c["id", "organisation_id", "workflow_id", "number", "folder", "borrowed", "document"]
+        )
+        .add_columns(*workflows.c["name", "job_name"])
+        .add_columns(*copied_versions.c["copy_id", "children", "sealed_document"])
+        .select_from(versions.join(workflows))
+        .outerjoin(copied_versions, copied_versions.c.version_id == versions.c.id)
+        .where(versions.c.id == version_id)
+    )
+    return StoredVersion(**db.execute(query).mappings().one())
+
+
+def workflow_name(db: Connection, workflow_id: int) -> str:
+    name: str = db.execute(select(workflows.c.name).filter_by(id=workflow_id)).scalar_one()
+    return name
 
 
 def version_number(db: Connection, version_id: int) -> int:

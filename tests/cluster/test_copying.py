@@ -4,8 +4,9 @@ from sqlalchemy import select
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.settings import Settings
 from agent_runtime.services.app import open_app
-from agent_runtime.services.maintenance.backups import OWN_TABLES, copy_home
+from agent_runtime.services.maintenance.backups import copy_home
 from agent_runtime.services.maintenance.hold import hold_home, review_hold
+from resources.store.backups import PORTABLE_TABLES
 from tests.runtime.dagster_log import assert_dagster_agrees
 from tests.support.building import call, chain, decision, node, prompt, transform
 from tests.support.home import Home, Run
@@ -22,7 +23,7 @@ def target(postgres):
 
 def contents(options):
     with open_app(options) as app, app.store.read() as db:
-        return {table.name: sorted(map(repr, db.execute(select(table)))) for table in OWN_TABLES}
+        return {table.name: sorted(map(repr, db.execute(select(table)))) for table in PORTABLE_TABLES}
 
 
 def test_a_copied_home_has_its_history_and_its_waiting_run_goes_on(tmp_path, remote, target):

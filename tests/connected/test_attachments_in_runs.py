@@ -1,7 +1,7 @@
 import asyncio
 
 from agent_runtime.services.run_views import list_log
-from agent_runtime.services.step_views import Span
+from resources.store.paging import Span
 from tests.models.pdf import pdf
 from tests.support.building import chain, node, prompt
 

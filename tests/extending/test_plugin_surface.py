@@ -3,8 +3,8 @@
 import pytest
 
 from agent_runtime.services.connections import put_connection
+from agent_runtime.services.library import put_library_entry
 from agent_runtime.services.triggers import list_triggers
-from agent_runtime.services.workflows.publishing import put_library_entry
 from definitions.reader import Source
 from sensors.listening import listening
 from tests.extending.manual import ROOT

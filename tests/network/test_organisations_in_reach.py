@@ -7,8 +7,8 @@ import pytest
 
 from agent_nodes.errors import StepError
 from agent_runtime.services.connections import put_connection, try_connection
+from agent_runtime.services.library import put_library_entry
 from agent_runtime.services.triggers import list_triggers
-from agent_runtime.services.workflows.publishing import put_library_entry
 from definitions.reader import Source
 from resources.access import EVERYTHING, Policy
 from resources.store import locks

@@ -43,7 +43,7 @@ def assert_they_go_on(home, runs):
 
 
 def test_a_home_in_use_is_restored_with_its_runs_and_dagster_is_put_right(home, tmp_path, monkeypatch):
-    runs, snapshot = [*runs_in_every_state(home)], backups._snapshot
+    runs, snapshot = [*runs_in_every_state(home)], backups.write_snapshot
 
     def while_runs_end(source, copy):
         snapshot(source, copy)
@@ -51,7 +51,7 @@ def test_a_home_in_use_is_restored_with_its_runs_and_dagster_is_put_right(home, 
             runs.append(home.start(chain()))
             runs[-1].parked()
 
-    monkeypatch.setattr(backups, "_snapshot", while_runs_end)
+    monkeypatch.setattr(backups, "write_snapshot", while_runs_end)
     back_up(home.app.settings, tmp_path / "home.zip", with_key=True)
     restore(Settings(home=tmp_path / "new"), tmp_path / "home.zip")
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from agent_nodes.errors import DagwrightError
-from agent_runtime.services.workflows.publishing import put_library_entry
+from agent_runtime.services.library import put_library_entry
 from definitions.reader import Source
 from tests.support.building import call, each, node, transform
 from tests.support.home import statuses, steps

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agent_runtime.services.workflows.publishing import put_library_entry
+from agent_runtime.services.library import put_library_entry
 from definitions.reader import Source
 from tests.models.stand_ins import Fail, Say, StandIn
 from tests.runtime.helpers import failure

@@ -1,5 +1,5 @@
 from agent_runtime.services.run_views import list_log
-from agent_runtime.services.step_views import Span
+from resources.store.paging import Span
 from tests.runtime.helpers import agent, helper, put_in_library, saying
 from tests.runtime.test_agents import APPROVAL, publish_approval
 from tests.support.building import chain

@@ -1,7 +1,7 @@
 from jsonschema import Draft202012Validator
 
 from agent_runtime.engine.models import default_model
-from agent_runtime.services.workflows.publishing import put_library_entry
+from agent_runtime.services.library import put_library_entry
 from definitions.reader import Source
 
 

@@ -3,12 +3,8 @@ import json
 import pytest
 
 from agent_nodes.limits import Limits
-from agent_runtime.services.workflows.publishing import (
-    check_workflow,
-    put_library_entry,
-    restore_version,
-    store_version,
-)
+from agent_runtime.services.library import put_library_entry
+from agent_runtime.services.workflows.publishing import check_workflow, restore_version, store_version
 from definitions.reader import Source, read_source
 from tests.server.replies import refusal
 from tests.support.building import chain, node, output

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from agent_runtime.engine.intake import Start, start_run
+from agent_runtime.services.library import put_library_entry
 from agent_runtime.services.restarts import restart_run
 from agent_runtime.services.usage import UsageQuery, report_usage, set_key_caps
-from agent_runtime.services.workflows.publishing import put_library_entry
 from definitions.reader import Source
 from resources.access import Policy
 from resources.store import locks

@@ -2,8 +2,8 @@
 
 import pytest
 
+from agent_runtime.services.library import put_library_entry
 from agent_runtime.services.runs import list_runs
-from agent_runtime.services.workflows.publishing import put_library_entry
 from definitions.reader import Source
 from tests.support.building import call, chain, decision, each, graph, node, output, prompt, transform
 from tests.support.home import steps

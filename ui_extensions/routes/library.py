@@ -11,11 +11,17 @@ from agent_runtime.engine.connections import connection_names
 from agent_runtime.engine.models import DefaultModel, default_model
 from agent_runtime.services import connections, library
 from agent_runtime.services.documents import ConnectionDocument, Page
-from agent_runtime.services.library import EntrySchemas, EntrySummary, entry_schemas, list_entries
+from agent_runtime.services.library import (
+    EntrySchemas,
+    EntrySummary,
+    delete_library_entry,
+    entry_schemas,
+    list_entries,
+    put_library_entry,
+)
 from agent_runtime.services.preconditions import etag_of
 from agent_runtime.services.secret_origins import SecretOrigin, approve_origin, list_origins, remove_origin
 from agent_runtime.services.workflows.files import FileFormat
-from agent_runtime.services.workflows.publishing import delete_library_entry, put_library_entry
 from definitions.writer import to_yaml
 from resources.access import Capability
 from resources.store.library import read_record

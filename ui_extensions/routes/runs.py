@@ -23,9 +23,11 @@ from agent_runtime.services.runs import (
     run_summary,
     wait_until_settled,
 )
-from agent_runtime.services.step_views import Span, Window, whole
+from agent_runtime.services.step_views import Window, whole
 from resources.access import Key
+from resources.store.paging import Span
 from resources.store.records import StepKey
+from resources.store.run_views import CallPart, RunPart, StepPart
 from resources.store.runs import read_run
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
@@ -88,7 +90,7 @@ def read_run_excerpts(app: App, key: Caller, id: str) -> run_views.RunValueExcer
 
 @views_router.get("/values/{part}", responses=ANY_JSON)
 @allow("read", "runs", about="run", even_if_sealed=True)
-def read_run_value(app: App, key: Caller, id: str, part: run_views.RunPart) -> Response:
+def read_run_value(app: App, key: Caller, id: str, part: RunPart) -> Response:
     return _whole(run_views.run_value(app, key, id, part))
 
 
@@ -116,9 +118,7 @@ def read_step_excerpts(app: App, key: Caller, id: str, node: str, item: Item = N
 
 @views_router.get("/steps/{node}/{part}", responses=ANY_JSON)
 @allow("read", "runs", about="run", even_if_sealed=True)
-def read_step_value(
-    app: App, key: Caller, id: str, node: str, part: step_views.StepPart, item: Item = None
-) -> Response:
+def read_step_value(app: App, key: Caller, id: str, node: str, part: StepPart, item: Item = None) -> Response:
     return _whole(step_views.step_value(app, key, id, StepKey(node, item), part))
 
 
@@ -139,7 +139,7 @@ def read_turn(app: App, key: Caller, id: str, position: Number) -> step_views.Tu
 
 @views_router.get("/turns/{position}/{part}", responses=ANY_JSON)
 @allow("read", "runs", about="run")
-def read_turn_value(app: App, key: Caller, id: str, position: Number, part: step_views.TurnPart) -> Response:
+def read_turn_value(app: App, key: Caller, id: str, position: Number, part: CallPart) -> Response:
     return _whole(step_views.turn_value(app, key, id, position, part))
 
 

@@ -1,4 +1,4 @@
-"""What is asked for, and what is said, about organisations, members and keys."""
+"""The API's requests and responses about keys, members, organisations and the audit log."""
 
 import json
 from datetime import datetime
@@ -15,14 +15,14 @@ Networks = Annotated[list[Annotated[str, AfterValidator(network_entry)]], Field(
 
 
 class Limits(Strict):
-    """What is left out stays as it is, and in a new key or member is as its maker's."""
+    """A field that is left out is unchanged. A new key or member inherits it from its maker."""
 
     policy: Policy | None = None
     expires_at: AwareDatetime | None = Field(None, description="Null means never.")
 
 
 class KeyChange(Limits):
-    capabilities: Capabilities | None = Field(None, description="At first, its maker's but for `admin`.")
+    capabilities: Capabilities | None = Field(None, description="By default its maker's, except `admin`.")
 
 
 class NewKey(KeyChange):
@@ -83,7 +83,7 @@ class MemberDocument(Holder):
 
 
 class OrganisationChange(Strict):
-    """What is left out stays as it is. A new organisation has every capability, and no private network."""
+    """A field that is left out is unchanged. By default there is every capability and no private network."""
 
     capabilities: Capabilities | None = None
     allowed_networks: Networks | None = Field(
@@ -124,6 +124,6 @@ class AuditEntry(BaseModel):
     @field_validator("details", mode="before")
     @classmethod
     def _as_object(cls, stored: Any) -> Any:
-        """An entry is never deleted, so one of another shape must not fail its page for good."""
-        mended = from_external_json(json.dumps(stored))
-        return mended if isinstance(mended, dict) else {"value": mended}
+        """Accept details of any shape. Entries are never deleted, so one would break its page for ever."""
+        cleaned = from_external_json(json.dumps(stored))
+        return cleaned if isinstance(cleaned, dict) else {"value": cleaned}

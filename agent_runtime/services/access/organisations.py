@@ -1,12 +1,7 @@
-"""What the operator alone does: making organisations, and switching capabilities.
-
-Reading the audit log.
-"""
+"""Organisations and the installation, which only the operator manages, and each organisation's audit log."""
 
 import re
 from dataclasses import replace
-
-from sqlalchemy import select
 
 from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_runtime.engine.app_context import AppContext
@@ -25,47 +20,10 @@ from resources.store import locks, organisations
 from resources.store.database import Connection
 from resources.store.keys import named_key
 from resources.store.organisations import audit
-from resources.store.tables.access import audit_entries
 
-_ENTRY = audit_entries.c
-
-# People type it to sign in, and it begins the names of its Dagster jobs, where no two may come out alike.
+# Strict, because people type it to sign in, and because it prefixes the names of Dagster jobs, where two
+# organisations must never get the same prefix.
 ORGANISATION_NAME = re.compile(r"(?=.{1,40}$)[a-z0-9]+(-[a-z0-9]+)*")
-
-
-def read_audit_log(
-    app: AppContext,
-    key: Key,
-    *,
-    action: str | None = None,
-    actor: str | None = None,
-    subject: str | None = None,
-    cursor: str | None = None,
-    limit: int = 100,
-) -> Page[AuditEntry]:
-    """Newest first. The action `key` stands for `key.create`, `key.revoke` and so on."""
-    query = select(audit_entries).where(_ENTRY.organisation_id == key.organisation_id)
-    if action:
-        query = query.where(
-            (_ENTRY.action == action) | _ENTRY.action.startswith(f"{action}.", autoescape=True)
-        )
-    for column, wanted in ((_ENTRY.actor, actor), (_ENTRY.subject, subject)):
-        query = query.where(column == wanted) if wanted else query
-    if cursor:
-        if not re.fullmatch(r"[0-9]{1,9}", cursor):
-            raise DagwrightError("invalid_cursor", 'The cursor must be the "next" of an earlier page.')
-        query = query.where(_ENTRY.id < int(cursor))
-    with app.store.read() as db:
-        rows = db.execute(query.order_by(_ENTRY.id.desc()).limit(limit + 1)).mappings().all()
-    items = [AuditEntry.model_validate(dict(row)) for row in rows[:limit]]
-    return Page(items=items, next=str(items[-1].id) if len(rows) > limit else None)
-
-
-def acting_in(app: AppContext, key: Key, name: str) -> Key:
-    """Return the key as which the operator acts in the organisation."""
-    _require_operator(key)
-    with app.store.read() as db:
-        return named_key(db, organisations.named_organisation(db, name.strip().lower()).id, OPERATOR)
 
 
 def list_organisations(app: AppContext, key: Key) -> list[OrganisationDocument]:
@@ -91,7 +49,7 @@ def create_organisation(app: AppContext, key: Key, wanted: NewOrganisation) -> O
     def create(db: Connection) -> OrganisationDocument:
         now = app.clock()
         new = organisations.add_organisation(db, wanted.name, now)
-        document = _apply(db, key, new, wanted, "organisation.create", now)
+        document = _apply_change(db, key, new, wanted, "organisation.create", now)
         if admin and password_hash:
             enrol(db, named_key(db, new.id, OPERATOR), admin, password_hash, now)
         return document
@@ -106,9 +64,16 @@ def change_organisation(
 
     def change(db: Connection) -> OrganisationDocument:
         found = organisations.named_organisation(db, name)
-        return _apply(db, key, found, wanted, "organisation.change", app.clock())
+        return _apply_change(db, key, found, wanted, "organisation.change", app.clock())
 
     return app.store.write(change, locks.INSTALLATION)
+
+
+def acting_in(app: AppContext, key: Key, name: str) -> Key:
+    """Return the key as which the operator acts in the organisation."""
+    _require_operator(key)
+    with app.store.read() as db:
+        return named_key(db, organisations.named_organisation(db, name.strip().lower()).id, OPERATOR)
 
 
 def read_installation(app: AppContext) -> Installation:
@@ -126,7 +91,25 @@ def set_installation(app: AppContext, key: Key, wanted: Installation) -> None:
     app.store.write(change, locks.INSTALLATION)
 
 
-def _apply(
+def read_audit_log(
+    app: AppContext,
+    key: Key,
+    *,
+    action: str | None = None,
+    actor: str | None = None,
+    subject: str | None = None,
+    cursor: str | None = None,
+    limit: int = 100,
+) -> Page[AuditEntry]:
+    """Return entries, newest first. The action `key` also matches `key.create`, `key.revoke` and so on."""
+    with app.store.read() as db:
+        page = organisations.page_of_audit_log(
+            db, key.organisation_id, action=action, actor=actor, subject=subject, cursor=cursor, limit=limit
+        )
+    return Page(items=[AuditEntry.model_validate(vars(entry)) for entry in page.items], next=page.next_cursor)
+
+
+def _apply_change(
     db: Connection, key: Key, found: Organisation, wanted: OrganisationChange, action: str, now: float
 ) -> OrganisationDocument:
     if wanted.capabilities is not None:
@@ -135,7 +118,7 @@ def _apply(
         found = replace(found, allowed_networks=tuple(wanted.allowed_networks))
     organisations.set_organisation(db, found)
     document = _document(organisations.read_organisation(db, found.id))
-    # In the log of the organisation itself: the admins of the operator's own must not learn of the others.
+    # Logged in the changed organisation, so that admins of the operator's own do not learn of the others.
     details = document.model_dump(include={"capabilities", "allowed_networks"})
     audit(db, replace(key, organisation_id=found.id), action, found.name, now, **details)
     return document
@@ -147,4 +130,4 @@ def _document(organisation: Organisation) -> OrganisationDocument:
 
 def _require_operator(key: Key) -> None:
     if not key.is_operator:
-        raise ForbiddenError("Only the operator may look after organisations, or act in another.")
+        raise ForbiddenError("Only the operator may manage organisations, or act in another.")

@@ -1,6 +1,7 @@
-"""An SQLite home as one archive, made while it is in use.
+"""Backing up an SQLite home, restoring it, and moving it into PostgreSQL.
 
-Copying a home from SQLite into PostgreSQL.
+A backup is one zip archive, and can be made while the home is in use. A restored home starts on hold, because
+it may repeat calls that the original made after the backup.
 """
 
 import os
@@ -14,7 +15,6 @@ from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 from cryptography.fernet import InvalidToken
-from sqlalchemy import func, select
 
 from agent_nodes.errors import ConflictError, DagwrightError
 from agent_runtime.dagster.deployment import FOLDER, open_storages
@@ -23,6 +23,13 @@ from agent_runtime.engine.settings import Settings
 from agent_runtime.services.app import open_app
 from resources.presence import FileLocks
 from resources.store import locks
+from resources.store.backups import (
+    PORTABLE_TABLES,
+    count_rows,
+    has_live_process,
+    wake_unprojected_runs,
+    write_snapshot,
+)
 from resources.store.database import Connection, Store
 from resources.store.facts import put_fact
 from resources.store.hold import lift_hold, place_hold, read_hold
@@ -30,29 +37,92 @@ from resources.store.leases import workers_with_runs
 from resources.store.outages import CommitInDoubtError
 from resources.store.secrets import load_cipher
 from resources.store.sqlite import make_shrinkable
-from resources.store.tables import metadata
-from resources.store.tables.access import commits, heartbeats, home_facts
-
-OWN_TABLES = [table for table in metadata.sorted_tables if table not in (commits, heartbeats, home_facts)]
 
 JOURNAL = "dagwright.db"
 DAGSTER_RUNS = f"{FOLDER}/runs.db"
 DAGSTER_IS_MADE = f"{FOLDER}/made"
-# Each is written after the next, and so is copied before it: no copy tells of more than the next one holds.
+# In the order of their snapshots. Each is written after the next one, and the journal before them all, so
+# no snapshot refers to anything that a later snapshot lacks.
 DAGSTER_DATABASES = (f"{FOLDER}/schedules.db", DAGSTER_RUNS, f"{FOLDER}/event_log.db")
-MEMBERS = (*DAGSTER_DATABASES, DAGSTER_IS_MADE, JOURNAL, ADDRESS, KEY_CHECK, KEY_FILE)
+ARCHIVE_MEMBERS = (*DAGSTER_DATABASES, DAGSTER_IS_MADE, JOURNAL, ADDRESS, KEY_CHECK, KEY_FILE)
 
-ON_POSTGRES = "With DAGWRIGHT_DATABASE_URL, use pg_dump and pg_restore (docs/how-to/back-up-and-restore.md)."
+USE_PG_DUMP = "With DAGWRIGHT_DATABASE_URL, use pg_dump and pg_restore (docs/how-to/back-up-and-restore.md)."
 NO_KEY = (
     "The archive's secrets and connections need the encryption key of the home that it was made from."
     f" Put that {KEY_FILE} into the new home or set DAGWRIGHT_ENCRYPTION_KEY. If it is lost, use --lost-key."
 )
 
 
-def copy_home(settings: Settings) -> dict[str, int]:
-    """Copy the home's folder into its database, whole or not at all. Return each table's count of rows.
+def back_up(settings: Settings, archive: Path, *, with_key: bool = False) -> None:
+    _refuse_postgres(settings)
+    if not settings.has_store:
+        message = f"There is no home to back up in {settings.store_file.parent}. Set DAGWRIGHT_HOME."
+        raise DagwrightError("invalid_setting", message)
+    if archive.exists():
+        raise ConflictError("file_exists", f"{archive} exists. Choose another name, or remove it first.")
+    with (
+        _explaining_failures(f"{archive} could not be written"),
+        open_app(settings) as app,
+        TemporaryDirectory(prefix=".backup-", dir=archive.parent) as scratch,
+    ):
+        home, draft = app.folder, Path(scratch) / "draft.zip"
+        has_dagster = (home / DAGSTER_IS_MADE).exists()
+        databases = [*(DAGSTER_DATABASES if has_dagster else ()), JOURNAL]
+        (Path(scratch) / FOLDER).mkdir()
+        for name in databases:
+            write_snapshot(home / name, Path(scratch) / name)
+        draft.touch(mode=0o600)
+        with ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as zipped:
+            for name in databases:
+                zipped.write(Path(scratch) / name, name)
+            if has_dagster:
+                zipped.writestr(DAGSTER_IS_MADE, "")
+            if address := app.home.noted_address():
+                zipped.writestr(ADDRESS, address)
+            zipped.writestr(KEY_CHECK, app.cipher.encrypt(b""))
+            if with_key:
+                zipped.writestr(KEY_FILE, settings.given_key or (home / KEY_FILE).read_bytes())
+        _move_durably(draft, archive)
 
-    The folder is left on hold, so that its runs and triggers do not go on in both places.
+
+def restore(settings: Settings, archive: Path, *, lost_key: bool = False) -> None:
+    """Unpack the archive into a home that has no store. The journal is moved in last, already on hold."""
+    _refuse_postgres(settings)
+    home = settings.store_file.parent
+    with _explaining_failures(f"{archive} could not be restored"), ZipFile(archive) as zipped:
+        if not {JOURNAL, KEY_CHECK} <= set(zipped.namelist()):
+            raise BadZipFile("it was not made by dagwright backup")
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLocks(home).serving(), TemporaryDirectory(prefix=".restore-", dir=home) as scratch:
+            # The pattern includes a leftover write-ahead log, which SQLite would apply to the new database.
+            if there := [*home.glob(f"{JOURNAL}*"), *home.glob(FOLDER)]:
+                message = f"There is already {there[0]}. Move the home aside, or set another DAGWRIGHT_HOME."
+                raise ConflictError("home_in_use", message)
+            new = Path(scratch)
+            zipped.extractall(new, [name for name in ARCHIVE_MEMBERS if name in zipped.namelist()])
+            if not lost_key:
+                _check_encryption_key(settings, new)
+            with closing(Store(new / JOURNAL)) as store:
+                store.write(lambda db: place_hold(db, "restored"), locks.INSTALLATION)
+            wake_unprojected_runs(new / JOURNAL, new / DAGSTER_RUNS, time.time())
+            for database in new.glob("**/*.db"):
+                make_shrinkable(database)
+            for name in (KEY_FILE, ADDRESS, FOLDER, JOURNAL):
+                if (new / name).exists() and not (home / name).exists():
+                    _move_durably(new / name, home / name)
+            if lost_key:
+                reset_encryption_key(settings)
+
+
+def reset_encryption_key(settings: Settings) -> None:
+    """Replace the home's lost key with the one that is set or is in its folder, or else with a new one."""
+    open_home(settings, lost_key=True).store.close()
+
+
+def copy_home(settings: Settings) -> dict[str, int]:
+    """Copy the home's folder into PostgreSQL in one transaction. Return the number of rows in each table.
+
+    The folder is left on hold, so that its runs and triggers do not continue in both places.
     """
     if settings.database_url is None:
         raise DagwrightError("invalid_setting", "Set DAGWRIGHT_DATABASE_URL to the database to copy into.")
@@ -70,7 +140,7 @@ def copy_home(settings: Settings) -> dict[str, int]:
             )
         target = stack.enter_context(open_app(settings))
         open_storages(target).close()
-        in_a_new_store, earlier_hold = _rows_of_a_new_store(), read_hold(rows)
+        initial_counts, earlier_hold = _initial_row_counts(), read_hold(rows)
 
         def copy(db: Connection) -> dict[str, int]:
             from resources.dagster_bridge.postgres import copy_history
@@ -78,17 +148,17 @@ def copy_home(settings: Settings) -> dict[str, int]:
             from resources.store.postgres.database import replace_rows
 
             disable_idle_timeout(db)
-            _refuse_if_used(db, in_a_new_store, target.home.name)
-            replace_rows(rows, db, OWN_TABLES)
+            _refuse_if_used(db, initial_counts, target.home.name)
+            replace_rows(rows, db, PORTABLE_TABLES)
             copy_history(source.folder / FOLDER, db)
             if address := source.home.noted_address():
                 put_fact(db, ADDRESS, address)
             if earlier_hold:
-                # A folder that was copied before is as far behind as a backup.
+                # A folder that was already copied once is out of date, as a backup is.
                 place_hold(db, "restored" if earlier_hold == "copied" else earlier_hold)
-            return _count(db)
+            return count_rows(db)
 
-        # Held first, so that no crash leaves two homes that both go on.
+        # The hold comes first, so that a crash cannot leave two homes that both run.
         source.store.write(lambda db: place_hold(db, "copied"), locks.INSTALLATION)
         try:
             return target.store.write(copy, locks.INSTALLATION)
@@ -101,111 +171,20 @@ def copy_home(settings: Settings) -> dict[str, int]:
             raise
 
 
-def _refuse_if_used(db: Connection, in_a_new_store: dict[str, int], name: str) -> None:
-    from resources.store.postgres.heartbeats import IS_ALIVE
-
-    if db.scalar(select(func.count()).select_from(heartbeats).where(IS_ALIVE)):
+def _refuse_if_used(db: Connection, initial_counts: dict[str, int], name: str) -> None:
+    if has_live_process(db):
         raise ConflictError("target_in_use", f"A server or worker is using {name}. Stop it first.")
-    if used := [table for table, count in _count(db).items() if count > in_a_new_store[table]]:
+    if used := [table for table, count in count_rows(db).items() if count > initial_counts[table]]:
         message = f"There are already {', '.join(used[:3])} in {name}. Copy into an empty database."
         raise ConflictError("target_in_use", message)
 
 
-def _count(db: Connection) -> dict[str, int]:
-    return {table.name: db.scalar(select(func.count()).select_from(table)) or 0 for table in OWN_TABLES}
-
-
-def _rows_of_a_new_store() -> dict[str, int]:
+def _initial_row_counts() -> dict[str, int]:
     with TemporaryDirectory() as folder, closing(Store(Path(folder) / "new.db")) as store, store.read() as db:
-        return _count(db)
+        return count_rows(db)
 
 
-def back_up(settings: Settings, archive: Path, *, with_key: bool = False) -> None:
-    _refuse_postgres(settings)
-    if not settings.has_store:
-        message = f"There is no home to back up in {settings.store_file.parent}. Set DAGWRIGHT_HOME."
-        raise DagwrightError("invalid_setting", message)
-    if archive.exists():
-        raise ConflictError("file_exists", f"{archive} exists. Choose another name, or remove it first.")
-    with (
-        _naming_failures(f"{archive} could not be written"),
-        open_app(settings) as app,
-        TemporaryDirectory(prefix=".backup-", dir=archive.parent) as scratch,
-    ):
-        home, draft = app.folder, Path(scratch) / "draft.zip"
-        has_dagster = (home / DAGSTER_IS_MADE).exists()
-        databases = [*(DAGSTER_DATABASES if has_dagster else ()), JOURNAL]
-        (Path(scratch) / FOLDER).mkdir()
-        for name in databases:
-            _snapshot(home / name, Path(scratch) / name)
-        draft.touch(mode=0o600)
-        with ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as zipped:
-            for name in databases:
-                zipped.write(Path(scratch) / name, name)
-            if has_dagster:
-                zipped.writestr(DAGSTER_IS_MADE, "")
-            if address := app.home.noted_address():
-                zipped.writestr(ADDRESS, address)
-            zipped.writestr(KEY_CHECK, app.cipher.encrypt(b""))
-            if with_key:
-                zipped.writestr(KEY_FILE, settings.given_key or (home / KEY_FILE).read_bytes())
-        _put(draft, archive)
-
-
-def restore(settings: Settings, archive: Path, *, lost_key: bool = False) -> None:
-    """Make the archive the home, which must have no store. The journal comes last, whole and on hold."""
-    _refuse_postgres(settings)
-    home = settings.store_file.parent
-    with _naming_failures(f"{archive} could not be restored"), ZipFile(archive) as zipped:
-        if not {JOURNAL, KEY_CHECK} <= set(zipped.namelist()):
-            raise BadZipFile("it was not made by dagwright backup")
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLocks(home).serving(), TemporaryDirectory(prefix=".restore-", dir=home) as scratch:
-            # A log that is left of another database would be applied to this one.
-            if there := [*home.glob(f"{JOURNAL}*"), *home.glob(FOLDER)]:
-                message = f"There is already {there[0]}. Move the home aside, or set another DAGWRIGHT_HOME."
-                raise ConflictError("home_in_use", message)
-            new = Path(scratch)
-            zipped.extractall(new, [name for name in MEMBERS if name in zipped.namelist()])
-            if not lost_key:
-                _check_key(settings, new)
-            with closing(Store(new / JOURNAL)) as store:
-                store.write(lambda db: place_hold(db, "restored"), locks.INSTALLATION)
-            _leave_dagster_to_catch_up(new)
-            for database in new.glob("**/*.db"):
-                make_shrinkable(database)
-            for name in (KEY_FILE, ADDRESS, FOLDER, JOURNAL):
-                if (new / name).exists() and not (home / name).exists():
-                    _put(new / name, home / name)
-            if lost_key:
-                reset_encryption_key(settings)
-
-
-def reset_encryption_key(settings: Settings) -> None:
-    """Give up the home's lost key, for the one that is set or in its folder, or else a new one."""
-    open_home(settings, lost_key=True).store.close()
-
-
-def _snapshot(source: Path, copy: Path) -> None:
-    """One read transaction, which in WAL mode holds no writer up. What was deleted is left out."""
-    with closing(sqlite3.connect(f"{source.as_uri()}?mode=rw", uri=True, timeout=60)) as db:
-        db.execute("VACUUM INTO ?", [str(copy.absolute())])
-    with closing(sqlite3.connect(copy)) as db:
-        db.execute("PRAGMA journal_mode=WAL")
-
-
-def _leave_dagster_to_catch_up(folder: Path) -> None:
-    """Make due each run that Dagster's copy lacks the end of. Its next holder writes what is missing."""
-    with closing(sqlite3.connect(folder / JOURNAL)) as db, db:
-        behind = "NOT waits_in_queue"
-        if (folder / DAGSTER_RUNS).exists():
-            db.execute("ATTACH ? AS dagster", [str(folder / DAGSTER_RUNS)])
-            ended = "SELECT run_id FROM dagster.runs WHERE status IN ('SUCCESS', 'FAILURE', 'CANCELED')"
-            behind += f" AND id NOT IN ({ended})"
-        db.execute(f"UPDATE main.runs SET due_at = ? WHERE {behind}", [time.time()])
-
-
-def _check_key(settings: Settings, unpacked: Path) -> None:
+def _check_encryption_key(settings: Settings, unpacked: Path) -> None:
     """Check the key that the restored home will use."""
     files = [file for file in (settings.store_file.with_name(KEY_FILE), unpacked / KEY_FILE) if file.exists()]
     if not (key := settings.given_key) and not files:
@@ -217,16 +196,16 @@ def _check_key(settings: Settings, unpacked: Path) -> None:
         raise DagwrightError("invalid_setting", f"{other} holds another key. {NO_KEY}") from None
 
 
-def _put(draft: Path, place: Path) -> None:
-    """Move it into place so that it is there, and whole, after a power cut."""
+def _move_durably(draft: Path, place: Path) -> None:
+    """Move a file or folder into place, so that it is complete even after a power cut."""
     for file in draft.iterdir() if draft.is_dir() else [draft]:
         file.chmod(0o600)
-        _sync(file)
+        _fsync(file)
     draft.rename(place)
-    _sync(place.parent)
+    _fsync(place.parent)
 
 
-def _sync(path: Path) -> None:
+def _fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -236,11 +215,11 @@ def _sync(path: Path) -> None:
 
 def _refuse_postgres(settings: Settings) -> None:
     if settings.database_url:
-        raise DagwrightError("invalid_setting", ON_POSTGRES)
+        raise DagwrightError("invalid_setting", USE_PG_DUMP)
 
 
 @contextmanager
-def _naming_failures(what: str) -> Iterator[None]:
+def _explaining_failures(what: str) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, BadZipFile, zlib.error, sqlite3.Error) as error:

@@ -1,4 +1,4 @@
-"""Tries each thing that runs depend on, and says what is wrong with it and how to mend that."""
+"""The checks behind `dagwright doctor`: each tries one thing that runs depend on, and says how to fix it."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -6,8 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
-
-from sqlalchemy.exc import DBAPIError
 
 from agent_nodes import plugins
 from agent_nodes.errors import DagwrightError
@@ -24,6 +22,7 @@ from agent_runtime.services.app import open_app
 from agent_runtime.services.connections import try_connection
 from resources.access import Key
 from resources.store import locks
+from resources.store.backups import DriverError, find_corruption
 from resources.store.facts import put_fact
 from resources.store.hold import OnHoldError, read_hold
 from resources.store.library import entry_names
@@ -31,8 +30,8 @@ from resources.store.outages import DiskFullError, StoreUnavailableError
 from resources.store.secrets import reveal, secret_names
 
 LONGEST_CHECK_SECONDS = 60
-# The least that OpenAI accepts.
-MOST_TOKENS = 16
+# The lowest limit that OpenAI accepts.
+MAX_REPLY_TOKENS = 16
 
 
 @dataclass(frozen=True)
@@ -45,21 +44,21 @@ class Finding:
 async def check_everything(
     settings: Settings, organisation: str | None, call_models: bool
 ) -> AsyncIterator[Finding]:
-    """Yield each finding once it is known. Models, secrets and connections are one organisation's."""
+    """Yield each finding as it is known. Models, secrets and connections are those of one organisation."""
     faults = plugins.faults()
     for fault in faults:
         yield Finding("plugins", "failed", fault)
     if not faults:
         yield Finding("plugins", "ok", "Each one loads.")
     if settings.broker_url:
-        yield await _finding("broker", partial(_broker, settings.broker_url.get_secret_value()))
+        yield await _run_check("broker", partial(_check_broker, settings.broker_url.get_secret_value()))
     with ExitStack() as stack:
         try:
             is_new = not settings.has_store
             app = stack.enter_context(open_app(settings))
-            _try_store(app)
-        except (DagwrightError, DBAPIError, OSError) as error:
-            yield Finding("store", "failed", _store_fault(settings, error))
+            _check_store(app)
+        except (DagwrightError, DriverError, OSError) as error:
+            yield Finding("store", "failed", _explain_store_error(settings, error))
             yield Finding("secrets, connections and models", "skipped", "They are looked up in the store.")
             return
         made = " It was empty, and has been set up." if is_new else ""
@@ -78,13 +77,13 @@ async def _check_organisation(app: AppContext, key: Key, call_models: bool) -> A
     with app.store.read() as db:
         stored = entry_names(db, owner, "model")
     models = dict.fromkeys(["default", *stored] if app.default_model else stored)
-    yield _secrets(app, owner)
+    yield _check_secrets(app, owner)
     checks = [
-        _finding(f'connection "{name}"', partial(_connection, app, key, name))
+        _run_check(f'connection "{name}"', partial(_check_connection, app, key, name))
         for name in connection_names(app, owner)
     ]
     if call_models:
-        checks += [_finding(f'model "{name}"', partial(_model, app, owner, name)) for name in models]
+        checks += [_run_check(f'model "{name}"', partial(_check_model, app, owner, name)) for name in models]
     for check in [asyncio.create_task(check) for check in checks]:
         yield await check
     if not call_models:
@@ -95,7 +94,7 @@ async def _check_organisation(app: AppContext, key: Key, call_models: bool) -> A
         yield Finding('model "default"', "skipped", advice)
 
 
-async def _finding(subject: str, check: Callable[[], Awaitable[str]]) -> Finding:
+async def _run_check(subject: str, check: Callable[[], Awaitable[str]]) -> Finding:
     try:
         async with asyncio.timeout(LONGEST_CHECK_SECONDS):
             return Finding(subject, "ok", await check())
@@ -106,22 +105,21 @@ async def _finding(subject: str, check: Callable[[], Awaitable[str]]) -> Finding
         return Finding(subject, "failed", message)
 
 
-def _try_store(app: AppContext) -> None:
+def _check_store(app: AppContext) -> None:
     app.store.write(lambda db: put_fact(db, "checked_at", str(app.clock())), locks.NONE)
     if not app.settings.database_url:
         with app.store.read() as db:
-            found = db.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
-        if found != "ok":
-            raise OSError(" ".join(found.split()))
+            if fault := find_corruption(db):
+                raise OSError(fault)
 
 
-def _store_fault(settings: Settings, error: Exception) -> str:
+def _explain_store_error(settings: Settings, error: Exception) -> str:
     if isinstance(error, StoreUnavailableError) and not isinstance(error, DiskFullError):
         cause = error.reason
     elif isinstance(error, DagwrightError):
         return error.message
     else:
-        cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
+        cause = str(error.orig if isinstance(error, DriverError) else error).partition("\n")[0]
     if settings.database_url:
         return (
             f"PostgreSQL cannot be used: {cause}. Check that it is running, and that DAGWRIGHT_DATABASE_URL"
@@ -133,7 +131,7 @@ def _store_fault(settings: Settings, error: Exception) -> str:
     )
 
 
-def _secrets(app: AppContext, organisation_id: int) -> Finding:
+def _check_secrets(app: AppContext, organisation_id: int) -> Finding:
     unreadable = []
     with app.store.read() as db:
         names = secret_names(db, organisation_id)
@@ -152,7 +150,7 @@ def _secrets(app: AppContext, organisation_id: int) -> Finding:
     )
 
 
-async def _broker(url: str) -> str:
+async def _check_broker(url: str) -> str:
     check_extra()
     from resources.broker import reach_broker
 
@@ -160,7 +158,7 @@ async def _broker(url: str) -> str:
     return "Redis answered."
 
 
-async def _connection(app: AppContext, key: Key, name: str) -> str:
+async def _check_connection(app: AppContext, key: Key, name: str) -> str:
     try:
         return await try_connection(app, key, name)
     except DagwrightError as error:
@@ -168,16 +166,16 @@ async def _connection(app: AppContext, key: Key, name: str) -> str:
         raise DagwrightError(error.code, f"{error.message} {fix}") from None
 
 
-async def _model(app: AppContext, organisation_id: int, name: str) -> str:
+async def _check_model(app: AppContext, organisation_id: int, name: str) -> str:
     config, _ = find_model(app, organisation_id, name)
     if config.is_scripted:
         return "It is scripted, so there is nothing to call."
     request = ModelRequest(
-        model=name, messages=[Message(role="user", text="Say OK.")], max_tokens=MOST_TOKENS
+        model=name, messages=[Message(role="user", text="Say OK.")], max_tokens=MAX_REPLY_TOKENS
     )
     services, reach = SharedResources(app), organisation_reach(app.store, organisation_id)
     try:
-        # A reply that was cut off at so few tokens has a `problem`, and still shows that all is in order.
+        # The reply's `problem` is ignored: one that was cut off still shows that the model works.
         usage = (await services.ask_model(organisation_id, request, lambda _: None, reach)).usage
     finally:
         await services.close()

@@ -1,4 +1,8 @@
-"""What the operator looks over while a home is on hold, and placing and releasing that hold."""
+"""Placing, reviewing and releasing the hold on a home.
+
+A home that was restored does not know what happened after its backup, so it could repeat a payment or accept
+a revoked key. While it is on hold nothing runs, and the operator can review what will resume.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -12,7 +16,6 @@ from agent_runtime.engine.app_context import AppContext
 from definitions.workflow import Workflow
 from resources.access import Key
 from resources.store import hold, locks
-from resources.store import hold as open_work
 from resources.store.database import Connection
 from resources.store.organisations import audit
 from resources.store.outages import StoreUnavailableError
@@ -33,16 +36,16 @@ RISKS: dict[hold.Reason, str] = {
         " members, entitlements and secrets' origins that were revoked since will work again."
     ),
 }
-BACKLOGS = {
+ON_RELEASE = {
     "cron": "Fires its latest missed tick, even if the original did.",
     "email": "Runs the mail that it has not read, even if the original did.",
     "event": "Runs the stored events that it has not taken, even if the original did.",
     "telegram": "Runs the messages that Telegram still has for the bot.",
     "webhook": "Takes deliveries, also repeats of those that only the original has seen.",
 }
-OTHER_BACKLOG = "Goes on from its stored cursor."
+ON_RELEASE_OF_OTHER_KINDS = "Goes on from its stored cursor."
 # An agent's tools are among its node's links. A model's turn costs money, but changes nothing outside.
-EFFECTS = ("tool", "connection", "workflow")
+LINKS_WITH_EFFECTS = ("tool", "connection", "workflow")
 
 
 class PendingStep(BaseModel):
@@ -93,7 +96,7 @@ class ApprovedOrigin(BaseModel):
 
 
 class HoldReview(BaseModel):
-    """Of all organisations. The lists are empty if the home is not on hold."""
+    """Covers all organisations. The lists are empty if the home is not on hold."""
 
     model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
@@ -110,12 +113,12 @@ class HoldReview(BaseModel):
 
 
 def review_hold(app: AppContext, after: str = "", limit: int | None = RUNS_PER_PAGE) -> HoldReview:
-    """Return what will go on, fire or work again once the home is released."""
+    """Return what will resume, fire or work again once the home is released."""
     now = app.clock()
     with app.store.read() as db:
         if (reason := hold.read_hold(db)) is None:
             return HoldReview(on_hold=False)
-        found = open_work.open_runs(db, after, limit and limit + 1)
+        found = hold.open_runs(db, after, limit and limit + 1)
         runs = [
             OpenRun(**run, pending=_pending_steps(app, db, run["version_id"], run["id"]))
             for run in found[:limit]
@@ -124,16 +127,18 @@ def review_hold(app: AppContext, after: str = "", limit: int | None = RUNS_PER_P
             on_hold=True,
             reason=reason,
             message=f"This home is on hold, because {hold.CAUSES[reason]}. {RISKS[reason]}",
-            open_run_count=open_work.count_open_runs(db),
+            open_run_count=hold.count_open_runs(db),
             runs=runs,
             next_after=runs[-1].id if len(found) > len(runs) else None,
             triggers=[
-                EnabledTrigger(**trigger, on_release=BACKLOGS.get(trigger["kind"], OTHER_BACKLOG))
-                for trigger in open_work.enabled_triggers(db)
+                EnabledTrigger(
+                    **trigger, on_release=ON_RELEASE.get(trigger["kind"], ON_RELEASE_OF_OTHER_KINDS)
+                )
+                for trigger in hold.enabled_triggers(db)
             ],
-            keys=[WorkingKey(**key) for key in open_work.working_keys(db, now)],
-            entitlements=[ValidEntitlement(**each) for each in open_work.valid_entitlements(db, now)],
-            origins=[ApprovedOrigin(**each) for each in open_work.approved_origins(db)],
+            keys=[WorkingKey(**key) for key in hold.working_keys(db, now)],
+            entitlements=[ValidEntitlement(**each) for each in hold.valid_entitlements(db, now)],
+            origins=[ApprovedOrigin(**each) for each in hold.approved_origins(db)],
         )
 
 
@@ -144,7 +149,7 @@ def warn_of_hold(app: AppContext) -> None:
 
 
 def release_home(app: AppContext, operator: Key) -> None:
-    """Let runs, triggers and keys go on. Releasing twice is no error."""
+    """Let runs, triggers and keys work again. Releasing twice is not an error."""
 
     def release(db: Connection) -> None:
         if reason := hold.read_hold(db):
@@ -155,8 +160,8 @@ def release_home(app: AppContext, operator: Key) -> None:
 
 
 def hold_home(app: AppContext, operator: Key) -> None:
-    """Hold a home that was put back in a way that leaves no trace, such as from a disk's snapshot."""
-    # A worker goes on with the runs that it has already claimed.
+    """Hold a home that was restored in a way that cannot be detected, such as from a disk snapshot."""
+    # A hold would not stop the runs that a worker has already claimed.
     if app.presence.is_served():
         raise ConflictError("home_in_use", f"A server or worker is using {app.home.name}. Stop it first.")
 
@@ -176,16 +181,16 @@ def _pending_steps(app: AppContext, db: Connection, version_id: int, run_id: str
     except DagwrightError:
         # Its plugin may be missing on the new machine, which must not hide the other runs.
         return None
-    if workflow.is_sealed:
+    if app.policy(workflow).is_confidential:
         return None
-    ended = open_work.ended_nodes(db, run_id)
+    ended = hold.ended_nodes(db, run_id)
     return [step for step in _steps_with_effects(workflow) if step.node not in ended]
 
 
 def _steps_with_effects(workflow: Workflow) -> Iterator[PendingStep]:
     for node in workflow.nodes.values():
-        uses = [f"{kind} {name}" for kind, name in sorted(node.links) if kind in EFFECTS]
-        # A reply names no connection: it goes through the one that its run's message came by.
+        uses = [f"{kind} {name}" for kind, name in sorted(node.links) if kind in LINKS_WITH_EFFECTS]
+        # A reply names no connection: it uses the one through which the run's message arrived.
         if node.type.name == "send" and not uses:
             uses = ["a reply to the sender"]
         if uses and node.id != workflow.trigger:

@@ -1,4 +1,4 @@
-"""Where a copy may call, and which secrets may go there. The rules are pure."""
+"""Pure rules about a copy's approval: where it may call, and which secrets may go there."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated
@@ -15,20 +15,21 @@ ANY_HOST = "*"
 CONNECTION = "connection:"
 
 
-def _place(written: str) -> str:
+def _normalise_destination(written: str) -> str:
     if (text := written.strip()).startswith(CONNECTION):
         return CONNECTION + Name.parse(text.removeprefix(CONNECTION))
     return text if text == ANY_HOST else host_pattern(text)
 
 
 class Destination(Strict):
-    to: Annotated[str, Field(max_length=255), AfterValidator(_place)] = Field(
+    to: Annotated[str, Field(max_length=255), AfterValidator(_normalise_destination)] = Field(
         description="A host, `*.example.com`, `*` for any host, or `connection:NAME`."
     )
     secrets: list[Name] = Field([], max_length=MOST_ENTRIES, description="Those that may be sent there.")
 
 
 def merged(destinations: Iterable[Destination]) -> list[Destination]:
+    """Return one entry for each destination, with all its secrets."""
     secrets: dict[str, set[Name]] = {}
     for each in destinations:
         secrets.setdefault(each.to, set()).update(each.secrets)
@@ -36,7 +37,7 @@ def merged(destinations: Iterable[Destination]) -> list[Destination]:
 
 
 def beyond(wanted: Iterable[Destination], known: Sequence[Destination]) -> list[Destination]:
-    """Return the places that are new, and those to which a new secret would go, with only those secrets."""
+    """Return the destinations that are new or would get a new secret, each with only its new secrets."""
     before = {each.to: set(each.secrets) for each in known}
     return [
         Destination(to=each.to, secrets=sorted(set(each.secrets) - before.get(each.to, set())))
@@ -48,7 +49,7 @@ def beyond(wanted: Iterable[Destination], known: Sequence[Destination]) -> list[
 def approved_for_call(
     approved: Sequence[Destination], secrets: Collection[str], connection: Connection | None
 ) -> tuple[str, ...] | None:
-    """As `approved_hosts`, with the host that the subscriber has given the call's connection."""
+    """Return `approved_hosts`, and also the host of the call's connection, which the subscriber chose."""
     hosts = approved_hosts(approved, secrets)
     if connection is None:
         return hosts

@@ -1,17 +1,16 @@
-"""What a subscriber does: installing a copy, approving where it calls, detaching and removing it.
+"""What a subscriber does: browsing listings, installing a copy, approving it, detaching and removing it.
 
-What is on offer to an organisation, and what it would lack to run each.
+An approval lists the hosts and connections that the copy may call, and the secrets that may go to each.
 """
 
 import secrets
-from collections.abc import Sequence
-from typing import Any
-
-from sqlalchemy import ColumnElement, Row, select, update
+from collections.abc import Iterator, Sequence
 
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError
+from agent_nodes.reach import origin_matches
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.calls.secret_origins import approvers
 from agent_runtime.services.access.delegation import require_may_steer
 from agent_runtime.services.access.keys import require_no_stronger_caller
 from agent_runtime.services.marketplace import releases
@@ -26,49 +25,33 @@ from agent_runtime.services.marketplace.documents import (
     Update,
 )
 from agent_runtime.services.marketplace.needs import Requirements
-from agent_runtime.services.marketplace.releases import TO_INSTALL, has_update, place_release, read_release
-from agent_runtime.services.secret_origins import copy_warnings, follow_copy_approval
+from agent_runtime.services.secret_origins import add_origins, awaited_by_copy, may_approve
+from definitions.workflow import Workflow
 from resources.access import Key, Rights
-from resources.store import locks
+from resources.store import locks, marketplace, origins
+from resources.store.connections import read_connection_names
 from resources.store.database import Connection
 from resources.store.drafts import is_taken
 from resources.store.library import entry_names
-from resources.store.marketplace import CopyRecord, named_copy, read_copies, read_copy
+from resources.store.marketplace import CopyRecord, named_copy, read_copy
 from resources.store.organisations import audit, read_rights
+from resources.store.origins import Binding, bindings_of
+from resources.store.publications import OfferedPublication, is_entitled, read_offered
 from resources.store.secrets import secret_names
-from resources.store.tables.catalog import (
-    connections,
-    copies,
-    entitlements,
-    organisations,
-    publications,
-    workflows,
-)
-from resources.store.tables.triggers import triggers
-from resources.store.triggers import read_triggers
-
-_OFFERED = (
-    select(publications, organisations.c.name.label("publisher"), organisations.c.capabilities)
-    .join_from(publications, organisations)
-    .where(publications.c.withdrawn_at.is_(None))
-    .order_by(publications.c.name, organisations.c.name)
-)
 
 
-class Stock:
+class _Inventory:
     """The names of an organisation's models, connections and secrets."""
 
     def __init__(self, app: AppContext, db: Connection, organisation_id: int) -> None:
         default = ["default"] if app.default_model else []
         self._names = {
             "model": {*entry_names(db, organisation_id, "model"), *default},
-            "connection": set(
-                db.scalars(select(connections.c.name).filter_by(organisation_id=organisation_id))
-            ),
+            "connection": set(read_connection_names(db, organisation_id)),
             "secret": set(secret_names(db, organisation_id)),
         }
 
-    def lacks(self, needs: Requirements) -> list[Lack]:
+    def missing(self, needs: Requirements) -> list[Lack]:
         return [
             Lack(kind=kind, name=name)
             for kind, known in self._names.items()
@@ -79,49 +62,30 @@ class Stock:
 
 def list_listings(app: AppContext, key: Key) -> list[Listing]:
     with app.store.read() as db:
-        stock = Stock(app, db, key.organisation_id)
-        return [_describe_listing(db, key, row, stock, app.clock()) for row in _offered(db, key, app.clock())]
+        inventory = _Inventory(app, db, key.organisation_id)
+        return [
+            _describe_listing(db, key, offered, inventory, app.clock())
+            for offered in _offered(db, key, app.clock())
+        ]
 
 
 def read_listing(app: AppContext, key: Key, publisher: str, name: str) -> Listing:
     with app.store.read() as db:
-        row = find_offered(db, key, publisher, name, app.clock())
-        return _describe_listing(db, key, row, Stock(app, db, key.organisation_id), app.clock())
+        offered = _find_offered(db, key, publisher, name, app.clock())
+        return _describe_listing(db, key, offered, _Inventory(app, db, key.organisation_id), app.clock())
 
 
-def find_offered(db: Connection, key: Key, publisher: str, name: str, now: float) -> Row[Any]:
-    if found := _offered(db, key, now, organisations.c.name == publisher, publications.c.name == name):
-        return found[0]
-    raise NotFoundError("publication", f"{publisher}/{name}")
+def list_copies(app: AppContext, key: Key) -> list[InstalledCopy]:
+    with app.store.read() as db:
+        inventory = _Inventory(app, db, key.organisation_id)
+        found = marketplace.copies_in_organisation(db, key.organisation_id, app.clock())
+        return [_describe_copy(app, db, copy, inventory) for copy in found]
 
 
-def is_entitled(db: Connection, organisation_id: int, publication: Row[Any], now: float) -> bool:
-    if not publication.needs_entitlement or publication.organisation_id == organisation_id:
-        return True
-    granted = select(entitlements).filter_by(publication_id=publication.id, organisation_id=organisation_id)
-    row = db.execute(granted).first()
-    return row is not None and (row.expires_at is None or now < row.expires_at)
-
-
-def _offered(db: Connection, key: Key, now: float, *conditions: ColumnElement[bool]) -> list[Row[Any]]:
-    """An organisation for which the marketplace is switched off neither sees nor shows anything there."""
-    rights = read_rights(db, key.id, now)
-    if "marketplace" not in rights.installed & rights.organisation.capabilities:
-        return []
-    return [row for row in db.execute(_OFFERED.where(*conditions)) if "marketplace" in row.capabilities]
-
-
-def _describe_listing(db: Connection, key: Key, row: Row[Any], stock: Stock, now: float) -> Listing:
-    release = read_release(db, row.id, row.latest_release)
-    linked = select(copies.c.name).filter_by(
-        organisation_id=key.organisation_id, publication_id=row.id, state="linked"
-    )
-    yours = {
-        "is_entitled": is_entitled(db, key.organisation_id, row, now),
-        "installed_as": db.scalars(linked.order_by(copies.c.name)).all(),
-        "missing": stock.lacks(release.needs),
-    }
-    return Listing.model_validate({**row._mapping, **dict(release), **yours})
+def describe_copy(app: AppContext, key: Key, name: str) -> InstalledCopy:
+    with app.store.read() as db:
+        copy = named_copy(db, key.organisation_id, name, app.clock())
+        return _describe_copy(app, db, copy, _Inventory(app, db, key.organisation_id))
 
 
 def install(app: AppContext, key: Key, wanted: NewCopy) -> InstalledCopy:
@@ -130,8 +94,8 @@ def install(app: AppContext, key: Key, wanted: NewCopy) -> InstalledCopy:
 
     def add(db: Connection) -> None:
         now = app.clock()
-        rights = _subscribers_rights(db, key, name, now)
-        offered = find_offered(db, key, wanted.publisher, wanted.publication, now)
+        rights = _require_subscriber(db, key, name, now)
+        offered = _find_offered(db, key, wanted.publisher, wanted.publication, now)
         if not is_entitled(db, key.organisation_id, offered, now):
             raise ForbiddenError(f'"{source}" needs an entitlement. Ask "{wanted.publisher}" for one.')
         if is_taken(db, key.organisation_id, name):
@@ -139,14 +103,14 @@ def install(app: AppContext, key: Key, wanted: NewCopy) -> InstalledCopy:
                 "name_taken", f'There is a workflow "{name}" already. Give the copy another name.'
             )
         if wanted.release not in (None, offered.latest_release):
-            raise _out_of_date(offered.latest_release)
-        approved = _approved(rights, read_release(db, offered.id, offered.latest_release).needs, wanted)
-        row = {"id": id, "organisation_id": key.organisation_id, "name": name, "key_id": key.id}
-        row |= {"publication_id": offered.id, "release": offered.latest_release, "sealed": offered.sealed}
-        db.execute(copies.insert(), row | {"state": "linked", "approved": approved})
-        place_release(db, rights.key, read_copy(db, id, now), offered.latest_release, now)
+            raise _release_changed_error(offered.latest_release)
+        approved = _checked_approval(
+            rights, releases.release_document(db, offered.id, offered.latest_release).needs, wanted
+        )
+        marketplace.add_copy(db, key, id, name, offered, approved)
+        releases.install_release(db, rights.key, read_copy(db, id, now), offered.latest_release, now)
         details = {"publication": source, "release": offered.latest_release, "approved": approved}
-        follow_copy_approval(db, key, read_copy(db, id, now), now)
+        _sync_secret_origins(db, key, read_copy(db, id, now), now)
         audit(db, key, "copy.install", name, now, **details)
 
     require_no_stronger_caller(app, key, name)
@@ -155,27 +119,27 @@ def install(app: AppContext, key: Key, wanted: NewCopy) -> InstalledCopy:
 
 
 def approve(app: AppContext, key: Key, name: str, wanted: Approval) -> InstalledCopy:
-    """Replace the approval. If `release` is that of the update that waits, it is installed too."""
+    """Replace the approval. If `wanted.release` is the pending update, install that too."""
 
     def change(db: Connection) -> None:
         now = app.clock()
-        copy, rights = named_copy(db, key.organisation_id, name, now), _subscribers_rights(db, key, name, now)
+        copy, rights = named_copy(db, key.organisation_id, name, now), _require_subscriber(db, key, name, now)
         number = wanted.release or copy.release
-        if number != copy.release and not (has_update(copy) and number == copy.latest_release):
-            raise copy.refusal() or _out_of_date(copy.latest_release if has_update(copy) else copy.release)
-        # The approval steers every run of the copy, whichever key it acts as.
-        own = (
-            workflows.select()
-            .with_only_columns(workflows.c.id)
-            .filter_by(organisation_id=key.organisation_id, name=name)
+        if number != copy.release and not (releases.has_update(copy) and number == copy.latest_release):
+            raise copy.refusal() or _release_changed_error(
+                copy.latest_release if releases.has_update(copy) else copy.release
+            )
+        # The approval applies to every run of the copy, including those of triggers that act as other keys.
+        if number == copy.release:
+            for key_id in marketplace.copy_trigger_key_ids(db, copy):
+                require_may_steer(db, key, key_id, f'A trigger of "{name}"')
+        approved = _checked_approval(
+            rights, releases.release_document(db, copy.publication_id, number).needs, wanted
         )
-        for trigger in read_triggers(db, triggers.c.workflow_id.in_(own)) if number == copy.release else ():
-            require_may_steer(db, key, trigger.key_id, f'A trigger of "{name}"')
-        approved = _approved(rights, read_release(db, copy.publication_id, number).needs, wanted)
-        db.execute(update(copies).filter_by(id=copy.id).values(approved=approved))
+        marketplace.set_approved(db, copy.id, approved)
         if number != copy.release:
-            place_release(db, rights.key, copy, number, now)
-        follow_copy_approval(db, key, read_copy(db, copy.id, now), now)
+            releases.install_release(db, rights.key, copy, number, now)
+        _sync_secret_origins(db, key, read_copy(db, copy.id, now), now)
         audit(db, key, "copy.approve", name, now, release=number, approved=approved)
 
     require_no_stronger_caller(app, key, name)
@@ -186,14 +150,14 @@ def approve(app: AppContext, key: Key, name: str, wanted: Approval) -> Installed
 def detach(app: AppContext, key: Key, name: str) -> InstalledCopy:
     def change(db: Connection) -> None:
         now = app.clock()
-        copy, rights = named_copy(db, key.organisation_id, name, now), _subscribers_rights(db, key, name, now)
+        copy, rights = named_copy(db, key.organisation_id, name, now), _require_subscriber(db, key, name, now)
         if copy.status == "detached":
             return
         if refusal := copy.refusal():
             raise refusal
         if not copy.allows_detach:
             raise ForbiddenError(f'The publisher of "{name}" does not allow detaching it.')
-        releases.detach(db, rights.key, copy, now)
+        releases.detach_copy(db, rights.key, copy, now)
         audit(db, key, "copy.detach", name, now)
 
     app.store.write(change, locks.catalog(key.organisation_id))
@@ -208,56 +172,84 @@ def remove(app: AppContext, key: Key, name: str) -> None:
         rights.require_use("workflow", name)
         if copy.status == "detached":
             raise ConflictError("detached", f'"{name}" is detached, so it is a workflow like any other.')
-        releases.take_away(db, copy, "removed", now)
-        follow_copy_approval(db, key, read_copy(db, copy.id, now), now)
-        releases.give_up_the_name(db, copy)
+        releases.shut_down_copy(db, copy, "removed", now)
+        _sync_secret_origins(db, key, read_copy(db, copy.id, now), now)
+        releases.free_copy_name(db, copy)
         audit(db, key, "copy.remove", name, now)
 
     app.store.write(change, locks.catalog(key.organisation_id))
 
 
-def list_copies(app: AppContext, key: Key) -> list[InstalledCopy]:
-    with app.store.read() as db:
-        stock = Stock(app, db, key.organisation_id)
-        found = read_copies(db, app.clock(), copies.c.organisation_id == key.organisation_id)
-        return [_describe_copy(app, db, copy, stock) for copy in found]
-
-
-def describe_copy(app: AppContext, key: Key, name: str) -> InstalledCopy:
-    with app.store.read() as db:
-        copy = named_copy(db, key.organisation_id, name, app.clock())
-        return _describe_copy(app, db, copy, Stock(app, db, key.organisation_id))
-
-
 def summarise_copies(db: Connection, key: Key, names: Sequence[str], now: float) -> dict[str, CopySummary]:
-    """Of these workflows, those that are copies and not detached."""
-    own = copies.c.organisation_id == key.organisation_id
+    """Return a summary for each of these workflows that is a copy and is not detached."""
     return {
-        copy.name: CopySummary.model_validate(vars(copy) | {"has_update": has_update(copy)})
-        for copy in read_copies(db, now, own, copies.c.name.in_(names), copies.c.state != "detached")
+        copy.name: CopySummary.model_validate(vars(copy) | {"has_update": releases.has_update(copy)})
+        for copy in marketplace.copies_in_organisation(db, key.organisation_id, now, names)
+        if copy.status != "detached"
     }
 
 
-def _describe_copy(app: AppContext, db: Connection, copy: CopyRecord, stock: Stock) -> InstalledCopy:
-    release, waiting = read_release(db, copy.publication_id, copy.release), None
-    if has_update(copy):
-        latest = read_release(db, copy.publication_id, copy.latest_release)
+def missing_copy_approvals(app: AppContext, workflow: Workflow) -> dict[str, str]:
+    """Return what `missing_approvals` does, for a workflow that is part of a copy."""
+    if not workflow.copied:
+        return {}
+    with app.store.read() as db:
+        found = _origin_warnings(app, db, read_copy(db, workflow.copied.copy_id, app.clock()))
+        return {f"{each.secret} to {each.destination}": message for each, message in found}
+
+
+def _find_offered(db: Connection, key: Key, publisher: str, name: str, now: float) -> OfferedPublication:
+    if found := _offered(db, key, now, only=(publisher, name)):
+        return found[0]
+    raise NotFoundError("publication", f"{publisher}/{name}")
+
+
+def _offered(
+    db: Connection, key: Key, now: float, only: tuple[str, str] | None = None
+) -> list[OfferedPublication]:
+    """Return what is on offer, which is nothing if the marketplace is switched off for the organisation."""
+    rights = read_rights(db, key.id, now)
+    if "marketplace" not in rights.installed & rights.organisation.capabilities:
+        return []
+    return read_offered(db, only)
+
+
+def _describe_listing(
+    db: Connection, key: Key, offered: OfferedPublication, inventory: _Inventory, now: float
+) -> Listing:
+    release = releases.release_document(db, offered.id, offered.latest_release)
+    for_caller = {
+        "is_entitled": is_entitled(db, key.organisation_id, offered, now),
+        "installed_as": marketplace.linked_copy_names(db, key.organisation_id, offered.id),
+        "missing": inventory.missing(release.needs),
+    }
+    return Listing.model_validate(vars(offered) | dict(release) | for_caller)
+
+
+def _describe_copy(app: AppContext, db: Connection, copy: CopyRecord, inventory: _Inventory) -> InstalledCopy:
+    release, waiting = releases.release_document(db, copy.publication_id, copy.release), None
+    if releases.has_update(copy):
+        latest = releases.release_document(db, copy.publication_id, copy.latest_release)
         waiting = Update(**dict(latest), widens=latest.needs.widening(release.needs))
-    more = {"has_update": waiting is not None, "update": waiting, "missing": stock.lacks(release.needs)}
-    warnings = [message for _, message in copy_warnings(app, db, copy)]
+    more = {"has_update": waiting is not None, "update": waiting, "missing": inventory.missing(release.needs)}
+    warnings = [message for _, message in _origin_warnings(app, db, copy)]
     return InstalledCopy.model_validate(vars(copy) | dict(release) | more | {"warnings": warnings})
 
 
-def _subscribers_rights(db: Connection, key: Key, name: str, now: float) -> Rights:
+def _require_subscriber(db: Connection, key: Key, name: str, now: float) -> Rights:
     rights = read_rights(db, key.id, now)
-    for capability in TO_INSTALL:
+    for capability in releases.INSTALL_CAPABILITIES:
         rights.require(capability)
     rights.require_use("workflow", name)
     return rights
 
 
-def _approved(rights: Rights, needs: Requirements, wanted: Approval) -> list[Json]:
-    """A host may be left out, and calls to it then fail. A connection may not: a trigger may read it."""
+def _checked_approval(rights: Rights, needs: Requirements, wanted: Approval) -> list[Json]:
+    """Return the approval to store.
+
+    It may leave out a host, and calls to that host then fail. It may not leave out a connection, which a
+    trigger might read.
+    """
     given = merged(wanted.approve or [])
     left_out = [each for each in needs.destinations if each.to not in {known.to for known in given}]
     if wanted.approve is not None:
@@ -271,5 +263,28 @@ def _approved(rights: Rights, needs: Requirements, wanted: Approval) -> list[Jso
     return [each.model_dump(mode="json") for each in given]
 
 
-def _out_of_date(latest: int) -> ConflictError:
+def _release_changed_error(latest: int) -> ConflictError:
     return ConflictError("release_changed", f"The release to approve is {latest}. Read what it needs first.")
+
+
+def _sync_secret_origins(db: Connection, key: Key, copy: CopyRecord, now: float) -> None:
+    """Make the secrets' approved origins match the copy's approval.
+
+    Any key removes origins this way. Only one with the capability `secrets` adds them.
+    """
+    wanted = [] if copy.status == "removed" else bindings_of(copy)
+    for binding in origins.read_approvals(db, key.organisation_id, copy_id=copy.id):
+        # An admin may have approved one origin of a host that the copy asks for.
+        hosts = (each.destination for each in wanted if each.secret == binding.secret)
+        if any(origin_matches(host, binding.destination) for host in hosts):
+            continue
+        origins.delete_approvals(db, key.organisation_id, **binding._asdict())
+        audit(db, key, "secret.revoke", binding.secret, now, to=binding.destination, copy=copy.name)
+    if may_approve(db, key.id, now):
+        add_origins(db, key, wanted, now, copy=copy.name)
+
+
+def _origin_warnings(app: AppContext, db: Connection, copy: CopyRecord) -> Iterator[tuple[Binding, str]]:
+    for each in awaited_by_copy(db, app.cipher, copy):
+        ask = approvers(db, copy.organisation_id, app.clock(), copy.name)
+        yield each, ask.approval_needed(each.secret, each.destination)

@@ -1,4 +1,4 @@
-"""What the API and the command line are told, and say, about the marketplace."""
+"""The API's requests and responses about the marketplace."""
 
 from datetime import datetime
 from typing import Any
@@ -15,7 +15,7 @@ TERMS = ("sealed", "allows_detach", "needs_entitlement")
 
 
 class NewRelease(Strict):
-    """A term that is left out stays as it is, which at first is off."""
+    """A term that is left out is unchanged. In a new publication it is off."""
 
     notes: str = Field("", max_length=10_000, description="What is new, for subscribers.")
     sealed: bool | None = Field(None, description="Hides the definition from subscribers.")

@@ -1,4 +1,4 @@
-"""What a bundle asks of whoever installs it, as far as its definitions tell."""
+"""What a bundle needs from the organisation that installs it, as far as its definitions show."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,6 +23,7 @@ VARIABLE = re.compile(r"\{\{-?\s*vars\.([\w-]+)\s*-?\}\}")
 MARKUP = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 HOST = re.compile(r"https?://(?:[^/?#]*@)?(\[[^\]]*\]|[^/?#:]*)", re.IGNORECASE)
 UNKNOWN = "\0"
+"""Stands for a part of a URL that is known only at run time."""
 
 
 class Requirements(BaseModel):
@@ -34,7 +35,7 @@ class Requirements(BaseModel):
     threads: bool = Field(description="Whether it keeps conversations in threads.")
 
     def widening(self, known: "Requirements") -> "Requirements | None":
-        """Return what is asked here and not there, if anything is."""
+        """Return what this needs beyond `known`, or None if there is nothing."""
         lists = ("models", "connections", "secrets", "triggers")
         new: dict[str, Json] = {
             name: sorted(set(getattr(self, name)) - set(getattr(known, name))) for name in lists
@@ -45,7 +46,7 @@ class Requirements(BaseModel):
 
 
 def needs_of(workflows: Sequence[Workflow]) -> Requirements:
-    """The first is the root, whose triggers alone are switched on."""
+    """Return the needs of a bundle. Only the triggers of its root, which comes first, are ever enabled."""
     links = {link for workflow in workflows for link in links_of(workflow)}
     named = {
         f"{kind}s": sorted(name for of, name in links if of == kind)
@@ -53,7 +54,7 @@ def needs_of(workflows: Sequence[Workflow]) -> Requirements:
     }
     through = [Destination(to=CONNECTION + name) for name in named["connections"]]
     called = [each for workflow in workflows for each in _called_by(workflow)]
-    # Another time of day opens nothing up, but another event or folder does.
+    # A new cron time gives no new access and so needs no approval, but a new event or mail folder does.
     triggers = {
         each.kind if each.kind == "cron" else f"{each.kind} {trigger_kind(each.kind).identity(each)}".strip()
         for each in starts_on(workflows[0])

@@ -26,8 +26,6 @@ VISIBLE_ERROR_CODES = REFUSALS | {
     *("forbidden_host", "forbidden_address", "unapproved_host", "deadline_passed", "no_quorum"),
 }
 """Their messages quote only names from the definition, and tell the subscriber what to fix."""
-SHOWN_EVENTS = ("run", "step", "decision")
-"""The events of a sealed run that may be read. A log line or a model's text could quote the definition."""
 KEPT_DETAILS = ("status", "item", "child_run_id", "measure", OUTCOME_UNKNOWN)
 
 

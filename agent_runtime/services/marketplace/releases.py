@@ -1,10 +1,8 @@
-"""Reading a publication's releases.
+"""Turning a workflow into a release, and a release into a subscriber's versions.
 
-How a copy's link ends: it becomes the subscriber's own, or its design disappears.
-
-Turning a release into versions in the subscriber's organisation.
-
-A bundle: the definitions of a workflow and of all that it starts, each under a name of its own.
+A release holds a bundle: the definitions of a workflow and of every child that it can start. Installing
+stores each as a version in the subscriber's organisation, the children under names that no user can refer to.
+The link to the publication ends when the copy is detached, withdrawn or removed.
 """
 
 import json
@@ -13,11 +11,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
 from operator import getitem
-from typing import Any
+from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Select, select, update
-
-from agent_nodes.api_types import OPEN_RUN
 from agent_nodes.errors import DagwrightError, ForbiddenError, StepError
 from agent_nodes.fields import WorkflowName, walk
 from agent_nodes.tool_contract import tool_kind
@@ -32,26 +27,22 @@ from definitions.renaming import free_name
 from definitions.validation import load_workflow
 from definitions.workflow import Version, Workflow
 from resources.access import Capability, Key, Rights
+from resources.store import marketplace, publications
 from resources.store.database import Connection
 from resources.store.drafts import is_taken
-from resources.store.marketplace import PRIVATE, CopyRecord, read_copies, read_copy
+from resources.store.marketplace import PRIVATE, CopyRecord
 from resources.store.organisations import add_audit_entry, read_organisation, read_rights
+from resources.store.publications import Bundle, read_bundle
 from resources.store.run_status import end_run
 from resources.store.secrets import reveal, secret_names
-from resources.store.tables.catalog import copied_versions, copies, releases, versions, workflows
-from resources.store.tables.journal import runs
-from resources.store.tables.triggers import triggers
 from resources.store.triggers import declare_triggers
-from resources.store.workflows import Content, add_version
+from resources.store.workflows import Content, add_version, rename_workflow
 
-Bundle = list[dict[str, Json]]
-"""The root comes first."""
+MAX_BUNDLED_WORKFLOWS = 100
+MIN_SECRET_CHARACTERS = 8
+"""A shorter secret is not searched for, because it would occur in definitions by chance."""
 
-MOST_WORKFLOWS = 100
-SHORTEST_SECRET = 8
-"""A shorter one would be found in a definition by chance."""
-
-TO_INSTALL: tuple[Capability, ...] = ("marketplace", "workflows", "runs", "threads")
+INSTALL_CAPABILITIES: tuple[Capability, ...] = ("marketplace", "workflows", "runs", "threads")
 
 SEALED_STEPS: dict[str, Json] = {
     "nodes": [
@@ -60,34 +51,123 @@ SEALED_STEPS: dict[str, Json] = {
     ],
     "edges": [{"source": "start", "target": "sealed"}],
 }
+"""What a sealed version shows in place of its steps. The real definition is stored separately."""
 
-_SHOWN = select(*releases.c["notes", "cover", "needs", "created_at"])
+
+def release_document(db: Connection, publication_id: int, number: int) -> Release:
+    release = publications.read_release(db, publication_id, number)
+    fields = {"release": number, "released_at": release.created_at, "notes": release.notes}
+    return Release.model_validate(fields | release.cover | {"needs": release.needs})
 
 
 def make_bundle(app: AppContext, rights: Rights, root: Version) -> Bundle:
-    """A child that is named with a version goes in as that version, and any other as it is now."""
+    """Collect the root and its children, each in the version that its parent names, or the current one."""
     names, found = {root.id: root.workflow.name}, [root]
 
-    def take_in(name: str, number: int | None) -> str:
+    def add_child(name: str, number: int | None) -> str:
         child = choose_version(app, root.organisation_id, name, number)
         if child.id not in names:
-            if len(found) == MOST_WORKFLOWS:
-                raise DagwrightError("limit_exceeded", f"A bundle holds at most {MOST_WORKFLOWS} workflows.")
+            if len(found) == MAX_BUNDLED_WORKFLOWS:
+                raise DagwrightError(
+                    "limit_exceeded", f"A bundle holds at most {MAX_BUNDLED_WORKFLOWS} workflows."
+                )
             names[child.id] = free_name(name, lambda each: each in names.values())
             found.append(child)
         return names[child.id]
 
     bundle = []
     for version in found:
-        _check_may_leave(app, rights, version.workflow)
-        bundle.append(with_children_renamed(version.workflow, take_in) | {"name": names[version.id]})
-    _check_holds_no_secret(app, root.organisation_id, bundle)
+        _require_shareable(app, rights, version.workflow)
+        bundle.append(_with_children_renamed(version.workflow, add_child) | {"name": names[version.id]})
+    _require_no_secret_values(app, root.organisation_id, bundle)
     return bundle
 
 
-def with_children_renamed(workflow: Workflow, rename: Callable[[str, int | None], str]) -> dict[str, Json]:
-    """Return the definition with a new name, and no version, wherever it names a workflow."""
-    # Through JSON, because YAML's aliases make one object of what must be renamed once in each place.
+def cover_of(document: dict[str, Json]) -> dict[str, Json]:
+    """Return the part of a definition that is public even if it is sealed."""
+    return {
+        name: document[name] for name in ("description", "input_schema") if document.get(name) is not None
+    }
+
+
+def install_release(db: Connection, key: Key, copy: CopyRecord, number: int, now: float) -> None:
+    """Make the release the copy's current version, with triggers that act as the key."""
+    root, *children = read_bundle(db, copy.publication_id, number)
+    own = root | {"name": copy.name}
+    version_ids = {root["name"]: _add_copied_version(db, key, copy, copy.name, own, now, publish=True)}
+    for child in children:
+        name = copy.name + PRIVATE + child["name"]
+        version_ids[child["name"]] = _add_copied_version(db, key, copy, name, child, now, publish=False)
+    marketplace.link_bundled_versions(db, version_ids)
+    declared = declared_triggers(load_workflow(own))
+    declare_triggers(db, version_ids[root["name"]], key.id, declared, now)
+    keep_named_keys(db, key, version_ids[root["name"]])
+    marketplace.set_installed_release(db, copy.id, number, key.id)
+
+
+def update_copies(db: Connection, publication_id: int, now: float) -> None:
+    """Install the latest release in each copy that needs no new approval. The others show it as an update."""
+    for copy in marketplace.linked_copies(db, publication_id, now):
+        if not has_update(copy):
+            continue
+        rights = read_rights(db, copy.key_id, now)
+        known, latest = (release_document(db, publication_id, n) for n in (copy.release, copy.latest_release))
+        if _may_install(rights, copy.name) and not latest.needs.widening(known.needs):
+            install_release(db, rights.key, copy, latest.release, now)
+            details = {"release": latest.release}
+            add_audit_entry(db, copy.organisation_id, "marketplace", "copy.update", copy.name, now, details)
+
+
+def has_update(copy: CopyRecord) -> bool:
+    return copy.status == "linked" and copy.release < copy.latest_release
+
+
+def detach_copy(db: Connection, key: Key, copy: CopyRecord, now: float) -> None:
+    """Make the copy the subscriber's own, and give its children names that the subscriber can use.
+
+    Its versions stay marked as copied, so the approval still limits them. A publisher can force a detachment
+    by withdrawing, and must not gain access to a secret that way.
+    """
+    marketplace.mark_detached(db, copy.id)
+    root, *children = bundle = read_bundle(db, copy.publication_id, copy.release)
+    names = {root["name"]: copy.name}
+    for child in (each["name"] for each in children):
+        names[child] = free_name(f"{copy.name}-{child}"[:128], partial(is_taken, db, copy.organisation_id))
+        rename_workflow(db, copy.organisation_id, copy.name + PRIVATE + child, names[child])
+    for document in bundle:
+        workflow = load_workflow(document)
+        if any(kind == "workflow" for kind, _ in workflow.links) or document is not root:
+            name = names[document["name"]]
+            own = _with_children_renamed(workflow, lambda child, _: names[child]) | {"name": name}
+            version_id = _add_copied_version(db, key, copy, name, own, now, publish=True)
+            if document is root:
+                marketplace.move_copy_triggers(db, copy.id, version_id)
+
+
+def shut_down_copy(
+    db: Connection, copy: CopyRecord, state: Literal["withdrawn", "removed"], now: float
+) -> None:
+    """Disable the copy permanently, and fail its open runs. Its past runs are kept."""
+    marketplace.disable_copy(db, copy.id, state)
+    refusal = marketplace.read_copy(db, copy.id, now).refusal()
+    assert refusal is not None
+    for run_id in marketplace.copy_open_run_ids(db, copy.id):
+        end_run(db, run_id, "failed", now, error=refusal.to_json() | {"node": None})
+
+
+def free_copy_name(db: Connection, copy: CopyRecord) -> None:
+    """Rename a removed copy's workflows to names that no list shows. They stay because runs refer to them."""
+    former = free_name(
+        f"{copy.name:.100}{PRIVATE}{PRIVATE}removed", partial(is_taken, db, copy.organisation_id)
+    )
+    for name in marketplace.copy_workflow_names(db, copy.id):
+        rename_workflow(db, copy.organisation_id, name, former + name.removeprefix(copy.name))
+    marketplace.rename_copy(db, copy.id, former)
+
+
+def _with_children_renamed(workflow: Workflow, rename: Callable[[str, int | None], str]) -> dict[str, Json]:
+    """Return the definition with each child workflow renamed, and its version number removed."""
+    # Copied through JSON, which separates objects that YAML aliases share. Each must be renamed only once.
     document: dict[str, Json] = json.loads(json.dumps(workflow.document))
     for config, written in _configs(workflow, document):
         for part in walk(config):
@@ -98,15 +178,8 @@ def with_children_renamed(workflow: Workflow, rename: Callable[[str, int | None]
     return document
 
 
-def cover_of(document: dict[str, Json]) -> dict[str, Json]:
-    """Return all that anyone may know of a definition."""
-    return {
-        name: document[name] for name in ("description", "input_schema") if document.get(name) is not None
-    }
-
-
 def _configs(workflow: Workflow, document: dict[str, Json]) -> Iterator[tuple[Any, Any]]:
-    """Pair each config that may name a workflow with what is written for it."""
+    """Pair each parsed config that may name a workflow with its part of the document."""
     written = {str(node["id"]): node for node in document.get("nodes") or ()}
     for node in workflow.nodes.values():
         yield node.config, written.get(node.id, document.get("orchestrator"))
@@ -114,11 +187,11 @@ def _configs(workflow: Workflow, document: dict[str, Json]) -> Iterator[tuple[An
         yield tool, document["tools"][name]
 
 
-def _check_may_leave(app: AppContext, rights: Rights, workflow: Workflow) -> None:
+def _require_shareable(app: AppContext, rights: Rights, workflow: Workflow) -> None:
     rights.require_use("workflow", workflow.name)
     if workflow.copied:
         with app.store.read() as db:
-            if read_copy(db, workflow.copied.copy_id, app.clock()).status != "detached":
+            if marketplace.read_copy(db, workflow.copied.copy_id, app.clock()).status != "detached":
                 raise ForbiddenError(
                     f'"{workflow.name}" is a copy from the marketplace, so it cannot be published there.'
                 )
@@ -130,7 +203,7 @@ def _check_may_leave(app: AppContext, rights: Rights, workflow: Workflow) -> Non
             )
 
 
-def _check_holds_no_secret(app: AppContext, organisation_id: int, bundle: Bundle) -> None:
+def _require_no_secret_values(app: AppContext, organisation_id: int, bundle: Bundle) -> None:
     text = json.dumps(bundle)
     with app.store.read() as db:
         for name in secret_names(db, organisation_id):
@@ -138,7 +211,7 @@ def _check_holds_no_secret(app: AppContext, organisation_id: int, bundle: Bundle
                 value = reveal(db, app.cipher, organisation_id, [name])[name].strip()
             except StepError:
                 continue
-            if len(value) >= SHORTEST_SECRET and json.dumps(value)[1:-1] in text:
+            if len(value) >= MIN_SECRET_CHARACTERS and json.dumps(value)[1:-1] in text:
                 raise DagwrightError(
                     "holds_secret",
                     f'The value of the secret "{name}" is written in the workflow or in one that it starts. '
@@ -146,23 +219,7 @@ def _check_holds_no_secret(app: AppContext, organisation_id: int, bundle: Bundle
                 )
 
 
-def place_release(db: Connection, key: Key, copy: CopyRecord, number: int, now: float) -> None:
-    """Make the release the copy's current version, with triggers that act as the key."""
-    root, *children = read_bundle(db, copy.publication_id, number)
-    own = root | {"name": copy.name}
-    placed = {root["name"]: add_copied_version(db, key, copy, copy.name, own, now, publish=True)}
-    for child in children:
-        name = copy.name + PRIVATE + child["name"]
-        placed[child["name"]] = add_copied_version(db, key, copy, name, child, now, publish=False)
-    bundled = update(copied_versions).where(copied_versions.c.version_id.in_(placed.values()))
-    db.execute(bundled.values(children=placed))
-    declared = declared_triggers(load_workflow(own))
-    declare_triggers(db, placed[root["name"]], key.id, declared, now)
-    keep_named_keys(db, key, placed[root["name"]])
-    db.execute(update(copies).filter_by(id=copy.id).values(release=number, key_id=key.id))
-
-
-def add_copied_version(
+def _add_copied_version(
     db: Connection, key: Key, copy: CopyRecord, name: str, document: Json, now: float, *, publish: bool
 ) -> int:
     content = Content(document, None, [])
@@ -170,106 +227,11 @@ def add_copied_version(
         cover = cover_of(document) if name == copy.name else {}
         content = replace(content, document={"name": document["name"]} | cover | SEALED_STEPS)
     job_name = job_name_for(read_organisation(db, key.organisation_id), name)
-    # The same definition is another version in each release, since its children may differ.
+    # A random mark makes this a new version even if the definition is unchanged: its children may differ.
     version_id = add_version(db, key, name, job_name, content, now, publish=publish, mark=str(uuid.uuid4()))
-    row = {
-        "version_id": version_id,
-        "organisation_id": key.organisation_id,
-        "workflow_id": db.scalar(select(versions.c.workflow_id).filter_by(id=version_id)),
-        "copy_id": copy.id,
-        "children": {},
-        "sealed_document": document if copy.sealed else None,
-    }
-    db.execute(copied_versions.insert(), row)
+    marketplace.mark_version_copied(db, copy, version_id, document)
     return version_id
 
 
-def bring_up_to_date(db: Connection, publication_id: int, now: float) -> None:
-    """Give the latest release to each copy that need not be asked. The others keep it as their update."""
-    for copy in read_copies(db, now, copies.c.publication_id == publication_id):
-        if not has_update(copy):
-            continue
-        rights = read_rights(db, copy.key_id, now)
-        known, latest = (read_release(db, publication_id, n) for n in (copy.release, copy.latest_release))
-        if _may_install(rights, copy.name) and not latest.needs.widening(known.needs):
-            place_release(db, rights.key, copy, latest.release, now)
-            details = {"release": latest.release}
-            add_audit_entry(db, copy.organisation_id, "marketplace", "copy.update", copy.name, now, details)
-
-
-def has_update(copy: CopyRecord) -> bool:
-    return copy.status == "linked" and copy.release < copy.latest_release
-
-
 def _may_install(rights: Rights, name: str) -> bool:
-    return rights.capabilities.issuperset(TO_INSTALL) and rights.key.policy.allows("workflow", name)
-
-
-def detach(db: Connection, key: Key, copy: CopyRecord, now: float) -> None:
-    """Give the children names that the subscriber can use.
-
-    The versions stay marked as copied, and so bound by the approval: a publisher can bring a detachment
-    about, by withdrawing, and must not get at a secret that way.
-    """
-    db.execute(update(copies).filter_by(id=copy.id).values(state="detached"))
-    root, *children = bundle = read_bundle(db, copy.publication_id, copy.release)
-    names = {root["name"]: copy.name}
-    for child in (each["name"] for each in children):
-        names[child] = free_name(f"{copy.name}-{child}"[:128], partial(is_taken, db, copy.organisation_id))
-        _rename(db, copy, copy.name + PRIVATE + child, names[child])
-    for document in bundle:
-        workflow = load_workflow(document)
-        if any(kind == "workflow" for kind, _ in workflow.links) or document is not root:
-            name = names[document["name"]]
-            own = with_children_renamed(workflow, lambda child, _: names[child]) | {"name": name}
-            version_id = add_copied_version(db, key, copy, name, own, now, publish=True)
-            if document is root:
-                db.execute(update(triggers).where(_triggers_of(copy)).values(version_id=version_id))
-
-
-def take_away(db: Connection, copy: CopyRecord, state: str, now: float) -> None:
-    """Switch the copy off for good, and fail its open runs. Its past runs stay."""
-    db.execute(update(copies).filter_by(id=copy.id).values(state=state))
-    db.execute(update(triggers).where(_triggers_of(copy)).values(active=False))
-    db.execute(update(workflows).where(workflows.c.id.in_(_workflows_of(copy))).values(published=False))
-    refusal = read_copy(db, copy.id, now).refusal()
-    assert refusal is not None
-    under_way = select(runs.c.id).where(
-        runs.c.workflow_id.in_(_workflows_of(copy)), runs.c.status.in_(OPEN_RUN)
-    )
-    for run_id in db.scalars(under_way.order_by(runs.c.depth)).all():
-        end_run(db, run_id, "failed", now, error=refusal.to_json() | {"node": None})
-
-
-def give_up_the_name(db: Connection, copy: CopyRecord) -> None:
-    """Runs refer to their workflows, so those stay, under names that no list shows."""
-    former = free_name(
-        f"{copy.name:.100}{PRIVATE}{PRIVATE}removed", partial(is_taken, db, copy.organisation_id)
-    )
-    for name in db.scalars(select(workflows.c.name).where(workflows.c.id.in_(_workflows_of(copy)))).all():
-        _rename(db, copy, name, former + name.removeprefix(copy.name))
-    db.execute(update(copies).filter_by(id=copy.id).values(name=former))
-
-
-def _rename(db: Connection, copy: CopyRecord, name: str, to: str) -> None:
-    db.execute(update(workflows).filter_by(organisation_id=copy.organisation_id, name=name).values(name=to))
-
-
-def _workflows_of(copy: CopyRecord) -> Select[int]:
-    return select(copied_versions.c.workflow_id).filter_by(copy_id=copy.id)
-
-
-def _triggers_of(copy: CopyRecord) -> ColumnElement[bool]:
-    return triggers.c.workflow_id.in_(_workflows_of(copy)) & triggers.c.active
-
-
-def read_release(db: Connection, publication_id: int, number: int) -> Release:
-    row = db.execute(_SHOWN.filter_by(publication_id=publication_id, number=number)).one()
-    shown: dict[str, Any] = {"release": number, "released_at": row.created_at, "notes": row.notes}
-    return Release.model_validate(shown | row.cover | {"needs": row.needs})
-
-
-def read_bundle(db: Connection, publication_id: int, number: int) -> Bundle:
-    query = select(releases.c.bundle).filter_by(publication_id=publication_id, number=number)
-    bundle: Bundle = db.execute(query).scalar_one()
-    return bundle
+    return rights.capabilities.issuperset(INSTALL_CAPABILITIES) and rights.key.policy.allows("workflow", name)

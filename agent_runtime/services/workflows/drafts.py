@@ -1,6 +1,7 @@
-"""Drafts: the text of a workflow while people work on it, valid or not, apart from its versions.
+"""Drafts: the text of a workflow while it is being edited, and the problems that the editor shows in it.
 
-What the editor asks about a text while it is typed.
+A workflow has at most one draft, which need not be valid. Saving is optimistic: the writer names the revision
+and the published version that it saw, and gets a conflict if either has changed.
 """
 
 from collections.abc import Iterator
@@ -10,7 +11,6 @@ from datetime import datetime
 from functools import partial
 
 from pydantic import BaseModel, Field
-from sqlalchemy.exc import IntegrityError
 
 from agent_nodes.api_types import Problem
 from agent_nodes.errors import ConflictError, DagwrightError
@@ -18,9 +18,10 @@ from agent_nodes.fields import Strict
 from agent_nodes.tool_contract import parse_tool
 from agent_nodes.values import digest
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.library import check_name
 from agent_runtime.services.secret_origins import origins_of_uses
 from agent_runtime.services.trials import follow_renames
-from agent_runtime.services.workflows.publishing import Checked, check_name, check_workflow, store_version
+from agent_runtime.services.workflows.publishing import Checked, check_workflow, store_version
 from definitions.draft import Draft, read_draft
 from definitions.problems import InvalidWorkflowError, Report
 from definitions.reader import Source, normalise_text, read_source
@@ -30,74 +31,9 @@ from definitions.workflow import Version
 from definitions.writer import to_yaml
 from resources.access import Key
 from resources.store import drafts, locks
-from resources.store import drafts as pins
 from resources.store.database import Connection
-from resources.store.drafts import current_version
 from resources.store.library import find_entry
 from resources.store.marketplace import require_changeable
-
-
-class Findings(BaseModel):
-    problems: list[Problem]
-    outcomes: dict[str, list[str]] = Field(description="By node id, for the nodes that could be read.")
-
-
-def check_text(app: AppContext, key: Key, name: str, text: str) -> Checked:
-    checked = _check(app, key, name, read_source(text.encode(), app.settings))
-    return replace(checked, text=normalise_text(text))
-
-
-def examine(app: AppContext, key: Key, name: str, text: str) -> Findings:
-    """Return what publishing would say, and each node's outcomes even if it would refuse."""
-    source = None
-    try:
-        source = read_source(text.encode(), app.settings)
-        checked = _check(app, key, name, source)
-    except InvalidWorkflowError as error:
-        problems = list(error.problems)
-    except DagwrightError as error:
-        problems = [Problem(code=error.code, message=error.message)]
-    else:
-        outcomes = {id: list(node.type.outcomes(node.config)) for id, node in checked.workflow.nodes.items()}
-        return Findings(problems=[*checked.warnings, *checked.origins.notices], outcomes=outcomes)
-    if source and problems[0].code != "limit_exceeded":
-        with suppress(InvalidWorkflowError):
-            return _salvage(app, key, source, problems)
-    return Findings(problems=problems, outcomes={})
-
-
-def _check(app: AppContext, key: Key, name: str, source: Source) -> Checked:
-    check_name(name)
-    checked = check_workflow(app, key, source, name=name)
-    with app.store.read() as db:
-        current = current_version(db, key.organisation_id, name)
-    # A text has no folder, so its Python tools are where those of the version that it was made from are.
-    if current and checked.workflow.operator_tools and (folder := app.version(current.id).folder):
-        return replace(checked, content=replace(checked.content, folder=str(folder)))
-    return checked
-
-
-def _salvage(app: AppContext, key: Key, source: Source, problems: list[Problem]) -> Findings:
-    with app.store.read() as db:
-        library = partial(find_entry, db, key.organisation_id)
-        draft = read_draft(source.document, Report(Source.of(source.document)), library)
-    outcomes = {
-        node.id: list(found) for node in draft.nodes if node.id and (found := node.outcomes()) is not None
-    }
-    return Findings(problems=[*problems, *_origin_notices(app, key, draft, source)], outcomes=outcomes)
-
-
-def _origin_notices(app: AppContext, key: Key, draft: Draft, source: Source) -> list[Problem]:
-    """A node can be tried in spite of errors elsewhere, and that too approves the origins of its tools."""
-    used = (entry for node in draft.nodes for _, entry in entries_used(node.usage, draft))
-    tools = {entry.name: entry for entry in used if entry.kind == "tool"}
-    variables = draft.header.variables if isinstance(draft.header.variables, dict) else {}
-    uses = []
-    for name, entry in tools.items():
-        with suppress(ValueError):
-            uses += uses_of_tool(name, parse_tool(entry.written), variables)
-    from_library = [name for name, entry in tools.items() if not entry.place.is_written]
-    return origins_of_uses(app, key, uses, source, vouches=True, from_library=from_library).notices
 
 
 class DraftSummary(BaseModel):
@@ -125,6 +61,11 @@ class Edit(Strict):
     base_version: int | None = Field(None, description="The published version that the writer has seen.")
 
 
+class Findings(BaseModel):
+    problems: list[Problem]
+    outcomes: dict[str, list[str]] = Field(description="By node id, for the nodes that could be read.")
+
+
 def list_drafts(app: AppContext, key: Key) -> list[DraftSummary]:
     with app.store.read() as db:
         return [DraftSummary.model_validate(vars(it)) for it in drafts.list_drafts(db, key.organisation_id)]
@@ -142,7 +83,7 @@ def open_draft(app: AppContext, key: Key, name: str) -> DraftDocument:
         job = version.job_name
         if not current.is_fragment:
             text = written or to_yaml(version.as_written())
-    published = _published(current)
+    published = _published_number(current)
     return DraftDocument.model_validate(
         {"name": name, "text": text, "base_version": published, "job": job}
         | {"published_version": published, "published_text": text if published else None}
@@ -156,26 +97,26 @@ def save_draft(app: AppContext, key: Key, name: str, edit: Edit) -> DraftSummary
     if (size := len(edit.text.encode())) > app.settings.max_definition_bytes:
         raise app.settings.exceeded("max_definition_bytes", f"The draft is {size:,} bytes")
     text = normalise_text(edit.text)
-    # A counter would start again after a discard, and so let in a writer who saw the earlier draft.
+    # A digest, because a counter would restart after a discard and accept a writer who saw the old draft.
     revision = digest([text, edit.base_version])
     draft = drafts.DraftRecord(name, revision, edit.base_version, key.name, app.clock(), text)
 
     def put(db: Connection) -> None:
         require_changeable(db, key.organisation_id, name)
-        published = _published(drafts.current_version(db, key.organisation_id, name))
+        published = _published_number(drafts.current_version(db, key.organisation_id, name))
         if published != edit.base_version:
             message = f'Version {published} of "{name}" is published, and this text was not made from it.'
             raise ConflictError("version_published", message if published else f'"{name}" is not published.')
         stored = drafts.find_draft(db, key.organisation_id, name)
-        # The reply to a save may be lost. Sending it again overwrites nobody.
-        if (stored and stored.revision) != revision and not drafts.put_draft(db, key, draft, edit.revision):
-            raise _changed(name)
+        stored_revision = stored.revision if stored else None
+        # A client that lost the reply sends the same save again, which is not a conflict.
+        if stored_revision == revision:
+            return
+        if stored_revision != edit.revision or not drafts.put_draft(db, key, draft, edit.revision):
+            raise _draft_changed_error(name)
 
-    try:
-        with _pins_following(app, key, name):
-            app.store.write(put, locks.catalog(key.organisation_id))
-    except IntegrityError:
-        raise _changed(name) from None
+    with _following_renames(app, key, name):
+        app.store.write(put, locks.catalog(key.organisation_id))
     return DraftSummary.model_validate(vars(draft))
 
 
@@ -185,15 +126,15 @@ def discard_draft(app: AppContext, key: Key, name: str, revision: str) -> None:
     def discard(db: Connection) -> None:
         drafts.delete_draft(db, key.organisation_id, name, revision)
         if drafts.find_draft(db, key.organisation_id, name):
-            raise _changed(name)
+            raise _draft_changed_error(name)
 
-    with _pins_following(app, key, name):
+    with _following_renames(app, key, name):
         app.store.write(discard, locks.catalog(key.organisation_id))
 
 
 def publish_draft(app: AppContext, key: Key, name: str, edit: Edit) -> Version:
-    """Publish the text and end the draft."""
-    checked = check_text(app, key, name, edit.text)
+    """Publish the text and delete the draft."""
+    checked = _check_text(app, key, name, edit.text)
     saved = save_draft(app, key, name, edit)
     version = store_version(app, key, checked, publish=True)
     app.store.write(
@@ -205,26 +146,85 @@ def publish_draft(app: AppContext, key: Key, name: str, edit: Edit) -> Version:
 
 def store_text(app: AppContext, key: Key, name: str, text: str, *, is_fragment: bool = False) -> Version:
     """Store the text as a version that can be run by its number, and that no trigger starts."""
-    checked = check_text(app, key, name, text)
+    checked = _check_text(app, key, name, text)
     content = replace(checked.content, is_fragment=is_fragment)
     return store_version(app, key, replace(checked, content=content), publish=False)
 
 
-@contextmanager
-def _pins_following(app: AppContext, key: Key, name: str) -> Iterator[None]:
-    """Keep pins with their nodes while the text changes, be it on the canvas, in the source or by undo."""
+def examine(app: AppContext, key: Key, name: str, text: str) -> Findings:
+    """Return the problems that publishing would report, and each node's outcomes even if there are errors."""
+    source = None
+    try:
+        source = read_source(text.encode(), app.settings)
+        checked = _check(app, key, name, source)
+    except InvalidWorkflowError as error:
+        problems = list(error.problems)
+    except DagwrightError as error:
+        problems = [Problem(code=error.code, message=error.message)]
+    else:
+        outcomes = {id: list(node.type.outcomes(node.config)) for id, node in checked.workflow.nodes.items()}
+        return Findings(problems=[*checked.warnings, *checked.origins.notices], outcomes=outcomes)
+    if source and problems[0].code != "limit_exceeded":
+        with suppress(InvalidWorkflowError):
+            return _partial_findings(app, key, source, problems)
+    return Findings(problems=problems, outcomes={})
+
+
+def _check_text(app: AppContext, key: Key, name: str, text: str) -> Checked:
+    checked = _check(app, key, name, read_source(text.encode(), app.settings))
+    return replace(checked, text=normalise_text(text))
+
+
+def _check(app: AppContext, key: Key, name: str, source: Source) -> Checked:
+    check_name(name)
+    checked = check_workflow(app, key, source, name=name)
     with app.store.read() as db:
         current = drafts.current_version(db, key.organisation_id, name)
-        has_pins = pins.has_pins(db, key.organisation_id, name)
+    # A text has no folder of its own, so its Python tools are looked for in the current version's.
+    if current and checked.workflow.operator_tools and (folder := app.version(current.id).folder):
+        return replace(checked, content=replace(checked.content, folder=str(folder)))
+    return checked
+
+
+def _partial_findings(app: AppContext, key: Key, source: Source, problems: list[Problem]) -> Findings:
+    """Return what can be learned from a text that is not valid."""
+    with app.store.read() as db:
+        library = partial(find_entry, db, key.organisation_id)
+        draft = read_draft(source.document, Report(Source.of(source.document)), library)
+    outcomes = {
+        node.id: list(found) for node in draft.nodes if node.id and (found := node.outcomes()) is not None
+    }
+    return Findings(problems=[*problems, *_origin_notices(app, key, draft, source)], outcomes=outcomes)
+
+
+def _origin_notices(app: AppContext, key: Key, draft: Draft, source: Source) -> list[Problem]:
+    """Return the origins that trying a node would approve, which is possible despite errors elsewhere."""
+    used = (entry for node in draft.nodes for _, entry in entries_used(node.usage, draft))
+    tools = {entry.name: entry for entry in used if entry.kind == "tool"}
+    variables = draft.header.variables if isinstance(draft.header.variables, dict) else {}
+    uses = []
+    for name, entry in tools.items():
+        with suppress(ValueError):
+            uses += uses_of_tool(name, parse_tool(entry.written), variables)
+    from_library = [name for name, entry in tools.items() if not entry.place.is_written]
+    return origins_of_uses(app, key, uses, source, vouches=True, from_library=from_library).notices
+
+
+@contextmanager
+def _following_renames(app: AppContext, key: Key, name: str) -> Iterator[None]:
+    """Move pins along with the nodes that a change to the draft renames, however the change was made."""
+    with app.store.read() as db:
+        current = drafts.current_version(db, key.organisation_id, name)
+        has_pins = drafts.has_pins(db, key.organisation_id, name)
     before = open_draft(app, key, name).text if has_pins else None
     yield
     if current and before is not None:
         follow_renames(app, app.version(current.id), before, open_draft(app, key, name).text)
 
 
-def _published(current: drafts.CurrentVersion | None) -> int | None:
+def _published_number(current: drafts.CurrentVersion | None) -> int | None:
     return current.number if current and current.published else None
 
 
-def _changed(name: str) -> ConflictError:
+def _draft_changed_error(name: str) -> ConflictError:
     return ConflictError("draft_changed", f'Someone else has changed the draft of "{name}".')

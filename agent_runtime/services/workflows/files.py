@@ -1,7 +1,4 @@
-"""Workflows as files: bringing one in as a draft, and writing one out.
-
-The examples, as something to begin a workflow from.
-"""
+"""Workflows as files: importing one as a draft, exporting one, and starting from a bundled example."""
 
 import json
 from functools import partial
@@ -28,6 +25,73 @@ from resources.store.drafts import find_draft, find_text, is_taken
 FileFormat = Literal["yaml", "json"]
 
 
+def import_workflow(
+    app: AppContext,
+    key: Key,
+    text: str,
+    *,
+    name: str | None = None,
+    default_name: str = "",
+    replace: bool = False,
+) -> DraftSummary:
+    """Make a draft of the text, which must parse but need not be valid.
+
+    The draft's name is `name`, or else the one in the text, or else derived from `default_name`, such as a
+    file's stem.
+    """
+    document = _parse(app, text)
+    if not {"nodes", "orchestrator"} & document.keys():
+        raise fatal_error(
+            "not_a_workflow", 'This is not a workflow: it has neither "nodes" nor "orchestrator".'
+        )
+    name = name or str(document.get("name") or "-".join(NAME.findall(to_nfc(default_name)))[:128])
+    if not name:
+        raise DagwrightError("invalid_name", 'The definition has no "name". Give it one.')
+    existing = open_draft(app, key, name)
+    if existing.revision and not replace:
+        raise ConflictError("name_taken", f'"{name}" has a draft already, by {existing.saved_by}.')
+    if existing.job and not replace:
+        raise ConflictError("name_taken", f'There is a workflow "{name}" already.')
+    if document.get("name", name) != name:
+        text = edited_yaml(text, document | {"name": name}, app.settings)
+    edit = Edit(text=text, revision=existing.revision, base_version=existing.published_version)
+    return save_draft(app, key, name, edit)
+
+
+def export_version(app: AppContext, key: Key, name: str, number: int | None, format: FileFormat) -> str:
+    """Return the version with its frozen library entries, so that the file means the same on any server."""
+    version = choose_version(app, key.organisation_id, name, number)
+    with app.store.read() as db:
+        text = find_text(db, version.id)
+    if text and format == "yaml":
+        return edited_yaml(text, version.workflow.document, app.settings)
+    return _serialise(version.workflow.document, format)
+
+
+def export_draft(app: AppContext, key: Key, name: str, format: FileFormat) -> str:
+    """Return the draft. As YAML it is the text as typed, with its comments, even if it does not parse."""
+    with app.store.read() as db:
+        draft = find_draft(db, key.organisation_id, name)
+    if draft is None:
+        raise NotFoundError("draft", name)
+    if format == "yaml" and not OPENS_AS_JSON.match(draft.text):
+        return draft.text
+    return _serialise(_parse(app, draft.text), format)
+
+
+def _parse(app: AppContext, text: str) -> dict[str, Json]:
+    document = read_source(text.encode(), app.settings).checked()
+    if not isinstance(document, dict):
+        raise fatal_error("not_a_workflow", 'This is not a workflow, which has fields such as "nodes".')
+    return document
+
+
+def _serialise(document: dict[str, Json], format: FileFormat) -> str:
+    return (
+        to_yaml(document) if format == "yaml" else json.dumps(document, ensure_ascii=False, indent=2) + "\n"
+    )
+
+
 class Example(BaseModel):
     name: str
     description: str | None
@@ -43,7 +107,7 @@ class Copy(BaseModel):
 
 
 def list_examples(app: AppContext, key: Key, folder: Path) -> list[Example]:
-    workflows = [_check(app, key, file).workflow for file in _files(folder).values()]
+    workflows = [_check_file(app, key, file).workflow for file in _example_files(folder).values()]
     return [
         Example(
             name=workflow.name,
@@ -58,24 +122,24 @@ def list_examples(app: AppContext, key: Key, folder: Path) -> list[Example]:
 
 
 def copy_example(app: AppContext, key: Key, folder: Path, example: str, name: str) -> Copy:
-    """Make a draft of the example. A child workflow is published unless its name is in use."""
-    files = _files(folder)
+    """Make a draft of the example, and publish each child workflow whose name is not in use."""
+    files = _example_files(folder)
     if example not in files:
         raise NotFoundError("example", example, files)
     import_workflow(app, key, files[example].read_text("utf-8"), name=name)
-    children = _missing_children(app, key, _check(app, key, files[example]).workflow)
+    children = _missing_children(app, key, _check_file(app, key, files[example]).workflow)
     for child in children:
-        store_version(app, key, _check(app, key, files[child]), publish=True)
+        store_version(app, key, _check_file(app, key, files[child]), publish=True)
     return Copy(name=name, published=children)
 
 
-def _files(folder: Path) -> dict[str, Path]:
+def _example_files(folder: Path) -> dict[str, Path]:
     return {
         file.stem: file for pattern in ("*.yaml", "connected/*.yaml") for file in sorted(folder.glob(pattern))
     }
 
 
-def _check(app: AppContext, key: Key, file: Path) -> Checked:
+def _check_file(app: AppContext, key: Key, file: Path) -> Checked:
     return check_workflow(app, key, read_source(file.read_bytes(), app.settings), file=file)
 
 
@@ -98,69 +162,3 @@ def _needs(workflow: Workflow) -> list[str]:
     elif any("example.com" in str(value) for value in workflow.variables.values()):
         needs.append("your own addresses in its variables")
     return needs
-
-
-def import_workflow(
-    app: AppContext,
-    key: Key,
-    text: str,
-    *,
-    name: str | None = None,
-    default_name: str = "",
-    replace: bool = False,
-) -> DraftSummary:
-    """Make a draft of the text. It must be readable, but need not be valid yet.
-
-    It is called `name`, or else what it calls itself, or else after `default_name`, such as a file's stem.
-    """
-    document = _read(app, text)
-    if not {"nodes", "orchestrator"} & document.keys():
-        raise fatal_error(
-            "not_a_workflow", 'This is not a workflow: it has neither "nodes" nor "orchestrator".'
-        )
-    name = name or str(document.get("name") or "-".join(NAME.findall(to_nfc(default_name)))[:128])
-    if not name:
-        raise DagwrightError("invalid_name", 'The definition has no "name". Give it one.')
-    there = open_draft(app, key, name)
-    if there.revision and not replace:
-        raise ConflictError("name_taken", f'"{name}" has a draft already, by {there.saved_by}.')
-    if there.job and not replace:
-        raise ConflictError("name_taken", f'There is a workflow "{name}" already.')
-    if document.get("name", name) != name:
-        text = edited_yaml(text, document | {"name": name}, app.settings)
-    edit = Edit(text=text, revision=there.revision, base_version=there.published_version)
-    return save_draft(app, key, name, edit)
-
-
-def export_version(app: AppContext, key: Key, name: str, number: int | None, format: FileFormat) -> str:
-    """The file holds the version's copies of library entries, so it means the same on any server."""
-    version = choose_version(app, key.organisation_id, name, number)
-    with app.store.read() as db:
-        text = find_text(db, version.id)
-    if text and format == "yaml":
-        return edited_yaml(text, version.workflow.document, app.settings)
-    return _write(version.workflow.document, format)
-
-
-def export_draft(app: AppContext, key: Key, name: str, format: FileFormat) -> str:
-    """As YAML it is the text as it was typed, with its comments, and even if that cannot be read."""
-    with app.store.read() as db:
-        draft = find_draft(db, key.organisation_id, name)
-    if draft is None:
-        raise NotFoundError("draft", name)
-    if format == "yaml" and not OPENS_AS_JSON.match(draft.text):
-        return draft.text
-    return _write(_read(app, draft.text), format)
-
-
-def _read(app: AppContext, text: str) -> dict[str, Json]:
-    document = read_source(text.encode(), app.settings).checked()
-    if not isinstance(document, dict):
-        raise fatal_error("not_a_workflow", 'This is not a workflow, which has fields such as "nodes".')
-    return document
-
-
-def _write(document: dict[str, Json], format: FileFormat) -> str:
-    return (
-        to_yaml(document) if format == "yaml" else json.dumps(document, ensure_ascii=False, indent=2) + "\n"
-    )

@@ -1,12 +1,10 @@
-"""An organisation's workflows, a page at a time. What a page costs does not grow with their runs."""
+"""Listing and searching an organisation's workflows, a page at a time."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Select, bindparam, select, union
 
 from agent_nodes.api_types import RunStatus
 from agent_runtime.engine.app_context import AppContext
@@ -15,29 +13,10 @@ from agent_runtime.services.marketplace.copies import summarise_copies
 from agent_runtime.services.marketplace.documents import CopySummary
 from agent_runtime.services.triggers import describe_trigger
 from resources.access import Key
-from resources.store.database import Connection
-from resources.store.marketplace import IS_LISTED
-from resources.store.tables.catalog import drafts, workflow_texts, workflows
-from resources.store.tables.journal import runs
-from resources.store.tables.triggers import triggers
+from resources.store import workflow_list
 from resources.store.triggers import read_triggers
-from resources.store.workflows import folded
 
 LAST_RUNS = 5
-
-_WITH_TEXTS = workflows.outerjoin(workflow_texts)
-_SUMMARIES = select(
-    workflows,
-    workflows.c.current_version.label("version"),
-    workflows.c.job_name.label("job"),
-    workflow_texts.c.description,
-).select_from(_WITH_TEXTS)
-_LAST_RUNS = (
-    select(runs.c.id, runs.c.status, runs.c.created_at)
-    .where(runs.c.workflow_id == bindparam("workflow_id"))
-    .order_by(runs.c.created_at.desc())
-    .limit(LAST_RUNS)
-)
 
 
 class LastRun(BaseModel):
@@ -68,29 +47,28 @@ class WorkflowOverview(BaseModel):
 def find_workflows(
     app: AppContext, key: Key, *, search: str = "", cursor: str | None = None, limit: int | None = None
 ) -> Page[WorkflowSummary]:
-    """By name. Each word of `search` must be in the name or the description. Drafts are left out."""
-    query = _matching(_SUMMARIES, key, folded(search).split(), cursor).order_by(workflows.c.name)
+    """Return workflows by name, without drafts. Each word of `search` must be in the name or description."""
     with app.store.read() as db:
-        rows = db.execute(query.limit(limit and limit + 1)).mappings().all()
-    items = [WorkflowSummary.model_validate(dict(row)) for row in rows[:limit]]
-    return Page(items=items, next=items[-1].name if len(rows) > len(items) else None)
+        found = workflow_list.search_workflows(db, key.organisation_id, search, cursor, limit and limit + 1)
+    items = [WorkflowSummary.model_validate(vars(workflow)) for workflow in found[:limit]]
+    return Page(items=items, next=items[-1].name if len(found) > len(items) else None)
 
 
 def read_overview(
     app: AppContext, key: Key, *, search: str, cursor: str | None, limit: int
 ) -> Page[WorkflowOverview]:
-    """As `find_workflows`, but with drafts, the last runs and the triggers."""
+    """Return what `find_workflows` does, and also drafts, the last runs and the state of the triggers."""
+    owner = key.organisation_id
     with app.store.read() as db:
-        found = _names(db, key, folded(search).split(), cursor, limit + 1)
+        found = workflow_list.search_names(db, owner, search, cursor, limit + 1)
         names = found[:limit]
-        own = _SUMMARIES.where(workflows.c.organisation_id == key.organisation_id)
-        stored = {row.name: row for row in db.execute(own.where(workflows.c.name.in_(names)))}
-        drafted = set(db.scalars(_drafts(key, None).where(drafts.c.name.in_(names))))
+        stored = {each.name: each for each in workflow_list.read_listed_workflows(db, owner, names)}
+        drafted = workflow_list.names_with_drafts(db, owner, names)
         last_runs = {
-            name: [dict(run) for run in db.execute(_LAST_RUNS, {"workflow_id": row.id}).mappings()]
-            for name, row in stored.items()
+            name: [vars(run) for run in workflow_list.read_recent_runs(db, workflow.id, LAST_RUNS)]
+            for name, workflow in stored.items()
         }
-        listening = read_triggers(db, triggers.c.workflow_id.in_([row.id for row in stored.values()]))
+        listening = read_triggers(db, workflow_ids=[workflow.id for workflow in stored.values()])
         copied = summarise_copies(db, key, names, app.clock())
     states = defaultdict(list)
     for trigger in listening:
@@ -99,33 +77,8 @@ def read_overview(
         WorkflowOverview.model_validate(
             {"name": name, "has_draft": name in drafted, "last_runs": last_runs.get(name, []), "triggers": []}
             | {"copy_of": copied.get(name)}
-            | ({**row._mapping, "triggers": states[row.id]} if (row := stored.get(name)) else {})
+            | (vars(workflow) | {"triggers": states[workflow.id]} if (workflow := stored.get(name)) else {})
         )
         for name in names
     ]
     return Page(items=items, next=names[-1] if len(found) > limit else None)
-
-
-def _names(db: Connection, key: Key, words: list[str], cursor: str | None, limit: int) -> Sequence[str]:
-    stored = _matching(select(workflows.c.name).select_from(_WITH_TEXTS), key, words, cursor)
-    drafted = _drafts(key, cursor)
-    if words:
-        # A draft has no folded name in the store, and SQLite folds only ASCII.
-        fitting = [name for name in db.scalars(drafted) if all(word in folded(name) for word in words)]
-        drafted = drafted.where(drafts.c.name.in_(fitting))
-    # Each side is cut short by its own index. The database merges them, since the order is its collation's.
-    sides = (select(side.order_by("name").limit(limit).subquery()) for side in (stored, drafted))
-    return db.scalars(union(*sides).order_by("name").limit(limit)).all()
-
-
-def _matching(
-    query: Select[*tuple[Any, ...]], key: Key, words: list[str], cursor: str | None
-) -> Select[*tuple[Any, ...]]:
-    query = query.where(workflows.c.organisation_id == key.organisation_id, IS_LISTED)
-    query = query.where(*(workflow_texts.c.searched.contains(word, autoescape=True) for word in words))
-    return query.where(workflows.c.name > cursor) if cursor else query
-
-
-def _drafts(key: Key, cursor: str | None) -> Select[str]:
-    query = select(drafts.c.name).where(drafts.c.organisation_id == key.organisation_id)
-    return query.where(drafts.c.name > cursor) if cursor else query

@@ -19,7 +19,7 @@ def put(
     kind: Kind, name: str, file: Annotated[Path, typer.Argument(help="Its fields, in YAML or JSON.")]
 ) -> None:
     """Add or replace an entry. Published versions keep their own copies of agents, prompts and tools."""
-    from agent_runtime.services.workflows.publishing import put_library_entry
+    from agent_runtime.services.library import put_library_entry
 
     with open_home() as (app, key), blaming(file):
         put_library_entry(app, key, kind, name, read_file(file, app.settings))
@@ -29,7 +29,7 @@ def put(
 @cli.command("list")
 def list_entries() -> None:
     """List the entries."""
-    from agent_runtime.services.workflows.publishing import LIBRARY_KINDS
+    from agent_runtime.services.library import LIBRARY_KINDS
     from resources.store.library import entry_names
 
     with open_home() as (app, key), app.store.read() as db:
@@ -49,7 +49,7 @@ def show(kind: Kind, name: str) -> None:
 @cli.command()
 def delete(kind: Kind, name: str) -> None:
     """Delete an entry."""
-    from agent_runtime.services.workflows.publishing import delete_library_entry
+    from agent_runtime.services.library import delete_library_entry
 
     with open_home() as (app, key):
         delete_library_entry(app, key, kind, name)

@@ -22,8 +22,8 @@ OnlyFor = Annotated[
 def set_secret(name: str) -> None:
     """Store a secret. Its value is asked for, or read from standard input."""
     from agent_runtime.services import library
+    from agent_runtime.services.library import check_name
     from agent_runtime.services.secret_origins import list_origins
-    from agent_runtime.services.workflows.publishing import check_name
 
     check_name(name)
     try:
