@@ -11,7 +11,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from ui_extensions.access.rules import DAGSTER, allow
 from ui_extensions.pages import rendering
 
-BUILT = Path(__file__).parent / "static"
+BUILT = Path(__file__).parents[1] / "static"
 SECTIONS = ("workflows", "runs", "inbox", "decisions", "library", "marketplace", "usage", "settings", "hold")
 """The first segments of the addresses in `web/src/router.tsx`."""
 
