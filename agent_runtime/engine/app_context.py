@@ -49,11 +49,11 @@ class AppContext:
         """Returns a parsed version by its id. Versions never change, so they are cached."""
         self.policy = policy_for
         self.shared_by_connection = defaultdict[tuple[int, str], dict[Any, Any]](dict)
-        """By organisation and name: what all uses of a connection in this process have in common."""
+        """State that all uses of a connection in this process share, by organisation and connection name."""
         self.observers: list[Observer] = []
-        """Told of the work that this process commits."""
+        """Notified of the steps, calls and runs that this process finishes."""
         self.closing = threading.Event()
-        """Set when the process begins to shut down, so that those who follow a run let go."""
+        """Set when the process begins to shut down, so that requests which wait for a run return."""
 
     def operator(self, organisation_id: int | None = None) -> Key:
         """Return the operator's key, or the key that stands for the operator in an organisation."""
@@ -64,7 +64,10 @@ class AppContext:
         return StoredFiles(self.store, organisation_id, self.settings, self.clock)
 
     def link(self, path: str) -> str:
-        """Return an address on the server, which a command knows from when that last started."""
+        """Return the URL of a path on the server.
+
+        A command uses the address that the server last started at.
+        """
         base = self.settings.public_url or self.home.noted_address() or "http://127.0.0.1:3000"
         return base.rstrip("/") + path
 

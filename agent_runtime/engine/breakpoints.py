@@ -1,4 +1,7 @@
-"""Where a run can stop, and which breakpoints stop it there."""
+"""Breakpoints and the positions at which a run can pause.
+
+The API and the Python client use these models too.
+"""
 
 from typing import Any
 
@@ -12,7 +15,7 @@ from agent_nodes.values import Json
 
 
 class AliasedModel(BaseModel):
-    """Read and written under its aliases."""
+    """A model that accepts its fields' names or their aliases, and writes the aliases."""
 
     model_config = ConfigDict(extra="forbid", validate_by_name=True, serialize_by_alias=True)
 
@@ -50,7 +53,7 @@ class Breakpoint(AliasedModel):
         try:
             return self.condition is None or self.condition.evaluate(context, limits)
         except StepError:
-            # Watching a run must not change how it ends.
+            # A breakpoint's faulty condition must not change how the run ends.
             return False
 
 

@@ -1,4 +1,8 @@
-"""Reaching a checkpoint: taking its snapshot, and finding out whether the run may pass."""
+"""The debugger's side of the engine: passing a checkpoint, and applying the edits made while paused.
+
+At each checkpoint a debugged run stores a snapshot. If a breakpoint matches, it pauses together with its
+whole tree of parent and child runs.
+"""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,12 +20,12 @@ from resources.store.run_status import pause_tree
 from resources.store.runs import read_ancestry
 
 Verdicts = dict[str, bool]
-"""Whether a breakpoint's condition holds at a checkpoint, by the breakpoint as JSON."""
+"""Whether each breakpoint's condition holds at one checkpoint, keyed by the breakpoint as JSON."""
 
 
 @dataclass(frozen=True)
 class Passed:
-    """What was asked for and edited while the run stood at the checkpoint, if it did."""
+    """What the user asked for and edited while the run was paused at the checkpoint, if it was."""
 
     retry: bool = False
     variables: dict[str, Json] = field(default_factory=dict)
@@ -31,11 +35,11 @@ class Passed:
 async def pass_checkpoint(
     execution: Execution, point: Point, step: StepKey, occurrence: object, context: dict[str, Json]
 ) -> Passed | None:
-    """Return None if the run is paused, here or elsewhere. Ask again once it has been continued."""
+    """Return None if the run is paused, at this checkpoint or another. Call again once it is continued."""
     place = f"{point} {step} {occurrence}"
     verdicts: Verdicts = {}
     arrive = partial(_arrive, execution, point, step, place, context, verdicts)
-    # A condition may be slow, and in the transaction it would hold up the writes of every run.
+    # Conditions are evaluated between transactions. A slow one inside would block every run's writes.
     while isinstance(passed := await execution.journal.transact(arrive), Breakpoint):
         verdicts[passed.model_dump_json()] = passed.holds(context, execution.limits)
     execution.paused |= passed is None
@@ -51,7 +55,9 @@ def _arrive(
     verdicts: Verdicts,
     db: Connection,
 ) -> Passed | Breakpoint | None:
-    """Return a breakpoint, and change nothing, if its condition has no verdict yet."""
+    """Take the snapshot, and pause or pass. If a breakpoint's condition has not been evaluated yet, change
+    nothing and return that breakpoint.
+    """
     now, ancestry = execution.app.clock(), read_ancestry(db, execution.run.id)
     root, run = ancestry[0], ancestry[-1]
     if debugging.current_stop(db, root.id) is None:
@@ -83,8 +89,8 @@ def _arrive(
 async def pass_inner_checkpoint(replay: Replay, point: Point, names: dict[str, Json]) -> dict[str, Json]:
     """Pass a checkpoint in the middle of a step, and return the outputs that were edited there.
 
-    It is journaled in any run, so that a breakpoint which is added later does not fire when the
-    step is replayed. So are its edits, which the rest of the step sees.
+    It is journaled even when nobody is debugging, so that a breakpoint that is added later does not fire
+    during a replay. Its edits are journaled too, and the rest of the step sees them.
     """
     execution, step = replay.execution, replay.step
     call, is_new = replay.next_call(CallKind.CHECKPOINT, names, name=point)
@@ -107,9 +113,9 @@ async def pass_inner_checkpoint(replay: Replay, point: Point, names: dict[str, J
 
 
 def carry_into_replay(execution: Execution, step: StepRecord, passed: Passed) -> None:
-    """Add the edits made before a retry to the checkpoints that it will replay.
+    """Before a retry from the debugger, add its edits to the checkpoints that the retry will replay.
 
-    Otherwise what was set or edited earlier in the step would be replayed over them.
+    Otherwise values from earlier in the step would be replayed over the edits.
     """
     for call in list(execution.journal.calls[step.key].values()):
         if call.kind == CallKind.CHECKPOINT:
@@ -119,7 +125,7 @@ def carry_into_replay(execution: Execution, step: StepRecord, passed: Passed) ->
 
 
 def apply_edit(execution: Execution, edit: Edit) -> None:
-    """Give an edit its place in the run, so that steps which begin from now on see it, and no others."""
+    """Give an edit a position in the journal, so that only steps which begin from now on see it."""
     edit.position, edit.replaced = execution.journal.next_position(), {}
     for node, output in edit.outputs.items():
         if (step := execution.steps.get(StepKey(node))) and step.status == "succeeded":

@@ -1,6 +1,7 @@
-"""One lease, from the claim to the release.
+"""Executes one leased run as far as it can go, and then ends it or parks it.
 
-Moves one leased run as far as it goes, then ends it or parks it.
+`LeasedRun` covers the lease, from the claim to the release. Inside it, `Driver` is the loop that advances the
+run.
 """
 
 import asyncio
@@ -31,20 +32,150 @@ from resources.store.run_status import end_run, has_active_child, is_marked_runn
 from resources.store.runs import read_run
 from resources.store.steps import due_steps
 
-# Short waits, such as for a quick child run, are sat out, because taking a run up reads its whole journal.
-LINGER_SECONDS = 1.0
-# An answer may have come in time while no worker ran. Steps that call nothing can then still end the run.
-EXPIRY_GRACE_SECONDS = 1.0
-
 logger = logging.getLogger(__name__)
+
+# A run that starts waiting stays in memory for this long before it is parked. Many waits are short, such as
+# for a quick child run, and loading a run again reads its whole journal.
+LINGER_SECONDS = 1.0
+# An answer may have arrived in time while no worker was running. A run that is loaded after its expiry gets
+# this long to finish the steps that call nothing.
+EXPIRY_GRACE_SECONDS = 1.0
 
 AFTER_A_FAULT_SECONDS = 5.0
 AFTER_AN_OUTAGE_SECONDS = 1.0
 
 
+class LeasedRun:
+    """One run on one worker, from the claim of its lease to the release.
+
+    It loads the journal, runs the `Driver` beside the journal's writer, and waits for the projection to catch
+    up. However that ends, the lease is released. After a fault the run is due again shortly, and continues
+    from its journal, until it has failed to progress `max_recoveries` times.
+    """
+
+    def __init__(
+        self, app: AppContext, shared: SharedResources, projector: Projector, run: RunRecord
+    ) -> None:
+        self.run = run
+        self._app = app
+        self._shared = shared
+        self._projector = projector
+        self._driver: Driver | None = None
+        self._driving: asyncio.Task[bool] | None = None
+
+    def wake(self) -> None:
+        if self._driver:
+            self._driver.execution.request_poll()
+
+    def watch(self) -> None:
+        """Start honouring checkpoints at once. By the driver's next poll, a step might have passed one."""
+        if self._driver:
+            self._driver.execution.debugging = "watched"
+
+    def wake_if_changed(self, wake_seq: int | None) -> None:
+        """Wake the run if another process has raised its `wake_seq`, or has taken it over (None)."""
+        if self._driver and self._driver.wake_seq != wake_seq:
+            self.wake()
+
+    def abandon(self) -> None:
+        """Cancel the calls under way. To the journal, this is the same as a crash."""
+        if self._driving:
+            self._driving.cancel()
+
+    async def execute(self) -> None:
+        clock = self._app.clock
+        current_run.set(self.run.id)
+        try:
+            if self.run.recoveries > self._app.settings.max_recoveries:
+                await self._give_up()
+            elif not await self._advance():
+                await self._release(clock() if self.run.is_open else None)
+        except* LeaseLostError:
+            await self._release(clock())
+        except* StoreUnavailableError:
+            await self._release(clock() + AFTER_AN_OUTAGE_SECONDS)
+        except* Exception:
+            logger.exception("Run %s could not be advanced; it will be tried again", self.run.id)
+            await self._release(clock() + AFTER_A_FAULT_SECONDS, faulted=True)
+
+    async def _advance(self) -> bool:
+        """Return True if the run was parked, which also releases the lease."""
+        version, journal = await asyncio.to_thread(self._load)
+        projection = self._projector.project(version, journal)
+        try:
+            if self.run.is_open and await self._drive(version, journal, projection):
+                if projection.hit_outage:
+                    # Claim it again soon, or the projection would stay incomplete for as long as the run
+                    # waits.
+                    await self._release(self._app.clock() + AFTER_AN_OUTAGE_SECONDS)
+                return True
+        finally:
+            await projection.catch_up()
+        if not self.run.is_open:
+            await projection.finish(journal)
+            for observer in self._app.observers:
+                observer.run_ended(self.run)
+        return False
+
+    def _load(self) -> tuple[Version, Journal]:
+        version = self._app.version(self.run.version_id)
+        self._shared.prepare(version)
+        return version, Journal(self._app, self.run)
+
+    async def _drive(self, version: Version, journal: Journal, projection: Projection) -> bool:
+        self._driver = Driver(Execution(self._app, self._shared, version, journal), projection)
+        observers = ObserverFeed(self._app.observers, version, journal)
+
+        def on_commit(batch: Batch) -> None:
+            projection.add_batch(batch)
+            observers.report(batch)
+
+        async with asyncio.TaskGroup() as tasks:
+            writing = tasks.create_task(journal.write_behind(on_commit))
+            driving = self._driving = tasks.create_task(self._driver.drive())
+            await asyncio.wait([driving])
+            if driving.cancelled():
+                await journal.commit()
+            writing.cancel()
+        return not driving.cancelled() and driving.result()
+
+    async def _give_up(self) -> None:
+        """Fail a run that keeps crashing its worker, so that it cannot do so for ever."""
+        if not self.run.is_open:
+            logger.error("Giving up on projecting the end of run %s", self.run.id)
+            await self._release(None)
+            return
+        message = (
+            f"The run was resumed {self.run.recoveries} times after a crash without making progress"
+            " (DAGWRIGHT_MAX_RECOVERIES). See the server's log, then restart the run."
+        )
+        error = {"code": "recovery_limit", "message": message, "node": None}
+        now = self._app.clock()
+        await self._app.store.awrite(
+            lambda db: end_run(db, self.run.id, "failed", now, error=error), locks.end_of(self.run.id)
+        )
+        await self._release(now)
+
+    async def _release(self, due_at: float | None, *, faulted: bool = False) -> None:
+        lease = Lease(self.run.id, self.run.lease_epoch)
+        while True:
+            try:
+                return await self._app.store.awrite(
+                    partial(release, lease=lease, due_at=due_at, faulted=faulted), locks.run_tree(self.run.id)
+                )
+            except StoreUnavailableError:
+                # Writes wait out an outage unless the worker is stopping, and then others take its runs over.
+                return None
+            except Exception:
+                logger.exception("Run %s could not be released", self.run.id)
+                if self._shared.draining:
+                    return None
+                await asyncio.sleep(AFTER_A_FAULT_SECONDS)
+
+
 @dataclass(frozen=True)
 class Updates:
-    """What has happened to a run from outside."""
+    """What others have done to a run in the store: answers, events, timers that are due, pauses and edits."""
 
     run: RunRecord
     due: list[StepKey]
@@ -66,6 +197,17 @@ def _read_updates(run_id: str, now: float, db: Connection) -> Updates:
 
 
 class Driver:
+    """The main loop of one run. It is a task on the worker's event loop.
+
+    Each round, it hands the steps that have stopped to the `Scheduler`, which starts what follows them. It
+    polls the store only when told that something has changed there, or when a timer is due. When no step is
+    running, the run has either ended or is waiting. A waiting run is parked: the driver stores when it is
+    next due and releases it, after which it uses no memory or thread.
+
+    No wake-up is lost. Whatever makes a call due also raises the run's `wake_seq`, in the same transaction,
+    and the driver parks only if `wake_seq` is what it last read.
+    """
+
     def __init__(self, execution: Execution, projection: Projection) -> None:
         self.wake_seq = execution.run.wake_seq
         self.execution = execution
@@ -78,7 +220,7 @@ class Driver:
         self._cut_off_at = max(execution.run.expires_at, self._clock() + EXPIRY_GRACE_SECONDS)
 
     async def drive(self) -> bool:
-        """Return True if the run is parked. Otherwise it has ended, or the worker is shutting down."""
+        """Return True if the run was parked, and False if it has ended or the worker is shutting down."""
         execution = self.execution
         execution.needs_poll = bool(execution.steps)
         try:
@@ -111,6 +253,7 @@ class Driver:
         )
 
     async def _poll(self) -> None:
+        """Read what has changed in the store, and resume the steps whose wait is over."""
         execution = self.execution
         execution.needs_poll = False
         if execution.failure:
@@ -156,7 +299,10 @@ class Driver:
         run.status, run.error, run.ended_at = status, error, now
 
     async def _idle(self) -> bool:
-        """Read as waiting, and park unless something happens soon."""
+        """Mark the run as waiting, and park it unless something happens soon.
+
+        Return whether it was parked.
+        """
         execution, wake_seq, now = self.execution, self.wake_seq, self._clock()
         if not await self._journal.transact(lambda db: mark_idle(db, execution.run.id, wake_seq, now)):
             execution.needs_poll = True
@@ -171,123 +317,3 @@ class Driver:
             pauses = (remaining if remaining > 0 else None, self._seconds_until_due())
             await self._tasks.wait(min((pause for pause in pauses if pause is not None), default=None))
         return False
-
-
-class LeasedRun:
-    def __init__(
-        self, app: AppContext, shared: SharedResources, projector: Projector, run: RunRecord
-    ) -> None:
-        self.run = run
-        self._app = app
-        self._shared = shared
-        self._projector = projector
-        self._driver: Driver | None = None
-        self._driving: asyncio.Task[bool] | None = None
-
-    def wake(self) -> None:
-        if self._driver:
-            self._driver.execution.request_poll()
-
-    def watch(self) -> None:
-        """Heed checkpoints at once: by the driver's next look, a step may have passed one."""
-        if self._driver:
-            self._driver.execution.debugging = "watched"
-
-    def wake_if_changed(self, wake_seq: int | None) -> None:
-        """Wake the run if another process has done so in the store or, with None, has taken it over."""
-        if self._driver and self._driver.wake_seq != wake_seq:
-            self.wake()
-
-    def abandon(self) -> None:
-        """Stop the calls that are under way, as a crash would."""
-        if self._driving:
-            self._driving.cancel()
-
-    async def execute(self) -> None:
-        clock = self._app.clock
-        current_run.set(self.run.id)
-        try:
-            if self.run.recoveries > self._app.settings.max_recoveries:
-                await self._give_up()
-            elif not await self._advance():
-                await self._release(clock() if self.run.is_open else None)
-        except* LeaseLostError:
-            await self._release(clock())
-        except* StoreUnavailableError:
-            await self._release(clock() + AFTER_AN_OUTAGE_SECONDS)
-        except* Exception:
-            logger.exception("Run %s could not be moved; it will be taken up again", self.run.id)
-            await self._release(clock() + AFTER_A_FAULT_SECONDS, faulted=True)
-
-    async def _advance(self) -> bool:
-        """Return True if the run is parked, which releases it."""
-        version, journal = await asyncio.to_thread(self._load)
-        projection = self._projector.project(version, journal)
-        try:
-            if self.run.is_open and await self._drive(version, journal, projection):
-                if projection.hit_outage:
-                    # Or Dagster's copy would stay wrong for as long as the run waits.
-                    await self._release(self._app.clock() + AFTER_AN_OUTAGE_SECONDS)
-                return True
-        finally:
-            await projection.catch_up()
-        if not self.run.is_open:
-            await projection.finish(journal)
-            for observer in self._app.observers:
-                observer.run_ended(self.run)
-        return False
-
-    def _load(self) -> tuple[Version, Journal]:
-        version = self._app.version(self.run.version_id)
-        self._shared.prepare(version)
-        return version, Journal(self._app, self.run)
-
-    async def _drive(self, version: Version, journal: Journal, projection: Projection) -> bool:
-        self._driver = Driver(Execution(self._app, self._shared, version, journal), projection)
-        observers = ObserverFeed(self._app.observers, version, journal)
-
-        def on_commit(batch: Batch) -> None:
-            projection.add_batch(batch)
-            observers.report(batch)
-
-        async with asyncio.TaskGroup() as tasks:
-            writing = tasks.create_task(journal.write_behind(on_commit))
-            driving = self._driving = tasks.create_task(self._driver.drive())
-            await asyncio.wait([driving])
-            if driving.cancelled():
-                await journal.commit()
-            writing.cancel()
-        return not driving.cancelled() and driving.result()
-
-    async def _give_up(self) -> None:
-        """Keep a run that brings its worker down from doing so for ever."""
-        if not self.run.is_open:
-            logger.error("Giving up on telling Dagster how run %s ended", self.run.id)
-            await self._release(None)
-            return
-        message = (
-            f"The run was taken up {self.run.recoveries} times after a crash without getting any further"
-            " (DAGWRIGHT_MAX_RECOVERIES). See the server's log, then restart the run."
-        )
-        error = {"code": "recovery_limit", "message": message, "node": None}
-        now = self._app.clock()
-        await self._app.store.awrite(
-            lambda db: end_run(db, self.run.id, "failed", now, error=error), locks.end_of(self.run.id)
-        )
-        await self._release(now)
-
-    async def _release(self, due_at: float | None, *, faulted: bool = False) -> None:
-        lease = Lease(self.run.id, self.run.lease_epoch)
-        while True:
-            try:
-                return await self._app.store.awrite(
-                    partial(release, lease=lease, due_at=due_at, faulted=faulted), locks.run_tree(self.run.id)
-                )
-            except StoreUnavailableError:
-                # Only a worker that is stopping gives up, and its runs are then taken over.
-                return None
-            except Exception:
-                logger.exception("Run %s could not be released", self.run.id)
-                if self._shared.draining:
-                    return None
-                await asyncio.sleep(AFTER_A_FAULT_SECONDS)

@@ -1,7 +1,8 @@
-"""What a run and its relatives have done outside, so that a restart does none of it again by accident.
+"""Finds what a run and its related runs have done outside, so that a restart repeats none of it by accident.
 
-An effect is a call that is not idempotent, and that succeeded or has an unknown outcome. The runs of
-one family are compared by the effects' paths, which are the same in every restart of a run.
+An *effect* is a call that is not idempotent, and that succeeded or has an unknown outcome. Its *path* is the
+chain of steps and call keys that leads to it through child runs. A call has the same path in every restart,
+which is how effects in different runs are matched.
 """
 
 from collections.abc import Callable, Collection
@@ -37,7 +38,7 @@ Path = tuple[Place, ...]
 class Effect:
     run_id: str
     path: Path
-    """It ends at the call itself."""
+    """Its last place is the call itself."""
     call: CallRecord
 
     @property
@@ -51,11 +52,11 @@ class Effect:
 
 
 class Family:
-    """The relatives of the run that is to be restarted, and their effects, with paths that begin at it.
+    """All runs that are linked to one run by restarts and parenthood, and their effects.
 
-    Its *lineage* is the run and those that it is a restart of. Its *rivals* do the same work but are not in
-    that line: its own restarts and theirs, other restarts of its lineage and, if it is a child, the runs
-    that its parent's retries and restarts started in its place.
+    The run's *lineage* is itself and the runs that it is a restart of. Its *rivals* are the others that do
+    the same work: its own restarts and theirs, other restarts of its lineage and, if it is a child, the
+    children that its parent's retries and restarts started in its place. Paths are relative to the run.
     """
 
     def __init__(self, db: Connection, run_id: str) -> None:
@@ -65,7 +66,8 @@ class Family:
         self._paths: dict[str, Path] = {}
         self._path = self._path_to(self._run)
         self._lineage = {run.id for run in self._back_from(self._run)}
-        # Each effect is filed under the run that stands where this one does.
+        # Each effect is filed under this run's counterpart: the run at the same path that made it or is its
+        # ancestor.
         self._effects: dict[str, list[Effect]] = {}
         for maker_id, call in records.effects:
             maker = self._runs[maker_id]
@@ -78,23 +80,28 @@ class Family:
         return run_id in self._runs
 
     def own_effects(self) -> list[Effect]:
-        """Return the effects of the lineage and its children: of a call that several made, the latest."""
+        """Return the effects of the lineage and its children. If several runs made the same call, return the
+        latest.
+        """
         line = reversed(self._back_from(self._run))
         found = (effect for run in line for effect in self._effects.get(run.id, ()))
         return list({(effect.path, effect.call.name): effect for effect in found}.values())
 
     def rivals(self) -> list[RunRecord]:
-        """Return the rivals that stand where this run does, oldest first."""
+        """Return the rivals at the same path as this run, oldest first."""
         others = (run for run in self._runs.values() if run.id not in self._lineage)
         return [run for run in others if self._path_to(run) == self._path]
 
     def began_at(self, rival: RunRecord, steps: Collection[str]) -> bool:
-        """Whether the rival comes from a restart at one of the steps. An unrecorded start may be any."""
+        """Whether the rival descends from a restart at one of the steps.
+
+        If that was not recorded, assume so.
+        """
         own_line = (run for run in self._back_from(rival) if run.id not in self._lineage)
         return any(run.restarted_from is None or set(run.restarted_from) & set(steps) for run in own_line)
 
     def open_rival(self, steps: Collection[str]) -> RunRecord | None:
-        """Return an open run that may yet do what a restart from these steps would."""
+        """Return an open run that may still do what a restart from these steps would do."""
         for run in self._related_roots():
             is_same_request = self._path_to(run) == self._path and self.began_at(run, steps)
             # Every restart of an unfinished run does its unfinished steps, wherever it begins.
@@ -112,11 +119,11 @@ class Family:
     def rival_effect(
         self, steps: Collection[str], would_make: Callable[[Effect], bool], meant: Collection[Effect]
     ) -> tuple[RunRecord, Effect] | None:
-        """Return a rival, and its effect, that a restart from these steps would repeat.
+        """Return a rival and one of its effects that a restart from these steps would repeat.
 
-        `meant` holds the run's own effects that the caller chose to repeat. That choice also covers a rival
-        that repeated them from another step, but not one from the same step, which looks like a request
-        that was sent twice.
+        `meant` has the run's own effects that the caller chose to repeat. That choice also covers a rival
+        that repeated them from another step. It does not cover a rival that began at the same step, because
+        that looks like one request sent twice.
         """
         known = {(effect.label, effect.call.name) for effect in meant}
         for run_id, effects in self._effects.items():
@@ -144,7 +151,7 @@ class Family:
         return line
 
     def _path_to(self, run: RunRecord) -> Path:
-        """A child that is restarted on its own has no parent, and stands where the original did."""
+        """A child that is restarted by itself has no parent, and takes the path of the original child."""
         if run.id not in self._paths:
             child = next((each for each in self._back_from(run) if each.parent_id in self._runs), None)
             self._paths[run.id] = ()
@@ -165,7 +172,9 @@ class Family:
 
 
 class Forecast:
-    """Says whether a restart would repeat an effect, also one inside a child run that goes on."""
+    """Predicts whether a restart would repeat an effect, including one inside a child
+    run that it continues.
+    """
 
     def __init__(
         self,
@@ -192,7 +201,7 @@ class Forecast:
         return reuse.may_run(step) and not (reuse.continues(step) and self._is_replayed(effect))
 
     def _is_replayed(self, effect: Effect) -> bool:
-        """A call's answer is taken from the journal only if its arguments are the same."""
+        """Whether the call will be answered from the journal, which needs its arguments to be the same."""
         place = effect.path[0]
         call = self._carried.get(place)
         if call is None or self._varies(place.step.node, not self._is_in_a_finished_state(place)):
@@ -202,7 +211,10 @@ class Forecast:
         return not (call.discarded and self._child(call).repeats(replace(effect, path=effect.path[1:])))
 
     def _is_in_a_finished_state(self, place: Place) -> bool:
-        """A nested node that succeeded is replayed whole. The keys of its calls begin with its own."""
+        """Whether the call is inside a nested node that succeeded, which is replayed whole.
+
+        The keys of a nested node's calls begin with its own key.
+        """
         parts = place.call_key.split(".")
         outer = (self._carried.get(Place(place.step, ".".join(parts[:n]))) for n in range(1, len(parts)))
         return any(call and call.status == "succeeded" for call in outer)

@@ -1,9 +1,4 @@
-"""A run while a worker holds it: what its driver and its steps share.
-
-The models and tools that a worker's steps share, looked up by name when a step runs.
-
-Steps that are being worked on at once: a run's nodes, or a map's items.
-"""
+"""The in-memory state of a running run, and what all runs of a worker share."""
 
 import asyncio
 from collections import defaultdict, deque
@@ -46,6 +41,11 @@ MOST_REQUESTS = 1_000
 
 
 class StepTasks:
+    """The asyncio tasks of steps that run side by side: a run's nodes, or a map's items.
+
+    One owner starts them, calls `wait`, and collects those that have stopped.
+    """
+
     def __init__(self) -> None:
         self._tasks: dict[StepKey, asyncio.Task[None]] = {}
         self._stopped: deque[StepRecord] = deque()
@@ -67,7 +67,7 @@ class StepTasks:
         task.add_done_callback(on_done)
 
     def take_stopped(self) -> Iterator[StepRecord]:
-        """Yield the steps whose work has ended or is suspended, in the order in which that happened."""
+        """Yield the steps that have ended or suspended, in that order. Raise any fault of their tasks."""
         while self._stopped:
             step = self._stopped.popleft()
             task = self._tasks.pop(step.key)
@@ -79,7 +79,7 @@ class StepTasks:
         self._notified.set()
 
     async def wait(self, seconds: float | None = None) -> None:
-        """Return when a step has stopped, at a poke, or after the seconds."""
+        """Return when a step has stopped, when `notify` is called, or after `seconds`."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._notified.wait()
@@ -90,14 +90,18 @@ class StepTasks:
             task.cancel()
 
     async def cancel_all(self) -> None:
-        """Stop all work, and return when it really has stopped."""
+        """Cancel every task, and return once they have all stopped."""
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
 
 class SharedResources:
-    """Bound to one event loop."""
+    """What all steps on one worker share: model clients, tool and connection instances, and limits on
+    concurrency.
+
+    It is bound to one event loop, since its clients are.
+    """
 
     def __init__(self, app: AppContext) -> None:
         self.requests = Slots(MOST_REQUESTS)
@@ -137,7 +141,10 @@ class SharedResources:
         return await self._models.request(config, api_key, request, on_text, self._app.settings, files, reach)
 
     def prepare(self, version: Version) -> None:
-        """Import the providers of a workflow with a timeout, which that must not use up. This blocks."""
+        """Import a workflow's model providers in advance, if one of its nodes has a timeout. This blocks.
+
+        An import takes seconds, which would otherwise count against that timeout.
+        """
         workflow = version.workflow
         if version.id in self._prepared:
             return
@@ -172,6 +179,12 @@ class SharedResources:
 
 
 class Execution:
+    """One run in memory, while a worker has its lease. The driver, the scheduler and all steps share it.
+
+    It is used only on the worker's event loop, so it needs no locks. Everything in it can be rebuilt from the
+    journal, and is thrown away when the run is parked.
+    """
+
     def __init__(self, app: AppContext, shared: SharedResources, version: Version, journal: Journal) -> None:
         self.app = app
         self.shared = shared
@@ -199,8 +212,9 @@ class Execution:
         self.map_progress: dict[str, object] = {}
         self.due_items: defaultdict[str, set[int]] = defaultdict(set)
         self.needs_poll = False
-        """Whether the store may know of a wait that is over."""
+        """Whether the driver should read the store, because a wait may be over."""
         self.failure: StepRecord | None = None
+        """The first step whose failure no error edge handles. Once it is set, no new step starts."""
         self.debugging = self.run.debugging
         self.paused = self.run.status == "paused"
         self.child_is_active = False
@@ -216,6 +230,7 @@ class Execution:
 
     @property
     def one_at_a_time(self) -> bool:
+        """Whether steps run one after another, as in a run that was started for debugging."""
         return self.debugging == "serial"
 
     @property
@@ -263,9 +278,9 @@ class Execution:
         return error.to_json() | {"node": None}
 
     def cancel_calls(self, step: StepRecord, prefix: str = "") -> None:
-        """Call off what the step has under way or waits for: calls, timers, decisions, children, items.
+        """Cancel all that the step has under way or waits for: calls, timers, decisions, children and items.
 
-        A prefix limits this to the calls of one nested node.
+        With a prefix, cancel only the calls of that nested node.
         """
         now, calls = self.app.clock(), self.journal.calls[step.key].values()
         for call in [call for call in calls if call.status in OPEN_CALL and call.key.startswith(prefix)]:

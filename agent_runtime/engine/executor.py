@@ -1,8 +1,7 @@
-"""Running a map's items, each as a step of its own.
+"""Executes a step: calls its node's code, and records the result, the failure or the wait.
 
-The checkpoints between steps: before one begins, and after it has ended.
-
-Working on one step, from its beginning to its end.
+`execute_step` is the entry point. The module also has the debugger's checkpoints before and after a step, and
+runs a map's items, each of which is a step of its own.
 """
 
 from collections import deque
@@ -24,12 +23,73 @@ from resources.store.call_kinds import CallKind
 from resources.store.debugging import read_edits
 from resources.store.records import CallRecord, StepKey, StepRecord
 
-# Every other run of the worker waits for these, at each of its own turns on the event loop.
+# A map starts this many items, and then yields the event loop to the worker's other runs.
 ITEMS_PER_BATCH = 20
 
 
+async def execute_step(execution: Execution, step: StepRecord, mapper: Mapper) -> None:
+    """Run an open step until it ends or has to wait.
+
+    A step that waits keeps nothing in memory. When it is woken, its node's code runs again from the top, and
+    `Replay` answers the calls that it has already made.
+    """
+    outer = current_step.set(step)
+    try:
+        while step.is_open:
+            replay = Replay(execution, step, execution.config_of(step))
+            await with_offloading(execution.shared.expression_threads, _enter(replay, mapper))
+    except Suspended:
+        execution.journal.move_step(step, "waiting")
+        execution.request_poll()
+    except Stopped:
+        execution.journal.save_step(step)
+    finally:
+        current_step.reset(outer)
+
+
+async def _enter(replay: Replay, mapper: Mapper) -> None:
+    """Run the node's code once, and record how that attempt ends."""
+    execution, step = replay.execution, replay.step
+    if step.attempts == 0:
+        begin_with(execution, step, input_of(execution, step, execution.limits))
+        return
+    step.at_checkpoint = False
+    if step.status == "waiting":
+        execution.permit.invalidate()
+    if end_pause(replay):
+        begin(execution, step)
+    if resumes := step.status == "waiting":
+        execution.journal.move_step(step, "running")
+    context = JournaledStep(replay, mapper, step.input)
+    try:
+        # A step that resumes keeps what it waited for, such as a person's answer, even if its key has been
+        # revoked meanwhile. Any new call that it makes is checked.
+        if not resumes:
+            execution.permit.check_step()
+        if stand_in := stand_in_for(step, execution.journal.values):
+            step.stood_in = True
+            replay.local.assign(stand_in.assigned)
+        result = await (stand_in.play(context) if stand_in else attempt(replay, context, step))
+        assigned = accept(replay, context, result) | (stand_in.assigned if stand_in else {})
+    except StepError as error:
+        if plan_retry(replay, step.attempts, error):
+            step.error = _stored_error(execution, step, error)
+        else:
+            fail(execution, step, error)
+        return
+    if execution.journal.move_step(step, "succeeded"):
+        step.output, step.outcome = result.output, result.outcome
+        step.assigned = replay.local.assigned | assigned or None
+        step.at_checkpoint = execution.debugging is not None and step.item is None
+        execution.scopes.assign(step)
+
+
 def begin_node(execution: Execution, node: str) -> StepRecord:
-    """Never waits. A step whose edge is slow is running with no attempt yet, and gets its input itself."""
+    """Add a node's step and begin its first attempt. This never blocks or awaits.
+
+    If an expression on an incoming edge is too slow for the event loop, the step is left running with no
+    attempt, and computes its input in its own task.
+    """
     step = execution.journal.add_step(StepKey(node))
     input = input_of(execution, step, execution.limits_on_the_loop)
     if isinstance(input, StepError) and input.code == "limit_exceeded":
@@ -64,67 +124,18 @@ def begin_with(execution: Execution, step: StepRecord, input: Json | StepError) 
         step.input = input
 
 
-async def execute_step(execution: Execution, step: StepRecord, mapper: Mapper) -> None:
-    """Enter an open step, and return when it has ended or must wait."""
-    outer = current_step.set(step)
-    try:
-        while step.is_open:
-            replay = Replay(execution, step, execution.config_of(step))
-            await with_offloading(execution.shared.expression_threads, _enter(replay, mapper))
-    except Suspended:
-        execution.journal.move_step(step, "waiting")
-        execution.request_poll()
-    except Stopped:
-        execution.journal.save_step(step)
-    finally:
-        current_step.reset(outer)
-
-
-async def _enter(replay: Replay, mapper: Mapper) -> None:
-    execution, step = replay.execution, replay.step
-    if step.attempts == 0:
-        begin_with(execution, step, input_of(execution, step, execution.limits))
-        return
-    step.at_checkpoint = False
-    if step.status == "waiting":
-        execution.permit.invalidate()
-    if end_pause(replay):
-        begin(execution, step)
-    if resumes := step.status == "waiting":
-        execution.journal.move_step(step, "running")
-    context = JournaledStep(replay, mapper, step.input)
-    try:
-        # What a step has waited for, such as a person's answer, is kept. Its new calls are checked.
-        if not resumes:
-            execution.permit.check_step()
-        if stand_in := stand_in_for(step, execution.journal.values):
-            step.stood_in = True
-            replay.local.assign(stand_in.assigned)
-        result = await (stand_in.play(context) if stand_in else attempt(replay, context, step))
-        assigned = accept(replay, context, result) | (stand_in.assigned if stand_in else {})
-    except StepError as error:
-        if plan_retry(replay, step.attempts, error):
-            step.error = _stored_error(execution, step, error)
-        else:
-            fail(execution, step, error)
-        return
-    if execution.journal.move_step(step, "succeeded"):
-        step.output, step.outcome = result.output, result.outcome
-        step.assigned = replay.local.assigned | assigned or None
-        step.at_checkpoint = execution.debugging is not None and step.item is None
-        execution.scopes.assign(step)
-
-
 def fail(execution: Execution, step: StepRecord, error: StepError) -> None:
     if step.status == "running":
         step.error, step.retryable = _stored_error(execution, step, error), error.retryable
-        # The debugger has seen an item's error at the item, and does not stop for it again at the map.
+        # The debugger has already stopped for an item's error at the item, so it does not stop again at the
+        # map.
         step.at_checkpoint = execution.debugging is not None and not (
             step.item_count and "item" in error.details
         )
         execution.journal.move_step(step, "failed")
         if not step.at_checkpoint and flow.fails_the_run(execution.workflow, step):
-            # At once: until the scheduler hears of it, the step's edges merely read as not taken.
+            # Record this at once. Until the scheduler sees the failure, the step's edges only look untaken,
+            # and other nodes could start.
             execution.failure = execution.failure or step
             execution.request_poll()
 
@@ -134,8 +145,9 @@ def _stored_error(execution: Execution, step: StepRecord, error: StepError) -> d
 
 
 async def may_begin_node(execution: Execution, node: str) -> bool:
+    """Pass the checkpoint before a node's step. Return False if the run is paused."""
     step = _about_to_begin(execution, StepKey(node))
-    # If the input cannot be put together, the step will say so. Until then it can still be mended.
+    # If the input cannot be computed, the step fails when it begins. Until then an edit can still fix it.
     input = input_of(execution, step, execution.limits)
     step.input = None if isinstance(input, StepError) else input
     if (
@@ -144,7 +156,7 @@ async def may_begin_node(execution: Execution, node: str) -> bool:
     ):
         return False
     if execution.needs_poll:
-        # During a slow edge or condition, the run may have been paused elsewhere, edited and continued.
+        # While a slow edge or condition was evaluated, the run may have been paused, edited and continued.
         for edit in await execution.journal.transact(
             partial(read_edits, run_id=execution.run.id, applied=False)
         ):
@@ -165,7 +177,7 @@ async def may_begin_item(execution: Execution, key: StepKey, item: Json) -> bool
 
 
 async def pass_final_checkpoint(execution: Execution, step: StepRecord) -> bool:
-    """Show the debugger a step that has ended, and let it go or try it again. Return False if paused."""
+    """Pass the checkpoint after a step, and retry it if the debugger asks. Return False if paused."""
     now = _about_to_begin(execution, step.key)
     now.input = step.input
     context = execution.scopes.with_all_nodes(now)
@@ -189,7 +201,7 @@ async def pass_final_checkpoint(execution: Execution, step: StepRecord) -> bool:
 
 def _begin_again(execution: Execution, step: StepRecord, passed: Passed) -> None:
     again = _about_to_begin(execution, step.key)
-    # Commits go on during a slow edge, so nothing is changed before it.
+    # The journal keeps committing while a slow edge is evaluated, so change the step only afterwards.
     input = input_of(execution, again, execution.limits) if step.item is None else step.input
     step.at_checkpoint, step.position = False, again.position
     carry_into_replay(execution, step, passed)
@@ -197,6 +209,7 @@ def _begin_again(execution: Execution, step: StepRecord, passed: Passed) -> None
 
 
 def _about_to_begin(execution: Execution, key: StepKey) -> StepRecord:
+    """Return an unsaved step at the journal's next position, which sees all that has ended so far."""
     return StepRecord(
         node=key.node, item=key.item, status="running", position=execution.journal.next_position()
     )
@@ -221,9 +234,10 @@ def map_call(replay: Replay, items: list[Json]) -> CallRecord:
 async def map_items(
     replay: Replay, items: list[Json], concurrency: int, stop_on_error: bool
 ) -> list[Json | StepError]:
+    """Run each item as a step, `concurrency` at a time, and return their outputs or errors in order."""
     execution, node = replay.execution, replay.step.node
     call = map_call(replay, items)
-    # Kept between entries, because a map whose items wait is entered again for each of them.
+    # The progress is cached, because a map whose items wait is entered again each time that one wakes.
     progress = execution.map_progress.get(node)
     if not isinstance(progress, _MapItems) or progress.since != call.position:
         progress = execution.map_progress[node] = _MapItems(execution, node, items, call.position)
@@ -244,7 +258,7 @@ async def map_items(
     if stop_on_error and progress.failed:
         raise _item_error(min(progress.failed, key=lambda step: step.ended_position or 0))
     steps = [] if progress.is_unfinished else execution.items_of(replay.step)
-    # An item is cancelled when the run fails, which the map then waits for.
+    # An item is cancelled only when the run is failing. The map stays suspended until it is cancelled too.
     if progress.is_unfinished or any(step.status == "cancelled" for step in steps):
         raise Suspended
     replay.succeed(call, None)
@@ -252,6 +266,8 @@ async def map_items(
 
 
 class _MapItems:
+    """The progress of one attempt of a map: which items are still to begin, open or failed."""
+
     def __init__(self, execution: Execution, node: str, items: list[Json], since: int) -> None:
         self._execution = execution
         self._node = node
@@ -281,7 +297,7 @@ class _MapItems:
         return bool(self._to_begin or self._to_review) or any(step.is_open for step in self._open.values())
 
     async def run(self, concurrency: int, stop_on_error: bool) -> bool:
-        """Return when no item is being worked on and none can start: True if the debugger is the reason."""
+        """Run items until none is running and none can start. Return True if the debugger has paused them."""
         execution = self._execution
         self._enter([step for step in self._open.values() if step.status == "running"])
         while True:
@@ -332,7 +348,7 @@ class _MapItems:
             self._enter([self._open[index]])
             begun += 1
             if begun % ITEMS_PER_BATCH == 0:
-                # Calls that shared one commit would all begin at once, and time out while connecting.
+                # Wait for a commit. Calls that shared one would all connect at once, and many would time out.
                 await execution.journal.yield_control(most_unwritten_calls=0)
         return True
 
@@ -343,7 +359,7 @@ class _MapItems:
 
 
 def _is_left_over(step: StepRecord, since: int) -> bool:
-    """Say whether an earlier attempt of the map has left this item to be tried again."""
+    """Return whether an earlier attempt of the map left this item to be tried again."""
     return step.status == "cancelled" or (
         step.status == "failed"
         and (step.retryable or is_refusal(step.error))

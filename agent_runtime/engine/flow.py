@@ -1,4 +1,7 @@
-"""The flow rules, as pure functions of a workflow and its steps so far."""
+"""The flow rules: which nodes run, wait or are skipped.
+
+These are pure functions of a workflow and its steps.
+"""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -14,7 +17,7 @@ Steps = Mapping[StepKey, StepRecord]
 
 
 def is_taken(edge: Edge, steps: Steps) -> bool | None:
-    """Return None while the edge is not settled."""
+    """Return whether the run follows this edge, or None while its source has not finished."""
     source = steps.get(StepKey(edge.source))
     if source is None or not source.is_settled:
         return None
@@ -26,7 +29,7 @@ def is_taken(edge: Edge, steps: Steps) -> bool | None:
 
 
 def verdict(workflow: Workflow, node: Node, steps: Steps) -> Literal["run", "skip", "wait"]:
-    """Say what becomes of a node that has no step yet."""
+    """Decide what happens to a node that has no step yet."""
     if node.id == workflow.trigger:
         return "run"
     edges = workflow.incoming[node.id]
@@ -35,7 +38,8 @@ def verdict(workflow: Workflow, node: Node, steps: Steps) -> Literal["run", "ski
     count = node.type.join(node.config).count
     if taken + unsettled < (count or 1):
         return "skip"
-    # Skipping early would settle this node's edges, and let later nodes run before all that is upstream.
+    # Wait even if a required source has failed. Skipping now would settle this node's edges, and let later
+    # nodes run before everything upstream of them has finished.
     if count is None and unsettled:
         return "wait"
 
@@ -52,7 +56,11 @@ def verdict(workflow: Workflow, node: Node, steps: Steps) -> Literal["run", "ski
 
 
 def joined_edges(workflow: Workflow, node: Node, steps: Steps) -> list[Edge]:
-    """Return the edges that make a node's input. An early merge has the first so many, and the required."""
+    """Return the edges that make up a node's input.
+
+    For a merge that fires early, those are the first `count` that were taken, and those from its required
+    sources.
+    """
     taken = [edge for edge in workflow.incoming[node.id] if is_taken(edge, steps)]
     count = node.type.join(node.config).count
     if count is None:

@@ -1,4 +1,7 @@
-"""Where a home's state is: in its folder, or in a PostgreSQL database that several machines share."""
+"""Opens a home: its store, its encryption key and the means by which its processes see each other.
+
+A home is either a folder with an SQLite file, or a PostgreSQL database that several machines share.
+"""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -35,7 +38,7 @@ OTHER_KEY = (
 
 class Home(Protocol):
     name: str
-    """Says where it is, with no password."""
+    """Where the home is, for messages. It contains no password."""
     store: Store
     cipher: Fernet
     presence: Presence
@@ -46,7 +49,7 @@ class Home(Protocol):
 
 
 def open_home(settings: Settings, *, lost_key: bool = False) -> Home:
-    """With `lost_key`, the home takes the encryption key that is there, or a new one, as its own."""
+    """With `lost_key`, skip the check of the encryption key, and make the present or a new key the home's."""
     if settings.database_url:
         return SharedHome(settings, settings.database_url.get_secret_value(), lost_key=lost_key)
     return FolderHome(settings, lost_key=lost_key)
@@ -78,14 +81,14 @@ class FolderHome:
         return file.read_text() if file.exists() else None
 
     def _load_key(self, given_key: str | None, lost_key: bool) -> Fernet:
-        """Refuse a missing or wrong key, unless the home holds nothing yet.
+        """Load the encryption key. Refuse a missing or wrong one, unless the home is still empty.
 
-        With the home's own key this writes nothing, so that a home on a full disk still opens.
+        With the right key this writes nothing, so that a home on a full disk still opens.
         """
         file = self._folder / KEY_FILE
         with self.store.read() as db:
             check, takes_any_key = read_fact(db, KEY_CHECK), lost_key or is_home_unused(db)
-            # Where no check is stored yet, the secrets and connections tell which key is the home's.
+            # An older home has no stored check value, so the key is tried on its secrets and connections.
             samples = [check.encode()] if check else stored_ciphertexts(db)
         if not (takes_any_key or given_key or file.exists()):
             raise DagwrightError(
@@ -132,7 +135,9 @@ class SharedHome:
             return read_fact(db, ADDRESS)
 
     def _check_key(self, db: Connection, lost_key: bool) -> None:
-        """A machine with another key would fail just those runs that it happened to get."""
+        """Refuse a wrong key at start-up. Otherwise this machine would fail whichever runs it happened to
+        claim.
+        """
         if lost_key or (check := read_fact(db, KEY_CHECK)) is None:
             _record_key(db, self.cipher)
         elif not _decrypts(self.cipher, check.encode()):
@@ -161,7 +166,7 @@ def _decrypts(cipher: Fernet, ciphertext: bytes) -> bool:
 
 
 def _shared_cipher(file: Path, given_key: str | None) -> Fernet:
-    # A key that was made here would be known to no other machine, and be lost with a container.
+    # Never generate one here: no other machine would know it, and it would be lost with a container.
     if not (given_key or file.exists()):
         raise DagwrightError("invalid_setting", NO_KEY)
     return load_cipher(file, given_key)

@@ -1,10 +1,4 @@
-"""Tells the process's observers of each step and call that a commit has ended, once.
-
-A leased run's steps and calls: changed in memory, and written behind in order.
-
-Whatever has an effect outside first awaits `commit`. So the store holds all that led up to an
-effect, and a step that a crash takes back had none.
-"""
+"""A run's journal: its steps and calls, changed in memory and written to the store in batches."""
 
 import asyncio
 from collections import defaultdict
@@ -34,8 +28,8 @@ from resources.store.usage import NO_MODEL, Amounts, add_usage
 T = TypeVar("T")
 
 MOST_UNWRITTEN_CALLS = 500
-# How long steps that call nothing may go unwritten, so that many share a commit. With less, each
-# step of fifty runs that take turns would have a commit of its own.
+# Steps that call nothing may stay unwritten for this long, so that many share one commit. With less, each
+# step of fifty interleaved runs would get a commit of its own.
 GATHER_SECONDS = 0.1
 
 REACHABLE_FROM: dict[StepStatus, tuple[StepStatus, ...]] = {
@@ -51,6 +45,8 @@ REACHABLE_FROM: dict[StepStatus, tuple[StepStatus, ...]] = {
 
 @dataclass
 class Batch:
+    """The changes that one transaction commits."""
+
     steps: dict[StepKey, StepRecord] = field(default_factory=dict)
     calls: dict[int, CallRecord] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
@@ -59,12 +55,24 @@ class Batch:
     """What the changes need besides the lock of the run's own tree."""
     spent: Spending = field(default_factory=Spending)
     used: dict[str, Amounts] = field(default_factory=dict)
-    """For the ledger, by model."""
+    """What to add to the usage totals, by model."""
     results: list[Any] = field(default_factory=list)
     committed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Journal:
+    """The steps and calls of one leased run. It is the only record of what the run has done.
+
+    Steps change it in memory, on the worker's event loop. `write_behind`, a task beside them, commits those
+    changes in order and in batches, on the store's writer thread. Each commit first checks the lease.
+
+    Anything with an effect outside awaits a commit before it begins. So the store always holds all that led
+    to an effect, and a step that a crash rolls back had none. A chain of pure steps costs few syncs.
+
+    Steps, calls and debugger edits are numbered on one counter, their `position`. A step sees only what ended
+    before its own position, which is what makes a replay exact.
+    """
+
     def __init__(self, app: AppContext, run: RunRecord) -> None:
         """Load the run. This blocks, so call it off the event loop."""
         self.run = run
@@ -100,13 +108,16 @@ class Journal:
         return self._position
 
     def add_step(self, key: StepKey) -> StepRecord:
-        """Make a step, which is written with its first move."""
+        """Create a step in memory. It is first written when its status is set by `move_step`."""
         step = StepRecord(node=key.node, item=key.item, status="running", position=self.next_position())
         self.steps[key] = step
         return step
 
     def move_step(self, step: StepRecord, to: StepStatus) -> bool:
-        """Return False if the step has moved on; the caller must then drop its result."""
+        """Change a step's status. Return False if it cannot change so, for example because it was cancelled.
+
+        The caller must then discard the step's result.
+        """
         if step.status not in REACHABLE_FROM[to]:
             return False
         step.status = to
@@ -124,7 +135,7 @@ class Journal:
 
     def save_call(self, call: CallRecord) -> None:
         self._index(call)
-        # After a crash the store would give the same answer again, so this can share the next commit.
+        # After a crash the store would give the same answer again, so this needs no commit of its own.
         can_wait = call.status == "succeeded" and call.kind.has(Trait.STORED_ANSWER)
         (self._open_batch() if can_wait else self._urgent_batch()).calls[call.position] = call
         if call.status == "succeeded":
@@ -136,12 +147,14 @@ class Journal:
             self.steps[key].spend(spent)
             self.save_step(self.steps[key])
         self.run.spend(spent)
-        # A child has added its own to the run's row as it ended.
+        # A child run adds its spending to its parent's row itself, when it ends.
         if spent.kind != CallKind.CHILD:
             self._open_batch().spent.spend(spent)
 
     def count(self, amounts: Amounts, model: str = NO_MODEL) -> None:
-        """Add to the ledger together with the call that is saved next, and before any cap is checked."""
+        """Add to the usage totals, in the same commit as the next saved call and before
+        any cap is checked.
+        """
         used = self._open_batch().used
         used[model] = used[model] + amounts if model in used else amounts
 
@@ -150,15 +163,16 @@ class Journal:
         self._open_batch().events.append(event)
 
     def defer(self, change: Callable[[Connection], object], also: Locks = locks.NONE) -> None:
-        """Make a change to the store in the same transaction as what was saved just before and after.
+        """Run `change` in the transaction that commits the journal's current changes. Do not wait for it.
 
-        The lock of the run's tree is always taken. `also` names any others that the change needs.
+        `also` names the locks that it needs besides that of the run's tree.
         """
         batch = self._urgent_batch()
         batch.changes.append(change)
         batch.other_locks |= also
 
     async def transact(self, change: Callable[[Connection], T], also: Locks = locks.NONE) -> T:
+        """Like `defer`, but wait for the commit and return the result of `change`."""
         batch, index = self._batch, len(self._batch.changes)
         self.defer(change, also)
         await batch.committed.wait()
@@ -166,7 +180,10 @@ class Journal:
         return result
 
     async def read_current(self, read: Callable[[Connection], T]) -> T:
-        """Read the store with all so far in it. A run that has just been loaded needs no commit for that."""
+        """Read the store with all of the journal in it.
+
+        That takes a commit, unless the run was just loaded.
+        """
         if not self._is_as_loaded:
             return await self.transact(read)
         self._is_as_loaded = False
@@ -175,15 +192,21 @@ class Journal:
             return read(db)
 
     async def commit(self) -> None:
-        """Return once all so far is on disk, which also proves that the run is still ours and open."""
+        """Return once every change so far is on disk.
+
+        That also proves that the run is still open and ours.
+        """
         await self._urgent_batch().committed.wait()
 
     async def yield_control(self, most_unwritten_calls: int = MOST_UNWRITTEN_CALLS) -> None:
-        """Let other tasks run, and the store catch up if much is unwritten."""
+        """Let other tasks run. If many calls are unwritten, also wait for the store to catch up."""
         await (self.commit() if len(self._batch.calls) > most_unwritten_calls else asyncio.sleep(0))
 
     async def write_behind(self, on_commit: Callable[[Batch], None]) -> None:
-        """Run until cancelled. If this raises, the caller must stop the steps, whose commits never return."""
+        """Commit batches until cancelled.
+
+        If this raises, the caller must cancel the steps, because the commits that they await will never come.
+        """
         while True:
             await self._dirty.wait()
             with suppress(TimeoutError):
@@ -192,7 +215,7 @@ class Journal:
             self._dirty.clear()
             self._urgent.clear()
             batch, self._batch = self._batch, Batch()
-            # The steps go on changing while the writer's thread reads them.
+            # Copy them, since the steps keep changing while the writer thread reads the batch.
             batch.steps = {key: copy(step) for key, step in batch.steps.items()}
             batch.calls = {key: copy(call) for key, call in batch.calls.items()}
             batch.results = await self._app.store.awrite(
@@ -229,17 +252,21 @@ class Journal:
         return self._open_batch()
 
     def _note_progress(self) -> None:
+        """Reset the count of recoveries, which only counts crashes with no progress between them."""
         if self.run.recoveries:
             self.run.recoveries = 0
             self.defer(lambda db: change_run(db, self.run.id, recoveries=0))
 
 
 class ObserverFeed:
+    """Reports each ended step and call to the process's metrics, traces and log, once, after its commit."""
+
     def __init__(self, observers: Sequence[Observer], version: Version, journal: Journal) -> None:
         self._observers = observers
         self._nodes = version.workflow.nodes
         self._run_id = journal.run.id
-        # A row may be saved again after its end, which keeps its place on the run's counter.
+        # A row may be saved again after it has ended. Its position stays the same, so it is not reported
+        # twice.
         self._reported_up_to = journal.position
 
     def report(self, batch: Batch) -> None:

@@ -1,4 +1,4 @@
-"""Finding the model that a name stands for in an organisation."""
+"""Looks up the model that a name stands for in an organisation."""
 
 from pydantic import BaseModel, Field
 
@@ -37,12 +37,12 @@ def find_model(
 
 
 def default_model(app: AppContext, key: Key) -> DefaultModel:
-    """Say which model answers where a workflow names none."""
+    """Describe the model that is used where a workflow names none."""
     config = _choose(app, key.organisation_id, DEFAULT)
     if config is None:
         return DefaultModel(model=None, base_url=None, from_settings=False)
     from_settings = config is app.default_model
-    # The installation's address lies in the operator's network, which other members need not know.
+    # The installation's model may be on the operator's private network, so only they see its address.
     base_url = None if from_settings and not key.is_operator else config.base_url
     return DefaultModel(model=config.model, base_url=base_url, from_settings=from_settings)
 

@@ -37,7 +37,9 @@ class Deadline(Protocol):
 
 
 def notice_text(text: str, decision: DecisionRecord) -> str:
-    """A button approves without opening the form, so the notice itself shows every edit, in full."""
+    """Return a notice's text with any edited values in full, since a button answers
+    without opening the form.
+    """
     tally, paragraphs = Tally.of(decision), [text]
     if tally.revision:
         changed = edits(decision.question.values, tally.values)
@@ -91,14 +93,14 @@ def notice_for_link(app: AppContext, ticket: str) -> tuple[NoticeRecord, Decisio
         opened = app.cipher.decrypt_at_time(urlsafe_b64encode(sealed), LINK_SECONDS, int(app.clock()))
     except (InvalidToken, ValueError):
         sealed = opened = b""
-    # Decoding overlooks stray characters, and the spare bits of the last one.
+    # Compare the ticket too, because base64 decoding ignores stray characters and unused trailing bits.
     if not opened.startswith(PURPOSE) or ticket != _ticket(sealed):
         raise ForbiddenError("This link has expired, or is not the one that was sent.")
     return find_notice(app, opened.removeprefix(PURPOSE).decode())
 
 
 def _ticket(sealed: bytes) -> str:
-    """Without padding, which mail programs take for punctuation after a link."""
+    """Encode without `=` padding, which mail programs treat as punctuation after a link."""
     return urlsafe_b64encode(sealed).decode().rstrip("=")
 
 
@@ -109,5 +111,7 @@ def find_notice(app: AppContext, notice_id: str) -> tuple[NoticeRecord, Decision
 
 
 def choice_token(notice: NoticeRecord, outcome_number: int) -> str:
-    """A button answers for the revision that its message showed, however late it is pressed."""
+    """Return a button's token. It names the revision that its message showed, so a late press cannot approve
+    newer values.
+    """
     return f"{notice.id}:{outcome_number}{f':{notice.revision}' if notice.revision else ''}"

@@ -1,9 +1,8 @@
-"""Nobody hands out, takes over or steers more than they hold themselves.
+"""Ways to make a run differ from what was published. Each needs the `workflows` capability besides `runs`.
 
-What needs `workflows` as well as `runs`: any way to make a run depart from what was published.
-
-A key that could publish another workflow gains nothing by these. Any other key could use them to skip an
-approval, to change what was approved, or to spend an approval twice.
+They are trials, overridden variables, unpublished versions, the debugger and most restarts. A key that can
+publish workflows gains nothing by them. Any other key could use them to skip an approval, change what was
+approved, or use one approval twice.
 """
 
 from agent_nodes.errors import ForbiddenError
@@ -37,6 +36,7 @@ def require_may_start(db: Connection, policy: Policy, run: RunRecord) -> None:
 
 
 def require_builder(db: Connection, key: Key, now: float, why: str) -> None:
+    """Raise `ForbiddenError`, beginning with `why`, unless the key has the `workflows` capability."""
     rights = read_rights(db, key.id, now)
     rights.require_active()
     try:

@@ -1,15 +1,12 @@
-"""What notices, the form behind a link and the terminal all say about a decision.
+"""Counts a decision's answers. A quorum is a number of distinct people who agree on the same values.
 
-Counting a decision's answers: a quorum is of distinct people who agree on the same values.
-
-Both halves are worked out from the stored answers alone.
-
-**The same values.** An answer that edits the form begins a new *revision*, and only answers to the latest
+The same values: an answer that edits the form begins a new *revision*, and only answers to the latest
 revision count.
 
-**Distinct people.** Nothing tells whether the member `ada`, `ada@example.com` and a chat's user 1001 are one
-person or three. So each answer has a *channel*, within which different names are different people, and only
-answers of one channel are added up. A decision's `people` moves addresses into the channel of names.
+Distinct people: we cannot tell whether the member `ada`, `ada@example.com` and chat user 1001 are one person
+or three. So each answer has a *channel*, within which different names are different people, and only answers
+in one channel are added up. A decision's `people` field says who is who, and so moves addresses into the
+channel of member names.
 """
 
 from collections import Counter
@@ -43,7 +40,7 @@ class Person:
 
 
 def person_at(question: Question, connection: str, address: str) -> Person:
-    """Say who answers from this address, having had a notice through this connection."""
+    """Return the person who answers from this address, to a notice sent through this connection."""
     for name, addresses in question.people.items():
         if _normalise(address) in map(_normalise, addresses):
             return Person(BY_NAME, name)
@@ -70,6 +67,8 @@ def edits(before: dict[str, Json], after: dict[str, Json]) -> dict[str, Json]:
 
 @dataclass(frozen=True)
 class Tally:
+    """The state of a vote, computed from a decision's stored answers alone."""
+
     question: Question
     revisions: list[dict[str, Json]]
     """The form's values as first asked, and after each edit."""
@@ -81,7 +80,7 @@ class Tally:
         question = decision.question
         revisions, counted = [question.values], list[GivenAnswer]()
         for given in (*decision.answers, *more):
-            # Without a quorum the first answer decides, so its edit is put to nobody.
+            # With a quorum of one the first answer decides, so its edit needs nobody else's agreement.
             if question.quorum > 1 and edits(revisions[-1], given.answer.fields):
                 revisions.append(given.answer.fields)
                 counted = []
@@ -101,7 +100,7 @@ class Tally:
 
     @property
     def agreeing(self) -> int:
-        """The most people who are known to give one outcome."""
+        """The largest number of distinct people who gave the same outcome."""
         return max((self._people_giving([outcome]) for outcome in self.question.outcomes), default=0)
 
     @property
@@ -125,7 +124,9 @@ class Tally:
         return max(channels.values(), default=0)
 
     def _channel(self, given: GivenAnswer) -> str:
-        """A decision that needs all whom it names, such as both of `[ada, 1001]`, says that they differ."""
+        """If a decision needs everyone it names, such as both of `[ada, 1001]`, they are known to be
+        distinct.
+        """
         names = self.question.names
         is_needed = len(names) == self.question.quorum and any(
             Person(BY_NAME, name).gave(given) for name in names

@@ -1,4 +1,12 @@
-"""The one way to wait and to do a thing once: calls that are journaled under stable keys."""
+"""Journaled calls: how a step makes each call once, and how it waits.
+
+A node's code is an ordinary coroutine, and cannot be saved halfway. So after a wait or a crash it runs again
+from the top. Every call that it makes through its step gets a key from its order (`1`, `2`, or `3.1` inside a
+branch), and if the journal has that key, the recorded result is returned at once.
+
+There is only one way to wait. The call is saved as waiting and raises `Suspended`. Later an answer, an event,
+a timer or a child's end makes the call due, and the step is entered again.
+"""
 
 import asyncio
 import random
@@ -25,9 +33,10 @@ from resources.store.steps import save_calls
 RETRY = "retry"
 
 BEFORE_UPGRADE = "before-upgrade/"
-"""A migration puts this before the digest of a question, a model's turn or a timer in an open run.
+"""A migration puts this before the digest of a question, model turn or timer in an open run.
 
-The new release may print a number in it otherwise. What was asked then, and the answer, still stand.
+A new release may format a number in the call's arguments differently, which changes the digest. The recorded
+call and its answer still count.
 """
 
 LONGEST_BUSY_BACKOFF_SECONDS = 60
@@ -35,11 +44,14 @@ LONGEST_BUSY_RETRY_AFTER_SECONDS = 3_600
 
 
 class Suspended(BaseException):
-    """A call's answer is not there yet. Not an `Exception`, so that a node's `except` lets it pass."""
+    """The step has to wait.
+
+    This is not an `Exception`, so that a node's `except` clause does not catch it.
+    """
 
 
 class Paused(Suspended):
-    """The debugger holds the step at a checkpoint."""
+    """The debugger has paused the step at a checkpoint."""
 
 
 class Stopped(BaseException):
@@ -47,7 +59,7 @@ class Stopped(BaseException):
 
 
 def not_repeated(error: StepError) -> StepError:
-    """Return the error of a call that is not idempotent and may have taken effect, which nothing retries."""
+    """Return the error for a call that is not idempotent and may have taken effect. Nothing retries it."""
     message = (
         f"{error.message} It may have taken effect and is not idempotent, so it was not repeated."
         " Find out whether it did before you restart the run."
@@ -56,10 +68,18 @@ def not_repeated(error: StepError) -> StepError:
 
 
 class Replay:
-    """One pass through a step's code, or through a parallel branch or a nested node in it."""
+    """One pass through the code of a step, or of a parallel branch or nested node inside it.
+
+    It numbers the calls that the code makes, and matches each against the journal. Every kind of call uses it
+    in the same way: `next_call`, and then `perform` to reach outside, `suspend` to wait, or `succeed`.
+
+    It guarantees that a call is committed as started before it is made, that a finished call is never made
+    again, and that a call with an unknown outcome is made again only if it is idempotent. It runs on the
+    worker's event loop, and is thrown away when the pass ends.
+    """
 
     clearance: Clearance
-    """That of the call which is being performed."""
+    """The rights under which the call in `perform` was allowed."""
 
     def __init__(self, execution: Execution, step: StepRecord, config: NodeConfig) -> None:
         self.execution = execution
@@ -76,13 +96,14 @@ class Replay:
         self._trunk: Replay | None = None
 
     def branch(self) -> "Replay":
+        """Begin a pass through a parallel branch, which numbers its calls separately."""
         branch = Replay(self.execution, self.step, self.config)
         branch.prefix, branch.local, branch._raised = f"{self._next_key()}.", self.local, self._raised
         branch.deadline, branch._trunk = self.deadline, self
         return branch
 
     def inside(self, call: CallRecord, config: NodeConfig) -> "Replay":
-        """Begin a pass through a nested node. What it sets stays its own until it has succeeded."""
+        """Begin a pass through a nested node. The variables that it sets stay private until it succeeds."""
         inner = Replay(self.execution, self.step, config)
         inner.prefix, inner.local = f"{call.key}.", copy(self.local)
         return inner
@@ -90,15 +111,17 @@ class Replay:
     def next_call(
         self, kind: CallKind, arguments: Json, *, name: str | None = None
     ) -> tuple[CallRecord, bool]:
-        """Return the next call, and whether it is new. A new one is not saved yet.
+        """Return the record of the code's next call, and whether it is new. A new record is not saved yet.
 
-        Leave defaults out of the arguments, or a field added in a later release breaks the runs that wait.
+        Leave default values out of `arguments`. Otherwise a field that a later release adds would change the
+        digest, and break the runs that are waiting.
         """
         key, fingerprint = self._next_key(), digest([name, arguments])
         call = self._journal.calls[self.step.key].get(key)
         if call is None:
             if self._trunk is not None and self._trunk._continued_before_upgrade:
-                # Its input was refused then, and the model that was told so may have made up for it.
+                # The earlier release refused this call's input and told the model, which may have made
+                # another call in its place. Making it now could repeat that effect.
                 message = (
                     f"Call {key} of this step ({kind}) was refused before the upgrade, so it was not made."
                 )
@@ -106,7 +129,7 @@ class Replay:
             return self.new_call(key, kind, fingerprint, name), True
         if (call.kind, call.digest.removeprefix(BEFORE_UPGRADE)) != (kind, fingerprint):
             if call.position < self.step.position:
-                # It is from before a restart, or before the debugger had the step begin again.
+                # It was recorded before a restart or a retry from the debugger, so it may differ.
                 call.discarded = True
                 self._journal.save_call(call)
                 return self.new_call(key, kind, fingerprint, name), True
@@ -121,12 +144,14 @@ class Replay:
 
     @property
     def is_caught_up(self) -> bool:
-        """Whether the next call is one that the journal does not have."""
+        """Whether the replay has reached the end of the journal, so that the next call is new."""
         return f"{self.prefix}{self._calls + 1}" not in self._journal.calls[self.step.key]
 
     @property
     def _continued_before_upgrade(self) -> bool:
-        """Whether the call after this pass's branches had been made already, so that they had all ended."""
+        """Whether an earlier release had made the call after this pass's branches, so that they had all
+        ended.
+        """
         call = self.recorded(f"{self.prefix}{self._calls + 1}")
         return (
             call is not None
@@ -161,10 +186,11 @@ class Replay:
         slots: Slots | None = None,
         has_own_timeout: bool = False,
     ) -> Json:
-        """Make a call that reaches outside the run, unless the journal has its answer.
+        """Make a call that reaches outside the run, unless the journal has its result.
 
-        The call waits for one of the `slots`, and only then is it checked against the run's key, journaled
-        as begun, and made. So a call that a shutdown finds waiting is made later, as if for the first time.
+        The call first waits for a free slot. Only then is it checked against the run's key, committed as
+        started, and made. So a call that is still queued at a shutdown is made later as if for the first
+        time.
         """
         if call.status != "started":
             return self.recorded_result(call)
@@ -174,7 +200,7 @@ class Replay:
             self.fail(call, not_repeated(StepError("interrupted", cause)))
         self._wait_while_busy(call)
         execution, run = self.execution, self.execution.run
-        # Children share their parent's turn, so that a large map of them cannot starve other runs.
+        # Children share their parent's fairness key, so a large map of them cannot starve other runs.
         async with (slots or execution.shared.requests).take(run.workflow_id, run.parent_id or run.id):
             if execution.shared.draining or execution.has_expired:
                 raise Stopped
@@ -196,7 +222,7 @@ class Replay:
         return self.succeed(call, result)
 
     def reset_busy_retries(self, call: CallRecord) -> int:
-        """Forget that the call's server was busy. Return how many retries that had taken."""
+        """Reset the call's count of retries after a busy reply, and return what it was."""
         if (pause := self._busy_pause(call)) is None:
             return 0
         pause.discarded = True
@@ -207,7 +233,7 @@ class Replay:
         return self._journal.calls[self.step.key].get(key)
 
     def recorded_result(self, call: CallRecord) -> Json:
-        """Give again what an ended call gave."""
+        """Return the result of a call that has ended, or raise its error."""
         if call.error is not None:
             self._raise(call, StepError.from_json(call.error, retryable=call.retryable))
         return call.result
@@ -235,7 +261,7 @@ class Replay:
         self._raise(call, error)
 
     def log(self, message: str) -> None:
-        # Known by its text, not its order: a replay skips the lines that were logged inside a call.
+        # A log line is keyed by its text and not its order, since a replay skips lines logged inside a call.
         line = f"{self.prefix}{CallKind.LOG}{self._calls}:{digest(message)[:12]}"
         self._logs[line] += 1
         key = f"{line}:{self._logs[line]}"
@@ -244,7 +270,9 @@ class Replay:
             self._journal.emit("log", self.step, message=message)
 
     def raise_if_unsafe_to_retry(self, error: StepError) -> None:
-        """Replace the attempt's error if another attempt would repeat a call that may have taken effect."""
+        """Raise an error that cannot be retried, if another attempt would repeat a call of
+        unknown outcome.
+        """
         if error.outcome_unknown:
             return
         for call in self._to_redo(error):
@@ -262,10 +290,11 @@ class Replay:
             self._journal.save_call(call)
 
     def _to_redo(self, error: StepError) -> list[CallRecord]:
-        """Return the call that raised the error, and failures that nothing built on.
+        """Return the calls that the next attempt makes again: the one that raised the error, and other
+        failures that nothing has used.
 
-        A failure that a later call saw, such as a tool's error that went back to the model, must
-        be replayed as it was.
+        A failure that a later call has seen, such as a tool's error that went back to the model, must be
+        replayed as it was.
         """
         calls = self._own_calls()
         last_success = max((call.position for call in calls if call.status == "succeeded"), default=0)
@@ -312,9 +341,9 @@ class Replay:
             self.succeed(pause, None)
 
     def _fail_or_pause(self, call: CallRecord, error: StepError) -> NoReturn:
-        """Fail the call. If its server was busy, suspend the step until the call is to be made again.
+        """Fail the call or, if its server was busy, suspend the step until it is time to try again.
 
-        The pause is a timer in the journal, so it holds no slot, and a crash during it interrupts nothing.
+        The pause is a timer in the journal, so it occupies no slot, and a crash during it interrupts no call.
         """
         retries, most = self.reset_busy_retries(call), self.config.max_busy_retries
         if call.idempotent:
@@ -328,7 +357,7 @@ class Replay:
             self.fail(call, error)
         call.status, call.error, call.retryable, call.discarded = "failed", error.to_json(), True, True
         self._end(call)
-        # Calls that were refused together would otherwise come back together, and be refused again.
+        # Add jitter, or calls that were refused together would come back together and be refused again.
         backoff_seconds = min(2**retries, LONGEST_BUSY_BACKOFF_SECONDS)
         seconds = max(backoff_seconds, asked_seconds) + random.uniform(0, backoff_seconds / 2)
         message = f"{error.message} Trying again in {seconds:.1f} s (retry {retries + 1} of {most})."
@@ -338,7 +367,10 @@ class Replay:
         self.suspend(pause, due_at=pause.started_at + seconds)
 
     def _store_refused(self, call: CallRecord, db: Connection, refusal: StepError) -> None:
-        """Left as started, it would read after a crash as a call that was counted and made."""
+        """Save the call as failed in the same commit.
+
+        If it stayed started, a crash would make it look made.
+        """
         ended = replace(call, ended_at=call.started_at, ended_position=call.position)
         save_calls(db, self.execution.run, [replace(ended, status="failed", error=refusal.to_json())])
 

@@ -1,4 +1,7 @@
-"""Restarting: a new run that begins with all of an ended one that need not be done again."""
+"""Restarts: a new run that reuses the finished work of an ended run, and repeats no effect by accident.
+
+`reuse` decides which steps and calls are taken over, and `effects` finds what would be done twice.
+"""
 
 import re
 import uuid
@@ -31,7 +34,7 @@ ITEM = re.compile(r"(.+)\[([0-9]{1,9})\]")
 
 @dataclass
 class NewRun:
-    """A run that is not stored yet, with what it takes over from another."""
+    """A run that is not stored yet, with the steps and calls that it takes over from an earlier run."""
 
     policy: Policy
     run: RunRecord
@@ -49,7 +52,7 @@ class NewRun:
 
     def take_over(self, past: EndedRun, redo: set[StepKey]) -> Reuse:
         run, values = self.run, self.values
-        # What a pin or a test stood in for has never been done.
+        # A step that a pin or a test stood in for never really ran, so it is not reused.
         stood_in = (step for step in past.steps.values() if step.stood_in and not stand_in_for(step, values))
         reuse = Reuse(past, self.workflow, redo | {StepKey(step.node) for step in stood_in})
         run.restart_of, run.is_echo = past.run.id, past.run.is_echo
@@ -63,11 +66,12 @@ class NewRun:
 
     def add(self, db: Connection) -> None:
         if self.run.restart_of and not self.run.parent_id:
-            # It may have been deleted for its age since it was read, with children that are needed.
+            # Check that retention has not deleted the earlier run, and its children, since we read it.
             read_run(db, self.run.restart_of)
         if self.run.restart_of and self.run.parent_id:
             self._take_keys_of_lone_restarts(db, self.run.restart_of)
-        # A child is added with its parent's journal, which a refusal must not roll back.
+        # A child is added in its parent's commit. A refusal must not roll that back, so the child fails
+        # instead.
         (admit_or_fail if self.run.parent_id else admit)(db, self.policy, self.run, self.values)
         save_steps(db, self.run, self.steps)
         save_calls(db, self.run, self.calls)
@@ -75,7 +79,9 @@ class NewRun:
             copy_seen_items(db, self.run.restart_of, self.run.id, self.nodes_taken_over)
 
     def _take_keys_of_lone_restarts(self, db: Connection, child_id: str) -> None:
-        """The child that this one goes on from may have been restarted on its own, and got further there."""
+        """Use the idempotency keys of any restart of the earlier child alone, which may have got further than
+        it.
+        """
         for restart in read_restarts(db, child_id):
             if restart.parent_id is None:
                 self.values.idempotency_seeds |= read_spent_seeds(db, restart.id)
@@ -100,11 +106,13 @@ class Preview:
 
 
 class Restart:
-    """A restart that is worked out and not stored yet. `preview` describes it, and `start` stores it.
+    """A restart that has been planned but not stored. `preview` describes it, and `start` stores it.
 
-    With no step it continues from where the run stopped, or starts a run that succeeded over. A step is a
-    node's id, a map's item such as "send[2]", or "" for the trigger. Only naming a step asks for what it and
-    the steps after it did outside to be done again. Choosing a version does not.
+    With no `from_steps`, it continues a failed run from where that stopped, or runs a successful one again
+    from the start. A step is a node's id, a map's item such as "send[2]", or "" for the trigger.
+
+    Naming a step is the only way to ask for the effects of that step and those after it to be repeated.
+    Choosing another version is not. Any other repeat is refused unless the caller confirms it.
     """
 
     def __init__(
@@ -146,7 +154,7 @@ class Restart:
         self._unasked = [each for each in self._repeats if not self._is_asked_for(each.step)]
 
     def steps_to_do(self) -> list[StepKey]:
-        """Return the nodes that the new run may work on, and the items that it would do again."""
+        """Return the nodes that the new run may execute, and the items that it would run again."""
         items = (step for step in self._past.steps if step.item is not None)
         return list(filter(self._reuse.may_run, [*map(StepKey, self._version.workflow.nodes), *items]))
 
@@ -161,10 +169,11 @@ class Restart:
             return Preview(self._repeats, bool(self._unasked), self._earlier(db, family), forbidden)
 
     def start(self, *, again: bool = False, repeat_calls: bool = False) -> str:
-        """Return the new run's id. If a restart with this id is stored already, it stands for this one."""
+        """Store the run and return its id. If a restart with this id is already stored, do nothing."""
         run = self._new.run
 
-        # In the transaction that adds the run, so that of two requests at once the second sees the first.
+        # Check in the transaction that adds the run, so that of two simultaneous requests the second sees the
+        # first.
         def add(db: Connection) -> None:
             if same := next((r for r in read_restarts(db, self._past.run.id) if r.id == run.id), None):
                 if same.restarted_from != self._steps:
@@ -197,10 +206,10 @@ class Restart:
             raise RepeatError("would_repeat_calls", _would_repeat(self._unasked), "repeat_calls")
 
     def _take_keys_of_rivals(self, db: Connection, family: Family) -> None:
-        """A call that is idempotent only by its key would have a second effect under a new one.
+        """Use the idempotency keys that rival runs have sent, since a new key would cause a second effect.
 
-        As in `Family.rival_effect`, a step that succeeded and is asked for again is meant to have one, unless
-        the rival began at the same step.
+        A step that succeeded and is explicitly asked for again is meant to have a second effect, and gets a
+        new key, unless the rival began at the same step. `Family.rival_effect` has the same rule.
         """
         succeeded = (key for key, step in self._past.steps.items() if step.status == "succeeded")
         meant = {str(key) for key in succeeded if self._is_asked_for(key)}
@@ -226,7 +235,9 @@ class Restart:
         return None
 
     def _later_takers(self, db: Connection) -> list[str]:
-        """The items of a run that failed are new to the next, and a restart would work on them as well."""
+        """Return later runs that `unseen` gave this run's items to after it failed. A restart would process
+        them twice.
+        """
         if self._past.run.status == "succeeded":
             return []
         takers = find_later_runs_with_same_items(db, self._past.run.id, self._new.nodes_taken_over)
@@ -236,7 +247,9 @@ class Restart:
         return takers
 
     def _require_rights(self, db: Connection) -> None:
-        """With `runs` alone, a key may only continue a failed run, and so cannot spend an approval twice."""
+        """A key with only `runs` may do no more than continue a failed run, so it cannot use an approval
+        twice.
+        """
         run, now = self._past.run, self._new.run.created_at
         reasons = [
             (bool(self._steps), "This restart does steps again."),
@@ -252,7 +265,10 @@ class Restart:
         require_may_start(db, self._new.policy, self._new.run)
 
     def _require_newest(self, db: Connection, family: Family) -> None:
-        """A service may forget an idempotency key, after which an idempotent call has a second effect too."""
+        """Only a builder may restart a run that a newer one has replaced.
+
+        Services forget idempotency keys after a while, and then even an idempotent call has a second effect.
+        """
         if later := family.later_rival():
             why = f"Run {later.id} has taken this run's place, so continue that one if it failed."
             require_builder(db, self._key, self._new.run.created_at, why)
@@ -273,7 +289,9 @@ class Restart:
 
 
 class RepeatError(ConflictError):
-    """The restart could do something twice. `option` allows it, and each interface spells that its way."""
+    """The restart could do something twice. `option` overrides this, and each interface has its own name for
+    it.
+    """
 
     def __init__(self, code: str, reason: str, option: str) -> None:
         super().__init__(code, f'{reason} To restart all the same, send "{option}": true.')
@@ -297,7 +315,7 @@ def _chosen_version(app: AppContext, past: EndedRun, wanted: WantedVersion) -> V
     number = None if wanted == "latest" else wanted
     chosen = choose_version(app, past.run.organisation_id, past.workflow.name, number)
     if chosen.workflow_id != past.run.workflow_id:
-        # A copy that was removed has given its name up, and what its run held is not for the new owner.
+        # The workflow was removed, and another now has its name. That one must not get the old run's data.
         raise ConflictError("withdrawn", "The workflow of this run was removed.")
     return chosen
 

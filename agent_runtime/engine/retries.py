@@ -1,6 +1,6 @@
-"""Running a node inside another's step, as a state machine does with each state.
+"""Attempts and retries: running a node's code once under its timeout, and the pause before the next try.
 
-One attempt of a node, and the pause before the next: the same for a step and for a node nested in it.
+Steps use these, and so do nested nodes, which run inside another node's step as a state machine's states do.
 """
 
 import asyncio
@@ -24,12 +24,14 @@ LONGEST_RETRY_DELAY_SECONDS = 86_400
 
 
 class AttemptState(Protocol):
+    """The count of attempts, and the time that the current one has run. Waiting does not count."""
+
     attempts: int
     busy_seconds: float
 
 
 async def attempt(replay: Replay, context: Step, state: AttemptState) -> Result:
-    """Return the node's result, or raise `StepError`."""
+    """Run the node's code under its timeout. Return its result, or raise `StepError`."""
     config = replay.config
     allowed, began = config.timeout_seconds, time.monotonic()
     left_seconds = allowed and allowed - state.busy_seconds
@@ -62,7 +64,7 @@ def _as_step_error(replay: Replay, error: Exception) -> StepError:
 
 
 def accept(replay: Replay, context: Step, result: Result) -> dict[str, Json]:
-    """Check the result, and return the variables that the node sets with it."""
+    """Check the result against the limits, and return the variables that the node's `set` assigns."""
     config, limits = replay.config, replay.execution.limits
     if result.output is not context.input:
         check_value(result.output, "The output", limits)
@@ -75,11 +77,11 @@ def accept(replay: Replay, context: Step, result: Result) -> dict[str, Json]:
 
 
 def plan_retry(replay: Replay, attempts: int, error: StepError) -> bool:
-    """Tidy up after a failed attempt. Return True if another is to follow, after a pause."""
+    """Clean up after a failed attempt. If there is to be another, start a timer for it and return True."""
     execution, config = replay.execution, replay.config
     execution.cancel_calls(replay.step, replay.prefix)
     replay.discard_failed(error)
-    # A map's next attempt, or the debugger, may begin a step again that had used its attempts up.
+    # A map's retry or the debugger can begin a step again that had used up its attempts. It gets a new set.
     attempts = (attempts - 1) % config.max_attempts + 1
     if not error.retryable or error.outcome_unknown or attempts >= config.max_attempts or execution.failure:
         return False
@@ -99,7 +101,10 @@ def plan_retry(replay: Replay, attempts: int, error: StepError) -> bool:
 
 
 def end_pause(replay: Replay) -> bool:
-    """Return True if a pause has just run out, so that a new attempt begins. Suspend if it has not."""
+    """Return True if the pause before a retry has just ended, and False if there is none.
+
+    Suspend during it.
+    """
     pause = replay.execution.journal.calls[replay.step.key].get(replay.prefix + RETRY)
     if pause is None:
         return False
@@ -119,9 +124,9 @@ class _NestedAttemptState:
 async def run_nested(
     replay: Replay, config: NodeConfig, input: Json, context: Callable[[Replay], Step]
 ) -> Result:
-    # A loop of nested nodes may never wait for anything, but other runs and its own timeout need their turn.
+    # A loop of nested nodes may never await anything, which would block other runs and its own timeout.
     await replay.execution.journal.yield_control()
-    # The whole node is one call, so a replay need not go through its calls again.
+    # The nested node is journaled as one call, so once it has ended a replay skips the calls inside it.
     call, is_new = replay.next_call(
         CallKind.NODE, [config.model_dump(mode="json", exclude_unset=True), input], name=config.type
     )

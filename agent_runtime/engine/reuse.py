@@ -1,4 +1,6 @@
-"""What a restarted run takes over from the one that it repeats."""
+"""Decides what a restart takes over from the ended run: finished steps, calls, variables and idempotency
+keys.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -43,7 +45,8 @@ def read_ended_run(app: AppContext, organisation_id: int, run_id: str) -> EndedR
             read_calls(db, run_id),
             read_edits(db, run_id, applied=True),
         )
-    # A restart may have ended before it began a step for which it had taken calls or items over.
+    # If this run was itself a restart, it may have ended before beginning a step whose calls or items it had
+    # taken over. Add a cancelled step for them, so that they are passed on.
     inherited = {call.step_key for call in calls} | set(steps)
     for key in (inherited | {StepKey(key.node) for key in inherited}) - set(steps):
         position = values.variables_as_of.get(key.node, 0)
@@ -54,9 +57,13 @@ def read_ended_run(app: AppContext, organisation_id: int, run_id: str) -> EndedR
 
 
 class Reuse:
-    """Sorts the steps of an ended run for a new one: each is kept, goes on, or begins anew.
+    """Sorts an ended run's steps into three groups for its restart. This is pure.
 
-    `redo` holds the steps and items that were chosen to begin anew, which what is downstream then does too.
+    - Kept: the step had finished, and neither it nor anything upstream has changed. Its result is copied.
+    - Continued: the step had not finished. It runs again, and its finished calls are replayed.
+    - Redone: all others, which run from scratch.
+
+    `redo` has the steps and items that the user chose to redo. Everything downstream of them is redone too.
     """
 
     def __init__(self, past: EndedRun, workflow: Workflow, redo: set[StepKey]) -> None:
@@ -69,7 +76,7 @@ class Reuse:
             key.node: step for key, step in past.steps.items() if key.item is None and step.started_at
         }
         self._kept = {node for node in workflow.nodes if node in self._ran and self._is_kept(self._ran[node])}
-        # These begin again with the input that they had.
+        # The first steps that run again. Nothing upstream has changed, so they get the same input as before.
         self._first = {
             node
             for node in self._ran.keys() & workflow.nodes.keys() - self._kept
@@ -82,7 +89,7 @@ class Reuse:
         self._same_maps |= self._partly_redone
         self._same_work = self._first - changed_work(past.workflow, workflow, self._first)
         self._wholly_chosen = flow.downstream_of(workflow, chosen) - self._partly_redone
-        # A merge that is kept cancels its losers again, before they begin.
+        # A kept merge with `cancel_rest` cancels its losing branches again, before they begin.
         races = (workflow.nodes[node] for node in self._kept)
         self._losers = {
             loser
@@ -102,24 +109,27 @@ class Reuse:
             return True
         if step is None or key.item is None or key.node not in self._same_maps or key in self._redo:
             return False
-        # A map that succeeded with failed items went on without them, and does so again.
+        # If the map succeeded despite failed items, those stay failed.
         return step.status == "succeeded" or self._ran[key.node].status == "succeeded"
 
     def may_run(self, key: StepKey) -> bool:
-        """Whether the new run may work on the step."""
+        """Whether the new run may execute the step."""
         if key.node not in self._workflow.nodes or key.node in self._losers or self.keeps(key):
             return False
         step = self._past.steps.get(StepKey(key.node))
         return step is None or step.status != "skipped" or key.node in self._open_again
 
     def continues(self, key: StepKey) -> bool:
-        """Whether the step keeps the calls that it had finished, as its next attempt would."""
+        """Whether the step runs again with its finished calls replayed, as in a retry."""
         step = self._past.steps.get(key)
         is_unfinished = step is not None and step.status in ("failed", "cancelled")
         return is_unfinished and key.node in self._same_work and not (self.is_chosen(key) or self.keeps(key))
 
     def steps(self, now: float, values: RunValues) -> list[StepRecord]:
-        """Return the steps to keep. A variable that was edited before any of them goes into `values`."""
+        """Return the steps to keep.
+
+        A variable that was edited before the first of them is set in `values`.
+        """
         kept = [
             replace(
                 step, reused=True, at_checkpoint=False, retryable=False, started_at=now, ended_at=now, **FREE
@@ -137,7 +147,7 @@ class Reuse:
         return kept
 
     def calls(self) -> list[CallRecord]:
-        """Return the calls of the steps that go on. One that is marked `discarded` is made again."""
+        """Return the calls of the steps that continue. Those marked `discarded` are made again."""
         continuing = set(filter(self.continues, self._past.steps))
         made = [
             call for call in self._past.calls if call.step_key in continuing and call.kind != CallKind.LOG
@@ -146,10 +156,10 @@ class Reuse:
         last_success = {call.step_key: call.position for call in made if call.status == "succeeded"}
         for call in made:
             is_interrupted = call.error is not None and call.error["code"] == "interrupted"
-            # A failure that a later call built on, as a model's turn does, is replayed as it was.
+            # A failure that a later call has used, as a model's next turn does, is replayed as it was.
             was_seen = last_success.get(call.step_key, 0) > (call.ended_position or call.position)
             is_in_doubt = is_interrupted or (call.outcome_is_unknown and not was_seen)
-            # If a deadline was the step's end, going on means waiting again.
+            # If the step ended because a deadline passed, continuing means waiting again.
             ran_out = call.kind.has(Trait.HAS_DEADLINE) and not call.result and call is last[call.step_key]
             stands = call.status in ("succeeded", "failed") and not (call.discarded or is_in_doubt or ran_out)
             if stands or (call.kind == CallKind.CHILD and call.awaits):
@@ -157,14 +167,21 @@ class Reuse:
         return carried
 
     def variables_as_of(self) -> dict[str, int]:
-        """A branch that is reused may have set a variable after a step that is done again had begun."""
+        """Return the position at which each repeated step first read the variables.
+
+        It must read them as of then, since a reused branch may have changed one later.
+        """
         return {
             node: self._past.values.variables_as_of.get(node, self._ran[node].position)
             for node in self._first
         }
 
     def keeps_callback_address(self) -> bool:
-        """If all that handed the address out is done anew, a callback to it would answer an older call."""
+        """Whether the new run has the same callback URL.
+
+        It gets a new one if every step that handed the URL out is redone. A callback to the old URL would
+        then answer a request that has been replaced.
+        """
         past, names = self._past, {("run", "callback_url"), ("run", None)}
         handed_out = {n for n in self._ran if names_read(past.workflow, past.workflow.nodes[n]) & names}
         standing = (
@@ -176,7 +193,7 @@ class Reuse:
         return not handed_out or bool(handed_out & standing)
 
     def idempotency_seeds(self) -> dict[str, str]:
-        """Return the seeds of the steps that must send the idempotency keys that they sent before."""
+        """Return the seeds of the steps that must send the same idempotency keys as before."""
         values, steps = self._past.values, self._past.steps
         begun = {str(key) for key, step in steps.items() if step.started_at}
         unreached = {
@@ -189,13 +206,15 @@ class Reuse:
         return unreached | finished | in_doubt
 
     def _is_kept(self, step: StepRecord) -> bool:
-        """A failure that an error edge handled is kept too, since the steps after it took that path."""
+        """A failure that an error edge handled is kept too, because the steps after it took that path."""
         handled = not any(flow.fails_the_run(each, step) for each in (self._past.workflow, self._workflow))
         return step.node not in self._stale and step.status in ("succeeded", "failed") and handled
 
 
 def finished_seeds(past: EndedRun) -> dict[str, str]:
-    """Return the seeds of the steps that succeeded with calls which may be idempotent only by their keys."""
+    """Return the seeds of successful steps whose calls may be safe to repeat only with the same idempotency
+    keys.
+    """
     keyed = {
         c.step_key
         for c in past.calls
@@ -204,13 +223,13 @@ def finished_seeds(past: EndedRun) -> dict[str, str]:
     return {
         str(key): past.values.idempotency_seed(key, past.run.id)
         for key, step in past.steps.items()
-        # A step that was reused has no calls, and was handed its seed.
+        # A reused step has no calls of its own, but has inherited a seed.
         if step.status == "succeeded" and (key in keyed or str(key) in past.values.idempotency_seeds)
     }
 
 
 def read_spent_seeds(db: Connection, run_id: str) -> dict[str, str]:
-    """Return the seeds of the steps whose calls this very run made, and that may have taken effect."""
+    """Return the seeds of the steps that this run executed itself, and whose calls may have taken effect."""
     values = read_values(db, run_id)
     return {
         str(step.key): values.idempotency_seed(step.key, run_id)
@@ -220,7 +239,9 @@ def read_spent_seeds(db: Connection, run_id: str) -> dict[str, str]:
 
 
 def _is_uncertain(step: StepRecord) -> bool:
-    """Say whether a call may have had its effect, so that its idempotency key must stay the same."""
+    """Return whether an unsuccessful step's call may have taken effect, so its idempotency key must not
+    change.
+    """
     if step.status == "failed" and step.error:
         status = step.error.get("status") if step.error["code"] == "http_error" else None
         may_have_arrived = isinstance(status, int) and (status == 408 or status >= 500)

@@ -1,4 +1,4 @@
-"""Applies the flow rules to a run: starts, skips and cancels its nodes. It knows no node type."""
+"""Applies the flow rules to a run: starts, skips and cancels its nodes."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
@@ -10,6 +10,15 @@ from resources.store.records import StepKey, StepRecord
 
 
 class Scheduler:
+    """Decides what happens next in one run, each time that a step ends.
+
+    It asks the pure functions in `flow` about the nodes that the step may have affected, and starts each
+    ready node as a task that runs `execute_step`. It knows no node type.
+
+    It never awaits between a decision and acting on it, so a decision cannot go stale. The exception is a
+    debugged run, in which nodes queue at checkpoints and `pass_next_checkpoint` lets them through.
+    """
+
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
         self._workflow = execution.workflow
@@ -19,7 +28,7 @@ class Scheduler:
         for node in self._workflow.nodes.values():
             for source in node.required_sources:
                 self._required_by[source].append(node.id)
-        # In a debugged run, these stand at a checkpoint.
+        # In a debugged run: the nodes at the checkpoint before their step, and the steps at the one after it.
         self._ready: set[str] = set()
         self._ended: dict[str, StepRecord] = {}
 
@@ -28,7 +37,7 @@ class Scheduler:
         return bool(self._ready) or not all(step.is_settled for step in self._steps.values())
 
     def resume_from_journal(self) -> None:
-        """Go on from wherever the journal stops, which a crash may have made any point."""
+        """Continue from wherever the journal ends. After a crash, that may be any point."""
         steps = [step for step in self._steps.values() if step.item is None]
         for step in sorted(steps, key=lambda step: step.ended_position or 0):
             if step.status not in ("skipped", "cancelled"):
@@ -42,6 +51,7 @@ class Scheduler:
         self._execution.needs_poll |= self._execution.debugging is not None
 
     def take_stopped(self) -> None:
+        """Start what follows the steps that have ended since the last call."""
         for step in self._tasks.take_stopped():
             self._consider(self._after(step))
             self._execution.needs_poll |= self._execution.one_at_a_time
@@ -55,15 +65,15 @@ class Scheduler:
             if key.item is not None:
                 execution.due_items[key.node].add(key.item)
             step = self._steps[StepKey(key.node)]
-            # It has suspended, but cannot be entered until it has left the crew.
+            # It has suspended, but its task has not been collected yet. Try again at the next poll.
             execution.needs_poll |= step.status == "waiting" and step.key in self._tasks
             self._enter(step)
-        # Also a map with nothing due: the debugger may have held its next item back.
+        # Wake every map, even with no item due: the debugger may have paused it before its next item.
         for tasks in execution.item_tasks.values():
             tasks.notify()
 
     async def pass_next_checkpoint(self) -> bool:
-        """Take one step past its checkpoint. Return False if there is none, or none may pass now."""
+        """Take one step through its checkpoint. Return False if none is at one, or none may pass now."""
         execution = self._execution
         if execution.paused or execution.shared.draining:
             return False
@@ -79,7 +89,7 @@ class Scheduler:
         }
         if not self._ready or (execution.one_at_a_time and (self._tasks.busy or execution.child_is_active)):
             return False
-        # A merge that fires early goes first, or the branches that it is to cancel would run.
+        # A merge that fires early goes first. Otherwise the branches that it cancels would run.
         ready = (node for node in self._workflow.nodes.values() if node.id in self._ready)
         node = min(ready, key=lambda node: node.type.join(node.config).count is None).id
         if await executor.may_begin_node(execution, node) and not execution.halting:
@@ -117,7 +127,7 @@ class Scheduler:
             self._tasks.start(step, execute_step(self._execution, step, map_items))
 
     def _after(self, step: StepRecord) -> list[str]:
-        """Return the nodes whose verdict this step may have changed."""
+        """Note that a step has stopped, and return the nodes that may now be ready or skipped."""
         if step.is_open:
             return []
         if step.at_checkpoint:
@@ -129,6 +139,7 @@ class Scheduler:
         return [edge.target for edge in self._workflow.outgoing[step.node]] + self._required_by[step.node]
 
     def _cancel_rest(self, merge: str) -> list[str]:
+        """If this is a merge with `cancel_rest`, cancel the branches that lost. Return the nodes affected."""
         node = self._workflow.nodes[merge]
         if not node.type.join(node.config).cancel_rest:
             return []

@@ -1,4 +1,6 @@
-"""What a step sees: its input, and the names in its expressions."""
+"""What a step sees: its input, and the names that its expressions can use
+(`input`, `run`, `vars`, `nodes`).
+"""
 
 from bisect import bisect_left
 from dataclasses import dataclass, field
@@ -14,7 +16,11 @@ from resources.store.records import Edit, RunRecord, RunValues, StepKey, StepRec
 
 
 class Scopes:
-    """A step sees the run as it was when the step began, so entering it again gives the same values."""
+    """Builds each step's view of the run, as the run was when that step began.
+
+    It keeps every version of the variables by journal position. So a step that is entered again after a wait
+    sees the same values, whatever other branches have done since, and makes the same calls.
+    """
 
     def __init__(
         self,
@@ -43,7 +49,7 @@ class Scopes:
             self._change_variables(position, changed)
 
     def assign(self, step: StepRecord) -> None:
-        """Take in the variables that a step has set. Steps must come in the order in which they ended."""
+        """Record the variables that a step has set. Call this in the order in which steps ended."""
         if step.assigned and step.ended_position:
             self._change_variables(step.ended_position, step.assigned)
 
@@ -52,7 +58,7 @@ class Scopes:
         self._change_variables(edit.position or 0, edit.variables)
 
     def with_all_nodes(self, step: StepRecord) -> dict[str, Json]:
-        """Return the step's names with every node that has ended, not only those that it reads."""
+        """Like `for_step`, but with every node that has ended and not only those that the step reads."""
         ended = (key.node for key, each in self._steps.items() if key.item is None and not each.is_open)
         views = {node: self._view(node, step.position) for node in ended}
         return self.for_step(step) | {
@@ -73,7 +79,7 @@ class Scopes:
         return scope if step.item is None else scope | {"item": step.input, "index": step.item}
 
     def input_for(self, step: StepRecord, limits: Limits) -> Json:
-        """Put a node's input together from the edges that are taken now."""
+        """Build a node's input from the incoming edges that are taken."""
         edges = self._workflow.incoming[step.node]
         if not edges:
             return self._run["input"]
@@ -118,7 +124,7 @@ class Scopes:
     def _view(self, node: str, position: int) -> dict[str, Json]:
         step = self._steps.get(StepKey(node))
         if step is None or step.ended_position is None or step.ended_position > position:
-            # Only behind a merge that fired early can an upstream node be unfinished.
+            # An upstream node can be unfinished only after a merge that fired early.
             return {"status": "running", "error": None}
         view = {"status": step.status, "error": step.error, "usage": step.usage.model_dump()}
         if step.status != "succeeded":
@@ -131,7 +137,7 @@ class Scopes:
 
 @dataclass
 class LocalChanges:
-    """What has changed since the step began, and only it sees so far: by nested nodes, or in the debugger."""
+    """Changes that only one step sees so far, made since it began by its nested nodes or in the debugger."""
 
     variables: dict[str, Json] = field(default_factory=dict)
     assigned: dict[str, Json] = field(default_factory=dict)

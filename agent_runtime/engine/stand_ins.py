@@ -1,4 +1,6 @@
-"""Results that are given beforehand, in place of a step's work: a workflow test's, or a pinned output."""
+"""Stand-ins: results given in advance, which replace a step's work in a workflow
+test or a trial with pins.
+"""
 
 from typing import Any, Protocol
 
@@ -19,7 +21,7 @@ class StandIn(BaseModel):
     error: dict[str, Any] | None = None
     """Fails the step, with this `code` and `message`."""
     assigned: dict[str, Any] = {}
-    """Variables that the step sets, whatever its own `set` gives: those of the nodes nested in it."""
+    """Variables that the step sets besides its own `set`: those that its nested nodes would have set."""
     after_seconds: float = 0
     """How long the step takes, which decides a race between branches."""
     never_ends: bool = False
@@ -36,7 +38,7 @@ class StandIn(BaseModel):
 
 
 class ToolStandIns(Protocol):
-    """Answers for every tool, so that none is called."""
+    """Answers every tool call in a workflow test, so that no real tool is called."""
 
     def __contains__(self, name: str) -> bool: ...
 
@@ -45,7 +47,7 @@ class ToolStandIns(Protocol):
 
 
 def labels_of(key: StepKey) -> list[str]:
-    """Return the labels that name a step, the closest first: "lines[*]" serves every item of a map."""
+    """Return the labels that match a step, most specific first: "lines[2]", and then "lines[*]"."""
     return [str(key)] if key.item is None else [str(key), f"{key.node}[*]"]
 
 
@@ -55,7 +57,9 @@ def stand_in_for(step: StepRecord, values: RunValues) -> StandIn | None:
 
 
 def stand_ins_below(step: StepRecord, values: RunValues) -> dict[str, StandIn]:
-    """Return those for a child run of the step. "triage/classify" is "classify" to the child of "triage"."""
+    """Return the stand-ins for the step's child run. For the step "triage", "triage/classify" becomes
+    "classify".
+    """
     return {
         label.removeprefix(f"{own}/"): StandIn.model_validate(given)
         for own in reversed(labels_of(step.key))
@@ -65,7 +69,7 @@ def stand_ins_below(step: StepRecord, values: RunValues) -> dict[str, StandIn]:
 
 
 def choose_outcome(label: str, config: NodeConfig, outcome: str | None, output: Json) -> str | None:
-    """Return a stand-in's outcome, or refuse one with which the edges after it would make no sense."""
+    """Return a stand-in's outcome. Raise an error if the node cannot have it, or needs one and has none."""
     outcomes = node_type(config.type).outcomes(config)
     if outcome is None and set(outcomes) <= {TIMEOUT}:
         return None
@@ -81,7 +85,7 @@ def choose_outcome(label: str, config: NodeConfig, outcome: str | None, output: 
 
 
 def stand_in_from(step: StepRecord, config: NodeConfig) -> StandIn:
-    """Return one that ends as this step did. The node's own `set` is left to work on its output."""
+    """Return a stand-in that ends as this step did. The node's own `set` is still evaluated on its output."""
     if step.status == "failed":
         return StandIn(error=step.error)
     nested = (part.value for part in walk(config) if part.path and isinstance(part.value, NodeConfig))

@@ -1,6 +1,6 @@
-"""The warm worker: it takes a lease on each run that is due, and moves them all on one event loop.
+"""The worker, which claims the runs that are due and executes them all on one event loop.
 
-Which runs a worker takes: its share of those that are due, and those of workers that are gone.
+`Worker` is the loop. `Claims` decides which runs it takes, and recovers those of workers that have died.
 """
 
 import asyncio
@@ -25,109 +25,38 @@ from resources.store.records import RunRecord
 
 logger = logging.getLogger(__name__)
 
-# Those who lack their share may be full, frozen or just killed.
+# A worker that has its fair share leaves a due run to the others for this long, and then takes it anyway:
+# they may be full, frozen or dead.
 LEFT_TO_OTHERS_SECONDS = 1.0
-# Longer than any pause with which a worker hands a run back.
+# A run that is due further ahead than this was stranded by a clock change. It is longer than any delay with
+# which a worker releases a run.
 LEAST_SETBACK_SECONDS = 10
-# Another machine's clock may have been set back, which this one cannot see.
+# We cannot see another machine's clock being set back, so we also check at this interval.
 STRANDED_CHECK_SECONDS = 300
 
 THREADS = 8
 MOST_CLAIMS_AT_ONCE = 100
-# Runs can be moved faster than Dagster can be told, and each is in memory until then.
+# Runs can finish faster than the projector writes them, and each stays in memory until it is written.
 MOST_PROJECTOR_BACKLOG = 200
 RECOVER_EVERY_SECONDS = 1.0
-# Finding no run of another workflow reads every due run of the one that has its limit.
+# When one workflow is at its limit, looking for other workflows' runs reads its whole backlog. So a search
+# that found nothing is not repeated for this long.
 LOOK_PAST_BACKLOG_SECONDS = 1.0
 
 
-class Claims:
-    def __init__(self, app: AppContext, worker: str, *, only_reserved: bool) -> None:
-        self._app = app
-        self._worker = worker
-        self._claimant = leases.Claimant(
-            worker, worker if only_reserved else None, app.settings.max_recoveries
-        )
-        self._served_parents: set[str] = set()
-        self._check_stranded_at = -math.inf
-        self._clock_offset = -math.inf
-
-    def next_due_at(self, db: Connection) -> float | None:
-        return leases.next_due_at(db, self._claimant)
-
-    def share(self, db: Connection, due_at: float | None, now: float) -> int | None:
-        """Return how many runs the worker should leased, or None if it need leave nothing to others."""
-        if due_at is None or not 0 <= now - due_at < LEFT_TO_OTHERS_SECONDS or self._claimant.reserved_for:
-            return None
-        workers = self._app.presence.count_workers(db)
-        return math.ceil(leases.count_active(db, now) / workers) if workers > 1 else None
-
-    async def claim(
-        self, most: int, among: Collection[str] | None, but_workflow_id: int | None
-    ) -> list[RunRecord]:
-        """The children of one run have one claim in a round, so that a map of them keeps nobody out."""
-        take = partial(
-            leases.claim_due,
-            claimant=self._claimant,
-            now=self._app.clock(),
-            most=most,
-            among=among,
-            but_workflow_id=but_workflow_id,
-        )
-        served = self._served_parents
-
-        def take_round_robin(db: Connection) -> tuple[list[RunRecord], set[str]]:
-            if served and (others := take(db, but_children_of=served)):
-                return others, served
-            return take(db), set()
-
-        claimed, served = await self._app.store.awrite(take_round_robin, locks.RUN_QUEUE)
-        parents = [run.parent_id for run in claimed if run.parent_id]
-        # A run without a parent ends the round, or a stream of them would keep the children out.
-        self._served_parents = {*served, *parents} if len(parents) == len(claimed) else set()
-        return claimed
-
-    async def recover(self) -> None:
-        app = self._app
-        with app.store.read() as db:
-            gone = [other for other in leases.workers_with_runs(db) if self._is_gone(db, other)]
-        for other in gone:
-            if await app.store.awrite(partial(self._take_over, other), locks.RUN_QUEUE):
-                logger.info("Worker %s is gone, and its runs are taken over", other)
-                app.presence.forget(other)
-        await self._recover_stranded()
-
-    async def _recover_stranded(self) -> None:
-        """Make due the runs that were started or woken while a clock was ahead.
-
-        Finding them reads every waiting run, so it is done seldom unless the clock is seen to be set back.
-        """
-        store, now, uptime = self._app.store, self._app.clock(), time.monotonic()
-        earlier_offset, self._clock_offset = self._clock_offset, now - uptime
-        if earlier_offset - self._clock_offset > LEAST_SETBACK_SECONDS:
-            self._check_stranded_at = -math.inf
-        if uptime < self._check_stranded_at:
-            return
-
-        def find() -> list[str]:
-            with store.read() as db:
-                return leases.find_stranded_runs(db, now + LEAST_SETBACK_SECONDS)
-
-        for run_id in await asyncio.to_thread(find):
-            await store.awrite(partial(leases.make_due, run_id=run_id, now=now), locks.run_tree(run_id))
-        self._check_stranded_at = uptime + STRANDED_CHECK_SECONDS
-
-    def _is_gone(self, db: Connection, other: str) -> bool:
-        return other != self._worker and self._app.presence.is_gone(db, other, self._worker)
-
-    def _take_over(self, other: str, db: Connection) -> bool:
-        # Asked again, because it may have thawed while this write waited for its turn.
-        if is_gone := self._is_gone(db, other):
-            leases.take_over(db, other, self._app.clock())
-        return is_gone
-
-
 class Worker:
+    """Claims runs that are due, and executes each as an asyncio task until it ends or has to wait.
+
+    A process has at most one worker, on a thread and event loop of its own. Only `stop` may be called from
+    other threads. All blocking work goes to a small thread pool or to the store's writer thread.
+
+    The store is the queue. The worker sweeps it when a commit in this process or the broker nudges it, and at
+    an interval besides, so a lost nudge only delays a run. A claim is a lease with an epoch, which every
+    commit checks: a worker that has lost a run can write nothing more to it.
+
+    With `only_reserved`, it takes only the runs that are reserved for it, as `dagwright run` does.
+    """
+
     def __init__(self, app: AppContext, name: str, projector: Projector, *, only_reserved: bool) -> None:
         self.name = name
         self._app = app
@@ -143,15 +72,15 @@ class Worker:
         self._give_up_at = math.inf
 
     def stop(self) -> None:
-        """Let calls under way finish, within the grace period, and hand every run back.
+        """Start no more calls, let those under way finish within the grace period, and release every run.
 
-        Any thread may call this, since the loop may be held up by a read that waits for the database.
+        Any thread may call this, because the loop may be blocked by a read that waits for the database.
         """
         self._shared.drain()
         self._give_up_at = min(self._give_up_at, time.monotonic() + self._app.settings.shutdown_grace_seconds)
 
     def nudge(self, run_id: str | None = None) -> None:
-        """Sweep now. A run that is named is taken even if this worker has its share."""
+        """Sweep now. If a run is named, take it even if this worker already has its fair share."""
         if run_id:
             self._offered.add(run_id)
         self._nudged.set()
@@ -200,7 +129,7 @@ class Worker:
         return RECOVER_EVERY_SECONDS
 
     async def _sweep(self) -> float:
-        """Claim what is due, and return how long nothing more will be."""
+        """Claim the runs that are due, and return how many seconds to wait before the next sweep."""
         if time.monotonic() >= self._recover_at:
             self._recover_at = time.monotonic() + RECOVER_EVERY_SECONDS
             await self._claims.recover()
@@ -224,7 +153,8 @@ class Worker:
         if due_at > now:
             return min(due_at - now, POLL_SECONDS)
         if share is None:
-            # The oldest run is overdue or nobody else's, and a stream of offers must not keep it waiting.
+            # Claim oldest first. The oldest run is overdue or has no other worker to go to, and must not wait
+            # behind a stream of runs that the broker offers.
             offered = set()
         most = room if offered or share is None else min(room, share - len(wake_seqs))
         if most <= 0:
@@ -232,9 +162,10 @@ class Worker:
         return 0 if await self._claim(most, offered) and not offered else POLL_SECONDS
 
     async def _claim(self, most: int, offered: set[str]) -> bool:
-        """Take due runs, and say whether more may be due.
+        """Claim due runs, and return whether more may be due.
 
-        A tenth of the places is kept from any one workflow, so that its hung runs cannot keep others out.
+        One workflow may fill at most nine tenths of the worker, so that its hung runs cannot block all
+        others.
         """
         places = self._app.settings.max_active_runs
         counts = Counter(leased.run.workflow_id for leased, _ in self._leased.values())
@@ -243,7 +174,7 @@ class Worker:
         if left <= 0 and time.monotonic() < self._look_past_backlog_at:
             return False
         most, but_workflow_id = (min(most, left), None) if left > 0 else (most, busiest)
-        # A claim whose outcome stayed unknown would leave runs leased to a worker that does not move them.
+        # If a claim were committed without our knowing, its runs would be leased to us and never executed.
         with self._app.store.retry_on_outage(self._takes_runs):
             claimed = await self._claims.claim(most, offered or None, but_workflow_id)
         for run in claimed:
@@ -254,10 +185,11 @@ class Worker:
 
     def _start(self, run: RunRecord) -> None:
         if run.id in self._leased:
-            # It was taken over and has come back. The old hold's next commit tells it so.
+            # We lost this run and have claimed it again. Wake the old task, whose next commit fails and ends
+            # it.
             self._leased[run.id][0].wake()
         leased = LeasedRun(self._app, self._shared, self._projector, run)
-        # A finished call's result is only here until it is committed, so a hold sits an outage out.
+        # A finished call's result exists only in memory until it is committed, so writes wait out an outage.
         with self._app.store.retry_on_outage(lambda: time.monotonic() < self._give_up_at):
             task = asyncio.create_task(leased.execute())
         task.add_done_callback(partial(self._forget, leased))
@@ -278,3 +210,96 @@ class Worker:
             for leased, _ in self._leased.values():
                 leased.abandon()
             await asyncio.wait(tasks)
+
+
+class Claims:
+    """Takes leases for one worker: a fair share of the runs that are due, and the runs of dead workers."""
+
+    def __init__(self, app: AppContext, worker: str, *, only_reserved: bool) -> None:
+        self._app = app
+        self._worker = worker
+        self._claimant = leases.Claimant(
+            worker, worker if only_reserved else None, app.settings.max_recoveries
+        )
+        self._served_parents: set[str] = set()
+        self._check_stranded_at = -math.inf
+        self._clock_offset = -math.inf
+
+    def next_due_at(self, db: Connection) -> float | None:
+        return leases.next_due_at(db, self._claimant)
+
+    def share(self, db: Connection, due_at: float | None, now: float) -> int | None:
+        """Return this worker's fair share of the active runs, or None if it may take any number."""
+        if due_at is None or not 0 <= now - due_at < LEFT_TO_OTHERS_SECONDS or self._claimant.reserved_for:
+            return None
+        workers = self._app.presence.count_workers(db)
+        return math.ceil(leases.count_active(db, now) / workers) if workers > 1 else None
+
+    async def claim(
+        self, most: int, among: Collection[str] | None, but_workflow_id: int | None
+    ) -> list[RunRecord]:
+        """Lease up to `most` due runs.
+
+        Parents are served round-robin: after one claim of a run's children, other runs go first. So a large
+        map of child runs cannot starve them.
+        """
+        take = partial(
+            leases.claim_due,
+            claimant=self._claimant,
+            now=self._app.clock(),
+            most=most,
+            among=among,
+            but_workflow_id=but_workflow_id,
+        )
+        served = self._served_parents
+
+        def take_round_robin(db: Connection) -> tuple[list[RunRecord], set[str]]:
+            if served and (others := take(db, but_children_of=served)):
+                return others, served
+            return take(db), set()
+
+        claimed, served = await self._app.store.awrite(take_round_robin, locks.RUN_QUEUE)
+        parents = [run.parent_id for run in claimed if run.parent_id]
+        # Claiming a root run ends the round. Otherwise a stream of root runs would starve the children.
+        self._served_parents = {*served, *parents} if len(parents) == len(claimed) else set()
+        return claimed
+
+    async def recover(self) -> None:
+        """Make the runs of dead workers claimable, and those that a clock change has stranded."""
+        app = self._app
+        with app.store.read() as db:
+            gone = [other for other in leases.workers_with_runs(db) if self._is_gone(db, other)]
+        for other in gone:
+            if await app.store.awrite(partial(self._take_over, other), locks.RUN_QUEUE):
+                logger.info("Worker %s is gone, and its runs are taken over", other)
+                app.presence.forget(other)
+        await self._recover_stranded()
+
+    async def _recover_stranded(self) -> None:
+        """Make runs due that were started or woken while a clock was ahead, and so are dated in the future.
+
+        Finding them reads every waiting run, so it is done rarely, unless we see the clock jump back.
+        """
+        store, now, uptime = self._app.store, self._app.clock(), time.monotonic()
+        earlier_offset, self._clock_offset = self._clock_offset, now - uptime
+        if earlier_offset - self._clock_offset > LEAST_SETBACK_SECONDS:
+            self._check_stranded_at = -math.inf
+        if uptime < self._check_stranded_at:
+            return
+
+        def find() -> list[str]:
+            with store.read() as db:
+                return leases.find_stranded_runs(db, now + LEAST_SETBACK_SECONDS)
+
+        for run_id in await asyncio.to_thread(find):
+            await store.awrite(partial(leases.make_due, run_id=run_id, now=now), locks.run_tree(run_id))
+        self._check_stranded_at = uptime + STRANDED_CHECK_SECONDS
+
+    def _is_gone(self, db: Connection, other: str) -> bool:
+        return other != self._worker and self._app.presence.is_gone(db, other, self._worker)
+
+    def _take_over(self, other: str, db: Connection) -> bool:
+        # Check again: a frozen worker may have resumed while this write was queued.
+        if is_gone := self._is_gone(db, other):
+            leases.take_over(db, other, self._app.clock())
+        return is_gone

@@ -73,23 +73,23 @@ def _prepare(replay: Replay, call: CallRecord, version: Version, input: Json, st
     run, values = prepare_run(execution.app, parent.key_id, start)
     run.parent_id, run.parent_node, run.depth = parent.id, replay.step.node, parent.depth + 1
     run.is_echo, values.origin = parent.is_echo or parent.started_via == "trial", given.origin
-    # A retry or a restart starts another child, which must send the keys that this one did.
+    # A retry or restart starts another child, which must send the same idempotency keys as this one.
     seed = given.idempotency_seed(call.step_key, parent.id)
     values.idempotency_seeds[""] = digest([seed, str(call.step_key), call.key, call.digest])
     return NewRun(execution.app.policy(version.workflow), run, values)
 
 
 async def _continue_earlier_child(replay: Replay, call: CallRecord, child: NewRun) -> None:
-    """If an earlier attempt had a child for this call, reuse what that one finished, and repeat no effect."""
+    """If an earlier attempt started a child for this call, reuse its finished steps and repeat no effect."""
     execution = replay.execution
     earlier = execution.journal.discarded_children.get((call.step_key, call.key, call.digest))
     if earlier is None:
         return
-    # Cancelling it may still be on its way to the store.
+    # The earlier child's cancellation may not be committed yet.
     await execution.journal.commit()
     past = await asyncio.to_thread(read_ended_run, execution.app, child.run.organisation_id, earlier)
     reuse = child.take_over(past, set())
-    # If the child is an earlier run's, whoever restarted that run has chosen what to repeat.
+    # If the child belongs to an earlier run, whoever restarted that run has already chosen what to repeat.
     if past.run.parent_id == execution.run.id:
         forecast = Forecast(execution.app, past, child.workflow, reuse, child.values.pinned_versions)
         if refusal := await asyncio.to_thread(_refuse_repeats, execution.app, call, earlier, forecast):
@@ -113,7 +113,7 @@ def _refuse_repeats(app: AppContext, call: CallRecord, earlier: str, forecast: F
 
 
 def _add(child: NewRun, db: Connection) -> None:
-    # Read from the store, where the debugger may have joined the parent a moment ago.
+    # Read it from the store, because a debugger may have attached to the parent a moment ago.
     child.run.debugging = read_run(db, child.run.parent_id or "").debugging
     child.add(db)
 
@@ -125,7 +125,8 @@ def _read_result(workflow: str, child_id: str, db: Connection) -> tuple[RunRecor
     if child.status == "succeeded":
         return child, read_values(db, child_id).output, None
     error = _error(workflow, child, child.status == "failed" and is_worth_retrying(db, child_id))
-    # However the child ended, a model that was told of a plain failure might start another.
+    # Report an unknown outcome however the child ended. An agent that saw a plain failure might start
+    # another.
     if not error.outcome_unknown and find_unknown_outcome(db, child_id):
         cause = f"{error.message} One of its calls had no answer."
         error = not_repeated(StepError(error.code, cause, details=error.details))

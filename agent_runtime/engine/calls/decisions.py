@@ -1,4 +1,4 @@
-"""The call that waits for a decision, and sends its notices meanwhile."""
+"""The call that waits for a decision, and sends its notices while it waits."""
 
 import asyncio
 import uuid
@@ -24,7 +24,7 @@ from resources.store.steps import reschedule_call
 async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:
     """Return the deciding answer as JSON, or None if the deadline passed."""
     execution = replay.execution
-    # What the deadline does is only shown to people. It is no part of what makes this the same call.
+    # What the deadline does is only displayed, so it is left out of the call's digest.
     asked = question.model_dump(exclude_defaults=True, exclude={"on_deadline", "fails_at_deadline"})
     call, is_new = replay.next_call(CallKind.DECISION, asked, name=question.text[:200])
     if is_new:
@@ -49,7 +49,7 @@ async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:
 
 
 def _if_closed(replay: Replay, decision_id: str) -> DecisionRecord | None:
-    """A closed decision stays as it is, so it needs no transaction. A new one may not be stored yet."""
+    """Return the decision if it is closed. That cannot change, so it is read without waiting for a commit."""
     with suppress(NotFoundError), replay.execution.app.store.read() as db:
         decision = decisions.read_decision(db, decision_id, replay.execution.run.organisation_id)
         if decision.status != "open":
@@ -58,7 +58,9 @@ def _if_closed(replay: Replay, decision_id: str) -> DecisionRecord | None:
 
 
 async def _send_unless_it_closes(replay: Replay, decision: DecisionRecord, notice: NoticeRecord) -> None:
-    """A server that is slow to take a notice must hold up neither an answer nor the deadline."""
+    """Send a notice, but give up if the decision closes: a slow server must not delay an answer or the
+    deadline.
+    """
     clock, sending = replay.execution.app.clock, asyncio.create_task(send_notice(replay, decision, notice))
     try:
         while not (await asyncio.wait([sending], timeout=POLL_SECONDS))[0]:
@@ -90,7 +92,10 @@ def _open_decision(replay: Replay, call: CallRecord, question: Question, given: 
 def _poll(
     call: CallRecord, organisation_id: int, now: float, db: Connection
 ) -> tuple[DecisionRecord, NoticeRecord | None]:
-    """Return the decision and a notice that is due. In one transaction, so an answer is in or is refused."""
+    """Return the decision, and a notice that is due. Close the decision if its deadline has passed.
+
+    This is one transaction, so an answer either arrives before the deadline or is refused.
+    """
     decision = decisions.read_decision(db, call.awaits or "", organisation_id)
     if decision.status != "open":
         return decision, None
@@ -99,7 +104,7 @@ def _poll(
         return decisions.read_decision(db, decision.id, organisation_id), None
     tally = Tally.of(decision)
     notices = [
-        # Whoever was asked about other values is asked again at once.
+        # Anyone who was notified before the values were edited is asked again at once.
         replace(notice, due_at=now) if notice.sent and notice.revision != tally.revision else notice
         for notice in notices_of(db, decision.id)
         if not tally.answer_of(person_at(decision.question, notice.connection, notice.recipient))

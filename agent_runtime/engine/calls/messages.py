@@ -1,4 +1,4 @@
-"""Sending through a connection: a node's message, and the notices of a decision."""
+"""The calls that send through a connection: a `send` node's message, and a decision's notices."""
 
 from dataclasses import replace
 from functools import partial
@@ -49,7 +49,10 @@ async def send(replay: Replay, message: Outgoing) -> Json:
 
 
 async def send_notice(replay: Replay, decision: DecisionRecord, notice: NoticeRecord) -> None:
-    """A notice that was not sent is tried again later. The decision can be answered all the same."""
+    """Send one notice.
+
+    If that fails it is retried later, and the decision can still be answered meanwhile.
+    """
     execution = replay.execution
     if execution.shared.draining:
         raise Stopped
@@ -104,11 +107,12 @@ async def _send(replay: Replay, clearance: Clearance, name: str, message: Outgoi
     with redacting(connection.config) as redactor:
         kind = execution.shared.connection(connection.config.kind)
         work = partial(kind.send, connection, message)
-        # A mail server may take longer than the default deadline to confirm a mail that it has.
+        # A mail server may accept a mail and take longer than the default deadline to confirm it.
         return redactor.redact(await (work() if kind.has_own_timeout else replay.with_deadline(name, work)))
 
 
 async def _listen_for_answers(execution: Execution, name: str) -> None:
+    """If answers to the notice arrive on the connection, as a chat's buttons do, keep its feed polled."""
     run = execution.run
     kind = open_connection(execution.app, run.organisation_id, name).config.kind
     if (through := execution.shared.connection(kind).answered_through) is None:

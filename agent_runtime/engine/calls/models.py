@@ -1,4 +1,4 @@
-"""Taking a model's turn for a step."""
+"""The call that takes one turn with a model: sends the conversation, and journals the reply and its cost."""
 
 import asyncio
 from itertools import takewhile
@@ -17,7 +17,7 @@ TEXT_EVERY_SECONDS = 0.1
 
 
 class TextEvents:
-    """Gathers streamed text, so that a token does not cost a commit."""
+    """Collects streamed text into a few events, so that each token does not cost a commit."""
 
     def __init__(self, replay: Replay, turn: str) -> None:
         self._replay = replay
@@ -46,7 +46,7 @@ async def call_model(replay: Replay, request: ModelRequest) -> ModelReply:
             config, _ = find_model(execution.app, execution.run.organisation_id, request.model, policy)
             await asyncio.to_thread(check_priced, money_cap, request.model, config)
         reach = replay.clearance.reach
-        # A turn that is taken again begins its text anew, so each taking has a name of its own.
+        # A turn that is repeated after a crash streams its text from the start, so it needs a new id.
         text = TextEvents(replay, f"{call.position}.{execution.journal.lease.epoch}")
         try:
             reply = await execution.shared.ask_model(
@@ -82,7 +82,9 @@ async def call_model(replay: Replay, request: ModelRequest) -> ModelReply:
 
 
 def _what_is_new(request: ModelRequest) -> Json:
-    """Earlier turns are in the journal already, and copies would grow with the square of their number."""
+    """Return the messages since the model's last reply. Storing every turn's whole history would be
+    quadratic.
+    """
     latest = list(takewhile(lambda message: message.role != "assistant", reversed(request.messages)))[::-1]
     messages = [message.model_dump(mode="json", exclude_defaults=True) for message in latest]
     return {"agent": request.agent, "instructions": request.instructions, "messages": messages}

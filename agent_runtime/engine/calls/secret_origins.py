@@ -1,4 +1,8 @@
-"""Narrows a tool call's reach: by its secrets' origins, a copy's approval, and a URL that came from data."""
+"""Decides where one tool call may connect, so that a secret goes only to its approved origins.
+
+The call's `Reach` is narrowed by the origins of the secrets that it uses, by the workflow's policy, and, if
+its URL came from data, to public addresses.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -101,7 +105,7 @@ def reach_of_call(
     reach, secrets = context.reach, list(context.scope["secrets"])
     reach = replace(reach, approved=authorization.approved_hosts(secrets, context.connection))
     if secrets or context.connection:
-        # With these, the call goes only where an admin has said that it may, whoever chose the host.
+        # A call with credentials goes only to approved origins, so data may choose the host among those.
         if _any_url(UrlTemplate.gives_link, config, context):
             raise _link_with_credentials(context)
     elif _any_url(UrlTemplate.has_host_from_data, config, context):
@@ -119,7 +123,7 @@ def reach_of_call(
 def without_parts_of_secrets(
     error: StepError, app: AppContext, version: Version, tool: str, scope: ApprovalScope
 ) -> StepError:
-    """Replace a message that may quote what a template made of a secret, which redaction would not know.
+    """Replace an error message that may quote a transformed secret, which redaction would not recognise.
 
     Otherwise `url: "{{ secrets.token | upcase }}"` would show a secret to its author without sending it.
     """
@@ -182,7 +186,7 @@ def _any_url(
             if is_so(url.distrusting(context.data_variables), context.scope, context.limits):
                 return True
         except StepError as error:
-            # The tool may have no use for this field in this call.
+            # The tool may not need this field for this call.
             if error.code != "missing_value":
                 raise
     return False
@@ -203,7 +207,7 @@ def _alters_a_secret(config: ToolConfig) -> bool:
     expressions = [part.value for part in walk(config) if isinstance(part.value, Expression)]
     roots = {root for each in expressions for root, _ in each.references}
     texts = (part.value for part in walk([each.source for each in expressions]))
-    # A root that is computed may turn out to be `secrets`.
+    # A computed name (None) could turn out to be `secrets`.
     return "secrets" in roots and (None in roots or any(_alters(t) for t in texts if isinstance(t, str)))
 
 
@@ -217,7 +221,7 @@ def _has_secret_in_host(config: ToolConfig) -> bool:
 
 
 def _alters(template: str) -> bool:
-    """Say whether a filter changes a secret past recognition, or a tag may hand it to one that does."""
+    """Return whether a filter makes a secret unrecognisable, or a tag could pass one to such a filter."""
     if any("secrets" in tag or "capture" in tag for tag in TAG.findall(template)):
         return "secrets" in template
     for printed in (each for each in PRINT.findall(template) if "secrets" in each):

@@ -1,10 +1,6 @@
-"""The `Step` that a node is handed.
+"""The `Step` that a node's code receives. Every method of it that has an effect or waits is a journaled call.
 
-A step's use of what outlasts its run: the workflow's memory, and threads.
-
-A write commits together with the call that records it, and a read is journaled, so each happens once.
-
-The calls that wait: for an instant or an event.
+Timers, events and memory are here. The larger kinds of call each have a module beside this one.
 """
 
 import asyncio
@@ -41,142 +37,8 @@ from resources.store.steps import reschedule_call, save_calls
 T = TypeVar("T")
 
 
-def sleep(replay: Replay, arguments: Json, due_at: Callable[[float], float]) -> None:
-    call, is_new = replay.next_call(CallKind.TIMER, arguments)
-    if call.status == "succeeded":
-        return
-    now = replay.execution.app.clock()
-    # The run expires first in any case.
-    instant = min(due_at(now), now + 2 * MAX_DURATION_SECONDS) if is_new else call.due_at
-    if instant and instant > now:
-        replay.suspend(call, due_at=instant)
-    replay.succeed(call, None)
-
-
-async def wait_for_event(replay: Replay, name: str, key: str | None, deadline_seconds: float | None) -> Json:
-    """Return the payload in a list, or at the deadline an empty list."""
-    run, now = replay.execution.run, replay.execution.app.clock()
-    call, _ = replay.next_call(CallKind.EVENT, [key, deadline_seconds], name=name)
-    if call.status == "succeeded":
-        return call.result
-    deadline_at = deadline_seconds and call.started_at + deadline_seconds
-    has_passed = bool(deadline_at and deadline_at <= now)
-    # The call is stored as waiting in the transaction that looks, so no event can fall between the two.
-    replay.wait(call, awaits=awaited_as(run.organisation_id, name, key), due_at=deadline_at)
-
-    def take(db: Connection) -> list[Json]:
-        reschedule_call(db, run.id, call.position, deadline_at)
-        # Until the deadline every event is in time, also one that is dated later by a clock since set back.
-        return take_signal(db, run, call.position, name, key, deadline_at if has_passed else None)
-
-    if (
-        found := await replay.execution.journal.transact(take, locks.events(run.organisation_id))
-    ) or has_passed:
-        return replay.succeed(call, found)
-    raise Suspended
-
-
-class JournaledMemory:
-    def __init__(self, replay: Replay) -> None:
-        self._replay = replay
-        self._run = replay.execution.run
-        self._journal = replay.execution.journal
-        self._clock = replay.execution.app.clock
-        self._thread_prefix = replay.execution.policy.thread_prefix
-        self._lock = locks.memory(self._run.organisation_id)
-
-    async def get(self, key: str) -> list[Json]:
-        return list(
-            await self._read(
-                CallKind.STATE, key, None, lambda db: memory.recall(db, self._run, key, self._clock())
-            )
-        )
-
-    async def set(self, key: str, value: Json, ttl_seconds: float | None) -> None:
-        check_value(value, "The value", self._replay.execution.limits)
-        expires_at = ttl_seconds and self._clock() + ttl_seconds
-        self._write(
-            CallKind.STATE, key, [value], lambda db: memory.remember(db, self._run, key, value, expires_at)
-        )
-
-    async def delete(self, key: str) -> None:
-        self._write(CallKind.STATE, key, [], lambda db: memory.forget(db, self._run, key))
-
-    async def unseen(self, key: str, ids: Sequence[Json], ttl_seconds: float | None) -> list[int]:
-        # An API may give an id as 7 one day and as "7" the next.
-        items = [digest(id if isinstance(id, dict | list) else to_text(id))[:32] for id in ids]
-        call, is_new = self._replay.next_call(CallKind.STATE, items, name=key)
-        if is_new:
-            take = partial(self._take_unseen, call, key, items, ttl_seconds)
-            self._replay.succeed(call, await self._journal.transact(take, self._lock))
-        return list(call.result)
-
-    def _take_unseen(
-        self, call: CallRecord, key: str, items: list[str], ttl_seconds: float | None, db: Connection
-    ) -> list[int]:
-        """Return the new items' places. It all happens in one transaction, so no two runs get one item."""
-        run, now = self._run, self._clock()
-        seen = memory.seen_before(db, run, key, items, now)
-        first_places = {item: index for index, item in reversed(list(enumerate(items))) if item not in seen}
-        memory.mark_seen(db, run, call.node, key, first_places, ttl_seconds and now + ttl_seconds)
-        places = sorted(first_places.values())
-        ended = replace(call, ended_at=now, ended_position=call.position)
-        save_calls(db, run, [replace(ended, status="succeeded", result=places)])
-        return places
-
-    async def read_thread(self, thread: str, most: int) -> list[Message]:
-        owner = self._run.organisation_id
-        history = await self._read(
-            CallKind.THREAD,
-            thread,
-            most,
-            lambda db: memory.read_thread(db, owner, self._thread_prefix + thread, most),
-        )
-        return [Message.model_validate(message) for message in history]
-
-    def extend_thread(self, thread: str, messages: Sequence[Message]) -> None:
-        added = [message.model_dump(mode="json", exclude_defaults=True) for message in messages]
-        owner, now = self._run.organisation_id, self._clock()
-        self._write(
-            CallKind.THREAD,
-            thread,
-            added,
-            lambda db: memory.extend_thread(db, owner, self._thread_prefix + thread, added, now),
-        )
-
-    def clear_thread(self, thread: str) -> None:
-        self._write(
-            CallKind.THREAD,
-            thread,
-            None,
-            lambda db: memory.clear_thread(db, self._run.organisation_id, self._thread_prefix + thread),
-        )
-
-    async def _read(
-        self, kind: CallKind, name: str, arguments: Json, read: Callable[[Connection], Json]
-    ) -> Json:
-        call, is_new = self._recall(kind, name, arguments)
-        return (
-            self._replay.succeed(call, await self._journal.transact(read, self._lock))
-            if is_new
-            else call.result
-        )
-
-    def _write(self, kind: CallKind, name: str, arguments: Json, write: Callable[[Connection], None]) -> None:
-        call, is_new = self._recall(kind, name, arguments)
-        if is_new:
-            self._journal.defer(write, self._lock)
-            self._replay.succeed(call, None)
-
-    def _recall(self, kind: CallKind, name: str, arguments: Json) -> tuple[CallRecord, bool]:
-        call, is_new = self._replay.next_call(kind, arguments, name=name)
-        if is_new and kind == CallKind.THREAD:
-            self._replay.execution.permit.check_capability("threads")
-        return call, is_new
-
-
 class Mapper(Protocol):
-    """Runs a map's items: the worker does so itself, while Dagster's own executor does it op by op."""
+    """Runs a map's items. The worker runs them as tasks, and Dagster's stock executor as one op each."""
 
     async def __call__(
         self, replay: Replay, items: list[Json], concurrency: int, stop_on_error: bool
@@ -184,6 +46,8 @@ class Mapper(Protocol):
 
 
 class JournaledStep:
+    """The engine's implementation of `Step`, for one pass through a node's code."""
+
     def __init__(self, replay: Replay, mapper: Mapper, input: Json) -> None:
         self.input = input
         self._replay = replay
@@ -203,7 +67,7 @@ class JournaledStep:
         }
 
     @property
-    def memory(self) -> JournaledMemory:
+    def memory(self) -> "JournaledMemory":
         return JournaledMemory(self._replay)
 
     @property
@@ -214,7 +78,7 @@ class JournaledStep:
         limits, deadline = self._execution.limits, self._replay.deadline
         if deadline is None:
             return expression.evaluate(self.scope | names, limits)
-        # Nothing can interrupt an expression, so it must stop by itself when the attempt's time is up.
+        # An expression cannot be cancelled, so give it a time limit that ends with the attempt's.
         left_seconds = min(limits.max_template_seconds, max(deadline - time.monotonic(), 0.001))
         return expression.evaluate(
             self.scope | names, limits.model_copy(update={"max_template_seconds": left_seconds})
@@ -332,3 +196,145 @@ class JournaledStep:
 
     async def _follow(self, branch: Callable[[Step], Awaitable[T]], step: Step) -> T:
         return await with_offloading(self._execution.shared.expression_threads, branch(step))
+
+
+class JournaledMemory:
+    """A step's access to what outlasts its run: the workflow's memory, and agents' threads.
+
+    A write commits together with the call that records it, and a read is journaled, so a replay repeats
+    neither.
+    """
+
+    def __init__(self, replay: Replay) -> None:
+        self._replay = replay
+        self._run = replay.execution.run
+        self._journal = replay.execution.journal
+        self._clock = replay.execution.app.clock
+        self._thread_prefix = replay.execution.policy.thread_prefix
+        self._lock = locks.memory(self._run.organisation_id)
+
+    async def get(self, key: str) -> list[Json]:
+        return list(
+            await self._read(
+                CallKind.STATE, key, None, lambda db: memory.recall(db, self._run, key, self._clock())
+            )
+        )
+
+    async def set(self, key: str, value: Json, ttl_seconds: float | None) -> None:
+        check_value(value, "The value", self._replay.execution.limits)
+        expires_at = ttl_seconds and self._clock() + ttl_seconds
+        self._write(
+            CallKind.STATE, key, [value], lambda db: memory.remember(db, self._run, key, value, expires_at)
+        )
+
+    async def delete(self, key: str) -> None:
+        self._write(CallKind.STATE, key, [], lambda db: memory.forget(db, self._run, key))
+
+    async def unseen(self, key: str, ids: Sequence[Json], ttl_seconds: float | None) -> list[int]:
+        # An API may give an id as 7 one day and as "7" the next.
+        items = [digest(id if isinstance(id, dict | list) else to_text(id))[:32] for id in ids]
+        call, is_new = self._replay.next_call(CallKind.STATE, items, name=key)
+        if is_new:
+            take = partial(self._take_unseen, call, key, items, ttl_seconds)
+            self._replay.succeed(call, await self._journal.transact(take, self._lock))
+        return list(call.result)
+
+    def _take_unseen(
+        self, call: CallRecord, key: str, items: list[str], ttl_seconds: float | None, db: Connection
+    ) -> list[int]:
+        """Return the indexes of the new items, and mark them seen in the same transaction, so only one run
+        gets each.
+        """
+        run, now = self._run, self._clock()
+        seen = memory.seen_before(db, run, key, items, now)
+        first_places = {item: index for index, item in reversed(list(enumerate(items))) if item not in seen}
+        memory.mark_seen(db, run, call.node, key, first_places, ttl_seconds and now + ttl_seconds)
+        places = sorted(first_places.values())
+        ended = replace(call, ended_at=now, ended_position=call.position)
+        save_calls(db, run, [replace(ended, status="succeeded", result=places)])
+        return places
+
+    async def read_thread(self, thread: str, most: int) -> list[Message]:
+        owner = self._run.organisation_id
+        history = await self._read(
+            CallKind.THREAD,
+            thread,
+            most,
+            lambda db: memory.read_thread(db, owner, self._thread_prefix + thread, most),
+        )
+        return [Message.model_validate(message) for message in history]
+
+    def extend_thread(self, thread: str, messages: Sequence[Message]) -> None:
+        added = [message.model_dump(mode="json", exclude_defaults=True) for message in messages]
+        owner, now = self._run.organisation_id, self._clock()
+        self._write(
+            CallKind.THREAD,
+            thread,
+            added,
+            lambda db: memory.extend_thread(db, owner, self._thread_prefix + thread, added, now),
+        )
+
+    def clear_thread(self, thread: str) -> None:
+        self._write(
+            CallKind.THREAD,
+            thread,
+            None,
+            lambda db: memory.clear_thread(db, self._run.organisation_id, self._thread_prefix + thread),
+        )
+
+    async def _read(
+        self, kind: CallKind, name: str, arguments: Json, read: Callable[[Connection], Json]
+    ) -> Json:
+        call, is_new = self._recall(kind, name, arguments)
+        return (
+            self._replay.succeed(call, await self._journal.transact(read, self._lock))
+            if is_new
+            else call.result
+        )
+
+    def _write(self, kind: CallKind, name: str, arguments: Json, write: Callable[[Connection], None]) -> None:
+        call, is_new = self._recall(kind, name, arguments)
+        if is_new:
+            self._journal.defer(write, self._lock)
+            self._replay.succeed(call, None)
+
+    def _recall(self, kind: CallKind, name: str, arguments: Json) -> tuple[CallRecord, bool]:
+        call, is_new = self._replay.next_call(kind, arguments, name=name)
+        if is_new and kind == CallKind.THREAD:
+            self._replay.execution.permit.check_capability("threads")
+        return call, is_new
+
+
+def sleep(replay: Replay, arguments: Json, due_at: Callable[[float], float]) -> None:
+    call, is_new = replay.next_call(CallKind.TIMER, arguments)
+    if call.status == "succeeded":
+        return
+    now = replay.execution.app.clock()
+    # Cap the instant. The run expires before then anyway.
+    instant = min(due_at(now), now + 2 * MAX_DURATION_SECONDS) if is_new else call.due_at
+    if instant and instant > now:
+        replay.suspend(call, due_at=instant)
+    replay.succeed(call, None)
+
+
+async def wait_for_event(replay: Replay, name: str, key: str | None, deadline_seconds: float | None) -> Json:
+    """Return a list with the event's payload, or an empty list if the deadline passes."""
+    run, now = replay.execution.run, replay.execution.app.clock()
+    call, _ = replay.next_call(CallKind.EVENT, [key, deadline_seconds], name=name)
+    if call.status == "succeeded":
+        return call.result
+    deadline_at = deadline_seconds and call.started_at + deadline_seconds
+    has_passed = bool(deadline_at and deadline_at <= now)
+    # The call is saved as waiting in the same transaction that looks for the event, so none is missed.
+    replay.wait(call, awaits=awaited_as(run.organisation_id, name, key), due_at=deadline_at)
+
+    def take(db: Connection) -> list[Json]:
+        reschedule_call(db, run.id, call.position, deadline_at)
+        # Before the deadline any event counts, even one dated later by a clock that has since been set back.
+        return take_signal(db, run, call.position, name, key, deadline_at if has_passed else None)
+
+    if (
+        found := await replay.execution.journal.transact(take, locks.events(run.organisation_id))
+    ) or has_passed:
+        return replay.succeed(call, found)
+    raise Suspended

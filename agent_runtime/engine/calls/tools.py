@@ -1,7 +1,4 @@
-"""Calling a tool for a step: its input checked, its secrets handed in and kept out of the journal.
-
-Journals the pages of a tool's call, each as an entry of its own beside the call's.
-"""
+"""The call of a tool: checks its input, gives it its secrets, and keeps those out of the journal."""
 
 import json
 from collections.abc import Awaitable, Callable
@@ -33,7 +30,11 @@ ONE_CALL = Amounts(tool_calls=1)
 
 
 class JournaledPages(PageJournal):
-    """Items are stored redacted. A position is stored encrypted, since it must be sent as it came."""
+    """Journals each page of a paginated call, so that a retry continues after the last page.
+
+    Items are stored with secrets redacted. A page's position must be sent back exactly, so it is encrypted
+    instead.
+    """
 
     def __init__(self, replay: Replay, call: CallRecord, secrets: dict[str, str]) -> None:
         self._replay = replay
@@ -51,7 +52,7 @@ class JournaledPages(PageJournal):
         entry.request = self._cipher.encrypt(json.dumps(page.position).encode()).decode()
         self._entries.append(entry)
         self._replay.succeed(entry, Redactor(self._secrets).redact(page.items))
-        # A long list may meet a rate limit many times, and gets further each time.
+        # A long list may hit a rate limit many times. Each page is progress, so the retries start again.
         self._replay.reset_busy_retries(self._call)
         await self._replay.execution.journal.commit()
 
@@ -67,6 +68,8 @@ class JournaledPages(PageJournal):
 
 @dataclass(frozen=True)
 class ToolUse:
+    """One use of a named tool by a step: describing it to a model, or calling it."""
+
     replay: Replay
     step: Step
     name: str
@@ -83,7 +86,7 @@ class ToolUse:
         async def describe(config: ToolConfig, context: ToolContext) -> Json:
             return (await kind.describe(config, context)).model_dump()
 
-        # Journaled, since a server may describe its tool otherwise by the time that the step is replayed.
+        # This is journaled, because the server may describe its tool differently by the time of a replay.
         call, is_new = self.replay.next_call(CallKind.DESCRIPTION, None, name=self.name)
         context = self._context(self.step.input, call.key)
         described = await self.replay.perform(
@@ -100,7 +103,7 @@ class ToolUse:
     async def call(self, input: Json) -> Json:
         config, execution = self._config, self.replay.execution
         kind = execution.shared.tool(config.kind)
-        # An agent's input is a model's output. A call that was made already is past refusing.
+        # An agent's input comes from a model, so formats are checked, unless the call is only being replayed.
         check_formats = self.by_agent and self.replay.is_caught_up
         schema = config.input_schema
         if schema is not None and (broken := violations(input, schema, check_formats=check_formats)):
@@ -114,7 +117,7 @@ class ToolUse:
             result = await self._use(
                 kind.call, self._context(input, ""), execution.permit.read_authorization()
             )
-            # Its own calls hold the result. This one only records that the tool was used.
+            # The tool's own calls have journaled the result. This entry only records that the tool was used.
             call, is_new = self.replay.next_call(CallKind.TOOL, None, name=self.name)
             if is_new:
                 execution.journal.count(ONE_CALL)
@@ -130,7 +133,8 @@ class ToolUse:
                 call, is_new, lambda: stand_ins.call(self.name, input), idempotent=idempotent
             )
         context = self._context(input, f"{call.key}:{call.digest}")
-        # Counted as it begins, since one that times out was made too. After a crash it has been counted.
+        # A call is counted as it begins, since one that times out was still made. After a crash it is not
+        # counted again.
         needs = Needs(self._uses, TOOL_CALL, ONE_CALL) if is_new else Needs(self._uses)
         return await self.replay.perform(
             call,
