@@ -1,4 +1,7 @@
-"""Opening a stored connection for use: decrypted, with the secrets that it names filled in."""
+"""Opens a stored connection for use: decrypts it, and fills in the secrets that it names.
+
+A connection is read again at each use, so a changed password or a rotated secret applies to the next call.
+"""
 
 import json
 import re
@@ -35,9 +38,9 @@ def connection_kind(name: str) -> type[ConnectionKind]:
 def open_connection(
     app: AppContext, organisation_id: int, name: str, hosts: tuple[str, ...] | None = None
 ) -> Connection:
-    """Look a connection up when it is used, with the secrets that it names filled in.
+    """Return the organisation's connection of this name, ready for use.
 
-    It reaches what its organisation may, and of that only `hosts`, if the key's policy lists any.
+    It may connect to the addresses that the organisation may. `hosts`, from a key's policy, narrows those.
     """
     if (document := read_decrypted(app, organisation_id, name, "ciphertext")) is None:
         fix = did_you_mean(name, connection_names(app, organisation_id))
@@ -116,9 +119,9 @@ def read_decrypted(
 ) -> Json:
     with app.store.read() as db:
         record = find_connection(db, organisation_id, name)
-    sealed = record and getattr(record, column)
+    encrypted = record and getattr(record, column)
     try:
-        return sealed and json.loads(app.cipher.decrypt(sealed))
+        return encrypted and json.loads(app.cipher.decrypt(encrypted))
     except InvalidToken:
         message = f'The connection "{name}" was stored with another encryption key. Put it again.'
         raise StepError("missing_connection", message) from None

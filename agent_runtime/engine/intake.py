@@ -1,25 +1,24 @@
-"""The one way in which a run begins.
+"""The intake: the one way in which a run begins, whatever asked for it.
 
-Adding a prepared run to the store: counted, and in its lane.
+`start_run` is the entry point. It checks the input, then adds the run in one transaction, together with the
+occurrence that caused it, its count towards the key's limits, and its place in its concurrency key's queue.
+Triggers, restarts and child runs use the same steps: `prepare_run`, `add_once` and `admit`.
 
-Finding the version that a workflow's name stands for.
+Some requests make a run differ from what was published: trials, overridden variables, unpublished versions,
+the debugger and most restarts. Each needs the `workflows` capability besides `runs`. A key that can publish
+workflows gains nothing by them, but any other key could use them to skip an approval, change what was
+approved, or use one approval twice.
 """
 
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from agent_nodes.errors import ConflictError, NotFoundError, RefusedError, StepError
+from agent_nodes.errors import ConflictError, ForbiddenError, NotFoundError, RefusedError, StepError
 from agent_nodes.schemas import violations
 from agent_nodes.values import Json, check_value, digest, to_text
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.breakpoints import DebugOptions
-from agent_runtime.engine.override_permissions import (
-    require_builder,
-    require_may_override,
-    require_may_start,
-    require_may_try,
-)
 from agent_runtime.engine.policy import Policy, count_start, refusing
 from agent_runtime.engine.stand_ins import StandIn
 from definitions.workflow import Version, Workflow
@@ -27,7 +26,9 @@ from resources.access import Key
 from resources.store import locks
 from resources.store.database import Connection
 from resources.store.debugging import Session, save_session
+from resources.store.keys import read_key
 from resources.store.occurrences import Occurrence, add_consumed, find_consumed
+from resources.store.organisations import read_rights
 from resources.store.records import RunRecord, RunValues
 from resources.store.run_status import end_run
 from resources.store.runs import add_run, last_queue_position, read_ancestry
@@ -37,74 +38,10 @@ from resources.store.workflows import find_version
 TRIAL = "trial"
 
 
-def choose_version(
-    app: AppContext, organisation_id: int, workflow: str, number: int | None = None
-) -> Version:
-    with app.store.read() as db:
-        version_id = find_version(db, organisation_id, workflow, number)
-    return app.version(version_id)
-
-
-def choose_child(
-    app: AppContext, organisation_id: int, parent: Workflow, name: str, number: int | None = None
-) -> Version:
-    """Return the version that the parent starts under this name."""
-    if not (children := app.policy(parent).fixed_children):
-        return choose_version(app, organisation_id, name, number)
-    if name not in children:
-        raise NotFoundError("bundled workflow", name)
-    return app.version(children[name])
-
-
-def admit(db: Connection, policy: Policy, run: RunRecord, values: RunValues) -> None:
-    """Count and add the run, behind those that have its concurrency key. A refusal writes nothing."""
-    count_start(db, policy, run)
-    workflow = policy.workflow
-    above = read_ancestry(db, run.parent_id) if run.concurrency_key is not None and run.parent_id else []
-    # Behind a run that waits for it, a child would never have its turn.
-    has_the_turn = any(
-        (each.workflow_id, short_key(each.concurrency_key))
-        == (run.workflow_id, short_key(run.concurrency_key))
-        for each in above
-    )
-    if run.concurrency_key is None or workflow.concurrency is None or has_the_turn:
-        add_run(db, replace(run, concurrency_key=None), values)
-        return
-    ahead = last_queue_position(db, run)
-    is_behind = ahead is not None
-    add_run(
-        db,
-        replace(
-            run,
-            queue_position=(ahead or 0) + 1,
-            waits_in_queue=is_behind,
-            due_at=None if is_behind else run.due_at,
-        ),
-        values,
-    )
-    if is_behind and workflow.concurrency.on_busy == "skip":
-        error = {"code": "skipped", "message": "Another run with its concurrency key was open.", "node": None}
-        end_run(db, run.id, "cancelled", run.created_at, error=error)
-
-
-def admit_or_fail(db: Connection, policy: Policy, run: RunRecord, values: RunValues) -> None:
-    """For a child run, of whose refusal nobody is there to be told."""
-    try:
-        with refusing():
-            require_may_start(db, policy, run)
-        admit(db, policy, run, values)
-    except RefusedError as refusal:
-        add_failed(db, run, values, refusal)
-
-
-def add_failed(db: Connection, run: RunRecord, values: RunValues, why: StepError) -> None:
-    """A failed run keeps the input in view, and can be restarted."""
-    add_run(db, replace(run, concurrency_key=None), values)
-    end_run(db, run.id, "failed", run.created_at, error=why.to_json() | {"node": None})
-
-
 @dataclass(frozen=True)
 class Start:
+    """A request to start a run."""
+
     version: Version
     input: Json
     started_via: str
@@ -112,9 +49,24 @@ class Start:
     pinned_versions: dict[str, int] = field(default_factory=dict)
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     reserved_for: str | None = None
-    """The worker that alone may move the run and its children, for as long as it lives."""
+    """The only worker that may execute the run and its children, for as long as that worker lives."""
     debug: DebugOptions | None = None
     stand_ins: dict[str, StandIn] = field(default_factory=dict)
+
+
+def start_run(app: AppContext, key: Key, start: Start, occurrence: Occurrence | None = None) -> str:
+    """Return the run's id once it is on disk. For a repeated occurrence, return the id of its first run."""
+    if occurrence:
+        occurrence = replace(occurrence, digest=digest([start.input, start.variables]))
+        # Before the input is checked, because a newer version may refuse what was accepted the first time.
+        with app.store.read() as db:
+            if run_id := _earlier_run(db, start.version.workflow_id, occurrence):
+                return run_id
+    run, values = prepare_run(app, key.id, start)
+    return app.store.write(
+        lambda db: add_once(db, run, occurrence, lambda: _add(app, db, key, start, run, values)),
+        locks.start_of(run) | (locks.occurrences(run.workflow_id) if occurrence else locks.NONE),
+    )
 
 
 def check_input(app: AppContext, input_schema: dict[str, Json] | None, input: Json) -> None:
@@ -173,21 +125,6 @@ def new_run(app: AppContext, key_id: int, start: Start) -> tuple[RunRecord, RunV
     )
 
 
-def start_run(app: AppContext, key: Key, start: Start, occurrence: Occurrence | None = None) -> str:
-    """Return the run's id once it is on disk. For a repeated occurrence, return the id of its first run."""
-    if occurrence:
-        occurrence = replace(occurrence, digest=digest([start.input, start.variables]))
-        # Before the input is checked, because a newer version may refuse what was accepted the first time.
-        with app.store.read() as db:
-            if run_id := _earlier_run(db, start.version.workflow_id, occurrence):
-                return run_id
-    run, values = prepare_run(app, key.id, start)
-    return app.store.write(
-        lambda db: add_once(db, run, occurrence, lambda: _add(app, db, key, start, run, values)),
-        locks.start_of(run) | (locks.occurrences(run.workflow_id) if occurrence else locks.NONE),
-    )
-
-
 def add_once(db: Connection, run: RunRecord, occurrence: Occurrence | None, add: Callable[[], None]) -> str:
     """Call `add` to store the run, unless the occurrence already has one. Return the id of its one run."""
     if occurrence and (run_id := _earlier_run(db, run.workflow_id, occurrence)):
@@ -224,3 +161,102 @@ def _add(app: AppContext, db: Connection, key: Key, start: Start, run: RunRecord
         save_session(
             db, Session(run.id, run.organisation_id, breakpoints, debug.break_on_error, debug.pause_on_entry)
         )
+
+
+def choose_version(
+    app: AppContext, organisation_id: int, workflow: str, number: int | None = None
+) -> Version:
+    """Return the numbered version of a workflow or, with no number, the current one."""
+    with app.store.read() as db:
+        version_id = find_version(db, organisation_id, workflow, number)
+    return app.version(version_id)
+
+
+def choose_child(
+    app: AppContext, organisation_id: int, parent: Workflow, name: str, number: int | None = None
+) -> Version:
+    """Return the version that the parent starts under this name."""
+    if not (children := app.policy(parent).fixed_children):
+        return choose_version(app, organisation_id, name, number)
+    if name not in children:
+        raise NotFoundError("bundled workflow", name)
+    return app.version(children[name])
+
+
+def admit(db: Connection, policy: Policy, run: RunRecord, values: RunValues) -> None:
+    """Count the run towards its limits and add it, behind any open runs with the same concurrency key.
+
+    If a limit refuses the run, nothing is written.
+    """
+    count_start(db, policy, run)
+    workflow = policy.workflow
+    ancestors = read_ancestry(db, run.parent_id) if run.concurrency_key is not None and run.parent_id else []
+    # A child that queued behind its own parent, which waits for it, would never start.
+    ancestor_has_key = any(
+        (each.workflow_id, short_key(each.concurrency_key))
+        == (run.workflow_id, short_key(run.concurrency_key))
+        for each in ancestors
+    )
+    if run.concurrency_key is None or workflow.concurrency is None or ancestor_has_key:
+        add_run(db, replace(run, concurrency_key=None), values)
+        return
+    ahead = last_queue_position(db, run)
+    is_behind = ahead is not None
+    add_run(
+        db,
+        replace(
+            run,
+            queue_position=(ahead or 0) + 1,
+            waits_in_queue=is_behind,
+            due_at=None if is_behind else run.due_at,
+        ),
+        values,
+    )
+    if is_behind and workflow.concurrency.on_busy == "skip":
+        error = {"code": "skipped", "message": "Another run with its concurrency key was open.", "node": None}
+        end_run(db, run.id, "cancelled", run.created_at, error=error)
+
+
+def admit_or_fail(db: Connection, policy: Policy, run: RunRecord, values: RunValues) -> None:
+    """Admit a child run. If it is refused, store it as failed, since there is no caller to tell."""
+    try:
+        with refusing():
+            require_may_start(db, policy, run)
+        admit(db, policy, run, values)
+    except RefusedError as refusal:
+        add_failed(db, run, values, refusal)
+
+
+def add_failed(db: Connection, run: RunRecord, values: RunValues, why: StepError) -> None:
+    """Store a run that could not start as failed, so that its input is kept and it can be restarted."""
+    add_run(db, replace(run, concurrency_key=None), values)
+    end_run(db, run.id, "failed", run.created_at, error=why.to_json() | {"node": None})
+
+
+def require_may_try(db: Connection, key: Key, now: float) -> None:
+    require_builder(db, key, now, "A trial can skip approvals.")
+
+
+def require_may_override(
+    db: Connection, key: Key, workflow: Workflow, variables: dict[str, Json], now: float
+) -> None:
+    for name, value in variables.items():
+        if name not in workflow.variables or digest(workflow.variables[name]) != digest(value):
+            require_builder(db, key, now, f'This start overrides the variable "{name:.100}".')
+            return
+
+
+def require_may_start(db: Connection, policy: Policy, run: RunRecord) -> None:
+    if not policy.is_published(db, run.version_id):
+        why = f'This version of "{policy.workflow.name}" was never published.'
+        require_builder(db, read_key(db, run.key_id), run.created_at, why)
+
+
+def require_builder(db: Connection, key: Key, now: float, why: str) -> None:
+    """Raise `ForbiddenError`, beginning with `why`, unless the key has the `workflows` capability."""
+    rights = read_rights(db, key.id, now)
+    rights.require_active()
+    try:
+        rights.require("workflows")
+    except ForbiddenError as error:
+        raise ForbiddenError(f"{why} {error.message}") from None

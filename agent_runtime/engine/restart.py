@@ -12,8 +12,16 @@ from typing import Literal, NamedTuple
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, did_you_mean
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.effects import Effect, Family, Forecast
-from agent_runtime.engine.intake import TRIAL, Start, admit, admit_or_fail, choose_version, prepare_run
-from agent_runtime.engine.override_permissions import require_builder, require_may_start
+from agent_runtime.engine.intake import (
+    TRIAL,
+    Start,
+    admit,
+    admit_or_fail,
+    choose_version,
+    prepare_run,
+    require_builder,
+    require_may_start,
+)
 from agent_runtime.engine.policy import Policy
 from agent_runtime.engine.reuse import EndedRun, Reuse, finished_seeds, read_ended_run, read_spent_seeds
 from agent_runtime.engine.stand_ins import stand_in_for

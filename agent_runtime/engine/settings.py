@@ -1,4 +1,7 @@
-"""What the runtime can be told. Each field is the setting named `DAGWRIGHT_` and its name in capitals."""
+"""The installation's settings, which docs/reference/settings.md explains.
+
+Each field is read from an environment variable: `lease_seconds` from `DAGWRIGHT_LEASE_SECONDS`.
+"""
 
 from pathlib import Path
 from typing import Literal
@@ -19,17 +22,17 @@ from agent_nodes.limits import Limits
 from resources.models.config import DEFAULT_TIMEOUT_SECONDS, Api, ModelConfig, ReasoningEffort
 
 
-def _checked(secret: SecretStr, schemes: tuple[str, ...]) -> SecretStr:
+def _check_url(secret: SecretStr, schemes: tuple[str, ...]) -> SecretStr:
     """Refuse a URL in which part of the password would be taken for a host or port, and so be shown."""
     url = secret.get_secret_value().strip()
     if url.partition("://")[0] not in schemes:
         raise ValueError(f"It must begin with {schemes[0]}://")
     try:
         parts = urlsplit(url)
-        is_clear = parts.port != 0 and url.count("@") == parts.netloc.count("@") <= 1
+        is_unambiguous = parts.port != 0 and url.count("@") == parts.netloc.count("@") <= 1
     except ValueError:
-        is_clear = False
-    if not is_clear:
+        is_unambiguous = False
+    if not is_unambiguous:
         raise ValueError(
             f"Write it as {schemes[0]}://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode"
             " any of @ / ? # [ ] % in the user or password"
@@ -67,12 +70,12 @@ class Settings(Limits):
 
     @field_validator("log_format", "log_level", mode="before")
     @classmethod
-    def _ignores_case(cls, word: str) -> str:
+    def _lower_case(cls, word: str) -> str:
         return word.strip().lower()
 
     @field_validator("traces_url")
     @classmethod
-    def _names_a_collector(cls, url: str | None) -> str | None:
+    def _check_traces_url(cls, url: str | None) -> str | None:
         if url is None:
             return None
         if "@" in url or "?" in url:
@@ -84,15 +87,15 @@ class Settings(Limits):
 
     @field_validator("database_url")
     @classmethod
-    def _names_postgres(cls, url: SecretStr | None) -> SecretStr | None:
-        return url and _checked(url, ("postgresql", "postgres", "postgresql+psycopg2"))
+    def _check_database_url(cls, url: SecretStr | None) -> SecretStr | None:
+        return url and _check_url(url, ("postgresql", "postgres", "postgresql+psycopg2"))
 
     @field_validator("broker_url")
     @classmethod
-    def _names_redis(cls, url: SecretStr | None, given: ValidationInfo) -> SecretStr | None:
+    def _check_broker_url(cls, url: SecretStr | None, given: ValidationInfo) -> SecretStr | None:
         if url and not given.data.get("database_url"):
             raise ValueError("It needs DAGWRIGHT_DATABASE_URL, since machines cannot share SQLite")
-        return url and _checked(url, ("redis", "rediss"))
+        return url and _check_url(url, ("redis", "rediss"))
 
     @property
     def has_store(self) -> bool:

@@ -13,7 +13,7 @@ from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError, Ste
 from agent_nodes.values import Json, check_value, digest
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.breakpoints import Breakpoint
-from agent_runtime.engine.override_permissions import require_builder
+from agent_runtime.engine.intake import require_builder
 from agent_runtime.engine.scopes import Scopes
 from agent_runtime.services.access.delegation import excess_in_runs, require_may_steer
 from agent_runtime.services.documents import DebugState, Difference, EditDocument, Snapshot, SnapshotSummary

@@ -17,8 +17,7 @@ from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError, Ste
 from agent_nodes.values import Json, check_value
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.intake import TRIAL, Start, admit, new_run
-from agent_runtime.engine.override_permissions import require_may_try
+from agent_runtime.engine.intake import TRIAL, Start, admit, new_run, require_may_try
 from agent_runtime.engine.scopes import Scopes
 from agent_runtime.engine.stand_ins import StandIn, choose_outcome, stand_in_from
 from definitions.reader import read_source
