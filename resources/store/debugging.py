@@ -1,4 +1,4 @@
-"""Debug sessions, their stops, snapshots and edits. A root run's session holds in its children."""
+"""The debugger's sessions, stops, snapshots and edits. A root run's session also covers its children."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,7 +29,7 @@ class Stop:
     root_id: str
     run_id: str
     place: str
-    """Names one pass of one checkpoint, so that a run never stops there twice."""
+    """Identifies one visit to one checkpoint, so that a replay does not stop there again."""
     at: dict[str, Json]
     context: dict[str, Json]
     released: bool
@@ -90,7 +90,7 @@ def read_edits(db: Connection, run_id: str, *, applied: bool) -> list[Edit]:
 
 
 def edited_at_stop(db: Connection, stop: Stop) -> tuple[dict[str, Json], dict[str, Json]]:
-    """Return the variables and the outputs, each as it was last edited."""
+    """Return the variables and the outputs that were edited at this stop, each with its latest value."""
     rows = db.execute(
         select(edits).where(edits.c.run_id == stop.run_id, edits.c.stop_id == stop.id).order_by(edits.c.id)
     )

@@ -1,6 +1,6 @@
-"""Notices of a decision: one row for each recipient of each entry of `notify`.
+"""Decisions: the questions that runs ask people, keys and agents, with their answers and notices.
 
-Questions put to people, keys and agents, and the record of who answered what and when.
+A notice is one row for each recipient of each entry in the decision's `notify`.
 """
 
 import secrets
@@ -20,7 +20,7 @@ from resources.store.runs import add_events, run_tree
 from resources.store.tables.journal import answers, decisions, notices, steps
 
 BY_NAME = "name"
-"""The channel of keys, members and agents, whose names the organisation gives out."""
+"""The channel of keys, members and agents, whose names the organisation assigns."""
 
 _DECISION = select(decisions).where(
     decisions.c.id == bindparam("id"), decisions.c.organisation_id == bindparam("organisation_id")
@@ -33,7 +33,7 @@ class GivenAnswer:
     answer: Answer
     answered_at: float
     channel: str = BY_NAME
-    """Two names are known to be two people only within one channel."""
+    """How the answer arrived. Two names are known to be different people only within one channel."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def add_decision(db: Connection, decision: DecisionRecord) -> None:
         "question": decision.question.model_dump(),
     }
     db.execute(decisions.insert(), row | decision.step._asdict())
-    _announce(db, decision, decision.status, decision.created_at)
+    _add_status_event(db, decision, decision.status, decision.created_at)
 
 
 def add_answer(db: Connection, decision: DecisionRecord, given: GivenAnswer, key_id: int | None) -> None:
@@ -74,7 +74,7 @@ def close_decision(db: Connection, decision: DecisionRecord, to: DecisionStatus,
     still_open = update(decisions).where(decisions.c.id == decision.id, decisions.c.status == "open")
     if not db.execute(still_open.values(status=to, closed_at=now)).rowcount:
         return False
-    _announce(db, decision, to, now)
+    _add_status_event(db, decision, to, now)
     return True
 
 
@@ -144,7 +144,7 @@ def decision_from(db: Connection, row: Row[*tuple[Any, ...]]) -> DecisionRecord:
     )
 
 
-def _announce(db: Connection, decision: DecisionRecord, status: DecisionStatus, now: float) -> None:
+def _add_status_event(db: Connection, decision: DecisionRecord, status: DecisionStatus, now: float) -> None:
     data = {"id": decision.id, "status": status, **decision.step._asdict()}
     add_events(db, decision.organisation_id, decision.run_id, [Event("decision", now, data)])
 
@@ -152,18 +152,18 @@ def _announce(db: Connection, decision: DecisionRecord, status: DecisionStatus, 
 @dataclass(frozen=True)
 class NoticeRecord:
     id: str
-    """Secret: whoever holds it can answer as the recipient."""
+    """A secret: anyone who has it can answer as the recipient."""
     organisation_id: int
     decision_id: str
     number: int
-    """Its entry's place in `notify`."""
+    """The index of its entry in `notify`."""
     connection: str
     recipient: str
     due_at: float | None
     sent: int = 0
     failures: int = 0
     revision: int = 0
-    """That of the decision's values when it was last sent, or tried."""
+    """The revision of the decision's values at the last attempt to send it."""
 
 
 def add_notices(db: Connection, decision: DecisionRecord) -> None:

@@ -1,4 +1,4 @@
-"""Facts about the home as a whole: those stored by name, and what it holds that needs its key."""
+"""Named values that describe the home as a whole, and the queries that check its encryption key."""
 
 from sqlalchemy import Connection, delete, exists, select
 
@@ -21,7 +21,7 @@ def delete_fact(db: Connection, name: str) -> None:
 
 
 def is_home_unused(db: Connection) -> bool:
-    """Say whether the home has no workflow, secret or connection yet, and no key that anyone could use."""
+    """Return whether the home has no workflow, secret or connection yet, and no key with a token."""
     filled = (workflows.c.id, secrets.c.name, connections.c.name, keys.c.token_hash)
     return not any(db.scalar(select(exists().where(column.is_not(None)))) for column in filled)
 

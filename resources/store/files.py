@@ -1,4 +1,4 @@
-"""The bytes of files, kept in the store under their hash."""
+"""The contents of files, stored once per organisation under their SHA-256 hash."""
 
 import asyncio
 import hashlib
@@ -18,6 +18,8 @@ from resources.store.tables.journal import file_ages, files
 
 @dataclass(frozen=True)
 class StoredFiles:
+    """One organisation's files, as steps and connections use them."""
+
     store: Store
     organisation_id: int
     limits: Limits

@@ -1,8 +1,6 @@
-"""The hold on a home that may be behind what has really happened, as one restored from a backup is.
+"""The hold on a home whose data may be older than what really happened, such as a restored backup.
 
-While it lasts no run is added or claimed, no trigger is polled, and only the operator is let in.
-
-What is open or in force in all organisations together, for the operator of a home that is on hold.
+During a hold no run is added or claimed, no trigger is polled, and only the operator is let in.
 """
 
 from typing import Any, Literal, cast
@@ -45,8 +43,8 @@ HOLD = "hold"
 IDENTITY = "database_identity"
 
 _FACTS = select(home_facts).where(home_facts.c.name.in_((HOLD, IDENTITY)))
-# A restart keeps all three, and so does a physical standby. A restore makes a new table, with another OID
-# unless it is in a new cluster. CREATE DATABASE with a template changes only the database's OID.
+# Identifies the database by its cluster, its own OID and a table's OID. A restart and a physical standby keep
+# all three. A restore changes the cluster or the table, and CREATE DATABASE from a template the database.
 _IDENTITY = text(
     "SELECT concat_ws('/', system_identifier, oid, 'home_facts'::regclass::oid)"
     " FROM pg_control_system(), pg_database WHERE datname = current_database()"
@@ -124,7 +122,7 @@ def _rows(db: Connection, query: Select[Any]) -> Rows:
 
 class OnHoldError(DagwrightError):
     def __init__(self, reason: Reason | None = None) -> None:
-        """Leave the reason out for anyone but the operator."""
+        """Pass the reason only if the error is for the operator."""
         message = (
             f"This home is on hold, because {CAUSES[reason]}. No run starts or moves, and no trigger fires."
             " To see what is open and release it, run: dagwright hold"
@@ -151,7 +149,7 @@ def require_no_hold(db: Connection) -> None:
 def place_hold(db: Connection, reason: Reason) -> None:
     put_fact(db, HOLD, reason)
     if reason != "copied":
-        # These sessions may have been signed out since the backup, and these links used.
+        # Since the backup, these sessions may have been signed out and these links used.
         db.execute(delete(sign_ins))
 
 
@@ -161,7 +159,7 @@ def lift_hold(db: Connection) -> None:
 
 
 def record_identity(db: Connection) -> None:
-    """Note which PostgreSQL database this is. If the rows came from another one, hold the home."""
+    """Record which PostgreSQL database this is. If the rows came from another one, put the home on hold."""
     if db.dialect.name != "postgresql":
         return
     recorded, actual = read_fact(db, IDENTITY), db.execute(_IDENTITY).scalar_one()

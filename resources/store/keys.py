@@ -1,4 +1,4 @@
-"""Keys: who is asking. Only a hash of each key's token is stored."""
+"""Keys, which identify every caller, and the keys that triggers act as. Only a token's hash is stored."""
 
 import hashlib
 import secrets
@@ -56,9 +56,9 @@ def list_keys(db: Connection, organisation_id: int) -> list[Key]:
 
 
 def keys_made_by(db: Connection, maker: Key, now: float) -> list[Key]:
-    """Return the active keys that it made, and those that they made in turn, by name.
+    """Return the active keys that `maker` created, directly or indirectly, ordered by name.
 
-    Members are left out, with what they made: each is a person of their own.
+    Members, and the keys that they created, are left out: each member is a person in their own right.
     """
     plain = select(keys.c.id).where(keys.c.id.not_in(select(members.c.key_id)))
     made = plain.where(keys.c.made_by == maker.id).cte("made", recursive=True)
@@ -91,17 +91,19 @@ def add_key(
         raise ConflictError("name_taken", f'There is already a key or member "{name}".')
     row = {"organisation_id": organisation_id, "name": name, "is_person": is_person, "is_operator": False}
     row |= {"token_hash": token and hash_token(token), "created_at": now, "made_by": made_by}
-    new = keys.insert().values(row | _granted(capabilities, policy, expires_at))
+    new = keys.insert().values(row | _rights_columns(capabilities, policy, expires_at))
     return key_from(db.execute(new.returning(keys)).mappings().one())
 
 
 def set_rights(db: Connection, key: Key) -> None:
     """Store the key's capabilities, policy and expiry."""
-    granted = _granted(key.capabilities, key.policy, key.expires_at)
+    granted = _rights_columns(key.capabilities, key.policy, key.expires_at)
     db.execute(update(keys).where(keys.c.id == key.id).values(granted))
 
 
-def _granted(capabilities: Iterable[Capability], policy: Policy, expires_at: float | None) -> dict[str, Any]:
+def _rights_columns(
+    capabilities: Iterable[Capability], policy: Policy, expires_at: float | None
+) -> dict[str, Any]:
     limits = policy.model_dump(mode="json", exclude_none=True) or None
     return {"capabilities": in_order(capabilities), "policy": limits, "expires_at": expires_at}
 

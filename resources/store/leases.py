@@ -1,4 +1,8 @@
-"""Which worker may move a run. A lease's epoch shuts out the writes of whoever held it before."""
+"""Leases: which worker may advance a run.
+
+A worker claims due runs, and later parks or releases each. Every claim raises the run's epoch, and every
+journal write checks it. So a worker that was presumed dead cannot write to a run that was taken over.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -14,26 +18,26 @@ from resources.store.runs import read_run, run_tree
 from resources.store.tables.journal import calls, runs
 
 _FREE = (runs.c.lease_holder.is_(None), runs.c.reserved_for.is_not_distinct_from(bindparam("reserved_for")))
-# A run that has been through many crashes may be their cause. On its last chance it goes without the
-# others that have, so that they do not fail for being beside it.
+# A run that has been through many crashes may be their cause. Only one such run is leased at a time, so that
+# on its last chance it cannot make another fail with it.
 _SUSPECT = runs.c.recoveries >= bindparam("max_recoveries")
-_held = runs.alias("held")
-_SUSPECT_IS_HELD = exists().where(
-    _held.c.lease_holder > "", _held.c.recoveries >= bindparam("max_recoveries")
+_leased = runs.alias("leased")
+_SUSPECT_IS_LEASED = exists().where(
+    _leased.c.lease_holder > "", _leased.c.recoveries >= bindparam("max_recoveries")
 )
-_CLAIMABLE = (*_FREE, ~(_SUSPECT & _SUSPECT_IS_HELD))
+_CLAIMABLE = (*_FREE, ~(_SUSPECT & _SUSPECT_IS_LEASED))
 _NEXT_DUE = select(runs.c.due_at).where(*_CLAIMABLE, runs.c.due_at >= 0).order_by(runs.c.due_at).limit(1)
 _DUE = select(runs).where(*_CLAIMABLE, runs.c.due_at <= bindparam("now")).order_by(runs.c.due_at)
-_STANDING = select(runs.c.lease_epoch, runs.c.status).where(runs.c.id == bindparam("id"))
+_EPOCH_AND_STATUS = select(runs.c.lease_epoch, runs.c.status).where(runs.c.id == bindparam("id"))
 _WAKE_SEQS = select(runs.c.id, runs.c.wake_seq).where(runs.c.lease_holder == bindparam("holder"))
-_NAMED_WORKERS = union(
+_WORKERS_WITH_RUNS = union(
     select(runs.c.lease_holder).where(runs.c.lease_holder > ""),
     select(runs.c.reserved_for).where(runs.c.reserved_for > ""),
 )
 
 
 class LeaseLostError(Exception):
-    """The run was ended from outside, or taken over. Whatever its holder has not yet written is dropped."""
+    """The run was ended from outside, or taken over. Whatever its worker has not yet written is dropped."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Lease:
 
 @dataclass(frozen=True)
 class Claimant:
+    """A worker that claims runs. With `reserved_for` it claims only runs with that reservation."""
+
     holder: str
     reserved_for: str | None
     max_recoveries: int
@@ -55,7 +61,7 @@ def next_due_at(db: Connection, claimant: Claimant) -> float | None:
 
 
 def count_active(db: Connection, now: float) -> int:
-    """Return how many runs are held or due, leaving out those that a command has reserved."""
+    """Count the runs that are leased or due, except those that a command has reserved."""
     is_due = runs.c.lease_holder.is_(None) & (runs.c.due_at <= now)
     return (
         db.scalar(
@@ -74,7 +80,7 @@ def claim_due(
     but_children_of: Collection[str] = (),
     but_workflow_id: int | None = None,
 ) -> list[RunRecord]:
-    """Lease the runs that have been due the longest. A home that is on hold gives none."""
+    """Lease the runs that have been due the longest. While the home is on hold, lease none."""
     if read_hold(db):
         return []
     claimed, due = [], _DUE if among is None else _DUE.where(runs.c.id.in_(among))
@@ -94,13 +100,14 @@ def claim_due(
 
 
 def check_lease(db: Connection, lease: Lease) -> None:
-    epoch, status = db.execute(_STANDING, {"id": lease.run_id}).one()
+    """Raise `LeaseLostError` unless the lease is still valid and the run is open."""
+    epoch, status = db.execute(_EPOCH_AND_STATUS, {"id": lease.run_id}).one()
     if epoch != lease.epoch or status not in OPEN_RUN:
         raise LeaseLostError
 
 
 def park(db: Connection, lease: Lease, wake_seq: int) -> bool:
-    """Let go of a run until its next timer. Return False, keeping it, if it was woken since `wake_seq`."""
+    """Release a run until its next timer. If it was woken since `wake_seq`, keep it and return False."""
     check_lease(db, lease)
     run = read_run(db, lease.run_id)
     if run.wake_seq != wake_seq:
@@ -113,6 +120,7 @@ def park(db: Connection, lease: Lease, wake_seq: int) -> bool:
 
 
 def release(db: Connection, lease: Lease, due_at: float | None, *, faulted: bool = False) -> None:
+    """End the lease, if it is still valid. With `faulted`, this counts as a recovery."""
     mine = update(runs).where(runs.c.id == lease.run_id, runs.c.lease_epoch == lease.epoch)
     db.execute(mine.values(lease_holder=None, due_at=due_at, recoveries=runs.c.recoveries + int(faulted)))
 
@@ -122,12 +130,12 @@ def wake_seqs(db: Connection, holder: str) -> dict[str, int]:
 
 
 def workers_with_runs(db: Connection) -> list[str]:
-    """Return the workers that hold a lease or a reservation, dead or alive."""
-    return list(db.scalars(_NAMED_WORKERS))
+    """Return the workers, dead or alive, that have a lease or a reservation."""
+    return list(db.scalars(_WORKERS_WITH_RUNS))
 
 
 def has_work(db: Connection, now: float) -> bool:
-    """Say whether any run is being worked on, was left so by a crash, or is due."""
+    """Return whether any run is leased, reserved or due. A crashed worker's runs count as leased."""
     is_due = exists().where(
         runs.c.lease_holder.is_(None), runs.c.reserved_for.is_(None), runs.c.due_at <= now
     )
@@ -135,7 +143,7 @@ def has_work(db: Connection, now: float) -> bool:
 
 
 def find_stranded_runs(db: Connection, after: float) -> list[str]:
-    """Return the runs that are due after the instant for no timer or expiry: the clock has been set back."""
+    """Return the runs that are due after `after` for no timer or expiry, because the clock was set back."""
     has_timer = exists().where(
         calls.c.run_id == runs.c.id, calls.c.status == "waiting", calls.c.due_at == runs.c.due_at
     )
@@ -149,11 +157,11 @@ def make_due(db: Connection, run_id: str, now: float) -> None:
 
 
 def take_over(db: Connection, worker: str, now: float) -> None:
-    """Free the runs of a worker that is gone."""
-    held = update(runs).where(runs.c.lease_holder == worker)
-    # An ended run only waits its turn to be copied to Dagster, and so is no cause of a crash.
+    """End the leases and reservations of a worker that is gone, and make its leased runs due."""
+    leased = update(runs).where(runs.c.lease_holder == worker)
+    # An ended run was only waiting for its projection into Dagster, so it cannot have caused the crash.
     recoveries = runs.c.recoveries + case((runs.c.status.in_(OPEN_RUN), 1), else_=0)
-    freed = held.values(
+    freed = leased.values(
         lease_holder=None, lease_epoch=runs.c.lease_epoch + 1, due_at=now, recoveries=recoveries
     )
     Changes.of(db).woken.update(db.scalars(freed.returning(runs.c.id)))
@@ -161,7 +169,7 @@ def take_over(db: Connection, worker: str, now: float) -> None:
 
 
 def reserve_tree(db: Connection, run_id: str, worker: str) -> None:
-    """Keep a run and those below it for one worker, unless another has them."""
+    """Reserve a run and its descendants for one worker, except those that another has reserved."""
     unclaimed = update(runs).where(
         runs.c.id.in_(select(run_tree(run_id).c.id)), runs.c.reserved_for.is_(None)
     )

@@ -1,4 +1,4 @@
-"""Copies from the marketplace: whether each may run, be read and be changed."""
+"""Copies that were installed from the marketplace: their state, and the workflows that belong to each."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ CopyStatus = Literal["linked", "lapsed", "withdrawn", "detached", "removed"]
 """`lapsed` is never stored: it follows from the publication, the entitlement and the time."""
 
 PRIVATE = "."
-"""Joins a copy's name to that of a child in its bundle. No name that a user can give or refer to has it."""
+"""Joins a copy's name to the name of a child workflow in its bundle. Users' own names cannot contain it."""
 
 IS_LISTED = ~workflows.c.name.contains(PRIVATE)
 
@@ -67,7 +67,7 @@ _IS_HIDDEN = {
 @dataclass(frozen=True)
 class CopyRecord:
     id: str
-    """Random, and never shown, so that it can set a sealed copy's threads apart."""
+    """Random and never shown, so that it can serve as a private prefix for a sealed copy's threads."""
     organisation_id: int
     name: str
     publication_id: int
@@ -79,7 +79,7 @@ class CopyRecord:
     allows_detach: bool
     status: CopyStatus
     key_id: int
-    """Whoever installed it or approved last. Updates are published as this key."""
+    """The key that last installed or approved it. Updates are published as this key."""
     approved: list[dict[str, Json]]
 
     @property
@@ -214,11 +214,12 @@ def copy_open_run_ids(db: Connection, copy_id: str) -> list[str]:
 
 
 def is_hidden(db: Connection, organisation_id: int, kind: Literal["workflow", "run"], name: str) -> bool:
-    """Say whether the design of a workflow, or of a run's, is sealed or has disappeared."""
+    """Return whether a workflow, or a run's workflow, belongs to a sealed, withdrawn or removed copy."""
     return bool(db.scalar(_IS_HIDDEN[kind], {"organisation_id": organisation_id, "name": name}))
 
 
 def require_changeable(db: Connection, organisation_id: int, name: str) -> None:
+    """Refuse a change to a workflow that is a copy, unless it has been detached."""
     state = db.scalar(select(copies.c.state).filter_by(organisation_id=organisation_id, name=name))
     if state not in (None, "detached"):
         raise ConflictError(

@@ -1,6 +1,7 @@
-"""What a workflow remembers across runs and versions.
+"""What outlives a run: agents' threads, a workflow's stored values, and the items that it has seen.
 
-Conversations that agents keep across runs.
+A seen item belongs to the run that saw it. It counts as seen while that run is open, and for good if the run
+succeeds or may have acted on it. Otherwise the item is new again for the next run.
 """
 
 from collections.abc import Collection, Sequence
@@ -49,7 +50,7 @@ def clear_thread(db: Connection, organisation_id: int, thread: str) -> None:
     db.execute(delete(thread_messages).filter_by(organisation_id=organisation_id, thread=thread))
 
 
-def _under(table: Table, run: RunRecord, key: str) -> ColumnElement[bool]:
+def _with_key(table: Table, run: RunRecord, key: str) -> ColumnElement[bool]:
     return (table.c.workflow_id == run.workflow_id) & (table.c.key == key)
 
 
@@ -63,35 +64,35 @@ def _row(run: RunRecord, key: str, expires_at: float | None) -> dict[str, Json]:
 
 
 def recall(db: Connection, run: RunRecord, key: str, now: float) -> list[Json]:
-    """Return the value in a list, or an empty list."""
-    db.execute(delete(memories).where(_under(memories, run, key), memories.c.expires_at <= now))
-    return list(db.scalars(select(memories.c.value).where(_under(memories, run, key))))
+    """Return a list of the stored value, which may be null, or an empty list if there is none."""
+    db.execute(delete(memories).where(_with_key(memories, run, key), memories.c.expires_at <= now))
+    return list(db.scalars(select(memories.c.value).where(_with_key(memories, run, key))))
 
 
 def remember(db: Connection, run: RunRecord, key: str, value: Json, expires_at: float | None) -> None:
-    db.execute(delete(memories).where(_under(memories, run, key)))
+    db.execute(delete(memories).where(_with_key(memories, run, key)))
     db.execute(memories.insert(), _row(run, key, expires_at) | {"value": value})
 
 
 def forget(db: Connection, run: RunRecord, key: str) -> None:
     for table in (memories, seen_items):
-        db.execute(delete(table).where(_under(table, run, key)))
+        db.execute(delete(table).where(_with_key(table, run, key)))
 
 
 def seen_before(db: Connection, run: RunRecord, key: str, ids: list[str], now: float) -> set[str]:
-    """Return those of the ids that a run has had which succeeded, is still open, or may have acted on them.
+    """Return those ids that were seen by a run that succeeded, is still open, or may have acted on them.
 
-    What a trial has had counts only for the trial itself and its children.
+    What a trial has seen counts only for the trial itself and its children.
     """
-    db.execute(delete(seen_items).where(_under(seen_items, run, key), seen_items.c.expires_at <= now))
-    has_items = exists().where(seen_items.c.run_id == runs.c.id, _under(seen_items, run, key))
+    db.execute(delete(seen_items).where(_with_key(seen_items, run, key), seen_items.c.expires_at <= now))
+    has_items = exists().where(seen_items.c.run_id == runs.c.id, _with_key(seen_items, run, key))
     open_ids = db.scalars(select(runs.c.id).where(runs.c.status.in_(OPEN_RUN), has_items)).all()
     in_trials = {id for id in open_ids if read_ancestry(db, id)[0].started_via == "trial"}
     in_trials -= {each.id for each in read_ancestry(db, run.id)}
     counts = seen_items.c.run_id.is_(None) | _COUNTS_FOR_ALL
     counts |= runs.c.status.in_(OPEN_RUN) & runs.c.id.not_in(in_trials)
     counts |= seen_items.c.acted_on & runs.c.id.not_in(_runs_being_redone(db, run))
-    known = select(seen_items.c.item).outerjoin(runs).where(_under(seen_items, run, key), counts)
+    known = select(seen_items.c.item).outerjoin(runs).where(_with_key(seen_items, run, key), counts)
     parts = (ids[start : start + 500] for start in range(0, len(ids), 500))
     found = {
         short_key(item) for part in parts for item in db.scalars(known.where(seen_items.c.item.in_(part)))
@@ -100,7 +101,7 @@ def seen_before(db: Connection, run: RunRecord, key: str, ids: list[str], now: f
 
 
 def _runs_being_redone(db: Connection, run: RunRecord) -> set[str]:
-    """Return the runs, with their children, of which this one or one above it is a restart."""
+    """Return the runs that this run or an ancestor restarts, with their descendants."""
     found: set[str] = set()
     for each in read_ancestry(db, run.id):
         while each.restart_of:
@@ -118,7 +119,7 @@ def mark_seen(
 
 
 def copy_seen_items(db: Connection, old_run_id: str, new_run_id: str, nodes: Collection[str]) -> None:
-    """Make what reused steps saw count if the restarted run succeeds."""
+    """Copy to a restart the items that its reused steps saw, so that they count if it succeeds."""
     names = [column.name for column in seen_items.c if column.name not in ("id", "run_id")]
     rows = select(*(seen_items.c[name] for name in names), literal(new_run_id))
     own = rows.where(seen_items.c.run_id == old_run_id, seen_items.c.node.in_(nodes))
@@ -126,30 +127,32 @@ def copy_seen_items(db: Connection, old_run_id: str, new_run_id: str, nodes: Col
 
 
 def find_later_runs_with_same_items(db: Connection, run_id: str, nodes: Collection[str] | None) -> list[str]:
-    """Return the open or succeeded runs that have since had an item of this run, at the nodes if given."""
+    """Return the open or succeeded runs that later saw an item of this run. `nodes` limits the items."""
     own, later = seen_items.alias(), seen_items.alias()
     is_same_item = and_(*(own.c[name] == later.c[name] for name in ("workflow_id", "key", "item")))
-    takers = select(runs.c.id).select_from(
+    later_runs = select(runs.c.id).select_from(
         own.join(later, is_same_item & (later.c.id > own.c.id)).join(runs, runs.c.id == later.c.run_id)
     )
-    takers = takers.where(
+    later_runs = later_runs.where(
         own.c.run_id == run_id,
         runs.c.status.in_((*OPEN_RUN, "succeeded")),
         runs.c.started_via != "trial",
     )
-    return list(db.scalars((takers if nodes is None else takers.where(own.c.node.in_(nodes))).distinct()))
+    return list(
+        db.scalars((later_runs if nodes is None else later_runs.where(own.c.node.in_(nodes))).distinct())
+    )
 
 
 def move_seen_items_to_parent(db: Connection, child: RunRecord) -> None:
-    """Make what a child that succeeded saw its parent's, so that it counts only if that succeeds too."""
+    """Pass a succeeded child's items to its parent, so that they count only if the parent succeeds too."""
     own = update(seen_items).where(seen_items.c.run_id == child.id)
     db.execute(own.values(run_id=child.parent_id, node=child.parent_node))
 
 
 def mark_items_acted_on(db: Connection, run: RunRecord) -> None:
-    """Keep the items of a run that did not succeed from being new again, if it has had an effect since.
+    """Keep the items of an unsuccessful run seen, if the run has had an effect since it saw them.
 
-    The next run would pay for them a second time. A restart of this one knows which were paid.
+    Otherwise the next run would pay for them a second time. A restart of this run knows which were paid.
     """
     nodes = db.scalars(select(seen_items.c.node).filter_by(run_id=run.id).distinct()).all()
     if not nodes or read_ancestry(db, run.id)[0].started_via == "trial":
@@ -162,6 +165,6 @@ def mark_items_acted_on(db: Connection, run: RunRecord) -> None:
 
 
 def preserve_seen_items(db: Connection, run_id: str) -> None:
-    """Make what the run saw outlive it, if that counts."""
+    """Detach the items that stay seen from a run that is about to be deleted."""
     counts = exists().where(runs.c.id == run_id, _COUNTS_FOR_ALL) | seen_items.c.acted_on
     db.execute(update(seen_items).where(seen_items.c.run_id == run_id, counts).values(run_id=None))

@@ -1,8 +1,6 @@
-"""What a key may do at this moment: what the installation, its organisation and it all allow.
+"""Organisations, the installation that they share, the rights that follow from both, and the audit log.
 
-The audit log: who changed what. Entries are only ever added.
-
-Organisations, and the installation that they share.
+Entries of the audit log are only ever added.
 """
 
 import re
@@ -28,7 +26,7 @@ from resources.store.paging import CursorPage, InvalidCursorError
 from resources.store.tables.access import audit_entries, installation, members
 from resources.store.tables.catalog import keys, organisations
 
-ORGANISATION_COLUMNS = (
+_ORGANISATION_COLUMNS = (
     organisations.c.id.label("organisation"),
     organisations.c.name.label("organisation_name"),
     organisations.c.created_at.label("organisation_created_at"),
@@ -36,11 +34,11 @@ ORGANISATION_COLUMNS = (
     organisations.c.allowed_networks,
     installation.c.organisation_id.label("own_organisation"),
 )
-_ALL = select(*ORGANISATION_COLUMNS).select_from(organisations.join(installation, true()))
+_ALL = select(*_ORGANISATION_COLUMNS).select_from(organisations.join(installation, true()))
 
 
 _RIGHTS = (
-    select(keys, members.c.role, installation.c.capabilities.label("installed"), *ORGANISATION_COLUMNS)
+    select(keys, members.c.role, installation.c.capabilities.label("installed"), *_ORGANISATION_COLUMNS)
     .select_from(
         keys.join(organisations, organisations.c.id == keys.c.organisation_id)
         .join(installation, true())
@@ -50,7 +48,7 @@ _RIGHTS = (
 )
 
 
-def organisation_from(row: RowMapping) -> Organisation:
+def _organisation_from(row: RowMapping) -> Organisation:
     return Organisation(
         id=row["organisation"],
         name=row["organisation_name"],
@@ -62,15 +60,15 @@ def organisation_from(row: RowMapping) -> Organisation:
 
 
 def read_organisation(db: Connection, organisation_id: int) -> Organisation:
-    return organisation_from(db.execute(_ALL.where(organisations.c.id == organisation_id)).mappings().one())
+    return _organisation_from(db.execute(_ALL.where(organisations.c.id == organisation_id)).mappings().one())
 
 
 def list_organisations(db: Connection) -> list[Organisation]:
-    return [organisation_from(row) for row in db.execute(_ALL.order_by(organisations.c.name)).mappings()]
+    return [_organisation_from(row) for row in db.execute(_ALL.order_by(organisations.c.name)).mappings()]
 
 
 def named_organisation(db: Connection, name: str) -> Organisation:
-    """Its error names other organisations, so it is for the operator's eyes only."""
+    """Only for the operator: the error for an unknown name lists the other organisations."""
     known = {each.name: each for each in list_organisations(db)}
     if name not in known:
         raise NotFoundError("organisation", name, known)
@@ -83,7 +81,7 @@ def find_organisation_id(db: Connection, name: str) -> int | None:
 
 
 def add_organisation(db: Connection, name: str, now: float) -> Organisation:
-    """Add one that has every capability, with the key as which the operator acts in it."""
+    """Add an organisation with every capability, and the key that the operator acts as in it."""
     if any(each.name.casefold() == name.casefold() for each in list_organisations(db)):
         raise ConflictError("name_taken", f'There is already an organisation "{name}".')
     new = organisations.insert().values(name=name, created_at=now, capabilities=in_order(EVERYTHING))
@@ -108,14 +106,14 @@ def set_installation_capabilities(db: Connection, capabilities: Iterable[Capabil
 
 
 def audit(db: Connection, key: Key, action: str, subject: str, now: float, **details: Json) -> None:
-    """Note a change, in the transaction that makes it. `action` reads like "secret.set". Pass no secret."""
+    """Log a change, in the transaction that makes it. `action` is like "secret.set". Never pass a secret."""
     add_audit_entry(db, key.organisation_id, key.name, action, subject, now, details)
 
 
 def add_audit_entry(
     db: Connection, organisation_id: int, by: str, action: str, subject: str, now: float, details: Json
 ) -> None:
-    """For a change that no key made, such as an answer through the link in a notice."""
+    """Log a change that no key made, such as an answer through the link in a notice."""
     row = {"organisation_id": organisation_id, "actor": by, "action": action, "subject": subject}
     db.execute(audit_entries.insert(), row | {"created_at": now, "details": details})
 
@@ -161,4 +159,4 @@ def page_of_audit_log(
 def read_rights(db: Connection, key_id: int, now: float) -> Rights:
     row = db.execute(_RIGHTS, {"key_id": key_id}).mappings().one()
     key = key_from(row)
-    return Rights(key, organisation_from(row), row["role"], frozenset(row["installed"]), key.state(now))
+    return Rights(key, _organisation_from(row), row["role"], frozenset(row["installed"]), key.state(now))

@@ -1,4 +1,4 @@
-"""The approved origins of an organisation's secrets, and the origins that its workflows ask for."""
+"""Where an organisation's secrets may be sent: approved origins, and those that workflows ask for."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from resources.store.tables.catalog import (
 from resources.store.tables.journal import run_values, runs
 
 EVERY_WORKFLOW = ""
-"""The `copy_id` of an approval that is not for one copy from the marketplace."""
+"""The `copy_id` of an approval that applies to all workflows, and not to one marketplace copy."""
 
 _TO_FILL = home_facts.c.name == "origins_to_fill"
 _APPROVED = select(secret_origins.c.destination).where(
@@ -48,7 +48,7 @@ class Binding(NamedTuple):
 
 
 def bindings_of(copy: CopyRecord) -> list[Binding]:
-    """Return where a copy's approval says that its secrets go."""
+    """Return each secret and destination that was approved for a marketplace copy."""
     return [Binding(secret, each["to"], copy.id) for each in copy.approved for secret in each["secrets"]]
 
 
@@ -63,7 +63,7 @@ def read_approvals(db: Connection, organisation_id: int, **only: str) -> dict[Bi
 
 
 def add_approval(db: Connection, organisation_id: int, binding: Binding, by: str, now: float) -> bool:
-    """Return False if it was there."""
+    """Return False if it was already approved."""
     if read_approvals(db, organisation_id, **binding._asdict()):
         return False
     row = {"organisation_id": organisation_id, "approved_by": by, "approved_at": now}
@@ -109,17 +109,17 @@ def last_writer_of_tool(db: Connection, organisation_id: int, name: str) -> int 
 
 
 def needs_origin_backfill(db: Connection) -> bool:
-    """Say whether the store has versions from before secrets had origins, which nobody has read yet."""
+    """Return whether the store has versions from before secrets had origins, which still need approvals."""
     return db.scalar(select(home_facts.c.name).where(_TO_FILL)) is not None
 
 
 def mark_origins_backfilled(db: Connection) -> bool:
-    """Return False if another process has."""
+    """Return False if another process has already done the backfill."""
     return bool(db.execute(delete(home_facts).where(_TO_FILL)).rowcount)
 
 
 def versions_in_service(db: Connection) -> list[Row[Any]]:
-    """Return the versions that may name a secret, and were published or serve an open run. No copy's."""
+    """Return the versions that may name a secret and were published or have an open run, except copies."""
     open_runs = select(runs.c.organisation_id, runs.c.version_id, run_values.c.pinned_versions).join(
         run_values, run_values.c.run_id == runs.c.id
     )

@@ -1,4 +1,4 @@
-"""The errors of a store that cannot be used for now, and will be again."""
+"""The errors that mean that the database is temporarily unavailable, so that a retry may succeed."""
 
 from agent_nodes.errors import DagwrightError
 
@@ -21,9 +21,9 @@ class DiskFullError(StoreUnavailableError):
 
 
 class CommitInDoubtError(StoreUnavailableError):
-    """The connection was lost between asking for a commit and hearing of it."""
+    """The connection was lost after a commit was sent, and before it was acknowledged."""
 
     def __init__(self) -> None:
         super().__init__("the connection was lost during a commit, so the change may have been stored")
         self.committed = False
-        """Known by the time that this process's next transaction has begun."""
+        """Whether the commit happened. It is set when this process next begins a write transaction."""

@@ -1,6 +1,6 @@
-"""Deleting old runs, and the events that only they could use.
+"""Deleting old runs, and the events and files that nothing can use any more.
 
-Finding the stored files that no value names any more.
+Candidates are found in a read and deleted in short writes, so pruning does not block runs for long.
 """
 
 import re
@@ -34,9 +34,9 @@ from resources.store.tables.triggers import signal_marks, signal_uses, signals
 FileId = tuple[int, str]
 """An organisation and a digest."""
 
-# The digest counts wherever it stands, since a workflow can take a file's value apart and rebuild it.
+# A digest counts as a reference wherever it appears, because a workflow can take a file's value apart.
 _HEX = re.compile(r"[0-9a-f]{64,}")
-_ROWS_AT_ONCE = 20
+_ROWS_PER_FETCH = 20
 
 LONGEST_WRITE_SECONDS = 0.05
 
@@ -45,7 +45,7 @@ Place = tuple[float, str]
 
 _RUN_ID: BindParameter[str] = bindparam("run")
 _OWN_DECISIONS = select(decisions.c.id).where(decisions.c.run_id == _RUN_ID)
-# Found by their foreign keys, so that a new table cannot be forgotten. Each comes before those it names.
+# Derived from the foreign keys, so that a new table cannot be forgotten. Referring rows are deleted first.
 _DELETE_OWNED = [
     delete(table).where(key.parent == _RUN_ID if key.column.table is runs else key.parent.in_(_OWN_DECISIONS))
     for table in reversed(metadata.sorted_tables)
@@ -56,42 +56,8 @@ _FREE_CHILDREN = update(runs).where(runs.c.parent_id == _RUN_ID).values(parent_i
 _DELETE_RUN = delete(runs).where(runs.c.id == _RUN_ID)
 
 
-def unused_files(db: Connection, before: float, goes_on: Callable[[], bool]) -> list[FileId]:
-    """Return the files stored before the instant. To clear one, this reads every value in the store."""
-    old = db.execute(select(file_ages).where(file_ages.c.stored_at < before)).all()
-    unnamed = {row.digest for row in old}
-    # The journal is nearly all of the store, and is not read if all are found elsewhere.
-    for table in sorted(metadata.sorted_tables, key=lambda table: "run_id" in table.c):
-        if unnamed and not _cross_out(db, table, unnamed, goes_on):
-            return []
-    return [(row.organisation_id, row.digest) for row in old if row.digest in unnamed]
-
-
-def _cross_out(db: Connection, table: Table, unnamed: set[str], goes_on: Callable[[], bool]) -> bool:
-    """Return False if it was stopped."""
-    values = [type_coerce(column, Text) for column in table.c if isinstance(column.type, JsonText)]
-    if not values:
-        return True
-    with db.execute(select(*values).execution_options(yield_per=_ROWS_AT_ONCE)) as rows:
-        for row in rows:
-            for found in _HEX.findall(" ".join(filter(None, row))):
-                unnamed -= {found[:64], found[-64:]}
-            if not (unnamed and goes_on()):
-                break
-    return goes_on()
-
-
-def delete_file(db: Connection, file: FileId, before: float) -> bool:
-    """Return False, keeping it, if it has been stored again since the instant."""
-    named = {"organisation_id": file[0], "digest": file[1]}
-    is_old = db.execute(delete(file_ages).filter_by(**named).where(file_ages.c.stored_at < before)).rowcount
-    if is_old:
-        db.execute(delete(files).filter_by(**named))
-    return bool(is_old)
-
-
 def old_roots(db: Connection, organisation_id: int, before: float, after: Place, most: int) -> list[Place]:
-    """Return the next runs without a parent that ended before the instant, newest first."""
+    """Return the next root runs that ended before `before`, newest first."""
     place = runs.c.created_at, runs.c.id
     query = select(*place).filter_by(organisation_id=organisation_id, parent_id=None)
     query = query.where(runs.c.created_at <= after[0], tuple_(*place) < after, runs.c.ended_at < before)
@@ -102,10 +68,10 @@ def old_roots(db: Connection, organisation_id: int, before: float, after: Place,
 def delete_roots(
     db: Connection, root_ids: Sequence[str], before: float, spared: Collection[str]
 ) -> tuple[int, list[str]]:
-    """Delete those of the first few that nothing needs. Return how many were looked at, and those deleted.
+    """Delete the roots that nothing needs, until time is up. Return how many were examined, and the deleted.
 
-    Their children become roots. So a tree of any size goes in short transactions, and what is left of it
-    can at any time be read and restarted.
+    Their children become roots. So a tree of any size is deleted in short transactions, and what is left of
+    it can always be read and restarted.
     """
     stop_at, deleted = time.monotonic() + LONGEST_WRITE_SECONDS, []
     for number, run_id in enumerate(root_ids, 1):
@@ -119,9 +85,9 @@ def delete_roots(
 def _is_needed(db: Connection, root_id: str, before: float, spared: Collection[str]) -> bool:
     in_tree = select(run_tree(root_id).c.id)
     restarts = runs.alias("restarts")
-    # A restart goes on from the children of the run that it repeats.
+    # A restart continues from the children of the run that it repeats.
     is_restarted = exists().where(restarts.c.restart_of == runs.c.id, restarts.c.id.not_in(in_tree))
-    # An ended run stays due until Dagster has been told.
+    # An ended run stays due until its end has been projected into Dagster.
     is_in_use = runs.c.due_at.is_not(None) | runs.c.lease_holder.is_not(None) | is_restarted
     is_young = runs.c.ended_at.is_(None) | (runs.c.ended_at >= before)
     tree = db.execute(select(runs.c.id, is_young | is_in_use).where(runs.c.id.in_(in_tree))).all()
@@ -150,19 +116,19 @@ def posted_signals_after(
 
 
 def deletable_signals(db: Connection, before: float, now: float, after: int, most: int) -> list[int]:
-    """Return the next events from before the instant that no wait has taken, or can yet take."""
+    """Return the next events from before `before` that no wait has used or could still use."""
     first_open_at = db.scalar(select(func.min(runs.c.created_at)).where(runs.c.status.in_(OPEN_RUN)))
     too_old_for_waits = signals.c.created_at < min(first_open_at or now, now) - KEPT_SECONDS
     # Whatever its date, an open run may yet wait for an event that came after it began.
     oldest_mark = select(func.min(signal_marks.c.after_signal_id)).join_from(runs, signal_marks)
     if (mark := db.scalar(oldest_mark.where(runs.c.status.in_(OPEN_RUN)))) is not None:
         too_old_for_waits &= signals.c.id <= mark
-    # A restart has its run's address.
+    # A restart shares the callback address of the run that it repeats.
     has_no_run = ~exists().where(runs.c.callback_token == signals.c.address)
     is_posted = signals.c.address.is_(None)
     query = select(signals.c.id).where(
         signals.c.id > after,
-        # SQLite would give the last id out again, and the triggers' cursors have passed it.
+        # Keep the newest event: SQLite would reuse its id, which the triggers' cursors have already passed.
         signals.c.id < select(func.max(signals.c.id)).correlate(None).scalar_subquery(),
         signals.c.created_at < before,
         signals.c.about_run_id.is_not(None) | (is_posted & too_old_for_waits) | (~is_posted & has_no_run),
@@ -173,7 +139,43 @@ def deletable_signals(db: Connection, before: float, now: float, after: int, mos
 
 
 def delete_signals(db: Connection, ids: Collection[int]) -> None:
-    """One that was posted with an id only loses its payload, so that a repeat is still known."""
+    """Delete events. One that was posted with an id only loses its payload, so a repeat is still detected."""
     is_remembered = signals.c.address.is_(None) & signals.c.dedupe_id.is_not(None)
     db.execute(update(signals).where(signals.c.id.in_(ids), is_remembered).values(payload=None))
     db.execute(delete(signals).where(signals.c.id.in_(ids), ~is_remembered))
+
+
+def unused_files(db: Connection, before: float, should_continue: Callable[[], bool]) -> list[FileId]:
+    """Return the files stored before `before` that no value refers to. This may read the whole store."""
+    old = db.execute(select(file_ages).where(file_ages.c.stored_at < before)).all()
+    unreferenced = {row.digest for row in old}
+    # The journal is nearly all of the store, so it comes last, and is skipped if all are found elsewhere.
+    for table in sorted(metadata.sorted_tables, key=lambda table: "run_id" in table.c):
+        if unreferenced and not _discard_referenced(db, table, unreferenced, should_continue):
+            return []
+    return [(row.organisation_id, row.digest) for row in old if row.digest in unreferenced]
+
+
+def _discard_referenced(
+    db: Connection, table: Table, unreferenced: set[str], should_continue: Callable[[], bool]
+) -> bool:
+    """Remove from the set each digest that the table's values contain. Return False if interrupted."""
+    values = [type_coerce(column, Text) for column in table.c if isinstance(column.type, JsonText)]
+    if not values:
+        return True
+    with db.execute(select(*values).execution_options(yield_per=_ROWS_PER_FETCH)) as rows:
+        for row in rows:
+            for found in _HEX.findall(" ".join(filter(None, row))):
+                unreferenced -= {found[:64], found[-64:]}
+            if not (unreferenced and should_continue()):
+                break
+    return should_continue()
+
+
+def delete_file(db: Connection, file: FileId, before: float) -> bool:
+    """Delete the file, unless it was stored again since `before`. Return whether it was deleted."""
+    named = {"organisation_id": file[0], "digest": file[1]}
+    is_old = db.execute(delete(file_ages).filter_by(**named).where(file_ages.c.stored_at < before)).rowcount
+    if is_old:
+        db.execute(delete(files).filter_by(**named))
+    return bool(is_old)

@@ -1,10 +1,8 @@
-"""Reading a run's family: all the runs that it is linked to by restarts and by parenthood.
+"""Adding and reading runs, and the relations between them. Changes of status are in `run_status`.
 
-Adding and reading runs.
-
-Runs of one workflow with one concurrency key go one after another, in their order of arrival.
-
-What happened in a run, in order, for those who follow it.
+A run's tree is the run and its descendants. Its family also includes its ancestors and restarts. Its queue is
+the open runs of its workflow with the same concurrency key, which run in order of arrival. Its events are
+what happened in it, in order, for clients that follow it.
 """
 
 from collections.abc import Sequence
@@ -31,42 +29,6 @@ _MARK_SIGNALS = signal_marks.insert().values(after_signal_id=NEWEST_SIGNAL_ID)
 _WITHOUT_VALUES = [calls.c[f.name] for f in fields(CallRecord) if f.name not in ("request", "result")]
 
 
-def add_events(db: Connection, organisation_id: int, run_id: str, new: Sequence[Event]) -> None:
-    if not new:
-        return
-    owner = {"organisation_id": organisation_id, "run_id": run_id}
-    rows = [owner | {"kind": e.kind, "happened_at": e.happened_at, "data": e.data} for e in new]
-    db.execute(events.insert(), rows)
-    Changes.of(db).with_events.add(run_id)
-
-
-def read_events(db: Connection, run_id: str, after: int, limit: int) -> list[Event]:
-    later = select(events).where(events.c.run_id == run_id, events.c.id > after)
-    rows = db.execute(later.order_by(events.c.id).limit(limit))
-    return [Event(row.kind, row.happened_at, row.data, row.id) for row in rows]
-
-
-def _open_in_lane(run: RunRecord) -> tuple[ColumnElement[bool], ...]:
-    return (
-        runs.c.workflow_id == run.workflow_id,
-        runs.c.concurrency_key == run.concurrency_key,
-        runs.c.status.in_(OPEN_RUN),
-    )
-
-
-def last_queue_position(db: Connection, run: RunRecord) -> int | None:
-    """Return the place of the last open run in the lane, if there is one."""
-    place: int | None = db.scalar(select(func.max(runs.c.queue_position)).where(*_open_in_lane(run)))
-    return place
-
-
-def next_in_queue(db: Connection, run: RunRecord) -> RunRecord | None:
-    """Return the run whose turn it is now, if it is still held back."""
-    first = select(runs).where(*_open_in_lane(run)).order_by(runs.c.queue_position).limit(1)
-    row = db.execute(first).mappings().first()
-    return RunRecord(**row) if row and row["waits_in_queue"] else None
-
-
 def add_run(db: Connection, run: RunRecord, values: RunValues) -> None:
     require_no_hold(db)
     db.execute(runs.insert(), vars(run))
@@ -78,11 +40,15 @@ def add_run(db: Connection, run: RunRecord, values: RunValues) -> None:
 
 
 def read_run(db: Connection, run_id: str, organisation_id: int | None = None) -> RunRecord:
-    """With an organisation, another's run is as good as absent."""
+    """Raise `NotFoundError` if there is no such run, or if it belongs to another organisation than given."""
     row = db.execute(_RUN, {"id": run_id}).mappings().first()
     if row is None or organisation_id not in (None, row["organisation_id"]):
         raise NotFoundError("run", run_id)
     return RunRecord(**row)
+
+
+def read_values(db: Connection, run_id: str) -> RunValues:
+    return RunValues(**db.execute(_VALUES, {"id": run_id}).mappings().one())
 
 
 def read_ancestry(db: Connection, run_id: str, organisation_id: int | None = None) -> list[RunRecord]:
@@ -93,14 +59,31 @@ def read_ancestry(db: Connection, run_id: str, organisation_id: int | None = Non
     return ancestry
 
 
-def read_values(db: Connection, run_id: str) -> RunValues:
-    return RunValues(**db.execute(_VALUES, {"id": run_id}).mappings().one())
-
-
 def run_tree(run_id: str) -> CTE:
     """Select the ids of a run and of all the runs below it."""
     tree = select(runs.c.id).where(runs.c.id == run_id).cte("tree", recursive=True)
     return tree.union_all(select(runs.c.id).join(tree, runs.c.parent_id == tree.c.id))
+
+
+def last_queue_position(db: Connection, run: RunRecord) -> int | None:
+    """Return the position of the last open run with this run's concurrency key, if there is one."""
+    place: int | None = db.scalar(select(func.max(runs.c.queue_position)).where(*_in_queue_of(run)))
+    return place
+
+
+def next_in_queue(db: Connection, run: RunRecord) -> RunRecord | None:
+    """Return the first open run with this run's concurrency key, if it is still waiting in the queue."""
+    first = select(runs).where(*_in_queue_of(run)).order_by(runs.c.queue_position).limit(1)
+    row = db.execute(first).mappings().first()
+    return RunRecord(**row) if row and row["waits_in_queue"] else None
+
+
+def _in_queue_of(run: RunRecord) -> tuple[ColumnElement[bool], ...]:
+    return (
+        runs.c.workflow_id == run.workflow_id,
+        runs.c.concurrency_key == run.concurrency_key,
+        runs.c.status.in_(OPEN_RUN),
+    )
 
 
 @dataclass(frozen=True)
@@ -114,6 +97,7 @@ class FamilyRecords:
 
 
 def read_family(db: Connection, run_id: str) -> FamilyRecords:
+    """Return all the runs that this one is linked to by parenthood and restarts, with their effects."""
     first_id = _first_of_family(db, read_run(db, run_id).id)
     family = select(runs.c.id).where(runs.c.id == first_id).cte("family", recursive=True)
     follows = (runs.c.parent_id == family.c.id) | (runs.c.restart_of == family.c.id)
@@ -148,3 +132,18 @@ def read_restarts(db: Connection, run_id: str) -> list[RunRecord]:
     """Return the runs that restarted this one, oldest first."""
     query = select(runs).where(runs.c.restart_of == run_id).order_by(runs.c.created_at, runs.c.id)
     return [RunRecord(**row) for row in db.execute(query).mappings()]
+
+
+def add_events(db: Connection, organisation_id: int, run_id: str, new: Sequence[Event]) -> None:
+    if not new:
+        return
+    owner = {"organisation_id": organisation_id, "run_id": run_id}
+    rows = [owner | {"kind": e.kind, "happened_at": e.happened_at, "data": e.data} for e in new]
+    db.execute(events.insert(), rows)
+    Changes.of(db).with_events.add(run_id)
+
+
+def read_events(db: Connection, run_id: str, after: int, limit: int) -> list[Event]:
+    later = select(events).where(events.c.run_id == run_id, events.c.id > after)
+    rows = db.execute(later.order_by(events.c.id).limit(limit))
+    return [Event(row.kind, row.happened_at, row.data, row.id) for row in rows]

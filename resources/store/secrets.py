@@ -63,6 +63,7 @@ def secret_names(db: Connection, organisation_id: int) -> list[str]:
 
 
 def reveal(db: Connection, cipher: Fernet, organisation_id: int, names: Iterable[str]) -> dict[str, str]:
+    """Decrypt the named secrets. Raise a `StepError` if one is missing or has another encryption key."""
     values = {}
     for name in names:
         ciphertext = db.scalar(select(secrets.c.ciphertext).where(_named(organisation_id, name)))

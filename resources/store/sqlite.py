@@ -1,8 +1,8 @@
-"""The store's database on one machine: a file.
+"""The database of a home on one machine: an SQLite file, and the management of its disk space.
 
-Disk space for an SQLite home: a reserve that lets pruning work on a full disk, and giving space back.
-
-Deleting rows needs room, because SQLite writes every change to its log first.
+Deleting rows needs free space, because SQLite writes every change to its log first. So the home keeps a
+reserve file, which pruning deletes while it works on a full disk. `shrink` then returns the freed pages to
+the file system.
 """
 
 import os
@@ -23,79 +23,62 @@ from resources.store.outages import DiskFullError, StoreUnavailableError
 
 RESERVE_FILE = "reserve"
 RESERVE_BYTES = 8 * 2**20
-PAGES_AT_ONCE = 256
-INCREMENTAL = 2
-# Emptying a log keeps writers out while it waits for readers, so it soon gives up.
-BUSY_SECONDS = 0.2
-PAUSE_SECONDS = 0.01
+PAGES_PER_VACUUM = 256
+INCREMENTAL_VACUUM = 2
+# Truncating the log blocks writers while it waits for readers, so it waits only briefly.
+SHRINK_TIMEOUT_SECONDS = 0.2
+SHRINK_PAUSE_SECONDS = 0.01
 
-# The first with RETURNING.
+# The first version that supports RETURNING.
 OLDEST_SQLITE = (3, 35)
-# Debian's SQLite overwrites what is deleted, which takes as much room in the log as the data did.
+# By default Debian's SQLite overwrites deleted data, which needs as much space in the log as the data had.
 DELETE_IN_LITTLE_ROOM = "PRAGMA secure_delete=FAST"
 BUSY_TIMEOUT_SECONDS = 60
-# SQLite says "full" only for ENOSPC. A quota or a limit on file size is a write that failed.
-NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
-PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR)
+# SQLite reports "full" only for ENOSPC. It reports a quota or a limit on file size as a failed write.
+DISK_FULL_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
+TRANSIENT_CODES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR)
 
 
-def ensure_reserve(folder: Path) -> None:
-    """Set the reserve aside, unless that would take the last of the room."""
-    file = folder / RESERVE_FILE
-    if file.exists() and file.stat().st_size == RESERVE_BYTES:
-        return
-    file.unlink(missing_ok=True)
-    if shutil.disk_usage(folder).free < 2 * RESERVE_BYTES:
-        return
-    try:
-        # Random, since a file system that compresses would set nothing aside for zeros.
-        file.write_bytes(os.urandom(RESERVE_BYTES))
-    except OSError:
-        file.unlink(missing_ok=True)
+class Sqlite:
+    """The `Database` in a file. Opening it creates or migrates the file, under a lock file beside it."""
+
+    def __init__(self, file: Path) -> None:
+        _check_version()
+        lock = file.with_suffix(".lock")
+        _create(file, lock)
+        self.listeners = Listeners()
+        self.reads = _engine(file, "BEGIN")
+        # Take the write lock at the start. Taking it later fails at once if another process wrote meanwhile.
+        self._writes = _engine(file, "BEGIN IMMEDIATE")
+        migrate(self._writes, lock)
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._writes.begin() as db:
+            yield db
+
+    def close(self) -> None:
+        self.reads.dispose()
+        self._writes.dispose()
 
 
-@contextmanager
-def using_reserve(folder: Path) -> Iterator[None]:
-    """Free the reserve, and afterwards set it aside again if there is room."""
-    (folder / RESERVE_FILE).unlink(missing_ok=True)
-    try:
-        yield
-    finally:
-        if folder.exists():
-            ensure_reserve(folder)
+def _check_version() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        needed, found = (".".join(map(str, each)) for each in (OLDEST_SQLITE, sqlite3.sqlite_version_info))
+        raise DagwrightError(
+            "sqlite_too_old",
+            f"Dagwright needs SQLite {needed} or later, and this Python has {found}. Install it with a Python"
+            " that has a newer one, such as uv's or conda's, or use PostgreSQL (DAGWRIGHT_DATABASE_URL).",
+        )
 
 
-def make_shrinkable(database: Path) -> None:
-    """Let `shrink` work on a database. This rewrites it, and so needs room for all that it holds."""
-    with closing(sqlite3.connect(database, isolation_level=None)) as db:
-        if db.execute("PRAGMA auto_vacuum").fetchone()[0] != INCREMENTAL:
-            db.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
-
-
-def shrink(database: Path, goes_on: Callable[[], bool]) -> None:
-    """Give the database's free pages and its log back to the disk, as far as room and other users allow."""
-    with (
-        closing(sqlite3.connect(database, timeout=BUSY_SECONDS, isolation_level=None)) as db,
-        suppress(sqlite3.OperationalError),
-    ):
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        is_shrinkable = db.execute("PRAGMA auto_vacuum").fetchone()[0] == INCREMENTAL
-        while is_shrinkable and goes_on() and db.execute("PRAGMA freelist_count").fetchone()[0]:
-            db.executescript(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE}); PRAGMA wal_checkpoint(TRUNCATE)")
-            time.sleep(PAUSE_SECONDS)
-
-
-def translate_outage_errors(engine: Engine) -> None:
-    @event.listens_for(engine, "handle_error")
-    def explain(context: ExceptionContext) -> Exception | None:
-        return _outage(context.original_exception)
-
-
-def _outage(error: BaseException) -> StoreUnavailableError | None:
-    code = getattr(error, "sqlite_errorcode", 0)
-    if code in NO_ROOM:
-        return DiskFullError(str(error))
-    return StoreUnavailableError(str(error)) if code & 0xFF in PASSING else None
+def _create(file: Path, lock: Path) -> None:
+    with FileLock(lock):
+        if not file.exists():
+            try:
+                make_shrinkable(file)
+            except sqlite3.Error as error:
+                raise _outage(error) or StoreUnavailableError(str(error)) from None
 
 
 def _engine(file: Path, begin: str) -> Engine:
@@ -122,41 +105,64 @@ def _engine(file: Path, begin: str) -> Engine:
     return engine
 
 
-def _check_version() -> None:
-    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-        needed, found = (".".join(map(str, each)) for each in (OLDEST_SQLITE, sqlite3.sqlite_version_info))
-        raise DagwrightError(
-            "sqlite_too_old",
-            f"Dagwright needs SQLite {needed} or later, and this Python has {found}. Install it with a Python"
-            " that has a newer one, such as uv's or conda's, or use PostgreSQL (DAGWRIGHT_DATABASE_URL).",
-        )
+def translate_outage_errors(engine: Engine) -> None:
+    """Make the engine raise `StoreUnavailableError` for a full disk, an I/O error or a busy database."""
+
+    @event.listens_for(engine, "handle_error")
+    def explain(context: ExceptionContext) -> Exception | None:
+        return _outage(context.original_exception)
 
 
-def _create(file: Path, lock: Path) -> None:
-    with FileLock(lock):
-        if not file.exists():
-            try:
-                make_shrinkable(file)
-            except sqlite3.Error as error:
-                raise _outage(error) or StoreUnavailableError(str(error)) from None
+def _outage(error: BaseException) -> StoreUnavailableError | None:
+    code = getattr(error, "sqlite_errorcode", 0)
+    if code in DISK_FULL_CODES:
+        return DiskFullError(str(error))
+    return StoreUnavailableError(str(error)) if code & 0xFF in TRANSIENT_CODES else None
 
 
-class Sqlite:
-    def __init__(self, file: Path) -> None:
-        _check_version()
-        lock = file.with_suffix(".lock")
-        _create(file, lock)
-        self.listeners = Listeners()
-        self.reads = _engine(file, "BEGIN")
-        # A deferred transaction that later writes fails at once if another process wrote meanwhile.
-        self._writes = _engine(file, "BEGIN IMMEDIATE")
-        migrate(self._writes, lock)
+def ensure_reserve(folder: Path) -> None:
+    """Create the reserve file, unless that would leave the disk almost full."""
+    file = folder / RESERVE_FILE
+    if file.exists() and file.stat().st_size == RESERVE_BYTES:
+        return
+    file.unlink(missing_ok=True)
+    if shutil.disk_usage(folder).free < 2 * RESERVE_BYTES:
+        return
+    try:
+        # Random bytes, because a compressing file system would reserve no space for zeros.
+        file.write_bytes(os.urandom(RESERVE_BYTES))
+    except OSError:
+        file.unlink(missing_ok=True)
 
-    @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        with self._writes.begin() as db:
-            yield db
 
-    def close(self) -> None:
-        self.reads.dispose()
-        self._writes.dispose()
+@contextmanager
+def using_reserve(folder: Path) -> Iterator[None]:
+    """Delete the reserve file, and create it again afterwards if there is space."""
+    (folder / RESERVE_FILE).unlink(missing_ok=True)
+    try:
+        yield
+    finally:
+        if folder.exists():
+            ensure_reserve(folder)
+
+
+def make_shrinkable(database: Path) -> None:
+    """Enable `shrink` on a database. This rewrites the file, and so needs as much free space as it takes."""
+    with closing(sqlite3.connect(database, isolation_level=None)) as db:
+        if db.execute("PRAGMA auto_vacuum").fetchone()[0] != INCREMENTAL_VACUUM:
+            db.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
+
+
+def shrink(database: Path, should_continue: Callable[[], bool]) -> None:
+    """Return the database's free pages and log to the file system. Stop early if it is busy or full."""
+    with (
+        closing(sqlite3.connect(database, timeout=SHRINK_TIMEOUT_SECONDS, isolation_level=None)) as db,
+        suppress(sqlite3.OperationalError),
+    ):
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        is_shrinkable = db.execute("PRAGMA auto_vacuum").fetchone()[0] == INCREMENTAL_VACUUM
+        while is_shrinkable and should_continue() and db.execute("PRAGMA freelist_count").fetchone()[0]:
+            db.executescript(
+                f"PRAGMA incremental_vacuum({PAGES_PER_VACUUM}); PRAGMA wal_checkpoint(TRUNCATE)"
+            )
+            time.sleep(SHRINK_PAUSE_SECONDS)

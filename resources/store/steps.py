@@ -1,7 +1,4 @@
-"""Finding the data that a few nodes last gave, without reading whole runs.
-
-A run's steps, and the calls that they made.
-"""
+"""A run's steps and their calls: the journal's own reads and writes, and searches across runs."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import fields
@@ -28,8 +25,8 @@ from resources.store.runs import run_tree
 from resources.store.tables.columns import Encoded, decode
 from resources.store.tables.journal import calls, run_values, runs, steps
 
-# Steps pass values on, so one of many megabytes may be the input and the output of each. It is encoded and
-# decoded once, since no other thread runs meanwhile.
+# Steps pass values on, so one value of many megabytes may be the input and output of every step. It is
+# encoded and decoded only once, because doing so blocks all other threads.
 _PASSED_ON = ("input", "output")
 
 _STEPS = (
@@ -88,7 +85,7 @@ def read_calls(db: Connection, run_id: str, node: str | None = None) -> list[Cal
 
 
 def read_live_calls(db: Connection, run_id: str) -> list[CallRecord]:
-    """Return the calls that a replay may need: those of the steps that are yet to end, or may be retried."""
+    """Return the calls that a replay may need: those of steps that have not ended, or may be retried."""
     return [CallRecord(**row) for row in db.execute(_LIVE_CALLS, {"run_id": run_id}).mappings()]
 
 
@@ -101,19 +98,19 @@ def reschedule_call(db: Connection, run_id: str, position: int, due_at: float | 
 
 
 def due_steps(db: Connection, run_id: str, now: float) -> tuple[list[StepKey], float | None]:
-    """Return the steps whose wait is over, and when the next one's will be."""
+    """Return the steps whose wait is over, and the time at which the next wait ends."""
     arguments = {"run_id": run_id, "now": now}
     return [StepKey(*row) for row in db.execute(_DUE, arguments)], db.scalar(_NEXT_DUE, arguments)
 
 
 def called_names(db: Connection, run_id: str, kind: str) -> set[str]:
-    """Return what the run's calls of one kind called with success, such as the names of tools."""
+    """Return the names, such as those of tools, in the run's successful calls of one kind."""
     succeeded = (calls.c.run_id == run_id, calls.c.status == "succeeded", calls.c.kind == kind)
     return set(db.scalars(select(calls.c.name).where(*succeeded).distinct()))
 
 
 def is_worth_retrying(db: Connection, run_id: str) -> bool:
-    """Say whether going on with a failed run might get further, and is safe."""
+    """Return whether a failed run might get further if it continued, and no call's outcome is unknown."""
     failed = db.execute(select(steps).filter_by(run_id=run_id, status="failed")).all()
     error = db.scalar(select(runs.c.error).filter_by(id=run_id))
     is_retryable = any(step.retryable for step in failed if (step.node, step.item) == (error["node"], None))
@@ -121,7 +118,7 @@ def is_worth_retrying(db: Connection, run_id: str) -> bool:
 
 
 def find_unknown_outcome(db: Connection, run_id: str) -> CallRecord | None:
-    """Return a call of the run or its children that may or may not have taken effect, if there is one."""
+    """Return a call in the run's tree of which it is unknown whether it took effect, if there is one."""
     return next((call for call in read_effects(db, run_id) if call.outcome_is_unknown), None)
 
 
@@ -135,7 +132,10 @@ def read_effects(db: Connection, run_id: str) -> list[CallRecord]:
 
 
 def last_run_through(db: Connection, workflow_id: int, nodes: Collection[str]) -> str | None:
-    """Return the newest of the recent runs in which one of the nodes ended. Of tries, only theirs count."""
+    """Return the newest recent run in which one of the nodes ended.
+
+    A run that tried a single node counts only if that node is one of them.
+    """
     own = select(runs.c.id, runs.c.created_at).where(runs.c.workflow_id == workflow_id)
     recent = own.order_by(runs.c.created_at.desc()).limit(RECENT_RUNS).subquery()
     query = (
@@ -149,7 +149,7 @@ def last_run_through(db: Connection, workflow_id: int, nodes: Collection[str]) -
 
 
 def read_steps_of(db: Connection, run_id: str, nodes: Collection[str]) -> list[StepRecord]:
-    """Return the nodes' steps that did their work, without map items, in the order in which they ended."""
+    """Return the nodes' succeeded and failed steps, without map items, in the order in which they ended."""
     query = select(*(steps.c[field.name] for field in fields(StepRecord)))
     query = query.where(steps.c.run_id == run_id, _ended(nodes)).order_by(steps.c.ended_position)
     return [StepRecord(**row) for row in db.execute(query).mappings()]

@@ -1,8 +1,8 @@
-"""Monthly caps, and how much of each is used.
+"""Usage totals, and the monthly caps on them.
 
-A key's cap also covers the keys that it made, at any remove. Otherwise making a key would lift it.
-
-Adding to the totals. A caller does so in the transaction that stores what was used, so it counts once.
+Usage is added in the transaction that stores the run or call that caused it, so it is counted exactly once. A
+key's cap also covers the keys that it created, directly or indirectly. Otherwise creating a key would get
+around the cap.
 """
 
 from collections.abc import Iterable, Iterator
@@ -28,7 +28,7 @@ Measure = Literal["workflow_runs", "turns", "tokens", "tool_calls", "cost"]
 MEASURES: tuple[Measure, ...] = get_args(Measure)
 HIGHEST_CAP = 10**15
 ORGANISATION = 0
-"""In place of a key's id, for the caps on the whole organisation."""
+"""Stands in for a key's id in the caps on the whole organisation."""
 
 _Count = Annotated[int, Field(ge=0, le=HIGHEST_CAP, strict=True)]
 _Dollars = Annotated[float, Field(ge=0, le=HIGHEST_CAP, strict=True, allow_inf_nan=False)]
@@ -64,7 +64,7 @@ class Amounts:
 
     def __add__(self, other: "Amounts") -> "Amounts":
         sums = {name: getattr(self, name) + getattr(other, name) for name in AMOUNTS}
-        # Unrounded, ten turns of 10 cents would stay just under a cap of a dollar.
+        # Without rounding, ten turns of 10 cents would stay just under a cap of one dollar.
         return Amounts(**sums | {"cost": round(sums["cost"], 10)})
 
 
@@ -156,7 +156,7 @@ class Allowance:
         return [measure for measure, cap in caps if cap is not None and getattr(self.used, measure) >= cap]
 
     def check(self, measures: Iterable[Measure]) -> None:
-        """Refuse if nothing is left of one of these."""
+        """Raise `CapReachedError` if the cap on any of these measures is reached."""
         if measure := next((measure for measure in self.reached() if measure in measures), None):
             cap, used = (quantity(measure, getattr(each, measure)) for each in (self.caps, self.used))
             who = "the operator" if self.key_name is None else "an admin"
@@ -175,7 +175,7 @@ def quantity(measure: Measure, amount: float) -> str:
 
 
 class Lineage:
-    """Which of an organisation's keys made which."""
+    """Which of an organisation's keys created which."""
 
     def __init__(self, db: Connection, organisation_id: int) -> None:
         own = select(keys.c.id, keys.c.name, keys.c.made_by).filter_by(organisation_id=organisation_id)
@@ -184,7 +184,7 @@ class Lineage:
         self._makers: dict[int, int | None] = {row.id: row.made_by for row in rows}
 
     def upwards(self, key_id: int | None) -> Iterator[int]:
-        """Yield the key, its maker, and so on."""
+        """Yield the key, the key that created it, and so on."""
         while key_id is not None:
             yield key_id
             key_id = self._makers.get(key_id)
@@ -204,13 +204,13 @@ def save_caps(db: Connection, organisation_id: int, key_id: int, caps: Caps) -> 
 
 
 def read_allowances(db: Connection, organisation_id: int, now: float) -> dict[int, Allowance]:
-    """Return the organisation's and every key's, capped or not."""
+    """Return the allowance of the organisation and of every key, capped or not."""
     caps, lineage = read_caps(db, organisation_id), Lineage(db, organisation_id)
     return _allowances(db, organisation_id, now, caps, lineage, [ORGANISATION, *lineage.names])
 
 
 def allowances_over(db: Connection, organisation_id: int, key_id: int, now: float) -> list[Allowance]:
-    """Return those whose caps hold for the key. Where no cap is set, this costs one read."""
+    """Return the allowances whose caps apply to the key. If no cap is set, this costs one query."""
     if not (caps := read_caps(db, organisation_id)):
         return []
     lineage = Lineage(db, organisation_id)
@@ -219,7 +219,7 @@ def allowances_over(db: Connection, organisation_id: int, key_id: int, now: floa
 
 
 def check_within_caps(db: Connection, caller_id: int, other_id: int) -> None:
-    """Refuse to let a key act as another, or take it over, unless that one is under all of its caps."""
+    """Refuse to let a key act as another, or take it over, unless that one is under all the same caps."""
     caller = read_key(db, caller_id)
     if caller.is_operator:
         return

@@ -21,12 +21,12 @@ BEATS_PER_LEASE = 6
 KEPT_SECONDS = 86_400
 
 _NOW = cast(extract("epoch", func.statement_timestamp()), Double)
-# A beat from the future came before the clock was set back, and must not keep a dead worker alive.
+# A heartbeat from the future predates a clock correction, and must not keep a dead worker alive.
 _SILENCE = func.abs(_NOW - heartbeats.c.beat_at, type_=Double)
 IS_ALIVE = heartbeats.c.lease_seconds > _SILENCE
 _IS_STEADY = heartbeats.c.lease_seconds > _SILENCE * 2
 _WORKERS = select(func.count()).where(heartbeats.c.role == "worker", _IS_STEADY)
-# One whose heartbeat has faltered goes to the back, so a server that thaws does not take the lead again.
+# The leader has been steady the longest, so a server that froze and resumed does not take the lead back.
 _LEADER = (
     select(heartbeats.c.name)
     .where(heartbeats.c.role == "server", IS_ALIVE)
@@ -36,11 +36,18 @@ _LEADER = (
 
 
 class Heartbeats:
+    """The `Presence` of a home on PostgreSQL.
+
+    Each worker and server updates its row several times per lease. It is alive while its last heartbeat is
+    younger than the lease, and steady while that is younger than half the lease. A process trusts its own
+    standing only for half the lease, so it stops acting before another can declare it dead.
+    """
+
     def __init__(self, engine: Engine, lease_seconds: float) -> None:
-        """The engine commits each statement at once."""
+        """`engine` must be in autocommit mode."""
         self._engine = engine
         self._lease_seconds = lease_seconds
-        self._sound_until: dict[str, float] = {}
+        self._trusted_until: dict[str, float] = {}
         self._leader: str | None = None
 
     @contextmanager
@@ -59,7 +66,7 @@ class Heartbeats:
         finally:
             stop.set()
             thread.join()
-            del self._sound_until[name]
+            del self._trusted_until[name]
             with suppress(StoreUnavailableError), self._engine.connect() as db:
                 db.execute(delete(heartbeats).filter_by(name=name))
 
@@ -73,22 +80,22 @@ class Heartbeats:
             return self.count_workers(db) > 0
 
     def is_sound(self, name: str) -> bool:
-        return time.monotonic() < self._sound_until.get(name, -math.inf)
+        return time.monotonic() < self._trusted_until.get(name, -math.inf)
 
     def is_gone(self, db: Connection, name: str, judge: str) -> bool:
         other = db.execute(select(heartbeats.c.lease_seconds, IS_ALIVE).filter_by(name=name)).first()
         if other is None:
             return True
         lease_seconds, is_alive = other
-        # After an outage every heartbeat is old, and their workers hold results that are yet to be stored.
-        # So silence counts only if the judge itself was heard all that time.
-        was_heard = exists().where(
+        # After an outage every heartbeat is old, while the workers still have results to store. So silence
+        # counts only if the judging worker's own heartbeat was steady for the whole time.
+        judge_was_steady = exists().where(
             heartbeats.c.name == judge, _IS_STEADY, heartbeats.c.steady_since < _NOW - lease_seconds
         )
-        return not is_alive and bool(db.scalar(select(was_heard)))
+        return not is_alive and bool(db.scalar(select(judge_was_steady)))
 
     def forget(self, name: str) -> None:
-        # It may have thawed since it was judged, and without a heartbeat would lose its new runs at once.
+        # It may have resumed since it was declared dead. Without its row it would lose its new runs at once.
         with self._engine.connect() as db:
             db.execute(delete(heartbeats).filter_by(name=name).where(~IS_ALIVE))
 
@@ -114,4 +121,4 @@ class Heartbeats:
             db.execute(first.on_conflict_do_update(index_elements=["name"], set_=later))
             if role == "server":
                 self._leader = db.scalar(_LEADER)
-        self._sound_until[name] = began + self._lease_seconds / 2
+        self._trusted_until[name] = began + self._lease_seconds / 2

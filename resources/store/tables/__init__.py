@@ -1,4 +1,4 @@
-"""The tables. Instants are seconds since the epoch, so UTC. Change nothing here without a migration."""
+"""The schema. Instants are seconds since the Unix epoch. Every change here needs a migration."""
 
 # Each adds its tables to `metadata`.
 from resources.store.tables import access, catalog, journal, triggers  # noqa: F401

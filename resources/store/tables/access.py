@@ -1,8 +1,6 @@
-"""Members, sign-ins, the rights of keys and organisations, locks on credentials, and the audit log.
+"""The tables of access control, of usage and its caps, and of the processes that share a database.
 
-Running totals of what is used, and the caps on it. Nothing here refers to a run, so all outlives runs.
-
-What several machines need to share one store. These rows are no organisation's.
+The usage tables do not refer to runs, so deleting old runs leaves the totals.
 """
 
 from typing import Any
@@ -22,7 +20,7 @@ heartbeats = Table(
     required("lease_seconds", Double),
 )
 
-# Each process's last commit, by which it learns the outcome of one that lost its connection.
+# Each process's last commit, from which it learns whether one that lost its connection happened.
 commits = Table(
     "commits",
     metadata,
@@ -31,7 +29,7 @@ commits = Table(
     required("committed_at", Double),
 )
 
-# The one table here that SQLite uses too.
+# Named values about the home. Like the two tables above, it belongs to no organisation.
 home_facts = Table("home_facts", metadata, Column("name", Text, primary_key=True), required("value", Text))
 
 # It has one row, whose organisation is the operator's own.
@@ -63,7 +61,7 @@ sign_ins = Table(
     Index("ix_sign_ins_by_expiry", "expires_at"),
 )
 
-# A try may name no real organisation, so all of them belong to the operator's.
+# Password attempts. One may name an organisation that does not exist, so all belong to the operator's.
 sign_in_tries = Table(
     "sign_in_tries",
     metadata,
@@ -76,7 +74,7 @@ sign_in_tries = Table(
     Index("ix_sign_in_tries_from_address", "address"),
 )
 
-# Only keys that someone chose are here. Any other trigger acts as whoever published last.
+# The key that someone assigned to a trigger. Any other trigger acts as the key that last published it.
 trigger_keys = Table(
     "trigger_keys",
     metadata,
@@ -126,7 +124,7 @@ usage_days = Table(
     *_amounts(),
 )
 
-# The same again, so that checking a cap reads a row per key however busy the month was.
+# The same totals by month, so that checking a cap reads one row per key however busy the month was.
 usage_months = Table(
     "usage_months",
     metadata,

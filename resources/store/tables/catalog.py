@@ -1,13 +1,4 @@
-"""What an organisation keeps: keys, secrets, its library, and workflows with their versions.
-
-Publications, and the copies installed from them.
-
-Where each secret may go, and where workflows want to send it. Both may come before the secret itself.
-
-What lets the lists of workflows and of past decisions be read a page at a time.
-
-Drafts of workflows, and the text in which each version was written.
-"""
+"""The tables of what people define: organisations, keys, workflows, library, secrets and marketplace."""
 
 from sqlalchemy import (
     Boolean,
@@ -26,7 +17,7 @@ from sqlalchemy import (
 from resources.store.tables.columns import JsonText, metadata, organisation_column, required
 from resources.store.tables.journal import decisions
 
-# The texts are JSON strings, because a draft may hold a NUL and PostgreSQL's text may not.
+# The texts are JSON strings, because a draft may contain a NUL and PostgreSQL's text may not.
 drafts = Table(
     "drafts",
     metadata,
@@ -59,7 +50,8 @@ workflow_texts = Table(
 
 Index("ix_decisions_closed", decisions.c.organisation_id, decisions.c.closed_at)
 
-# An approval with a `copy_id` holds for that copy from the marketplace alone, and one with "" for all.
+# An approval with a `copy_id` applies only to that marketplace copy, and one with "" to all workflows.
+# Approvals and requests may exist before their secret does.
 secret_origins = Table(
     "secret_origins",
     metadata,

@@ -1,4 +1,4 @@
-"""The kinds of column that the tables share."""
+"""The column types and helpers that the tables share."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ LONGEST_KEY = 200
 
 
 class Encoded(NamedTuple):
-    """Stands for a value in a `JsonText` column, so that one which is written many times is encoded once."""
+    """A value that is already encoded for a `JsonText` column, so that it can be written many times."""
 
     text: str | None
 
@@ -37,7 +37,7 @@ def decode(text: str | None) -> Json:
 
 
 class JsonText(TypeDecorator[Json]):
-    """SQLite gives a JSON column numeric affinity, which would turn 1.0 into 1 and round long integers."""
+    """JSON stored as text. SQLite's own JSON column would turn 1.0 into 1, and round long integers."""
 
     impl = Text
     cache_ok = True
@@ -71,16 +71,17 @@ class CallKindText(TypeDecorator[CallKind]):
 
 
 def short_key(text: str | None) -> str | None:
-    """Return text that is equal only where the whole is, and is its own short form."""
+    """Shorten long text with a hash. Different texts stay different, and shortening twice changes nothing."""
     if text is None or len(text) <= LONGEST_KEY:
         return text
     return f"{text[:100]}#{hashlib.sha256(text.encode()).hexdigest()}"
 
 
 class LookupText(TypeDecorator[str]):
-    """Users' text of any length in an index, where PostgreSQL has room for 2,704 bytes.
+    """Users' text of any length, in an indexed column.
 
-    There a long one is stored, and read back, as its `short_key`.
+    An index entry in PostgreSQL is limited to 2,704 bytes. So there, long text is stored and read back as its
+    `short_key`.
     """
 
     impl = Text
