@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from agent_runtime.dagster.deployment import DagsterDeployment
 from agent_runtime.dagster.triggers import ErrorTicks, with_automations
 from resources.dagster_bridge.workspace import Workspace
-from resources.store.outages import StoreUnavailableError
+from resources.store.database import StoreUnavailableError
 from resources.store.triggers import read_triggers
 from resources.store.workflows import current_version_ids
 from ui_extensions.access.rules import DAGSTER

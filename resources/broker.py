@@ -15,7 +15,7 @@ from celery.worker import state
 
 from agent_nodes.errors import DagwrightError
 from resources.redaction import Redactor
-from resources.store.changes import Changes, Listeners
+from resources.store.database import Changes, Listeners
 
 logger = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from agent_runtime.engine.triggering import (
     trigger_scope,
 )
 from resources.store import locks
-from resources.store.secrets import reveal
+from resources.store.credentials import reveal
 from resources.store.triggers import TriggerRecord, read_triggers
 from sensors.webhook import USUAL_METHODS, BadSignatureError, WebhookTrigger, verify, with_standard_names
 

@@ -19,8 +19,8 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.connections import redacting
 from agent_runtime.engine.triggering import trigger_config
 from resources.store import locks
-from resources.store.hold import read_hold
-from resources.store.outages import StoreUnavailableError
+from resources.store.database import StoreUnavailableError
+from resources.store.home import read_hold
 from resources.store.tables.catalog import connections
 from resources.store.tables.triggers import triggers
 from resources.store.triggers import TriggerRecord, change_feed, feeds_for_answers, read_triggers

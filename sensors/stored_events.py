@@ -7,7 +7,7 @@ from dataclasses import replace
 from agent_nodes.trigger_contract import Arrival
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.runs import run_document
-from resources.store.changes import Changes
+from resources.store.database import Changes
 from resources.store.events import Signal, signals_after, trigger_of_feed
 from sensors.feeds import StoredFeed
 

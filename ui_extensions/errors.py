@@ -23,8 +23,8 @@ from agent_nodes.errors import (
 )
 from agent_runtime.services.preconditions import PreconditionError
 from definitions.problems import InvalidWorkflowError, dotted
-from resources.store.hold import OnHoldError
-from resources.store.outages import DiskFullError, StoreUnavailableError
+from resources.store.database import DiskFullError, StoreUnavailableError
+from resources.store.home import OnHoldError
 from ui_extensions.pages.rendering import page, wants_page
 
 

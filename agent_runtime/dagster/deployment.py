@@ -16,7 +16,7 @@ from agent_nodes.values import Json
 from agent_runtime.engine.app_context import CACHED_VERSIONS, AppContext
 from definitions.workflow import Version
 from resources.concurrency import started_pool
-from resources.store.outages import StoreUnavailableError
+from resources.store.database import StoreUnavailableError
 from resources.store.records import RunRecord
 from resources.store.triggers import TriggerRecord
 from resources.store.workflows import current_version_ids

@@ -11,8 +11,8 @@ from agent_runtime.dagster.deployment import DagsterDeployment
 from agent_runtime.engine.journal import Batch, Journal
 from agent_runtime.engine.projection import Projection, Projector
 from definitions.workflow import Version
+from resources.store.database import StoreUnavailableError
 from resources.store.leases import LeaseLostError
-from resources.store.outages import StoreUnavailableError
 from resources.store.records import CallRecord, Event, StepKey, StepRecord
 
 if TYPE_CHECKING:

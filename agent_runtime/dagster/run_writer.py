@@ -16,8 +16,7 @@ from definitions.workflow import Version
 from resources.dagster_bridge.run_log import JobPlan, Op, RunLog, SharedResources
 from resources.store.call_kinds import CallKind
 from resources.store.records import CallRecord, Event, RunRecord, StepKey, StepRecord
-from resources.store.runs import read_run
-from resources.store.steps import called_names
+from resources.store.runs import called_names, read_run
 
 Action = Callable[[], None]
 

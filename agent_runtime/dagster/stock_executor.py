@@ -29,8 +29,7 @@ from agent_runtime.engine.restart import RepeatError, Restart
 from definitions.workflow import Version
 from resources.store import locks
 from resources.store.call_kinds import CallKind
-from resources.store.changes import POLL_SECONDS
-from resources.store.database import Connection
+from resources.store.database import POLL_SECONDS, Connection
 from resources.store.leases import Lease, release
 from resources.store.records import RunRecord, StepKey, StepRecord
 from resources.store.run_status import change_run, end_run, mark_running

@@ -18,7 +18,7 @@ from agent_runtime.engine.triggering import trigger_config
 from definitions.workflow import dagster_name
 from resources.dagster_bridge.automations import Automation, Automations, Switches, automation_tags
 from resources.store import locks
-from resources.store.outages import StoreUnavailableError
+from resources.store.database import StoreUnavailableError
 from resources.store.tables.triggers import triggers
 from resources.store.triggers import TriggerRecord, feed_errors, read_triggers, switch_trigger
 

@@ -15,8 +15,8 @@ from resources.access import Key
 from resources.models.config import ModelConfig
 from resources.monitoring.observer import Observer
 from resources.store.database import Store
-from resources.store.files import StoredFiles
 from resources.store.keys import named_key, operator_key
+from resources.store.memory import StoredFiles
 
 HOOKS = "/api/hooks"
 CACHED_VERSIONS = 1_024

@@ -23,9 +23,13 @@ from agent_runtime.engine.policy import organisation_reach
 from definitions.problems import dotted
 from resources.redaction import Redactor
 from resources.store import locks
-from resources.store.connections import find_connection, read_connection_names, save_learned
-from resources.store.library import lock_connection
-from resources.store.secrets import reveal
+from resources.store.credentials import (
+    find_connection,
+    lock_connection,
+    read_connection_names,
+    reveal,
+    save_learned,
+)
 
 NAMED_SECRET = re.compile(r"\{\{\s*secrets\.([\w-]+)\s*\}\}")
 

@@ -23,14 +23,12 @@ from agent_runtime.engine.scheduler import Scheduler
 from definitions.workflow import Version
 from resources.monitoring.logs import current_run
 from resources.store import locks
-from resources.store.database import Connection
+from resources.store.database import Connection, StoreUnavailableError
 from resources.store.debugging import read_edits
 from resources.store.leases import Lease, LeaseLostError, park, release
-from resources.store.outages import StoreUnavailableError
 from resources.store.records import Edit, RunRecord, StepKey
 from resources.store.run_status import end_run, has_active_child, is_marked_running, mark_idle, mark_running
-from resources.store.runs import read_run
-from resources.store.steps import due_steps
+from resources.store.runs import due_steps, read_run
 
 logger = logging.getLogger(__name__)
 

@@ -33,7 +33,7 @@ from resources.store.database import Connection
 from resources.store.decisions import close_decision, read_decision
 from resources.store.records import OPEN_CALL, CallRecord, Debugging, StepKey, StepRecord
 from resources.store.run_status import end_run
-from resources.store.steps import find_unknown_outcome
+from resources.store.runs import find_unknown_outcome
 from resources.tools.process import MOST_PROCESSES
 
 SLOW_EXPRESSIONS_AT_ONCE = 2

@@ -13,10 +13,10 @@ from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.settings import Settings
 from resources.presence import FileLocks, Presence
 from resources.store import locks
+from resources.store.credentials import load_cipher
 from resources.store.database import Connection, Store
-from resources.store.facts import is_home_unused, put_fact, read_fact, stored_ciphertexts
-from resources.store.hold import record_identity
-from resources.store.secrets import load_cipher
+from resources.store.home import is_home_unused, put_fact, read_fact, record_identity, stored_ciphertexts
+from resources.store.sqlite import Sqlite
 
 KEY_FILE = "encryption.key"
 ADDRESS = "address"
@@ -64,7 +64,7 @@ class FolderHome:
             message = f"The home {folder} cannot be made: {error.strerror}. Set DAGWRIGHT_HOME."
             raise DagwrightError("invalid_setting", message) from None
         self.name = str(folder)
-        self.store = Store(settings.store_file)
+        self.store = Store(Sqlite(settings.store_file))
         self.presence: Presence = FileLocks(folder)
         try:
             self.cipher = self._load_key(settings.given_key, lost_key)
@@ -112,8 +112,7 @@ class FolderHome:
 class SharedHome:
     def __init__(self, settings: Settings, url: str, *, lost_key: bool) -> None:
         check_extra()
-        from resources.store.postgres.database import Postgres
-        from resources.store.postgres.heartbeats import Heartbeats
+        from resources.store.postgres import Heartbeats, Postgres
 
         self.cipher = _shared_cipher(settings.store_file.parent / KEY_FILE, settings.given_key)
         database = Postgres(url, settings.lease_seconds)

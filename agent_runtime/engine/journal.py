@@ -21,8 +21,15 @@ from resources.store.leases import Lease, check_lease
 from resources.store.locks import Locks
 from resources.store.records import CallRecord, Event, RunRecord, Spending, StepKey, StepRecord
 from resources.store.run_status import add_spending, change_run
-from resources.store.runs import add_events, read_values
-from resources.store.steps import last_call_position, read_live_calls, read_steps, save_calls, save_steps
+from resources.store.runs import (
+    add_events,
+    last_call_position,
+    read_live_calls,
+    read_steps,
+    read_values,
+    save_calls,
+    save_steps,
+)
 from resources.store.usage import NO_MODEL, Amounts, add_usage
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.policy import Policy, organisation_reach
 from resources.access import Key
 from resources.models.config import ModelConfig
+from resources.store.credentials import reveal
 from resources.store.library import entry_names, find_entry
-from resources.store.secrets import reveal
 
 DEFAULT = "default"
 

@@ -22,9 +22,9 @@ from agent_nodes.reach import Reach
 from definitions.workflow import Workflow
 from resources.access import Capability, Organisation, Rights, Use
 from resources.models.config import ModelConfig
+from resources.store.credentials import EVERY_WORKFLOW
 from resources.store.database import Connection, Store
 from resources.store.organisations import read_organisation, read_rights
-from resources.store.origins import EVERY_WORKFLOW
 from resources.store.records import RunRecord
 from resources.store.usage import Allowance, Amounts, Measure, add_usage, allowances_over
 from resources.store.workflows import was_published

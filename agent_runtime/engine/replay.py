@@ -28,7 +28,7 @@ from resources.concurrency import Slots
 from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
 from resources.store.records import OPEN_CALL, CallRecord, StepRecord
-from resources.store.steps import save_calls
+from resources.store.runs import save_calls
 
 RETRY = "retry"
 

@@ -32,8 +32,7 @@ from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
 from resources.store.memory import copy_seen_items, find_later_runs_with_same_items
 from resources.store.records import CallRecord, RunRecord, RunValues, StepKey, StepRecord
-from resources.store.runs import read_restarts, read_run
-from resources.store.steps import save_calls, save_steps
+from resources.store.runs import read_restarts, read_run, save_calls, save_steps
 
 WantedVersion = int | Literal["latest"] | None
 

@@ -15,8 +15,7 @@ from resources.store.call_kinds import CallKind, Trait
 from resources.store.database import Connection
 from resources.store.debugging import read_edits
 from resources.store.records import CARRIED, CallRecord, Edit, RunRecord, RunValues, StepKey, StepRecord
-from resources.store.runs import read_run, read_values
-from resources.store.steps import read_calls, read_steps
+from resources.store.runs import read_calls, read_run, read_steps, read_values
 
 FREE: dict[str, Any] = {"input_tokens": 0, "output_tokens": 0, "cost": 0.0}
 UNCERTAIN = ("interrupted", "timeout", "connection_failed", "child_cancelled")

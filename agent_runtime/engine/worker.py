@@ -18,9 +18,7 @@ from agent_runtime.engine.execution import SharedResources
 from agent_runtime.engine.projection import Projector
 from resources.concurrency import started_pool
 from resources.store import leases, locks
-from resources.store.changes import POLL_SECONDS, Changes
-from resources.store.database import Connection
-from resources.store.outages import StoreUnavailableError
+from resources.store.database import POLL_SECONDS, Changes, Connection, StoreUnavailableError
 from resources.store.records import RunRecord
 
 logger = logging.getLogger(__name__)

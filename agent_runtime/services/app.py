@@ -15,11 +15,11 @@ from definitions.secret_origins import secret_uses
 from definitions.validation import load_workflow
 from definitions.workflow import Copied, Version
 from resources.models.config import ModelConfig
-from resources.store import locks, origins
+from resources.store import credentials, locks
+from resources.store.credentials import Binding
 from resources.store.database import Connection, Store
 from resources.store.marketplace import read_copies
 from resources.store.organisations import add_audit_entry, read_organisation
-from resources.store.origins import Binding
 from resources.store.workflows import read_stored_version
 
 logger = logging.getLogger(__name__)
@@ -70,9 +70,9 @@ def _fill_origin_lists(store: Store, read_version: Callable[[int], Version], now
     Those are the origins fixed in published versions and in the versions of open runs, and copies' approvals.
     """
     with store.read() as db:
-        if not origins.needs_origin_backfill(db):
+        if not credentials.needs_origin_backfill(db):
             return
-        versions, copies = origins.versions_in_service(db), read_copies(db, now)
+        versions, copies = credentials.versions_in_service(db), read_copies(db, now)
     wanted = []
     for row in versions:
         try:
@@ -86,17 +86,17 @@ def _fill_origin_lists(store: Store, read_version: Callable[[int], Version], now
     def fill(db: Connection) -> None:
         def approve(owner: int, bindings: list[Binding], **cause: str) -> None:
             for each in bindings:
-                if origins.add_approval(db, owner, each, ACTOR, now):
+                if credentials.add_approval(db, owner, each, ACTOR, now):
                     details = {"to": each.destination, **cause}
                     add_audit_entry(db, owner, ACTOR, "secret.approve", each.secret, now, details)
 
-        if not origins.mark_origins_backfilled(db):
+        if not credentials.mark_origins_backfilled(db):
             return
         for row, bindings in wanted:
             approve(row.organisation_id, bindings, workflow=row.name)
             if row.number == row.current_version:
-                origins.add_requests(db, row.organisation_id, row.name, bindings, ACTOR, now)
+                credentials.add_requests(db, row.organisation_id, row.name, bindings, ACTOR, now)
         for copy in copies:
-            approve(copy.organisation_id, origins.bindings_of(copy), copy=copy.name)
+            approve(copy.organisation_id, credentials.bindings_of(copy), copy=copy.name)
 
     store.write(fill, locks.INSTALLATION)

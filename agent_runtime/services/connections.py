@@ -33,7 +33,7 @@ from definitions.reader import Source
 from definitions.validation import parse_entry
 from resources.access import Key
 from resources.store import locks
-from resources.store.connections import ConnectionRecord, find_connection, remove_connection, save_connection
+from resources.store.credentials import ConnectionRecord, find_connection, remove_connection, save_connection
 from resources.store.database import Connection
 from resources.store.organisations import audit, read_rights
 

@@ -24,8 +24,7 @@ from resources.store.debugging import Session, Stop
 from resources.store.organisations import audit, read_rights
 from resources.store.records import RunRecord, StepRecord
 from resources.store.run_status import resume_tree, wake, watch_tree
-from resources.store.runs import read_ancestry, read_run, read_values
-from resources.store.steps import read_steps
+from resources.store.runs import read_ancestry, read_run, read_steps, read_values
 
 
 def pause(app: AppContext, key: Key, run_id: str) -> None:

@@ -17,8 +17,8 @@ from agent_runtime.services.secret_origins import missing_approvals
 from definitions.workflow import Workflow
 from resources.access import USES, Key
 from resources.models.prices import check_priced
+from resources.store.credentials import reveal
 from resources.store.organisations import read_rights
-from resources.store.secrets import reveal
 from resources.store.usage import allowances_over
 
 

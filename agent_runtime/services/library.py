@@ -23,10 +23,10 @@ from definitions.schema import FormSchemaGenerator
 from definitions.validation import parse_entry
 from resources.access import Key
 from resources.models.config import ModelConfig
-from resources.store import library, locks, secrets
+from resources.store import credentials, library, locks
+from resources.store.credentials import delete_approvals
 from resources.store.database import Connection
 from resources.store.organisations import audit, read_rights
-from resources.store.origins import delete_approvals
 
 Schema = dict[str, Any]
 
@@ -103,7 +103,7 @@ def set_secret(app: AppContext, key: Key, name: str, value: str) -> None:
 
     def put(db: Connection) -> None:
         now = app.clock()
-        secrets.put_secret(db, app.cipher, key.organisation_id, name, value, now)
+        credentials.put_secret(db, app.cipher, key.organisation_id, name, value, now)
         audit(db, key, "secret.set", name, now)
 
     app.store.write(put, locks.catalog(key.organisation_id))
@@ -111,7 +111,7 @@ def set_secret(app: AppContext, key: Key, name: str, value: str) -> None:
 
 def delete_secret(app: AppContext, key: Key, name: str) -> None:
     def delete(db: Connection) -> None:
-        secrets.delete_secret(db, key.organisation_id, name)
+        credentials.delete_secret(db, key.organisation_id, name)
         # A later secret of this name may be for another service, and must not inherit these origins.
         delete_approvals(db, key.organisation_id, secret=name)
         audit(db, key, "secret.delete", name, app.clock())
@@ -133,7 +133,7 @@ def entry_schemas() -> EntrySchemas:
 def stored_names(db: Connection, organisation_id: int, kind: str) -> list[str]:
     """Return the names of the organisation's secrets, or of its library entries of one kind."""
     if kind == "secret":
-        return secrets.secret_names(db, organisation_id)
+        return credentials.secret_names(db, organisation_id)
     return library.entry_names(db, organisation_id, kind)
 
 

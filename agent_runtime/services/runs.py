@@ -18,15 +18,12 @@ from agent_runtime.services.marketplace.restrictions import visible_event_kinds
 from resources.access import Key
 from resources.store import locks
 from resources.store.call_kinds import Trait
-from resources.store.changes import POLL_SECONDS
-from resources.store.database import Connection
+from resources.store.database import POLL_SECONDS, Connection, StoreUnavailableError
 from resources.store.organisations import read_rights
-from resources.store.outages import StoreUnavailableError
 from resources.store.records import RunRecord, Spending
 from resources.store.run_status import end_run
 from resources.store.run_views import page_of_runs, read_child_links, read_named_run
-from resources.store.runs import read_events, read_restarts, read_run, read_values
-from resources.store.steps import read_calls, read_steps
+from resources.store.runs import read_calls, read_events, read_restarts, read_run, read_steps, read_values
 from resources.store.workflows import workflow_name
 
 PAGE_SIZE = 100

@@ -30,12 +30,11 @@ from definitions.secret_origins import (
 )
 from definitions.workflow import Workflow
 from resources.access import Key
-from resources.store import locks, origins
+from resources.store import credentials, locks
+from resources.store.credentials import EVERY_WORKFLOW, Binding, bindings_of, secret_names
 from resources.store.database import Connection
 from resources.store.marketplace import CopyRecord, copies_in_organisation, named_copy
 from resources.store.organisations import audit, read_rights
-from resources.store.origins import EVERY_WORKFLOW, Binding, bindings_of
-from resources.store.secrets import secret_names
 
 
 class SecretOrigin(BaseModel):
@@ -63,7 +62,7 @@ def approve_origin(app: AppContext, key: Key, secret: str, to: str, only_for: st
         now = app.clock()
         binding = _parse_binding(db, key, secret, to, only_for, now)
         known = secret_names(db, key.organisation_id)
-        is_asked_for = only_for or origins.read_requests(db, key.organisation_id, secret=secret)
+        is_asked_for = only_for or credentials.read_requests(db, key.organisation_id, secret=secret)
         if secret not in known and not is_asked_for:
             raise NotFoundError("secret", secret, known)
         add_origins(db, key, [binding], now, **({"copy": only_for} if only_for else {}))
@@ -78,11 +77,11 @@ def remove_origin(app: AppContext, key: Key, secret: str, to: str, only_for: str
     def remove(db: Connection) -> str:
         now, owner = app.clock(), key.organisation_id
         binding = _parse_binding(db, key, secret, to, only_for, now)
-        removed = origins.delete_approvals(db, owner, **binding._asdict())
+        removed = credentials.delete_approvals(db, owner, **binding._asdict())
         if not only_for:
-            removed += origins.delete_requests(db, owner, secret=secret, destination=binding.destination)
+            removed += credentials.delete_requests(db, owner, secret=secret, destination=binding.destination)
         if not removed:
-            known = origins.approved_destinations(db, owner, secret, binding.copy_id)
+            known = credentials.approved_destinations(db, owner, secret, binding.copy_id)
             raise NotFoundError(f'approval of the secret "{secret}" for', binding.destination, known)
         details = {"copy": only_for} if only_for else {}
         audit(db, key, "secret.revoke", secret, now, to=binding.destination, **details)
@@ -98,7 +97,7 @@ def may_approve(db: Connection, key_id: int, now: float) -> bool:
 def add_origins(db: Connection, key: Key, bindings: Iterable[Binding], now: float, **cause: str) -> None:
     """Approve the origins. The caller must have checked `may_approve`. `cause` goes into the audit log."""
     for binding in sorted(set(bindings)):
-        if origins.add_approval(db, key.organisation_id, binding, key.name, now):
+        if credentials.add_approval(db, key.organisation_id, binding, key.name, now):
             audit(db, key, "secret.approve", binding.secret, now, to=binding.destination, **cause)
 
 
@@ -111,7 +110,7 @@ def _all_origins(app: AppContext, db: Connection, organisation_id: int) -> Itera
     own_copies = copies_in_organisation(db, organisation_id, app.clock())
     copy_names = {copy.id: copy.name for copy in own_copies}
     requests = defaultdict(list)
-    for request in origins.read_requests(db, organisation_id):
+    for request in credentials.read_requests(db, organisation_id):
         requests[Binding(request.secret, request.destination)].append(request)
 
     def document(binding: Binding, status: str, by: str | None, since: float | None) -> SecretOrigin:
@@ -121,7 +120,7 @@ def _all_origins(app: AppContext, db: Connection, organisation_id: int) -> Itera
             | {"only_for": copy_names.get(binding.copy_id), "by": by, "since": since}
         )
 
-    for binding, row in origins.read_approvals(db, organisation_id).items():
+    for binding, row in credentials.read_approvals(db, organisation_id).items():
         yield document(binding, "approved", row.approved_by, row.approved_at)
     lists = OriginLists(db, app.cipher, organisation_id)
     for binding, (first, *_) in requests.items():
@@ -225,7 +224,9 @@ def origins_of_uses(
 
         def is_vouched(use: SecretUse) -> bool:
             # A library tool is not in the text that the publisher reads, and any builder can replace it.
-            writer = origins.last_writer_of_tool(db, owner, use.tool) if use.tool in from_library else None
+            writer = (
+                credentials.last_writer_of_tool(db, owner, use.tool) if use.tool in from_library else None
+            )
             return use.to is not None and (writer is None or may_approve(db, writer, now))
 
         vouched = tuple(filter(is_vouched, uses)) if vouches and may_approve(db, key.id, now) else ()
@@ -245,8 +246,8 @@ def record_origins(
 ) -> None:
     """Record the origins that a new version asks for, and approve those that its publisher vouches for."""
     if publish:
-        origins.delete_requests(db, key.organisation_id, workflow=workflow)
-    origins.add_requests(db, key.organisation_id, workflow, _bindings(wanted.uses), key.name, now)
+        credentials.delete_requests(db, key.organisation_id, workflow=workflow)
+    credentials.add_requests(db, key.organisation_id, workflow, _bindings(wanted.uses), key.name, now)
     if wanted.vouched and may_approve(db, key.id, now):
         add_origins(db, key, _bindings(wanted.vouched), now, workflow=workflow)
 

@@ -31,12 +31,11 @@ from definitions.workflow import Workflow
 from resources.access import Key
 from resources.redaction import Redactor
 from resources.store.call_kinds import CallKind, Trait
+from resources.store.credentials import reveal, secret_names
 from resources.store.debugging import read_edits
 from resources.store.decisions import DecisionRecord, read_decision
 from resources.store.records import CallRecord, RunRecord, RunValues, StepKey, StepRecord
-from resources.store.runs import read_run, read_values
-from resources.store.secrets import reveal, secret_names
-from resources.store.steps import read_calls, read_steps
+from resources.store.runs import read_calls, read_run, read_steps, read_values
 
 ANY, CONTAINS, MATCHES, LITERAL = MATCHERS = ("$any", "$contains", "$matches", "$literal")
 

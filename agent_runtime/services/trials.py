@@ -24,12 +24,11 @@ from definitions.reader import read_source
 from definitions.renaming import NodeTraits, new_id, new_outcome, traits_of_nodes
 from definitions.workflow import Node, Version, Workflow
 from resources.access import Key
-from resources.store import drafts, locks
+from resources.store import locks, workflows
 from resources.store.database import Connection
 from resources.store.debugging import read_edits
 from resources.store.records import RunRecord, RunValues, StepKey, StepRecord
-from resources.store.runs import read_run, read_values
-from resources.store.steps import read_steps, save_steps
+from resources.store.runs import read_run, read_steps, read_values, save_steps
 
 
 class PinDocument(BaseModel):
@@ -61,7 +60,7 @@ def pin_from_run(app: AppContext, key: Key, version: Version, node: str, run_id:
 
 def list_pins(app: AppContext, version: Version) -> list[PinDocument]:
     with app.store.read() as db:
-        return [_pin_document(pin) for pin in drafts.read_pins(db, version.workflow_id)]
+        return [_pin_document(pin) for pin in workflows.read_pins(db, version.workflow_id)]
 
 
 def read_pin(app: AppContext, version: Version, node: str) -> PinDocument:
@@ -76,7 +75,8 @@ def unpin(app: AppContext, version: Version, node: str | None = None) -> None:
     if node is not None:
         read_pin(app, version, node)
     app.store.write(
-        lambda db: drafts.delete_pins(db, version.workflow_id, node), locks.catalog(version.organisation_id)
+        lambda db: workflows.delete_pins(db, version.workflow_id, node),
+        locks.catalog(version.organisation_id),
     )
 
 
@@ -99,7 +99,7 @@ def follow_renames(app: AppContext, current: Version, before: str, after: str) -
     earlier = _traits(app, before) or stored
 
     def follow(db: Connection) -> None:
-        for pin in drafts.read_pins(db, current.workflow_id):
+        for pin in workflows.read_pins(db, current.workflow_id):
             if (node := new_id(pin.node, earlier, later)) is None:
                 continue
             known = (each[pin.node].outcomes for each in (earlier, stored) if pin.node in each)
@@ -107,7 +107,7 @@ def follow_renames(app: AppContext, current: Version, before: str, after: str) -
                 pin.stand_in, next(filter(None, known), ()), later[node].outcomes or ()
             )
             if (node, stand_in) != (pin.node, pin.stand_in):
-                drafts.move_pin(db, current.workflow_id, pin, node, stand_in)
+                workflows.move_pin(db, current.workflow_id, pin, node, stand_in)
 
     app.store.write(follow, locks.catalog(current.organisation_id))
 
@@ -179,13 +179,13 @@ def _pin(app: AppContext, key: Key, version: Version, node: str, stand_in: Stand
     stand_in.outcome = choose_outcome(node, _node_of(version, node).config, stand_in.outcome, stand_in.output)
     now, stored = app.clock(), stand_in.model_dump()
     app.store.write(
-        lambda db: drafts.put_pin(db, key, version.workflow_id, node, stored, now),
+        lambda db: workflows.put_pin(db, key, version.workflow_id, node, stored, now),
         locks.catalog(key.organisation_id),
     )
-    return _pin_document(drafts.PinRecord(node, stored, key.name, now))
+    return _pin_document(workflows.PinRecord(node, stored, key.name, now))
 
 
-def _pin_document(pin: drafts.PinRecord) -> PinDocument:
+def _pin_document(pin: workflows.PinRecord) -> PinDocument:
     return PinDocument.model_validate(pin.stand_in | vars(pin))
 
 

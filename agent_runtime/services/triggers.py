@@ -15,13 +15,13 @@ from agent_runtime.services.documents import TriggerDocument
 from definitions.usage import find_usage
 from resources.access import Key
 from resources.store import locks
+from resources.store.credentials import reveal
 from resources.store.database import Connection
 from resources.store.events import Signal, add_signal, callback_organisation, waits_for
-from resources.store.hold import OnHoldError, read_hold
+from resources.store.home import OnHoldError, read_hold
 from resources.store.keys import read_key
 from resources.store.organisations import audit, read_rights
 from resources.store.run_status import deliver
-from resources.store.secrets import reveal
 from resources.store.triggers import TriggerRecord, read_feed, read_skips, read_triggers, switch_trigger
 
 

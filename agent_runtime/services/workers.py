@@ -16,7 +16,7 @@ from agent_runtime.engine.worker import Worker
 from resources.monitoring.logs import ProgressLog
 from resources.monitoring.observer import Observer
 from resources.store import leases, locks
-from resources.store.outages import StoreUnavailableError
+from resources.store.database import StoreUnavailableError
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry

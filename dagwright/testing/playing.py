@@ -24,8 +24,7 @@ from dagwright.testing.trace import Place
 from resources.access import Key
 from resources.store import locks
 from resources.store.call_kinds import CallKind
-from resources.store.changes import POLL_SECONDS
-from resources.store.database import Connection
+from resources.store.database import POLL_SECONDS, Connection
 from resources.store.decisions import DecisionRecord, read_decision
 from resources.store.records import StepKey
 from resources.store.run_status import mark_running, wake

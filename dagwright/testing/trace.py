@@ -9,7 +9,7 @@ from agent_runtime.engine.stand_ins import labels_of
 from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
 from resources.store.records import CallRecord, StepKey, StepRecord
-from resources.store.steps import read_calls, read_steps
+from resources.store.runs import read_calls, read_steps
 
 
 @dataclass(frozen=True)

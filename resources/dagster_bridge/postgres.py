@@ -20,10 +20,9 @@ from dagster_postgres.utils import pg_alembic_config
 from resources.dagster_bridge.automations import Automations, Switches
 from resources.dagster_bridge.sqlite import MADE
 from resources.dagster_bridge.storage import Events, Runs
+from resources.store import postgres
 from resources.store.leases import Lease, LeaseLostError
-from resources.store.postgres import connecting
-from resources.store.postgres.connecting import DAGSTER_RUN, DAGSTER_SCHEMA, DAGSTER_SETUP, SCHEMA
-from resources.store.postgres.database import replace_rows
+from resources.store.postgres import DAGSTER_RUN, DAGSTER_SCHEMA, DAGSTER_SETUP, SCHEMA, replace_rows
 
 # The stock storages make an engine of their own from a URL. These never use theirs.
 UNUSED_URL = "postgresql+psycopg2://"
@@ -104,7 +103,7 @@ class _Automations(Automations, PostgresScheduleStorage):
 
 class PostgresStorages:
     def __init__(self, url: str, lease_seconds: float, switches: Switches) -> None:
-        self._engine = connecting.postgres_engine(
+        self._engine = postgres.postgres_engine(
             url, DAGSTER_SCHEMA, longest_idle_seconds=lease_seconds / 2, isolation_level="AUTOCOMMIT"
         )
 
@@ -135,9 +134,9 @@ class PostgresStorages:
     def _make_tables(self) -> None:
         """In one transaction: the stock storages race each other, and never complete what was cut off."""
         with self._connections.transaction() as db:
-            connecting.lock(db, DAGSTER_SETUP)
-            connecting.disable_idle_timeout(db)
-            connecting.ensure_schema(db, DAGSTER_SCHEMA)
+            postgres.lock(db, DAGSTER_SETUP)
+            postgres.disable_idle_timeout(db)
+            postgres.ensure_schema(db, DAGSTER_SCHEMA)
             if sa.inspect(db).has_table("alembic_version"):
                 return
             for tables in TABLES.values():

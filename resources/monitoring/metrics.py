@@ -12,7 +12,7 @@ from resources.monitoring.observer import TypedStep
 from resources.presence import Presence
 from resources.store.call_kinds import CallKind
 from resources.store.database import Store
-from resources.store.hold import read_hold
+from resources.store.home import read_hold
 from resources.store.records import CallRecord, RunRecord
 from resources.store.tables.catalog import organisations
 from resources.store.tables.journal import decisions, runs

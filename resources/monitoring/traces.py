@@ -28,8 +28,7 @@ from sqlalchemy import Row, Table, select
 from agent_nodes.errors import NotFoundError
 from resources.monitoring.observer import TypedStep
 from resources.store.call_kinds import CallKind, Trait
-from resources.store.database import Connection, Store
-from resources.store.outages import StoreUnavailableError
+from resources.store.database import Connection, Store, StoreUnavailableError
 from resources.store.records import CallRecord, RunRecord
 from resources.store.runs import read_ancestry
 from resources.store.tables.catalog import organisations, versions, workflows

@@ -1,27 +1,28 @@
-"""The `Store`, which opens every transaction, and the `Database` interface that it runs on."""
+"""The `Store`, which opens every transaction, with the outages it raises and the changes it announces.
+
+It runs on a `Database`, which is implemented in `sqlite` and in `postgres`.
+"""
 
 import asyncio
 import logging
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib import import_module
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import sqlalchemy
 from sqlalchemy import Engine, Executable, Table
 
-from resources.store.changes import Changes, Listeners
+from agent_nodes.errors import DagwrightError
 from resources.store.locks import Locks
-from resources.store.outages import CommitInDoubtError, DiskFullError, StoreUnavailableError
-from resources.store.sqlite import Sqlite
+from resources.store.records import RunRecord
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,105 @@ Connection = sqlalchemy.Connection
 MAX_WRITES_PER_COMMIT = 200
 RETRY_SECONDS = 0.5
 WARN_EVERY_SECONDS = 60
+POLL_SECONDS = 0.25
+
+
+class StoreUnavailableError(DagwrightError):
+    def __init__(self, reason: str) -> None:
+        message = f"The database cannot be used now: {reason}. Try again; open runs go on when it is back."
+        super().__init__("store_unavailable", message)
+        self.reason = reason
+
+
+class DiskFullError(StoreUnavailableError):
+    def __init__(self, reason: str) -> None:
+        message = (
+            f"The database cannot be written to, since its disk is full or over a quota ({reason})."
+            " Make room, for example with dagwright prune, and try again; open runs then go on by themselves."
+        )
+        DagwrightError.__init__(self, "disk_full", message)
+        self.reason = reason
+
+
+class CommitInDoubtError(StoreUnavailableError):
+    """The connection was lost after a commit was sent, and before it was acknowledged."""
+
+    def __init__(self) -> None:
+        super().__init__("the connection was lost during a commit, so the change may have been stored")
+        self.committed = False
+        """Whether the commit happened. It is set when this process next begins a write transaction."""
+
+
+@dataclass
+class Changes:
+    woken: set[str] = field(default_factory=set)
+    """Runs that have something new for a worker to do."""
+    claimable: set[str] = field(default_factory=set)
+    """Those of them that any worker may take."""
+    moved: set[str] = field(default_factory=set)
+    """Runs whose status, or what they wait for, has changed."""
+    watched: set[str] = field(default_factory=set)
+    """Runs that the debugger has joined."""
+    with_events: set[str] = field(default_factory=set)
+    has_signals: bool = False
+    is_own: bool = True
+    """Whether this process made the commit."""
+
+    def wake(self, run: RunRecord) -> None:
+        self.woken.add(run.id)
+        if not (run.lease_holder or run.reserved_for or run.waits_in_queue):
+            self.claimable.add(run.id)
+
+    @staticmethod
+    def begin(db: Connection) -> "Changes":
+        db.info["changes"] = changes = Changes()
+        return changes
+
+    @staticmethod
+    def of(db: Connection) -> "Changes":
+        changes: Changes = db.info["changes"]
+        return changes
+
+
+class Listeners:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._listeners: set[Callable[[Changes], None]] = set()
+
+    def notify(self, changes: Changes) -> None:
+        # Under the lock, so that a listener's event loop cannot close between being listed and told.
+        with self._lock:
+            for listener in self._listeners:
+                listener(changes)
+
+    @contextmanager
+    def listening(self, listener: Callable[[Changes], None]) -> Iterator[None]:
+        """The listener is called on one of the store's threads, and must return at once."""
+        with self._lock:
+            self._listeners.add(listener)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._listeners.remove(listener)
+
+    @contextmanager
+    def watching(self, matters: Callable[[Changes], bool]) -> Iterator[Callable[[float], Awaitable[None]]]:
+        """Give a function that sleeps until it is worth looking again, for some seconds at most."""
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+
+        def listener(changes: Changes) -> None:
+            if matters(changes):
+                loop.call_soon_threadsafe(changed.set)
+
+        async def pause(most_seconds: float) -> None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(most_seconds, POLL_SECONDS)):
+                    await changed.wait()
+            changed.clear()
+
+        with self.listening(listener):
+            yield pause
 
 
 class Database(Protocol):
@@ -71,8 +171,8 @@ class Store:
     again, so no write is applied twice.
     """
 
-    def __init__(self, database: Database | Path) -> None:
-        self._database = Sqlite(database) if isinstance(database, Path) else database
+    def __init__(self, database: Database) -> None:
+        self._database = database
         self.listeners = self._database.listeners
         self._retry_condition = ContextVar[Callable[[], bool] | None]("retry_condition", default=None)
         self._warn_at = 0.0

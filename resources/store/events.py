@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, selec
 
 from agent_nodes.values import Json, digest
 from resources.store.call_kinds import CallKind
-from resources.store.changes import Changes
+from resources.store.database import Changes
 from resources.store.records import RunRecord
 from resources.store.runs import read_ancestry
 from resources.store.tables.catalog import workflows

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, bindparam, case, exists, func, select, union, update
 
 from agent_nodes.api_types import OPEN_RUN
-from resources.store.changes import Changes
-from resources.store.hold import read_hold
+from resources.store.database import Changes
+from resources.store.home import read_hold
 from resources.store.records import RunRecord
 from resources.store.run_status import change_run, mark_running
 from resources.store.runs import read_run, run_tree

@@ -1,10 +1,16 @@
-"""What outlives a run: agents' threads, a workflow's stored values, and the items that it has seen.
+"""What outlives a run: agents' threads, a workflow's stored values, the items that it has seen, and files.
 
 A seen item belongs to the run that saw it. It counts as seen while that run is open, and for good if the run
 succeeds or may have acted on it. Otherwise the item is new again for the next run.
+
+A file's content is stored once per organisation, under its SHA-256 hash.
 """
 
-from collections.abc import Collection, Sequence
+import asyncio
+import hashlib
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 
 from sqlalchemy import (
     ColumnElement,
@@ -21,12 +27,24 @@ from sqlalchemy import (
 )
 
 from agent_nodes.api_types import OPEN_RUN
+from agent_nodes.errors import StepError
+from agent_nodes.files import File, content_type_for
+from agent_nodes.limits import Limits
 from agent_nodes.values import Json
+from resources.store import locks
+from resources.store.database import Store, upsert
 from resources.store.records import RunRecord
-from resources.store.runs import read_ancestry, read_run, run_tree
-from resources.store.steps import read_effects
+from resources.store.runs import read_ancestry, read_effects, read_run, run_tree
 from resources.store.tables.columns import short_key
-from resources.store.tables.journal import memories, runs, seen_items, steps, thread_messages
+from resources.store.tables.journal import (
+    file_ages,
+    files,
+    memories,
+    runs,
+    seen_items,
+    steps,
+    thread_messages,
+)
 
 _COUNTS_FOR_ALL = (runs.c.status == "succeeded") & (runs.c.started_via != "trial")
 
@@ -168,3 +186,40 @@ def preserve_seen_items(db: Connection, run_id: str) -> None:
     """Detach the items that stay seen from a run that is about to be deleted."""
     counts = exists().where(runs.c.id == run_id, _COUNTS_FOR_ALL) | seen_items.c.acted_on
     db.execute(update(seen_items).where(seen_items.c.run_id == run_id, counts).values(run_id=None))
+
+
+@dataclass(frozen=True)
+class StoredFiles:
+    """One organisation's files, as steps and connections use them."""
+
+    store: Store
+    organisation_id: int
+    limits: Limits
+    clock: Callable[[], float] = time.time
+
+    async def put(self, data: bytes, name: str, content_type: str) -> File:
+        if len(data) > self.limits.max_file_bytes:
+            raise self.limits.exceeded("max_file_bytes", f"The file is {len(data):,} bytes")
+        digest = hashlib.sha256(data).hexdigest()
+        named = {"organisation_id": self.organisation_id, "digest": digest}
+
+        def add(db: Connection) -> None:
+            if db.scalar(select(files.c.digest).filter_by(**named)) is None:
+                db.execute(files.insert(), named | {"data": data})
+            upsert(db, file_ages, [named | {"stored_at": self.clock()}])
+
+        await self.store.awrite(add, locks.file(self.organisation_id, digest))
+        content_type = content_type_for(data, name, content_type)
+        return File(file=digest, name=name, content_type=content_type, size=len(data))
+
+    async def read(self, file: File) -> bytes:
+        if (data := await asyncio.to_thread(self.find, file.file)) is None:
+            raise StepError("missing_file", f'The file "{file.name}" is not stored here. Upload it first.')
+        return data
+
+    def find(self, digest: str) -> bytes | None:
+        with self.store.read() as db:
+            data: bytes | None = db.scalar(
+                select(files.c.data).filter_by(organisation_id=self.organisation_id, digest=digest)
+            )
+        return data

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, exists, select, update
 from agent_nodes.api_types import OPEN_RUN, RunStatus
 from agent_nodes.values import Json
 from resources.store.call_kinds import CallKind, Trait
-from resources.store.changes import Changes
+from resources.store.database import Changes
 from resources.store.events import tell_of_end
 from resources.store.memory import mark_items_acted_on, move_seen_items_to_parent
 from resources.store.records import OPEN_CALL, OPEN_STEP, Event, RunRecord, Spending

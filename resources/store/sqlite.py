@@ -17,9 +17,8 @@ from filelock import FileLock
 from sqlalchemy import URL, Connection, Engine, ExceptionContext, create_engine, event
 
 from agent_nodes.errors import DagwrightError
-from resources.store.changes import Listeners
+from resources.store.database import DiskFullError, Listeners, StoreUnavailableError
 from resources.store.migrations import migrate
-from resources.store.outages import DiskFullError, StoreUnavailableError
 
 RESERVE_FILE = "reserve"
 RESERVE_BYTES = 8 * 2**20

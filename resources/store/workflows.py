@@ -1,18 +1,38 @@
-"""Workflows, and their versions, which never change once added.
+"""Workflows and their versions, the list that people search, and what the editor stores beside them.
 
-What workflows are listed and searched by.
+A version never changes once it is added. A workflow has one draft, which can be replaced only by a writer who
+saw its current revision. A pin is a fixed output for a node. Pins outlive versions, and only trials use them.
+
+Lists are ordered by name, and `after` is the last name of the previous page. A workflow matches `search` if
+every word of it occurs in the workflow's name or description, in any case. The cost of a page does not grow
+with the number of runs.
 """
 
 import unicodedata
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select, update
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, func, select, union, update
 
+from agent_nodes.api_types import RunStatus
 from agent_nodes.errors import NotFoundError
 from agent_nodes.values import Json, digest
 from resources.access import Key
 from resources.store.database import upsert
-from resources.store.tables.catalog import copied_versions, keys, versions, workflow_texts, workflows
+from resources.store.marketplace import IS_LISTED
+from resources.store.paging import AnySelect
+from resources.store.tables.catalog import (
+    copied_versions,
+    drafts,
+    keys,
+    pins,
+    version_texts,
+    versions,
+    workflow_texts,
+    workflows,
+)
+from resources.store.tables.journal import runs
 
 LONGEST_DESCRIPTION = 1_000
 
@@ -205,3 +225,207 @@ def current_version_of_job(db: Connection, job_name: str) -> int:
     current = select(versions.c.id).select_from(CURRENT).where(workflows.c.job_name == job_name)
     version_id: int = db.execute(current).scalar_one()
     return version_id
+
+
+_WITH_TEXTS = workflows.outerjoin(workflow_texts)
+_WORKFLOWS: AnySelect = select(
+    *workflows.c["id", "name", "published", "updated_at"],
+    workflows.c.current_version.label("version"),
+    workflows.c.job_name.label("job"),
+    workflow_texts.c.description,
+).select_from(_WITH_TEXTS)
+_RECENT_RUNS = (
+    select(runs.c.id, runs.c.status, runs.c.created_at)
+    .where(runs.c.workflow_id == bindparam("workflow_id"))
+    .order_by(runs.c.created_at.desc())
+    .limit(bindparam("limit"))
+)
+
+
+@dataclass(frozen=True)
+class ListedWorkflow:
+    id: int
+    name: str
+    published: bool
+    updated_at: float
+    version: int
+    """The number of the current version."""
+    job: str
+    description: str | None
+
+
+@dataclass(frozen=True)
+class RecentRun:
+    id: str
+    status: RunStatus
+    created_at: float
+
+
+def search_workflows(
+    db: Connection, organisation_id: int, search: str, after: str | None, limit: int | None
+) -> list[ListedWorkflow]:
+    """Return the matching workflows that have a version."""
+    query = _matching(_WORKFLOWS, organisation_id, folded(search).split(), after)
+    return [ListedWorkflow(*row) for row in db.execute(query.order_by(workflows.c.name).limit(limit))]
+
+
+def search_names(
+    db: Connection, organisation_id: int, search: str, after: str | None, limit: int
+) -> Sequence[str]:
+    """Return the names of the matching workflows and drafts. A draft is matched by its name alone."""
+    words = folded(search).split()
+    stored = _matching(select(workflows.c.name).select_from(_WITH_TEXTS), organisation_id, words, after)
+    drafted = _draft_names(organisation_id, after)
+    if words:
+        # Matched in Python, because no folded form of a draft's name is stored and SQLite folds only ASCII.
+        matches = [name for name in db.scalars(drafted) if all(word in folded(name) for word in words)]
+        drafted = drafted.where(drafts.c.name.in_(matches))
+    # Each side is limited through its own index. The database merges them, as the order is its collation's.
+    sides = (select(side.order_by("name").limit(limit).subquery()) for side in (stored, drafted))
+    return db.scalars(union(*sides).order_by("name").limit(limit)).all()
+
+
+def read_listed_workflows(
+    db: Connection, organisation_id: int, names: Collection[str]
+) -> list[ListedWorkflow]:
+    query = _WORKFLOWS.where(workflows.c.organisation_id == organisation_id, workflows.c.name.in_(names))
+    return [ListedWorkflow(*row) for row in db.execute(query)]
+
+
+def names_with_drafts(db: Connection, organisation_id: int, names: Collection[str]) -> set[str]:
+    return set(db.scalars(_draft_names(organisation_id, None).where(drafts.c.name.in_(names))))
+
+
+def read_recent_runs(db: Connection, workflow_id: int, limit: int) -> list[RecentRun]:
+    """Return the workflow's runs, newest first."""
+    return [RecentRun(*row) for row in db.execute(_RECENT_RUNS, {"workflow_id": workflow_id, "limit": limit})]
+
+
+def _matching(query: AnySelect, organisation_id: int, words: list[str], after: str | None) -> AnySelect:
+    query = query.where(workflows.c.organisation_id == organisation_id, IS_LISTED)
+    query = query.where(*(workflow_texts.c.searched.contains(word, autoescape=True) for word in words))
+    return query.where(workflows.c.name > after) if after else query
+
+
+def _draft_names(organisation_id: int, after: str | None) -> Select[str]:
+    query = select(drafts.c.name).where(drafts.c.organisation_id == organisation_id)
+    return query.where(drafts.c.name > after) if after else query
+
+
+@dataclass(frozen=True)
+class DraftRecord:
+    name: str
+    revision: str
+    base_version: int | None
+    saved_by: str
+    saved_at: float
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class CurrentVersion:
+    id: int
+    number: int
+    published: bool
+    is_fragment: bool
+
+
+def list_drafts(db: Connection, organisation_id: int) -> list[DraftRecord]:
+    """Return the organisation's drafts without their texts."""
+    return [
+        DraftRecord(**row)
+        for row in db.execute(_drafts_without_text(organisation_id).order_by(drafts.c.name)).mappings()
+    ]
+
+
+def find_draft(db: Connection, organisation_id: int, name: str) -> DraftRecord | None:
+    query = _drafts_without_text(organisation_id).add_columns(drafts.c.text).where(drafts.c.name == name)
+    row = db.execute(query).mappings().first()
+    return DraftRecord(**row) if row else None
+
+
+def put_draft(db: Connection, key: Key, draft: DraftRecord, replacing: str | None) -> bool:
+    """Return False if that revision is gone. Without one, a draft that exists raises `IntegrityError`."""
+    row = {field: getattr(draft, field) for field in ("revision", "base_version", "saved_at", "text")}
+    row["key_id"] = key.id
+    if replacing is None:
+        db.execute(drafts.insert(), row | {"organisation_id": key.organisation_id, "name": draft.name})
+        return True
+    seen = _revision(key.organisation_id, draft.name, replacing)
+    return db.execute(update(drafts).where(seen).values(row)).rowcount == 1
+
+
+def delete_draft(db: Connection, organisation_id: int, name: str, revision: str) -> bool:
+    return db.execute(delete(drafts).where(_revision(organisation_id, name, revision))).rowcount == 1
+
+
+def current_version(db: Connection, organisation_id: int, name: str) -> CurrentVersion | None:
+    columns = select(versions.c.id, versions.c.number, workflows.c.published, versions.c.is_fragment)
+    named = (workflows.c.organisation_id == organisation_id) & (workflows.c.name == name)
+    row = db.execute(columns.select_from(CURRENT).where(named)).mappings().first()
+    return CurrentVersion(**row) if row else None
+
+
+def is_taken(db: Connection, organisation_id: int, name: str) -> bool:
+    """Return whether a workflow or a draft has the name."""
+    return any(find(db, organisation_id, name) for find in (current_version, find_draft))
+
+
+def find_text(db: Connection, version_id: int) -> str | None:
+    """Return the version's text as its author wrote it, or None if it was given as JSON."""
+    text: str | None = db.scalar(select(version_texts.c.text).where(version_texts.c.version_id == version_id))
+    return text
+
+
+def keep_text(db: Connection, organisation_id: int, version_id: int, text: str) -> None:
+    upsert(db, version_texts, [{"version_id": version_id, "organisation_id": organisation_id, "text": text}])
+
+
+def _drafts_without_text(organisation_id: int) -> Select[*tuple[Any, ...]]:
+    columns = (drafts.c.name, drafts.c.revision, drafts.c.base_version, drafts.c.saved_at)
+    query = select(*columns, keys.c.name.label("saved_by")).join(keys, keys.c.id == drafts.c.key_id)
+    return query.where(drafts.c.organisation_id == organisation_id)
+
+
+def _revision(organisation_id: int, name: str, revision: str) -> ColumnElement[bool]:
+    named = (drafts.c.organisation_id == organisation_id) & (drafts.c.name == name)
+    return named & (drafts.c.revision == revision)
+
+
+@dataclass(frozen=True)
+class PinRecord:
+    node: str
+    stand_in: dict[str, Json]
+    pinned_by: str
+    pinned_at: float
+
+
+def put_pin(db: Connection, key: Key, workflow_id: int, node: str, stand_in: Json, now: float) -> None:
+    delete_pins(db, workflow_id, node)
+    row = {"organisation_id": key.organisation_id, "key_id": key.id, "workflow_id": workflow_id, "node": node}
+    db.execute(pins.insert(), row | {"stand_in": stand_in, "pinned_at": now})
+
+
+def move_pin(db: Connection, workflow_id: int, pin: PinRecord, node: str, stand_in: Json) -> None:
+    """Update a pin, and move it to `node`. Do nothing if that node has a pin, or this one was replaced."""
+    own = pins.c.workflow_id == workflow_id
+    if node == pin.node or not db.scalar(select(pins.c.node).where(own, pins.c.node == node)):
+        unchanged = update(pins).where(own, pins.c.node == pin.node, pins.c.pinned_at == pin.pinned_at)
+        db.execute(unchanged.values(node=node, stand_in=stand_in))
+
+
+def has_pins(db: Connection, organisation_id: int, workflow: str) -> bool:
+    named = (workflows.c.organisation_id == organisation_id) & (workflows.c.name == workflow)
+    return db.scalar(select(pins.c.node).join(workflows).where(named).limit(1)) is not None
+
+
+def read_pins(db: Connection, workflow_id: int) -> list[PinRecord]:
+    columns = select(pins.c.node, pins.c.stand_in, keys.c.name.label("pinned_by"), pins.c.pinned_at)
+    query = columns.join(keys).where(pins.c.workflow_id == workflow_id).order_by(pins.c.node)
+    return [PinRecord(**row) for row in db.execute(query).mappings()]
+
+
+def delete_pins(db: Connection, workflow_id: int, node: str | None = None) -> int:
+    """Delete one node's pin, or without a node all of them. Return how many there were."""
+    own = delete(pins).where(pins.c.workflow_id == workflow_id)
+    return db.execute(own if node is None else own.where(pins.c.node == node)).rowcount

@@ -6,8 +6,8 @@ from sqlalchemy import select
 
 from agent_runtime.services.access.members import TooManyTriesError, check_password
 from agent_runtime.services.app import open_app
+from resources.store import keys as tries
 from resources.store import locks
-from resources.store import members as tries
 from resources.store.tables.access import members
 from tests.access.site import PASSWORD, ok, refused, sign_in, start
 from tests.support.building import chain, decision

@@ -1,7 +1,7 @@
 """Who is let in while a home is on hold."""
 
 from resources.store import locks
-from resources.store.hold import place_hold
+from resources.store.home import place_hold
 from tests.access.site import hooked, ok, open_decision, start, trigger_of
 from tests.support.building import decision
 from tests.support.home import Run

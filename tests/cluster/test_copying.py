@@ -6,7 +6,7 @@ from agent_runtime.engine.settings import Settings
 from agent_runtime.services.app import open_app
 from agent_runtime.services.maintenance.backups import copy_home
 from agent_runtime.services.maintenance.hold import hold_home, review_hold
-from resources.store.backups import PORTABLE_TABLES
+from resources.store.maintenance import PORTABLE_TABLES
 from tests.runtime.dagster_log import assert_dagster_agrees
 from tests.support.building import call, chain, decision, node, prompt, transform
 from tests.support.home import Home, Run

@@ -10,8 +10,8 @@ from agent_runtime.engine.settings import Settings
 from agent_runtime.services.app import open_app
 from dagwright.cli import cli
 from resources.store import locks
-from resources.store.facts import delete_fact
-from resources.store.secrets import put_secret, reveal
+from resources.store.credentials import put_secret, reveal
+from resources.store.home import delete_fact
 
 pytestmark = pytest.mark.databases("sqlite")
 

@@ -19,7 +19,7 @@ from agent_runtime.services.maintenance.hold import hold_home, release_home, rev
 from agent_runtime.services.triggers import list_triggers, post_event
 from dagwright.cli import cli
 from resources.store import locks
-from resources.store.hold import OnHoldError, place_hold
+from resources.store.home import OnHoldError, place_hold
 from sensors.listening import Listener, listening
 from tests.support.building import call, chain, decision, node
 from tests.support.home import Home, Run

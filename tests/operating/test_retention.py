@@ -8,7 +8,7 @@ from agent_runtime.engine.restart import Restart
 from agent_runtime.services.maintenance import retention
 from agent_runtime.services.maintenance.retention import Pruned, prune
 from resources.dagster_bridge.automations import Automation
-from resources.store import pruning
+from resources.store import maintenance
 from resources.store.tables import metadata
 from resources.store.tables.journal import runs
 from resources.store.tables.triggers import signals
@@ -48,7 +48,7 @@ def put_file(home, data):
 
 @on_both
 def test_an_old_tree_goes_from_every_table_and_from_dagster_and_usage_stays(home, site, monkeypatch):
-    monkeypatch.setattr(pruning, "LONGEST_WRITE_SECONDS", 0)
+    monkeypatch.setattr(maintenance, "LONGEST_WRITE_SECONDS", 0)
     home.publish(chain(prompt("write")), "kid")
     home.publish(chain(node("kids", "map", items=[1, 2], each=each(KID)), decision("review")))
     started = site.operator.post("/api/workflows/flow/runs?wait=30", json={"debug": {"pause_on_entry": True}})

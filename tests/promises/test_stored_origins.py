@@ -8,7 +8,7 @@ from agent_runtime.services.secret_origins import list_origins, remove_origin
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
 from definitions.reader import Source
 from resources.store import locks
-from resources.store.facts import put_fact
+from resources.store.home import put_fact
 from resources.store.tables.catalog import origin_requests, secret_origins
 from tests.promises.stored_home import HOMES, MADE_AT, HomeAt, unpack
 from tests.support.building import call, chain, decision

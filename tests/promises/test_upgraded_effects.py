@@ -6,7 +6,7 @@ import pytest
 
 from agent_runtime.engine.settings import Settings
 from agent_runtime.services.app import open_app
-from resources.store.steps import read_calls
+from resources.store.runs import read_calls
 from resources.store.workflows import find_version, was_published
 from tests.promises.stored_home import DAY_SECONDS, ENCRYPTION_KEY, HOMES, MADE_AT, HomeAt, unpack
 from tests.support.home import Run

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from dagster import DagsterRunStatus
 
-from resources.store.steps import read_steps
+from resources.store.runs import read_steps
 
 RUN_STATUS = {
     "succeeded": DagsterRunStatus.SUCCESS,

@@ -13,8 +13,8 @@ from agent_runtime.engine.models import find_model
 from agent_runtime.engine.settings import Settings
 from agent_runtime.services.app import open_app
 from resources.store import locks
+from resources.store.credentials import reveal
 from resources.store.library import find_entry, put_entry
-from resources.store.secrets import reveal
 from tests.promises.stored_home import ENCRYPTION_KEY, HOMES, unpack
 from tests.support.building import call, chain
 from tests.support.migrating import apply_migration

@@ -3,7 +3,7 @@
 import pytest
 
 from agent_nodes.values import from_json, text_up_to, to_text
-from resources.store.steps import read_steps
+from resources.store.runs import read_steps
 from tests.support.building import chain, transform
 
 

@@ -12,12 +12,11 @@ from agent_runtime.dagster.deployment import open_storages
 from agent_runtime.engine.settings import Settings
 from agent_runtime.services.app import open_app
 from resources.store import locks
-from resources.store.changes import Changes
+from resources.store.database import Changes, StoreUnavailableError
 from resources.store.leases import Lease, LeaseLostError
 from resources.store.library import find_entry, put_entry
 from resources.store.memory import extend_thread, read_thread
-from resources.store.outages import StoreUnavailableError
-from resources.store.postgres.connecting import DAGSTER_SCHEMA, DAGSTER_SETUP, SCHEMA, WRITING
+from resources.store.postgres import DAGSTER_SCHEMA, DAGSTER_SETUP, SCHEMA, WRITING
 from tests.support.building import call, chain, node
 from tests.support.home import Home
 from tests.support.postgres import PASSWORD

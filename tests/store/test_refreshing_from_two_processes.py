@@ -12,7 +12,7 @@ from agent_runtime.services.app import open_app
 from agent_runtime.services.connections import put_connection
 from definitions.reader import Source
 from resources.channels.oauth import access_token
-from resources.store import library, locks
+from resources.store import credentials, locks
 from resources.store.tables.access import connection_locks
 from tests.connected.site import Provider, Reply, Site
 from tests.support.server import free_port
@@ -71,10 +71,10 @@ def test_a_refresh_token_is_sent_once_and_the_store_stays_writable(app, options,
 
 @pytest.mark.parametrize("clock_change_seconds", [61, -86_400])
 def test_the_lock_of_a_dead_process_lapses(app, site, monkeypatch, clock_change_seconds):
-    monkeypatch.setattr(library, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(credentials, "WAIT_SECONDS", 0)
 
     async def take_and_die():
-        async with library.lock_connection(app.store, app.operator().organisation_id, "shop"):
+        async with credentials.lock_connection(app.store, app.operator().organisation_id, "shop"):
             with app.store.read() as db:
                 return dict(db.execute(select(connection_locks)).mappings().one())
 

@@ -16,10 +16,10 @@ from agent_runtime.services.workers import working
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
 from definitions.reader import Source
 from resources.store import locks
+from resources.store.credentials import put_secret
 from resources.store.keys import add_key, named_key, new_token
 from resources.store.records import StepKey
 from resources.store.runs import read_run
-from resources.store.secrets import put_secret
 from tests.support.waiting import until
 
 

@@ -5,7 +5,7 @@ import pytest
 from agent_runtime.services.maintenance.retention import prune
 from agent_runtime.services.triggers import post_event
 from resources.store import locks
-from resources.store.members import MOST_AT_AN_ACCOUNT, count_attempt
+from resources.store.keys import MOST_AT_AN_ACCOUNT, count_attempt
 from resources.store.run_status import change_run
 from resources.store.tables.access import heartbeats
 from sensors.listening import listening

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 from agent_runtime.engine.settings import Settings
 from agent_runtime.services.app import open_app
 from resources.store import locks
-from resources.store.hold import place_hold
+from resources.store.home import place_hold
 from tests.support.browser import browser_page
 from tests.support.building import call, chain, decision
 from tests.support.server import KEY

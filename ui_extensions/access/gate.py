@@ -21,7 +21,7 @@ from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.app_context import HOOKS, AppContext
 from agent_runtime.services.access.organisations import acting_in
 from resources.access import Key
-from resources.store.hold import OnHoldError, read_hold
+from resources.store.home import OnHoldError, read_hold
 from resources.store.keys import key_for_token
 from resources.store.organisations import read_rights
 from ui_extensions.access.rules import Requirement, Rulebook

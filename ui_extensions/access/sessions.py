@@ -10,7 +10,7 @@ from agent_runtime.engine.app_context import AppContext
 from resources.access import Key
 from resources.store import locks
 from resources.store.database import Connection
-from resources.store.members import SECONDS_VALID, Kind, add_sign_in, end_sign_in, key_for_sign_in
+from resources.store.keys import SECONDS_VALID, Kind, add_sign_in, end_sign_in, key_for_sign_in
 
 COOKIE = "dagwright_session"
 

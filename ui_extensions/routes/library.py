@@ -24,8 +24,8 @@ from agent_runtime.services.secret_origins import SecretOrigin, approve_origin, 
 from agent_runtime.services.workflows.files import FileFormat
 from definitions.writer import to_yaml
 from resources.access import Capability
+from resources.store.credentials import secret_names
 from resources.store.library import read_record
-from resources.store.secrets import secret_names
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import DEFINITION_BODY, JsonRoute
 from ui_extensions.dependencies import App, Caller, Definition, OnlyIf

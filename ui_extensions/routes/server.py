@@ -14,7 +14,7 @@ from sqlalchemy import select
 
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.maintenance.hold import RUNS_PER_PAGE, HoldReview, release_home, review_hold
-from resources.store.outages import StoreUnavailableError
+from resources.store.database import StoreUnavailableError
 from resources.store.tables.catalog import organisations
 from ui_extensions.access.rules import allow
 from ui_extensions.dependencies import App, Caller, Limit

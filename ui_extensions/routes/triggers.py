@@ -24,7 +24,7 @@ from agent_runtime.services.triggers import (
     list_triggers,
     post_event,
 )
-from resources.store.outages import StoreUnavailableError
+from resources.store.database import StoreUnavailableError
 from resources.store.records import RunRecord
 from resources.store.runs import read_run, read_values
 from sensors.deliveries import (

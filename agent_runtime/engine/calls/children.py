@@ -17,8 +17,7 @@ from resources.store import locks
 from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
 from resources.store.records import CallRecord, RunRecord
-from resources.store.runs import read_run, read_values
-from resources.store.steps import find_unknown_outcome, is_worth_retrying
+from resources.store.runs import find_unknown_outcome, is_worth_retrying, read_run, read_values
 
 
 async def run_child(replay: Replay, workflow: str, input: Json, number: int | None, started_via: str) -> Json:

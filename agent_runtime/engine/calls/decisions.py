@@ -14,11 +14,10 @@ from agent_runtime.engine.quorum import Tally, person_at
 from agent_runtime.engine.replay import Replay, Suspended
 from resources.store import decisions
 from resources.store.call_kinds import CallKind
-from resources.store.changes import POLL_SECONDS
-from resources.store.database import Connection
+from resources.store.database import POLL_SECONDS, Connection
 from resources.store.decisions import DecisionRecord, GivenAnswer, NoticeRecord, add_notices, notices_of
 from resources.store.records import CallRecord
-from resources.store.steps import reschedule_call
+from resources.store.runs import reschedule_call
 
 
 async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:

@@ -28,11 +28,10 @@ from definitions.secret_origins import (
     uses_of_tool,
 )
 from definitions.workflow import Version
-from resources.store import origins
+from resources.store import credentials
+from resources.store.credentials import EVERY_WORKFLOW, reveal
 from resources.store.database import Connection
 from resources.store.organisations import read_organisation
-from resources.store.origins import EVERY_WORKFLOW
-from resources.store.secrets import reveal
 
 PRINT = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 TAG = re.compile(r"\{%.*?%\}", re.DOTALL)
@@ -60,7 +59,7 @@ class OriginLists:
         self._scope_id = scope_id
 
     def destinations(self, secret: str) -> list[str]:
-        return origins.approved_destinations(self._db, self._organisation_id, secret, self._scope_id)
+        return credentials.approved_destinations(self._db, self._organisation_id, secret, self._scope_id)
 
     def patterns(self, destinations: Iterable[str]) -> tuple[str, ...]:
         """Return what real origins are matched against. Connections are approved by name, and left out."""
@@ -86,7 +85,7 @@ class OriginLists:
 
 def approvers(db: Connection, organisation_id: int, now: float, only_for: str | None = None) -> Approvers:
     organisation = read_organisation(db, organisation_id)
-    names = origins.admin_names(db, organisation_id, now)[:MOST_ADMINS_NAMED]
+    names = credentials.admin_names(db, organisation_id, now)[:MOST_ADMINS_NAMED]
     return Approvers(
         f"an admin ({', '.join(names)})" if names else "the operator",
         None if organisation.is_own else organisation.name,

@@ -32,7 +32,7 @@ from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
 from resources.store.events import awaited_as, take_signal
 from resources.store.records import CallRecord
-from resources.store.steps import reschedule_call, save_calls
+from resources.store.runs import reschedule_call, save_calls
 
 T = TypeVar("T")
 

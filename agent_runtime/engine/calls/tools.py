@@ -22,8 +22,8 @@ from resources.access import Use
 from resources.concurrency import Slots
 from resources.redaction import Redactor
 from resources.store.call_kinds import CallKind
+from resources.store.credentials import reveal
 from resources.store.records import CallRecord
-from resources.store.secrets import reveal
 from resources.store.usage import Amounts
 
 ONE_CALL = Amounts(tool_calls=1)

@@ -28,7 +28,7 @@ from agent_runtime.services.access.documents import (
 from resources.access import OPERATOR, USUAL, Key, in_order
 from resources.store import keys, locks
 from resources.store.database import Connection
-from resources.store.members import member_roles
+from resources.store.keys import member_roles
 from resources.store.organisations import audit, read_rights
 from resources.store.triggers import read_trigger
 from resources.store.workflows import find_version

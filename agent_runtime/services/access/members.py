@@ -17,14 +17,14 @@ from agent_runtime.services.access.keys import (
     rights_for_audit,
 )
 from resources.access import ROLES, Key, Role, hash_password, is_password
-from resources.store import keys, locks, members
+from resources.store import keys, locks
 from resources.store.database import Connection
-from resources.store.keys import read_key
-from resources.store.members import (
+from resources.store.keys import (
     clear_attempts,
     count_attempt,
     find_credentials,
     own_organisation_name,
+    read_key,
     set_password,
 )
 from resources.store.organisations import audit, read_organisation, read_rights
@@ -66,7 +66,7 @@ def enrol(db: Connection, key: Key, wanted: NewMember, password_hash: str, now: 
     else:
         member = add_inheriting_key(db, maker, wanted.name, keys.new_token(), now, is_person=True)
     member = apply_limits(db, maker, replace(member, capabilities=ROLES[wanted.role]), wanted, now)
-    members.put_member(db, member, wanted.role, password_hash)
+    keys.put_member(db, member, wanted.role, password_hash)
     audit(db, key, "member.add", member.name, now, role=wanted.role, **rights_for_audit(member))
     return _document(db, member, wanted.role, now)
 
@@ -80,10 +80,10 @@ def change_member(app: AppContext, key: Key, name: str, wanted: MemberChange) ->
         role = wanted.role or role
         if wanted.model_fields_set - {"password"}:
             member = apply_limits(db, key, replace(member, capabilities=ROLES[role]), wanted, now)
-            members.set_role(db, member, role)
+            keys.set_role(db, member, role)
             audit(db, key, "member.change", name, now, role=role, **rights_for_audit(member))
         if password_hash:
-            members.set_password(db, member, password_hash)
+            keys.set_password(db, member, password_hash)
             clear_attempts(db, _throttle_key(read_organisation(db, key.organisation_id).name, name))
             audit(db, key, "member.password", name, now)
         return _document(db, member, role, now)
@@ -149,7 +149,7 @@ def _throttle_key(organisation: str, name: str) -> str:
 
 
 def _members(db: Connection, key: Key, *, removed: bool = False) -> dict[str, tuple[Key, Role]]:
-    roles = members.member_roles(db, key.organisation_id)
+    roles = keys.member_roles(db, key.organisation_id)
     return {
         each.name: (each, roles[each.id])
         for each in keys.list_keys(db, key.organisation_id)

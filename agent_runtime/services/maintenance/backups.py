@@ -23,20 +23,18 @@ from agent_runtime.engine.settings import Settings
 from agent_runtime.services.app import open_app
 from resources.presence import FileLocks
 from resources.store import locks
-from resources.store.backups import (
+from resources.store.credentials import load_cipher
+from resources.store.database import CommitInDoubtError, Connection, Store
+from resources.store.home import lift_hold, place_hold, put_fact, read_hold
+from resources.store.leases import workers_with_runs
+from resources.store.maintenance import (
     PORTABLE_TABLES,
     count_rows,
     has_live_process,
     wake_unprojected_runs,
     write_snapshot,
 )
-from resources.store.database import Connection, Store
-from resources.store.facts import put_fact
-from resources.store.hold import lift_hold, place_hold, read_hold
-from resources.store.leases import workers_with_runs
-from resources.store.outages import CommitInDoubtError
-from resources.store.secrets import load_cipher
-from resources.store.sqlite import make_shrinkable
+from resources.store.sqlite import Sqlite, make_shrinkable
 
 JOURNAL = "dagwright.db"
 DAGSTER_RUNS = f"{FOLDER}/runs.db"
@@ -102,7 +100,7 @@ def restore(settings: Settings, archive: Path, *, lost_key: bool = False) -> Non
             zipped.extractall(new, [name for name in ARCHIVE_MEMBERS if name in zipped.namelist()])
             if not lost_key:
                 _check_encryption_key(settings, new)
-            with closing(Store(new / JOURNAL)) as store:
+            with closing(Store(Sqlite(new / JOURNAL))) as store:
                 store.write(lambda db: place_hold(db, "restored"), locks.INSTALLATION)
             wake_unprojected_runs(new / JOURNAL, new / DAGSTER_RUNS, time.time())
             for database in new.glob("**/*.db"):
@@ -144,8 +142,7 @@ def copy_home(settings: Settings) -> dict[str, int]:
 
         def copy(db: Connection) -> dict[str, int]:
             from resources.dagster_bridge.postgres import copy_history
-            from resources.store.postgres.connecting import disable_idle_timeout
-            from resources.store.postgres.database import replace_rows
+            from resources.store.postgres import disable_idle_timeout, replace_rows
 
             disable_idle_timeout(db)
             _refuse_if_used(db, initial_counts, target.home.name)
@@ -180,7 +177,11 @@ def _refuse_if_used(db: Connection, initial_counts: dict[str, int], name: str) -
 
 
 def _initial_row_counts() -> dict[str, int]:
-    with TemporaryDirectory() as folder, closing(Store(Path(folder) / "new.db")) as store, store.read() as db:
+    with (
+        TemporaryDirectory() as folder,
+        closing(Store(Sqlite(Path(folder) / "new.db"))) as store,
+        store.read() as db,
+    ):
         return count_rows(db)
 
 

@@ -22,12 +22,11 @@ from agent_runtime.services.app import open_app
 from agent_runtime.services.connections import try_connection
 from resources.access import Key
 from resources.store import locks
-from resources.store.backups import DriverError, find_corruption
-from resources.store.facts import put_fact
-from resources.store.hold import OnHoldError, read_hold
+from resources.store.credentials import reveal, secret_names
+from resources.store.database import DiskFullError, StoreUnavailableError
+from resources.store.home import OnHoldError, put_fact, read_hold
 from resources.store.library import entry_names
-from resources.store.outages import DiskFullError, StoreUnavailableError
-from resources.store.secrets import reveal, secret_names
+from resources.store.maintenance import DriverError, find_corruption
 
 LONGEST_CHECK_SECONDS = 60
 # The lowest limit that OpenAI accepts.

@@ -15,16 +15,15 @@ from agent_nodes.errors import ConflictError, DagwrightError
 from agent_runtime.engine.app_context import AppContext
 from definitions.workflow import Workflow
 from resources.access import Key
-from resources.store import hold, locks
-from resources.store.database import Connection
+from resources.store import home, locks
+from resources.store.database import Connection, StoreUnavailableError
 from resources.store.organisations import audit
-from resources.store.outages import StoreUnavailableError
 
 logger = logging.getLogger(__name__)
 
 RUNS_PER_PAGE = 100
 
-RISKS: dict[hold.Reason, str] = {
+RISKS: dict[home.Reason, str] = {
     "restored": (
         "It knows nothing of what happened after the backup. Once released, open runs make their remaining"
         " calls even if the original already made them, and keys, members, entitlements and secrets'"
@@ -101,7 +100,7 @@ class HoldReview(BaseModel):
     model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
     on_hold: bool
-    reason: hold.Reason | None = None
+    reason: home.Reason | None = None
     message: str = "This home is not on hold."
     open_run_count: int = 0
     runs: list[OpenRun] = []
@@ -116,9 +115,9 @@ def review_hold(app: AppContext, after: str = "", limit: int | None = RUNS_PER_P
     """Return what will resume, fire or work again once the home is released."""
     now = app.clock()
     with app.store.read() as db:
-        if (reason := hold.read_hold(db)) is None:
+        if (reason := home.read_hold(db)) is None:
             return HoldReview(on_hold=False)
-        found = hold.open_runs(db, after, limit and limit + 1)
+        found = home.open_runs(db, after, limit and limit + 1)
         runs = [
             OpenRun(**run, pending=_pending_steps(app, db, run["version_id"], run["id"]))
             for run in found[:limit]
@@ -126,34 +125,34 @@ def review_hold(app: AppContext, after: str = "", limit: int | None = RUNS_PER_P
         return HoldReview(
             on_hold=True,
             reason=reason,
-            message=f"This home is on hold, because {hold.CAUSES[reason]}. {RISKS[reason]}",
-            open_run_count=hold.count_open_runs(db),
+            message=f"This home is on hold, because {home.CAUSES[reason]}. {RISKS[reason]}",
+            open_run_count=home.count_open_runs(db),
             runs=runs,
             next_after=runs[-1].id if len(found) > len(runs) else None,
             triggers=[
                 EnabledTrigger(
                     **trigger, on_release=ON_RELEASE.get(trigger["kind"], ON_RELEASE_OF_OTHER_KINDS)
                 )
-                for trigger in hold.enabled_triggers(db)
+                for trigger in home.enabled_triggers(db)
             ],
-            keys=[WorkingKey(**key) for key in hold.working_keys(db, now)],
-            entitlements=[ValidEntitlement(**each) for each in hold.valid_entitlements(db, now)],
-            origins=[ApprovedOrigin(**each) for each in hold.approved_origins(db)],
+            keys=[WorkingKey(**key) for key in home.working_keys(db, now)],
+            entitlements=[ValidEntitlement(**each) for each in home.valid_entitlements(db, now)],
+            origins=[ApprovedOrigin(**each) for each in home.approved_origins(db)],
         )
 
 
 def warn_of_hold(app: AppContext) -> None:
     with app.store.read() as db:
-        if reason := hold.read_hold(db):
-            logger.warning("%s", hold.OnHoldError(reason).message)
+        if reason := home.read_hold(db):
+            logger.warning("%s", home.OnHoldError(reason).message)
 
 
 def release_home(app: AppContext, operator: Key) -> None:
     """Let runs, triggers and keys work again. Releasing twice is not an error."""
 
     def release(db: Connection) -> None:
-        if reason := hold.read_hold(db):
-            hold.lift_hold(db)
+        if reason := home.read_hold(db):
+            home.lift_hold(db)
             audit(db, operator, "hold.release", "installation", app.clock(), reason=reason)
 
     app.store.write(release, locks.INSTALLATION)
@@ -166,8 +165,8 @@ def hold_home(app: AppContext, operator: Key) -> None:
         raise ConflictError("home_in_use", f"A server or worker is using {app.home.name}. Stop it first.")
 
     def place(db: Connection) -> None:
-        if hold.read_hold(db) is None:
-            hold.place_hold(db, "requested")
+        if home.read_hold(db) is None:
+            home.place_hold(db, "requested")
             audit(db, operator, "hold.place", "installation", app.clock())
 
     app.store.write(place, locks.INSTALLATION)
@@ -183,7 +182,7 @@ def _pending_steps(app: AppContext, db: Connection, version_id: int, run_id: str
         return None
     if app.policy(workflow).is_confidential:
         return None
-    ended = hold.ended_nodes(db, run_id)
+    ended = home.ended_nodes(db, run_id)
     return [step for step in _steps_with_effects(workflow) if step.node not in ended]
 
 

@@ -16,10 +16,10 @@ from pathlib import Path
 from agent_runtime.dagster.deployment import FOLDER, DagsterDeployment
 from agent_runtime.engine.settings import Settings
 from agent_runtime.engine.triggering import trigger_config
-from resources.store import locks, pruning
-from resources.store.hold import read_hold
+from resources.store import locks, maintenance
+from resources.store.database import DiskFullError, StoreUnavailableError
+from resources.store.home import read_hold
 from resources.store.organisations import list_organisations
-from resources.store.outages import DiskFullError, StoreUnavailableError
 from resources.store.sqlite import ensure_reserve, shrink, using_reserve
 from resources.store.triggers import read_feed, read_triggers
 
@@ -176,19 +176,19 @@ class _Pruner:
                 name = dict(trigger_config(self._app, trigger))["event"]
                 cursor = read_feed(db, trigger.organisation_id, trigger.feed).cursor or 0
                 after = max(cursor, trigger.after_signal_id)
-                found |= pruning.posted_signals_after(db, trigger.organisation_id, name, after)
+                found |= maintenance.posted_signals_after(db, trigger.organisation_id, name, after)
         return found
 
     def _delete_roots(self, owner: int, spared: set[str]) -> int:
         after, count = (self._before, ""), 0
         while self._should_continue():
             with self._store.read() as db:
-                roots = pruning.old_roots(db, owner, self._before, after, self._batch_size)
+                roots = maintenance.old_roots(db, owner, self._before, after, self._batch_size)
             if not roots:
                 break
             ids = [run_id for _, run_id in roots]
             examined, deleted = self._store.write(
-                partial(pruning.delete_roots, root_ids=ids, before=self._before, spared=spared),
+                partial(maintenance.delete_roots, root_ids=ids, before=self._before, spared=spared),
                 locks.INSTALLATION,
             )
             after, count = roots[examined - 1], count + len(deleted)
@@ -200,11 +200,11 @@ class _Pruner:
         after = 0
         while self._should_continue():
             with self._store.read() as db:
-                ids = pruning.deletable_signals(db, self._before, self._now, after, self._batch_size)
+                ids = maintenance.deletable_signals(db, self._before, self._now, after, self._batch_size)
             if not ids:
                 return
             after = ids[-1]
-            self._store.write(partial(pruning.delete_signals, ids=set(ids) - pending), locks.INSTALLATION)
+            self._store.write(partial(maintenance.delete_signals, ids=set(ids) - pending), locks.INSTALLATION)
             self._pause()
 
     def _delete_in_dagster(self) -> None:
@@ -216,7 +216,7 @@ class _Pruner:
             if not self._should_continue():
                 return
             with self._store.read() as db:
-                kept = pruning.existing_run_ids(db, run_ids)
+                kept = maintenance.existing_run_ids(db, run_ids)
             if gone := [run_id for run_id in run_ids if run_id not in kept]:
                 delete_runs(instance, gone)
                 self._pause()
@@ -227,9 +227,9 @@ class _Pruner:
         # An upload is stored before the run that uses it, so a file is kept for at least a day.
         before = min(self._before, self._now - DAY_SECONDS)
         with self._store.read() as db:
-            unused = pruning.unused_files(db, before, self._should_continue)
+            unused = maintenance.unused_files(db, before, self._should_continue)
         for file in unused:
             if self._should_continue():
                 self._file_count += self._store.write(
-                    partial(pruning.delete_file, file=file, before=before), locks.file(*file)
+                    partial(maintenance.delete_file, file=file, before=before), locks.file(*file)
                 )

@@ -28,16 +28,20 @@ from agent_runtime.services.marketplace.needs import Requirements
 from agent_runtime.services.secret_origins import add_origins, awaited_by_copy, may_approve
 from definitions.workflow import Workflow
 from resources.access import Key, Rights
-from resources.store import locks, marketplace, origins
-from resources.store.connections import read_connection_names
+from resources.store import credentials, locks, marketplace
+from resources.store.credentials import Binding, bindings_of, read_connection_names, secret_names
 from resources.store.database import Connection
-from resources.store.drafts import is_taken
 from resources.store.library import entry_names
-from resources.store.marketplace import CopyRecord, named_copy, read_copy
+from resources.store.marketplace import (
+    CopyRecord,
+    OfferedPublication,
+    is_entitled,
+    named_copy,
+    read_copy,
+    read_offered,
+)
 from resources.store.organisations import audit, read_rights
-from resources.store.origins import Binding, bindings_of
-from resources.store.publications import OfferedPublication, is_entitled, read_offered
-from resources.store.secrets import secret_names
+from resources.store.workflows import is_taken
 
 
 class _Inventory:
@@ -273,12 +277,12 @@ def _sync_secret_origins(db: Connection, key: Key, copy: CopyRecord, now: float)
     Any key removes origins this way. Only one with the capability `secrets` adds them.
     """
     wanted = [] if copy.status == "removed" else bindings_of(copy)
-    for binding in origins.read_approvals(db, key.organisation_id, copy_id=copy.id):
+    for binding in credentials.read_approvals(db, key.organisation_id, copy_id=copy.id):
         # An admin may have approved one origin of a host that the copy asks for.
         hosts = (each.destination for each in wanted if each.secret == binding.secret)
         if any(origin_matches(host, binding.destination) for host in hosts):
             continue
-        origins.delete_approvals(db, key.organisation_id, **binding._asdict())
+        credentials.delete_approvals(db, key.organisation_id, **binding._asdict())
         audit(db, key, "secret.revoke", binding.secret, now, to=binding.destination, copy=copy.name)
     if may_approve(db, key.id, now):
         add_origins(db, key, wanted, now, copy=copy.name)

@@ -15,24 +15,23 @@ from agent_runtime.services.marketplace.releases import (
 )
 from definitions.validation import load_workflow
 from resources.access import Key, Rights
-from resources.store import locks, publications
+from resources.store import locks, marketplace
 from resources.store.database import Connection
-from resources.store.drafts import current_version
 from resources.store.keys import read_key
-from resources.store.marketplace import count_linked_copies, linked_copies
+from resources.store.marketplace import PublicationRecord, ReleaseRecord, count_linked_copies, linked_copies
 from resources.store.organisations import add_audit_entry, audit, find_organisation_id, read_rights
-from resources.store.publications import PublicationRecord, ReleaseRecord
+from resources.store.workflows import current_version
 
 
 def list_publications(app: AppContext, key: Key) -> list[Publication]:
     with app.store.read() as db:
-        own = publications.read_publications(db, key.organisation_id)
+        own = marketplace.read_publications(db, key.organisation_id)
         return [_document(db, publication, app.clock()) for publication in own]
 
 
 def read_publication(app: AppContext, key: Key, name: str) -> Publication:
     with app.store.read() as db:
-        return _document(db, publications.named_publication(db, key.organisation_id, name), app.clock())
+        return _document(db, marketplace.named_publication(db, key.organisation_id, name), app.clock())
 
 
 def release_workflow(app: AppContext, key: Key, name: str, wanted: NewRelease) -> Publication:
@@ -49,13 +48,13 @@ def release_workflow(app: AppContext, key: Key, name: str, wanted: NewRelease) -
     def add(db: Connection) -> None:
         now = app.clock()
         id, number, terms = _save_terms(db, key, name, wanted)
-        if not number or publications.read_bundle(db, id, number) != bundle:
+        if not number or marketplace.read_bundle(db, id, number) != bundle:
             number += 1
             release = ReleaseRecord(number, now, wanted.notes, cover_of(bundle[0]), needs)
-            publications.add_release(db, key.organisation_id, id, release, bundle)
+            marketplace.add_release(db, key.organisation_id, id, release, bundle)
         elif wanted.notes:
-            publications.set_release_notes(db, id, number, wanted.notes)
-        publications.offer_release(db, id, number)
+            marketplace.set_release_notes(db, id, number, wanted.notes)
+        marketplace.offer_release(db, id, number)
         audit(db, key, "publication.release", name, now, release=number, version=root.number, **terms)
         update_copies(db, id, now)
 
@@ -69,10 +68,10 @@ def withdraw(app: AppContext, key: Key, name: str) -> Publication:
     def end(db: Connection) -> None:
         now = app.clock()
         _require_publisher(db, key, name, now)
-        publication = publications.named_publication(db, key.organisation_id, name)
+        publication = marketplace.named_publication(db, key.organisation_id, name)
         if publication.withdrawn_at is not None:
             return
-        publications.mark_withdrawn(db, publication.id, now)
+        marketplace.mark_withdrawn(db, publication.id, now)
         audit(db, key, "publication.withdraw", name, now)
         for copy in linked_copies(db, publication.id, now):
             if publication.allows_detach:
@@ -94,7 +93,7 @@ def entitle(
     def change(db: Connection) -> None:
         now = app.clock()
         _require_publisher(db, key, name, now)
-        publication = publications.named_publication(db, key.organisation_id, name)
+        publication = marketplace.named_publication(db, key.organisation_id, name)
         if not publication.needs_entitlement:
             raise ConflictError(
                 "open_to_all", f'"{name}" needs no entitlement: any organisation may install it.'
@@ -103,11 +102,11 @@ def entitle(
         if (subscriber := find_organisation_id(db, organisation)) is None:
             raise NotFoundError("organisation", organisation)
         if wanted is None:
-            if not publications.delete_entitlement(db, publication.id, subscriber):
+            if not marketplace.delete_entitlement(db, publication.id, subscriber):
                 raise NotFoundError("entitlement for", organisation)
             audit(db, key, "entitlement.revoke", name, now, organisation=organisation)
             return
-        publications.put_entitlement(
+        marketplace.put_entitlement(
             db, publication.id, subscriber, expires_at.timestamp() if expires_at else None
         )
         until = expires_at and expires_at.isoformat()
@@ -120,19 +119,19 @@ def entitle(
 
 def _save_terms(db: Connection, key: Key, name: str, wanted: NewRelease) -> tuple[int, int, dict[str, bool]]:
     """Create the publication or change its terms. Return its id, its latest release and the terms."""
-    stored = publications.find_publication(db, key.organisation_id, name)
+    stored = marketplace.find_publication(db, key.organisation_id, name)
     before = {term: bool(stored and getattr(stored, term)) for term in TERMS}
     terms = before | wanted.model_dump(include=set(TERMS), exclude_none=True)
     if terms["sealed"] and terms["allows_detach"]:
         message = "A sealed publication cannot allow detaching, which would give its definition away."
         raise DagwrightError("invalid_terms", message)
     if stored is None:
-        return publications.add_publication(db, key.organisation_id, name, terms), 0, terms
+        return marketplace.add_publication(db, key.organisation_id, name, terms), 0, terms
     if terms != before and count_linked_copies(db, stored.id):
         raise ConflictError(
             "terms_fixed", f'The terms of "{name}" cannot change while copies are linked to it.'
         )
-    publications.set_terms(db, stored.id, terms)
+    marketplace.set_terms(db, stored.id, terms)
     return stored.id, stored.latest_release, terms
 
 
@@ -147,7 +146,7 @@ def _require_publisher(db: Connection, key: Key, name: str, now: float) -> Right
 def _document(db: Connection, publication: PublicationRecord, now: float) -> Publication:
     entitlements = [
         vars(each) | {"has_expired": each.expires_at is not None and each.expires_at <= now}
-        for each in publications.read_entitlements(db, publication.id)
+        for each in marketplace.read_entitlements(db, publication.id)
     ]
     release = release_document(db, publication.id, publication.latest_release)
     subscribers = {"copies": count_linked_copies(db, publication.id), "entitlements": entitlements}

@@ -27,16 +27,14 @@ from definitions.renaming import free_name
 from definitions.validation import load_workflow
 from definitions.workflow import Version, Workflow
 from resources.access import Capability, Key, Rights
-from resources.store import marketplace, publications
+from resources.store import marketplace
+from resources.store.credentials import reveal, secret_names
 from resources.store.database import Connection
-from resources.store.drafts import is_taken
-from resources.store.marketplace import PRIVATE, CopyRecord
+from resources.store.marketplace import PRIVATE, Bundle, CopyRecord, read_bundle
 from resources.store.organisations import add_audit_entry, read_organisation, read_rights
-from resources.store.publications import Bundle, read_bundle
 from resources.store.run_status import end_run
-from resources.store.secrets import reveal, secret_names
 from resources.store.triggers import declare_triggers
-from resources.store.workflows import Content, add_version, rename_workflow
+from resources.store.workflows import Content, add_version, is_taken, rename_workflow
 
 MAX_BUNDLED_WORKFLOWS = 100
 MIN_SECRET_CHARACTERS = 8
@@ -55,7 +53,7 @@ SEALED_STEPS: dict[str, Json] = {
 
 
 def release_document(db: Connection, publication_id: int, number: int) -> Release:
-    release = publications.read_release(db, publication_id, number)
+    release = marketplace.read_release(db, publication_id, number)
     fields = {"release": number, "released_at": release.created_at, "notes": release.notes}
     return Release.model_validate(fields | release.cover | {"needs": release.needs})
 

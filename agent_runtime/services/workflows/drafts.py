@@ -30,7 +30,7 @@ from definitions.secret_origins import uses_of_tool
 from definitions.workflow import Version
 from definitions.writer import to_yaml
 from resources.access import Key
-from resources.store import drafts, locks
+from resources.store import locks, workflows
 from resources.store.database import Connection
 from resources.store.library import find_entry
 from resources.store.marketplace import require_changeable
@@ -68,15 +68,17 @@ class Findings(BaseModel):
 
 def list_drafts(app: AppContext, key: Key) -> list[DraftSummary]:
     with app.store.read() as db:
-        return [DraftSummary.model_validate(vars(it)) for it in drafts.list_drafts(db, key.organisation_id)]
+        return [
+            DraftSummary.model_validate(vars(it)) for it in workflows.list_drafts(db, key.organisation_id)
+        ]
 
 
 def open_draft(app: AppContext, key: Key, name: str) -> DraftDocument:
     check_name(name)
     with app.store.read() as db:
-        draft = drafts.find_draft(db, key.organisation_id, name)
-        current = drafts.current_version(db, key.organisation_id, name)
-        written = drafts.find_text(db, current.id) if current else None
+        draft = workflows.find_draft(db, key.organisation_id, name)
+        current = workflows.current_version(db, key.organisation_id, name)
+        written = workflows.find_text(db, current.id) if current else None
     text, job = to_yaml({"name": name}) + "nodes:\n  - {id: start, type: trigger}\nedges: []\n", None
     if current:
         version = app.version(current.id)
@@ -99,20 +101,20 @@ def save_draft(app: AppContext, key: Key, name: str, edit: Edit) -> DraftSummary
     text = normalise_text(edit.text)
     # A digest, because a counter would restart after a discard and accept a writer who saw the old draft.
     revision = digest([text, edit.base_version])
-    draft = drafts.DraftRecord(name, revision, edit.base_version, key.name, app.clock(), text)
+    draft = workflows.DraftRecord(name, revision, edit.base_version, key.name, app.clock(), text)
 
     def put(db: Connection) -> None:
         require_changeable(db, key.organisation_id, name)
-        published = _published_number(drafts.current_version(db, key.organisation_id, name))
+        published = _published_number(workflows.current_version(db, key.organisation_id, name))
         if published != edit.base_version:
             message = f'Version {published} of "{name}" is published, and this text was not made from it.'
             raise ConflictError("version_published", message if published else f'"{name}" is not published.')
-        stored = drafts.find_draft(db, key.organisation_id, name)
+        stored = workflows.find_draft(db, key.organisation_id, name)
         stored_revision = stored.revision if stored else None
         # A client that lost the reply sends the same save again, which is not a conflict.
         if stored_revision == revision:
             return
-        if stored_revision != edit.revision or not drafts.put_draft(db, key, draft, edit.revision):
+        if stored_revision != edit.revision or not workflows.put_draft(db, key, draft, edit.revision):
             raise _draft_changed_error(name)
 
     with _following_renames(app, key, name):
@@ -124,8 +126,8 @@ def discard_draft(app: AppContext, key: Key, name: str, revision: str) -> None:
     check_name(name)
 
     def discard(db: Connection) -> None:
-        drafts.delete_draft(db, key.organisation_id, name, revision)
-        if drafts.find_draft(db, key.organisation_id, name):
+        workflows.delete_draft(db, key.organisation_id, name, revision)
+        if workflows.find_draft(db, key.organisation_id, name):
             raise _draft_changed_error(name)
 
     with _following_renames(app, key, name):
@@ -138,7 +140,7 @@ def publish_draft(app: AppContext, key: Key, name: str, edit: Edit) -> Version:
     saved = save_draft(app, key, name, edit)
     version = store_version(app, key, checked, publish=True)
     app.store.write(
-        lambda db: drafts.delete_draft(db, key.organisation_id, name, saved.revision),
+        lambda db: workflows.delete_draft(db, key.organisation_id, name, saved.revision),
         locks.catalog(key.organisation_id),
     )
     return version
@@ -179,7 +181,7 @@ def _check(app: AppContext, key: Key, name: str, source: Source) -> Checked:
     check_name(name)
     checked = check_workflow(app, key, source, name=name)
     with app.store.read() as db:
-        current = drafts.current_version(db, key.organisation_id, name)
+        current = workflows.current_version(db, key.organisation_id, name)
     # A text has no folder of its own, so its Python tools are looked for in the current version's.
     if current and checked.workflow.operator_tools and (folder := app.version(current.id).folder):
         return replace(checked, content=replace(checked.content, folder=str(folder)))
@@ -214,15 +216,15 @@ def _origin_notices(app: AppContext, key: Key, draft: Draft, source: Source) -> 
 def _following_renames(app: AppContext, key: Key, name: str) -> Iterator[None]:
     """Move pins along with the nodes that a change to the draft renames, however the change was made."""
     with app.store.read() as db:
-        current = drafts.current_version(db, key.organisation_id, name)
-        has_pins = drafts.has_pins(db, key.organisation_id, name)
+        current = workflows.current_version(db, key.organisation_id, name)
+        has_pins = workflows.has_pins(db, key.organisation_id, name)
     before = open_draft(app, key, name).text if has_pins else None
     yield
     if current and before is not None:
         follow_renames(app, app.version(current.id), before, open_draft(app, key, name).text)
 
 
-def _published_number(current: drafts.CurrentVersion | None) -> int | None:
+def _published_number(current: workflows.CurrentVersion | None) -> int | None:
     return current.number if current and current.published else None
 
 

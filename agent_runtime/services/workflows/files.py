@@ -20,7 +20,7 @@ from definitions.renaming import free_name
 from definitions.workflow import Workflow
 from definitions.writer import edited_yaml, to_yaml
 from resources.access import Key
-from resources.store.drafts import find_draft, find_text, is_taken
+from resources.store.workflows import find_draft, find_text, is_taken
 
 FileFormat = Literal["yaml", "json"]
 

@@ -13,7 +13,7 @@ from agent_runtime.services.marketplace.copies import summarise_copies
 from agent_runtime.services.marketplace.documents import CopySummary
 from agent_runtime.services.triggers import describe_trigger
 from resources.access import Key
-from resources.store import workflow_list
+from resources.store import workflows
 from resources.store.triggers import read_triggers
 
 LAST_RUNS = 5
@@ -49,7 +49,7 @@ def find_workflows(
 ) -> Page[WorkflowSummary]:
     """Return workflows by name, without drafts. Each word of `search` must be in the name or description."""
     with app.store.read() as db:
-        found = workflow_list.search_workflows(db, key.organisation_id, search, cursor, limit and limit + 1)
+        found = workflows.search_workflows(db, key.organisation_id, search, cursor, limit and limit + 1)
     items = [WorkflowSummary.model_validate(vars(workflow)) for workflow in found[:limit]]
     return Page(items=items, next=items[-1].name if len(found) > len(items) else None)
 
@@ -60,12 +60,12 @@ def read_overview(
     """Return what `find_workflows` does, and also drafts, the last runs and the state of the triggers."""
     owner = key.organisation_id
     with app.store.read() as db:
-        found = workflow_list.search_names(db, owner, search, cursor, limit + 1)
+        found = workflows.search_names(db, owner, search, cursor, limit + 1)
         names = found[:limit]
-        stored = {each.name: each for each in workflow_list.read_listed_workflows(db, owner, names)}
-        drafted = workflow_list.names_with_drafts(db, owner, names)
+        stored = {each.name: each for each in workflows.read_listed_workflows(db, owner, names)}
+        drafted = workflows.names_with_drafts(db, owner, names)
         last_runs = {
-            name: [vars(run) for run in workflow_list.read_recent_runs(db, workflow.id, LAST_RUNS)]
+            name: [vars(run) for run in workflows.read_recent_runs(db, workflow.id, LAST_RUNS)]
             for name, workflow in stored.items()
         }
         listening = read_triggers(db, workflow_ids=[workflow.id for workflow in stored.values()])

@@ -26,8 +26,7 @@ from definitions.format import Edge
 from definitions.schema import EXPRESSIONS
 from resources.access import Key
 from resources.store.records import StepKey, StepRecord
-from resources.store.runs import read_run, read_values
-from resources.store.steps import last_run_through, read_steps_of
+from resources.store.runs import last_run_through, read_run, read_steps_of, read_values
 
 Basis = Literal["run", "pins", "example"]
 

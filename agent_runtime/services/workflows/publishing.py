@@ -30,10 +30,10 @@ from definitions.workflow import Version, Workflow, dagster_name
 from resources.access import Key, Organisation
 from resources.store import library, locks, workflows
 from resources.store.database import Connection
-from resources.store.drafts import find_text, keep_text
 from resources.store.marketplace import require_changeable
 from resources.store.organisations import audit, read_rights
 from resources.store.triggers import declare_triggers
+from resources.store.workflows import find_text, keep_text
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def set_secret(name: str) -> None:
 @cli.command("list")
 def list_secrets() -> None:
     """List the names. A value is never read back."""
-    from resources.store.secrets import secret_names
+    from resources.store.credentials import secret_names
 
     with open_home() as (app, key), app.store.read() as db:
         print_table(

@@ -21,8 +21,8 @@ from dagwright.cli.running.progress import Progress, summary
 from dagwright.cli.terminal import complain, print_json, print_value, say
 from resources.access import Key
 from resources.store import locks
-from resources.store.changes import POLL_SECONDS
-from resources.store.hold import require_no_hold
+from resources.store.database import POLL_SECONDS
+from resources.store.home import require_no_hold
 from resources.store.leases import reserve_tree
 from resources.store.runs import read_run
 

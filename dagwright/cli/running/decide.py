@@ -28,7 +28,7 @@ def decide(
     from agent_runtime.services.inbox import decision_document, list_decisions
     from dagwright.cli.running.asking import ask, show
     from dagwright.cli.running.attending import has_server, take_up
-    from resources.store.hold import read_hold
+    from resources.store.home import read_hold
     from resources.store.keys import named_key
 
     with open_home() as (app, key):

@@ -1,28 +1,56 @@
-"""The hold on a home whose data may be older than what really happened, such as a restored backup.
+"""The state of the home as a whole: named facts about it, and the hold.
 
-During a hold no run is added or claimed, no trigger is polled, and only the operator is let in.
+A home is put on hold when its data may be older than what really happened, as in a restored backup. During a
+hold no run is added or claimed, no trigger is polled, and only the operator is let in. Several queries here
+list what will resume, for the operator to review before the hold is lifted.
 """
 
 from typing import Any, Literal, cast
 
-from sqlalchemy import Connection, Select, delete, func, select, text
+from sqlalchemy import Connection, Select, delete, exists, func, select, text
 
 from agent_nodes.api_types import OPEN_RUN
 from agent_nodes.errors import DagwrightError
-from resources.store.facts import delete_fact, put_fact, read_fact
+from resources.store.database import upsert
 from resources.store.records import OPEN_STEP
 from resources.store.tables.access import home_facts, members, sign_ins
 from resources.store.tables.catalog import (
+    connections,
     copies,
     entitlements,
     keys,
     organisations,
     publications,
     secret_origins,
+    secrets,
     workflows,
 )
 from resources.store.tables.journal import runs, steps
 from resources.store.tables.triggers import triggers
+
+
+def read_fact(db: Connection, name: str) -> str | None:
+    value: str | None = db.scalar(select(home_facts.c.value).filter_by(name=name))
+    return value
+
+
+def put_fact(db: Connection, name: str, value: str) -> None:
+    upsert(db, home_facts, [{"name": name, "value": value}])
+
+
+def delete_fact(db: Connection, name: str) -> None:
+    db.execute(delete(home_facts).filter_by(name=name))
+
+
+def is_home_unused(db: Connection) -> bool:
+    """Return whether the home has no workflow, secret or connection yet, and no key with a token."""
+    filled = (workflows.c.id, secrets.c.name, connections.c.name, keys.c.token_hash)
+    return not any(db.scalar(select(exists().where(column.is_not(None)))) for column in filled)
+
+
+def stored_ciphertexts(db: Connection) -> list[bytes]:
+    return list(db.scalars(select(secrets.c.ciphertext).union_all(select(connections.c.ciphertext))))
+
 
 Rows = list[dict[str, Any]]
 

@@ -1,0 +1,470 @@
+"""The database of a home on several machines: PostgreSQL. It needs the extra `cluster`.
+
+Every write transaction takes one advisory lock, so there is a single writer, as on SQLite. Code may therefore
+read and then write without locking rows, and ids become visible in order. The dialect `LikeSqlite` makes
+integers and text behave as in SQLite, so one set of tables and queries serves both.
+
+Each commit sends its `Changes` to the other processes with NOTIFY. They also poll, so a lost notification
+only causes a delay. `Heartbeats` tells them which workers and servers are alive.
+"""
+
+import json
+import logging
+import math
+import re
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import wait
+from typing import Any, ClassVar
+
+import psycopg2
+from psycopg2.extensions import DECIMAL, new_type, register_type
+from sqlalchemy import (
+    Column,
+    Connection,
+    Dialect,
+    Double,
+    Engine,
+    ExceptionContext,
+    String,
+    Table,
+    case,
+    cast,
+    create_engine,
+    delete,
+    event,
+    exists,
+    extract,
+    func,
+    literal_column,
+    make_url,
+    select,
+)
+from sqlalchemy.dialects import registry
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.dialects.postgresql.base import PGDDLCompiler
+from sqlalchemy.dialects.postgresql.psycopg2 import PGDialect_psycopg2
+from sqlalchemy.exc import ProgrammingError
+
+from agent_nodes.errors import DagwrightError
+from resources.presence import Role
+from resources.store.database import (
+    Changes,
+    CommitInDoubtError,
+    DiskFullError,
+    Listeners,
+    StoreUnavailableError,
+)
+from resources.store.migrations import upgrade
+from resources.store.tables.access import commits, heartbeats
+
+SCHEMA = "dagwright"
+DAGSTER_SCHEMA = "dagwright_dagster"
+"""Dagster needs a schema of its own, because both have tables named `runs` and `alembic_version`."""
+
+# The first half of an advisory lock's key. Such locks are per database.
+WRITING, DAGSTER_SETUP, DAGSTER_RUN = range(0x6477_0001, 0x6477_0004)
+
+DISK_FULL = "53100"
+# Lost connections, exhausted resources, a shutdown or a cancelled statement, an I/O error, a standby, and
+# a transaction that was left idle.
+TRANSIENT_CODES = ("08", "53", "57", "58030", "25006", "25P03")
+# Whatever the server's defaults are, a write must wait for the lock, and a commit for the disk.
+SESSION = (
+    "SET timezone = 'UTC'; SET statement_timeout = 0; SET lock_timeout = 0;"
+    " SELECT set_config('synchronous_commit', 'on', false)"
+    " WHERE current_setting('synchronous_commit') = 'off'"
+)
+# Without these, a call to a machine that has vanished waits for a quarter of an hour or more.
+CONNECTION_DEFAULTS = {
+    "application_name": "dagwright",
+    "client_encoding": "utf8",
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "tcp_user_timeout": "15000",
+}
+
+# Text sorts by its bytes, whatever the server's locale, and integers have 64 bits.
+_WIDENED = {"TEXT": 'TEXT COLLATE "C"', "INTEGER": "BIGINT", "SERIAL": "BIGSERIAL"}
+# PostgreSQL's text has no NUL. So NUL, and this noncharacter itself, are stored as it and a digit.
+_ESCAPE = "\uffff"
+_ESCAPED = re.compile(f"{_ESCAPE}([01])")
+
+
+def postgres_engine(url: str, schema: str, *, longest_idle_seconds: float = 0, **options: Any) -> Engine:
+    """Create an engine that works in `schema`.
+
+    The server ends a transaction that is idle for more than `longest_idle_seconds`, so that a frozen process
+    loses its locks. Zero means no limit.
+    """
+    registry.register("postgresql.dagwright", __name__, "LikeSqlite")
+    given = make_url(url)
+    engine = create_engine(
+        given.set(drivername="postgresql+dagwright", query={**CONNECTION_DEFAULTS, **given.query}),
+        pool_pre_ping=True,
+        max_overflow=-1,
+        hide_parameters=True,
+        use_native_hstore=False,
+        **options,
+    )
+    idle_ms = int(longest_idle_seconds * 1_000)
+
+    @event.listens_for(engine, "connect", insert=True)
+    def configure(connection: Any, _: object) -> None:
+        # The sum of a BIGINT column is NUMERIC, which would come back as a Decimal.
+        register_type(new_type(DECIMAL.values, "NUMBER", _number), connection)
+        with connection, connection.cursor() as cursor:
+            cursor.execute(
+                f"SET search_path = {schema}; {SESSION};"
+                f" SET idle_in_transaction_session_timeout = {idle_ms}; SET tcp_user_timeout = {idle_ms}"
+            )
+
+    event.listen(engine, "handle_error", _translate_outage)
+    return engine
+
+
+def lock(db: Connection, kind: int) -> None:
+    """Wait for the advisory lock, which lasts until the transaction ends."""
+    db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({kind}, 0)")
+
+
+def disable_idle_timeout(db: Connection) -> None:
+    """Let this transaction be idle for any length of time."""
+    db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+
+
+def ensure_schema(db: Connection, schema: str) -> None:
+    # CREATE SCHEMA IF NOT EXISTS needs a privilege that the owner of an existing schema may lack. And
+    # `current_schema()` is cached, so it would miss a schema that was created while we waited for a lock.
+    if not db.exec_driver_sql(f"SELECT 1 FROM pg_namespace WHERE nspname = '{schema}'").scalar():
+        db.exec_driver_sql(f"CREATE SCHEMA {schema}")
+
+
+def _number(text: str | bytes | None, _: object) -> float | None:
+    return None if text is None else int(text) if str(text).lstrip("-").isdigit() else float(text)
+
+
+def _translate_outage(context: ExceptionContext) -> Exception | None:
+    error = context.original_exception
+    if context.is_pre_ping or not isinstance(error, psycopg2.Error):
+        return None
+    reason = " ".join(str(error).partition("\n")[0].split()).rstrip(".")
+    if error.pgcode == DISK_FULL:
+        return DiskFullError(reason)
+    is_lost = error.pgcode is None and (context.is_disconnect or isinstance(error, psycopg2.OperationalError))
+    if is_lost or (error.pgcode or "").startswith(TRANSIENT_CODES):
+        context.is_disconnect = True
+        return StoreUnavailableError(reason)
+    return None
+
+
+def _escape(value: Any) -> Any:
+    if isinstance(value, str) and ("\0" in value or _ESCAPE in value):
+        return value.replace(_ESCAPE, f"{_ESCAPE}1").replace("\0", f"{_ESCAPE}0")
+    return value
+
+
+def _unescape(value: Any) -> Any:
+    if isinstance(value, str) and _ESCAPE in value:
+        return _ESCAPED.sub(lambda found: "\0" if found[1] == "0" else _ESCAPE, value)
+    return value
+
+
+class _AnyText(String):
+    def bind_processor(self, dialect: Dialect) -> Callable[[Any], Any]:
+        return _escape
+
+    def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[Any], Any]:
+        return _unescape
+
+
+class _Tables(PGDDLCompiler):
+    def get_column_specification(self, column: Column[Any], **options: Any) -> str:
+        name = self.preparer.format_column(column)
+        stock: str = super().get_column_specification(column, **options)  # type: ignore[no-untyped-call]
+        kind, *rest = stock.removeprefix(f"{name} ").split(" ")
+        return " ".join([name, _WIDENED.get(kind, kind), *rest])
+
+
+class LikeSqlite(PGDialect_psycopg2):
+    supports_statement_cache = True
+    ddl_compiler = _Tables
+    colspecs: ClassVar[dict[Any, Any]] = {**PGDialect_psycopg2.colspecs, String: _AnyText}  # type: ignore[misc]
+
+
+CHANNEL = "dagwright"
+MAX_PAYLOAD_BYTES = 7_999
+RECONNECT_SECONDS = 1
+
+ROWS_PER_INSERT = 100
+
+INSUFFICIENT_PRIVILEGE = "42501"
+COMMITS_KEPT_SECONDS = 30 * 86_400
+
+_RECORD_COMMIT = (
+    "INSERT INTO commits (writer, number, committed_at) VALUES (%(writer)s, %(number)s, %(now)s)"
+    " ON CONFLICT (writer) DO UPDATE SET number = excluded.number, committed_at = excluded.committed_at"
+)
+_NOTIFY = f"; NOTIFY {CHANNEL}, %(payload)s"
+
+
+class Postgres:
+    """The `Database` on a PostgreSQL server. Opening it creates or migrates the schema.
+
+    Each transaction stores this process's commit number in `commits`. If a connection is lost during a
+    commit, the next transaction reads that row to learn whether the commit happened.
+    """
+
+    def __init__(self, url: str, lease_seconds: float) -> None:
+        self.url = url
+        self.longest_idle_seconds = lease_seconds / 2
+        self.listeners = Listeners()
+        self.reads = postgres_engine(url, SCHEMA, isolation_level="REPEATABLE READ")
+        self.autocommit = postgres_engine(url, SCHEMA, isolation_level="AUTOCOMMIT", pool_size=1)
+        """For heartbeats, which must not wait for the lock."""
+        # Each statement must see what was committed while the transaction waited for the lock.
+        self._writes = postgres_engine(
+            url, SCHEMA, longest_idle_seconds=self.longest_idle_seconds, isolation_level="READ COMMITTED"
+        )
+        self._name = uuid.uuid4().hex
+        self._number = 0
+        self._doubt: CommitInDoubtError | None = None
+        self._set_up()
+        self._receiver = _Receiver(self.autocommit, self._name, self.listeners)
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._writes.connect() as db:
+            lock(db, WRITING)
+            if self._doubt:
+                # We have the lock, so the transaction in doubt has ended. Its transaction id could not tell
+                # us whether it committed, because a server that crashed may reuse the id.
+                last = db.scalar(select(commits.c.number).where(commits.c.writer == self._name))
+                self._doubt.committed, self._doubt = last == self._number, None
+            yield db
+            self._number += 1
+            changed = _payload(self._name, Changes.of(db))
+            parameters = {
+                "writer": self._name,
+                "number": self._number,
+                "now": time.time(),
+                "payload": changed,
+            }
+            db.exec_driver_sql(_RECORD_COMMIT + (_NOTIFY if changed else ""), parameters)
+            try:
+                db.commit()
+            except StoreUnavailableError:
+                self._doubt = CommitInDoubtError()
+                raise self._doubt from None
+
+    def close(self) -> None:
+        self._receiver.close()
+        with suppress(StoreUnavailableError), self.autocommit.connect() as db:
+            db.execute(delete(commits).where(commits.c.writer == self._name))
+        for engine in (self.reads, self.autocommit, self._writes):
+            engine.dispose()
+
+    def _set_up(self) -> None:
+        try:
+            with self._writes.begin() as db:
+                if (encoding := db.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
+                    raise _unusable(f"its encoding is {encoding}, not UTF8")
+                lock(db, WRITING)
+                disable_idle_timeout(db)
+                ensure_schema(db, SCHEMA)
+                upgrade(db)
+                db.execute(delete(commits).where(commits.c.committed_at < time.time() - COMMITS_KEPT_SECONDS))
+        except ProgrammingError as error:
+            if getattr(error.orig, "pgcode", None) != INSUFFICIENT_PRIVILEGE:
+                raise
+            raise _unusable(
+                f"{str(error.orig).splitlines()[0]}. Make its user the database's owner"
+            ) from None
+
+
+def replace_rows(source: Connection, target: Connection, tables: Sequence[Table]) -> None:
+    """Replace the tables' rows with those of an SQLite source. A table may refer only to earlier ones."""
+    for table in reversed(tables):
+        target.execute(table.delete())
+    for table in tables:
+        # In insertion order, so that a run is inserted before its children.
+        rows = source.execute(select(table).order_by(literal_column("rowid"))).mappings()
+        for batch in rows.partitions(1 if table.name == "files" else ROWS_PER_INSERT):
+            target.execute(table.insert(), [dict(row) for row in batch])
+        if (id := table.autoincrement_column) is not None:
+            sequence = func.pg_get_serial_sequence(table.name, id.name)
+            target.execute(select(func.setval(sequence, func.coalesce(func.max(id), 0) + 1, False)))
+
+
+def _unusable(reason: str) -> DagwrightError:
+    return DagwrightError(
+        "invalid_setting", f"DAGWRIGHT_DATABASE_URL names a database that Dagwright cannot use: {reason}."
+    )
+
+
+def _payload(sender: str, changes: Changes) -> str | None:
+    """Encode the changes for NOTIFY. Return None if there are none, or too many to fit."""
+    changed = {name: value for name, value in vars(changes).items() if value and name != "is_own"}
+    if not changed:
+        return None
+    encoded = json.dumps([sender, changed], default=list)
+    return encoded if len(encoded) <= MAX_PAYLOAD_BYTES else None
+
+
+class _Receiver:
+    """A thread that passes other processes' notifications to this one's listeners, and reconnects."""
+
+    def __init__(self, engine: Engine, own_name: str, listeners: Listeners) -> None:
+        self._engine = engine
+        self._own_name = own_name
+        self._listeners = listeners
+        # Closing one end makes the other readable, which ends the thread's wait.
+        self._stopper, self._stopped = socket.socketpair()
+        self._thread = threading.Thread(target=self._receive_for_ever, name="store-notices", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stopper.close()
+        self._thread.join()
+        self._stopped.close()
+
+    def _receive_for_ever(self) -> None:
+        while True:
+            with suppress(StoreUnavailableError, psycopg2.Error), self._engine.connect() as db:
+                db.exec_driver_sql(f"LISTEN {CHANNEL}")
+                db.commit()
+                connection: Any = db.connection.driver_connection
+                try:
+                    self._receive(connection)
+                finally:
+                    db.invalidate()
+            if self._is_stopped_within(RECONNECT_SECONDS):
+                return
+
+    def _receive(self, connection: Any) -> None:
+        while not self._is_stopped_within(None, connection):
+            connection.poll()
+            while connection.notifies:
+                sender, changed = json.loads(connection.notifies.pop(0).payload)
+                if sender != self._own_name:
+                    fields: Any = {
+                        name: set(ids) if isinstance(ids, list) else ids for name, ids in changed.items()
+                    }
+                    self._listeners.notify(Changes(**fields, is_own=False))
+
+    def _is_stopped_within(self, seconds: float | None, *or_readable: Any) -> bool:
+        return self._stopped in wait([self._stopped, *or_readable], seconds)
+
+
+logger = logging.getLogger(__name__)
+
+BEATS_PER_LEASE = 6
+KEPT_SECONDS = 86_400
+
+_NOW = cast(extract("epoch", func.statement_timestamp()), Double)
+# A heartbeat from the future predates a clock correction, and must not keep a dead worker alive.
+_SILENCE = func.abs(_NOW - heartbeats.c.beat_at, type_=Double)
+IS_ALIVE = heartbeats.c.lease_seconds > _SILENCE
+_IS_STEADY = heartbeats.c.lease_seconds > _SILENCE * 2
+_WORKERS = select(func.count()).where(heartbeats.c.role == "worker", _IS_STEADY)
+# The leader has been steady the longest, so a server that froze and resumed does not take the lead back.
+_LEADER = (
+    select(heartbeats.c.name)
+    .where(heartbeats.c.role == "server", IS_ALIVE)
+    .order_by(heartbeats.c.steady_since, heartbeats.c.name)
+    .limit(1)
+)
+
+
+class Heartbeats:
+    """The `Presence` of a home on PostgreSQL.
+
+    Each worker and server updates its row several times per lease. It is alive while its last heartbeat is
+    younger than the lease, and steady while that is younger than half the lease. A process trusts its own
+    standing only for half the lease, so it stops acting before another can declare it dead.
+    """
+
+    def __init__(self, engine: Engine, lease_seconds: float) -> None:
+        """`engine` must be in autocommit mode."""
+        self._engine = engine
+        self._lease_seconds = lease_seconds
+        self._trusted_until: dict[str, float] = {}
+        self._leader: str | None = None
+
+    @contextmanager
+    def present(self, role: Role) -> Iterator[str]:
+        name, stop = uuid.uuid4().hex, threading.Event()
+        with self._engine.connect() as db:
+            db.execute(delete(heartbeats).where(_SILENCE > KEPT_SECONDS))
+        self._beat(name, role)
+        # On a thread of its own, so that a busy event loop does not look like a dead one.
+        thread = threading.Thread(
+            target=self._keep_beating, args=[name, role, stop], name="heartbeat", daemon=True
+        )
+        thread.start()
+        try:
+            yield name
+        finally:
+            stop.set()
+            thread.join()
+            del self._trusted_until[name]
+            with suppress(StoreUnavailableError), self._engine.connect() as db:
+                db.execute(delete(heartbeats).filter_by(name=name))
+
+    @contextmanager
+    def serving(self) -> Iterator[Callable[[], bool]]:
+        with self.present("server") as name:
+            yield lambda: self._leader == name and self.is_sound(name)
+
+    def is_served(self) -> bool:
+        with self._engine.connect() as db:
+            return self.count_workers(db) > 0
+
+    def is_sound(self, name: str) -> bool:
+        return time.monotonic() < self._trusted_until.get(name, -math.inf)
+
+    def is_gone(self, db: Connection, name: str, judge: str) -> bool:
+        other = db.execute(select(heartbeats.c.lease_seconds, IS_ALIVE).filter_by(name=name)).first()
+        if other is None:
+            return True
+        lease_seconds, is_alive = other
+        # After an outage every heartbeat is old, while the workers still have results to store. So silence
+        # counts only if the judging worker's own heartbeat was steady for the whole time.
+        judge_was_steady = exists().where(
+            heartbeats.c.name == judge, _IS_STEADY, heartbeats.c.steady_since < _NOW - lease_seconds
+        )
+        return not is_alive and bool(db.scalar(select(judge_was_steady)))
+
+    def forget(self, name: str) -> None:
+        # It may have resumed since it was declared dead. Without its row it would lose its new runs at once.
+        with self._engine.connect() as db:
+            db.execute(delete(heartbeats).filter_by(name=name).where(~IS_ALIVE))
+
+    def count_workers(self, db: Connection) -> int:
+        return db.scalar(_WORKERS) or 0
+
+    def _keep_beating(self, name: str, role: Role, stop: threading.Event) -> None:
+        while not stop.wait(self._lease_seconds / BEATS_PER_LEASE):
+            try:
+                self._beat(name, role)
+            except StoreUnavailableError:
+                continue
+            except Exception:
+                logger.exception("A heartbeat could not be stored")
+
+    def _beat(self, name: str, role: Role) -> None:
+        began = time.monotonic()
+        first = insert(heartbeats).values(
+            name=name, role=role, steady_since=_NOW, beat_at=_NOW, lease_seconds=self._lease_seconds
+        )
+        later = {"beat_at": _NOW, "steady_since": case((_IS_STEADY, heartbeats.c.steady_since), else_=_NOW)}
+        with self._engine.connect() as db:
+            db.execute(first.on_conflict_do_update(index_elements=["name"], set_=later))
+            if role == "server":
+                self._leader = db.scalar(_LEADER)
+        self._trusted_until[name] = began + self._lease_seconds / 2

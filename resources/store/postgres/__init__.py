@@ -1,1 +1,0 @@
-"""The store on PostgreSQL. Its modules need the extra `cluster`."""
