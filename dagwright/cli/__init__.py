@@ -9,14 +9,21 @@ from typing import Annotated
 import typer
 
 from agent_nodes.errors import DagwrightError
-from dagwright.cli.access import audit, keys, members, organisations
-from dagwright.cli.authoring import connections, files, library, marketplace, secrets, starter, test, triggers
-from dagwright.cli.debugging import debug
-from dagwright.cli.home import ORGANISATION
-from dagwright.cli.operating import copying, doctor, hold, serve, upkeep, usage, worker
-from dagwright.cli.running import decide, run, runs, trials
-from dagwright.cli.terminal import BAD_INPUT, complain
+from dagwright.cli import (
+    access,
+    library,
+    maintenance,
+    marketplace,
+    runs,
+    servers,
+    trials,
+    usage,
+    workflow_tests,
+    workflows,
+)
+from dagwright.cli.arguments import ORGANISATION
 from dagwright.interpreter import tune_interpreter
+from dagwright.terminal import BAD_INPUT, complain
 
 cli = typer.Typer(
     help="Durable AI-agent workflows, compiled into Dagster jobs.",
@@ -26,43 +33,43 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    starter.init,
-    doctor.doctor,
-    files.validate,
-    run.run,
-    debug.debug,
-    test.test,
-    files.publish,
-    serve.serve,
-    serve.demo,
-    worker.worker,
-    copying.copy_home,
-    upkeep.backup,
-    upkeep.restore,
-    upkeep.prune,
-    upkeep.reset_encryption_key,
-    decide.decide,
-    triggers.triggers,
-    audit.audit,
-    files.schema,
+    workflows.init,
+    maintenance.doctor,
+    workflows.validate,
+    runs.run,
+    runs.debug,
+    workflow_tests.test,
+    workflows.publish,
+    servers.serve,
+    servers.demo,
+    servers.worker,
+    maintenance.copy_home,
+    maintenance.backup,
+    maintenance.restore,
+    maintenance.prune,
+    maintenance.reset_encryption_key,
+    runs.decide,
+    workflows.triggers,
+    access.audit,
+    workflows.schema,
 ):
     cli.command()(command)
 cli.command("try")(trials.try_node)
-runs.cli.command()(test.export)
+runs.runs_group.command()(workflow_tests.export)
 for group in (
-    runs,
-    trials,
-    library,
-    secrets,
-    connections,
-    organisations,
-    members,
-    keys,
-    usage,
-    marketplace,
-    hold,
+    runs.runs_group,
+    trials.pins_group,
+    library.library_group,
+    library.secrets_group,
+    library.connections_group,
+    access.organisations_group,
+    access.members_group,
+    access.keys_group,
+    usage.usage_group,
+    marketplace.marketplace_group,
+    maintenance.hold_group,
 ):
-    cli.add_typer(group.cli)
+    cli.add_typer(group)
 
 
 def _print_version(wanted: bool) -> None:

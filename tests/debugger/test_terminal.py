@@ -6,9 +6,7 @@ import subprocess
 import pytest
 
 from agent_nodes.errors import DagwrightError
-from dagwright.cli.debugging.actions import Debugger
-from dagwright.cli.debugging.commands import obey
-from dagwright.cli.debugging.notation import read_breakpoint, write_breakpoint
+from dagwright.cli.debugger import Debugger, obey, read_breakpoint, write_breakpoint
 from tests.debugger.driving import at, child, debug, mapped, two_steps
 from tests.support.building import call, chain, decision, output, transform
 from tests.support.waiting import until

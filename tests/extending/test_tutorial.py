@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from dagwright.cli.terminal import WAITING
+from dagwright.terminal import WAITING
 from tests.extending.manual import blocks, named_file
 from tests.support.server import Server
 from tests.support.waiting import until

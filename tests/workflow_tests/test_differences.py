@@ -3,7 +3,7 @@
 import pytest
 
 from dagwright.testing import load_tests
-from dagwright.testing.matching import first_mismatch
+from dagwright.testing.format import first_mismatch
 from tests.support.building import chain, decision, graph, node, output, prompt, transform
 
 FORK = graph(

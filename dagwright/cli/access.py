@@ -1,0 +1,367 @@
+"""The options by which commands give rights, and how rights are printed."""
+
+import json
+import sys
+from collections.abc import Iterable
+from getpass import getpass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from agent_nodes.errors import DagwrightError
+from dagwright.cli.arguments import Expires, instant, listed, open_home, request
+from dagwright.terminal import AsJson, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from agent_runtime.services.access.documents import KeysMade
+    from resources.access import Policy
+
+
+Capabilities = Annotated[
+    str | None, typer.Option(metavar="A,B", help="All that it is to have, such as read,runs.")
+]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KIND=A,B",
+        help="Limit its models, tools, connections, hosts or workflows. KIND=* allows any, KIND= none.",
+    ),
+]
+
+
+def limits(allow: list[str] | None, expires: str | None, policy: "Policy") -> dict[str, Any]:
+    """Return the fields of a request for the options that were given. Other kinds stay as in the policy."""
+    given: dict[str, list[str] | None] = {}
+    for option in allow or []:
+        kind, equals, names = (part.strip() for part in option.partition("="))
+        if not equals:
+            raise DagwrightError(
+                "invalid_input", f'--allow takes KIND=A,B, such as models=fast, not "{option}".'
+            )
+        given[kind] = None if names == "*" else [*(given.get(kind) or []), *(listed(names) or [])]
+    fields = {"policy": policy.model_dump() | given} if given else {}
+    return fields | ({} if expires is None else {"expires_at": instant(expires.strip())})
+
+
+def read_password() -> str:
+    """Never an argument, which other users and the shell's history would see."""
+    if not sys.stdin.isatty():
+        try:
+            return sys.stdin.buffer.read().decode("utf-8-sig").rstrip("\r\n")
+        except UnicodeDecodeError:
+            raise DagwrightError("invalid_input", "The password is not UTF-8 text.") from None
+    if (password := getpass("Password: ")) != getpass("Again: "):
+        raise DagwrightError("invalid_input", "The two passwords differ.")
+    return password
+
+
+def policy_text(policy: "Policy") -> str:
+    return " ".join(f"{kind}={','.join(names)}" for kind, names in policy if names is not None)
+
+
+organisations_group = typer.Typer(
+    name="organisations", help="Make organisations, and switch their capabilities.", no_args_is_help=True
+)
+
+On = Annotated[str | None, typer.Option(metavar="A,B", help="Switch these capabilities on.")]
+Off = Annotated[str | None, typer.Option(metavar="A,B", help="Switch these capabilities off.")]
+Networks = Annotated[
+    str | None, typer.Option(metavar="A,B", help="All the private networks and hosts that it may reach.")
+]
+
+
+@organisations_group.command("create")
+def organisations_create(name: str, capabilities: Capabilities = None, networks: Networks = None) -> None:
+    """Make an organisation. By default it has every capability, and reaches no private network."""
+    from agent_runtime.services.access.documents import NewOrganisation
+    from agent_runtime.services.access.organisations import create_organisation
+
+    given = {"capabilities": listed(capabilities), "allowed_networks": listed(networks)}
+    with open_home() as (app, _):
+        create_organisation(app, app.operator(), request(NewOrganisation, name=name, **given))
+    say(f'Made the organisation "{name}". Give it an admin with:')
+    say(f"  dagwright --organisation {name} members add NAME --role admin")
+
+
+@organisations_group.command("list")
+def organisations_list(as_json: AsJson = False) -> None:
+    """List the organisations."""
+    from agent_runtime.services.access.organisations import list_organisations
+    from agent_runtime.services.documents import Page
+
+    with open_home() as (app, _):
+        found = list_organisations(app, app.operator())
+    if as_json:
+        print_json(Page(items=found))
+        return
+    rows = [
+        (each.name, ",".join(each.capabilities), "any" if each.is_own else ",".join(each.allowed_networks))
+        for each in found
+    ]
+    print_table(("name", "capabilities", "private networks"), rows, "")
+
+
+@organisations_group.command("change")
+def organisations_change(name: str, on: On = None, off: Off = None, networks: Networks = None) -> None:
+    """Switch an organisation's capabilities, or say which private networks it may reach."""
+    from agent_runtime.services.access.documents import OrganisationChange
+    from agent_runtime.services.access.organisations import change_organisation, find_organisation
+
+    with open_home() as (app, _):
+        key = app.operator()
+        capabilities = _switched(find_organisation(app, key, name).capabilities, on, off)
+        wanted = request(OrganisationChange, capabilities=capabilities, allowed_networks=listed(networks))
+        print(",".join(change_organisation(app, key, name, wanted).capabilities))
+
+
+@organisations_group.command("installation")
+def organisations_installation(on: On = None, off: Off = None) -> None:
+    """Print the capabilities of the whole installation, or switch them."""
+    from agent_runtime.services.access.documents import Installation
+    from agent_runtime.services.access.organisations import read_installation, set_installation
+
+    with open_home() as (app, _):
+        if on or off:
+            capabilities = _switched(read_installation(app).capabilities, on, off)
+            set_installation(app, app.operator(), request(Installation, capabilities=capabilities))
+        print(",".join(read_installation(app).capabilities))
+
+
+def _switched(capabilities: Iterable[str], on: str | None, off: str | None) -> list[str]:
+    from agent_runtime.services.access.documents import Installation
+
+    # A misspelt name must not leave its capability on without a word.
+    unwanted = request(Installation, capabilities=listed(off) or []).capabilities
+    return [name for name in (*capabilities, *(listed(on) or [])) if name not in unwanted]
+
+
+keys_group = typer.Typer(
+    name="keys", help="Make and revoke the keys of people and programs.", no_args_is_help=True
+)
+
+SHOWN_ONCE = "This is the key's token. It is shown only now."
+RevokeKeys = Annotated[
+    bool, typer.Option("--revoke-keys", help="Also revoke the keys that it made, and those that they made.")
+]
+
+
+@keys_group.command("create")
+def keys_create(
+    name: str,
+    person: Annotated[bool, typer.Option("--person", help="It may answer what is asked of a human.")] = False,
+    capabilities: Capabilities = None,
+    allow: Allow = None,
+    expires: Expires = None,
+) -> None:
+    """Make a key, and print its token. By default it has every capability but admin."""
+    from agent_runtime.services.access.documents import NewKey
+    from agent_runtime.services.access.keys import create_key
+
+    with open_home() as (app, key):
+        given = limits(allow, expires, key.policy) | {"capabilities": listed(capabilities)}
+        token = create_key(app, key, request(NewKey, name=name, is_person=person, **given)).token
+    say(SHOWN_ONCE)
+    print(token)
+
+
+@keys_group.command("list")
+def keys_list(
+    made_by: Annotated[
+        str | None,
+        typer.Option(help="Only the active keys that this key or member made, also through others."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the keys."""
+    from agent_runtime.services.access.keys import list_keys
+    from agent_runtime.services.documents import Page
+
+    with open_home() as (app, key):
+        found = list_keys(app, key, made_by)
+    if as_json:
+        print_json(Page(items=found))
+        return
+    rows = [
+        (
+            each.name,
+            "person" if each.is_person else "program",
+            each.state,
+            each.expires_at,
+            ",".join(each.capabilities),
+            policy_text(each.policy),
+        )
+        for each in found
+    ]
+    print_table(("name", "for", "state", "expires", "capabilities", "policy"), rows, "There is no such key.")
+
+
+@keys_group.command("change")
+def keys_change(
+    name: str, capabilities: Capabilities = None, allow: Allow = None, expires: Expires = None
+) -> None:
+    """Change a key's rights, also for the runs that act as it."""
+    from agent_runtime.services.access.documents import KeyChange
+    from agent_runtime.services.access.keys import change_key, find_key
+
+    with open_home() as (app, key):
+        given = limits(allow, expires, find_key(app, key, name).policy)
+        change_key(app, key, name, request(KeyChange, capabilities=listed(capabilities), **given))
+    say(f'Changed the key "{name}".')
+
+
+@keys_group.command("rotate")
+def keys_rotate(name: str) -> None:
+    """Give a key a new token and print it. The old token, and sign-ins with it, stop working."""
+    from agent_runtime.services.access.keys import rotate_key
+
+    with open_home() as (app, key):
+        token = rotate_key(app, key, name).token
+    say(SHOWN_ONCE)
+    print(token)
+
+
+@keys_group.command("revoke")
+def keys_revoke(name: str, revoke_keys: RevokeKeys = False) -> None:
+    """Refuse a key's requests, and stop the runs and triggers that act as it."""
+    from agent_runtime.services.access.keys import revoke_key
+
+    with open_home() as (app, key):
+        revoked = revoke_key(app, key, name, revoke_keys=revoke_keys)
+    say(f'Revoked the key "{name}".')
+    tell_of_keys_made(name, revoked)
+
+
+def tell_of_keys_made(maker: str, made: "KeysMade") -> None:
+    if made.keys_revoked:
+        say(f'Also revoked the keys that "{maker}" made: {", ".join(made.keys_revoked)}.')
+    if made.keys_still_active:
+        say(f'These keys that "{maker}" made still work: {", ".join(made.keys_still_active)}.')
+        say("Whoever made a key has seen its token. Give each a new one, or revoke it:")
+        say("  dagwright keys rotate NAME\n  dagwright keys revoke NAME")
+
+
+@keys_group.command("link")
+def keys_link(name: Annotated[str, typer.Argument()] = "operator") -> None:
+    """Print a link that signs a browser in with the key. It works once, within an hour."""
+    from resources.store.keys import named_key
+    from ui_extensions.access.sessions import create_sign_in_link
+
+    with open_home() as (app, operator):
+        with app.store.read() as db:
+            key = named_key(db, operator.organisation_id, name)
+        if key.token_hash is None:
+            if not key.is_operator:
+                raise DagwrightError("invalid_input", "Name a member or key of this organisation.")
+            raise DagwrightError("no_server", "Start the server first: dagwright serve")
+        print(create_sign_in_link(app, key))
+
+
+members_group = typer.Typer(
+    name="members", help="Keep the people who sign in with a password.", no_args_is_help=True
+)
+
+Role = Literal["admin", "builder", "decider", "viewer"]
+
+
+@members_group.command("add")
+def members_add(
+    name: str, role: Annotated[Role, typer.Option()], allow: Allow = None, expires: Expires = None
+) -> None:
+    """Add a member. The password is asked for, or read from standard input."""
+    from agent_runtime.services.access.documents import NewMember
+    from agent_runtime.services.access.members import add_member
+
+    with open_home() as (app, key):
+        given = limits(allow, expires, key.policy)
+        add_member(app, key, request(NewMember, name=name, role=role, password=read_password(), **given))
+    say(f'Added "{name}" as {role}.')
+
+
+@members_group.command("list")
+def members_list(as_json: AsJson = False) -> None:
+    """List the members."""
+    from agent_runtime.services.access.members import list_members
+    from agent_runtime.services.documents import Page
+
+    with open_home() as (app, key):
+        found = list_members(app, key)
+    if as_json:
+        print_json(Page(items=found))
+        return
+    rows = [(each.name, each.role, each.state, each.expires_at, policy_text(each.policy)) for each in found]
+    print_table(("name", "role", "state", "expires", "policy"), rows, "There are no members.")
+
+
+@members_group.command("change")
+def members_change(
+    name: str,
+    role: Annotated[Role | None, typer.Option()] = None,
+    allow: Allow = None,
+    expires: Expires = None,
+) -> None:
+    """Change a member's role or limits."""
+    from agent_runtime.services.access.documents import MemberChange
+    from agent_runtime.services.access.members import change_member, find_member
+
+    with open_home() as (app, key):
+        given = limits(allow, expires, find_member(app, key, name).policy)
+        change_member(app, key, name, request(MemberChange, role=role, **given))
+    say(f'Changed the member "{name}".')
+
+
+@members_group.command("password")
+def members_password(name: str) -> None:
+    """Set a member's password, which ends their sign-ins."""
+    from agent_runtime.services.access.documents import MemberChange
+    from agent_runtime.services.access.members import change_member, find_member
+
+    with open_home() as (app, key):
+        find_member(app, key, name)
+        change_member(app, key, name, request(MemberChange, password=read_password()))
+    say(f'Set the password of "{name}".')
+
+
+@members_group.command("remove")
+def members_remove(name: str, revoke_keys: RevokeKeys = False) -> None:
+    """End a member's sign-ins, and stop the runs and triggers that act as them."""
+    from agent_runtime.services.access.members import remove_member
+
+    with open_home() as (app, key):
+        removed = remove_member(app, key, name, revoke_keys=revoke_keys)
+    say(f'Removed the member "{name}".')
+    tell_of_keys_made(name, removed)
+
+
+def audit(
+    action: Annotated[
+        str | None, typer.Option(help="Such as key.revoke, or key for all of its kind.")
+    ] = None,
+    actor: Annotated[str | None, typer.Option(help="A key or member.")] = None,
+    subject: Annotated[str | None, typer.Option(help="The name or id of what was changed.")] = None,
+    cursor: Annotated[str | None, typer.Option(help="Go on where an earlier page ended.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Show who changed what, newest first."""
+    from agent_runtime.services.access.organisations import read_audit_log
+
+    with open_home() as (app, key):
+        page = read_audit_log(
+            app, key, action=action, actor=actor, subject=subject, cursor=cursor, limit=limit
+        )
+    if as_json:
+        print_json(page)
+        return
+    rows = [
+        (
+            e.created_at,
+            e.actor,
+            e.action,
+            e.subject,
+            json.dumps(e.details, ensure_ascii=False) if e.details else "",
+        )
+        for e in page.items
+    ]
+    print_table(("when", "who", "action", "subject", "details"), rows, "The audit log has no such entry.")
+    if page.next:
+        say(f"For older entries, add: --cursor {page.next}")

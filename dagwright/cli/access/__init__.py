@@ -1,1 +1,0 @@
-"""Commands for organisations, members and keys."""

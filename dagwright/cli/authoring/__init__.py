@@ -1,1 +1,0 @@
-"""Commands that make, check and share workflows and what they use."""

@@ -1,1 +1,0 @@
-"""The debugger on the terminal: its loop, its commands, and how it writes places."""

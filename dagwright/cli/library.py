@@ -1,0 +1,217 @@
+"""Commands for the library of agents, prompts, tools and models."""
+
+import asyncio
+import sys
+from getpass import getpass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from agent_nodes.errors import DagwrightError, StepError
+from dagwright.cli.arguments import open_home
+from dagwright.terminal import FAILED, AsJson, complain, print_json, print_table, say
+from dagwright.workflow_files import blaming, read_file
+
+library_group = typer.Typer(
+    name="library", help="Keep named agents, prompts, tools and models.", no_args_is_help=True
+)
+
+Kind = Literal["agent", "prompt", "tool", "model"]
+
+
+@library_group.command("put")
+def library_put(
+    kind: Kind, name: str, file: Annotated[Path, typer.Argument(help="Its fields, in YAML or JSON.")]
+) -> None:
+    """Add or replace an entry. Published versions keep their own copies of agents, prompts and tools."""
+    from agent_runtime.services.library import put_library_entry
+
+    with open_home() as (app, key), blaming(file):
+        put_library_entry(app, key, kind, name, read_file(file, app.settings))
+    say(f'Stored the {kind} "{name}".')
+
+
+@library_group.command("list")
+def library_list() -> None:
+    """List the entries."""
+    from agent_runtime.services.library import LIBRARY_KINDS
+    from resources.store.library import entry_names
+
+    with open_home() as (app, key), app.store.read() as db:
+        rows = [(kind, name) for kind in LIBRARY_KINDS for name in entry_names(db, key.organisation_id, kind)]
+    print_table(("kind", "name"), rows, "The library is empty.")
+
+
+@library_group.command("show")
+def library_show(kind: Kind, name: str) -> None:
+    """Print an entry."""
+    from resources.store.library import read_entry
+
+    with open_home() as (app, key), app.store.read() as db:
+        print_json(read_entry(db, key.organisation_id, kind, name))
+
+
+@library_group.command("delete")
+def library_delete(kind: Kind, name: str) -> None:
+    """Delete an entry."""
+    from agent_runtime.services.library import delete_library_entry
+
+    with open_home() as (app, key):
+        delete_library_entry(app, key, kind, name)
+    say(f'Deleted the {kind} "{name}".')
+
+
+secrets_group = typer.Typer(
+    name="secrets", help="Keep encrypted secrets for tools and models.", no_args_is_help=True
+)
+
+Origin = Annotated[str, typer.Argument(help="Such as https://api.example.com, or as `origins` spells it.")]
+OnlyFor = Annotated[
+    str | None, typer.Option(metavar="COPY", help="A copy from the marketplace, for which alone it holds.")
+]
+
+
+@secrets_group.command("set")
+def secrets_set(name: str) -> None:
+    """Store a secret. Its value is asked for, or read from standard input."""
+    from agent_runtime.services import library
+    from agent_runtime.services.library import check_name
+    from agent_runtime.services.secret_origins import list_origins
+
+    check_name(name)
+    try:
+        value = getpass(f"{name}: ") if sys.stdin.isatty() else sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise DagwrightError("invalid_input", "The value is not UTF-8 text.") from None
+    with open_home() as (app, key):
+        library.set_secret(app, key, name, value.rstrip("\r\n"))
+        listed = list_origins(app, key, name)
+    say(f'Stored the secret "{name}".')
+    if approved := [each.to for each in listed if each.status == "approved"]:
+        say(f"It may go to: {', '.join(approved)}")
+    if awaiting := [each.to for each in listed if each.status == "awaiting"]:
+        say(f"Awaiting approval: {', '.join(awaiting)}. See: dagwright secrets origins {name}", "yellow")
+
+
+@secrets_group.command("list")
+def secrets_list() -> None:
+    """List the names. A value is never read back."""
+    from resources.store.credentials import secret_names
+
+    with open_home() as (app, key), app.store.read() as db:
+        print_table(
+            ("name",), [(name,) for name in secret_names(db, key.organisation_id)], "There are no secrets."
+        )
+
+
+@secrets_group.command("delete")
+def secrets_delete(name: str) -> None:
+    """Delete a secret, and its approved origins."""
+    from agent_runtime.services.library import delete_secret
+
+    with open_home() as (app, key):
+        delete_secret(app, key, name)
+    say(f'Deleted the secret "{name}".')
+
+
+@secrets_group.command("origins")
+def secrets_origins(
+    name: Annotated[str | None, typer.Argument(help="By default every secret that is set.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List where secrets may go, and the origins that await approval."""
+    from agent_runtime.services.documents import Page
+    from agent_runtime.services.secret_origins import list_origins
+
+    with open_home() as (app, key):
+        listed = list_origins(app, key, name)
+    if as_json:
+        print_json(Page(items=listed))
+        return
+    rows = [
+        (each.secret, each.to, each.status, each.by or "", used_by)
+        for each in listed
+        for used_by in [f"only the copy {each.only_for}" if each.only_for else ", ".join(each.workflows)]
+    ]
+    print_table(("secret", "origin", "status", "by", "for"), rows, "No origin is approved or asked for.")
+
+
+@secrets_group.command("approve")
+def secrets_approve(name: str, origin: Origin, only_for: OnlyFor = None) -> None:
+    """Let tools send a secret to an origin."""
+    from agent_runtime.services.secret_origins import approve_origin
+
+    with open_home() as (app, key):
+        approved = approve_origin(app, key, name, origin, only_for)
+    say(f'The secret "{name}" may go to {approved}.')
+
+
+@secrets_group.command("revoke")
+def secrets_revoke(name: str, origin: Origin, only_for: OnlyFor = None) -> None:
+    """Take an origin's approval back, or turn down one that awaits it."""
+    from agent_runtime.services.secret_origins import remove_origin
+
+    with open_home() as (app, key):
+        removed = remove_origin(app, key, name, origin, only_for)
+    say(f'Removed {removed} from the origins of the secret "{name}".')
+
+
+connections_group = typer.Typer(
+    name="connections", help="Keep mailboxes, bots and API credentials.", no_args_is_help=True
+)
+
+
+@connections_group.command("put")
+def connections_put(
+    name: str, file: Annotated[Path, typer.Argument(help="Its fields; - reads standard input.")]
+) -> None:
+    """Add or replace a connection. It is stored encrypted."""
+    from agent_runtime.services.connections import put_connection
+
+    with open_home() as (app, key), blaming(file):
+        put_connection(app, key, name, read_file(file, app.settings))
+    say(f'Stored the connection "{name}". Try it with: dagwright connections test {name}')
+
+
+@connections_group.command("list")
+def connections_list() -> None:
+    """List the connections."""
+    from agent_runtime.engine.connections import connection_names
+    from agent_runtime.services.connections import describe_connection
+
+    with open_home() as (app, key):
+        found = [describe_connection(app, key, name) for name in connection_names(app, key.organisation_id)]
+    print_table(("name", "kind"), [(each.name, each.kind) for each in found], "There are no connections.")
+
+
+@connections_group.command("show")
+def connections_show(name: str) -> None:
+    """Print a connection, without its passwords and tokens."""
+    from agent_runtime.services.connections import describe_connection
+
+    with open_home() as (app, key):
+        print_json(describe_connection(app, key, name))
+
+
+@connections_group.command("test")
+def connections_test(name: str) -> None:
+    """Reach the other system with the credentials. Exits 1 if that fails."""
+    from agent_runtime.services.connections import try_connection
+
+    with open_home() as (app, key):
+        try:
+            say(asyncio.run(try_connection(app, key, name)), "green")
+        except StepError as error:
+            complain(error)
+            raise typer.Exit(FAILED) from None
+
+
+@connections_group.command("delete")
+def connections_delete(name: str) -> None:
+    """Delete a connection."""
+    from agent_runtime.services.connections import delete_connection
+
+    with open_home() as (app, key):
+        delete_connection(app, key, name)
+    say(f'Deleted the connection "{name}".')

@@ -1,1 +1,0 @@
-"""Commands that serve a home and look after it."""

@@ -1,1 +1,0 @@
-"""Commands that start and follow runs, and answer their decisions."""

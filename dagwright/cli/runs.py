@@ -1,0 +1,325 @@
+"""The command that runs a workflow file."""
+
+import re
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from agent_nodes.api_types import RunStatus
+from agent_nodes.errors import DagwrightError
+from agent_nodes.values import Json
+from agent_runtime.services.documents import DryRun
+from dagwright.cli.arguments import open_home, read_object, read_value, whole_id
+from dagwright.cli.trials import Trial, announce_trial
+from dagwright.terminal import AsJson, plain, print_json, print_table, print_value, say
+from dagwright.workflow_files import check_with_children, store_file
+from resources.store.records import StepKey
+
+if TYPE_CHECKING:
+    from agent_runtime.engine.app_context import AppContext
+    from agent_runtime.engine.intake import Start
+    from agent_runtime.services.workflows.publishing import Checked
+    from resources.access import Key
+
+
+File = Annotated[Path, typer.Argument(help="A workflow file, in YAML or JSON.")]
+Input = Annotated[str, typer.Option(metavar="JSON|@FILE", help="The run's input; @- reads standard input.")]
+Variables = Annotated[str | None, typer.Option(metavar="JSON|@FILE", help="Overrides the file's variables.")]
+
+
+def run(
+    file: File,
+    input: Input = "{}",
+    variables: Variables = None,
+    as_json: AsJson = False,
+    trial: Trial = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and what is missing.")] = False,
+) -> None:
+    """Run a workflow here, with no server. Exits 0 succeeded, 1 failed, 2 bad file or input, 3 waiting."""
+    from agent_runtime.engine.intake import start_run
+    from agent_runtime.services import dry_run as planning
+    from dagwright.cli.foreground import attend
+
+    with open_home() as (app, key):
+        found = check_with_children(app, key, file)
+        workflow = next(iter(found.values())).workflow
+        value = read_value("--input", input, app.settings)
+        overrides = read_object("--variables", variables, app.settings)
+        if dry_run:
+            beside = {name: checked.workflow for name, checked in found.items()}
+            _show_plan(planning.dry_run(app, key, workflow, value, beside), as_json)
+            return
+        start = plan_start(app, key, found, value, overrides)
+        start = announce_trial(app, start) if trial else start
+
+        def begin(worker: str) -> str:
+            return start_run(app, key, replace(start, reserved_for=worker))
+
+        raise typer.Exit(attend(app, key, begin, as_json=as_json))
+
+
+def plan_start(
+    app: "AppContext", key: "Key", found: dict[str, "Checked"], input: Json, variables: dict[str, Json]
+) -> "Start":
+    """Store the files that were found as versions, and return a start of the first."""
+    from agent_runtime.engine.intake import Start, check_input
+
+    workflow = next(iter(found.values())).workflow
+    check_input(app, workflow.input_schema, input)
+    versions = {name: store_file(app, key, checked, publish=False) for name, checked in found.items()}
+    pinned = {name: version.number for name, version in versions.items()}
+    return Start(versions[workflow.name], input, "manual", variables, pinned)
+
+
+def _show_plan(dry_run: DryRun, as_json: bool) -> None:
+    if as_json:
+        print_json(dry_run)
+    else:
+        rows = [(step.node, step.type, ", ".join(step.after), ", ".join(step.uses)) for step in dry_run.plan]
+        print_table(("node", "type", "after", "uses"), rows, "")
+        for need in dry_run.missing:
+            say(f"missing: {need.problem}", "yellow")
+        say("Nothing was called." if dry_run.missing else "Nothing is missing, and nothing was called.")
+
+
+Breaks = Annotated[
+    list[str] | None,
+    typer.Option("--break", metavar="[POINT:]STEP", help='As the "break" command takes it. Repeatable.'),
+]
+BreakOnError = Annotated[bool, typer.Option("--break-on-error", help="Pause when a step fails.")]
+
+
+def debug(
+    file: File,
+    input: Input = "{}",
+    variables: Variables = None,
+    breaks: Breaks = None,
+    break_on_error: BreakOnError = False,
+    pause_on_entry: Annotated[bool, typer.Option(help="Pause before the first step.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """Run a workflow here under the debugger. Commands come from the terminal or a pipe; try "help"."""
+    from agent_runtime.engine.breakpoints import DebugOptions
+    from agent_runtime.engine.intake import start_run
+    from dagwright.cli.debugger import follow, read_breakpoint
+    from dagwright.cli.foreground import attend
+
+    with open_home() as (app, key):
+        found = check_with_children(app, key, file)
+        steps = {node for checked in found.values() for node in checked.workflow.nodes}
+        options = DebugOptions(
+            pause_on_entry=pause_on_entry,
+            break_on_error=break_on_error,
+            breakpoints=[read_breakpoint(text, steps) for text in breaks or ()],
+        )
+        value = read_value("--input", input, app.settings)
+        start = plan_start(app, key, found, value, read_object("--variables", variables, app.settings))
+
+        def begin(worker: str) -> str:
+            return start_run(app, key, replace(start, reserved_for=worker, debug=options))
+
+        raise typer.Exit(attend(app, key, begin, as_json=as_json, follow=partial(follow, steps=steps)))
+
+
+runs_group = typer.Typer(name="runs", help="List, read, cancel and restart runs.")
+
+RunId = Annotated[str, typer.Argument(help="The run's id, or how it begins.")]
+
+
+@runs_group.callback(invoke_without_command=True)
+@runs_group.command("list")
+def runs_list(
+    context: typer.Context,
+    workflow: Annotated[str | None, typer.Option(help="Only this workflow's runs.")] = None,
+    status: Annotated[RunStatus | None, typer.Option(help="Only the runs with this status.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most runs to list.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List the latest runs."""
+    if context.invoked_subcommand:
+        return
+    from agent_runtime.services import runs
+
+    with open_home() as (app, key):
+        page = runs.list_runs(app, key, workflow=workflow, status=status, limit=limit)
+    if as_json:
+        print_json(page)
+        return
+    rows = [(r.id[:8], r.workflow, r.version, r.status, r.started_via, r.created_at) for r in page.items]
+    print_table(("id", "workflow", "version", "status", "via", "started"), rows, "There are no runs.")
+
+
+@runs_group.command("show")
+def runs_show(id: RunId, as_json: AsJson = False) -> None:
+    """Show a run with its steps and output."""
+    from agent_runtime.services.runs import run_document
+    from dagwright.cli.foreground import duration, summary
+
+    with open_home() as (app, key):
+        run = run_document(app, key, whole_id(app, "run", id))
+    if as_json:
+        print_json(run)
+        return
+    print(summary(run))
+    if run.restart_of:
+        print(f"Restart of {run.restart_of}")
+    for later in run.restarts:
+        print(f"Restarted as {later.id} ({later.status})")
+    rows = [
+        (
+            StepKey(step.node, step.item),
+            step.status,
+            step.attempts or None,
+            duration((step.ended_at - step.started_at).total_seconds())
+            if step.started_at and step.ended_at
+            else None,
+            step.error.message
+            if step.error
+            else "pinned"
+            if step.stood_in
+            else "reused"
+            if step.reused
+            else "scripted"
+            if step.scripted
+            else None,
+        )
+        for step in run.steps
+    ]
+    print_table(("step", "status", "attempts", "time", ""), rows, "No step has begun.")
+    if run.error:
+        print(plain(f"{run.error.code}: {run.error.message}"))
+    elif run.status == "succeeded":
+        print_value(run.output)
+
+
+@runs_group.command("cancel")
+def runs_cancel(id: RunId) -> None:
+    """Cancel a run, with its children, timers and decisions."""
+    from agent_runtime.services.runs import cancel_run
+
+    with open_home() as (app, key):
+        cancel_run(app, key, whole_id(app, "run", id))
+    say("Cancelled.")
+
+
+@runs_group.command("resume")
+def runs_resume(id: RunId, as_json: AsJson = False) -> None:
+    """Go on here with an open run, as after a crash of `dagwright run`. A server does this by itself."""
+    from dagwright.cli.foreground import take_up
+
+    with open_home() as (app, key):
+        raise typer.Exit(take_up(app, key, whole_id(app, "run", id), as_json=as_json))
+
+
+@runs_group.command("restart")
+def runs_restart(
+    id: RunId,
+    step: Annotated[
+        str | None,
+        typer.Option(help='The step to begin at, or "" to start over; by default where it stopped.'),
+    ] = None,
+    item: Annotated[int | None, typer.Option(min=0, help="Only this item of the step's map, from 0.")] = None,
+    version: Annotated[
+        str | None, typer.Option(help='A number or "latest"; by default the run\'s own.')
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Even if another restart is open, or has made the same calls.")
+    ] = False,
+    repeat_calls: Annotated[
+        bool, typer.Option("--repeat-calls", help="Even if that repeats a call which may have taken effect.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run an ended run again here, reusing the steps that are not downstream of one."""
+    from agent_runtime.engine.restart import RepeatError, Restart
+    from dagwright.cli.foreground import attend
+
+    if item is not None and not step:
+        raise DagwrightError("invalid_input", "--item needs the map's id as --step.")
+    steps = [] if step is None else [str(StepKey(step, item))]
+    chosen = _version(version) if version else None
+    with open_home() as (app, key):
+        run_id = whole_id(app, "run", id)
+
+        def start(worker: str) -> str:
+            prepared = Restart(app, key, run_id, steps, chosen, reserved_for=worker)
+            try:
+                return prepared.start(again=again, repeat_calls=repeat_calls)
+            except RepeatError as error:
+                raise error.advising(f"add --{error.option.replace('_', '-')}") from None
+
+        raise typer.Exit(attend(app, key, start, as_json=as_json))
+
+
+def _version(text: str) -> int | Literal["latest"]:
+    if text == "latest":
+        return "latest"
+    if not re.fullmatch("[0-9]{1,9}", text):
+        raise DagwrightError("invalid_input", '--version takes a number or "latest".')
+    return int(text)
+
+
+def decide(
+    id: Annotated[str | None, typer.Argument(help="The decision's id, or how it begins.")] = None,
+    outcome: Annotated[str | None, typer.Argument(help="Without one, a terminal asks for it.")] = None,
+    comment: Annotated[str | None, typer.Option(help="Kept with the answer.")] = None,
+    fields: Annotated[str | None, typer.Option(metavar="JSON|@FILE", help="Values for its form.")] = None,
+    revision: Annotated[
+        int | None, typer.Option(min=0, help="The revision of the values that you read, if they were edited.")
+    ] = None,
+    as_key: Annotated[str | None, typer.Option("--as", metavar="KEY", help="Answer as this key.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the open decisions, or answer one. With no server running, its run goes on here."""
+    from agent_runtime.engine.quorum import MIXED_CHANNELS
+    from agent_runtime.services.decisions import answer_decision, deadline_note
+    from agent_runtime.services.inbox import decision_document, list_decisions
+    from dagwright.cli.foreground import ask, has_server, show, take_up
+    from resources.store.home import read_hold
+    from resources.store.keys import named_key
+
+    with open_home() as (app, key):
+        if as_key:
+            with app.store.read() as db:
+                key = named_key(db, key.organisation_id, as_key)
+        if id is None:
+            page = list_decisions(app, key, status="open", limit=1_000)
+            rows = [
+                (d.id[:8], d.workflow, d.node, "|".join(d.outcomes), d.question[:100]) for d in page.items
+            ]
+            if as_json:
+                print_json(page)
+            else:
+                print_table(("id", "workflow", "node", "outcomes", "question"), rows, "No decision is open.")
+                for each in page.items:
+                    if note := deadline_note(each):
+                        say(f"{each.id[:8]}: {note}", "yellow")
+            return
+
+        decision = decision_document(app, key, whole_id(app, "decision", id))
+        if outcome is not None:
+            edited = read_object("--fields", fields, app.settings)
+            if decision.revision and revision != decision.revision:
+                show(decision)
+                say(f"These values are --revision {decision.revision}.")
+            answer_decision(app, key, decision.id, outcome, comment, edited, revision)
+        elif not (sys.stdin.isatty() and ask(app, key, decision)):
+            raise DagwrightError(
+                "invalid_input", f"Give one of the outcomes: {', '.join(decision.outcomes)}."
+            )
+        decision = decision_document(app, key, decision.id)
+        say("Recorded. Others are still to answer." if decision.status == "open" else "Recorded.")
+        if decision.status == "open" and decision.mixes_channels:
+            say(MIXED_CHANNELS, "yellow")
+        with app.store.read() as db:
+            is_on_hold = read_hold(db) is not None
+        if is_on_hold:
+            say("The home is on hold, so the run goes on only after: dagwright hold release", "yellow")
+        elif decision.status != "open" and not has_server(app):
+            raise typer.Exit(take_up(app, key, decision.run_id, as_json=as_json))
+        if as_json:
+            print_json(decision)
