@@ -1,7 +1,7 @@
-"""The words that the store, validation and the client share.
+"""The statuses and the `Problem` type, which the store, validation and the client all use.
 
-They lie here so that `import dagwright` needs no package named `definitions` or `resources`. A Dagster
-project often has modules of those names, which would hide ours.
+They are in this package so that `import dagwright` does not import `definitions` or `resources`. Dagster
+projects often have modules with those names, which would shadow ours.
 """
 
 from typing import Literal
@@ -17,7 +17,11 @@ OPEN_RUN: tuple[RunStatus, ...] = ("queued", "running", "waiting", "paused")
 
 
 class Problem(BaseModel, frozen=True):
-    """`field` is a path such as `cases[0].when`: from the node if it lies in one, else from the top."""
+    """An error or a warning about a definition.
+
+    `field` is a path such as `cases[0].when`. It is relative to `node` if that is set, and otherwise to the
+    file.
+    """
 
     code: str
     message: str

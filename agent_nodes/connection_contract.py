@@ -1,4 +1,7 @@
-"""What a connection kind is: the credentials for another system, and how to test it and send through it."""
+"""The connection contract: a `ConnectionKind` tests the credentials for a system, and sends through it.
+
+Its methods are passed a `Connection`, which is one organisation's stored config with the secrets filled in.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -17,7 +20,10 @@ from agent_nodes.values import Json
 
 
 class ConnectionConfig(Strict):
-    """Give passwords and tokens the type `SecretStr`: those are never read back, and are redacted."""
+    """The fields that every connection has.
+
+    Declare passwords and tokens as `SecretStr`, so that they are redacted and can never be read back.
+    """
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
@@ -25,42 +31,67 @@ class ConnectionConfig(Strict):
     description: str | None = Field(None, description="What the connection is for.")
 
 
+class ConnectionKind(ABC):
+    """A kind of connection. One instance serves a whole event loop, so it may keep sockets open."""
+
+    name: ClassVar[str]
+    Config: ClassVar[type[ConnectionConfig]]
+    answered_through: ClassVar[str | None] = None
+    """The trigger kind that is notified when a recipient picks one of a message's `choices`."""
+    has_own_timeout: ClassVar[bool] = False
+    """True if `send` enforces its own timeout. Otherwise the default deadline of a call applies."""
+
+    @abstractmethod
+    async def test(self, connection: "Connection") -> str:
+        """Return a sentence that describes what was reached, or raise `StepError` with the cause."""
+
+    async def send(self, connection: "Connection", message: "Outgoing") -> Json:
+        """Send the message, and return what identifies it.
+
+        If any part of it may have been delivered, raise `StepError` with `outcome_unknown=True`.
+        """
+        raise StepError(
+            "cannot_send", f'"{connection.name}" is a connection of kind {self.name}, which cannot send.'
+        )
+
+    async def close(self) -> None:  # noqa: B027
+        """Close any open sockets."""
+
+
 @dataclass(frozen=True)
 class Connection:
+    """A stored connection, decrypted and ready to use."""
+
     organisation_id: int
     name: str
     config: Any
     files: Files
     limits: Limits
     recall: Callable[[], dict[str, Json]]
-    """Reads what the connection has learned since it was last put, such as a refreshed token."""
+    """Returns the values remembered since the connection was last saved, such as a refreshed token."""
     remember: Callable[[dict[str, Json]], Awaitable[None]]
-    """Replaces that, encrypted."""
+    """Replaces those values. They are stored encrypted."""
     reach: Reach = ANYWHERE
-    """Where it may connect. A kind that opens connections of its own must keep to it."""
+    """Where it may connect. A kind that opens its own sockets must enforce this."""
     shared: dict[Any, Any] = field(default_factory=dict, repr=False)
-    """In memory for every use of this connection in the process, on whatever thread."""
+    """An in-memory cache, shared by all uses of this connection on any thread of the process."""
     lock: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
-    """Keeps every other process out while credentials are refreshed. It lapses after a minute."""
-
-
-class Origin(BaseModel):
-    """The message that started a run, so that the run can reply to it."""
-
-    connection: str
-    reply: dict[str, Json]
-    """Whatever the connection's kind needs for that."""
+    """Excludes other processes while credentials are refreshed. It expires after a minute."""
 
 
 class Choice(BaseModel):
+    """A button that answers a decision."""
+
     label: str
     token: str
-    """At most 64 bytes. Given to `Feed.answer`, it answers the decision so."""
+    """At most 64 bytes. Passing it to `Feed.answer` answers the decision with this choice."""
 
 
 class Outgoing(BaseModel):
+    """A message to send."""
+
     connection: str | None = None
-    """By default that of the run's origin."""
+    """Defaults to the connection of the message that started the run."""
     to: list[str] = []
     cc: list[str] = []
     subject: str | None = None
@@ -68,37 +99,21 @@ class Outgoing(BaseModel):
     format: Literal["text", "markdown", "html"] = "text"
     attachments: list[File] = []
     reply: dict[str, Json] | None = None
-    """From the origin, if that came through the same connection."""
+    """`Origin.reply`, if the run was started through the same connection."""
     choices: list[Choice] = []
     link: str | None = None
-    """In a decision's notice: the form on which its recipient can answer."""
+    """In a decision's notice, the URL of the form on which the recipient can answer."""
     has_form: bool = False
     quorum: int = 1
     deciders: list[str] = []
     """The people that the decision names, if any."""
     id: str = ""
-    """The same on every attempt at this message."""
+    """The same on every attempt to send this message."""
 
 
-class ConnectionKind(ABC):
-    """One instance serves every use on an event loop, so it may keep connections open."""
+class Origin(BaseModel):
+    """The message that started a run, so that the run can reply to it."""
 
-    name: ClassVar[str]
-    Config: ClassVar[type[ConnectionConfig]]
-    answered_through: ClassVar[str | None] = None
-    """The trigger kind that hears which of a notice's `choices` was picked."""
-    has_own_timeout: ClassVar[bool] = False
-    """True if `send` limits its own time. Otherwise it gets the default deadline of a call."""
-
-    @abstractmethod
-    async def test(self, connection: Connection) -> str:
-        """Say in a sentence what was reached, or raise `StepError` with the cause."""
-
-    async def send(self, connection: Connection, message: Outgoing) -> Json:
-        """Return what identifies the message. An error has `outcome_unknown` if any of it may have gone."""
-        raise StepError(
-            "cannot_send", f'"{connection.name}" is a connection of kind {self.name}, which cannot send.'
-        )
-
-    async def close(self) -> None:  # noqa: B027
-        """Let go of what is open."""
+    connection: str
+    reply: dict[str, Json]
+    """What the connection's kind needs in order to reply, such as a chat id."""

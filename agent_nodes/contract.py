@@ -1,6 +1,16 @@
-"""What a node type is: a config model, and a coroutine that turns a step into a result.
+"""The node contract: a `NodeType` has a name, a config model, and a `run` that returns a `Result`.
 
-A node's view of the step that it is working on.
+    class Greet(NodeType):
+        name = "greet"
+
+        class Config(NodeConfig):
+            text: Template
+
+        async def run(self, config: Config, step: Step) -> Result:
+            return Result(step.evaluate(config.text))
+
+A node reaches the outside world only through its `Step`, which journals each call. That is what lets a run
+survive a crash, and wait for days without using a thread. docs/reference/plugins.md lists the public members.
 """
 
 from abc import ABC, abstractmethod
@@ -24,130 +34,55 @@ from agent_nodes.values import Json
 
 T = TypeVar("T")
 
-Point = Literal[
-    "before_step",
-    "after_step",
-    "step_error",
-    "state_machine_state",
-    "group_chat_round",
-    "iteration_item",
-    "agent_based_delegation",
-    "sub_workflow_entry",
-    "sub_workflow_exit",
-]
-
 ERROR = "error"
-"""The edge condition that is taken when the source fails."""
+"""The condition of an edge that is taken when its source fails."""
 
 TIMEOUT = "timeout"
-"""The one outcome that does not also take the edges without a condition."""
+"""The outcome at a deadline. Unlike other outcomes, it does not take the unconditional edges."""
 
 MAX_DURATION_SECONDS = 100 * 365 * 86_400
-"""Keeps an instant within what a date can say."""
+"""The upper bound of a delay or a deadline, so that its end still fits in a `datetime`."""
 
 
-class Memory(Protocol):
-    """What a workflow keeps across runs and versions. These are journaled calls too."""
-
-    async def get(self, key: str) -> list[Json]:
-        """Return the value in a list, or an empty list."""
-
-    async def set(self, key: str, value: Json, ttl_seconds: float | None) -> None: ...
-
-    async def delete(self, key: str) -> None: ...
-
-    async def unseen(self, key: str, ids: Sequence[Json], ttl_seconds: float | None) -> list[int]:
-        """Return the indexes of the ids that are new. They count as seen once the run has succeeded."""
+@dataclass(frozen=True)
+class Result:
+    output: Json
+    outcome: str | None = None
+    """Selects the edges whose `condition` has this name. It must be one of `NodeType.outcomes`."""
 
 
-class Step(Protocol):
-    """Every coroutine here is a journaled call: when the step is entered again, it answers as before.
+class NodeType(ABC):
+    """A type of node. One instance serves every step, so it must keep no state."""
 
-    Calls are matched by their order, so use `parallel`, not `asyncio.gather`. A call whose answer is
-    not there yet suspends the step with a `BaseException`, which a node must let pass.
-    """
+    name: ClassVar[str]
+    """What a workflow writes as `type`. It must match the name of the entry point."""
+    Config: ClassVar[type["NodeConfig"]]
+    nestable: ClassVar[bool] = True
+    """Whether it may be used inside another node, such as a map or a state machine."""
 
-    @property
-    def input(self) -> Json: ...
+    @abstractmethod
+    async def run(self, config: Any, step: "Step") -> Result:
+        """Do the work, or raise `StepError`. This runs on an event loop that all runs share: never block.
 
-    @property
-    def scope(self) -> dict[str, Json]:
-        """The names that an expression sees."""
-
-    @property
-    def memory(self) -> Memory: ...
-
-    @property
-    def files(self) -> Files: ...
-
-    def evaluate(self, expression: Expression[T], **names: Json) -> T: ...
-
-    def agent(self, name: str) -> Agent: ...
-
-    def prompt(self, name: str) -> Prompt: ...
-
-    def has_edge(self, outcome: str) -> bool:
-        """Say whether an edge from this node names the outcome."""
-
-    def log(self, message: str) -> None:
-        """Add a line to the run's events. Entering the step again does not repeat it."""
-
-    async def call(
-        self, kind: str, arguments: Json, perform: Callable[[], Awaitable[Json]], *, idempotent: bool = False
-    ) -> Json:
-        """Do something with an effect, once. If a crash cuts it off, only an idempotent one is repeated."""
-
-    async def call_model(self, request: ModelRequest) -> ModelReply:
-        """Take one turn. A reply with a `problem` is returned, and is taken again by a retry."""
-
-    async def describe_tool(self, name: str) -> ToolDescription: ...
-
-    async def describe_workflow(self, name: str, version: int | None = None) -> ToolDescription: ...
-
-    async def call_tool(self, name: str, input: Json, *, by_agent: bool = False) -> Json: ...
-
-    async def read_thread(self, thread: str, most_messages: int) -> list[Message]: ...
-
-    async def extend_thread(self, thread: str, messages: Sequence[Message]) -> None: ...
-
-    async def clear_thread(self, thread: str) -> None: ...
-
-    async def send(self, message: Outgoing) -> Json: ...
-
-    async def wait_for_event(self, name: str, key: str | None, deadline_seconds: float | None) -> list[Json]:
-        """Return the event's payload in a list, or at the deadline an empty list."""
-
-    async def sleep(self, seconds: float) -> None: ...
-
-    async def sleep_until(self, instant: datetime) -> None: ...
-
-    async def ask(self, question: Question, answer: Answer | None = None) -> Answer | None:
-        """Wait for the answer, or return None at the deadline. A given `answer` is only put on record."""
-
-    async def run_child(
-        self, workflow: str, input: Json, version: int | None = None, *, started_via: str = "workflow"
-    ) -> Json: ...
-
-    async def map(
-        self, items: list[Json], concurrency: int, *, stop_on_error: bool
-    ) -> list[Json | StepError]:
-        """Run the node type's `each` as one step per item. Return each item's output or error, in order."""
-
-    async def run_nested(self, config: "NodeConfig", input: Json) -> "Result":
-        """Run a nested node, with its own timeout and attempts, or raise its last error.
-
-        What it sets is seen by the rest of this step, and by the run once this step has succeeded.
+        After a wait or a crash, it is replayed from the top. So anything that has an effect, or whose result
+        may vary, must go through `step`.
         """
 
-    async def checkpoint(self, point: Point, **names: Json) -> None:
-        """Let the debugger stop here. It shows the `names`, and a breakpoint's condition sees them."""
+    def outcomes(self, config: Any) -> Sequence[str]:
+        """Return the outcomes that an edge from this node may use as its condition."""
+        return ()
 
-    async def parallel(self, branches: Sequence[Callable[["Step"], Awaitable[Any]]]) -> list[Any]:
-        """Run the branches at once, each on a step of its own. All settle before an error is raised."""
+    def join(self, config: Any) -> "Join":
+        """Return when the node starts. By default it waits for all of its incoming edges."""
+        return Join()
+
+    def each(self, config: Any) -> "NodeConfig | None":
+        """Return the nested node that `step.map` runs for each item, or None if this node is not a map."""
+        return None
 
 
 class NodeConfig(Strict):
-    """The fields that every node has, also one nested in another."""
+    """The fields that every node has, including a nested one."""
 
     type: str
     label: str | None = Field(None, description="A title for the editor.")
@@ -174,48 +109,153 @@ class NodeConfig(Strict):
 
 
 @dataclass(frozen=True)
-class Result:
-    output: Json
-    outcome: str | None = None
-
-
-@dataclass(frozen=True)
 class Join:
-    """When a node starts: after `count` incoming edges are taken or, with None, once all are settled."""
+    """When a node with several incoming edges starts."""
 
     count: int | None = None
+    """Start once this many edges are taken. With None, wait until every edge is taken or skipped."""
     cancel_rest: bool = False
+    """On starting early, cancel the unfinished steps that lead only to this node."""
 
 
-class NodeType(ABC):
-    """One instance serves every step, so it keeps no state."""
+class Step(Protocol):
+    """What a running node can see and do. The engine provides the implementation.
 
-    name: ClassVar[str]
-    Config: ClassVar[type[NodeConfig]]
-    nestable: ClassVar[bool] = True
+    The coroutines are journaled: once a call has finished, a replay returns its stored result without
+    repeating the work. Calls are matched to the journal by their order, so use `parallel`, never
+    `asyncio.gather`.
 
-    @abstractmethod
-    async def run(self, config: Any, step: "Step") -> Result:
-        """Do the work, or raise `StepError`.
+    A call that has to wait, such as `sleep` or `ask`, suspends the step by raising a `BaseException`. A node
+    must not catch it.
+    """
 
-        This is entered again from the top after a wait or a crash, so whatever has an effect or may
-        give another answer next time must go through `step`.
+    @property
+    def input(self) -> Json: ...
+
+    @property
+    def scope(self) -> dict[str, Json]:
+        """The values that expressions can read, by name: `input`, `vars`, `nodes` and so on."""
+
+    @property
+    def memory(self) -> "Memory": ...
+
+    @property
+    def files(self) -> Files: ...
+
+    def evaluate(self, expression: Expression[T], **names: Json) -> T:
+        """Evaluate an expression in `scope`, extended with `names`."""
+
+    def agent(self, name: str) -> Agent:
+        """Return the definition of an agent that the config names in an `AgentName` field."""
+
+    def prompt(self, name: str) -> Prompt:
+        """Return the definition of a prompt that the config names in a `PromptName` field."""
+
+    def has_edge(self, outcome: str) -> bool:
+        """Return whether an edge from this node has the outcome as its condition."""
+
+    def log(self, message: str) -> None:
+        """Add a line to the run's events. A replay does not add it again."""
+
+    async def call(
+        self, kind: str, arguments: Json, perform: Callable[[], Awaitable[Json]], *, idempotent: bool = False
+    ) -> Json:
+        """Await `perform()` once, and journal its result.
+
+        If a crash interrupts the call, it is repeated only if it is `idempotent`.
         """
 
-    def outcomes(self, config: Any) -> Sequence[str]:
-        """Return the outcomes that an edge from this node may name."""
-        return ()
+    async def call_model(self, request: ModelRequest) -> ModelReply:
+        """Make one model turn. An unusable reply is returned with a `problem`, and a retry asks again."""
 
-    def join(self, config: Any) -> Join:
-        return Join()
+    async def describe_tool(self, name: str) -> ToolDescription: ...
 
-    def each(self, config: Any) -> NodeConfig | None:
-        """Return the nested node that `step.map` runs for each item, if this node maps."""
-        return None
+    async def describe_workflow(self, name: str, version: int | None = None) -> ToolDescription: ...
+
+    async def call_tool(self, name: str, input: Json, *, by_agent: bool = False) -> Json: ...
+
+    async def read_thread(self, thread: str, most_messages: int) -> list[Message]:
+        """Return the latest messages of a conversation that is kept across runs, oldest first."""
+
+    async def extend_thread(self, thread: str, messages: Sequence[Message]) -> None: ...
+
+    async def clear_thread(self, thread: str) -> None: ...
+
+    async def send(self, message: Outgoing) -> Json:
+        """Send an email or a chat message, and return what identifies it."""
+
+    async def wait_for_event(self, name: str, key: str | None, deadline_seconds: float | None) -> list[Json]:
+        """Wait for an event. Return `[payload]`, or `[]` at the deadline, since a payload may be null."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def sleep_until(self, instant: datetime) -> None: ...
+
+    async def ask(self, question: Question, answer: Answer | None = None) -> Answer | None:
+        """Open a decision and wait for its answer. Return None at the deadline.
+
+        Pass `answer` to record a decision that is already made, for example by an agent, without waiting.
+        """
+
+    async def run_child(
+        self, workflow: str, input: Json, version: int | None = None, *, started_via: str = "workflow"
+    ) -> Json:
+        """Start a child run, wait for it, and return its output."""
+
+    async def map(
+        self, items: list[Json], concurrency: int, *, stop_on_error: bool
+    ) -> list[Json | StepError]:
+        """Run `NodeType.each` as one step per item. Return each item's output or error, in order."""
+
+    async def run_nested(self, config: NodeConfig, input: Json) -> Result:
+        """Run a nested node with its own timeout and retries. Raise its last error if it fails.
+
+        The variables that it sets are visible to the rest of this step at once, and to the run when this step
+        succeeds.
+        """
+
+    async def checkpoint(self, point: "Point", **names: Json) -> None:
+        """Let the debugger pause here. It displays `names`, and a breakpoint's condition can read them."""
+
+    async def parallel(self, branches: Sequence[Callable[["Step"], Awaitable[Any]]]) -> list[Any]:
+        """Run the branches concurrently, and return their results in order.
+
+        Each branch is passed its own `Step`, and must make its calls through it. If a branch fails, the
+        others finish before the error is raised.
+        """
+
+
+class Memory(Protocol):
+    """A workflow's key-value store, which lasts across runs and versions. Its calls are journaled too."""
+
+    async def get(self, key: str) -> list[Json]:
+        """Return `[value]`, or `[]` if the key is not set."""
+
+    async def set(self, key: str, value: Json, ttl_seconds: float | None) -> None: ...
+
+    async def delete(self, key: str) -> None: ...
+
+    async def unseen(self, key: str, ids: Sequence[Json], ttl_seconds: float | None) -> list[int]:
+        """Return the indexes of the ids that are new. They count as seen once the run succeeds."""
+
+
+Point = Literal[
+    "before_step",
+    "after_step",
+    "step_error",
+    "state_machine_state",
+    "group_chat_round",
+    "iteration_item",
+    "agent_based_delegation",
+    "sub_workflow_entry",
+    "sub_workflow_exit",
+]
+"""The kinds of checkpoint at which the debugger can pause."""
 
 
 @cache
 def node_type(name: str) -> NodeType:
+    """Return the shared instance of an installed node type."""
     found: NodeType = plugins.load(plugins.NODE_TYPES, name)()
     return found
 
@@ -233,14 +273,14 @@ def _parse_nested(fields: Any) -> NodeConfig:
     return parse_node(fields)
 
 
-def _as_given(config: NodeConfig) -> Json:
+def _dump_as_written(config: NodeConfig) -> Json:
     return config.model_dump(mode="json", exclude_unset=True)
 
 
 NestedNode = Annotated[
     NodeConfig,
     PlainValidator(_parse_nested),
-    PlainSerializer(_as_given),
+    PlainSerializer(_dump_as_written),
     WithJsonSchema({"x-nested-node": True}),
 ]
-"""A node without an id, inside another node's config."""
+"""A config field that contains another node, without an id, such as a map's `each`."""

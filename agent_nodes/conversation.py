@@ -1,8 +1,7 @@
-"""An agent's turns, from a message to an answer.
+"""The agent loop: call the model, run the tools that it asks for, and repeat until it answers.
 
-A step is entered again after a wait or a crash, so all here follows from what `step` answers.
-
-A number of tokens that several agents spend from.
+Every built-in node that uses a model goes through `converse`. It keeps no state outside the step's journal,
+so a replay after a wait or a crash rebuilds the same conversation.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -17,43 +16,51 @@ from agent_nodes.models import INVALID_OUTPUT, Agent, Message, ModelRequest, Too
 from agent_nodes.schemas import violations
 from agent_nodes.values import Json, to_text
 
-MOST_CORRECTIONS = 2
+MAX_CORRECTIONS = 2
+"""How often a model is asked again after a reply that does not match the output schema."""
+
 TOO_MANY_TURNS = "too_many_turns"
 
-BEYOND_MENDING = frozenset({"interrupted", "replay_diverged", "missing_secret", "limit_exceeded"}) | REFUSALS
-"""Tool errors that fail the step, and do not go back to the model."""
+FATAL_TOOL_ERRORS = (
+    frozenset({"interrupted", "replay_diverged", "missing_secret", "limit_exceeded"}) | REFUSALS
+)
+"""The codes of tool errors that fail the step. Other errors are shown to the model, as a result."""
 
 
 class BudgetSpentError(StepError):
-    """Told apart by its class, since a child run's error may have the same code and is not the end."""
+    """This step's budget is used up.
+
+    It has its own class because a child run can fail with the same code, and the agent may recover from that.
+    """
 
 
 @dataclass
 class Budget:
-    """Parallel branches may share one, although a replay counts their turns in another order.
+    """A token limit shared by several agents.
 
-    The count only grows, so a replay that is refused sooner belongs to a step that would be refused anyway.
+    Parallel branches can share it, even though a replay counts their turns in a different order. The total
+    only grows, so a replay can be stopped earlier only in a step that would have been stopped anyway.
     """
 
-    most_tokens: int | None = None
+    limit_tokens: int | None = None
     spent_tokens: int = 0
 
     def spend(self, usage: Usage) -> None:
         self.spent_tokens += usage.input_tokens + usage.output_tokens
 
     def check(self) -> None:
-        """Refuse to go on if nothing is left for another turn."""
-        if self.most_tokens is not None and self.spent_tokens >= self.most_tokens:
+        """Raise `BudgetSpentError` if no tokens are left for another turn."""
+        if self.limit_tokens is not None and self.spent_tokens >= self.limit_tokens:
             raise BudgetSpentError(
                 "budget_exceeded",
                 f"The agents have used {self.spent_tokens:,} tokens and are not done; the budget is "
-                f'{self.most_tokens:,}. Raise "budget_tokens", or narrow the goal.',
+                f'{self.limit_tokens:,}. Raise "budget_tokens", or narrow the goal.',
             )
 
 
 @dataclass(frozen=True)
 class Action:
-    """What a model sees as one more tool, and a node carries out itself. `perform` gets a valid input."""
+    """A tool that the node implements itself, such as delegating. `perform` is passed validated input."""
 
     tool: ToolDescription
     perform: Callable[[Step, Json], Awaitable[Json]]
@@ -71,9 +78,9 @@ async def converse(
     actions: Sequence[Action] = (),
     budget: Budget | None = None,
 ) -> Json:
-    """Return the agent's text, or a value that is valid for `output_schema`, else for the agent's own.
+    """Return the agent's answer: text, or a value that matches the output schema if there is one.
 
-    `name` is the agent's, under which its turns are journaled.
+    `output_schema` overrides the agent's own. `name` labels the agent's turns in the journal.
     """
     budget = budget or Budget()
     offered = {action.tool.name: action for action in actions}
@@ -98,19 +105,22 @@ async def converse(
         budget.spend(reply.usage)
         calls = reply.message.tool_calls
         if reply.problem:
-            # The same limit would cut off a second reply, and a refusal is not to be argued with.
-            if reply.problem["code"] != INVALID_OUTPUT or corrections == MOST_CORRECTIONS or not turns_left:
+            # Only invalid output is worth correcting. A truncated reply would hit the same token limit again,
+            # and a refusal should stand.
+            if reply.problem["code"] != INVALID_OUTPUT or corrections == MAX_CORRECTIONS or not turns_left:
                 raise StepError.from_json(reply.problem, retryable=True)
             corrections += 1
             request = _with_correction(request, reply.message, reply.problem["message"])
-            if corrections == MOST_CORRECTIONS and not request.require_tool:
-                # A small model may keep to a schema only when its server makes it.
+            if corrections == MAX_CORRECTIONS and not request.require_tool:
+                # A small model may follow a schema only if its server enforces it, which rules out tools.
                 request = request.model_copy(update={"forbid_tools": True})
         elif not calls:
             return reply.output
-        elif turns_left:  # With no turn left to read a result in, a tool's effect would be for nothing.
+        elif turns_left:  # On the last turn, skip the tools: the model could never read their results.
             budget.check()
-            results = await step.parallel([partial(_answer, call, agent.tools, offered) for call in calls])
+            results = await step.parallel(
+                [partial(_tool_result, call, agent.tools, offered) for call in calls]
+            )
             request = _with_results(request, reply.message, results)
     raise StepError(
         TOO_MANY_TURNS,
@@ -119,11 +129,11 @@ async def converse(
     )
 
 
-def _with_correction(request: ModelRequest, invalid: Message, why: str) -> ModelRequest:
-    # Providers refuse an empty message.
-    said = Message(role="assistant", text=invalid.text.strip() or "(nothing)")
-    correction = Message(role="user", text=f"{why}\nReply again, and put that right.")
-    return request.model_copy(update={"messages": [*request.messages, said, correction]})
+def _with_correction(request: ModelRequest, invalid: Message, reason: str) -> ModelRequest:
+    # Providers reject an empty message.
+    rejected = Message(role="assistant", text=invalid.text.strip() or "(nothing)")
+    correction = Message(role="user", text=f"{reason}\nReply again, and put that right.")
+    return request.model_copy(update={"messages": [*request.messages, rejected, correction]})
 
 
 def _with_results(request: ModelRequest, asked: Message, results: list[Message]) -> ModelRequest:
@@ -137,19 +147,21 @@ def _with_results(request: ModelRequest, asked: Message, results: list[Message])
     )
 
 
-async def _answer(call: ToolCall, tools: Sequence[str], actions: Mapping[str, Action], step: Step) -> Message:
+async def _tool_result(
+    call: ToolCall, tools: Sequence[str], actions: Mapping[str, Action], step: Step
+) -> Message:
     try:
         result = await _call_tool(call, tools, actions, step)
     except StepError as error:
-        # Told that a payment had timed out, a model might well pay again.
-        if error.outcome_unknown or error.code in BEYOND_MENDING or isinstance(error, BudgetSpentError):
+        # Never show the model an unknown outcome: told that a payment timed out, it might pay again.
+        if error.outcome_unknown or error.code in FATAL_TOOL_ERRORS or isinstance(error, BudgetSpentError):
             raise
         result = {"error": error.to_json()}
     return Message(role="tool", text=to_text(result), answers=call)
 
 
 async def _call_tool(call: ToolCall, tools: Sequence[str], actions: Mapping[str, Action], step: Step) -> Json:
-    # The step can reach every tool of the workflow, and the agent may have only its own.
+    # The step can call every tool of the workflow, but the agent may use only its own.
     if call.tool not in (offered := [*tools, *actions]):
         raise StepError("unknown_tool", f'You have no tool "{call.tool}".{did_you_mean(call.tool, offered)}')
     if call.malformed:

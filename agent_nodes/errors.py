@@ -1,4 +1,4 @@
-"""The errors that users see. Each has a stable `code` and says what, where and how to fix it."""
+"""The errors that users see. Each has a stable `code`, and says what is wrong and how to fix it."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any
 
 OUTCOME_UNKNOWN = "outcome_unknown"
-"""The field of an error that says that its call may have taken effect."""
+"""The key in a step's error that is true if the failed call may have taken effect."""
 
 
 class DagwrightError(Exception):
@@ -22,7 +22,7 @@ class NotFoundError(DagwrightError):
 
 
 class ConflictError(DagwrightError):
-    """The request was sound, but what it names has moved on."""
+    """The request is valid, but conflicts with the current state of what it names."""
 
 
 class ForbiddenError(DagwrightError):
@@ -31,13 +31,13 @@ class ForbiddenError(DagwrightError):
 
 
 class StepError(DagwrightError):
-    """Fails the attempt. `details` become fields of the step's error, beside `code` and `message`.
+    """Fails the current attempt of a step. `details` become extra fields of the step's error.
 
-    Three flags say what another try would mean:
+    Three flags control retries:
 
-    - `retryable`: it might succeed, so the node's `max_attempts` applies.
-    - `busy`: the other side turned the call away for now, or was never reached, so nothing took effect.
-      The call is made again after a pause, whatever `max_attempts` is.
+    - `retryable`: another attempt might succeed, so the node's `max_attempts` applies.
+    - `busy`: the service declined the call for now, or was never reached, so nothing took effect. The call is
+      repeated after a pause, regardless of `max_attempts`.
     - `outcome_unknown`: the call may have taken effect. It is retried only if it is idempotent.
     """
 
@@ -63,7 +63,7 @@ class StepError(DagwrightError):
         return self.details.get(OUTCOME_UNKNOWN) is True
 
     def after_sending(self) -> "StepError":
-        """Return this error as one that came after the other side had taken the call."""
+        """Return a copy with `outcome_unknown` set, for an error that arose after the request was sent."""
         return StepError(
             self.code, self.message, retryable=self.retryable, details=self.details, outcome_unknown=True
         )
@@ -84,7 +84,7 @@ REFUSALS = frozenset(
 
 
 class RefusedError(StepError):
-    """The run's key may not do this, or not any more. Its code is among `REFUSALS`."""
+    """The run's key is not allowed to do this. The code must be one of `REFUSALS`."""
 
 
 class CapReachedError(RefusedError):
@@ -93,12 +93,15 @@ class CapReachedError(RefusedError):
 
 
 def is_refusal(error: dict[str, Any] | None) -> bool:
-    """A refusal fails its run: no error edge, map or agent handles it. Its code outlives its class."""
+    """Return whether a stored error came from a `RefusedError`.
+
+    A refusal always fails its run: no error edge, map or agent can handle it.
+    """
     return error is not None and error["code"] in REFUSALS
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """Return a sentence, with a space before it, that offers the nearest known name; or nothing."""
+    """Return a hint to append to a message, such as ` Did you mean "total"?`, or "" if nothing is close."""
     by_folded = {_nfc(candidate).casefold(): candidate for candidate in known if candidate != name}
     nearest = get_close_matches(_nfc(name).casefold(), by_folded, n=1)
     if not nearest:

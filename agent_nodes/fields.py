@@ -1,6 +1,9 @@
-"""Fields that take a secret's name, and telling such a name from a key that was pasted in its place.
+"""Field types for config models, and `walk`, which finds them in a config.
 
-Field types for config models. Validation finds them by type, so a plugin's config is checked too.
+Validation, the editor's forms and lineage all go by a field's type. A plugin that declares a field as
+`ToolName`, for example, gets a picker and a check that the tool exists, with no further code.
+
+The heuristics at the end catch an API key that was pasted where the name of a secret belongs.
 """
 
 import re
@@ -12,19 +15,19 @@ import regex
 from pydantic import BaseModel, BeforeValidator, ConfigDict, GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
-# Marks are part of the letters of many scripts.
+# Combining marks (\p{M}) are needed to write words in many scripts.
 NAME = regex.compile(r"[\p{L}\p{M}\p{Nd}_-]{1,128}")
 
 KEY_PREFIX = re.compile(r"sk-|sk_(live|test)_|whsec_")
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
-LONGEST_WORD = 24
+MAX_WORD_LENGTH = 24
 UUID_OR_TOKEN = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[a-z0-9]{25}")
 
 SECRET_ADVICE = 'Store the value as a secret, in Settings or with "dagwright secrets set", and give its name.'
 
 
 class Strict(BaseModel):
-    """A part of a workflow file: unknown fields are errors."""
+    """The base of config models: immutable, and unknown fields are errors."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -44,13 +47,13 @@ class Name(str):
 
 
 class Link(Name):
-    """The name of something that is defined elsewhere."""
+    """A name that refers to something defined elsewhere. `kind` says what that is."""
 
     kind: ClassVar[str]
 
 
 class NodeName(Link):
-    """An upstream node, which the step may then read in `step.scope["nodes"]`."""
+    """The id of an upstream node. Naming it makes it available in `step.scope["nodes"]`."""
 
     kind = "node"
 
@@ -79,30 +82,43 @@ class ConnectionName(Link):
     kind = "connection"
 
 
+class SecretName(Link):
+    kind = "secret"
+
+    @classmethod
+    def parse(cls, text: str) -> "SecretName":
+        if not NAME.fullmatch(text):
+            # Unlike for other names, do not quote the text: it may be the key itself.
+            raise ValueError(f"This is not a secret's name. {SECRET_ADVICE}")
+        return cls(text)
+
+
 def _outcome_text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool | int) else value
 
 
 Outcome = Annotated[str, BeforeValidator(_outcome_text, json_schema_input_type=str | bool | int)]
-"""What a node gives to choose between its edges. `true`, `false` and whole numbers need no quotes."""
+"""The name of an outcome. `true`, `false` and integers are converted to text, so they need no quotes."""
 
 
 @dataclass(frozen=True)
 class Sees:
-    """Marks a field whose expressions see more names: `Annotated[Mapping, Sees(("output",))]`."""
+    """Declares extra names that a field's expressions can read: `Annotated[Mapping, Sees(("output",))]`."""
 
     names: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Part:
+    """One value inside a config, with its path and the extra names that `Sees` declares for it."""
+
     path: tuple[str | int, ...]
     value: Any
     sees: tuple[str, ...]
 
 
 def walk(value: Any, path: tuple[str | int, ...] = (), sees: tuple[str, ...] = ()) -> Iterator[Part]:
-    """Yield a config and all that is in it, each with its path as written in the file."""
+    """Yield a config and every value nested in it, parents first. Paths use the keys of the file."""
     yield Part(path, value, sees)
     if isinstance(value, BaseModel):
         for name, field in type(value).model_fields.items():
@@ -116,28 +132,20 @@ def walk(value: Any, path: tuple[str | int, ...] = (), sees: tuple[str, ...] = (
             yield from walk(child, (*path, index), sees)
 
 
-class SecretName(Link):
-    kind = "secret"
-
-    @classmethod
-    def parse(cls, text: str) -> "SecretName":
-        if not NAME.fullmatch(text):
-            # Unlike other names it is not quoted, since it may be the key itself.
-            raise ValueError(f"This is not a secret's name. {SECRET_ADVICE}")
-        return cls(text)
-
-
 def is_certainly_a_key(name: str, value: str) -> bool:
-    """Say whether a new secret's name is a key. A name such as `tenant-<uuid>` only looks like one."""
+    """Return whether the name of a new secret is really a key.
+
+    This is stricter than `looks_like_a_key`, so that a name such as `tenant-<uuid>` can be used.
+    """
     if name == value:
         return looks_like_a_key(name)
-    return KEY_PREFIX.match(name) is not None and len(name) > LONGEST_WORD
+    return KEY_PREFIX.match(name) is not None and len(name) > MAX_WORD_LENGTH
 
 
 def looks_like_a_key(name: str) -> bool:
-    """Say whether a name that no secret has is likely a secret's value, and must be neither kept nor shown.
+    """Return whether an unknown secret's name is probably a key, which must not be stored or shown.
 
-    A name is a few words. Random text keeps changing between digits, small letters and capitals.
+    A real name is a few words, whereas a key keeps switching between digits, lower case and upper case.
     """
     parts = [found for part in re.split("[_-]", name) if (found := WORD.findall(part))]
     words = [word for part in parts for word in part]
@@ -147,5 +155,5 @@ def looks_like_a_key(name: str) -> bool:
         or UUID_OR_TOKEN.search(name) is not None
         or changes >= 8
         or (changes >= 5 and numbers >= 3)
-        or any(len(word) > LONGEST_WORD for word in words)
+        or any(len(word) > MAX_WORD_LENGTH for word in words)
     )

@@ -1,4 +1,7 @@
-"""Files in a run. A value only names the bytes, which are stored once, outside the journal's rows."""
+"""Files in a run, and the rules for their content types.
+
+A run's values contain only a small `File` reference. The bytes are stored once, by hash, outside the journal.
+"""
 
 import mimetypes
 import re
@@ -18,31 +21,31 @@ TEXT_SUBTYPES = frozenset(
 
 CSV = "text/csv"
 EXCEL = "application/vnd.ms-excel"
-"""Where Excel is installed, Windows calls every .csv file this."""
+"""Windows reports this type for every .csv file when Excel is installed."""
 UNKNOWN_TYPES = frozenset(
     {"", BINARY, "application/octetstream", "binary/octet-stream", "application/x-www-form-urlencoded"}
 )
-"""What senders say when they do not know. The last is curl's default."""
+"""What senders declare when they do not know the type. The last one is curl's default."""
 CSV_ALIASES = frozenset(
     {"application/csv", "application/x-csv", "text/x-csv"}
     | {"text/comma-separated-values", "text/x-comma-separated-values"}
 )
-WORKBOOK_STARTS = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")
+WORKBOOK_SIGNATURES = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")
 
 
 class File(BaseModel, frozen=True):
     file: str
     """The SHA-256 of the bytes."""
     name: str
-    """Whatever its sender called it. Never use it as a path."""
+    """The name that the sender chose. It is untrusted: never use it as a path."""
     content_type: str
     size: int
     charset: str | None = Field(default=None, exclude_if=lambda charset: charset is None)
-    """That of a mail's attachment. It is kept apart so that filters can compare `content_type`."""
+    """The charset of an email attachment. It is separate so that conditions can compare `content_type`."""
 
     @property
     def content_type_header(self) -> str:
-        """Return the content type to decode it by, or to send it on with."""
+        """The content type with its charset, for decoding the file or sending it on."""
         return f"{self.content_type}; charset={self.charset}" if self.charset else self.content_type
 
 
@@ -60,12 +63,12 @@ def media_type(content_type: str) -> str:
 
 def is_text(content_type: str) -> bool:
     main, _, subtype = media_type(content_type).partition("/")
-    # As in application/atom+xml, and application/x-amz-json-1.1.
+    # Splitting also recognises application/atom+xml and application/x-amz-json-1.1.
     return main == "text" or not TEXT_SUBTYPES.isdisjoint(re.split(r"[+-]", subtype))
 
 
 def content_type_for(data: bytes, name: str, declared: str) -> str:
-    """Return the declared type, unless it says nothing, or is a known mislabel of a CSV file."""
+    """Return the declared type. Guess from the name if it is generic, and correct mislabelled CSV."""
     label, (_, semicolon, parameters) = media_type(declared), declared.partition(";")
     if label in UNKNOWN_TYPES:
         guessed, compression = mimetypes.guess_type(name)
@@ -73,16 +76,16 @@ def content_type_for(data: bytes, name: str, declared: str) -> str:
         declared = label + semicolon + parameters
     named_csv = name.lower().endswith(".csv") and label in (EXCEL, "text/plain")
     nameless_excel = label == EXCEL and "." not in name
-    if (named_csv or nameless_excel or label in CSV_ALIASES) and not data.startswith(WORKBOOK_STARTS):
+    if (named_csv or nameless_excel or label in CSV_ALIASES) and not data.startswith(WORKBOOK_SIGNATURES):
         return CSV + semicolon + parameters
     return declared
 
 
 def decode_text(data: bytes, content_type: str | None = None) -> str:
-    """Read bytes as browsers and mail programs do. It never fails: a bad byte becomes U+FFFD.
+    """Decode bytes as a browser would. This never fails: an invalid byte becomes U+FFFD.
 
-    The encoding comes from a BOM, the content type's charset, or an HTML or XML declaration, in that
-    order. With none of these it is UTF-8 if the bytes are valid UTF-8, and is otherwise guessed.
+    The encoding comes from a BOM, the content type's charset, or an HTML or XML declaration, in that order.
+    Failing those, it is UTF-8 if the bytes are valid UTF-8, and is otherwise guessed.
     """
     from w3lib.encoding import html_to_unicode
 
@@ -90,6 +93,7 @@ def decode_text(data: bytes, content_type: str | None = None) -> str:
 
 
 def as_file(value: Json) -> File | None:
+    """Return the file that a value refers to, or None if it is not a file reference."""
     if not isinstance(value, dict) or "file" not in value:
         return None
     try:

@@ -1,4 +1,4 @@
-"""The limits past which Dagwright refuses. Each is a setting named `DAGWRIGHT_` and its name in capitals."""
+"""The limits on sizes, counts and times. Each is a setting: `max_nodes` is `DAGWRIGHT_MAX_NODES`."""
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 
@@ -21,6 +21,6 @@ class Limits(BaseModel):
     call_timeout_seconds: PositiveFloat = 300
 
     def exceeded(self, limit: str, what: str) -> StepError:
-        """Return the refusal for the field `limit`; `what` is a clause such as "The map has 12 items"."""
+        """Return the error for the field named `limit`. `what` is a clause: "The map has 12 items"."""
         value = f"{getattr(self, limit):,}".removesuffix(".0")
         return StepError("limit_exceeded", f"{what}; the limit is {value} (DAGWRIGHT_{limit.upper()}).")

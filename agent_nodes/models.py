@@ -1,6 +1,7 @@
-"""What a node says to a model and gets back, in a form that no provider owns and the journal can hold.
+"""The types for working with language models.
 
-Agents and prompts, as a workflow file or an organisation's library defines them.
+`Agent` and `Prompt` are what a workflow or the library defines. A node turns one into a `ModelRequest`, and
+gets a `ModelReply`. Requests and replies are independent of any provider, and can be stored in the journal.
 """
 
 from typing import Any, Literal, Self
@@ -14,7 +15,7 @@ from agent_nodes.schemas import JsonSchema
 from agent_nodes.values import Json
 
 INVALID_OUTPUT = "invalid_output"
-"""The code of a reply's `problem` that the model may put right if it is told."""
+"""The code of a reply's `problem` when it breaks the output schema. The model can be asked to fix it."""
 
 
 class ModelChoice(Strict):
@@ -80,33 +81,33 @@ class ToolCall(BaseModel):
     tool: str
     input: Json
     malformed: str | None = None
-    """Why the model's arguments could not be read. `input` is then None."""
+    """Why the model's arguments could not be parsed. `input` is then None."""
 
 
 class Message(BaseModel):
     role: Literal["user", "assistant", "tool"]
     text: str = ""
     attachments: list[File] = []
-    """For the role "user". Their bytes are read when a turn is taken, and are never journaled."""
+    """For the role "user". The bytes are read when the model is called, and are never journaled."""
     tool_calls: list[ToolCall] = []
     answers: ToolCall | None = None
-    """For the role "tool": the call whose result `text` is."""
+    """For the role "tool": the call whose result is in `text`."""
     native: Json = None
-    """What the provider needs back in a later turn, such as a signed thought."""
+    """Provider-specific data that must be sent back in later turns, such as signed reasoning."""
     results_cut_at: int | None = None
-    """For the role "assistant": the model saw only this many characters of each longer tool result."""
+    """For the role "assistant": the length to which tool results were truncated for this turn."""
 
 
 class ModelRequest(BaseModel):
     model: str = "default"
     agent: str | None = None
-    """Whose turn it is, for those who read the journal. The model is not told."""
+    """The agent's name, to label the turn in the journal. It is not sent to the model."""
     instructions: str | None = None
     messages: list[Message]
     tools: list[ToolDescription] = []
     require_tool: bool = False
     forbid_tools: bool = False
-    """The tools are there only to explain earlier turns, so a server may hold the reply to the schema."""
+    """True if `tools` only explains earlier turns. The server can then enforce the output schema."""
     output_schema: dict[str, Any] | None = None
     temperature: float | None = None
     max_tokens: int | None = None
@@ -115,11 +116,11 @@ class ModelRequest(BaseModel):
 class ModelReply(BaseModel):
     message: Message
     output: Json = None
-    """Without tool calls: the text, or with an `output_schema` the value read from it."""
+    """If there are no tool calls: the text, or the parsed value if there is an `output_schema`."""
     problem: dict[str, Any] | None = None
-    """Why the reply is of no use although it was paid for, as a step's error. The call has then failed."""
+    """A step's error, if the reply was paid for but is unusable. The call then counts as failed."""
     model: str
     scripted: bool = False
     usage: Usage = Usage()
     warnings: list[str] = Field(default_factory=list, exclude=True)
-    """Lines for the step's log, such as which pages of an attachment the model did not get."""
+    """Lines for the step's log, such as which pages of an attachment were left out."""

@@ -1,4 +1,8 @@
-"""Finds node types and the kinds of tool, trigger and connection. Ours register as anyone's do."""
+"""Loads node types, and kinds of tool, trigger and connection, from entry points.
+
+The built-in ones are registered in the same way as any other package's. A plugin is imported when it is first
+needed, and one that is broken affects only the workflows that use it.
+"""
 
 import logging
 from functools import cache
@@ -22,12 +26,15 @@ BASES = {
     TRIGGER_KINDS: "TriggerKind",
     CONNECTION_KINDS: "ConnectionKind",
 }
-"""By name, since their modules import this one."""
+"""The base class that each group requires. These are names because their modules import this one."""
 
 
 @cache
 def installed(group: str) -> dict[str, EntryPoint]:
-    """Of two with one name, ours wins, so that installing a package changes no workflow's meaning."""
+    """Return a group's entry points by name, without importing them.
+
+    If two share a name, the built-in one wins, so that installing a package cannot change a workflow.
+    """
     found: dict[str, EntryPoint] = {}
     for point in sorted(entry_points(group=group), key=lambda point: (point.name, point.value)):
         if point.name not in found or _package(point) == "dagwright":
@@ -36,6 +43,7 @@ def installed(group: str) -> dict[str, EntryPoint]:
 
 
 def load(group: str, name: str) -> Any:
+    """Return a plugin's class, or raise `StepError` if it is missing or broken."""
     plugin, fault = _try_load(group, name)
     if fault:
         raise StepError("unusable_plugin", fault)
@@ -43,72 +51,76 @@ def load(group: str, name: str) -> Any:
 
 
 def usable(group: str) -> dict[str, Any]:
-    """Return the plugins by name. One that cannot be loaded is left out, so that it hinders no other."""
+    """Return a group's plugin classes by name, leaving out those that are broken."""
     return {name: plugin for name in installed(group) if (plugin := if_usable(group, name))}
 
 
 def if_usable(group: str, name: str) -> Any:
+    """Return a plugin's class, or None if it is missing or broken."""
     return _try_load(group, name)[0]
 
 
 def faults() -> list[str]:
-    """Say which installed plugins cannot be used, and why."""
+    """Return a message for each installed plugin that cannot be used."""
     found = []
     for group in BASES:
         for point in entry_points(group=group):
             if (chosen := installed(group)[point.name]).value != point.value:
-                found.append(f"{_named(point)} is not used: {_package(chosen)} has that name. Rename it.")
+                found.append(f"{_describe(point)} is not used: {_package(chosen)} has that name. Rename it.")
             elif fault := _try_load(group, point.name)[1]:
                 found.append(fault)
     return found
 
 
-def choose(group: str, fields: Any, by: str, what: str) -> Any:
-    """Return the plugin that `fields[by]` names, or raise a pydantic error that says what is wrong."""
+def choose(group: str, fields: Any, field: str, what: str) -> Any:
+    """Return the plugin that `fields[field]` names, or raise a pydantic error that lists the choices.
+
+    `what` is the noun for the message, such as "node".
+    """
     known = installed(group)
-    name = fields.get(by) if isinstance(fields, dict) else None
+    name = fields.get(field) if isinstance(fields, dict) else None
     choices = f" Choose from: {', '.join(known)}."
     if isinstance(name, str) and name in known:
         plugin, message = _try_load(group, name)
         if plugin:
             return plugin
     elif name is None:
-        message = f'A {what} needs a "{by}".{choices}'
+        message = f'A {what} needs a "{field}".{choices}'
     else:
-        message = f'There is no {what} {by} "{name}".{did_you_mean(str(name), known) or choices}'
-    raise PydanticCustomError(f"unknown_{by}", "{message}", {"message": message})
+        message = f'There is no {what} {field} "{name}".{did_you_mean(str(name), known) or choices}'
+    raise PydanticCustomError(f"unknown_{field}", "{message}", {"message": message})
 
 
 @cache
 def _try_load(group: str, name: str) -> tuple[Any, str | None]:
-    """Return the plugin's class, or why there is none."""
+    """Return `(class, None)`, or `(None, message)` if the plugin cannot be used."""
     if (point := installed(group).get(name)) is None:
         return None, f'No installed package has "{name}" in {group}. Install the plugin that had it.'
     try:
         plugin = point.load()
-        why = _misfit(plugin, point)
+        reason = _contract_violation(plugin, point)
     except Exception as error:  # A plugin's module may raise anything.
-        why = f"importing {point.value} raised {type(error).__name__}: {error}"
-    if why is None:
+        reason = f"importing {point.value} raised {type(error).__name__}: {error}"
+    if reason is None:
         return plugin, None
-    fault = f"{_named(point)} cannot be used: {why}. Mend or uninstall that package."
+    fault = f"{_describe(point)} cannot be used: {reason}. Fix or uninstall that package."
     logger.warning("%s", fault)
     return None, fault
 
 
-def _misfit(plugin: Any, point: EntryPoint) -> str | None:
+def _contract_violation(plugin: Any, point: EntryPoint) -> str | None:
     if BASES[point.group] not in (base.__name__ for base in getattr(plugin, "__mro__", ())):
         return f"{point.value} is not a subclass of {BASES[point.group]}"
     if getattr(plugin, "name", None) != point.name:
         return f'its class must say name = "{point.name}", as its entry point does'
-    lacking = {
+    missing = {
         *getattr(plugin, "__abstractmethods__", ()),
         *([] if hasattr(plugin, "Config") else ["Config"]),
     }
-    return f"its class lacks {' and '.join(sorted(lacking))}" if lacking else None
+    return f"its class lacks {' and '.join(sorted(missing))}" if missing else None
 
 
-def _named(point: EntryPoint) -> str:
+def _describe(point: EntryPoint) -> str:
     return f'The plugin "{point.name}" of {_package(point)}'
 
 

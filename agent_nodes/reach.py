@@ -1,4 +1,8 @@
-"""Which hosts and addresses a call may go to. The rules are pure; `resources.network` connects by them."""
+"""The network policy of a call: which hosts and addresses it may connect to.
+
+`Reach` combines the rules of the key, the organisation, a marketplace copy and the call's secrets. This
+module only decides, and does no I/O. `resources.network` enforces it when connecting.
+"""
 
 import re
 import shlex
@@ -15,14 +19,14 @@ HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 NAT64 = ip_network("64:ff9b::/96")
 GLOBAL_UNICAST = ip_network("2000::/3")
-ISATAP_MARKS = (0x0000_5EFE, 0x0200_5EFE)
+ISATAP_IDENTIFIERS = (0x0000_5EFE, 0x0200_5EFE)
 
-# Written out, because what `ipaddress` calls global differs between Python's patch releases.
+# These are listed here because `ipaddress.is_global` differs between Python's patch releases.
 NOT_PUBLIC = tuple(
     (ip_network(network), kind)
     for kind, networks in {
         "loopback": "127.0.0.0/8 0.0.0.0/8 ::1/128 ::/128",
-        # 168.63.129.16 looks public, but on Azure it is the machine's own host.
+        # 168.63.129.16 looks public, but on Azure it reaches the virtual machine's host.
         "private": "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 168.63.129.16/32 fc00::/7",
         "link-local": "169.254.0.0/16 fe80::/10",
         "reserved": "192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 "
@@ -33,19 +37,20 @@ NOT_PUBLIC = tuple(
 
 
 class OutOfReachError(StepError):
-    """Nothing was sent, and trying again would change nothing."""
+    """The policy forbids the call. Nothing was sent, and a retry would fail too."""
 
 
 @dataclass(frozen=True)
 class Approvers:
-    """Whom to ask for an origin's approval, and what their command must name to approve no more than that."""
+    """Who can approve an origin for a secret, and the narrowest scope in which to approve it."""
 
     names: str = "an admin"
     organisation: str | None = None
-    """None for the operator's own."""
+    """None for the operator's own organisation."""
     copy: str | None = None
 
     def approval_needed(self, secret: str, destination: str) -> str:
+        """Return an error message that includes the command to approve the destination."""
         within = ["--organisation", self.organisation] if self.organisation else []
         only_for = ["--only-for", self.copy] if self.copy else []
         command = shlex.join(["dagwright", *within, "secrets", "approve", secret, destination, *only_for])
@@ -57,7 +62,7 @@ class Approvers:
 
 @dataclass(frozen=True)
 class BoundSecret:
-    """A secret that a call holds, with the origins that it may go to."""
+    """A secret that a call uses, with the origins that it may be sent to."""
 
     name: str
     origins: tuple[str, ...]
@@ -70,7 +75,7 @@ class BoundSecret:
 
 @dataclass(frozen=True)
 class Reach:
-    """By default everything, as for the operator's own key."""
+    """Where one call may connect. It must satisfy every field, and the defaults allow everything."""
 
     hosts: tuple[str, ...] | None = None
     """From the key's policy: names, addresses, or `*.example.com`. None allows any host."""
@@ -79,13 +84,13 @@ class Reach:
     approved: tuple[str, ...] | None = None
     """For a copy from the marketplace: the hosts that its subscriber has approved for this call."""
     secrets: tuple[BoundSecret, ...] = ()
-    """The call goes only where each of these may go."""
+    """The call may go only to origins that are approved for all of these."""
     link_networks: tuple[str, ...] | None = None
-    """For a URL whose host came from data: the tool's `allowed_hosts`. They hold as well as `networks`."""
+    """Like `networks`, for a URL whose host came from data. It is the tool's `allowed_hosts`."""
 
     @property
     def is_confined(self) -> bool:
-        """True outside the operator's organisation: the server's own credentials and files are closed too."""
+        """True outside the operator's organisation. The server's credentials and files are then denied."""
         return self.networks is not None
 
     @property
@@ -97,30 +102,31 @@ class Reach:
         return self.hosts is not None or self.approved is not None or bool(self.secrets)
 
     def check_url(self, url: str) -> None:
-        """As `check_host`, but the call's secrets must also be approved for the scheme and the port."""
+        """Like `check_host`, but the secrets must also be approved for the URL's scheme and port."""
         origin = origin_of(url) or ""
-        self._check_listed(_split(origin)[1])
+        self._check_host_lists(_split_origin(origin)[1])
         for secret in self.secrets:
             if not any(origin_matches(pattern, origin) for pattern in secret.origins):
                 raise secret.refusal(origin)
 
     def check_host(self, host: str) -> None:
-        self._check_listed(host)
+        """Raise `OutOfReachError` unless the host name is allowed. `choose` checks its addresses."""
+        self._check_host_lists(host)
         for secret in self.secrets:
             if not any(origin_matches(pattern, host) for pattern in secret.origins):
                 raise secret.refusal(plain_host(host))
 
     def allows(self, host: str, address: str) -> bool:
-        """`address` is what `host` resolved to."""
-        return _is_within(self.networks, host, address) and _is_within(self.link_networks, host, address)
+        """Return whether the call may connect to `address`, which `host` resolved to."""
+        return _is_allowed(self.networks, host, address) and _is_allowed(self.link_networks, host, address)
 
     def choose(self, host: str, addresses: list[str]) -> list[str]:
-        """Return those of a host's addresses that may be connected to, or raise if there is none."""
+        """Return the host's addresses that are allowed, or raise `OutOfReachError` if none is."""
         if allowed := [address for address in addresses if self.allows(host, address)]:
             return allowed
-        # The address is left out: what names mean in the operator's network is not theirs to know.
-        kind = _kind(_meant(ip_address(addresses[0])))
-        if _is_within(self.networks, host, addresses[0]):
+        # The message omits the address, which would reveal how the operator's network resolves names.
+        kind = _non_public_kind(_unwrap_ipv4(ip_address(addresses[0])))
+        if _is_allowed(self.networks, host, addresses[0]):
             who, fix = "a URL from data", 'If it should, add the host to the tool\'s "allowed_hosts"'
         else:
             who = "this organisation"
@@ -128,7 +134,7 @@ class Reach:
         message = f'The host "{host}" has a {kind} address, which {who} may not reach. {fix}.'
         raise OutOfReachError("forbidden_address", message)
 
-    def _check_listed(self, host: str) -> None:
+    def _check_host_lists(self, host: str) -> None:
         if self.hosts is not None and not any(host_matches(pattern, host) for pattern in self.hosts):
             message = f'The key may not call the host "{host}". An admin can add it to the key\'s "hosts".'
             raise OutOfReachError("forbidden_host", message)
@@ -143,7 +149,7 @@ ANYWHERE = Reach()
 
 
 def origin_of(url: str) -> str | None:
-    """Return a URL's scheme, host and port in their one spelling, or None if it has none."""
+    """Return a URL's scheme, host and port in canonical form, or None if it is not an absolute URL."""
     try:
         parts = urlsplit(url.strip())
         port = parts.port
@@ -157,64 +163,65 @@ def origin_of(url: str) -> str | None:
 
 
 def origin_matches(pattern: str, origin: str) -> bool:
-    """Each is as `origin_of` gives it, or a host alone, which stands for any scheme and port.
+    """Return whether an origin matches a pattern.
 
-    The pattern's host may be `*.example.com`, and `*` matches everything.
+    Each is either a result of `origin_of`, or a bare host, which matches any scheme and port. The pattern's
+    host may be `*.example.com`, and the pattern `*` matches everything.
     """
-    (scheme, hosts, port), (its_scheme, host, its_port) = _split(pattern), _split(origin)
+    (scheme, hosts, port), (its_scheme, host, its_port) = _split_origin(pattern), _split_origin(origin)
     if scheme and its_scheme and (scheme, port) != (its_scheme, its_port):
         return False
     return pattern == "*" or host_matches(hosts, host)
 
 
 def host_matches(pattern: str, host: str) -> bool:
-    """`*.example.com` stands for every name below example.com, and not for that name itself."""
+    """Return whether a host matches. `*.example.com` matches every subdomain, but not example.com."""
     pattern, host = plain_host(pattern), plain_host(host)
     if not pattern.startswith("*."):
         return host == pattern
-    # A resolver may stop reading at a null, a space or a "%", and so never see the ending.
+    # A resolver may stop reading at a NUL, a space or a "%", and never see the suffix that matched.
     return host.endswith(pattern[1:]) and HOST_NAME.fullmatch(host) is not None
 
 
 def plain_host(host: str) -> str:
-    """Return the one spelling of a host name or address by which hosts are compared."""
+    """Return the canonical form of a host name or address, for comparing."""
     host = host.strip().lower().removesuffix(".")
     with suppress(ValueError):
         return str(ip_address(host.removeprefix("[").removesuffix("]")))
-    # Python's own codec is IDNA 2003, which takes "straße" for "strasse", another host.
+    # Python's "idna" codec is IDNA 2003, which turns "straße" into "strasse", a different host.
     return ".".join(
         label if label.isascii() else f"xn--{label.encode('punycode').decode()}" for label in host.split(".")
     )
 
 
-def _split(origin: str) -> tuple[str | None, str, int | None]:
+def _split_origin(origin: str) -> tuple[str | None, str, int | None]:
     if "://" not in origin:
         return None, origin, None
     parts = urlsplit(origin)
     return parts.scheme, parts.hostname or "", parts.port
 
 
-def _is_within(networks: tuple[str, ...] | None, host: str, address: str) -> bool:
-    meant = _meant(ip_address(address))
-    if networks is None or _kind(meant) is None:
+def _is_allowed(networks: tuple[str, ...] | None, host: str, address: str) -> bool:
+    target = _unwrap_ipv4(ip_address(address))
+    if networks is None or _non_public_kind(target) is None:
         return True
-    return any(meant in ip_network(each) if "/" in each else host_matches(each, host) for each in networks)
+    return any(target in ip_network(each) if "/" in each else host_matches(each, host) for each in networks)
 
 
-def _meant(address: Address) -> Address:
-    """Return the IPv4 address at which a connection to this one would end, if there is one."""
+def _unwrap_ipv4(address: Address) -> Address:
+    """Return the IPv4 address inside an IPv4-mapped or NAT64 address, and any other address unchanged."""
     if isinstance(address, IPv6Address) and (address.ipv4_mapped or address in NAT64):
         return IPv4Address(address.packed[-4:])
     return address
 
 
-def _kind(address: Address) -> str | None:
-    """Return None for a public address."""
+def _non_public_kind(address: Address) -> str | None:
+    """Return "loopback", "private", "link-local" or "reserved", or None for a public address."""
     if kind := next((kind for network, kind in NOT_PUBLIC if address in network), None):
         return kind
     if isinstance(address, IPv4Address):
         return None
     if address not in GLOBAL_UNICAST:
         return "reserved"
-    is_tunnelled = int.from_bytes(address.packed[8:12]) in ISATAP_MARKS
-    return _kind(IPv4Address(address.packed[-4:])) if is_tunnelled else None
+    is_tunnelled = int.from_bytes(address.packed[8:12]) in ISATAP_IDENTIFIERS
+    return _non_public_kind(IPv4Address(address.packed[-4:])) if is_tunnelled else None

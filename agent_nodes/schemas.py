@@ -1,8 +1,7 @@
-"""JSON Schemas that users write: checked when a workflow is read, and applied to values in a run.
+"""Users' JSON Schemas: `JsonSchema` validates a schema, and `violations` applies it to a value.
 
-The values of JSON Schema's `format` that a model's output is held to. Any other format is only a hint.
-
-jsonschema checks times, URIs, host names and durations only if further packages happen to be installed.
+This wraps the jsonschema library, and changes four things: patterns have a timeout, `multipleOf` is exact,
+OpenAPI's `nullable` is honoured, and remote `$ref`s are never fetched.
 """
 
 import math
@@ -25,7 +24,7 @@ from agent_nodes.values import Json, to_digits
 
 TIME = r"\d\d:\d\d:\d\d(?:\.\d++)?(?:Z|[+-]\d\d:[0-5]\d)"
 LABEL = r"(?!-)[A-Z0-9-]{1,63}+(?<!-)"
-PATTERNS = {
+FORMAT_PATTERNS = {
     "date-time": rf"\d{{4}}-\d\d-\d\dT{TIME}",
     "time": TIME,
     "duration": r"P(?:\d++W|(?=.)(?:\d++Y)?(?:\d++M)?(?:\d++D)?(?:T(?=.)(?:\d++H)?(?:\d++M)?(?:\d++S)?)?)",
@@ -33,46 +32,22 @@ PATTERNS = {
     "email": r"""(?:[^\s@<>(),;:"]++|"[^"\r\n]++")@[^\s@<>(),;".]++(?:\.[^\s@<>(),;".]++)*+""",
     "uri": r"[A-Z][A-Z0-9+.-]*+:(?:[\w.~:/?#\[\]@!$&'()*+,;=-]++|%[0-9A-F]{2})*+",
 }
-EXAMPLES = {
+"""Our own checks for formats that jsonschema checks loosely, or only if optional packages are installed."""
+
+FORMAT_EXAMPLES = {
     "date": "2027-01-31",
     "date-time": "2027-01-31T09:00:00+01:00",
     "time": "09:00:00+01:00",
     "duration": "P1DT12H",
 }
-"""A model that is told only the name of a format tends to repeat its mistake."""
+"""Added to error messages, because a model that is told only a format's name repeats its mistake."""
 
-MOST_VIOLATIONS = 10
-PATTERN_SECONDS = 1
+MAX_VIOLATIONS = 10
+PATTERN_TIMEOUT_SECONDS = 1
 EXPONENT_FORM = regex.compile(r"\b[\d.]+e[+-]\d+\b")
 
 Keyword = Callable[[Any, Json, Json, Json], Iterator[ValidationError]]
-"""As jsonschema calls it: with the validator, the keyword's setting, the value and the schema."""
-
-
-def _check_for(name: str) -> Callable[[object], bool]:
-    pattern = re.compile(PATTERNS[name], re.ASCII | re.IGNORECASE)
-
-    def fits(value: object) -> bool:
-        if not isinstance(value, str):
-            return True
-        if not pattern.fullmatch(value):
-            return False
-        if name in ("date-time", "time"):
-            # This raises ValueError for 30 February or 25 o'clock.
-            datetime.fromisoformat(value.upper() if name == "date-time" else f"2000-01-01T{value.upper()}")
-        return True
-
-    return fits
-
-
-def _make_checker() -> FormatChecker:
-    checker = FormatChecker(["date", "ipv4", "ipv6", "uuid"])
-    for name in PATTERNS:
-        checker.checks(name, raises=ValueError)(_check_for(name))
-    return checker
-
-
-FORMATS = _make_checker()
+"""A jsonschema keyword function. It is called with the validator, the setting, the value and the schema."""
 
 
 def _check_schema(schema: dict[str, Any]) -> dict[str, Any]:
@@ -87,28 +62,29 @@ JsonSchema = Annotated[dict[str, Any], AfterValidator(_check_schema)]
 
 
 def violations(value: Json, schema: dict[str, Any], *, check_formats: bool = False) -> list[str]:
-    """Say in what ways the value breaks the schema; an empty list means that it is valid.
+    """Return a message for each way in which the value breaks the schema, or `[]` if it is valid.
 
-    To JSON Schema, `format` is only a note. `check_formats` makes it a rule, for what a model wrote.
+    In JSON Schema, `format` is only an annotation. `check_formats` enforces the common ones, which is meant
+    for a model's output.
     """
-    validator = _with_our_keywords(validator_for(schema, Draft202012Validator))(
-        # On meeting `$schema` again, through `$ref: "#"`, jsonschema would go back to its own keywords.
+    validator = _extend_validator(validator_for(schema, Draft202012Validator))(
+        # Drop `$schema`: if jsonschema met it again through `$ref: "#"`, it would revert to its own keywords.
         {keyword: setting for keyword, setting in schema.items() if keyword != "$schema"},
         # An empty registry keeps jsonschema from fetching a remote `$ref`.
         registry=Registry(),
-        format_checker=FORMATS if check_formats else None,
+        format_checker=_format_checker() if check_formats else None,
     )
     try:
-        errors = list(islice(validator.iter_errors(value), MOST_VIOLATIONS))
+        errors = list(islice(validator.iter_errors(value), MAX_VIOLATIONS))
     except Unresolvable as error:
         return [f'the schema refers to "{error.ref}", which is not part of it']
     except TimeoutError:
-        return [f"matching one of the schema's patterns took longer than {PATTERN_SECONDS} s"]
+        return [f"matching one of the schema's patterns took longer than {PATTERN_TIMEOUT_SECONDS} s"]
     return [f"{error.json_path}: {_shorten(_describe(error))}" for error in errors]
 
 
 def without_nullable(schema: Json) -> Json:
-    """Say OpenAPI's `nullable: true` in plain JSON Schema, for a server that holds a model to the schema."""
+    """Rewrite OpenAPI's `nullable: true` as standard JSON Schema, for model servers that enforce a schema."""
     if isinstance(schema, list):
         return [without_nullable(part) for part in schema]
     if not isinstance(schema, dict):
@@ -121,13 +97,37 @@ def without_nullable(schema: Json) -> Json:
             plain[keyword] = {name: without_nullable(part) for name, part in named.items()}
     if plain.pop("nullable", False) is not True:
         return plain
-    # They stay where a `$ref` expects them.
+    # Keep the definitions at this level, where `$ref`s point to them.
     shared = {keyword: plain.pop(keyword) for keyword in ("$defs", "definitions") if keyword in plain}
     return {"anyOf": [plain, {"type": "null"}]} | shared
 
 
+def _format_check(name: str) -> Callable[[object], bool]:
+    pattern = re.compile(FORMAT_PATTERNS[name], re.ASCII | re.IGNORECASE)
+
+    def fits(value: object) -> bool:
+        if not isinstance(value, str):
+            return True
+        if not pattern.fullmatch(value):
+            return False
+        if name in ("date-time", "time"):
+            # This raises ValueError for 30 February or 25 o'clock.
+            datetime.fromisoformat(value.upper() if name == "date-time" else f"2000-01-01T{value.upper()}")
+        return True
+
+    return fits
+
+
 @cache
-def _with_our_keywords(stock: Any) -> Any:
+def _format_checker() -> FormatChecker:
+    checker = FormatChecker(["date", "ipv4", "ipv6", "uuid"])
+    for name in FORMAT_PATTERNS:
+        checker.checks(name, raises=ValueError)(_format_check(name))
+    return checker
+
+
+@cache
+def _extend_validator(stock: Any) -> Any:
     keywords = stock.VALIDATORS | _timed_patterns(stock) | {"multipleOf": _multiple_of}
     return extend(stock, {name: _unless_nullable(keyword) for name, keyword in keywords.items()})
 
@@ -141,7 +141,7 @@ def _unless_nullable(keyword: Keyword) -> Keyword:
 
 
 def _multiple_of(validator: Any, step: Json, value: Json, schema: Json) -> Iterator[ValidationError]:
-    """jsonschema divides floats, and finds that 19.99 is 1998.9999999999998 cents."""
+    """Check with exact fractions. jsonschema divides floats, and finds 19.99 / 0.01 = 1998.9999999999998."""
     if not validator.is_type(value, "number"):
         return
     if (isinstance(value, float) and not math.isfinite(value)) or Fraction(repr(value)) % Fraction(
@@ -151,33 +151,41 @@ def _multiple_of(validator: Any, step: Json, value: Json, schema: Json) -> Itera
 
 
 def _timed_patterns(stock: Any) -> dict[str, Keyword]:
-    """jsonschema matches with `re`, which cannot be stopped, and stops every other thread meanwhile."""
+    """Return pattern keywords with a timeout. jsonschema uses `re`, which has none and holds the GIL."""
 
     def pattern(validator: Any, wanted: str, value: Json, schema: Json) -> Iterator[ValidationError]:
         if isinstance(value, str) and not _matches(wanted, value):
             yield ValidationError(f"{value!r} does not match {wanted!r}")
 
-    def by_pattern(validator: Any, patterns: Json, value: Json, schema: Json) -> Iterator[ValidationError]:
+    def pattern_properties(
+        validator: Any, patterns: Json, value: Json, schema: Json
+    ) -> Iterator[ValidationError]:
         for wanted, name in product(patterns, value if isinstance(value, dict) else ()):
             if _matches(wanted, name):
                 yield from validator.descend(value[name], patterns[wanted], path=name, schema_path=wanted)
 
-    def others(validator: Any, allowed: Json, value: Json, schema: Json) -> Iterator[ValidationError]:
+    def additional_properties(
+        validator: Any, allowed: Json, value: Json, schema: Json
+    ) -> Iterator[ValidationError]:
         pairs = product(schema.get("patternProperties", ()), value if isinstance(value, dict) else ())
         known = {name: True for wanted, name in pairs if _matches(wanted, name)} | schema.get(
             "properties", {}
         )
         yield from stock.VALIDATORS["additionalProperties"](validator, allowed, value, {"properties": known})
 
-    return {"pattern": pattern, "patternProperties": by_pattern, "additionalProperties": others}
+    return {
+        "pattern": pattern,
+        "patternProperties": pattern_properties,
+        "additionalProperties": additional_properties,
+    }
 
 
 def _matches(pattern: str, text: str) -> bool:
-    return regex.search(pattern, text, timeout=PATTERN_SECONDS, concurrent=True) is not None
+    return regex.search(pattern, text, timeout=PATTERN_TIMEOUT_SECONDS, concurrent=True) is not None
 
 
 def _describe(error: ValidationError) -> str:
-    if error.validator == "format" and (example := EXAMPLES.get(str(error.validator_value))):
+    if error.validator == "format" and (example := FORMAT_EXAMPLES.get(str(error.validator_value))):
         return f"{error.message}, such as {example}"
     if isinstance(error.instance, int | float):
         return EXPONENT_FORM.sub(lambda found: to_digits(float(found[0])), error.message)

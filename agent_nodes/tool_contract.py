@@ -1,4 +1,8 @@
-"""What a tool kind is: a config model, and a coroutine that calls the tool."""
+"""The tool contract: a `ToolKind` has a name, a config model, and a `call` that returns the result.
+
+A workflow defines a tool by choosing a kind and filling in its config. Each call is passed that config, and a
+`ToolContext` with the input, the secrets and the network rules.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -34,75 +38,23 @@ class ToolConfig(Strict):
     )
 
 
-@dataclass(frozen=True)
-class Page:
-    items: list[Json]
-    position: Json
-    """Where the call goes on after it. It may hold a secret."""
-
-
-class PageJournal:
-    """The pages that a call has read, so that its next attempt does not begin at the first again.
-
-    This one, for a call outside a run, keeps none.
-    """
-
-    def read(self) -> list[Page]:
-        return []
-
-    async def add(self, page: Page) -> None:
-        """Return once the page is on disk."""
-
-    def clear(self) -> None:
-        """Forget every page."""
-
-
-@dataclass(frozen=True)
-class ToolContext:
-    name: str
-    scope: dict[str, Json]
-    """The step's names, with the tool's own `input` and the `secrets` that its definition names."""
-    limits: Limits
-    folder: Path | None
-    """Where the workflow's file was, if it came from one."""
-    idempotency_key: str
-    step: Step
-    by_agent: bool = False
-    connection: Connection | None = None
-    """The one that the tool's `connection` field names, if it has such a field."""
-    also_secret: Callable[[str, str], None] = lambda name, value: None
-    """Names a value that was learned during the call, such as a token, so that it is redacted too."""
-    reach: Reach = ANYWHERE
-    """Where the call may go. A kind that opens connections of its own must keep to it."""
-    pages: PageJournal = field(default_factory=PageJournal)
-    data_variables: dict[str, Provenance] = field(default_factory=dict)
-    """The variables that a `set` has filled with data, which a URL does not trust."""
-
-    @property
-    def input(self) -> Json:
-        return self.scope["input"]
-
-    def evaluate(self, expression: Expression[T]) -> T:
-        """Unlike `step.evaluate`, this sees the tool's own input and its secrets."""
-        if isinstance(expression, UrlTemplate):
-            url = expression.distrusting(self.data_variables).evaluate(self.scope, self.limits)
-            return cast(T, url)
-        return expression.evaluate(self.scope, self.limits)
-
-
 class ToolKind(ABC):
-    """One instance serves every call on a worker's event loop, so it may keep connections."""
+    """A kind of tool. One instance serves all of a worker's calls, so it may keep connections open."""
 
     name: ClassVar[str]
     Config: ClassVar[type[ToolConfig]]
     journals_itself: ClassVar[bool] = False
-    """True if `call` works through `context.step`, and so may wait. Otherwise it is one journaled call."""
+    """True if `call` makes its own journaled calls through `context.step`, which lets it suspend.
+
+    Otherwise the engine journals the whole of `call` as one call.
+    """
 
     @abstractmethod
-    async def call(self, config: Any, context: ToolContext) -> Json:
+    async def call(self, config: Any, context: "ToolContext") -> Json:
         """Return the result for `context.input`, or raise `StepError`. Stop when cancelled."""
 
-    async def describe(self, config: Any, context: ToolContext) -> ToolDescription:
+    async def describe(self, config: Any, context: "ToolContext") -> ToolDescription:
+        """Return the name, description and input schema that a model is shown."""
         return ToolDescription(
             name=context.name,
             description=config.description or "",
@@ -111,32 +63,94 @@ class ToolKind(ABC):
 
     @classmethod
     def is_idempotent(cls, config: Any) -> bool:
-        """Give the default for a tool that does not say."""
+        """Return whether a call is safe to repeat. A tool's own `idempotent` field overrides this."""
         return False
 
     @classmethod
     def addresses(cls, config: Any) -> list[str]:
-        """Return the URLs or hosts, as templates, to which the tool sends its secrets.
+        """Return the URLs or hosts, as template sources, to which the tool sends its secrets.
 
-        Publishing approves the origins that these fix. By default they are the config's `UrlTemplate`s, and
-        its fields whose names end in url, uri, endpoint or host. A kind that knows its own address adds it.
+        Publishing a workflow approves the fixed origins among them. The default is the config's `UrlTemplate`
+        fields, and those whose names end in url, uri, endpoint or host. Override this if the address is in
+        your code.
         """
         found = []
         for part in walk(config):
-            is_named = part.path and str(part.path[-1]).endswith(("url", "uri", "endpoint", "host"))
-            if isinstance(part.value, UrlTemplate) or (is_named and isinstance(part.value, Template)):
+            is_address_field = part.path and str(part.path[-1]).endswith(("url", "uri", "endpoint", "host"))
+            if isinstance(part.value, UrlTemplate) or (is_address_field and isinstance(part.value, Template)):
                 found.append(part.value.source)
-            elif is_named and isinstance(part.value, str | AnyUrl) and part.path[0] != "input_schema":
+            elif is_address_field and isinstance(part.value, str | AnyUrl) and part.path[0] != "input_schema":
                 found.append(str(part.value))
         return found
 
     @classmethod
     def needs_operator(cls, config: Any) -> bool:
-        """Say whether the tool runs code on this machine, so that only the operator may define it."""
+        """Return whether the tool runs code on this machine. Only the operator may define such a tool."""
         return False
 
     async def close(self) -> None:  # noqa: B027
-        """Let go of connections and processes."""
+        """Close connections and stop processes."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """One page of a paginated call."""
+
+    items: list[Json]
+    position: Json
+    """What is needed to request the next page. It may contain a secret."""
+
+
+class PageJournal:
+    """The pages that a call has read, so that its next attempt can resume instead of starting over.
+
+    This base class stores nothing, and is for calls outside a run.
+    """
+
+    def read(self) -> list[Page]:
+        return []
+
+    async def add(self, page: Page) -> None:
+        """Store a page, and return once it is on disk."""
+
+    def clear(self) -> None:
+        """Forget every page."""
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """Everything that one call of a tool can use."""
+
+    name: str
+    scope: dict[str, Json]
+    """The step's scope, with the tool's own `input` and the `secrets` that its definition names."""
+    limits: Limits
+    folder: Path | None
+    """The folder of the workflow's file, if it was published from one."""
+    idempotency_key: str
+    """The same on every attempt at this call."""
+    step: Step
+    by_agent: bool = False
+    connection: Connection | None = None
+    """The connection that the config's `connection` field names, if there is one."""
+    also_secret: Callable[[str, str], None] = lambda name, value: None
+    """Registers a secret obtained during the call, such as an access token, so that it is redacted."""
+    reach: Reach = ANYWHERE
+    """Where the call may go. A kind that opens its own sockets must enforce this."""
+    pages: PageJournal = field(default_factory=PageJournal)
+    data_variables: dict[str, Provenance] = field(default_factory=dict)
+    """The variables that a `set` has filled with the run's data. A URL template must encode those."""
+
+    @property
+    def input(self) -> Json:
+        return self.scope["input"]
+
+    def evaluate(self, expression: Expression[T]) -> T:
+        """Evaluate an expression. Unlike in `step.evaluate`, it can read the tool's input and secrets."""
+        if isinstance(expression, UrlTemplate):
+            url = expression.distrusting(self.data_variables).evaluate(self.scope, self.limits)
+            return cast(T, url)
+        return expression.evaluate(self.scope, self.limits)
 
 
 def tool_kind(name: str) -> type[ToolKind]:
@@ -151,3 +165,4 @@ def parse_tool(fields: Any) -> ToolConfig:
 
 
 Tool = Annotated[ToolConfig, PlainValidator(parse_tool), WithJsonSchema({"x-tool": True})]
+"""A config field that contains a tool of any installed kind."""

@@ -1,4 +1,8 @@
-"""What a trigger kind is: a config model, and a coroutine that looks for occurrences."""
+"""The trigger contract: a `TriggerKind` polls a source, and delivers what is new to a `Feed`.
+
+The feed stores the arrivals and the source's cursor in one commit, so a crash neither loses an arrival nor
+starts its run twice.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,24 +32,26 @@ class TriggerConfig(Strict):
 
 @dataclass(frozen=True)
 class Arrival:
+    """One item from a source, such as an email, which may start a run."""
+
     id: str | None
-    """Each trigger starts one run for an id, however often it arrives. None is new every time."""
+    """Deduplicates: a trigger starts one run per id, however often it arrives. None is always new."""
     input: Json
     reply: dict[str, Json] | None = None
-    """What the connection's kind needs to reply to it."""
+    """What the connection's kind needs in order to reply to it."""
     problem: str | None = None
-    """Why it could not be read. Its run then fails at once, so that it is on record and blocks nothing."""
+    """Why it could not be read. Its run fails at once, which records it without blocking the source."""
     is_echo: bool = False
-    """It tells of a run's end, so its own run's end is not told of, which could go on for ever."""
+    """True if it reports the end of a run. The run that it starts then reports no end, to avoid a loop."""
     summary: str | None = None
-    """Names it in the trigger's state if it starts no run. Whoever may read the workflow sees this."""
+    """Describes it in the list of skipped arrivals, which anyone who can read the workflow can see."""
     skip_reason: str | None = None
-    """Why it must start no run: one of a few fixed sentences, since the latest skips are kept for each."""
+    """Why it must not start a run. Use a few fixed sentences: the latest skips are kept per reason."""
 
 
 @dataclass(frozen=True)
 class Asked:
-    """Whom a notice was sent to."""
+    """The recipient of a decision's notice, and the state of that decision."""
 
     recipient: str
     names: list[str]
@@ -54,7 +60,7 @@ class Asked:
 
 
 class Feed(Protocol):
-    """A source of occurrences, and the triggers that listen to it."""
+    """What `TriggerKind.poll` works with: a source's config and cursor, and the way to start runs."""
 
     @property
     def config(self) -> Any:
@@ -65,60 +71,61 @@ class Feed(Protocol):
 
     @property
     def reach(self) -> Reach:
-        """Where it may connect. A kind that opens connections of its own must keep to it."""
+        """Where it may connect. A kind that opens its own sockets must enforce this."""
 
     @property
     def cursor(self) -> Json:
-        """What was last delivered with, across restarts and versions; at first None."""
+        """The cursor last passed to `deliver`, or None at first. It survives restarts and new versions."""
 
     @property
     def since(self) -> float:
-        """When it was last switched on, in seconds since the epoch."""
+        """When the trigger was last switched on, in seconds since the epoch."""
 
     def now(self) -> float: ...
 
     async def deliver(self, arrivals: Sequence[Arrival], cursor: Json) -> None:
-        """Return once the runs and the cursor are on disk, together. Only then confirm to the source."""
+        """Store the arrivals and the cursor in one commit. Acknowledge them to the source only afterwards."""
 
     async def asked(self, token: str) -> Asked:
-        """Look up a choice that was sent through this connection, or raise `DagwrightError`."""
+        """Look up the token of a `Choice` sent through this connection, or raise `DagwrightError`."""
 
     async def answer(self, token: str, name: str) -> str:
-        """Answer with a choice as the named person, and return the outcome; or raise `DagwrightError`."""
+        """Answer a decision as the named person. Return the outcome, or raise `DagwrightError`."""
 
 
 class TriggerKind:
-    """One instance serves one feed, for as long as neither its config nor its connection changes."""
+    """A kind of trigger. Each feed has its own instance, until its config or its connection changes."""
 
     name: ClassVar[str]
     Config: ClassVar[type[TriggerConfig]] = TriggerConfig
     is_polled: ClassVar[bool] = True
+    """False if `poll` is never called because requests start its runs, as with a webhook."""
     shares_connection: ClassVar[bool] = False
-    """True if the source allows one reader, so that all triggers on a connection share a feed."""
+    """True if the source allows only one reader. All triggers on a connection then share one feed."""
 
     @classmethod
     def identity(cls, config: Any) -> str:
-        """Return what makes this the same trigger in a later version."""
+        """Return a key that identifies this trigger across versions, so that it keeps its cursor."""
         return ""
 
     @classmethod
     def publishing_problems(cls, config: Any) -> dict[str, str]:
-        """Return, by field, what a new definition is refused for. A stored version loads all the same."""
+        """Return error messages by field. They block publishing, but not the loading of a stored version."""
         return {}
 
     @classmethod
     def check_secrets(cls, config: Any, secrets: dict[str, str]) -> None:
-        """Raise `StepError` if a secret that the config names is of no use. It shows as the state."""
+        """Raise `StepError` if a secret that the config names is unusable. The trigger's state shows it."""
 
     async def poll(self, feed: Feed) -> float:
-        """Deliver what is new, and return the seconds until the next poll.
+        """Deliver what is new, and return the number of seconds until the next poll.
 
-        A `StepError` becomes the trigger's state, and the poll is tried again.
+        If it raises `StepError`, the trigger's state shows the error, and the poll is retried.
         """
         raise NotImplementedError
 
     async def close(self) -> None:
-        """Let go of what is open."""
+        """Close any open connections."""
 
 
 def trigger_kind(name: str) -> type[TriggerKind]:
@@ -132,3 +139,4 @@ def parse_trigger(fields: Any) -> TriggerConfig:
 
 
 Trigger = Annotated[TriggerConfig, PlainValidator(parse_trigger), WithJsonSchema({"x-trigger": True})]
+"""A config field that contains a trigger of any installed kind."""

@@ -1,7 +1,4 @@
-"""The JSON values that flow through a run.
-
-Unicode writes "é" as one character or as two, and which one a text has depends on where it was made.
-"""
+"""The JSON values that flow through a run: how to print, parse, hash, measure and compare them."""
 
 import hashlib
 import json
@@ -15,7 +12,7 @@ from agent_nodes.errors import StepError
 from agent_nodes.limits import MEGABYTE, Limits
 
 Json: TypeAlias = Any
-"""None, a bool, a finite number, text, or a list or text-keyed dict of these. Never changed in place."""
+"""None, a bool, a finite number, text, or a list or text-keyed dict of these. Never modify one in place."""
 
 SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 EXPONENT = re.compile(r"e[+-]\d++(?![^,\]}\n])")
@@ -24,20 +21,8 @@ UP_TO_AN_EXPONENT = re.compile(
 )
 
 
-def to_nfc(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
-
-
-def match_unicode_form(known: Container[object], name: str) -> str:
-    """Return the name in the form in which it is known, or else as it is."""
-    if name.isascii() or name in known:
-        return name
-    forms = (to_nfc(name), unicodedata.normalize("NFD", name))
-    return next((form for form in forms if form in known), name)
-
-
 def to_text(value: Json) -> str:
-    """Return text as it is, and any other value as JSON."""
+    """Return text unchanged, and any other value as JSON."""
     return value if isinstance(value, str) else to_json_text(value)
 
 
@@ -54,7 +39,7 @@ def to_json_text(
 
 
 def without_exponents(json_text: str) -> str:
-    """Write out the numbers that `json` wrote as 5e-05. It has no hook for that."""
+    """Rewrite numbers such as 5e-05 in JSON text as 0.00005. The `json` module has no hook for this."""
     if not EXPONENT.search(json_text):
         return json_text
     return UP_TO_AN_EXPONENT.sub(
@@ -64,36 +49,44 @@ def without_exponents(json_text: str) -> str:
 
 
 def to_digits(number: float) -> str:
-    """Return the shortest decimal that reads as this float, such as 0.00005. It always has a point."""
+    """Return the shortest decimal that parses back to this float, with a point and without an exponent."""
     digits = f"{Decimal(repr(number)):f}"
     return digits if "." in digits else f"{digits}.0"
 
 
+def text_up_to(value: Json, max_characters: int) -> str:
+    """Return `to_text(value)[:max_characters]`, without serialising the rest of a large value."""
+    if isinstance(value, str):
+        return value[:max_characters]
+    pieces, length = [], 0
+    for piece in json.JSONEncoder(ensure_ascii=False).iterencode(value):
+        piece = without_exponents(piece)
+        pieces.append(piece[:max_characters])
+        if (length := length + len(piece)) >= max_characters:
+            break
+    return "".join(pieces)[:max_characters]
+
+
+def shorten(text: str, max_characters: int) -> str:
+    return text if len(text) <= max_characters else f"{text[:max_characters]}…"
+
+
 def from_json(text: str | bytes) -> Json:
-    """`json.loads` stops every other thread until it is done, except while it calls a hook in Python."""
+    """Parse JSON without stalling other threads.
+
+    `json.loads` holds the GIL until it returns, except while it calls a hook. So large texts get a no-op
+    hook.
+    """
     return json.loads(text, object_hook=(lambda made: made) if len(text) > MEGABYTE else None)
 
 
 def from_external_json(text: str) -> Json:
-    """Parse another system's JSON. Half an emoji, as left by cutting text short, becomes U+FFFD."""
+    """Parse another system's JSON. A lone surrogate, as left by truncating an emoji, becomes U+FFFD."""
     value = from_json(text)
     if not SURROGATE_ESCAPE.search(text):
         return value
     written = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass")
     return from_json(written.decode("utf-16", "replace"))
-
-
-def text_up_to(value: Json, most_characters: int) -> str:
-    """Return `to_text(value)[:most_characters]`, in a time that does not grow with a list or an object."""
-    if isinstance(value, str):
-        return value[:most_characters]
-    pieces, length = [], 0
-    for piece in json.JSONEncoder(ensure_ascii=False).iterencode(value):
-        piece = without_exponents(piece)
-        pieces.append(piece[:most_characters])
-        if (length := length + len(piece)) >= most_characters:
-            break
-    return "".join(pieces)[:most_characters]
 
 
 def digest(value: Json) -> str:
@@ -102,7 +95,7 @@ def digest(value: Json) -> str:
 
 
 def check_value(value: Json, what: str, limits: Limits) -> None:
-    """Refuse a value that the journal could not hold. `what` names it, as in "The output"."""
+    """Raise `StepError` unless the value is JSON within the limits. `what` is a subject: "The output"."""
     _check_shape(value, what, limits)
     try:
         size = len(json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode())
@@ -113,13 +106,14 @@ def check_value(value: Json, what: str, limits: Limits) -> None:
 
 
 def _check_shape(value: Json, what: str, limits: Limits) -> None:
-    # A mapping can name one large value many times. Counting first keeps that from being written out.
-    level, depth, least_bytes = [value], 0, 0
+    # A mapping can repeat one large value many times at no cost in memory. Estimating the size first avoids
+    # serialising all those repeats.
+    level, depth, min_bytes = [value], 0, 0
     while level:
         containers = [part for part in level if isinstance(part, dict | list)]
-        least_bytes += sum(len(part) for part in level if isinstance(part, str | dict | list))
-        if least_bytes > limits.max_value_bytes:
-            raise limits.exceeded("max_value_bytes", f"{what} is over {least_bytes:,} bytes")
+        min_bytes += sum(len(part) for part in level if isinstance(part, str | dict | list))
+        if min_bytes > limits.max_value_bytes:
+            raise limits.exceeded("max_value_bytes", f"{what} is over {min_bytes:,} bytes")
         depth += bool(containers)
         if depth > limits.max_value_depth:
             raise limits.exceeded("max_value_depth", f"{what} is nested too deeply")
@@ -129,9 +123,9 @@ def _check_shape(value: Json, what: str, limits: Limits) -> None:
 
 
 def as_key(value: Json, field: str) -> str:
-    """Read a value that names something, so that 42 and "42" name the same."""
+    """Convert a value to a non-empty key, so that 42 and "42" are the same key."""
     if value is None or not to_text(value).strip():
-        # Everyone whose id is blank would otherwise share one thread, or one memory.
+        # Otherwise all users with a blank id would share one thread, or one memory entry.
         raise StepError("missing_value", f'"{field}" gave an empty name.')
     return to_text(value)
 
@@ -146,5 +140,14 @@ def as_names(value: Json, field: str) -> list[str]:
     return list(dict.fromkeys(str(name).strip() for name in names))
 
 
-def shorten(text: str, most_characters: int) -> str:
-    return text if len(text) <= most_characters else f"{text[:most_characters]}…"
+def to_nfc(text: str) -> str:
+    """Normalise text for comparing. Unicode can encode "é" as one code point or as two."""
+    return unicodedata.normalize("NFC", text)
+
+
+def match_unicode_form(known: Container[object], name: str) -> str:
+    """Return the name in whichever Unicode form (NFC or NFD) `known` contains, or else unchanged."""
+    if name.isascii() or name in known:
+        return name
+    forms = (to_nfc(name), unicodedata.normalize("NFD", name))
+    return next((form for form in forms if form in known), name)

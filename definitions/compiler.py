@@ -1,11 +1,10 @@
-"""Workflows, agents and tools as Dagster assets, each downstream of what it uses.
+"""Compiles workflows into Dagster definitions: a job for each version, and assets that show lineage.
 
-Compiles a version into a Dagster job: an op per node, and a dynamic output per map.
+A job has an op for each node, and three for a map (split, item and collect). Ops do no work themselves: each
+asks the `StepRunner` for its step, and reports the result to Dagster.
 
-Values travel through the journal, so every input and output is `Nothing` and only says whether an
-edge was taken. Dagster's rules for optional outputs then skip what the flow rules skip.
-
-The bodies of a compiled job's ops. Each asks the step runner for its step, and tells Dagster of it.
+Values travel through the journal, so every input and output is `Nothing`, and signals only that an edge was
+taken. Dagster's rules for optional outputs then skip the same nodes as the engine's flow rules.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -33,109 +32,38 @@ SHOWN_CHARACTERS = 4_000
 
 AFTER = "after"
 
-KINDS = ("agent", "tool", "workflow")
-# Dagster opens a lineage of several groups with each folded up, which hides what uses what.
-GROUP = "dagwright"
+ASSET_KINDS = ("agent", "tool", "workflow")
+# Use a single group. With several, Dagster shows them collapsed, which hides the dependencies.
+ASSET_GROUP = "dagwright"
 
 
 class StepRunner(Protocol):
-    """None in place of a step means that the run has failed, so that the step was not started."""
+    """Provides the ops with their steps. It returns None if the run failed before the step could start."""
 
     failed_items_raise: bool
-    """Dagster's own executor would abandon the map's collector, and with it the map's error edge."""
+    """Whether a failed item fails its op.
+
+    Under Dagster's own executor it must not, or the collect op would be skipped, and with it the map's error
+    edge.
+    """
 
     def run_node(self, node: str) -> StepRecord | None: ...
 
     def open_map(self, node: str) -> StepRecord | None:
-        """Take the map as far as knowing its `item_count`."""
+        """Run the map until its `item_count` is known."""
 
     def run_item(self, node: str, index: int) -> StepRecord | None: ...
 
 
 @dataclass(frozen=True)
-class Outputs:
-    """The names of a node's outputs in Dagster. Each is there only if an edge or a node waits for it."""
-
-    by_condition: dict[str | None, str]
-    succeeded: str | None
-
-    def given_by(self, step: StepRecord) -> list[str]:
-        if step.status == "failed" and is_refusal(step.error):
-            return []
-        if step.status == "failed":
-            conditions: list[str | None] = [ERROR]
-        else:
-            conditions = [step.outcome] if step.outcome == TIMEOUT else [None, step.outcome]
-        names = [self.by_condition.get(condition) for condition in dict.fromkeys(conditions)]
-        return [name for name in (*names, step.status == "succeeded" and self.succeeded) if name]
-
-
-def node_op(node: str, outputs: Outputs, context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
-    if (step := _runner(context).run_node(node)) is None:
-        return
-    names = outputs.given_by(step)
-    if step.status == "failed" and not names:
-        raise _failure(step)
-    for index, name in enumerate(names):
-        yield dg.Output(None, name, metadata=_metadata(step) if index == 0 else None)
-
-
-def split_op(node: str, context: dg.OpExecutionContext) -> Iterator[dg.Output[None] | dg.DynamicOutput[None]]:
-    if (step := _runner(context).open_map(node)) is None:
-        return
-    for index in range(step.item_count or 0):
-        yield dg.DynamicOutput(None, str(index), ITEMS)
-    # Without this, Dagster would skip the collector of a map over nothing.
-    yield dg.Output(None, RAN, metadata={"input": _shown(step.input), "items": step.item_count or 0})
-
-
-def item_op(node: str, context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
-    runner = _runner(context)
-    step = runner.run_item(node, int(context.get_mapping_key() or 0))
-    if step and step.status == "failed" and runner.failed_items_raise:
-        raise _failure(step)
-    yield dg.Output(None, metadata=_metadata(step) if step else None)
-
-
-def _runner(context: dg.OpExecutionContext) -> StepRunner:
-    runner: StepRunner = getattr(context.resources, RUNNER)
-    return runner
-
-
-def _failure(step: StepRecord) -> dg.Failure:
-    error = step.error or {}
-    return dg.Failure(f"{error.get('code')}: {error.get('message')}", _metadata(step), allow_retries=False)
-
-
-def _metadata(step: StepRecord) -> dict[str, Any]:
-    shown: dict[str, Any] = {"input": _shown(step.input)}
-    shown |= {"error": _shown(step.error)} if step.status == "failed" else {"output": _shown(step.output)}
-    if step.input_tokens or step.output_tokens or step.scripted:
-        shown |= {"input_tokens": step.input_tokens, "output_tokens": step.output_tokens}
-        shown["cost_usd"] = "unknown" if step.cost is None else float(step.cost)
-    if step.scripted:
-        shown["model"] = "scripted: these replies were written beforehand, not by a language model"
-    if step.attempts > 1:
-        shown["attempts"] = step.attempts
-    if step.reused:
-        shown["reused"] = True
-    return shown
-
-
-def _shown(value: Json) -> dg.MetadataValue[Any]:
-    text = text_up_to(value, SHOWN_CHARACTERS + 1)
-    if len(text) > SHOWN_CHARACTERS:
-        return dg.MetadataValue.text(f"{text[:SHOWN_CHARACTERS]}… (cut at {SHOWN_CHARACTERS:,} characters)")
-    return dg.MetadataValue.text(text)
-
-
-@dataclass(frozen=True)
 class NodeOps:
+    """The names of a node's ops. They are the same op unless the node is a map."""
+
     first: str
-    """Named after the node. In a map it gives the items."""
+    """Named after the node. In a map, it emits the items."""
     item: str | None
     last: str
-    """Has the node's outputs. In a map it collects the results."""
+    """Emits the node's outputs. In a map, it collects the results."""
 
 
 @dataclass(frozen=True)
@@ -148,18 +76,38 @@ def compile_job(version: Version, runner: dg.ResourceDefinition) -> CompiledJob:
     return _Compiler(version).compile(runner)
 
 
+@dataclass(frozen=True)
+class _Outputs:
+    """The names of a node's outputs in Dagster, by edge condition. `succeeded` serves `required_sources`."""
+
+    by_condition: dict[str | None, str]
+    succeeded: str | None
+
+    def emitted_by(self, step: StepRecord) -> list[str]:
+        if step.status == "failed" and is_refusal(step.error):
+            return []
+        if step.status == "failed":
+            conditions: list[str | None] = [ERROR]
+        else:
+            conditions = [step.outcome] if step.outcome == TIMEOUT else [None, step.outcome]
+        names = [self.by_condition.get(condition) for condition in dict.fromkeys(conditions)]
+        return [name for name in (*names, step.status == "succeeded" and self.succeeded) if name]
+
+
 class _Compiler:
     def __init__(self, version: Version) -> None:
         self._version = version
         self._workflow = workflow = version.workflow
-        namer = Namer()
-        # An id that Dagster accepts keeps its name, whatever the others turn into.
-        firsts = {id: namer.take(id) for id in sorted(workflow.nodes, key=lambda id: dagster_name(id) != id)}
+        namer = _Namer()
+        # Name the ids that are already valid first, so that no converted id can take their names.
+        first_names = {
+            id: namer.take(id) for id in sorted(workflow.nodes, key=lambda id: dagster_name(id) != id)
+        }
         self._ops = {
             id: NodeOps(first, namer.take(f"{first}_item"), namer.take(f"{first}_results"))
             if workflow.nodes[id].type.each(workflow.nodes[id].config)
             else NodeOps(first, None, first)
-            for id, first in firsts.items()
+            for id, first in first_names.items()
         }
         required = {source for node in workflow.nodes.values() for source in node.required_sources}
         self._outputs = {id: _outputs(workflow.outgoing[id], id in required) for id in workflow.nodes}
@@ -188,21 +136,21 @@ class _Compiler:
         names, outputs = self._ops[node.id], self._outputs[node.id]
         optional = [*outputs.by_condition.values(), *filter(None, [outputs.succeeded])]
         outs: dict[str, dg.Out] = {name: dg.Out(dg.Nothing, is_required=False) for name in optional}
-        body = partial(node_op, node.id, outputs)
-        about = node.config.notes or node.config.label or type(node.type).__doc__
+        body = partial(_node_op, node.id, outputs)
+        summary = node.config.notes or node.config.label or type(node.type).__doc__
         if names.first != node.id:
-            about = f"The node `{node.id}`. {about or ''}"
+            summary = f"The node `{node.id}`. {summary or ''}"
         if names.item is None:
-            self._add_op(names.first, node.type.name, about, body, self._inputs(node), outs)
+            self._add_op(names.first, node.type.name, summary, body, self._inputs(node), outs)
             return
         split = {ITEMS: dg.DynamicOut(dg.Nothing), RAN: dg.Out(dg.Nothing, is_required=False)}
         self._add_op(
-            names.first, node.type.name, about, partial(split_op, node.id), self._inputs(node), split
+            names.first, node.type.name, summary, partial(_split_op, node.id), self._inputs(node), split
         )
         each = node.type.each(node.config) or node.config
         item = {"item": dg.DependencyDefinition(names.first, ITEMS)}
         result = {"result": dg.Out(dg.Nothing)}
-        self._add_op(names.item, each.type, "One item.", partial(item_op, node.id), item, result)
+        self._add_op(names.item, each.type, "One item.", partial(_item_op, node.id), item, result)
         gathered = {
             "results": collecting(names.item, "result"),
             RAN: dg.DependencyDefinition(names.first, RAN),
@@ -210,7 +158,7 @@ class _Compiler:
         self._add_op(names.last, node.type.name, "The results, in order.", body, gathered, outs)
 
     def _inputs(self, node: Node) -> dict[str, Dependency]:
-        """Dagster skips an op if any one of its inputs got none of the outputs that it waits for."""
+        """Return the op's inputs. Dagster skips the op if any input receives none of its outputs."""
         edges = self._workflow.incoming[node.id]
         inputs: dict[str, Dependency] = {AFTER: self._any_of(edges)} if edges else {}
         for source in dict.fromkeys(node.required_sources):
@@ -239,8 +187,8 @@ class _Compiler:
         inputs: dict[str, Any],
         outs: dict[str, Any],
     ) -> None:
-        # Definitions must differ in name across all jobs, so each is used under an alias. The number
-        # tells the op "b" of the job "a_" from the op "_b" of the job "a".
+        # Op definitions need unique names across all jobs, so each is invoked under a short alias. The
+        # workflow id distinguishes op "b" of job "a_" from op "_b" of job "a".
         definition = dg.OpDefinition(
             compute_fn=lambda context, _inputs: body(context),
             name=f"{self._version.job_name}__{self._version.workflow_id}__{name}",
@@ -254,8 +202,8 @@ class _Compiler:
         self._dependencies[dg.NodeInvocation(definition.name, alias=name)] = inputs
 
 
-def _outputs(edges: list[Edge], is_required: bool) -> Outputs:
-    namer = Namer()
+def _outputs(edges: list[Edge], is_required: bool) -> _Outputs:
+    namer = _Namer()
     by_condition: dict[str | None, str] = {None: namer.take("result")}
     succeeded = namer.take("succeeded") if is_required else None
     for edge in edges:
@@ -263,11 +211,11 @@ def _outputs(edges: list[Edge], is_required: bool) -> Outputs:
             by_condition[edge.condition] = namer.take(
                 ERROR if edge.condition == ERROR else f"on_{edge.condition}"
             )
-    return Outputs(by_condition, succeeded)
+    return _Outputs(by_condition, succeeded)
 
 
-class Namer:
-    """Hands out names that differ from each other."""
+class _Namer:
+    """Hands out unique names that Dagster accepts."""
 
     def __init__(self) -> None:
         self._taken: set[str] = set()
@@ -282,33 +230,95 @@ class Namer:
         return chosen
 
 
+def _node_op(node: str, outputs: _Outputs, context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
+    if (step := _runner(context).run_node(node)) is None:
+        return
+    names = outputs.emitted_by(step)
+    if step.status == "failed" and not names:
+        raise _failure(step)
+    for index, name in enumerate(names):
+        yield dg.Output(None, name, metadata=_metadata(step) if index == 0 else None)
+
+
+def _split_op(
+    node: str, context: dg.OpExecutionContext
+) -> Iterator[dg.Output[None] | dg.DynamicOutput[None]]:
+    if (step := _runner(context).open_map(node)) is None:
+        return
+    for index in range(step.item_count or 0):
+        yield dg.DynamicOutput(None, str(index), ITEMS)
+    # Without this output, Dagster would skip the collect op of a map over an empty list.
+    yield dg.Output(None, RAN, metadata={"input": _display(step.input), "items": step.item_count or 0})
+
+
+def _item_op(node: str, context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
+    runner = _runner(context)
+    step = runner.run_item(node, int(context.get_mapping_key() or 0))
+    if step and step.status == "failed" and runner.failed_items_raise:
+        raise _failure(step)
+    yield dg.Output(None, metadata=_metadata(step) if step else None)
+
+
+def _runner(context: dg.OpExecutionContext) -> StepRunner:
+    runner: StepRunner = getattr(context.resources, RUNNER)
+    return runner
+
+
+def _failure(step: StepRecord) -> dg.Failure:
+    error = step.error or {}
+    return dg.Failure(f"{error.get('code')}: {error.get('message')}", _metadata(step), allow_retries=False)
+
+
+def _metadata(step: StepRecord) -> dict[str, Any]:
+    shown: dict[str, Any] = {"input": _display(step.input)}
+    shown |= {"error": _display(step.error)} if step.status == "failed" else {"output": _display(step.output)}
+    if step.input_tokens or step.output_tokens or step.scripted:
+        shown |= {"input_tokens": step.input_tokens, "output_tokens": step.output_tokens}
+        shown["cost_usd"] = "unknown" if step.cost is None else float(step.cost)
+    if step.scripted:
+        shown["model"] = "scripted: these replies were written beforehand, not by a language model"
+    if step.attempts > 1:
+        shown["attempts"] = step.attempts
+    if step.reused:
+        shown["reused"] = True
+    return shown
+
+
+def _display(value: Json) -> dg.MetadataValue[Any]:
+    text = text_up_to(value, SHOWN_CHARACTERS + 1)
+    if len(text) > SHOWN_CHARACTERS:
+        return dg.MetadataValue.text(f"{text[:SHOWN_CHARACTERS]}… (cut at {SHOWN_CHARACTERS:,} characters)")
+    return dg.MetadataValue.text(text)
+
+
 def asset_key(version: Version, kind: str, name: str) -> dg.AssetKey:
-    """An agent or tool from the library is one asset for all workflows; an inline one is its workflow's."""
+    """Return an asset's key. A library entry is one asset for all workflows; an inline one is not shared."""
     if kind == "workflow" or (kind, name) in version.borrowed:
         return dg.AssetKey([f"{kind}s", version.prefix + name])
     return dg.AssetKey([f"{kind}s", version.prefix + version.workflow.name, name])
 
 
 def lineage(versions: Sequence[Version]) -> list[dg.AssetSpec]:
+    """Return an asset for each workflow, agent and tool, downstream of those that it uses."""
     uses: dict[dg.AssetKey, set[dg.AssetKey]] = {}
-    about: dict[dg.AssetKey, tuple[str, str | None]] = {}
+    summary: dict[dg.AssetKey, tuple[str, str | None]] = {}
     names = {version.id: version.workflow.name for version in versions}
 
     def name_of(version: Version, link: Link) -> str:
-        """A copy from the marketplace calls its children by the names that their publisher gave them."""
+        """A marketplace copy refers to its child workflows by the publisher's names for them."""
         copied = version.workflow.copied
         bundled = copied.children.get(link) if copied and link.kind == "workflow" else None
         return names[bundled] if bundled in names else str(link)
 
     def add(version: Version, kind: str, name: str, description: str | None, config: object) -> None:
         user = asset_key(version, kind, name)
-        about[user] = kind, description
+        summary[user] = kind, description
         uses.setdefault(user, set())
         for link in (part.value for part in walk(config) if isinstance(part.value, Link)):
-            if link.kind in KINDS:
+            if link.kind in ASSET_KINDS:
                 used = asset_key(version, link.kind, name_of(version, link))
-                about.setdefault(used, (link.kind, "No workflow of this name is published."))
-                # Workflows may call each other in a ring, but assets may not depend on each other so.
+                summary.setdefault(used, (link.kind, "No workflow of this name is published."))
+                # Workflows may call each other recursively, but assets may not form a cycle.
                 if not _reaches(uses, used, user):
                     uses[user].add(used)
 
@@ -327,8 +337,8 @@ def lineage(versions: Sequence[Version]) -> list[dg.AssetSpec]:
                     add(version, kind, str(name), entry.description, entry)
 
     return [
-        dg.AssetSpec(key, deps=uses.get(key), description=description, group_name=GROUP, kinds={kind})
-        for key, (kind, description) in about.items()
+        dg.AssetSpec(key, deps=uses.get(key), description=description, group_name=ASSET_GROUP, kinds={kind})
+        for key, (kind, description) in summary.items()
     ]
 
 

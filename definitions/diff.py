@@ -1,4 +1,7 @@
-"""Which nodes of a workflow would do something else in another version of it, or in another run."""
+"""Finds the nodes that would behave differently in another version of a workflow, or in another run.
+
+A restart uses this to decide which finished steps and calls it can reuse.
+"""
 
 import re
 from collections.abc import Mapping
@@ -13,10 +16,16 @@ from agent_nodes.tool_contract import ToolConfig
 from agent_nodes.values import Json, digest
 from definitions.workflow import Node, Workflow
 
-FOR_READERS = ("label", "notes")
-BOUNDS = re.compile("max_.*|retry_.*|timeout_seconds|budget_tokens|concurrency|on_item_error|on_limit")
-OF_ONE_RUN = {("run", "id"), ("run", "started_at"), ("run", "started_via"), ("run", None), (None, None)}
-THE_TIME = re.compile(r"""["'](now|today)["']\s*\|""")
+COSMETIC_FIELDS = ("label", "notes")
+LIMIT_FIELDS = re.compile("max_.*|retry_.*|timeout_seconds|budget_tokens|concurrency|on_item_error|on_limit")
+PER_RUN_REFERENCES = {
+    ("run", "id"),
+    ("run", "started_at"),
+    ("run", "started_via"),
+    ("run", None),
+    (None, None),
+}
+READS_CLOCK = re.compile(r"""["'](now|today)["']\s*\|""")
 
 
 def changed_nodes(old: Workflow, new: Workflow) -> set[str]:
@@ -26,30 +35,55 @@ def changed_nodes(old: Workflow, new: Workflow) -> set[str]:
     return {
         id
         for id, node in new.nodes.items()
-        if id not in old.nodes or digest(_meaning(old, old.nodes[id])) != digest(_meaning(new, node))
+        if id not in old.nodes or digest(_behaviour(old, old.nodes[id])) != digest(_behaviour(new, node))
     }
 
 
 def changed_items(old: Workflow, new: Workflow, nodes: set[str]) -> set[str]:
-    """Return those of the nodes that would do something else with an item, however the map itself differs."""
+    """Return the maps among `nodes` whose items would behave differently, ignoring the map's own fields."""
 
-    def of_an_item(workflow: Workflow, id: str) -> str:
+    def item_digest(workflow: Workflow, id: str) -> str:
         node = workflow.nodes[id]
-        return digest(_meaning(workflow, replace(node, config=node.type.each(node.config) or node.config)))
+        return digest(_behaviour(workflow, replace(node, config=node.type.each(node.config) or node.config)))
 
-    return {id for id in nodes if of_an_item(old, id) != of_an_item(new, id)}
+    return {id for id in nodes if item_digest(old, id) != item_digest(new, id)}
 
 
 def changed_work(old: Workflow, new: Workflow, nodes: set[str]) -> set[str]:
-    """Return those of the nodes that differ in more than how far, how long and how often they may go."""
+    """Return those of `nodes` that differ in more than their limits, such as timeouts and retries."""
 
-    def unbounded(workflow: Workflow, id: str) -> str:
-        return digest(_meaning(workflow, workflow.nodes[id], with_bounds=False))
+    def digest_without_limits(workflow: Workflow, id: str) -> str:
+        return digest(_behaviour(workflow, workflow.nodes[id], with_limits=False))
 
-    return {id for id in nodes if unbounded(old, id) != unbounded(new, id)}
+    return {id for id in nodes if digest_without_limits(old, id) != digest_without_limits(new, id)}
 
 
-def _meaning(workflow: Workflow, node: Node, *, with_bounds: bool = True) -> Json:
+def names_read(workflow: Workflow, node: Node) -> set[Reference]:
+    """Return what the node reads in its fields, its incoming edges, and its agents, prompts and tools."""
+    expressions = (part.value for part in _parts(workflow, node) if isinstance(part.value, Expression))
+    return {reference for expression in expressions for reference in expression.references}
+
+
+def varies_by_run(workflow: Workflow, node: Node, *, nested: bool) -> bool:
+    """Return whether the node's calls may get other arguments in a restart, from `run.id` or the time.
+
+    Unless `nested`, only its edges and its own fields count, which is what it passes to its items or states.
+    A tool's definition never counts, because it is not among a call's arguments.
+    """
+    parts = _parts(workflow, node)
+    excluded = {(0, "set")} | {part.path for part in parts if isinstance(part.value, ToolConfig)}
+    if not nested:
+        excluded |= {(1,)} | {p.path for p in parts if isinstance(p.value, NodeConfig) and p.path != (0,)}
+    return any(
+        part.value.references & PER_RUN_REFERENCES or _reads_clock(part.value)
+        for part in parts
+        if isinstance(part.value, Expression)
+        if not any(part.path[:length] in excluded for length in range(len(part.path)))
+    )
+
+
+def _behaviour(workflow: Workflow, node: Node, *, with_limits: bool = True) -> Json:
+    """Return everything that affects what the node does, in a form that can be hashed."""
     parts, read = _parts(workflow, node), names_read(workflow, node)
     variables = {
         name: value
@@ -59,57 +93,34 @@ def _meaning(workflow: Workflow, node: Node, *, with_bounds: bool = True) -> Jso
     leaves = {
         repr(part.path): [type(part.value).__name__, _plain(part.value)]
         for part in parts
-        if not isinstance(part.value, BaseModel | dict | list | tuple) and not _is_for_readers(part.path)
-        if with_bounds or not BOUNDS.fullmatch(str(part.path[-1]))
+        if not isinstance(part.value, BaseModel | dict | list | tuple) and not _is_cosmetic(part.path)
+        if with_limits or not LIMIT_FIELDS.fullmatch(str(part.path[-1]))
     }
-    # A field that is given as null need not mean the same as one that is left out.
+    # An explicit null can differ from an omitted field, as with an output's `value`.
     nulls = sorted(name for name in node.config.model_fields_set if getattr(node.config, name) is None)
     return [leaves, variables, sorted(node.required_sources), nulls]
 
 
-def _is_for_readers(path: tuple[str | int, ...]) -> bool:
-    return len(path) == 2 and path[0] == 0 and path[1] in FOR_READERS
+def _is_cosmetic(path: tuple[str | int, ...]) -> bool:
+    return len(path) == 2 and path[0] == 0 and path[1] in COSMETIC_FIELDS
 
 
 def _plain(value: object) -> Json:
     return value.source if isinstance(value, Expression) else repr(value)
 
 
-def names_read(workflow: Workflow, node: Node) -> set[Reference]:
-    """Return what the node reads: in its fields, its incoming edges and all that it uses."""
-    expressions = (part.value for part in _parts(workflow, node) if isinstance(part.value, Expression))
-    return {reference for expression in expressions for reference in expression.references}
-
-
-def varies_by_run(workflow: Workflow, node: Node, *, nested: bool) -> bool:
-    """Say whether the node's calls may get other arguments in a restart, as from `run.id` or the time.
-
-    Without `nested`, only its edges and its own fields count: what it gives to its items or states.
-    What a tool's own fields read is no argument of the call.
-    """
-    parts = _parts(workflow, node)
-    left_out = {(0, "set")} | {part.path for part in parts if isinstance(part.value, ToolConfig)}
-    if not nested:
-        left_out |= {(1,)} | {p.path for p in parts if isinstance(p.value, NodeConfig) and p.path != (0,)}
-    return any(
-        part.value.references & OF_ONE_RUN or _reads_the_time(part.value)
-        for part in parts
-        if isinstance(part.value, Expression)
-        if not any(part.path[:length] in left_out for length in range(len(part.path)))
-    )
-
-
-def _reads_the_time(expression: Expression[Json]) -> bool:
+def _reads_clock(expression: Expression[Json]) -> bool:
     texts = (part.value for part in walk(expression.source) if isinstance(part.value, str))
-    return any(THE_TIME.search(text) for text in texts)
+    return any(READS_CLOCK.search(text) for text in texts)
 
 
 def _parts(workflow: Workflow, node: Node) -> list[Part]:
-    shelves: dict[str, Mapping[str, BaseModel]] = {
+    """Return every value that defines the node. Paths start with 0 (config), 1 (entries) or 2 (edges)."""
+    sections: dict[str, Mapping[str, BaseModel]] = {
         "agent": workflow.agents,
         "prompt": workflow.prompts,
         "tool": workflow.tools,
     }
-    used = [shelves[kind][name] for kind, name in sorted(node.links) if kind in shelves]
+    used = [sections[kind][name] for kind, name in sorted(node.links) if kind in sections]
     edges = sorted(workflow.incoming[node.id], key=lambda edge: (edge.source, edge.condition or ""))
     return list(walk([node.config, used, [(edge.source, edge.condition, edge.value) for edge in edges]]))

@@ -1,6 +1,9 @@
-"""A definition as far as it could be read. The checks work on this, so they run whatever else is wrong.
+"""A `Draft` is as much of a definition as could be read, however many mistakes it has.
 
-`mode: orchestrator`: a file whose one block stands for trigger → orchestrator → output.
+The checks run on the draft, so one pass can report every problem. Its configs may be only partly valid, with
+`UNREADABLE` in place of a bad value, which is why they are typed as `Any`.
+
+The shorthand `mode: orchestrator` is expanded here, into trigger → orchestrator → output.
 """
 
 from collections.abc import Callable
@@ -32,49 +35,10 @@ from definitions.problems import Place, Report, misspellings, respell
 from definitions.usage import ConfigUsage, find_usage
 
 Library = Callable[[str, str], Json | None]
+"""Returns the stored document for a kind and a name, or None if the library has none."""
+
 
 ENTRY_MODELS: dict[str, type[BaseModel]] = {"agent": Agent, "prompt": Prompt, "tool": ToolConfig}
-
-
-def is_meant(document: dict[str, Json], keys: dict[str, str]) -> bool:
-    """Say whether to read the file in this mode, although its `mode` may be missing or misspelt.
-
-    `keys` gives each field that the file has, as it spells it.
-    """
-    mode = document.get(keys.get("mode", "mode"))
-    return mode == ORCHESTRATOR or (ORCHESTRATOR in keys and "nodes" not in keys)
-
-
-def check_mode(document: dict[str, Json], keys: dict[str, str], report: Report) -> None:
-    """Report the fields that do not go with the file's mode, and those that it lacks."""
-    whole = Place("The workflow")
-    has_mode = document.get(keys.get("mode", "mode")) is not None
-    if ORCHESTRATOR in keys and not has_mode:
-        message = 'The workflow has an "orchestrator" block, which needs "mode: orchestrator".'
-        report.error("missing_field", message, whole, keys[ORCHESTRATOR])
-    if not is_meant(document, keys):
-        return
-    if ORCHESTRATOR not in keys:
-        message = 'The workflow has "mode: orchestrator", and so needs an "orchestrator" block.'
-        report.error("missing_field", message, whole, keys["mode"])
-    for field in ("nodes", "edges"):
-        if field in keys:
-            message = (
-                f'A workflow with "mode: orchestrator" has no "{field}". Remove them, or leave the mode '
-                'out and use a node of the type "orchestrator".'
-            )
-            report.error("invalid_field", message, whole, keys[field])
-
-
-def as_node(block: Json, place: Place, report: Report) -> Json:
-    if not isinstance(block, dict):
-        return block
-    for field in IMPLIED:
-        if field in block:
-            message = f'{place.subject} has an unknown field "{field}". The mode gives it its place.'
-            report.error("unknown_field", message, place, field)
-    own = {field: value for field, value in block.items() if field not in IMPLIED}
-    return own | {"id": ORCHESTRATOR, "type": ORCHESTRATOR}
 
 
 @dataclass(frozen=True)
@@ -85,15 +49,15 @@ class DraftNode:
     config: Any
     is_coherent: bool
     required_sources: dict[str, int]
-    """Each with its index in the list."""
+    """Each id, with its index in the list."""
     usage: ConfigUsage
 
     def is_a(self, *names: str) -> bool:
         return self.type is not None and self.type.name in names
 
     def outcomes(self) -> tuple[str, ...] | None:
-        """Return None if they depend on a field that could not be read."""
-        # A plugin expects a valid config, and may fail in any way on a salvaged one.
+        """Return the node's outcomes, or None if they depend on a field that could not be read."""
+        # A plugin expects a valid config, and may raise anything on a partly valid one.
         with suppress(Exception):
             if self.type and self.is_coherent:
                 outcomes = tuple(self.type.outcomes(self.config))
@@ -119,7 +83,7 @@ class DraftEdge:
     usage: ConfigUsage
 
     def input_keys(self) -> tuple[str, ...]:
-        """Return the keys that it is known to add to an input made from several edges."""
+        """Return the keys that it is known to add when its target's input combines several edges."""
         if not isinstance(self.edge.data_mapping, Mapping | None):
             return ()
         keys: tuple[str, ...] | None = self.edge.keys
@@ -141,44 +105,52 @@ class DraftEntry:
 @dataclass(frozen=True)
 class Draft:
     header: Any
+    """The file's `WorkflowFile`, without its nodes, edges and entries."""
     nodes: list[DraftNode]
     edges: list[DraftEdge]
     entries: dict[tuple[str, str], DraftEntry]
     unread: frozenset[str]
-    """The sections that are missing or of the wrong shape, so that anything might have been in them."""
+    """The sections that are missing or have the wrong type. Checks must assume nothing about them."""
 
 
 def read_draft(document: Json, report: Report, library: Library | None) -> Draft:
-    reader, whole = PartialValidator(report), Place("The workflow")
+    """Read a document, and add the problems in its fields to `report`."""
+    validator, whole = PartialValidator(report), Place("The workflow")
     if not isinstance(document, dict):
-        reader.read(WorkflowFile, document, whole)
+        validator.read(WorkflowFile, document, whole)
         report.raise_errors()
     meant = misspellings(document, field_names(WorkflowFile))
     keys = {field: field for field in document} | {field: key for key, field in meant.items()}
     shapes: dict[str, Any] = {"nodes": list, "edges": list} | dict.fromkeys(SECTIONS.values(), dict)
     given = {field: document[keys[field]] for field in shapes if field in keys}
-    sound = {field: value for field, value in given.items() if isinstance(value, shapes[field])}
-    unread = frozenset({"nodes", "edges", *given} - sound.keys())
+    well_formed = {field: value for field, value in given.items() if isinstance(value, shapes[field])}
+    unread = frozenset({"nodes", "edges", *given} - well_formed.keys())
 
-    emptied = {keys[field]: shapes[field]() for field in sound}
-    check_mode(document, keys, report)
-    if is_meant(document, keys):
+    emptied = {keys[field]: shapes[field]() for field in well_formed}
+    _check_mode(document, keys, report)
+    if _is_orchestrator_mode(document, keys):
         emptied |= {keys.get(field, field): [] for field in ("nodes", "edges")}
         unread -= {"nodes", "edges"}
-        nodes, edges = _around_orchestrator(reader, document, keys.get(ORCHESTRATOR), report)
+        nodes, edges = _orchestrator_graph(validator, document, keys.get(ORCHESTRATOR), report)
     else:
-        nodes = [_node(reader, part, keys["nodes"], at) for at, part in enumerate(sound.get("nodes", []))]
-        edges = [_edge(reader, part, keys["edges"], at) for at, part in enumerate(sound.get("edges", []))]
-    header = reader.read(WorkflowFile, document | emptied, whole).value
+        nodes = [
+            _read_node(validator, part, keys["nodes"], at)
+            for at, part in enumerate(well_formed.get("nodes", []))
+        ]
+        edges = [
+            _read_edge(validator, part, keys["edges"], at)
+            for at, part in enumerate(well_formed.get("edges", []))
+        ]
+    header = validator.read(WorkflowFile, document | emptied, whole).value
     entries = {}
     for kind, section in SECTIONS.items():
-        for name, written in sound.get(section, {}).items():
+        for name, written in well_formed.get(section, {}).items():
             place = Place(f'{kind.capitalize()} "{name:.140}"', (keys[section], name))
             check_name(name, report, place)
-            entries[kind, name] = read_entry(reader, kind, name, written, place)
+            entries[kind, name] = read_entry(validator, kind, name, written, place)
     draft = Draft(header, nodes, edges, entries, unread)
     if library:
-        _add_library_entries(draft, reader, library)
+        _add_library_entries(draft, validator, library)
     return draft
 
 
@@ -189,38 +161,27 @@ def check_name(name: str, report: Report, place: Place, *within: str) -> None:
         report.error("invalid_field", str(error), place, *within)
 
 
-def read_entry(reader: PartialValidator, kind: str, name: str, written: Json, place: Place) -> DraftEntry:
+def read_entry(validator: PartialValidator, kind: str, name: str, written: Json, place: Place) -> DraftEntry:
     model = ENTRY_MODELS[kind]
-    config = (reader.read_plugin if model is ToolConfig else reader.read)(model, written, place).value
+    config = (validator.read_plugin if model is ToolConfig else validator.read)(model, written, place).value
     return DraftEntry(kind, name, place, config, written, find_usage(config))
 
 
-def _around_orchestrator(
-    reader: PartialValidator, document: dict[str, Json], key: str | None, report: Report
-) -> tuple[list[DraftNode], list[DraftEdge]]:
-    place = Place("The orchestrator", (key or "mode",))
-    node = DraftNode(ORCHESTRATOR, place, None, None, False, {}, ConfigUsage())
-    if key is not None:
-        node = _node_at(reader, as_node(document[key], place, report), ORCHESTRATOR, place)
-    trigger, output = (_node(reader, end, "mode", 0) for end in ORCHESTRATOR_ENDS)
-    return [trigger, node, output], [_edge(reader, edge, "mode", 0) for edge in ORCHESTRATOR_EDGES]
-
-
-def _node(reader: PartialValidator, written: Json, section: str, index: int) -> DraftNode:
+def _read_node(validator: PartialValidator, written: Json, section: str, index: int) -> DraftNode:
     id = None
     if isinstance(written, dict):
-        id = _text(written["id"] if "id" in written else respell(written, ["id"]).get("id"))
+        id = _as_id(written["id"] if "id" in written else respell(written, ["id"]).get("id"))
     place = Place(f"Node {index + 1}" if id is None else f'Node "{id:.140}"', (section, index), id)
-    return _node_at(reader, written, id, place)
+    return _read_node_at(validator, written, id, place)
 
 
-def _node_at(reader: PartialValidator, written: Json, id: str | None, place: Place) -> DraftNode:
+def _read_node_at(validator: PartialValidator, written: Json, id: str | None, place: Place) -> DraftNode:
     placement: Any = None
     try:
         placed = parse_placed(written)
         placement, reading = placed.placement, Reading(placed.config, True, node_type(placed.config.type))
     except ValueError:
-        reading = reader.read_plugin(NodeConfig, written, place)
+        reading = validator.read_plugin(NodeConfig, written, place)
         placement = reading.value
     sources = placement.required_sources if isinstance(placement, Placement) else None
     listed = enumerate(sources) if isinstance(sources, list) else ()
@@ -229,24 +190,25 @@ def _node_at(reader: PartialValidator, written: Json, id: str | None, place: Pla
     return DraftNode(id, place, type, reading.value, reading.is_coherent, required, find_usage(reading.value))
 
 
-def _edge(reader: PartialValidator, written: Json, section: str, index: int) -> DraftEdge:
+def _read_edge(validator: PartialValidator, written: Json, section: str, index: int) -> DraftEdge:
     meant = respell(written, field_names(Edge)) if isinstance(written, dict) else {}
-    source, target = _text(meant.get("source")), _text(meant.get("target"))
+    source, target = _as_id(meant.get("source")), _as_id(meant.get("target"))
     subject = f"Edge {index + 1}"
     if source is not None and target is not None:
         subject = f'The edge from "{source:.140}" to "{target:.140}"'
     place = Place(subject, (section, index))
-    edge = reader.read(Edge, written, place).value
+    edge = validator.read(Edge, written, place).value
     condition = (edge.condition or None) if edge else UNREADABLE
     return DraftEdge(source, target, place, edge, condition, find_usage(edge))
 
 
-def _text(name: Json) -> str | None:
-    # A name that was refused, such as the number 1, still joins nodes: one message about it is enough.
+def _as_id(name: Json) -> str | None:
+    # An invalid id, such as the number 1, still connects its edges, so that it is reported only once.
     return str(name) if isinstance(name, str | int | float) else None
 
 
-def _add_library_entries(draft: Draft, reader: PartialValidator, library: Library) -> None:
+def _add_library_entries(draft: Draft, validator: PartialValidator, library: Library) -> None:
+    """Add the library's agents, prompts and tools that the draft uses, directly or indirectly."""
     users = [(user.usage, user.place) for user in draft.nodes]
     users += [(user.usage, user.place) for user in draft.entries.values()]
     asked = set(draft.entries)
@@ -259,5 +221,57 @@ def _add_library_entries(draft: Draft, reader: PartialValidator, library: Librar
             if written is not None:
                 at = (*user.path, *path) if user.is_written else user.path
                 place = replace(user, subject=f'The library\'s {kind} "{name}"', path=at, is_written=False)
-                entry = draft.entries[kind, name] = read_entry(reader, kind, name, written, place)
+                entry = draft.entries[kind, name] = read_entry(validator, kind, name, written, place)
                 users.append((entry.usage, place))
+
+
+def _is_orchestrator_mode(document: dict[str, Json], keys: dict[str, str]) -> bool:
+    """Return whether the file is meant to be in this mode, even if its `mode` is missing or misspelt.
+
+    `keys` maps each field of the file to the spelling that the file uses.
+    """
+    mode = document.get(keys.get("mode", "mode"))
+    return mode == ORCHESTRATOR or (ORCHESTRATOR in keys and "nodes" not in keys)
+
+
+def _check_mode(document: dict[str, Json], keys: dict[str, str], report: Report) -> None:
+    """Report the fields that the file's mode forbids, and those that it requires."""
+    whole = Place("The workflow")
+    has_mode = document.get(keys.get("mode", "mode")) is not None
+    if ORCHESTRATOR in keys and not has_mode:
+        message = 'The workflow has an "orchestrator" block, which needs "mode: orchestrator".'
+        report.error("missing_field", message, whole, keys[ORCHESTRATOR])
+    if not _is_orchestrator_mode(document, keys):
+        return
+    if ORCHESTRATOR not in keys:
+        message = 'The workflow has "mode: orchestrator", and so needs an "orchestrator" block.'
+        report.error("missing_field", message, whole, keys["mode"])
+    for field in ("nodes", "edges"):
+        if field in keys:
+            message = (
+                f'A workflow with "mode: orchestrator" has no "{field}". Remove them, or leave the mode '
+                'out and use a node of the type "orchestrator".'
+            )
+            report.error("invalid_field", message, whole, keys[field])
+
+
+def _block_as_node(block: Json, place: Place, report: Report) -> Json:
+    if not isinstance(block, dict):
+        return block
+    for field in IMPLIED:
+        if field in block:
+            message = f'{place.subject} has an unknown field "{field}". In this mode, it is set for you.'
+            report.error("unknown_field", message, place, field)
+    own = {field: value for field, value in block.items() if field not in IMPLIED}
+    return own | {"id": ORCHESTRATOR, "type": ORCHESTRATOR}
+
+
+def _orchestrator_graph(
+    validator: PartialValidator, document: dict[str, Json], key: str | None, report: Report
+) -> tuple[list[DraftNode], list[DraftEdge]]:
+    place = Place("The orchestrator", (key or "mode",))
+    node = DraftNode(ORCHESTRATOR, place, None, None, False, {}, ConfigUsage())
+    if key is not None:
+        node = _read_node_at(validator, _block_as_node(document[key], place, report), ORCHESTRATOR, place)
+    trigger, output = (_read_node(validator, end, "mode", 0) for end in ORCHESTRATOR_ENDS)
+    return [trigger, node, output], [_read_edge(validator, edge, "mode", 0) for edge in ORCHESTRATOR_EDGES]

@@ -1,4 +1,7 @@
-"""The workflow file, as pydantic models. Each node type and tool kind brings the model of its own fields."""
+"""The workflow file, as pydantic models. `WorkflowFile` is the root.
+
+The fields of a particular node type or tool kind are in that plugin's own `Config`.
+"""
 
 from dataclasses import dataclass
 from functools import cache
@@ -27,7 +30,14 @@ from agent_nodes.values import Json
 DAY_SECONDS = 86_400
 
 SECTIONS = {"agent": "agents", "prompt": "prompts", "tool": "tools"}
-"""Where a file defines each kind of entry that the library may also hold."""
+"""For each kind of entry that the library can also contain, the section of the file that defines it."""
+
+
+ORCHESTRATOR = "orchestrator"
+"""The name of the mode and of its block, and the type and id of the node that the block becomes."""
+
+ORCHESTRATOR_ENDS = [{"id": "start", "type": "trigger"}, {"id": "done", "type": "output"}]
+ORCHESTRATOR_EDGES = [{"source": "start", "target": ORCHESTRATOR}, {"source": ORCHESTRATOR, "target": "done"}]
 
 
 class Position(Strict):
@@ -42,7 +52,7 @@ class Viewport(Strict):
 
 
 class Placement(Strict):
-    """The fields that a node has in the graph, and a nested node has not."""
+    """The fields that a node has only in the graph, and not when it is nested."""
 
     id: Name = Field(description="The node's name in edges and expressions.")
     position: Position | None = Field(None, description="Where the editor draws the node.")
@@ -53,6 +63,10 @@ class Placement(Strict):
     )
 
 
+IMPLIED = ("type", *Placement.model_fields)
+"""The node fields that the mode sets itself, and that the block therefore may not have."""
+
+
 @dataclass(frozen=True)
 class PlacedNode:
     placement: Placement
@@ -60,7 +74,7 @@ class PlacedNode:
 
 
 def parse_placed(fields: Any) -> PlacedNode:
-    """Validate an item of `nodes`. The config leaves the placement out, so moving a node changes no work."""
+    """Validate an item of `nodes`. Its placement is kept apart, so that moving a node is not a change."""
     if not isinstance(fields, dict):
         raise ValueError("A node must be an object.")
     own = Placement.model_fields
@@ -70,7 +84,7 @@ def parse_placed(fields: Any) -> PlacedNode:
 
 @cache
 def with_placement(config: type[NodeConfig]) -> type[BaseModel]:
-    """Return one model for all that an item of `nodes` may hold."""
+    """Return a model with both the config's fields and those of `Placement`."""
     return create_model(config.__name__, __base__=(config, Placement))
 
 
@@ -118,12 +132,12 @@ class Edge(Strict):
 
     @property
     def value(self) -> Expression[Json] | None:
-        """What to evaluate, or None if the source's output passes as it is."""
+        """The expression for its value, or None if it passes the source's output unchanged."""
         return self.data_mapping if self.data_mapping is not None else self.data_mapping_template
 
     @property
     def keys(self) -> tuple[str, ...] | None:
-        """The keys that it adds to an input made from several edges, or None if it adds its source's id."""
+        """The keys that it adds to an input combined from several edges. None means its source's id."""
         return self.data_mapping.keys if isinstance(self.data_mapping, Mapping) else None
 
 
@@ -185,13 +199,3 @@ class WorkflowFile(Strict):
         description="The links between nodes. They must reach every node, and must not form a cycle."
     )
     viewport: Viewport | None = Field(None, description="The editor's position and zoom.")
-
-
-ORCHESTRATOR = "orchestrator"
-"""The mode, the block, and the type and id of the node that the block becomes."""
-
-ORCHESTRATOR_ENDS = [{"id": "start", "type": "trigger"}, {"id": "done", "type": "output"}]
-ORCHESTRATOR_EDGES = [{"source": "start", "target": ORCHESTRATOR}, {"source": ORCHESTRATOR, "target": "done"}]
-
-IMPLIED = ("type", *Placement.model_fields)
-"""The fields of a node that the block may not have."""

@@ -1,7 +1,4 @@
-"""How a draft's nodes are joined, and where that is in doubt because an id or an edge is wrong.
-
-Order, cycles and ancestry of a directed graph, without recursion.
-"""
+"""The graph of a draft. `wire` connects its nodes and edges, and `Graph` provides the algorithms."""
 
 import heapq
 from collections.abc import Iterable
@@ -13,7 +10,10 @@ from definitions.problems import Report
 
 
 class Graph:
-    """Sets of nodes are the bits of an int, which keeps the ancestors of 2,000 nodes in half a megabyte."""
+    """A directed graph, with its ancestry, order and cycles. No method recurses, so depth is unlimited.
+
+    Each node's ancestors are a bit set in an int, which takes half a megabyte for 2,000 nodes.
+    """
 
     def __init__(self, ids: Iterable[str], edges: Iterable[tuple[str, str]]) -> None:
         self.ids = list(ids)
@@ -35,8 +35,8 @@ class Graph:
         return id in self._index and bool(self._ancestors[of] >> self._index[id] & 1)
 
     def upstream(self, of: str) -> list[str]:
-        lowest_first = bin(self._ancestors[of])[:1:-1]
-        return [id for id, bit in zip(self.ids, lowest_first, strict=False) if bit == "1"]
+        bits = bin(self._ancestors[of])[:1:-1]
+        return [id for id, bit in zip(self.ids, bits, strict=False) if bit == "1"]
 
     def reached_from(self, starts: Iterable[str]) -> set[str]:
         queue = list(starts)
@@ -47,7 +47,10 @@ class Graph:
         return reached
 
     def order(self) -> list[str]:
-        """Return each node after its sources, and else as given. Those in or after a cycle are left out."""
+        """Return a topological order that keeps the given order where it can.
+
+        Nodes that are in a cycle, or downstream of one, are left out.
+        """
         waiting = {id: len(sources) for id, sources in self._sources.items()}
         ready = [self._index[id] for id in self.ids if not waiting[id]]
         ordered = []
@@ -60,7 +63,7 @@ class Graph:
         return ordered
 
     def cycles(self) -> list[tuple[list[str], list[str]]]:
-        """For each knot of nodes that lead to each other, return one cycle and the knot's other nodes."""
+        """For each cyclic strongly connected component, return one cycle and the component's other nodes."""
         found = []
         for component in self._components:
             if self.is_upstream(component[0], component[0]):
@@ -115,15 +118,22 @@ class Graph:
 
 @dataclass(frozen=True)
 class Wiring:
+    """A draft's graph, and the parts of it that are uncertain because an id or an edge is wrong.
+
+    The checks stay silent about those parts, so that one typo does not cause a cascade of errors.
+    """
+
     nodes: dict[str, DraftNode]
     incoming: dict[str, list[DraftEdge]]
     outgoing: dict[str, list[DraftEdge]]
     graph: Graph
     repeated: set[str]
+    """The ids that several nodes have."""
     may_lack_incoming: set[str]
     may_lack_outgoing: set[str]
-    """The nodes that a wrong edge may have been meant for. They are not blamed for the lack of it."""
+    """This and `may_lack_incoming` are the nodes that a broken edge may have been meant for."""
     may_lack_upstream: set[str]
+    """The nodes in or downstream of `may_lack_incoming`, whose ancestors are therefore uncertain."""
 
     def may_be_upstream(self, id: str, of: str | None) -> bool:
         if of not in self.nodes or of in self.may_lack_upstream:
@@ -132,7 +142,7 @@ class Wiring:
 
 
 def wire(draft: Draft, report: Report) -> Wiring:
-    """Join the nodes, and report repeated ids and edges to nodes that are not there."""
+    """Connect the nodes. Report duplicate ids, and edges to nodes that do not exist."""
     nodes, repeated = _by_id(draft, report)
     incoming: dict[str, list[DraftEdge]] = {id: [] for id in nodes}
     outgoing: dict[str, list[DraftEdge]] = {id: [] for id in nodes}
@@ -144,8 +154,8 @@ def wire(draft: Draft, report: Report) -> Wiring:
             outgoing[edge.source].append(edge)
             incoming[edge.target].append(edge)
         elif "nodes" not in draft.unread:
-            lack_outgoing.update(_end_meant(edge, "source", nodes, report))
-            lack_incoming.update(_end_meant(edge, "target", nodes, report))
+            lack_outgoing.update(_check_end(edge, "source", nodes, report))
+            lack_incoming.update(_check_end(edge, "target", nodes, report))
     if "edges" in draft.unread or any(edge.target is None for edge in draft.edges):
         lack_incoming.update(nodes)
     if "edges" in draft.unread or any(edge.source is None for edge in draft.edges):
@@ -170,7 +180,8 @@ def _by_id(draft: Draft, report: Report) -> tuple[dict[str, DraftNode], set[str]
     return nodes, repeated
 
 
-def _end_meant(edge: DraftEdge, end: str, nodes: dict[str, DraftNode], report: Report) -> list[str]:
+def _check_end(edge: DraftEdge, end: str, nodes: dict[str, DraftNode], report: Report) -> list[str]:
+    """Report an end of an edge that names no node. Return the node that it is probably meant for, if any."""
     id, other = (edge.source, edge.target) if end == "source" else (edge.target, edge.source)
     if id is None or id in nodes:
         return [] if id is None else [id]

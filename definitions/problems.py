@@ -1,8 +1,7 @@
-"""Collects the problems of one definition, each with its line.
+"""The problems of a definition: the `Report` that collects them, and the error that carries them.
 
-What is wrong with a definition, and where.
-
-Guesses what a misspelt name stands for, so that one slip is reported as one problem.
+The functions at the end guess what a misspelt name means. Validation then continues as if it were spelt
+correctly, so that one typo is reported as one problem.
 """
 
 from collections.abc import Collection, Iterable
@@ -14,7 +13,7 @@ from agent_nodes.api_types import Problem
 from agent_nodes.errors import DagwrightError, did_you_mean
 from agent_nodes.values import Json
 
-OTHER_WORDS = {
+FIELD_SYNONYMS = {
     "from": ("source",),
     "to": ("target",),
     "name": ("id", "label"),
@@ -30,45 +29,16 @@ OTHER_WORDS = {
     "steps": ("nodes",),
     "vars": ("variables",),
 }
-"""What people call a field when they do not know its name, which no likeness of letters would find."""
+"""Names that people use for a field, and that are too different for fuzzy matching to find."""
 
 Path: TypeAlias = tuple[str | int, ...]
 """The keys and indexes that lead to a part of a document."""
 
-MOST_SEARCHES = 100
-
-
-def nearest_name(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
-    by_folded = {candidate.casefold(): candidate for candidate in known if candidate != name}
-    nearest = get_close_matches(name.casefold()[:200], by_folded, n=1, cutoff=likeness)
-    return by_folded[nearest[0]] if nearest else None
-
-
-def field_meant(key: str, fields: Collection[str]) -> str | None:
-    """Return the field that an unknown key stands for, also if the key leaves out its unit."""
-    folded = key.casefold()
-    named = (field for field in (*OTHER_WORDS.get(folded, ()), f"{folded}_seconds") if field in fields)
-    return next(named, None) or nearest_name(key, fields, 0.7)
-
-
-def misspellings(written: dict[str, Json], fields: Collection[str]) -> dict[str, str]:
-    """Return the unknown keys that stand for a field which is not given, each with that field."""
-    absent = [field for field in fields if field not in written]
-    found = {}
-    for key in written:
-        if key not in fields and (field := field_meant(key, absent)):
-            found[key] = field
-            absent.remove(field)
-    return found
-
-
-def respell(written: dict[str, Json], fields: Collection[str]) -> dict[str, Json]:
-    meant = misspellings(written, fields)
-    return {meant.get(key, key): value for key, value in written.items()}
+MAX_SUGGESTION_SEARCHES = 100
 
 
 class InvalidWorkflowError(DagwrightError):
-    """`problems` holds every error and warning. The message is the first error's, with a count."""
+    """`problems` has every error and warning. The message is the first error's, with a count."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = in_line_order(problems)
@@ -79,27 +49,19 @@ class InvalidWorkflowError(DagwrightError):
 
 
 def fatal_error(code: str, message: str, line: int | None = None) -> InvalidWorkflowError:
-    """Return the error for a problem past which nothing more can be read."""
+    """Return the error for a problem that makes the rest of the file unreadable."""
     return InvalidWorkflowError([Problem(code=code, message=message, line=line)])
-
-
-def in_line_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
-    return tuple(sorted(problems, key=lambda problem: problem.line or 0))
-
-
-def dotted(path: Path) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
 
 @dataclass(frozen=True)
 class Place:
-    """A node, an edge, an entry or the file. `subject` names it at the start of a sentence."""
+    """Where a problem is: a node, an edge, an entry or the file. `subject` names it to start a sentence."""
 
     subject: str
     path: Path = ()
     node: str | None = None
     is_written: bool = True
-    """False for a library entry, whose `path` is then that of the field which names it."""
+    """False for a library entry, which is not in the file. `path` is then the field that refers to it."""
 
 
 class _Source(Protocol):
@@ -112,6 +74,11 @@ class _Source(Protocol):
 
 
 class Report:
+    """Collects the errors and warnings of one definition, and finds the line of each.
+
+    In `error` and `warn`, `within` is the path from `place` to the field at fault.
+    """
+
     def __init__(self, source: _Source) -> None:
         self.problems = list(source.problems)
         self._source = source
@@ -125,9 +92,9 @@ class Report:
 
     def nearest(self, name: str, known: Iterable[str]) -> str | None:
         """Return the known name that was likely meant."""
-        # A search reads every name, so thousands of bad names among thousands of nodes would take minutes.
+        # Each search is linear, so thousands of bad names among thousands of nodes would take minutes.
         self._searches += 1
-        return nearest_name(name, known) if self._searches <= MOST_SEARCHES else None
+        return nearest_name(name, known) if self._searches <= MAX_SUGGESTION_SEARCHES else None
 
     def suggest(self, name: str, known: Iterable[str]) -> str:
         meant = self.nearest(name, known)
@@ -151,9 +118,48 @@ class Report:
         )
 
 
-def quoted(names: Iterable[str], conjunction: str = "and", most: int = 30) -> str:
-    """Return the names as a sentence lists them: `"a", "b" and "c"`."""
+def in_line_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    return tuple(sorted(problems, key=lambda problem: problem.line or 0))
+
+
+def dotted(path: Path) -> str:
+    """Format a path as in `cases[0].when`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+
+
+def quoted(names: Iterable[str], conjunction: str = "and", max_shown: int = 30) -> str:
+    """Format names as a list in a sentence: `"a", "b" and "c"`."""
     shown = [f'"{name}"' for name in names]
-    if len(shown) > most:
-        shown[most:] = [f"{len(shown) - most:,} more"]
+    if len(shown) > max_shown:
+        shown[max_shown:] = [f"{len(shown) - max_shown:,} more"]
     return f" {conjunction} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def nearest_name(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    by_folded = {candidate.casefold(): candidate for candidate in known if candidate != name}
+    nearest = get_close_matches(name.casefold()[:200], by_folded, n=1, cutoff=cutoff)
+    return by_folded[nearest[0]] if nearest else None
+
+
+def field_meant(key: str, fields: Collection[str]) -> str | None:
+    """Return the field that an unknown key probably means. `timeout` finds `timeout_seconds`."""
+    folded = key.casefold()
+    named = (field for field in (*FIELD_SYNONYMS.get(folded, ()), f"{folded}_seconds") if field in fields)
+    return next(named, None) or nearest_name(key, fields, 0.7)
+
+
+def misspellings(written: dict[str, Json], fields: Collection[str]) -> dict[str, str]:
+    """Map each unknown key to the absent field that it probably means."""
+    absent = [field for field in fields if field not in written]
+    found = {}
+    for key in written:
+        if key not in fields and (field := field_meant(key, absent)):
+            found[key] = field
+            absent.remove(field)
+    return found
+
+
+def respell(written: dict[str, Json], fields: Collection[str]) -> dict[str, Json]:
+    """Return the fields with their misspelt keys corrected."""
+    meant = misspellings(written, fields)
+    return {meant.get(key, key): value for key, value in written.items()}

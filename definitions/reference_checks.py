@@ -1,8 +1,8 @@
-"""Checks that each name in an expression or a link stands for something that will be there.
+"""Checks that every name in an expression or a link will exist when it is used.
 
-Finds comparisons of a decision's outcome with a fixed text, such as `$.input.outcome == "pay"`.
-
-Such a comparison fails silently once the outcome has another name, so it is checked, and follows a renaming.
+`check_references` covers the names in scope, upstream nodes, variables, secrets and library entries.
+`check_outcome_comparisons` covers tests such as `$.input.outcome == "pay"`, which would silently be false if
+the decision had no such outcome. The editor also uses `find_comparisons` when an outcome is renamed.
 """
 
 import re
@@ -31,120 +31,20 @@ COMPARISONS = (
 TAG = re.compile(r"\{%(?:[^{%]|%(?!\})|\{(?!%))*+%\}")
 CASE = re.compile(rf"\{{%-?\s*+(?:case\s++(?:{_PATH})?|when\s++(?P<texts>{_TEXTS})|(?P<end>endcase))")
 
-Outputs = dict[tuple[str, ...], str]
-"""By the path at which an expression sees a decision's output, that decision's id."""
+_DecisionOutputs = dict[tuple[str, ...], str]
+"""Maps each path at which an expression can read a decision's output to that decision's id."""
 
 LibraryNames = Callable[[str], Iterable[str]]
 
-EVERYWHERE = ("input", "run", "vars", "nodes")
+ALWAYS_IN_SCOPE = ("input", "run", "vars", "nodes")
 RUN_KEYS = ("id", "input", "started_via", "started_at", "callback_url")
-ONLY_SEEN = {
+SOMETIMES_IN_SCOPE = {
     "output": 'in an edge\'s mapping, in a transition and in "set"',
     "visits": "in a state machine's transitions",
     "item": 'in a map\'s "each"',
     "index": 'in a map\'s "each"',
     "secrets": "in a tool's definition",
 }
-
-
-@dataclass(frozen=True)
-class Comparison:
-    decision: str
-    place: Place
-    path: Path
-    text: str
-    """The whole text at `path`."""
-    span: tuple[int, int]
-    """Where the outcome is in it, with its quotes."""
-
-    @property
-    def outcome(self) -> str:
-        return self.text[self.span[0] + 1 : self.span[1] - 1]
-
-
-def check_outcome_comparisons(draft: Draft, report: Report) -> None:
-    outcomes = {node.id: node.outcomes() for node in draft.nodes if node.is_a("decision")}
-    for found in find_comparisons(draft):
-        known = outcomes[found.decision]
-        # An entry from the library may serve other workflows, whose decisions have other outcomes.
-        if known and found.outcome not in known and found.place.is_written:
-            message = (
-                f'{found.place.subject} compares the outcome of "{found.decision}" with '
-                f'"{found.outcome:.100}", which it never gives. Use {quoted(known, "or")}.'
-            )
-            report.error("unknown_outcome", message, found.place, *found.path)
-
-
-def find_comparisons(draft: Draft) -> Iterator[Comparison]:
-    decisions = {node.id for node in draft.nodes if node.id and node.is_a("decision")}
-    if not decisions:
-        return
-    incoming: dict[str | None, list[DraftEdge]] = {}
-    for edge in draft.edges:
-        incoming.setdefault(edge.target, []).append(edge)
-        source: Outputs = {("output",): str(edge.source)} if edge.condition != ERROR else {}
-        yield from _in_config(edge.edge, edge.place, source, decisions)
-    for node in draft.nodes:
-        edges = incoming.get(node.id, [])
-        near: Outputs = {
-            ("input",) if len(edges) == 1 else ("input", str(edge.source)): str(edge.source)
-            for edge in edges
-            if edge.edge and edge.condition != ERROR and edge.edge.value is None
-        }
-        yield from _in_config(node.config, node.place, near | {("output",): str(node.id)}, decisions)
-    for entry in draft.entries.values():
-        yield from _in_config(entry.config, entry.place, {}, decisions)
-
-
-def _in_config(config: Any, place: Place, near: Outputs, decisions: set[str]) -> Iterator[Comparison]:
-    nested: list[Path] = []
-    for part in walk(config):
-        if isinstance(part.value, NodeConfig) and part.path:
-            nested.append(part.path)
-        elif isinstance(part.value, Expression):
-            # A nested node has an input and an output of its own.
-            is_nested = any(part.path[: len(path)] == path for path in nested)
-            for path, text in _texts(part):
-                for steps, span in _compared(text, is_template=not isinstance(part.value, Condition)):
-                    decision = _decision_at(steps, {} if is_nested else near)
-                    # A template may have given the name to a variable of its own.
-                    if decision in decisions and Reference(*steps[:2]) in part.value.references:
-                        yield Comparison(str(decision), place, path, text, span)
-
-
-def _decision_at(steps: tuple[str, ...], near: Outputs) -> str | None:
-    match steps:
-        case ("nodes", decision, "output", "outcome"):
-            return decision
-        case (*output, "outcome"):
-            return near.get(tuple(output))
-    return None
-
-
-def _texts(part: Part) -> Iterator[tuple[Path, str]]:
-    for path, leaf in mapping_leaves(part.value.source, part.path):
-        path, text = ((*path, "$json"), leaf["$json"]) if isinstance(leaf, dict) else (path, leaf)
-        if isinstance(text, str) and "outcome" in text:
-            yield path, text
-
-
-def _compared(text: str, *, is_template: bool) -> Iterator[tuple[tuple[str, ...], tuple[int, int]]]:
-    """Yield each path, as its steps, with the place of a text that it is compared with."""
-    cases: list[str | None] = []
-    for start, end in [tag.span() for tag in TAG.finditer(text)] if is_template else [(0, len(text))]:
-        found = [(each["path"], each) for form in COMPARISONS for each in form.finditer(text, start, end)]
-        if tag := CASE.match(text, start, end):
-            if tag["end"]:
-                del cases[-1:]
-            elif not tag["texts"]:
-                cases.append(tag["path"])
-            elif cases and cases[-1]:
-                found.append((cases[-1], tag))
-        for path, match in found:
-            steps = tuple(step.strip("\"'") for step in re.findall(rf"[\w-]+|{_TEXT}", path))
-            yield from (
-                (steps, each.span()) for each in re.compile(_TEXT).finditer(text, *match.span("texts"))
-            )
 
 
 def check_references(
@@ -172,20 +72,20 @@ def check_references(
 
 
 def entry_names(kind: str) -> tuple[str, ...]:
-    """Return what an entry sees besides the usual names. Any of them may be used inside a map."""
+    """Return the extra names in scope for an agent, a prompt or a tool. Any may be used inside a map."""
     return ("item", "index", "secrets") if kind == "tool" else ("item", "index")
 
 
 def check_names(
     usage: ConfigUsage, place: Place, more: tuple[str, ...], report: Report, nodes: Iterable[str] = ()
 ) -> None:
-    """Check the names that need no workflow around them: the roots, and the keys of `run`."""
+    """Check the names that do not depend on a workflow: the first segment, and the keys of `run`."""
     for read in usage.reads:
         root, key = read.reference
-        seen = (*EVERYWHERE, *read.part.sees, *more)
+        seen = (*ALWAYS_IN_SCOPE, *read.part.sees, *more)
         if root is not None and root not in seen:
-            if root in ONLY_SEEN:
-                rest = f"which exists only {ONLY_SEEN[root]}."
+            if root in SOMETIMES_IN_SCOPE:
+                rest = f"which exists only {SOMETIMES_IN_SCOPE[root]}."
             elif root in nodes:
                 rest = f'which is not a name that it sees. Did you mean "nodes.{root}.output"?'
             else:
@@ -206,20 +106,20 @@ def check_names(
 def check_secret_names(
     usage: ConfigUsage, place: Place, report: Report, library_names: LibraryNames | None
 ) -> None:
-    """Refuse a key that stands in place of a secret's name. A secret that is only not set yet is fine."""
+    """Report a key that was pasted in place of a secret's name. A secret that is not yet set is fine."""
     for (kind, name), path in usage.links.items():
         if kind != "secret" or not looks_like_a_key(name):
             continue
         message = f"{place.subject} has what looks like a key in place of a secret's name. {SECRET_ADVICE}"
         if library_names is None:
-            # Without a home, nothing is stored, and nothing says whether a secret has that name.
+            # Without a home nothing gets stored, and a secret might really have this name. So only warn.
             report.warn("pasted_secret", message, place, *path)
         elif name not in library_names(kind):
             report.error("pasted_secret", message, place, *path)
 
 
 def entries_used(usage: ConfigUsage, draft: Draft) -> Iterator[tuple[tuple[str, str], DraftEntry]]:
-    """Yield each entry that is used at any remove, after the link of `usage` that leads to it."""
+    """Yield `(link, entry)` for each entry used directly or indirectly. `link` is the direct one."""
     queue = [(link, link) for link in usage.links if link in draft.entries]
     seen = set(usage.links)
     for first, link in queue:
@@ -238,13 +138,13 @@ def _check_links(
 ) -> None:
     for (kind, name), path in usage.links.items():
         if kind in SECTIONS and (kind, name) not in draft.entries and SECTIONS[kind] not in draft.unread:
-            hint = report.suggest(name, _known(kind, draft, library_names))
+            hint = report.suggest(name, _known_names(kind, draft, library_names))
             hint = hint or f' Define it under "{SECTIONS[kind]}", or add it to the library.'
             message = f'{place.subject} uses the {kind} "{name}", which is not defined.{hint}'
             report.error(f"unknown_{kind}", message, place, *path)
 
 
-def _known(kind: str, draft: Draft, library_names: LibraryNames | None) -> Iterator[str]:
+def _known_names(kind: str, draft: Draft, library_names: LibraryNames | None) -> Iterator[str]:
     yield from (entry.name for entry in draft.entries.values() if entry.kind == kind)
     yield from library_names(kind) if library_names else ()
 
@@ -269,13 +169,13 @@ def _check_upstream(node: DraftNode, draft: Draft, wiring: Wiring, report: Repor
     _check_reads(node.usage, place, node.id, wiring, report)
     for id, index in node.required_sources.items():
         if not wiring.may_be_upstream(id, node.id):
-            message = f'{place.subject} requires "{id}", {_why_not(id, node.id, wiring, report)}'
+            message = f'{place.subject} requires "{id}", {_explain_not_upstream(id, node.id, wiring, report)}'
             report.error("not_upstream", message, place, "required_sources", index)
     for link, entry in entries_used(node.usage, draft):
         for id in dict.fromkeys(entry.usage.nodes):
-            # One that is no node at all is reported once, at the entry.
+            # An id that names no node at all is reported once, at the entry.
             if id in wiring.nodes and not wiring.may_be_upstream(id, node.id):
-                rest = _why_not(id, node.id, wiring, report)
+                rest = _explain_not_upstream(id, node.id, wiring, report)
                 message = f'{place.subject} uses the {entry.kind} "{entry.name}". That reads "{id}", {rest}'
                 report.error("not_upstream", message, place, *node.usage.links[link])
 
@@ -286,11 +186,11 @@ def _check_reads(
     for read in usage.reads:
         root, id = read.reference
         if root == "nodes" and id is not None and not wiring.may_be_upstream(id, reader):
-            message = f'{place.subject} reads "{id}", {_why_not(id, reader, wiring, report)}'
+            message = f'{place.subject} reads "{id}", {_explain_not_upstream(id, reader, wiring, report)}'
             report.error("not_upstream", message, place, *read.path)
 
 
-def _why_not(id: str, reader: str | None, wiring: Wiring, report: Report) -> str:
+def _explain_not_upstream(id: str, reader: str | None, wiring: Wiring, report: Report) -> str:
     if id == reader:
         return "which is the node itself, and so is not upstream."
     if reader is not None and id in wiring.nodes:
@@ -299,3 +199,107 @@ def _why_not(id: str, reader: str | None, wiring: Wiring, report: Report) -> str
         return f'which is not upstream. Add an edge from "{id}" to "{reader}", or to a node before that.'
     hint = report.suggest(id, (known for known in wiring.nodes if wiring.may_be_upstream(known, reader)))
     return f"which is not upstream.{hint or ' No node has that id.'}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A place where an expression compares a decision's outcome with a string literal."""
+
+    decision: str
+    place: Place
+    path: Path
+    text: str
+    """The whole text at `path`."""
+    span: tuple[int, int]
+    """The position of the literal in `text`, including its quotes."""
+
+    @property
+    def outcome(self) -> str:
+        return self.text[self.span[0] + 1 : self.span[1] - 1]
+
+
+def check_outcome_comparisons(draft: Draft, report: Report) -> None:
+    outcomes = {node.id: node.outcomes() for node in draft.nodes if node.is_a("decision")}
+    for found in find_comparisons(draft):
+        known = outcomes[found.decision]
+        # A library entry may also serve other workflows, whose decisions have other outcomes.
+        if known and found.outcome not in known and found.place.is_written:
+            message = (
+                f'{found.place.subject} compares the outcome of "{found.decision}" with '
+                f'"{found.outcome:.100}", which it never gives. Use {quoted(known, "or")}.'
+            )
+            report.error("unknown_outcome", message, found.place, *found.path)
+
+
+def find_comparisons(draft: Draft) -> Iterator[Comparison]:
+    decisions = {node.id for node in draft.nodes if node.id and node.is_a("decision")}
+    if not decisions:
+        return
+    incoming: dict[str | None, list[DraftEdge]] = {}
+    for edge in draft.edges:
+        incoming.setdefault(edge.target, []).append(edge)
+        source: _DecisionOutputs = {("output",): str(edge.source)} if edge.condition != ERROR else {}
+        yield from _comparisons_in(edge.edge, edge.place, source, decisions)
+    for node in draft.nodes:
+        edges = incoming.get(node.id, [])
+        outputs: _DecisionOutputs = {
+            ("input",) if len(edges) == 1 else ("input", str(edge.source)): str(edge.source)
+            for edge in edges
+            if edge.edge and edge.condition != ERROR and edge.edge.value is None
+        }
+        yield from _comparisons_in(node.config, node.place, outputs | {("output",): str(node.id)}, decisions)
+    for entry in draft.entries.values():
+        yield from _comparisons_in(entry.config, entry.place, {}, decisions)
+
+
+def _comparisons_in(
+    config: Any, place: Place, outputs: _DecisionOutputs, decisions: set[str]
+) -> Iterator[Comparison]:
+    nested: list[Path] = []
+    for part in walk(config):
+        if isinstance(part.value, NodeConfig) and part.path:
+            nested.append(part.path)
+        elif isinstance(part.value, Expression):
+            # A nested node has an input and an output of its own.
+            is_nested = any(part.path[: len(path)] == path for path in nested)
+            for path, text in _texts(part):
+                for segments, span in _compared(text, is_template=not isinstance(part.value, Condition)):
+                    decision = _decision_at(segments, {} if is_nested else outputs)
+                    # A template may have shadowed the name with a local variable.
+                    if decision in decisions and Reference(*segments[:2]) in part.value.references:
+                        yield Comparison(str(decision), place, path, text, span)
+
+
+def _decision_at(segments: tuple[str, ...], outputs: _DecisionOutputs) -> str | None:
+    match segments:
+        case ("nodes", decision, "output", "outcome"):
+            return decision
+        case (*output, "outcome"):
+            return outputs.get(tuple(output))
+    return None
+
+
+def _texts(part: Part) -> Iterator[tuple[Path, str]]:
+    for path, leaf in mapping_leaves(part.value.source, part.path):
+        path, text = ((*path, "$json"), leaf["$json"]) if isinstance(leaf, dict) else (path, leaf)
+        if isinstance(text, str) and "outcome" in text:
+            yield path, text
+
+
+def _compared(text: str, *, is_template: bool) -> Iterator[tuple[tuple[str, ...], tuple[int, int]]]:
+    """Yield the segments of each compared path, with the position of the literal that it is compared to."""
+    cases: list[str | None] = []
+    for start, end in [tag.span() for tag in TAG.finditer(text)] if is_template else [(0, len(text))]:
+        found = [(each["path"], each) for form in COMPARISONS for each in form.finditer(text, start, end)]
+        if tag := CASE.match(text, start, end):
+            if tag["end"]:
+                del cases[-1:]
+            elif not tag["texts"]:
+                cases.append(tag["path"])
+            elif cases and cases[-1]:
+                found.append((cases[-1], tag))
+        for path, match in found:
+            segments = tuple(step.strip("\"'") for step in re.findall(rf"[\w-]+|{_TEXT}", path))
+            yield from (
+                (segments, each.span()) for each in re.compile(_TEXT).finditer(text, *match.span("texts"))
+            )

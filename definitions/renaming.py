@@ -1,4 +1,8 @@
-"""Renaming nodes and outcomes: the texts that must change with them, and telling that it has happened."""
+"""Supports renaming in the editor.
+
+`rewrites` and `outcome_rewrites` update the expressions that mention a renamed node or outcome. `new_id` and
+`new_outcome` work the other way: they detect a rename by comparing a draft before and after an edit.
+"""
 
 import json
 import re
@@ -30,9 +34,9 @@ class Rewrite(BaseModel):
 
 
 def rewrites(document: Json, ids: dict[str, str]) -> list[Rewrite]:
-    """Return the new text of each expression and field that reads a node whose id is a key of `ids`.
+    """Return the new text of each field that reads a renamed node. `ids` maps old ids to new ones.
 
-    The ids themselves, the ends of edges and `required_sources` are left to the caller.
+    The caller must update the ids themselves, the ends of edges, and `required_sources`.
     """
     draft = read_draft(document, Report(Source.of(document)), None)
     renamed = {Reference("nodes", old): new for old, new in ids.items()}
@@ -49,13 +53,16 @@ def rewrites(document: Json, ids: dict[str, str]) -> list[Rewrite]:
 
 
 def outcome_rewrites(document: Json, outcomes: dict[str, dict[str, str]]) -> list[Rewrite]:
-    """Return the new text of each expression that compares with one of these outcomes, given by node id."""
+    """Return the new text of each expression that compares with a renamed outcome.
+
+    `outcomes` maps a decision's id to its old and new outcome names.
+    """
     texts: dict[Path, str] = {}
     draft = read_draft(document, Report(Source.of(document)), None)
     for found in sorted(find_comparisons(draft), key=lambda found: found.span, reverse=True):
         new = outcomes.get(found.decision, {}).get(found.outcome)
         start, end = found.span
-        # Liquid has no escapes. A name that no quotes can hold is left for validation to point out.
+        # Liquid has no escapes. If neither kind of quote can enclose the name, leave it to validation.
         quotes = [each for each in (found.text[start], '"', "'") if new and not {each, "\\"} & set(new)]
         if quotes:
             path = (*found.place.path, *found.path)
@@ -66,17 +73,17 @@ def outcome_rewrites(document: Json, outcomes: dict[str, dict[str, str]]) -> lis
 
 @dataclass(frozen=True)
 class NodeTraits:
-    """What a node can be recognised by after it is renamed."""
+    """What identifies a node apart from its id."""
 
     index: int
     type: Json
     settings: str
-    """A digest of all but its id and position."""
+    """A digest of every field except its id and position."""
     outcomes: tuple[str, ...] | None
 
 
 def traits_of_nodes(document: Json) -> dict[str, NodeTraits] | None:
-    """By id. Return None unless each node has a sound id of its own, as it may not while one is typed."""
+    """Return the traits by id, or None if any id is invalid or duplicated, as while one is being typed."""
     if not isinstance(document, dict) or not isinstance(document.get("nodes"), list):
         return None
     traits: dict[str, NodeTraits] = {}
@@ -90,33 +97,36 @@ def traits_of_nodes(document: Json) -> dict[str, NodeTraits] | None:
 
 
 def new_id(old: str, before: dict[str, NodeTraits], after: dict[str, NodeTraits]) -> str | None:
-    """Return the id that a node has after an edit, or None if it is gone or that is in doubt."""
+    """Return a node's id after an edit, or None if it was removed or cannot be identified."""
     if old in after:
         return old
     if old not in before:
         return None
-    was, added = before[old], after.keys() - before.keys()
-    alike = [id for id in added if after[id].settings == was.settings]
-    if len(alike) != 1:
-        kept_their_places = len(before) == len(after) and (len(added) == 1 or bool(alike))
+    previous, added = before[old], after.keys() - before.keys()
+    candidates = [id for id in added if after[id].settings == previous.settings]
+    if len(candidates) != 1:
+        kept_their_places = len(before) == len(after) and (len(added) == 1 or bool(candidates))
         in_its_place = [
-            id for id in alike or added if (after[id].index, after[id].type) == (was.index, was.type)
+            id
+            for id in candidates or added
+            if (after[id].index, after[id].type) == (previous.index, previous.type)
         ]
-        alike = in_its_place if kept_their_places else []
-    return alike[0] if alike else None
+        candidates = in_its_place if kept_their_places else []
+    return candidates[0] if candidates else None
 
 
 def new_outcome(old: str, before: tuple[str, ...], after: tuple[str, ...]) -> str:
-    """Return the new name in the outcome's place among the others, if there is one."""
+    """Return the new name at the outcome's position in the list, or `old` if it was not renamed."""
     if old in after or len(before) != len(after):
         return old
     return next(
-        (new for was, new in zip(before, after, strict=True) if was == old and new not in before), old
+        (new for previous, new in zip(before, after, strict=True) if previous == old and new not in before),
+        old,
     )
 
 
 def _input_keys(draft: Draft, target: str | None, ids: dict[str, str]) -> dict[Reference, str]:
-    """A node with several edges gets most of their values under the ids of their sources."""
+    """Return the renamed keys of a node's input. With several edges, the input is keyed by source id."""
     edges = [edge for edge in draft.edges if edge.target == target and edge.edge]
     keyed = {edge.source for edge in edges if len(edges) > 1 and edge.edge.keys is None}
     return {Reference("input", old): new for old, new in ids.items() if old in keyed}
@@ -149,14 +159,18 @@ def _texts(source: Json, path: Path, parse: Parse) -> Iterator[tuple[Path, str, 
 
 
 def _rewrite_text(text: str, parse: Parse, read: dict[Reference, str]) -> str:
-    """The parser tells a reference from the same word in prose or a literal: a probe in its place is read."""
+    """Replace the ids that are references, and not the same words in prose or in a string literal.
+
+    To tell them apart, put `PROBE` in place of each occurrence, and see whether the parser reports it as
+    read.
+    """
     names = "|".join(re.escape(str(reference.key)) for reference in read)
     for match in reversed(list(re.finditer(rf"(?<![\w-])(?:{names})(?![\w-])", text))):
         before, after = text[: match.start()], text[match.end() :]
         for root, key in _references(before + PROBE + after, parse):
             if key == PROBE and (new := read.get(Reference(root, match[0]))):
                 text = before + new + after
-                # Not every id may follow a dot.
+                # Some ids cannot follow a dot, and need brackets.
                 if before.endswith(".") and Reference(root, new) not in _references(text, parse):
                     text = f"{before[:-1]}[{json.dumps(new, ensure_ascii=False)}]{after}"
     return text
@@ -169,5 +183,6 @@ def _references(text: str, parse: Parse) -> frozenset[Reference]:
 
 
 def free_name(wanted: str, is_taken: Callable[[str], bool]) -> str:
+    """Return `wanted`, or the first of `wanted-2`, `wanted-3` and so on that is not taken."""
     numbered = (f"{wanted:.120}-{number}" for number in count(2))
     return wanted if not is_taken(wanted) else next(name for name in numbered if not is_taken(name))

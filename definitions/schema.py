@@ -23,6 +23,8 @@ MARKERS = {
     "x-trigger": "Trigger",
     "x-orchestrator": "Orchestrator",
 }
+"""Fields whose model depends on a plugin carry one of these keys, which is replaced by a `$ref`."""
+
 
 EXPRESSIONS: dict[str, type[Expression[Any]]] = {
     "mapping": Mapping,
@@ -31,20 +33,63 @@ EXPRESSIONS: dict[str, type[Expression[Any]]] = {
     "template": Template,
     "condition": Condition,
 }
-"""By the name that `x-expression` gives each. A subclass comes before its base."""
+"""The expression types, by their name in `x-expression`. A subclass must come before its base."""
+
+
+def workflow_schema() -> dict[str, Any]:
+    """Return the schema. Plugins are in `$defs` as `node_<type>`, `tool_<kind>` and `trigger_<kind>`."""
+    types, kinds = plugins.usable(plugins.NODE_TYPES), plugins.usable(plugins.TOOL_KINDS)
+    nodes = {
+        name: _plugin_model("node", "type", name, it, with_placement(it.Config)) for name, it in types.items()
+    }
+    tools = {name: _plugin_model("tool", "kind", name, it, it.Config) for name, it in kinds.items()}
+    starts = plugins.usable(plugins.TRIGGER_KINDS)
+    triggers = {name: _plugin_model("trigger", "kind", name, it, it.Config) for name, it in starts.items()}
+    models: list[type[BaseModel]] = [WorkflowFile, *nodes.values(), *tools.values(), *triggers.values()]
+    references, schema = models_json_schema(
+        [(model, "validation") for model in models],
+        schema_generator=FormSchemaGenerator,
+    )
+    definitions = schema["$defs"]
+    node_references = {name: references[model, "validation"] for name, model in nodes.items()}
+    tool_references = {name: references[model, "validation"] for name, model in tools.items()}
+
+    # A type has one definition for both placed and nested nodes, so only `Node` requires the id.
+    for reference in node_references.values():
+        definitions[reference["$ref"].rpartition("/")[2]]["required"].remove("id")
+    nestable = {name: reference for name, reference in node_references.items() if types[name].nestable}
+    unplaced = {"propertyNames": {"not": {"enum": list(Placement.model_fields)}}}
+    definitions["Node"] = _tagged_union("type", node_references) | {"required": ["id", "type"]}
+    definitions["NestedNode"] = _tagged_union("type", nestable) | unplaced
+    definitions["Tool"] = _tagged_union("kind", tool_references)
+    definitions["Trigger"] = _tagged_union(
+        "kind", {n: references[it, "validation"] for n, it in triggers.items()}
+    )
+    definitions["Orchestrator"] = _orchestrator_block(definitions[f"node_{ORCHESTRATOR}"])
+
+    # pydantic also emits the models behind the marked fields. Drop those that nothing refers to.
+    for parsed in (PlacedNode, Placement, NodeConfig, ToolConfig, TriggerConfig):
+        if f'"#/$defs/{parsed.__name__}"' not in json.dumps(definitions):
+            definitions.pop(parsed.__name__, None)
+
+    top = definitions.pop("WorkflowFile") | {"title": "Dagwright workflow"}
+    top |= _by_mode(top.pop("required"))
+    whole = {"$schema": GenerateJsonSchema.schema_dialect, **top, "$defs": dict(sorted(definitions.items()))}
+    resolved: dict[str, Any] = _replace_markers(whole)
+    return resolved
 
 
 class FormSchemaGenerator(GenerateJsonSchema):
-    """Says what a field is beyond its JSON type. It goes by the field's type, so plugins need do nothing."""
+    """Adds the `x-` hints that forms use. They follow from a field's type, so plugins get them for free."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
     def function_after_schema(self, schema: Any) -> dict[str, Any]:
-        return super().function_after_schema(schema) | _hints(schema["function"]["function"])
+        return super().function_after_schema(schema) | _form_hints(schema["function"]["function"])
 
     def function_before_schema(self, schema: Any) -> dict[str, Any]:
-        return super().function_before_schema(schema) | _hints(schema["function"]["function"])
+        return super().function_before_schema(schema) | _form_hints(schema["function"]["function"])
 
     def model_schema(self, schema: Any) -> dict[str, Any]:
         described, model = super().model_schema(schema), schema["cls"]
@@ -60,7 +105,7 @@ class FormSchemaGenerator(GenerateJsonSchema):
         return described
 
 
-def _hints(parse: Any) -> dict[str, Any]:
+def _form_hints(parse: Any) -> dict[str, Any]:
     parsed_into = getattr(parse, "__self__", parse)
     if parse is get_args(JsonSchema)[1].func:
         return {"x-json-schema": True}
@@ -74,52 +119,13 @@ def _hints(parse: Any) -> dict[str, Any]:
     return {"x-expression": kind} if kind else {}
 
 
-def workflow_schema() -> dict[str, Any]:
-    """Cover each installed plugin, under `$defs` as `node_<type>`, `tool_<kind>` and `trigger_<kind>`."""
-    types, kinds = plugins.usable(plugins.NODE_TYPES), plugins.usable(plugins.TOOL_KINDS)
-    nodes = {name: _fixed("node", "type", name, it, with_placement(it.Config)) for name, it in types.items()}
-    tools = {name: _fixed("tool", "kind", name, it, it.Config) for name, it in kinds.items()}
-    starts = plugins.usable(plugins.TRIGGER_KINDS)
-    triggers = {name: _fixed("trigger", "kind", name, it, it.Config) for name, it in starts.items()}
-    models: list[type[BaseModel]] = [WorkflowFile, *nodes.values(), *tools.values(), *triggers.values()]
-    references, schema = models_json_schema(
-        [(model, "validation") for model in models],
-        schema_generator=FormSchemaGenerator,
-    )
-    definitions = schema["$defs"]
-    node_references = {name: references[model, "validation"] for name, model in nodes.items()}
-    tool_references = {name: references[model, "validation"] for name, model in tools.items()}
-
-    # One definition serves a type both in the graph and nested, so only `Node` asks for the id.
-    for reference in node_references.values():
-        definitions[reference["$ref"].rpartition("/")[2]]["required"].remove("id")
-    nestable = {name: reference for name, reference in node_references.items() if types[name].nestable}
-    unplaced = {"propertyNames": {"not": {"enum": list(Placement.model_fields)}}}
-    definitions["Node"] = _choice("type", node_references) | {"required": ["id", "type"]}
-    definitions["NestedNode"] = _choice("type", nestable) | unplaced
-    definitions["Tool"] = _choice("kind", tool_references)
-    definitions["Trigger"] = _choice("kind", {n: references[it, "validation"] for n, it in triggers.items()})
-    definitions["Orchestrator"] = _as_block(definitions[f"node_{ORCHESTRATOR}"])
-
-    # pydantic also describes what a marked field is parsed into, which nothing refers to.
-    for parsed in (PlacedNode, Placement, NodeConfig, ToolConfig, TriggerConfig):
-        if f'"#/$defs/{parsed.__name__}"' not in json.dumps(definitions):
-            definitions.pop(parsed.__name__, None)
-
-    top = definitions.pop("WorkflowFile") | {"title": "Dagwright workflow"}
-    top |= _by_mode(top.pop("required"))
-    whole = {"$schema": GenerateJsonSchema.schema_dialect, **top, "$defs": dict(sorted(definitions.items()))}
-    resolved: dict[str, Any] = _replace_markers(whole)
-    return resolved
-
-
-def _fixed(family: str, by: str, name: str, plugin: Any, model: type[BaseModel]) -> type[BaseModel]:
+def _plugin_model(family: str, by: str, name: str, plugin: Any, model: type[BaseModel]) -> type[BaseModel]:
     fields: dict[str, Any] = {by: (Literal[name], ...)}
     return create_model(f"{family}_{name}", __base__=model, __doc__=getdoc(plugin), **fields)
 
 
-def _choice(by: str, references: dict[str, Any]) -> dict[str, Any]:
-    # Unlike `oneOf`, this lets a validator say what is wrong for the type that was named.
+def _tagged_union(by: str, references: dict[str, Any]) -> dict[str, Any]:
+    # Unlike `oneOf`, if/then lets a validator report the errors of just the type that was named.
     return {
         "type": "object",
         "required": [by],
@@ -131,7 +137,7 @@ def _choice(by: str, references: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _as_block(node: dict[str, Any]) -> dict[str, Any]:
+def _orchestrator_block(node: dict[str, Any]) -> dict[str, Any]:
     return node | {
         "title": "Orchestrator",
         "properties": {name: field for name, field in node["properties"].items() if name not in IMPLIED},

@@ -1,7 +1,7 @@
-"""Works out, without a run, the origins to which a definition sends its secrets.
+"""Finds, without running a workflow, the origins to which its tools send secrets.
 
-This only decides what publishing approves. Each real request is checked against the approvals, so an origin
-that is missed here is refused, and never let through.
+The result decides only what publishing approves. Every real request is checked against the approvals, so an
+origin that this analysis misses is refused, never allowed.
 """
 
 import re
@@ -23,8 +23,8 @@ from resources.access import host_pattern
 
 CONNECTION = "connection:"
 NAMED_SECRET = re.compile(r"\{\{\s*secrets\.([^\s{}|.]+)\s*\}\}")
-LONGEST_DESTINATION = 300
-MOST_BRANCHES = 64
+MAX_DESTINATION_LENGTH = 300
+MAX_BRANCHES = 64
 
 TOKEN = re.compile(r"\s*\{\{-.*?\}\}|\s*\{%-.*?%\}|\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 START_OF_URL = re.compile(r"(?:(?P<scheme>[^/?#]+)://)?(?P<authority>[^/?#]*)(?P<end>[/?#])?")
@@ -37,17 +37,21 @@ class SecretUse(NamedTuple):
     tool: str
     secret: str
     to: str | None
-    """As `destination` gives it. None if the definition leaves open where the tool calls."""
+    """A result of `destination`, or None if the definition does not fix where the tool calls."""
 
 
 def destination(written: str) -> str:
-    """Return the one spelling of a place that a secret may go to, or raise ValueError.
+    """Return the canonical form of a place that a secret may be sent to, or raise ValueError.
 
-    It is an origin, a host on any scheme and port, `connection:NAME`, or the start of a URL that names
-    secrets, such as `{{ secrets.shop_url }}`. That stands for the origin which it has when a call is made.
+    It is one of:
+
+    - an origin;
+    - a host, which allows any scheme and port;
+    - `connection:NAME`;
+    - the start of a URL that uses secrets, such as `{{ secrets.shop_url }}`, which is resolved at each call.
     """
     text = written.strip()
-    if len(text) <= LONGEST_DESTINATION and text.isprintable():
+    if len(text) <= MAX_DESTINATION_LENGTH and text.isprintable():
         if text.startswith(CONNECTION) and NAME.fullmatch(text.removeprefix(CONNECTION)):
             return text
         if NAMED_SECRET.search(text):
@@ -70,7 +74,7 @@ def secret_uses(workflow: Workflow) -> list[SecretUse]:
 
 
 def uses_of_tool(name: str, config: ToolConfig, variables: dict[str, Json]) -> list[SecretUse]:
-    if not (secrets := secrets_in(config)):
+    if not (secrets := _secrets_in(config)):
         return []
     kind = tool_kind(config.kind)
     scope: dict[str, Json] = {"vars": variables, "secrets": {each: _placeholder(each) for each in secrets}}
@@ -79,12 +83,12 @@ def uses_of_tool(name: str, config: ToolConfig, variables: dict[str, Json]) -> l
         with suppress(StepError):
             starts.extend(addresses_for_program(config, scope, Limits()))
     else:
-        starts = [start for source in kind.addresses(config) for start in _Beginnings(scope).of(source)]
+        starts = [start for source in kind.addresses(config) for start in _UrlPrefixes(scope).of(source)]
     connection = getattr(config, "connection", None)
     found = {to for start in starts if (to := _destination_of(start, is_relative=bool(connection)))}
     found |= {
         to
-        for host in _Beginnings(scope).of(_host_header(config))
+        for host in _UrlPrefixes(scope).of(_host_header(config))
         for origin in found
         if (to := _destination_of(f"{origin.partition('://')[0] if '://' in origin else 'https'}://{host}"))
     }
@@ -95,14 +99,15 @@ def uses_of_tool(name: str, config: ToolConfig, variables: dict[str, Json]) -> l
     return [SecretUse(name, secret, to) for secret in secrets for to in sorted(found)]
 
 
-def secrets_in(config: object) -> list[str]:
+def _secrets_in(config: object) -> list[str]:
     return sorted(name for kind, name in find_usage(config).links if kind == "secret")
 
 
 def addresses_for_program(config: ToolConfig, scope: dict[str, Json], limits: Limits) -> Iterator[str]:
-    """Yield the URLs that variables help put into a program's `args` and `env`, and hosts such as PGHOST.
+    """Yield the URLs and hosts (as in PGHOST) in a program's `args` and `env` that depend on variables.
 
-    A program's own requests cannot be seen. But the operator chose it, and only variables can steer it.
+    A program's own requests cannot be checked. But the operator chose the program, so only variables can
+    redirect it.
     """
     for part in walk(config):
         if isinstance(part.value, Template) and any(root == "vars" for root, _ in part.value.references):
@@ -118,7 +123,7 @@ def addresses_for_program(config: ToolConfig, scope: dict[str, Json], limits: Li
 def _addresses_in(text: str, *, is_host: bool) -> list[str]:
     if (urls := URL_IN_TEXT.findall(text)) or not is_host:
         return urls
-    # Database clients take several hosts with commas between them, and a path as a socket on this machine.
+    # Database clients accept a comma-separated list of hosts, and treat a path as a local socket.
     hosts = (PORT.sub("", each.strip()) for each in text.split(","))
     return [host for host in hosts if host and not host.startswith("/")]
 
@@ -134,7 +139,7 @@ def _host_header(config: ToolConfig) -> str:
 
 
 def _destination_of(start: str, *, is_relative: bool = False) -> str | None:
-    """`is_relative` says that text without a scheme is a path, and not a host."""
+    """Return the destination of a URL prefix. With `is_relative`, text without a scheme is a path."""
     parts = START_OF_URL.match(start.strip())
     assert parts
     scheme, authority = parts["scheme"], parts["authority"]
@@ -147,7 +152,7 @@ def _destination_of(start: str, *, is_relative: bool = False) -> str | None:
 
 
 class _Branch(NamedTuple):
-    """One way through a template: what it has printed, and the values that it has assigned."""
+    """One path through a template: what it has printed, and the values that it has assigned."""
 
     text: str = ""
     assigned: tuple[tuple[str, str | None], ...] = ()
@@ -160,8 +165,11 @@ class _Block:
     has_else: bool = False
 
 
-class _Beginnings:
-    """Follows each branch of a URL template until its host is complete, or data would become part of it."""
+class _UrlPrefixes:
+    """Finds the prefixes that a URL template can produce, by executing it symbolically.
+
+    It follows each branch until the host is complete, and abandons a branch where data would enter the host.
+    """
 
     def __init__(self, scope: dict[str, Json]) -> None:
         self._scope = scope
@@ -185,7 +193,7 @@ class _Beginnings:
         return sorted(filter(None, self._found | {branch.text for branch in self._branches}))
 
     def _write(self, text: str) -> None:
-        self._go_on({branch._replace(text=branch.text + text) for branch in self._branches})
+        self._advance({branch._replace(text=branch.text + text) for branch in self._branches})
 
     def _print(self, expression: str) -> None:
         following = set()
@@ -193,15 +201,15 @@ class _Beginnings:
             values = self._values(expression, branch)
             self._printed.update(values)
             following |= {branch._replace(text=branch.text + value) for value in values}
-            # In `{{ vars.shop }}{{ input.rest }}`, the variable is a URL by itself.
+            # In `{{ vars.shop }}{{ input.rest }}`, the variable is a complete URL by itself.
             if not values and branch.text in self._printed and re.search(r"://|^\{\{", branch.text):
                 self._found.add(branch.text)
-        self._go_on(following)
+        self._advance(following)
 
-    def _go_on(self, branches: set[_Branch]) -> None:
-        whole = {each for each in branches if (start := START_OF_URL.match(each.text)) and start["end"]}
-        self._found.update(each.text for each in whole)
-        self._branches = set(sorted(branches - whole, key=str)[:MOST_BRANCHES])
+    def _advance(self, branches: set[_Branch]) -> None:
+        complete = {each for each in branches if (start := START_OF_URL.match(each.text)) and start["end"]}
+        self._found.update(each.text for each in complete)
+        self._branches = set(sorted(branches - complete, key=str)[:MAX_BRANCHES])
 
     def _follow_tag(self, tag: str, rest: str) -> None:
         if tag in ("if", "unless", "for", "case", "comment"):
@@ -213,7 +221,7 @@ class _Beginnings:
             block.has_else, self._branches = tag == "else", block.entering
         elif tag in ("endif", "endunless", "endfor", "endcase", "endcomment") and self._blocks:
             block = self._blocks.pop()
-            self._go_on(self._branches | block.leaving | (set() if block.has_else else block.entering))
+            self._advance(self._branches | block.leaving | (set() if block.has_else else block.entering))
         elif tag == "assign":
             name, _, expression = rest.partition("=")
             from_data: list[str | None] = [None]
@@ -222,24 +230,24 @@ class _Beginnings:
                 for branch in self._branches
                 for value in self._values(expression.strip(), branch) or from_data
             }
-            self._go_on(self._branches)
+            self._advance(self._branches)
         elif tag == "echo":
             self._print(rest)
         elif not tag.startswith("#"):
             self._branches = set()
 
     def _values(self, expression: str, branch: _Branch) -> list[str]:
-        """Return what the expression may print, or nothing if that comes from data."""
+        """Return the texts that the expression may print, or `[]` if they depend on data."""
         known = {name: value for name, value in dict(branch.assigned).items() if value is not None}
         scope = self._scope | known
         with suppress(ValueError, StepError):
             template = Template(f"{{{{ {expression} }}}}")
             if all(root in scope for root, _ in template.references):
                 return [template.evaluate(scope, Limits())]
-            # In `vars.hosts[input.region]` the data only chooses among the author's values.
+            # In `vars.hosts[input.region]`, the data only chooses among the author's values.
             if choice := CHOICE_OF_VARIABLE.fullmatch(expression):
-                held = Mapping(f"$.{choice[1]}").evaluate(scope, Limits())
-                options = list(held.values()) if isinstance(held, dict) else held
+                container = Mapping(f"$.{choice[1]}").evaluate(scope, Limits())
+                options = list(container.values()) if isinstance(container, dict) else container
                 chosen = Template(f"{{{{ chosen{choice[2]} }}}}")
                 if isinstance(options, list) and all(r in (*scope, "chosen") for r, _ in chosen.references):
                     return [chosen.evaluate(scope | {"chosen": each}, Limits()) for each in options]

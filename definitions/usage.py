@@ -1,4 +1,8 @@
-"""Moved."""
+"""Static analysis of configs: the names that they read, link to and set.
+
+`find_usage` feeds validation, and tells the engine what a step needs. `find_data_variables` finds the
+variables that may contain a run's data, which a URL template must not trust.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -7,19 +11,21 @@ from typing import Any, NamedTuple
 from agent_nodes.contract import NodeConfig
 from agent_nodes.expressions import Expression, Mapping, Reference, Template
 from agent_nodes.expressions.templates import has_markup
-from agent_nodes.expressions.templating.outputs import Provenance, origin_of_variable
+from agent_nodes.expressions.templating.outputs import Provenance, variable_provenance
 from agent_nodes.fields import Link, Part, walk
 from agent_nodes.values import Json
 from definitions.problems import Path
 
 
 class Read(NamedTuple):
+    """One reference in an expression, and the field that contains it."""
+
     reference: Reference
     part: Part
 
     @property
     def path(self) -> Path:
-        """Where it is first written. This parses a mapping again, so it is for problems only."""
+        """The path of its first occurrence. This parses the mapping again, so use it only for problems."""
         if isinstance(self.part.value, Mapping):
             for path, leaf in mapping_leaves(self.part.value.source, self.part.path):
                 if (self.reference.key or "") in str(leaf) and self.reference in Mapping(leaf).references:
@@ -31,11 +37,13 @@ class Read(NamedTuple):
 class ConfigUsage:
     reads: list[Read] = field(default_factory=list)
     links: dict[tuple[str, str], Path] = field(default_factory=dict)
-    """By kind and name, where each is first named. Nodes are not among them."""
+    """The path at which each `(kind, name)` is first mentioned. Nodes are in `nodes` instead."""
     nodes: list[str] = field(default_factory=list)
     """The nodes that it reads by id."""
     reads_any_node: bool = False
+    """True if a path such as `$.nodes.*` could read any upstream node."""
     sets: set[str] = field(default_factory=set)
+    """The variables that it sets."""
 
 
 def find_usage(config: Any) -> ConfigUsage:
@@ -65,7 +73,7 @@ def _add_read(usage: ConfigUsage, read: Read) -> None:
 
 
 def find_data_variables(configs: Iterable[NodeConfig]) -> dict[str, Provenance]:
-    """Return those that may hold more than the author's text. Each has the worst of all its assignments."""
+    """Return the variables that a `set` may fill with data, each with its least trusted provenance."""
     assignments = [
         (str(name), Template(leaf) if _is_template(leaf) else Mapping(leaf))
         for part in walk(list(configs))
@@ -74,13 +82,13 @@ def find_data_variables(configs: Iterable[NodeConfig]) -> dict[str, Provenance]:
         for _, leaf in mapping_leaves(mapping.source)
     ]
     found: dict[str, Provenance] = {}
-    # One variable may be set from another, so one pass is not enough.
+    # Iterate to a fixed point, because one variable may be set from another.
     settled = False
     while not settled:
         settled = True
         for name, value in assignments:
-            if (origin := _origin(value, found)) > found.get(name, Provenance.AUTHOR):
-                found[name], settled = origin, False
+            if (provenance := _provenance(value, found)) > found.get(name, Provenance.AUTHOR):
+                found[name], settled = provenance, False
     return found
 
 
@@ -88,12 +96,12 @@ def _is_template(leaf: object) -> bool:
     return isinstance(leaf, str) and has_markup(leaf) and not leaf.startswith(("$.", "$["))
 
 
-def _origin(value: Template | Mapping, variables: dict[str, Provenance]) -> Provenance:
+def _provenance(value: Template | Mapping, variables: dict[str, Provenance]) -> Provenance:
     if isinstance(value, Template):
-        return value.origin_in_url(variables)
+        return value.provenance_in_url(variables)
     return max(
         (
-            origin_of_variable(key, variables) if root == "vars" else Provenance.DATA
+            variable_provenance(key, variables) if root == "vars" else Provenance.DATA
             for root, key in value.references
         ),
         default=Provenance.AUTHOR,
@@ -101,7 +109,7 @@ def _origin(value: Template | Mapping, variables: dict[str, Provenance]) -> Prov
 
 
 def mapping_leaves(source: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
-    """Yield the parts of a mapping that are parsed each on its own."""
+    """Yield the path and source of each part of a mapping that is parsed separately."""
     if isinstance(source, list):
         for index, part in enumerate(source):
             yield from mapping_leaves(part, (*path, index))

@@ -1,6 +1,6 @@
-"""From a source to a workflow, or to everything that is wrong with it.
+"""The entry points of validation: from a `Source` to a `Workflow`, or to all of its problems.
 
-Turns a draft in which nothing is wrong into a `Workflow`.
+`parse_workflow` reads a draft, runs every check on it, and builds the workflow if there are no errors.
 """
 
 import json
@@ -36,10 +36,101 @@ from definitions.usage import find_usage
 from definitions.workflow import Node, Workflow
 
 
-def assemble(
+def parse_workflow(
+    source: Source,
+    limits: Limits,
+    *,
+    library: Library | None = None,
+    library_names: LibraryNames | None = None,
+    name: str | None = None,
+    default_name: str | None = None,
+) -> Workflow:
+    """Return the workflow, or raise `InvalidWorkflowError` with every problem.
+
+    `library(kind, name)` returns the stored document of an agent, a prompt or a tool. `library_names(kind)`
+    returns the names of those, or of the secrets.
+
+    If both the document and the caller give a `name`, they must agree. If neither does, it is derived from
+    `default_name`, such as a file's stem.
+    """
+    try:
+        _check_limits(source, limits)
+    except StepError as error:
+        raise fatal_error(error.code, error.message) from None
+    report = Report(source)
+    draft = read_draft(source.document, report, library)
+    chosen = _choose_name(draft, name, default_name, report)
+    wiring = wire(draft, report)
+    check_graph(draft, wiring, report)
+    check_references(draft, wiring, report, library_names)
+    check_outcome_comparisons(draft, report)
+    warn_of_flow(wiring, report)
+    report.raise_errors()
+    return _build_workflow(draft, wiring, chosen, source.document, report.problems)
+
+
+def load_workflow(document: Json) -> Workflow:
+    """Load a stored version. Limits and checks are skipped, since they may have become stricter."""
+    report = Report(Source.of(document))
+    draft = read_draft(document, report, None)
+    report.raise_errors()
+    return _build_workflow(draft, wire(draft, report), document["name"], document, ())
+
+
+def parse_entry(
+    kind: str, source: Source, model: type[BaseModel] | None = None, library_names: LibraryNames | None = None
+) -> BaseModel:
+    """Validate one library entry: an agent, a prompt, a tool, or any other kind if its `model` is given."""
+    report, place = Report(source), Place(f"The {kind}")
+    validator = PartialValidator(report)
+    entry: BaseModel = (
+        validator.read(model, source.document, place).value
+        if model
+        else read_entry(validator, kind, "", source.document, place).config
+    )
+    usage = find_usage(entry)
+    check_names(usage, place, entry_names(kind), report)
+    check_secret_names(usage, place, report, library_names)
+    report.raise_errors()
+    return entry
+
+
+def _check_limits(source: Source, limits: Limits) -> None:
+    document = source.document
+    if source.source_map is None:
+        # `read_source` has already checked the size of a file, but not that of a plain value.
+        check_value(document, "The definition", limits)
+        size = len(json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode())
+        if size > limits.max_definition_bytes:
+            raise limits.exceeded("max_definition_bytes", f"The definition is {size:,} bytes")
+    nodes = document.get("nodes") if isinstance(document, dict) else None
+    if isinstance(nodes, list) and len(nodes) > limits.max_nodes:
+        raise limits.exceeded("max_nodes", f"The workflow has {len(nodes):,} nodes")
+
+
+def _choose_name(draft: Draft, name: str | None, default_name: str | None, report: Report) -> str:
+    own, whole = draft.header.name, Place("The workflow")
+    if own is UNREADABLE:
+        return ""
+    if own is not None:
+        if name is not None and own != name:
+            message = f'The workflow is named "{own}", but is published as "{name:.140}". Make the two agree.'
+            report.error("name_mismatch", message, whole, "name")
+        return str(own)
+    if name is not None:
+        check_name(name, report, whole, "name")
+        return name
+    # A file may be called "intake (copy).v2", which is no reason to reject it.
+    derived = "-".join(regex.findall(NAME, to_nfc(default_name or "")))[:128]
+    if not derived:
+        report.error("missing_field", 'The workflow needs a "name".', whole, "name")
+    return derived
+
+
+def _build_workflow(
     draft: Draft, wiring: Wiring, name: str, document: dict[str, Json], warnings: Iterable[Problem]
 ) -> Workflow:
-    nodes = {id: _node(id, draft, wiring) for id in wiring.graph.order()}
+    nodes = {id: _build_node(id, draft, wiring) for id in wiring.graph.order()}
     written = [entry for entry in draft.entries.values() if entry.place.is_written]
     return Workflow(
         name=name,
@@ -64,11 +155,11 @@ def assemble(
             if entry.kind == "tool" and tool_kind(entry.config.kind).needs_operator(entry.config)
         ),
         warnings=in_line_order(warnings),
-        document=_freeze(document, name, draft),
+        document=_self_contained(document, name, draft),
     )
 
 
-def _node(id: str, draft: Draft, wiring: Wiring) -> Node:
+def _build_node(id: str, draft: Draft, wiring: Wiring) -> Node:
     node = wiring.nodes[id]
     usages = [node.usage, *(edge.usage for edge in wiring.incoming[id])]
     usages += [entry.usage for _, entry in entries_used(node.usage, draft)]
@@ -87,98 +178,10 @@ def _configs(kind: str, draft: Draft) -> dict[str, Any]:
     return {entry.name: entry.config for entry in draft.entries.values() if entry.kind == kind}
 
 
-def _freeze(document: dict[str, Json], name: str, draft: Draft) -> dict[str, Json]:
-    frozen = {"name": name} | document if "name" not in document else document | {"name": name}
+def _self_contained(document: dict[str, Json], name: str, draft: Draft) -> dict[str, Json]:
+    """Return the document to store: with its name, and with the library entries that it uses inlined."""
+    result = {"name": name} | document if "name" not in document else document | {"name": name}
     for kind, section in SECTIONS.items():
         if entries := {entry.name: entry.written for entry in draft.entries.values() if entry.kind == kind}:
-            frozen[section] = entries
-    return frozen
-
-
-def parse_workflow(
-    source: Source,
-    limits: Limits,
-    *,
-    library: Library | None = None,
-    library_names: LibraryNames | None = None,
-    name: str | None = None,
-    default_name: str | None = None,
-) -> Workflow:
-    """Return the workflow, or raise `InvalidWorkflowError` with every problem.
-
-    `library(kind, name)` gives the stored document of an agent, a prompt or a tool, and `library_names(kind)`
-    the names of those, or of the secrets. The document's own name must agree with `name`. If neither is
-    given, the name is made from `default_name`, such as a file's stem.
-    """
-    try:
-        _check_limits(source, limits)
-    except StepError as error:
-        raise fatal_error(error.code, error.message) from None
-    report = Report(source)
-    draft = read_draft(source.document, report, library)
-    chosen = _choose_name(draft, name, default_name, report)
-    wiring = wire(draft, report)
-    check_graph(draft, wiring, report)
-    check_references(draft, wiring, report, library_names)
-    check_outcome_comparisons(draft, report)
-    warn_of_flow(wiring, report)
-    report.raise_errors()
-    return assemble(draft, wiring, chosen, source.document, report.problems)
-
-
-def load_workflow(document: Json) -> Workflow:
-    """Open a stored version. Limits and checks are not applied, since they may be stricter by now."""
-    report = Report(Source.of(document))
-    draft = read_draft(document, report, None)
-    report.raise_errors()
-    return assemble(draft, wire(draft, report), document["name"], document, ())
-
-
-def parse_entry(
-    kind: str, source: Source, model: type[BaseModel] | None = None, library_names: LibraryNames | None = None
-) -> BaseModel:
-    """Validate one library entry: an agent, a prompt, a tool, or any other kind if its `model` is given."""
-    report, place = Report(source), Place(f"The {kind}")
-    reader = PartialValidator(report)
-    entry: BaseModel = (
-        reader.read(model, source.document, place).value
-        if model
-        else read_entry(reader, kind, "", source.document, place).config
-    )
-    usage = find_usage(entry)
-    check_names(usage, place, entry_names(kind), report)
-    check_secret_names(usage, place, report, library_names)
-    report.raise_errors()
-    return entry
-
-
-def _check_limits(source: Source, limits: Limits) -> None:
-    document = source.document
-    if source.outline is None:
-        # `read_source` has measured a file, but nothing has yet measured a value.
-        check_value(document, "The definition", limits)
-        size = len(json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode())
-        if size > limits.max_definition_bytes:
-            raise limits.exceeded("max_definition_bytes", f"The definition is {size:,} bytes")
-    nodes = document.get("nodes") if isinstance(document, dict) else None
-    if isinstance(nodes, list) and len(nodes) > limits.max_nodes:
-        raise limits.exceeded("max_nodes", f"The workflow has {len(nodes):,} nodes")
-
-
-def _choose_name(draft: Draft, name: str | None, default_name: str | None, report: Report) -> str:
-    own, whole = draft.header.name, Place("The workflow")
-    if own is UNREADABLE:
-        return ""
-    if own is not None:
-        if name is not None and own != name:
-            message = f'The workflow is named "{own}", but is published as "{name:.140}". Make the two agree.'
-            report.error("name_mismatch", message, whole, "name")
-        return str(own)
-    if name is not None:
-        check_name(name, report, whole, "name")
-        return name
-    # A file may be called "intake (copy).v2", which is no reason to refuse it.
-    made = "-".join(regex.findall(NAME, to_nfc(default_name or "")))[:128]
-    if not made:
-        report.error("missing_field", 'The workflow needs a "name".', whole, "name")
-    return made
+            result[section] = entries
+    return result

@@ -1,10 +1,6 @@
-"""Making names: one that is free, and one that Dagster accepts for what is named in any script.
+"""A validated `Workflow`, and a published `Version` of one. These are what the engine runs.
 
-A stored version, parsed.
-
-A workflow that is fit to run.
-
-Works out, without a run, which variables a `set` may fill with data. A URL does not trust those.
+Both are immutable, and are shared by all runs of the version.
 """
 
 import keyword
@@ -24,7 +20,7 @@ from agent_nodes.values import Json
 from definitions.format import SECTIONS, Concurrency, Edge
 from definitions.usage import find_data_variables
 
-# Dagster refuses these, as well as Python's keywords. A test compares them with its own list.
+# Dagster rejects these names, and Python's keywords. A test compares this set with Dagster's own.
 DAGSTER_RESERVED_NAMES = {
     *("arg_dict", "bool", "conf", "config", "context", "dict", "float", "input", "input_arg_dict"),
     *("int", "meta", "output", "output_arg_dict", "str", "type"),
@@ -38,9 +34,9 @@ class Node:
     config: NodeConfig
     required_sources: tuple[str, ...]
     reads: frozenset[str]
-    """The upstream nodes that its step may read: through its config, its incoming edges or what it uses."""
+    """The upstream nodes that its step may read, through its config, its incoming edges or its entries."""
     links: frozenset[tuple[str, str]]
-    """Each agent, prompt, tool, model, workflow and secret that it uses at any remove, as (kind, name)."""
+    """The `(kind, name)` of each agent, prompt, tool, model, workflow and secret used, even indirectly."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,7 @@ class Workflow:
     prompts: dict[str, Prompt]
     tools: dict[str, ToolConfig]
     nodes: dict[str, Node]
-    """Each comes after those that are upstream of it, and otherwise in the order of the file."""
+    """In topological order, and otherwise in the order of the file."""
     edges: tuple[Edge, ...]
     incoming: dict[str, list[Edge]]
     outgoing: dict[str, list[Edge]]
@@ -73,12 +69,12 @@ class Workflow:
     links: frozenset[tuple[str, str]]
     concurrency: Concurrency | None
     operator_tools: tuple[str, ...]
-    """The tools, not counting those just copied from the library, that only the operator may define."""
+    """The tools in the file itself that only the operator may define."""
     warnings: tuple[Problem, ...]
     document: dict[str, Json]
-    """The definition as written, with its name and with copies of the library entries that it uses.
+    """The definition as written, plus its name and the library entries that it uses.
 
-    That of a sealed workflow is only a cover, with none of its steps.
+    For a sealed workflow, this is only a placeholder without its steps.
     """
     copied: Copied | None = None
 
@@ -87,7 +83,7 @@ class Workflow:
         return self.copied is not None and self.copied.sealed
 
     def data_variables(self, values: dict[str, Json]) -> dict[str, Provenance]:
-        """Return the variables that a `set` may have filled with data, and that differ from their default."""
+        """Return the variables that a `set` may have filled with data, if they differ from their default."""
         return {
             name: origin
             for name, origin in self._set_from_data.items()
@@ -107,14 +103,14 @@ class Version:
     number: int
     job_name: str
     prefix: str
-    """Its organisation's, for names in Dagster."""
+    """The organisation's prefix for names in Dagster."""
     folder: Path | None
     borrowed: frozenset[tuple[str, str]]
-    """The kind and name of each entry that was frozen in from the library."""
+    """The `(kind, name)` of each entry that was inlined from the library at publication."""
     workflow: Workflow
 
     def as_written(self) -> dict[str, Json]:
-        """Return the definition without the library's entries, which it then names as its author did."""
+        """Return the definition as its author wrote it, without the inlined library entries."""
         document = dict(self.workflow.document)
         for kind in {kind for kind, _ in self.borrowed}:
             section = SECTIONS[kind]
@@ -126,7 +122,7 @@ class Version:
 
 
 def dagster_name(name: str) -> str:
-    """Return the name as it is if Dagster allows that. The result never holds two underscores in a row."""
+    """Convert a name in any script to one that Dagster accepts. The result has no double underscores."""
     unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
     spelled = re.sub(r"[^\x00-\x7f]", lambda letter: f"u{ord(letter[0]):04x}", unaccented)
     plain = re.sub(r"[\W_]+", "_", spelled) or "_"

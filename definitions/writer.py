@@ -1,8 +1,7 @@
-"""Adds and replaces fields in a YAML text, leaving its comments and layout as they are.
+"""Writes YAML: `to_yaml` from scratch, and `edited_yaml` by patching a text so that its comments survive.
 
-Writes JSON values as YAML that a person can edit, and that reads back as the same value.
-
-The library's writer folds long lines and its idea of what needs quotes is not our reader's.
+The output is meant to be edited by hand, and reads back as the same value. ruamel's writer is not used,
+because it folds long lines, and disagrees with our reader about what needs quotes.
 """
 
 import json
@@ -21,10 +20,10 @@ from definitions.problems import InvalidWorkflowError
 from definitions.reader import read_source
 
 WIDTH = 110
-LONGEST_SIMPLE_KEY = 500
+MAX_SIMPLE_KEY_LENGTH = 500
 
 PLAIN = re.compile(r"[^\W\d][\w./-]*(?: [\w./-]+)*")
-# YAML 1.1's words are quoted too, for the sake of editors and other tools.
+# YAML 1.1's booleans are quoted too, for editors and other tools that still use that version.
 KEYWORDS = frozenset({"null", "true", "false", "yes", "no", "on", "off", "y", "n"})
 
 
@@ -32,39 +31,58 @@ def to_yaml(document: dict[str, Json]) -> str:
     return "".join(f"{line}\n" for line in _block(document, ""))
 
 
-def _block(value: Json, margin: str) -> Iterator[str]:
+def edited_yaml(text: str, wanted: dict[str, Json], limits: Limits) -> str:
+    """Return `text`, patched so that it reads as `wanted`. `wanted` may add or change fields, not remove.
+
+    Fall back to `to_yaml` if the text is JSON, or if a changed field is shared through an anchor.
+    """
+    with suppress(InvalidWorkflowError, YAMLError):
+        source = read_source(text.encode(), limits)
+        if source.yaml is not None:
+            text = source.yaml.removesuffix("\n") + "\n"
+            root = next(YAML(typ="safe", pure=True).compose_all(text))
+            edits = sorted(_edits(root, source.document, wanted), key=lambda edit: edit.start)
+            # Apply from the end, so that no edit shifts the position of another.
+            for edit in reversed(edits):
+                text = text[: edit.start] + edit.text + text[edit.end :]
+            if digest(read_source(text.encode(), limits).checked()) == digest(wanted):
+                return text
+    return to_yaml(wanted)
+
+
+def _block(value: Json, indent: str) -> Iterator[str]:
     if isinstance(value, list):
         for item in value:
-            yield from _entry(f"{margin}-", item, f"{margin}  ")
+            yield from _entry(f"{indent}-", item, f"{indent}  ")
         return
     for key, part in value.items():
-        if len(written := _scalar(key)) > LONGEST_SIMPLE_KEY:
-            yield f"{margin}? {written}"
+        if len(written := _scalar(key)) > MAX_SIMPLE_KEY_LENGTH:
+            yield f"{indent}? {written}"
             written = ""
-        yield from _entry(f"{margin}{written}:", part, f"{margin}  ")
+        yield from _entry(f"{indent}{written}:", part, f"{indent}  ")
 
 
-def _entry(head: str, value: Json, margin: str) -> Iterator[str]:
-    if isinstance(value, str) and _suits_a_block(value):
+def _entry(head: str, value: Json, indent: str) -> Iterator[str]:
+    if isinstance(value, str) and _suits_block_scalar(value):
         yield f"{head} |{'' if value.endswith(chr(10)) else '-'}"
-        yield from (margin + line if line else "" for line in value.removesuffix("\n").split("\n"))
+        yield from (indent + line if line else "" for line in value.removesuffix("\n").split("\n"))
     elif not (value and isinstance(value, dict | list)):
         yield f"{head} {_scalar(value)}"
     elif line := _on_one_line(value, WIDTH - len(head) - 1):
         yield f"{head} {line}"
     elif head.endswith("-"):
-        lines = _block(value, margin)
-        yield f"{head} {next(lines).removeprefix(margin)}"
+        lines = _block(value, indent)
+        yield f"{head} {next(lines).removeprefix(indent)}"
         yield from lines
     else:
         yield head
-        yield from _block(value, margin)
+        yield from _block(value, indent)
 
 
 def _on_one_line(value: Json, room: int) -> str | None:
-    """Return None as soon as it is too long, so that a large value is not written out at every level."""
+    """Return the value in flow style, or None if it does not fit. Stopping early keeps this linear."""
     if not isinstance(value, dict | list):
-        is_unfit = isinstance(value, str) and (len(value) > room or _suits_a_block(value))
+        is_unfit = isinstance(value, str) and (len(value) > room or _suits_block_scalar(value))
         return None if is_unfit or len(text := _scalar(value)) > room else text
     if room < len("[]"):
         return None
@@ -82,7 +100,7 @@ def _on_one_line(value: Json, room: int) -> str | None:
     return ("{%s}" if isinstance(value, dict) else "[%s]") % ", ".join(parts)
 
 
-def _suits_a_block(text: str) -> bool:
+def _suits_block_scalar(text: str) -> bool:
     lines = text.removesuffix("\n").split("\n")
     is_tidy = all(line.isprintable() and not line.endswith(" ") for line in lines)
     return len(lines) > 1 and is_tidy and bool(lines[0][:1].strip()) and bool(lines[-1])
@@ -103,25 +121,6 @@ class _Edit(NamedTuple):
     start: int
     end: int
     text: str
-
-
-def edited_yaml(text: str, wanted: dict[str, Json], limits: Limits) -> str:
-    """Return YAML that reads as `wanted`, which has every field of the text, and may add or change some.
-
-    It is written anew if the text is JSON, or if the field to change is shared through an anchor.
-    """
-    with suppress(InvalidWorkflowError, YAMLError):
-        source = read_source(text.encode(), limits)
-        if source.yaml is not None:
-            text = source.yaml.removesuffix("\n") + "\n"
-            root = next(YAML(typ="safe", pure=True).compose_all(text))
-            edits = sorted(_edits(root, source.document, wanted), key=lambda edit: edit.start)
-            # From the end, so that each edit leaves the positions of the others as they are.
-            for edit in reversed(edits):
-                text = text[: edit.start] + edit.text + text[edit.end :]
-            if digest(read_source(text.encode(), limits).checked()) == digest(wanted):
-                return text
-    return to_yaml(wanted)
 
 
 def _edits(mapping: MappingNode, written: dict[str, Json], wanted: dict[str, Json]) -> Iterator[_Edit]:

@@ -48,10 +48,10 @@ class AgentNode(NodeType):
 
         thread = step.evaluate(config.thread)
         if not thread.strip():
-            # Everyone whose id is blank would otherwise read each other's conversation.
+            # Otherwise all users with a blank id would read each other's conversation.
             raise StepError("missing_value", f'The thread "{config.thread.source}" gave an empty name.')
         latest = await step.read_thread(thread, config.max_history_messages)
-        # The limit may cut an exchange in two, and some models refuse to begin with an answer.
+        # The limit may split an exchange, and some models reject a history that starts with an answer.
         history = list(dropwhile(lambda earlier: earlier.role != "user", latest))
         answer = await ask(attachments=attachments, history=history)
         asked = Message(role="user", text=message, attachments=attachments)

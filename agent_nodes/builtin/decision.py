@@ -89,13 +89,13 @@ class DecisionNode(NodeType):
         return list(dict.fromkeys([*config.outcomes, *([TIMEOUT] if times_out else [])]))
 
     async def run(self, config: Config, step: Step) -> Result:
-        question = _question(config, step)
+        question = _build_question(config, step)
         given = await _ask_agent(question, step) if question.kind == "agent" else None
-        answer = await step.ask(question, given) or _at_deadline(question, step)
+        answer = await step.ask(question, given) or _deadline_answer(question, step)
         return Result(answer.model_dump() | {"input": step.input}, answer.outcome)
 
 
-def _question(config: DecisionNode.Config, step: Step) -> Question:
+def _build_question(config: DecisionNode.Config, step: Step) -> Question:
     values = step.evaluate(config.values) if config.values else {}
     if not isinstance(values, dict):
         raise StepError("type_mismatch", f'"values" must give an object, but gave: {to_text(values):.100}')
@@ -105,14 +105,14 @@ def _question(config: DecisionNode.Config, step: Step) -> Question:
         form=config.fields,
         values=values,
         quorum=config.quorum,
-        people=_people(step.evaluate(config.people)) if config.people else {},
+        people=_read_people(step.evaluate(config.people)) if config.people else {},
         deadline_seconds=config.deadline_seconds,
     )
     if config.deadline_seconds is not None:
         question.fails_at_deadline = config.on_deadline is None and not step.has_edge(TIMEOUT)
         if not question.fails_at_deadline:
             question.on_deadline = TIMEOUT if config.on_deadline is None else config.on_deadline
-    question.notices = [_notice(notify, question.text, step) for notify in config.notify]
+    question.notices = [_build_notice(notify, question.text, step) for notify in config.notify]
     if isinstance(by := config.by, By):
         question.kind = "agent" if by.agent else "key" if by.key else "human"
         named = by.humans or by.key
@@ -122,14 +122,14 @@ def _question(config: DecisionNode.Config, step: Step) -> Question:
     return question
 
 
-def _people(given: Json) -> dict[str, list[str]]:
+def _read_people(given: Json) -> dict[str, list[str]]:
     if not isinstance(given, dict):
         wanted = 'an object such as {"ada": ["ada@example.com"]}'
         raise StepError("type_mismatch", f'"people" must give {wanted}, but gave: {to_text(given):.100}')
     return {name: as_names(addresses, f"people.{name}") for name, addresses in given.items()}
 
 
-def _notice(notify: Notify, question: str, step: Step) -> Notice:
+def _build_notice(notify: Notify, question: str, step: Step) -> Notice:
     return Notice(
         connection=notify.connection,
         to=as_names(step.evaluate(notify.to), "to"),
@@ -149,24 +149,24 @@ async def _ask_agent(question: Question, step: Step) -> Answer:
     message = question.text
     if question.form:
         properties["fields"] = {"type": "object", **question.form}
-        # A reference in the form now counts from the top of this schema.
+        # The form's `$ref`s resolve from the root of this schema, so its definitions must be there.
         schema |= {name: question.form[name] for name in ("$defs", "definitions") if name in question.form}
         message += f"\n\nThe form now holds: {to_text(question.values)}"
         if set(question.form.get("required", ())) - set(question.values):
             schema["required"] = ["outcome", "fields"]
     name = question.names[0]
     reply = await converse(step, step.agent(name), message, name=name, output_schema=schema)
-    edited, fixed = reply.get("fields", {}) if question.form else {}, read_only_fields(question.form)
+    edited, read_only = reply.get("fields", {}) if question.form else {}, read_only_fields(question.form)
     return Answer(
         outcome=reply["outcome"],
         by=Decider(kind="agent", name=name),
         comment=reply.get("comment"),
-        fields=question.values | {field: value for field, value in edited.items() if field not in fixed},
+        fields=question.values | {field: value for field, value in edited.items() if field not in read_only},
     )
 
 
-def _at_deadline(question: Question, step: Step) -> Answer:
-    """The values are those first asked about: an edit that no quorum agreed to must not take effect."""
+def _deadline_answer(question: Question, step: Step) -> Answer:
+    """Return the default answer, with the form's initial values: edits that lack a quorum must not apply."""
     if question.on_deadline is None:
         raise StepError("deadline_passed", f"Nobody answered within {question.deadline_seconds:.15g} s.")
     step.log(f'The deadline passed, so the outcome is "{question.on_deadline}".')

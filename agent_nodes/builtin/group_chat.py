@@ -11,7 +11,7 @@ from agent_nodes.fields import AgentName
 from agent_nodes.models import Message
 from agent_nodes.values import Json, to_text
 
-GO_ON = "CONTINUE"
+CONTINUE = "CONTINUE"
 END = "END"
 
 Transcript = list[dict[str, Json]]
@@ -54,65 +54,67 @@ class GroupChatNode(NodeType):
                 raise ValueError("A participant is listed twice.")
             if self.speaker_selection == "moderator" and self.moderator is None:
                 raise ValueError('"speaker_selection: moderator" needs a "moderator".')
-            if self.moderator and self.last_word in (GO_ON, *self.participants):
+            if self.moderator and self.end_keyword in (CONTINUE, *self.participants):
                 raise ValueError(
-                    f'The moderator ends the chat with "{self.last_word}", which also has another meaning '
+                    f'The moderator ends the chat with "{self.end_keyword}", which also has another meaning '
                     'to it. Choose another "termination_keyword".'
                 )
             return self
 
         @property
-        def last_word(self) -> str:
+        def end_keyword(self) -> str:
             return self.termination_keyword or END
 
     async def run(self, config: Config, step: Step) -> Result:
         topic = step.evaluate(config.message) if config.message else to_text(step.input)
         opening = f"{_introductions(config, step)}\n\n{topic}"
-        seats = {str(name): Seat(str(name), opening) for name in config.participants}
-        chair = Seat(str(config.moderator), opening) if config.moderator else None
+        participants = {str(name): _Participant(str(name), opening) for name in config.participants}
+        moderator = _Participant(str(config.moderator), opening) if config.moderator else None
         transcript: Transcript = []
         for round in range(1, config.max_rounds + 1):
-            speaker = await _choose_speaker(config, chair, transcript, step)
+            speaker = await _choose_speaker(config, moderator, transcript, step)
             if speaker is None:
                 step.log(f'The moderator "{config.moderator}" ended the chat.')
                 break
             await step.checkpoint("group_chat_round", round=round, transcript=transcript, agent=speaker)
             step.log(f'Round {round}: "{speaker}" speaks.')
-            text = to_text(await seats[speaker].ask(f"It is your turn, {speaker}.", transcript, step))
+            text = to_text(await participants[speaker].ask(f"It is your turn, {speaker}.", transcript, step))
             transcript = [*transcript, {"round": round, "agent": speaker, "text": text}]
-            seats[speaker].heard = len(transcript)
-            if not chair and config.termination_keyword and config.termination_keyword in text:
+            participants[speaker].messages_seen = len(transcript)
+            if not moderator and config.termination_keyword and config.termination_keyword in text:
                 step.log(f'"{speaker}" ended the chat.')
                 break
         summary = transcript[-1]["text"]
         if config.summary_agent:
-            summary = await Seat(str(config.summary_agent), opening).ask("Sum up the chat.", transcript, step)
+            summary = await _Participant(str(config.summary_agent), opening).ask(
+                "Sum up the chat.", transcript, step
+            )
         return Result({"summary": summary, "transcript": transcript})
 
 
 @dataclass
-class Seat:
-    """One agent's side of the chat.
+class _Participant:
+    """One agent's view of the chat.
 
-    It is told only what is new and keeps the rest as its history, so that providers can cache that and
-    the journal does not hold the whole transcript for every turn.
+    Each turn sends it only the messages that it has not seen, and keeps the rest as its history. Providers
+    can then cache that history, and the journal does not store the whole transcript for every turn.
     """
 
     name: str
     opening: str
-    heard: int = 0
+    messages_seen: int = 0
     history: list[Message] = field(default_factory=list)
 
     async def ask(
-        self, cue: str, transcript: Transcript, step: Step, schema: dict[str, Any] | None = None
+        self, instruction: str, transcript: Transcript, step: Step, schema: dict[str, Any] | None = None
     ) -> Json:
-        news = [f"{said['agent']}: {said['text']}" for said in transcript[self.heard :]]
-        message = "\n\n".join([*([] if self.history else [self.opening]), *news, cue])
+        unseen = [f"{entry['agent']}: {entry['text']}" for entry in transcript[self.messages_seen :]]
+        message = "\n\n".join([*([] if self.history else [self.opening]), *unseen, instruction])
         answer = await converse(
             step, step.agent(self.name), message, name=self.name, output_schema=schema, history=self.history
         )
         self.history += [Message(role="user", text=message), Message(role="assistant", text=to_text(answer))]
-        self.heard = len(transcript)
+        self.messages_seen = len(transcript)
         return answer
 
 
@@ -123,24 +125,26 @@ def _introductions(config: GroupChatNode.Config, step: Step) -> str:
 
 
 async def _choose_speaker(
-    config: GroupChatNode.Config, chair: Seat | None, transcript: Transcript, step: Step
+    config: GroupChatNode.Config, moderator: _Participant | None, transcript: Transcript, step: Step
 ) -> str | None:
-    """Return None if the moderator ends the chat, which it cannot before anyone has spoken."""
+    """Return the next speaker, or None if the moderator ends the chat. It cannot do so in the first round."""
     names = [str(name) for name in config.participants]
-    ending = [config.last_word] if transcript else []
+    ending = [config.end_keyword] if transcript else []
 
-    async def moderate(seat: Seat, question: str, choices: list[str]) -> str | None:
-        cue = f"You are the moderator. {question} Answer with one of: {', '.join(choices + ending)}."
-        cue += f" {config.last_word} ends the chat." if ending else ""
-        answer = await seat.ask(cue, transcript, step, {"type": "string", "enum": choices + ending})
-        return None if answer == config.last_word else str(answer)
+    async def moderate(participant: _Participant, question: str, choices: list[str]) -> str | None:
+        instruction = f"You are the moderator. {question} Answer with one of: {', '.join(choices + ending)}."
+        instruction += f" {config.end_keyword} ends the chat." if ending else ""
+        answer = await participant.ask(
+            instruction, transcript, step, {"type": "string", "enum": choices + ending}
+        )
+        return None if answer == config.end_keyword else str(answer)
 
     async def draw() -> str:
         return random.choice(names)
 
-    if chair and config.speaker_selection == "moderator":
-        return await moderate(chair, "Who speaks next?" if transcript else "Who speaks first?", names)
-    if chair and transcript and await moderate(chair, "Should the chat go on?", [GO_ON]) is None:
+    if moderator and config.speaker_selection == "moderator":
+        return await moderate(moderator, "Who speaks next?" if transcript else "Who speaks first?", names)
+    if moderator and transcript and await moderate(moderator, "Should the chat go on?", [CONTINUE]) is None:
         return None
     if config.speaker_selection == "random":
         return str(await step.call("speaker", names, draw, idempotent=True))

@@ -12,7 +12,7 @@ from agent_nodes.fields import AgentName, ToolName, WorkflowName
 from agent_nodes.models import ToolDescription
 from agent_nodes.values import Json, to_text
 
-TASK = {
+TASK_SCHEMA = {
     "type": "object",
     "properties": {"task": {"type": "string", "description": "The task, with all that is needed to do it."}},
     "required": ["task"],
@@ -73,7 +73,7 @@ class OrchestratorNode(NodeType):
             }
         )
         goal = step.evaluate(config.goal) if config.goal else to_text(step.input)
-        team = Team(Budget(config.budget_tokens))
+        team = _Team(Budget(config.budget_tokens))
         actions = [team.participant(str(name), step) for name in dict.fromkeys(config.participants)]
         actions += [
             team.workflow(await step.describe_workflow(name)) for name in dict.fromkeys(config.workflows)
@@ -91,8 +91,8 @@ class OrchestratorNode(NodeType):
         return Result({"result": result, "delegations": team.delegations})
 
 
-class Team:
-    """Offers agents and workflows to a model as tools, and keeps account of what they were given."""
+class _Team:
+    """Presents agents and workflows to the orchestrator as tools, and records each delegation."""
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
@@ -100,7 +100,9 @@ class Team:
 
     def participant(self, name: str, step: Step) -> Action:
         about = f'Give the agent "{name}" a task, and get its answer. {step.agent(name).description or ""}'
-        tool = ToolDescription(name=f"delegate_to_{name}", description=about.strip(), input_schema=TASK)
+        tool = ToolDescription(
+            name=f"delegate_to_{name}", description=about.strip(), input_schema=TASK_SCHEMA
+        )
         return Action(tool, partial(self._delegate, name))
 
     def workflow(self, child: ToolDescription) -> Action:
@@ -123,7 +125,8 @@ class Team:
         return await self._record({"workflow": name, "input": input}, work)
 
     async def _record(self, delegation: dict[str, Json], work: Awaitable[Json]) -> Json:
-        # Listed before the work, since a replay finishes parallel work in another order.
+        # Append before awaiting, so that the order is stable: a replay may finish parallel work in a
+        # different order.
         self.delegations.append(delegation)
         try:
             delegation["result"] = await work

@@ -56,10 +56,12 @@ class StateMachineNode(NodeType):
         @field_validator("states")
         @classmethod
         def _lead_to_states(cls, states: dict[Name, State]) -> dict[Name, State]:
-            # Unlike a ValueError, this gives each problem its own place, and so its own line.
+            # Unlike a ValueError, this gives each problem its own location, and so its own line number.
             if problems := [
-                InitErrorDetails(type="value_error", loc=at, input=name, ctx={"error": _no(name, states)})
-                for at, name in _states_named(states)
+                InitErrorDetails(
+                    type="value_error", loc=at, input=name, ctx={"error": _unknown_state(name, states)}
+                )
+                for at, name in _state_references(states)
                 if name not in states
             ]:
                 raise ValidationError.from_exception_data("states", problems)
@@ -69,13 +71,13 @@ class StateMachineNode(NodeType):
         @classmethod
         def _is_a_state(cls, name: Name | None, info: ValidationInfo) -> Name | None:
             if name is not None and "states" in info.data and name not in info.data["states"]:
-                raise _no(name, info.data["states"])
+                raise _unknown_state(name, info.data["states"])
             return name
 
     async def run(self, config: Config, step: Step) -> Result:
         name, value = config.initial, step.input
         visits = dict.fromkeys(map(str, config.states), 0)
-        transitions_left, way_out = config.max_transitions, config.on_limit
+        transitions_left, limit_state = config.max_transitions, config.on_limit
         while True:
             state = config.states[name]
             visits = visits | {str(name): visits[name] + 1}
@@ -85,23 +87,23 @@ class StateMachineNode(NodeType):
                     value = (await step.run_nested(state.do, value)).output
                 if state.final:
                     return Result(value)
-                following = _follow(state, value, visits, step)
+                next_state = _next_state(state, value, visits, step)
             except StepError as error:
-                # The same error goes on, because a retry knows by it which call to redo.
+                # Re-raise the same object: a retry uses it to identify the call that must be repeated.
                 error.message = f'In the state "{name}": {error.message}'
                 error.details = error.details | {"state": str(name)}
                 raise
             if transitions_left:
-                step.log(f'From "{name}" to "{following}".')
-                name, transitions_left = following, transitions_left - 1
-            elif way_out:
-                step.log(f'From "{name}" to "{way_out}", at the limit of {config.max_transitions:,}.')
-                name, transitions_left, way_out = way_out, config.max_transitions, None
+                step.log(f'From "{name}" to "{next_state}".')
+                name, transitions_left = next_state, transitions_left - 1
+            elif limit_state:
+                step.log(f'From "{name}" to "{limit_state}", at the limit of {config.max_transitions:,}.')
+                name, transitions_left, limit_state = limit_state, config.max_transitions, None
             else:
-                raise _too_many(name, config)
+                raise _too_many_transitions(name, config)
 
 
-def _follow(state: State, output: Json, visits: dict[str, int], step: Step) -> Name:
+def _next_state(state: State, output: Json, visits: dict[str, int], step: Step) -> Name:
     for transition in state.transitions:
         if transition.when is None or step.evaluate(transition.when, output=output, visits=visits):
             return transition.to
@@ -111,7 +113,7 @@ def _follow(state: State, output: Json, visits: dict[str, int], step: Step) -> N
     )
 
 
-def _too_many(name: Name, config: StateMachineNode.Config) -> StepError:
+def _too_many_transitions(name: Name, config: StateMachineNode.Config) -> StepError:
     remedy = f'see that "{config.on_limit}" leads to an end' if config.on_limit else 'name one in "on_limit"'
     return StepError(
         "too_many_transitions",
@@ -121,7 +123,7 @@ def _too_many(name: Name, config: StateMachineNode.Config) -> StepError:
     )
 
 
-def _states_named(states: dict[Name, State]) -> Iterator[tuple[tuple[str | int, ...], str]]:
+def _state_references(states: dict[Name, State]) -> Iterator[tuple[tuple[str | int, ...], str]]:
     for name, state in states.items():
         for index, transition in enumerate(state.transitions):
             at = (str(name), "transitions", index)
@@ -131,6 +133,6 @@ def _states_named(states: dict[Name, State]) -> Iterator[tuple[tuple[str | int, 
                     yield (*at, "when"), key
 
 
-def _no(name: str, states: Collection[str]) -> ValueError:
+def _unknown_state(name: str, states: Collection[str]) -> ValueError:
     hint = did_you_mean(name, states) or f" Choose from: {', '.join(states):.500}."
     return ValueError(f'There is no state "{name:.140}".{hint}')

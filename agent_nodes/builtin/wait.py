@@ -49,9 +49,9 @@ class WaitNode(NodeType):
                 )
             try:
                 if self.seconds and self.seconds.is_literal:
-                    _duration(self.seconds.source)
+                    _read_seconds(self.seconds.source)
                 if self.until and self.until.is_literal:
-                    _instant(self.until.source, self.timezone)
+                    _read_instant(self.until.source, self.timezone)
             except StepError as error:
                 raise ValueError(error.message) from None
             return self
@@ -70,13 +70,13 @@ class WaitNode(NodeType):
                 )
             return Result(step.input, TIMEOUT)
         if config.seconds:
-            await step.sleep(_duration(step.evaluate(config.seconds)))
+            await step.sleep(_read_seconds(step.evaluate(config.seconds)))
         elif config.until:
-            await step.sleep_until(_instant(step.evaluate(config.until), config.timezone))
+            await step.sleep_until(_read_instant(step.evaluate(config.until), config.timezone))
         return Result(step.input)
 
 
-def _duration(value: Json) -> float:
+def _read_seconds(value: Json) -> float:
     if not isinstance(value, bool):
         with suppress(ValidationError):
             return SECONDS.validate_python(value)
@@ -85,7 +85,7 @@ def _duration(value: Json) -> float:
     )
 
 
-def _instant(value: Json, timezone: ZoneInfo | None) -> datetime:
+def _read_instant(value: Json, timezone: ZoneInfo | None) -> datetime:
     try:
         instant = datetime.fromisoformat(value.strip() if isinstance(value, str) else "")
     except ValueError:

@@ -1,6 +1,7 @@
-"""What the operators of a condition mean. Templates put values in the same order.
+"""How expressions compare values and read numbers. Conditions and templates share these rules.
 
-What counts as a number, and its exact value: 0.1 is one tenth, not the float that is nearest to it.
+Numbers are exact: 0.1 is one tenth, not the nearest float. Text that is a JSON number counts as that number.
+Text that would sort misleadingly, such as "1,299.00", is an error, so that a condition never guesses.
 """
 
 import operator
@@ -21,10 +22,11 @@ from agent_nodes.expressions.expression import BadValue, kind_of
 from agent_nodes.values import Json, match_unicode_form, to_digits, to_nfc
 
 JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?")
-MOST_DECIMALS = 40
+MAX_DECIMALS = 40
 
 INSTANT = regex.compile(r"(?i)\d{4}-\d\d-\d\d[T ][\d:.]++(?:Z|[+-]\d\d(?::?\d\d)?)")
-# By code point, "1,299.00" and "1299.00 USD" come before "500", and "03.05.2027" before "13.04.2027".
+# Amounts and dates in local formats. Sorted as text, "1,299.00" would come before "500", and "03.05.2027"
+# before "13.04.2026".
 LOCAL_AMOUNT = regex.compile(
     r"(?=.*[,'\p{Sc}])[-+]?\p{Sc}?\s?-?\d[\d.,'\s]*+\p{Sc}?"
     r"|(?=.*\s)(?:[A-Z]{3}\s)?-?\d[\d,'\s]*+\.\d\d(?:\s[A-Z]{3})?"
@@ -32,52 +34,9 @@ LOCAL_AMOUNT = regex.compile(
 LOCAL_DATE = regex.compile(r"\d\d?([-./])\d\d?\1(?:19|20)\d\d(?:[ ,T].*)?|\d\d?/\d\d?/\d\d")
 
 
-class Exact(float):
-    """A result of arithmetic that is not an integer.
+MAX_DIGITS = 1_200
 
-    To Liquid it is a float. The next filter reads `fraction`, so that a third times three is one.
-    """
-
-    fraction: Fraction
-
-    def __new__(cls, fraction: Fraction) -> Self:
-        made = super().__new__(cls, fraction)
-        # Compound interest, say, would otherwise gain digits with every turn of its loop.
-        is_short = fraction.denominator <= 10**MOST_DECIMALS
-        made.fraction = fraction if is_short else Fraction(repr(float(fraction)))
-        return made
-
-    def __str__(self) -> str:
-        """Give every digit if there is a last one, and otherwise as many as a float has."""
-        scaled = abs(self.fraction) * 10**MOST_DECIMALS
-        if scaled.denominator != 1:
-            return to_digits(float(self.fraction))
-        whole, decimals = divmod(scaled.numerator, 10**MOST_DECIMALS)
-        digits = str(decimals).zfill(MOST_DECIMALS).rstrip("0") or "0"
-        return f"{'-' if self.fraction < 0 else ''}{whole}.{digits}"
-
-
-def is_number(value: Json) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def read_number(value: Json) -> int | Decimal | Fraction | None:
-    """Return the exact value of a number, or of text that is a JSON number. Anything else gives None."""
-    if isinstance(value, Exact):
-        return value.fraction
-    if is_number(value):
-        return value if isinstance(value, int) else Decimal(repr(value))
-    if not (isinstance(value, str) and JSON_NUMBER.fullmatch(value)):
-        return None
-    try:
-        return Decimal(value)
-    except InvalidOperation:
-        # Its exponent has 19 digits or more, as a hash such as 12e4567890123456789012 may.
-        return None
-
-
-def mismatch(reason: str) -> StepError:
-    return StepError("type_mismatch", reason)
+Number = int | Fraction
 
 
 def are_equal(left: Json, right: Json) -> bool:
@@ -94,9 +53,9 @@ def are_equal(left: Json, right: Json) -> bool:
 
 
 def order_keys(values: Sequence[Json], each: Callable[[Sequence[Json]], Iterable[Json]] = iter) -> list[Any]:
-    """Return what puts the values in order: all as numbers, all as instants, or else all as text.
+    """Return sort keys that compare the values all as numbers, all as instants, or else all as text.
 
-    `each` walks the values, and lets a caller with a long list watch the time.
+    Raise `BadValue` if they have no safe order. `each` iterates, so that a caller can enforce a time limit.
     """
     numbers = [read_number(value) for value in each(values)]
     if all(number is not None for number in numbers):
@@ -118,16 +77,16 @@ def order_keys(values: Sequence[Json], each: Callable[[Sequence[Json]], Iterable
     return [to_nfc(value) for value in values]
 
 
-def _are_ordered(holds: Callable[[Json, Json], bool], left: Json, right: Json) -> bool:
+def _are_ordered(compare: Callable[[Json, Json], bool], left: Json, right: Json) -> bool:
     try:
-        return holds(*order_keys([left, right]))
+        return compare(*order_keys([left, right]))
     except BadValue:
         if isinstance(left, str) and isinstance(right, str):
-            raise mismatch(
+            raise type_mismatch(
                 "text such as 1,299.00 or 13.04.2027 cannot be put in order. "
                 "Write an amount like 1299.00, and a date like 2027-04-13."
             ) from None
-        raise mismatch(f"{kind_of(left)} and {kind_of(right)} cannot be put in order.") from None
+        raise type_mismatch(f"{kind_of(left)} and {kind_of(right)} cannot be put in order.") from None
 
 
 def _contains(whole: Json, part: Json) -> bool:
@@ -137,7 +96,7 @@ def _contains(whole: Json, part: Json) -> bool:
         return to_nfc(part) in to_nfc(whole)
     if isinstance(whole, dict) and isinstance(part, str):
         return match_unicode_form(whole, part) in whole
-    raise mismatch(f"{kind_of(part)} cannot be looked for in {kind_of(whole)}.")
+    raise type_mismatch(f"{kind_of(part)} cannot be looked for in {kind_of(whole)}.")
 
 
 OPERATORS: MappingProxyType[str, Callable[[Json, Json], bool]] = MappingProxyType(
@@ -154,12 +113,56 @@ OPERATORS: MappingProxyType[str, Callable[[Json, Json], bool]] = MappingProxyTyp
 )
 
 
-MOST_DIGITS = 1_200
+def type_mismatch(reason: str) -> StepError:
+    return StepError("type_mismatch", reason)
 
-Number = int | Fraction
+
+class Exact(float):
+    """A non-integer result of template arithmetic.
+
+    Liquid treats it as a float. The next filter reads the exact `fraction`, so that 1 / 3 * 3 is 1.
+    """
+
+    fraction: Fraction
+
+    def __new__(cls, fraction: Fraction) -> Self:
+        number = super().__new__(cls, fraction)
+        # Bound the precision. Otherwise a loop, such as compound interest, adds digits on every pass.
+        is_short = fraction.denominator <= 10**MAX_DECIMALS
+        number.fraction = fraction if is_short else Fraction(repr(float(fraction)))
+        return number
+
+    def __str__(self) -> str:
+        """Print every digit of a terminating decimal, and otherwise as many as a float has."""
+        scaled = abs(self.fraction) * 10**MAX_DECIMALS
+        if scaled.denominator != 1:
+            return to_digits(float(self.fraction))
+        whole, decimals = divmod(scaled.numerator, 10**MAX_DECIMALS)
+        digits = str(decimals).zfill(MAX_DECIMALS).rstrip("0") or "0"
+        return f"{'-' if self.fraction < 0 else ''}{whole}.{digits}"
+
+
+def is_number(value: Json) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def read_number(value: Json) -> int | Decimal | Fraction | None:
+    """Return the exact value of a number, or of text that is a JSON number. Otherwise return None."""
+    if isinstance(value, Exact):
+        return value.fraction
+    if is_number(value):
+        return value if isinstance(value, int) else Decimal(repr(value))
+    if not (isinstance(value, str) and JSON_NUMBER.fullmatch(value)):
+        return None
+    try:
+        return Decimal(value)
+    except InvalidOperation:
+        # The exponent has 19 digits or more. A hash such as 12e4567890123456789012 can look like this.
+        return None
 
 
 def to_number(value: Json) -> Number:
+    """Return the exact value for arithmetic, or raise `BadValue`. Liquid itself would use 0."""
     number = read_number(value)
     if number is None:
         advice = "Text must be written like -1299.5, with no unit, space or thousands separator"
@@ -167,13 +170,13 @@ def to_number(value: Json) -> Number:
     if not isinstance(number, Decimal):
         return number
     if isinstance(value, str):
-        # Writing out 1e999999999 would take minutes, and could not be stopped.
-        if max(len(value), abs(number.adjusted())) > MOST_DIGITS:
-            raise BadValue(f"a number of at most {MOST_DIGITS:,} digits", value)
+        # Expanding 1e999999999 would take minutes, and could not be interrupted.
+        if max(len(value), abs(number.adjusted())) > MAX_DIGITS:
+            raise BadValue(f"a number of at most {MAX_DIGITS:,} digits", value)
         if value.lstrip("-").isdigit():
             return int(value)
     return Fraction(number)
 
 
-def to_value(number: Number) -> int | Exact:
+def from_number(number: Number) -> int | Exact:
     return number if isinstance(number, int) else Exact(number)

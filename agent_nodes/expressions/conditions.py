@@ -4,16 +4,16 @@ from lark import v_args
 from pydantic_core import core_schema
 
 from agent_nodes.errors import StepError
-from agent_nodes.expressions.comparisons import OPERATORS, mismatch
+from agent_nodes.expressions.comparisons import OPERATORS, type_mismatch
 from agent_nodes.expressions.expression import Evaluate, Expression, Literal, kind_of
-from agent_nodes.expressions.paths import ABSENT, Path, PathBuilder, compile_pattern, is_found
+from agent_nodes.expressions.paths import ABSENT, Path, PathBuilder, compile_pattern, pattern_matches
 from agent_nodes.expressions.syntax import parse, shorten
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json, to_nfc, to_text
 
 
 class Condition(Expression[bool]):
-    """YAML reads an unquoted `true` or `false` as a boolean, so those are sources too."""
+    """A boolean expression. The source may be a bool, which is how YAML reads `true` and `false`."""
 
     source_schema = core_schema.union_schema(
         [core_schema.str_schema(), core_schema.bool_schema(strict=True)],
@@ -33,12 +33,12 @@ class Condition(Expression[bool]):
         except StepError as error:
             if error.code != "type_mismatch":
                 raise
-            raise mismatch(f'In the condition "{shorten(self.source)}", {error.message}') from None
+            raise type_mismatch(f'In the condition "{shorten(self.source)}", {error.message}') from None
 
 
 @v_args(inline=True)
 class _ConditionBuilder(PathBuilder):
-    """Turns each rule of the grammar into a function of the scope and the limits."""
+    """Compiles each rule of grammar.lark into a function of the scope and the limits."""
 
     def condition(self, operand: Evaluate) -> Evaluate:
         return _boolean(operand)
@@ -79,43 +79,47 @@ class _ConditionBuilder(PathBuilder):
         def measure(scope: dict[str, Json], limits: Limits) -> int:
             value = operand(scope, limits)
             if not isinstance(value, str | list | dict):
-                raise mismatch(f"size() takes text, a list or an object, not {kind_of(value)}.")
+                raise type_mismatch(f"size() takes text, a list or an object, not {kind_of(value)}.")
             return len(value)
 
         return measure
 
 
 def _boolean(operand: Evaluate) -> Evaluate:
-    def complain(value: Json) -> str:
+    """Require the operand to be true or false: there are no truthy values. A literal is checked at once."""
+
+    def describe(value: Json) -> str:
         return f"{kind_of(value)} stands where true or false is needed. Compare it, or use exists()."
 
     def test(scope: dict[str, Json], limits: Limits) -> bool:
         value = operand(scope, limits)
         if not isinstance(value, bool):
-            raise mismatch(complain(value))
+            raise type_mismatch(describe(value))
         return value
 
     if isinstance(operand, Literal) and not isinstance(operand.value, bool):
-        raise ValueError(complain(operand.value))
+        raise ValueError(describe(operand.value))
     return test
 
 
 def _matches(left: Evaluate, right: Evaluate) -> Evaluate:
-    fixed = None
+    literal_pattern = None
     if isinstance(right, Literal):
         if not isinstance(right.value, str):
             raise ValueError('"matches" takes a pattern in quotes.')
-        # JSON reads \b as a backspace, but whoever writes it in a pattern means a word's edge.
-        fixed = compile_pattern(to_nfc(right.value).replace("\b", r"\b"))
+        # In a JSON string \b is a backspace, but in a pattern the author means a word boundary.
+        literal_pattern = compile_pattern(to_nfc(right.value).replace("\b", r"\b"))
 
     def test(scope: dict[str, Json], limits: Limits) -> bool:
         text, source = left(scope, limits), right(scope, limits)
         if not (isinstance(text, str) and isinstance(source, str)):
-            raise mismatch(f'"matches" takes text on both sides, not {kind_of(text)} and {kind_of(source)}.')
+            raise type_mismatch(
+                f'"matches" takes text on both sides, not {kind_of(text)} and {kind_of(source)}.'
+            )
         try:
-            pattern = fixed or compile_pattern(to_nfc(source))
+            pattern = literal_pattern or compile_pattern(to_nfc(source))
         except ValueError:
-            raise mismatch('the value after "matches" is not a usable regular expression.') from None
-        return is_found(pattern, to_nfc(text), limits)
+            raise type_mismatch('the value after "matches" is not a usable regular expression.') from None
+        return pattern_matches(pattern, to_nfc(text), limits)
 
     return test

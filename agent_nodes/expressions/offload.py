@@ -1,7 +1,8 @@
-"""Moving an expression that turns out to be slow off the event loop.
+"""Moves slow expressions off the event loop, without making evaluation asynchronous.
 
-Evaluating is a plain call, since nearly all expressions take microseconds. To let such a call wait for a
-thread all the same, a step runs in a greenlet, which can be left from any depth and entered again.
+Nearly all expressions take microseconds, so `evaluate` is an ordinary function. Each is first tried on the
+event loop with a 10 ms limit, and is restarted on a thread if it exceeds that. To let an ordinary function
+wait for that thread, the step runs in a greenlet, which can yield to the event loop from any depth.
 """
 
 import asyncio
@@ -20,59 +21,63 @@ T = TypeVar("T")
 ON_THE_LOOP_SECONDS = 0.01
 
 
-class _Host(greenlet):  # type: ignore[misc]
-    """Its parent is where the step's asyncio task runs."""
-
-    threads: Executor
-
-
-def event_loop_limits(limits: Limits) -> Limits:
-    """Return limits that refuse a slow expression, for a caller that cannot wait for a thread."""
-    times = ("max_template_seconds", "max_match_seconds")
-    return limits.model_copy(update={name: min(getattr(limits, name), ON_THE_LOOP_SECONDS) for name in times})
+@types.coroutine
+def with_offloading(threads: Executor, work: Awaitable[T]) -> Generator[Any, None, T]:
+    """Await `work`, running its slow expressions on `threads`. Other tasks continue in the meantime."""
+    current = _StepGreenlet(_await)
+    current.threads, current.gr_context = threads, getcurrent().gr_context
+    yielded = current.switch(work)
+    while not current.dead:
+        try:
+            yield yielded
+        except BaseException as interruption:
+            yielded = current.throw(interruption)
+        else:
+            yielded = current.switch()
+    result: T = yielded
+    return result
 
 
 def run_time_limited(seconds: float, work: Callable[[float], T]) -> T:
-    """Return `work(seconds)`, which must have no effect, and raise `limit_exceeded` once they are up."""
-    host = getcurrent()
-    if not isinstance(host, _Host) or seconds <= ON_THE_LOOP_SECONDS:
+    """Return `work(seconds)`, moving it to a thread if it is slow and `with_offloading` is active.
+
+    `work` must raise `limit_exceeded` when its time is up. It may be run twice, so it must have no side
+    effects.
+    """
+    current = getcurrent()
+    if not isinstance(current, _StepGreenlet) or seconds <= ON_THE_LOOP_SECONDS:
         return work(seconds)
     try:
         return work(ON_THE_LOOP_SECONDS)
     except StepError as error:
         if error.code != "limit_exceeded":
             raise
-    return _wait_for(asyncio.get_running_loop().run_in_executor(host.threads, work, seconds))
+    return _await(asyncio.get_running_loop().run_in_executor(current.threads, work, seconds))
 
 
-@types.coroutine
-def with_offloading(threads: Executor, work: Awaitable[T]) -> Generator[Any, None, T]:
-    """Await the work. Other tasks then go on during its slow expressions, as at any `await`."""
-    host = _Host(_wait_for)
-    host.threads, host.gr_context = threads, getcurrent().gr_context
-    given = host.switch(work)
-    while not host.dead:
-        try:
-            yield given
-        except BaseException as interruption:
-            given = host.throw(interruption)
-        else:
-            given = host.switch()
-    result: T = given
-    return result
+def event_loop_limits(limits: Limits) -> Limits:
+    """Return limits under which a slow expression fails, for callers that cannot wait for a thread."""
+    times = ("max_template_seconds", "max_match_seconds")
+    return limits.model_copy(update={name: min(getattr(limits, name), ON_THE_LOOP_SECONDS) for name in times})
 
 
-def _wait_for(awaitable: Awaitable[T]) -> T:
-    """Do what `await` does, with a switch to the task in place of each `yield`."""
-    turns, interruption = awaitable.__await__(), None
+class _StepGreenlet(greenlet):  # type: ignore[misc]
+    """Runs the work of `with_offloading`. Its parent is the greenlet that runs the asyncio task."""
+
+    threads: Executor
+
+
+def _await(awaitable: Awaitable[T]) -> T:
+    """Implement `await` inside the greenlet: each `yield` becomes a switch to the asyncio task."""
+    generator, interruption = awaitable.__await__(), None
     while True:
         try:
-            waited_for = turns.throw(interruption) if interruption else next(turns)
+            future = generator.throw(interruption) if interruption else next(generator)
         except StopIteration as end:
             result: T = end.value
             return result
         try:
-            getcurrent().parent.switch(waited_for)
+            getcurrent().parent.switch(future)
             interruption = None
         except BaseException as raised:
             interruption = raised

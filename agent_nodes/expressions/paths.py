@@ -1,10 +1,7 @@
-"""JSONPath as RFC 9535 has it.
+"""JSONPath (RFC 9535), and the bounded regular expressions that paths and conditions use.
 
-The parts of RFC 9535 that jsonpath-ng lacks, as nodes that fit into its trees.
-
-Its selectors, descent and comparisons follow the RFC. Its parser does not, so `paths` builds the trees.
-
-Regular expressions that are bounded in size and in time.
+Evaluation uses jsonpath-ng, whose selectors and comparisons follow the RFC. Its parser does not, so
+`PathBuilder` builds the trees from our own grammar, with extra node classes for what the library lacks.
 """
 
 import math
@@ -37,65 +34,81 @@ from agent_nodes.expressions.syntax import read_scalar, read_string
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json, match_unicode_form
 
-LONGEST = 10_000
-LARGEST_UNROLLED = 1_000_000
+MAX_PATTERN_LENGTH = 10_000
+MAX_UNROLLED_SIZE = 1_000_000
 
 _ESCAPE = r"\\[-()*+.?\[\\\]^nrt{|}]|\\[pP]\{[A-Z][a-z]?\}"
 _CLASS = rf"\[(?:{_ESCAPE}|[^\[\]\\])+\]"
 _ATOM = rf"[^()*+?\[\]\\{{|}}]|{_ESCAPE}|{_CLASS}|\((?&branches)\)"
-_INTEROPERABLE = rf"(?<branches>(?:(?:{_ATOM})(?:[*+?]|\{{[0-9]+(?:,[0-9]*)?\}})?|\|)*+)"
+_IREGEXP = rf"(?<branches>(?:(?:{_ATOM})(?:[*+?]|\{{[0-9]+(?:,[0-9]*)?\}})?|\|)*+)"
 
 Found = list[DatumInContext]
 
 ABSENT: Any = object()
+"""Returned for a path that matches nothing. None cannot serve, because it is JSON's null."""
+
 ARGUMENT_COUNTS = {"length": 1, "count": 1, "value": 1, "match": 2, "search": 2}
-LARGEST_INDEX = 2**53 - 1
+MAX_INDEX = 2**53 - 1
 
 
-def compile_pattern(text: str) -> regex.Pattern[str]:
-    """Raise ValueError if the text is not a pattern, or is one too large to compile."""
-    if len(text) > LONGEST or _unrolled_size(text) > LARGEST_UNROLLED:
-        raise ValueError("the pattern is too long, or repeats too often.")
-    try:
-        return regex.compile(text)
-    except (regex.error, RecursionError, OverflowError) as error:
-        raise ValueError(f"the pattern is not a regular expression ({error}).") from None
+class _Query(JSONPath):
+    """`$` or `@`, followed by segments. `keys` has None for each segment that can select several values."""
+
+    def __init__(self, segments: Sequence[JSONPath], *, from_root: bool) -> None:
+        self.segments = segments
+        self.from_root = from_root
+        self.keys = tuple(segment.key if isinstance(segment, _Selection) else None for segment in segments)
+        self.is_singular = None not in self.keys
+
+    def find(self, data: Any) -> Found:
+        found = [_Search.root_of(data) if self.from_root else data]
+        for segment in self.segments:
+            found = [child for parent in found for child in segment.find(parent)]
+        return found
 
 
-def compile_interoperable(text: str) -> regex.Pattern[str]:
-    """Compile a pattern of RFC 9485, the small dialect that the functions of a path take."""
-    if not regex.fullmatch(_INTEROPERABLE, text[:LONGEST]):
-        raise ValueError(r"a pattern in a path follows RFC 9485, which has no \d, \w, \s or (?…).")
-    # The dialect's dot matches neither line ending.
-    return compile_pattern(regex.sub(rf"(?:{_ESCAPE}|{_CLASS})(*SKIP)(*FAIL)|\.", r"[^\\r\\n]", text))
+class Path(_Query):
+    """A query from `$`. A singular path evaluates to one value, and any other to a list of its matches."""
+
+    def evaluate(self, scope: Json, limits: Limits) -> Json:
+        value = self.look_up(scope, limits)
+        if value is not ABSENT:
+            return value
+        depth, container = 0, without_clock(scope)
+        while (child := _child(container, self.keys[depth])) is not ABSENT:
+            depth, container = depth + 1, child
+        reached = _format_path(self.keys[:depth]) if depth else ""
+        raise missing_value(_format_path(self.keys), reached, container, self.keys[depth])
+
+    def look_up(self, scope: Json, limits: Limits) -> Json:
+        """Like `evaluate`, but return ABSENT for a missing value."""
+        scope = without_clock(scope)
+        if not self.is_singular:
+            found = run_time_limited(
+                limits.max_template_seconds, lambda left: self.find(_Search(scope, limits, left))
+            )
+            return [each.value for each in found]
+        for key in self.keys:
+            scope = _child(scope, key)
+        return scope
+
+    @property
+    def picks_from(self) -> "Path | None":
+        """The collection that it selects from, if there is just one: `$.rows` for `$.rows[?@.open].id`."""
+        if self.keys.count(None) != 1 or not isinstance(self.segments[self.keys.index(None)], _Selection):
+            return None
+        return Path(self.segments[: self.keys.index(None)], from_root=True)
+
+    def with_default(self, default: Evaluate) -> Evaluate:
+        def evaluate(scope: Json, limits: Limits) -> Json:
+            value = self.look_up(scope, limits)
+            return default(scope, limits) if value is ABSENT else value
+
+        return evaluate
 
 
-def is_found(pattern: regex.Pattern[str], text: str, limits: Limits, *, whole: bool = False) -> bool:
-    find = pattern.fullmatch if whole else pattern.search
-
-    def look(seconds: float) -> bool:
-        try:
-            return find(text, timeout=seconds) is not None
-        except (TimeoutError, MemoryError):
-            raise limits.exceeded("max_match_seconds", "Matching the pattern took too many seconds") from None
-
-    return run_time_limited(limits.max_match_seconds, look)
-
-
-def _unrolled_size(text: str) -> int:
-    # Compiling writes out `x{n}` n times, and has no timeout. Counts on groups may nest, so they multiply.
-    plain, on_groups = len(text), []
-    for atom, count in regex.findall(r"([\w.\]]?)\{\s*([0-9][0-9\s]*)[,}]", text):
-        times = int("".join(count.split())[:12])
-        if atom:
-            plain += times
-        else:
-            on_groups.append(max(times, 1))
-    return plain * math.prod(on_groups)
-
-
-class Search(DatumInContext):
-    """The root of one evaluation. Trees are shared, so the limits travel with the data."""
+class _Search(DatumInContext):
+    """The root datum of one evaluation. It carries the limits, because path trees are shared."""
 
     def __init__(self, scope: Json, limits: Limits, seconds: float) -> None:
         super().__init__(scope)
@@ -103,9 +116,9 @@ class Search(DatumInContext):
         self.deadline = time.thread_time() + seconds
 
     @staticmethod
-    def above(datum: Any) -> "Search":
-        """Return the search that found the datum, unless its time is up."""
-        while not isinstance(datum, Search):
+    def root_of(datum: Any) -> "_Search":
+        """Return the search that the datum belongs to, or raise if its time is up."""
+        while not isinstance(datum, _Search):
             datum = datum.context
         # Each `..` and each nested filter multiplies the work.
         if time.thread_time() > datum.deadline:
@@ -114,35 +127,19 @@ class Search(DatumInContext):
 
 
 @dataclass
-class Selection(JSONPath):
-    """What is in one pair of brackets. `key` is set if that is a single name or index."""
+class _Selection(JSONPath):
+    """The selectors in one pair of brackets. `key` is set if they are a single name or index."""
 
     selectors: Sequence[JSONPath]
     key: str | int | None = None
 
     def find(self, data: Any) -> Found:
-        Search.above(data)
+        _Search.root_of(data)
         return [found for selector in self.selectors for found in selector.find(data)]
 
 
-class Query(JSONPath):
-    """`$` or `@`, and the segments after it. `keys` has None for each that may select several values."""
-
-    def __init__(self, segments: Sequence[JSONPath], *, from_root: bool) -> None:
-        self.segments = segments
-        self.from_root = from_root
-        self.keys = tuple(segment.key if isinstance(segment, Selection) else None for segment in segments)
-        self.is_singular = None not in self.keys
-
-    def find(self, data: Any) -> Found:
-        found = [Search.above(data) if self.from_root else data]
-        for segment in self.segments:
-            found = [child for parent in found for child in segment.find(parent)]
-        return found
-
-
 @dataclass
-class Constant(JSONPath):
+class _Constant(JSONPath):
     value: Json
 
     def find(self, data: Any) -> Found:
@@ -150,8 +147,8 @@ class Constant(JSONPath):
 
 
 @dataclass
-class Measure(JSONPath):
-    """The functions that give a value: `length`, `count` and `value`."""
+class _ValueFunction(JSONPath):
+    """The functions `length`, `count` and `value`."""
 
     name: str
     argument: JSONPath
@@ -166,8 +163,8 @@ class Measure(JSONPath):
 
 
 @dataclass
-class PatternTest(JSONPath):
-    """The functions `match`, which is about the whole text, and `search`."""
+class _PatternTest(JSONPath):
+    """The functions `match`, which tests the whole text, and `search`."""
 
     text: JSONPath
     pattern: JSONPath
@@ -177,56 +174,20 @@ class PatternTest(JSONPath):
         match [one.value for one in (*self.text.find(data), *self.pattern.find(data))]:
             case [str(text), str(source)]:
                 try:
-                    pattern = compile_interoperable(source)
+                    pattern = _compile_iregexp(source)
                 except ValueError:
                     return []
-                return [data] if is_found(pattern, text, Search.above(data).limits, whole=self.whole) else []
+                return (
+                    [data]
+                    if pattern_matches(pattern, text, _Search.root_of(data).limits, whole=self.whole)
+                    else []
+                )
         return []
-
-
-class Path(Query):
-    """A query from `$`. It gives one value if it is singular, and otherwise the list of what it finds."""
-
-    def evaluate(self, scope: Json, limits: Limits) -> Json:
-        value = self.look_up(scope, limits)
-        if value is not ABSENT:
-            return value
-        depth, holder = 0, without_clock(scope)
-        while (child := _child(holder, self.keys[depth])) is not ABSENT:
-            depth, holder = depth + 1, child
-        reached = _spell(self.keys[:depth]) if depth else ""
-        raise missing_value(_spell(self.keys), reached, holder, self.keys[depth])
-
-    def look_up(self, scope: Json, limits: Limits) -> Json:
-        """Like `evaluate`, but give ABSENT for a missing value."""
-        scope = without_clock(scope)
-        if not self.is_singular:
-            found = run_time_limited(
-                limits.max_template_seconds, lambda left: self.find(Search(scope, limits, left))
-            )
-            return [each.value for each in found]
-        for key in self.keys:
-            scope = _child(scope, key)
-        return scope
-
-    @property
-    def picks_from(self) -> "Path | None":
-        """The one place among whose children it selects: `$.rows` for `$.rows[?@.open].id`."""
-        if self.keys.count(None) != 1 or not isinstance(self.segments[self.keys.index(None)], Selection):
-            return None
-        return Path(self.segments[: self.keys.index(None)], from_root=True)
-
-    def with_default(self, default: Evaluate) -> Evaluate:
-        def evaluate(scope: Json, limits: Limits) -> Json:
-            value = self.look_up(scope, limits)
-            return default(scope, limits) if value is ABSENT else value
-
-        return evaluate
 
 
 @v_args(inline=True)
 class PathBuilder(Transformer[Token, Any]):
-    """Has one method for each rule of the grammar that is about paths or JSON. It serves one source."""
+    """Builds a path from a parse tree, with one method per rule of grammar.lark. Use one per source."""
 
     def __init__(self) -> None:
         super().__init__(visit_tokens=False)
@@ -252,41 +213,42 @@ class PathBuilder(Transformer[Token, Any]):
         self.references.add(Reference.to(path.keys))
         return path
 
-    def relative_path(self, *segments: JSONPath) -> Query:
-        return Query(segments, from_root=False)
+    def relative_path(self, *segments: JSONPath) -> _Query:
+        return _Query(segments, from_root=False)
 
     def dotted(self, token: str) -> JSONPath:
         name = token.lstrip(".")
         selection = self.wildcard() if name == "*" else _member(name)
         return self.descendants(selection) if token.startswith("..") else selection
 
-    def children(self, *selections: Selection) -> Selection:
-        return selections[0] if len(selections) == 1 else Selection(selections)
+    def children(self, *selections: _Selection) -> _Selection:
+        return selections[0] if len(selections) == 1 else _Selection(selections)
 
-    def descendants(self, *selections: Selection) -> JSONPath:
+    def descendants(self, *selections: _Selection) -> JSONPath:
         return Descendants(This(), self.children(*selections))
 
-    def name(self, token: str) -> Selection:
+    def name(self, token: str) -> _Selection:
         return _member(read_string(token, strict=True))
 
-    def wildcard(self) -> Selection:
-        return Selection([Wildcard()])
+    def wildcard(self) -> _Selection:
+        return _Selection([Wildcard()])
 
     def integer(self, token: str) -> int:
-        if abs(float(token)) > LARGEST_INDEX:
-            raise ValueError(f"an index is at most {LARGEST_INDEX:,}.")
+        if abs(float(token)) > MAX_INDEX:
+            raise ValueError(f"an index is at most {MAX_INDEX:,}.")
         return int(token)
 
-    def index(self, index: int) -> Selection:
-        return Selection([Index(index)], index)
+    def index(self, index: int) -> _Selection:
+        return _Selection([Index(index)], index)
 
-    def slice(self, start: int | None, end: int | None, step: int | None) -> Selection:
-        # Without a step, jsonpath-ng would take `[:]` for a wildcard, which also selects from objects.
-        return Selection([Slice(start, end, 1 if step is None else step)])
+    def slice(self, start: int | None, end: int | None, step: int | None) -> _Selection:
+        # Without a step, jsonpath-ng would treat `[:]` as a wildcard, which also selects from objects.
+        return _Selection([Slice(start, end, 1 if step is None else step)])
 
-    def filter(self, test: JSONPath) -> Selection:
-        # `Root()` always holds. Seeing it, a filter keeps each candidate's way back to the search.
-        return Selection([Filter([test, Root()])])
+    def filter(self, test: JSONPath) -> _Selection:
+        # `Root()` is always true. With it, jsonpath-ng keeps each candidate's link to its parents, which
+        # `_Search.root_of` needs.
+        return _Selection([Filter([test, Root()])])
 
     def filter_either(self, *tests: JSONPath) -> JSONPath:
         return Or(tests)
@@ -301,12 +263,12 @@ class PathBuilder(Transformer[Token, Any]):
         return Test(_one_value(left), operator.value, _one_value(right))
 
     def filter_existence(self, term: JSONPath) -> JSONPath:
-        if not isinstance(term, Query | PatternTest):
+        if not isinstance(term, _Query | _PatternTest):
             raise ValueError("a value alone is not a filter. Compare it with something.")
         return term
 
     def constant(self, token: str) -> JSONPath:
-        return Constant(read_string(token, strict=True) if token[0] in "'\"" else read_scalar(token))
+        return _Constant(read_string(token, strict=True) if token[0] in "'\"" else read_scalar(token))
 
     def call(self, token: str, *arguments: JSONPath) -> JSONPath:
         name = token.removesuffix("(")
@@ -318,40 +280,82 @@ class PathBuilder(Transformer[Token, Any]):
             )
         if name in ("match", "search"):
             text, pattern = map(_one_value, arguments)
-            if isinstance(pattern, Constant) and isinstance(pattern.value, str):
-                compile_interoperable(pattern.value)
-            return PatternTest(text, pattern, whole=name == "match")
+            if isinstance(pattern, _Constant) and isinstance(pattern.value, str):
+                _compile_iregexp(pattern.value)
+            return _PatternTest(text, pattern, whole=name == "match")
         if name == "length":
-            return Measure(name, _one_value(arguments[0]))
-        if not isinstance(arguments[0], Query):
+            return _ValueFunction(name, _one_value(arguments[0]))
+        if not isinstance(arguments[0], _Query):
             raise ValueError(f"{name}() takes a path.")
-        return Measure(name, arguments[0])
+        return _ValueFunction(name, arguments[0])
 
 
-def _member(name: str) -> Selection:
-    # The constructor would take a key named "*" for a wildcard.
+def _member(name: str) -> _Selection:
+    # The constructor would treat a key named "*" as a wildcard.
     selector = Fields()
     selector.fields = (name,)
-    return Selection([selector], name)
+    return _Selection([selector], name)
 
 
 def _one_value(term: JSONPath) -> JSONPath:
-    if isinstance(term, PatternTest):
+    if isinstance(term, _PatternTest):
         raise ValueError("match() and search() are tests, not values.")
-    if isinstance(term, Query) and not term.is_singular:
+    if isinstance(term, _Query) and not term.is_singular:
         raise ValueError("a filter needs one value where this path may give several.")
     return term
 
 
-def _child(holder: Json, key: str | int | None) -> Json:
-    if isinstance(holder, dict) and isinstance(key, str):
-        return holder.get(match_unicode_form(holder, key), ABSENT)
-    if isinstance(holder, list) and isinstance(key, int) and -len(holder) <= key < len(holder):
-        return holder[key]
+def _child(container: Json, key: str | int | None) -> Json:
+    if isinstance(container, dict) and isinstance(key, str):
+        return container.get(match_unicode_form(container, key), ABSENT)
+    if isinstance(container, list) and isinstance(key, int) and -len(container) <= key < len(container):
+        return container[key]
     return ABSENT
 
 
-def _spell(keys: tuple[str | int | None, ...]) -> str:
+def _format_path(keys: tuple[str | int | None, ...]) -> str:
     return "$" + "".join(
         f".{key}" if isinstance(key, str) and re.fullmatch(r"[\w-]+", key) else f"[{key!r}]" for key in keys
     )
+
+
+def compile_pattern(text: str) -> regex.Pattern[str]:
+    """Compile a regular expression. Raise ValueError if it is invalid or too large."""
+    if len(text) > MAX_PATTERN_LENGTH or _unrolled_size(text) > MAX_UNROLLED_SIZE:
+        raise ValueError("the pattern is too long, or repeats too often.")
+    try:
+        return regex.compile(text)
+    except (regex.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"the pattern is not a regular expression ({error}).") from None
+
+
+def _compile_iregexp(text: str) -> regex.Pattern[str]:
+    """Compile an I-Regexp (RFC 9485), the small dialect that `match()` and `search()` accept."""
+    if not regex.fullmatch(_IREGEXP, text[:MAX_PATTERN_LENGTH]):
+        raise ValueError(r"a pattern in a path follows RFC 9485, which has no \d, \w, \s or (?…).")
+    # In I-Regexp, a dot matches neither \r nor \n.
+    return compile_pattern(regex.sub(rf"(?:{_ESCAPE}|{_CLASS})(*SKIP)(*FAIL)|\.", r"[^\\r\\n]", text))
+
+
+def pattern_matches(pattern: regex.Pattern[str], text: str, limits: Limits, *, whole: bool = False) -> bool:
+    find = pattern.fullmatch if whole else pattern.search
+
+    def look(seconds: float) -> bool:
+        try:
+            return find(text, timeout=seconds) is not None
+        except (TimeoutError, MemoryError):
+            raise limits.exceeded("max_match_seconds", "Matching the pattern took too many seconds") from None
+
+    return run_time_limited(limits.max_match_seconds, look)
+
+
+def _unrolled_size(text: str) -> int:
+    # Compiling unrolls `x{n}` n times, and has no timeout. Groups can nest, so their counts multiply.
+    plain, on_groups = len(text), []
+    for atom, count in regex.findall(r"([\w.\]]?)\{\s*([0-9][0-9\s]*)[,}]", text):
+        times = int("".join(count.split())[:12])
+        if atom:
+            plain += times
+        else:
+            on_groups.append(max(times, 1))
+    return plain * math.prod(on_groups)

@@ -1,4 +1,4 @@
-"""Reads paths and conditions by `grammar.lark`, and says what is wrong with one that does not fit it."""
+"""Parses paths and conditions with grammar.lark, and turns syntax errors into advice."""
 
 import json
 import math
@@ -13,11 +13,11 @@ from agent_nodes.errors import did_you_mean
 from agent_nodes.expressions.expression import SCOPE_NAMES
 from agent_nodes.values import Json
 
-DEEPEST = 100
-WORDS = ("contains", "in", "matches", "exists", "size", "true", "false", "null")
+MAX_DEPTH = 100
+KEYWORDS = ("contains", "in", "matches", "exists", "size", "true", "false", "null")
 
-# Each is tried on the text from where reading stopped.
-SLIPS = (
+# Each pattern is matched against the source from the position at which parsing failed.
+COMMON_MISTAKES = (
     (r"=~", 'Use "matches" to test a pattern.'),
     (r"=", 'Compare with "==" or "!=".'),
     (r"(?i)and\b|&(?!&)", 'Write "&&" for "and".'),
@@ -30,14 +30,17 @@ SLIPS = (
 
 
 def parse(source: str, rule: str, builder: Transformer[Token, Any]) -> Any:
-    """Return what `builder` makes of the source, or raise ValueError. The builder may raise it too."""
+    """Parse the source as `rule`, and return what `builder` makes of the tree.
+
+    Raise ValueError if the syntax is wrong, or if the builder raises it.
+    """
     what = f'The {"condition" if rule == "condition" else "path"} "{shorten(source)}"'
     try:
         tree = _parser().parse(source, start=rule)
     except UnexpectedInput as error:
         raise ValueError(f"{what} {_describe(error, source)}") from None
-    if _depth(tree) > DEEPEST:
-        raise ValueError(f"{what} is nested more than {DEEPEST} deep.")
+    if _depth(tree) > MAX_DEPTH:
+        raise ValueError(f"{what} is nested more than {MAX_DEPTH} deep.")
     try:
         return builder.transform(tree)
     except VisitError as error:
@@ -52,7 +55,7 @@ def shorten(source: str) -> str:
 
 
 def read_scalar(token: str) -> Json:
-    """Return the number, boolean or null that the token spells."""
+    """Parse a number, a boolean or null."""
     value = json.loads(token)
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"the number {shorten(token)} is too large.")
@@ -60,7 +63,7 @@ def read_scalar(token: str) -> Json:
 
 
 def read_string(token: str, *, strict: bool) -> str:
-    """Return the text in either quote. Unless `strict`, an unknown escape such as `\\d` stays as written."""
+    """Parse a string in either kind of quotes. Unless `strict`, an unknown escape like `\\d` is kept."""
     quote = token[0]
 
     def as_json(found: re.Match[str]) -> str:
@@ -100,19 +103,19 @@ def _describe(error: UnexpectedInput, source: str) -> str:
         return "ends too soon: a value or a closing bracket is missing."
     position = error.pos_in_stream or 0
     rest = source[position:]
-    return f'cannot be read from "{rest[:20].strip()}" (character {position + 1}).{_advise(source, rest)}'
+    return f'cannot be read from "{rest[:20].strip()}" (character {position + 1}).{_hint(source, rest)}'
 
 
-def _advise(source: str, rest: str) -> str:
+def _hint(source: str, rest: str) -> str:
     if "{{" in source or "{%" in source:
         return ' A template cannot be used here: write "$.input.x" for "{{ input.x }}".'
-    for slip, advice in SLIPS:
-        if re.match(slip, rest):
+    for mistake, advice in COMMON_MISTAKES:
+        if re.match(mistake, rest):
             return f" {advice}"
     if not (found := re.match(r"(\w+)[\w.-]*", rest)):
         return ""
     if found[1] in SCOPE_NAMES:
         return f' A path starts with "$.": write "$.{found[0]}".'
-    # A short code such as NL is nearer to "null" than it looks.
-    nearest = did_you_mean(found[1], WORDS) if len(found[1]) > 3 or found[1].lower() in WORDS else ""
+    # Skip short words: a country code such as NL would get "null" as its suggestion.
+    nearest = did_you_mean(found[1], KEYWORDS) if len(found[1]) > 3 or found[1].lower() in KEYWORDS else ""
     return nearest or " Put text in quotes, and a key with a space in ['…']."

@@ -1,12 +1,10 @@
-"""The filters that print, read, move and subtract dates. None of them asks the machine for its zone.
+"""The template filters that format, parse, shift and subtract dates.
 
-A value is a day (a `date`) or a time (a `datetime`). A time without an offset counts as UTC, but stays
-without one, so that a `wait` node's `timezone` can still say where it is.
+A value is a day (`date`) or a time (`datetime`). A time without an offset is treated as UTC, but stays naive
+so that a `wait` node's `timezone` can still apply to it. Nothing here depends on the machine's time zone.
 
-Reads a date from data, but only where it can mean one thing.
-
-General parsers guess: they read 03.04.2027 by another rule than 13.04.2027, take "EST" from the machine's
-own zone, and reverse the sign of GMT+0200.
+`read_date` accepts only unambiguous input. General-purpose parsers guess instead: they read 03.04.2027 and
+13.04.2027 by different rules, resolve "EST" by the machine's zone, and reverse the sign of GMT+0200.
 """
 
 import calendar
@@ -27,18 +25,18 @@ from agent_nodes.expressions.templating.outputs import to_printed
 from agent_nodes.expressions.templating.rendering import Rendering
 from agent_nodes.values import Json
 
-LONGEST_DATE = 1_000
+MAX_DATE_LENGTH = 1_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-LATEST_UNIX_SECONDS = 10**11
-"""In the year 5138. A larger number counts milliseconds."""
+MAX_UNIX_SECONDS = 10**11
+"""This is in the year 5138, so a larger number is probably in milliseconds."""
 
 MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 )
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-SERVERS_ZONES = ("localtime", "posixrules")
-"""Files among the time zones that stand for the machine's own."""
+SYSTEM_ZONE_NAMES = ("localtime", "posixrules")
+"""Entries in the time zone database that are aliases for the machine's own zone."""
 
 OFFSET = re.compile(r"(?ai)(?:gmt|utc?)?(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>[0-5]\d))?")
 SPREADSHEET_DAY = re.compile(r"[2-6]\d{4}(\.\d+)?")
@@ -57,7 +55,7 @@ TIME = re.compile(
     r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<decimals>\d+))?)?)?(?: ?(?P<half>[ap])\.?m\b\.?)?"
 )
 _DAY, _MONTH, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4})"
-DAYS = [
+DAY_FORMS = [
     re.compile(rf"(?:(?P<weekday>[a-z]{{3,9}})\.?,? )??{form}")
     for form in (
         rf"{_YEAR}[-/.](?P<month>\d\d?|[a-z]{{3,9}})[-/.]{_DAY}",
@@ -86,26 +84,120 @@ MONTHS_IN = {"months": 1, "years": 12}
 UNITS = (*SECONDS_IN, *DAYS_IN, *MONTHS_IN, "working_days")
 
 
-class DateText(str):
-    """What a date filter gives: ISO 8601 text. For the next filter it keeps its zone, not just the offset."""
+class _DateText(str):
+    """The result of a date filter: ISO 8601 text that keeps its full time zone for the next filter."""
 
     when: date
 
     def __new__(cls, when: date) -> Self:
-        made = super().__new__(cls, when.isoformat())
-        made.when = when
-        return made
+        text = super().__new__(cls, when.isoformat())
+        text.when = when
+        return text
+
+
+@with_context
+def _date(value: Json, format: Json, *, context: Rendering) -> str:
+    when = _as_instant(read_date(value, context.now))
+
+    def fill_in(directive: re.Match[str]) -> str:
+        # The C library would take %s, %z and %Z from the machine's zone, and lacks %:z, %Q and %L.
+        match directive[1]:
+            case "s":
+                return str((when - EPOCH) // timedelta(seconds=1))
+            case "z" | "Z":
+                return f"%{directive[1]}"
+            case ":z":
+                return f"{when:%z}"[:3] + ":" + f"{when:%z}"[3:5]
+            case "Q":
+                return str((when - EPOCH) // timedelta(milliseconds=1))
+            case "L":
+                return f"{when.microsecond // 1_000:03}"
+        return directive[0]
+
+    return when.strftime(DIRECTIVE.sub(fill_in, _read_format(format)))
+
+
+@with_context
+def _parse_date(value: Json, format: Json, zone: Json = None, *, context: Rendering) -> _DateText:
+    if zone is None:
+        return _DateText(_read_formatted(value, _read_format(format), context.now))
+    tz = read_zone(zone)
+    when = _as_time(_read_formatted(value, _read_format(format), context.now.astimezone(tz)))
+    return _DateText(_to_zone(when if when.tzinfo else when.replace(tzinfo=tz), tz))
+
+
+@with_context
+def _in_zone(value: Json, zone: Json, *, context: Rendering) -> _DateText:
+    when, tz = read_date(value, context.now), read_zone(zone)
+    # A day is the same in every zone. Read as midnight UTC, it would be the day before in America.
+    instant = _as_instant(when) if isinstance(when, datetime) else datetime.combine(when, time.min, tz)
+    return _DateText(_to_zone(instant, tz))
+
+
+@with_context
+def _date_add(
+    value: Json, amount: Json, unit: Json = "days", *, holidays: Json = (), context: Rendering
+) -> _DateText:
+    when, count, unit = read_date(value, context.now), to_number(amount), read_unit(unit)
+    if unit in SECONDS_IN:
+        start = _as_time(when)
+        elapsed = timedelta(microseconds=round(count * SECONDS_IN[unit] * 1_000_000))
+        # Add in UTC. Python adds wall-clock time, which skips or repeats an hour twice a year.
+        return _DateText(
+            (start.astimezone(UTC) + elapsed).astimezone(start.tzinfo) if start.tzinfo else start + elapsed
+        )
+    if count.denominator != 1:
+        raise BadValue(f"a whole number of {unit}", amount)
+    if unit in DAYS_IN:
+        moved = when + timedelta(days=int(count) * DAYS_IN[unit])
+    elif unit in MONTHS_IN:
+        moved = _add_months(when, int(count) * MONTHS_IN[unit])
+    else:
+        day = when.toordinal()
+        moved = when + timedelta(days=_WorkingDays(holidays, context).after(day, int(count)) - day)
+    return _DateText(_to_zone(moved, moved.tzinfo) if isinstance(moved, datetime) and moved.tzinfo else moved)
+
+
+@with_context
+def _date_diff(
+    value: Json, since: Json, unit: Json = "days", *, holidays: Json = (), context: Rendering
+) -> int:
+    """Count the whole units from `since` to `value`. The count is negative if `value` is earlier."""
+    end, start, unit = read_date(value, context.now), read_date(since, context.now), read_unit(unit)
+    if unit in SECONDS_IN:
+        elapsed = _as_instant(end, start).astimezone(UTC) - _as_instant(start, end).astimezone(UTC)
+        return int(elapsed / timedelta(seconds=SECONDS_IN[unit]))
+    end, start = _on_same_calendar(end, start)
+    if unit in DAYS_IN:
+        return int((end - start) / timedelta(days=DAYS_IN[unit]))
+    if unit in MONTHS_IN:
+        months = (end.year - start.year) * 12 + end.month - start.month
+        if months > 0 and _add_months(start, months) > end:
+            months -= 1
+        elif months < 0 and _add_months(start, months) < end:
+            months += 1
+        return int(months / MONTHS_IN[unit])
+    return _WorkingDays(holidays, context).between(start.toordinal(), end.toordinal())
+
+
+FILTERS: dict[str, Callable[..., Json]] = {
+    "date": _date,
+    "date_add": _date_add,
+    "date_diff": _date_diff,
+    "in_zone": _in_zone,
+    "parse_date": _parse_date,
+}
 
 
 def read_date(value: Json, now: datetime) -> date:
-    """Return a `date` for a day, and a `datetime` for a time. That has no zone if the value names none."""
-    if isinstance(value, DateText):
+    """Return a `date` for a day, or a `datetime` for a time, which is naive if the value has no zone."""
+    if isinstance(value, _DateText):
         return value.when
     if value in ("now", "today"):
         return now
     if read_number(value) is not None:
         return _read_unix_time(value)
-    if isinstance(value, str) and len(value) <= LONGEST_DATE:
+    if isinstance(value, str) and len(value) <= MAX_DATE_LENGTH:
         text = " ".join(value.split())
         with suppress(ValueError):
             if iso := ISO.fullmatch(text):
@@ -115,24 +207,24 @@ def read_date(value: Json, now: datetime) -> date:
     raise BadValue("a date that can mean only one thing", value, advice if isinstance(value, str) else "")
 
 
-def read_formatted(value: Json, format: str, now: datetime) -> date:
-    """Read by `strptime`'s directives. A year or a whole day that the format leaves out is `now`'s."""
+def _read_formatted(value: Json, format: str, now: datetime) -> date:
+    """Parse with `strptime` directives. If the format lacks the year or the whole day, use that of `now`."""
     if format in UNIX_FORMATS:
         return _after_epoch(Fraction(to_number(value), UNIX_FORMATS[format]))
     plain = DIRECTIVE.sub(lambda found: SHORTHANDS.get(found[1], f"%{found[1]}"), format)
     letters = set(DIRECTIVE.findall(plain))
     if "Z" in letters:
-        # strptime takes the names of the machine's own zone, and then ignores them.
+        # strptime accepts the names of the machine's own zone, and then ignores them.
         advice = 'A name such as "CST" stands for several zones. Use %z, or give the zone after the format'
         raise BadValue("a format without %Z", format, advice)
     if "p" in letters and "I" not in letters:
-        # Beside %H, strptime reads "PM" and then ignores it.
+        # With %H, strptime accepts "PM" and then ignores it.
         raise BadValue("a format that has %I for the hour if it has %p", format)
     text = to_printed(value).strip()
     if letters.isdisjoint("YyGcx"):
         known = "%Y-%m-%d " if letters.isdisjoint("mbBdjUWV") else "%Y "
         text, plain = now.strftime(known) + text, known + plain
-    if isinstance(value, str | int) and len(text) <= LONGEST_DATE:
+    if isinstance(value, str | int) and len(text) <= MAX_DATE_LENGTH:
         with suppress(ValueError, re.error):
             when = datetime.strptime(text, plain)  # noqa: DTZ007 - a time without an offset stays so
             return when.date() if letters.isdisjoint("HIMSzcX") else when
@@ -140,10 +232,17 @@ def read_formatted(value: Json, format: str, now: datetime) -> date:
 
 
 def read_zone(name: Json) -> tzinfo:
-    if isinstance(name, str) and name.lower().rpartition("/")[2] not in SERVERS_ZONES:
+    if isinstance(name, str) and name.lower().rpartition("/")[2] not in SYSTEM_ZONE_NAMES:
         with suppress(LookupError, OSError, ValueError):
             return _read_offset(name) if OFFSET.fullmatch(name) else ZoneInfo(name)
     raise BadValue('a time zone such as "Europe/Amsterdam" or "+02:00"', name)
+
+
+def read_unit(name: Json) -> str:
+    """Return the canonical name of a unit. Forms such as "day" and "working days" are accepted."""
+    if isinstance(name, str) and (unit := name.replace(" ", "_").removesuffix("s") + "s") in UNITS:
+        return unit
+    raise BadValue(f"one of the units {', '.join(UNITS)}", name)
 
 
 def _read_unix_time(value: Json) -> datetime:
@@ -156,7 +255,7 @@ def _read_unix_time(value: Json) -> datetime:
             'For a spreadsheet\'s day, write "1899-12-30" | date_add: day; for Unix time, parse_date: "%s"'
         )
         raise BadValue("a date that can mean only one thing", value, advice)
-    if not -LATEST_UNIX_SECONDS < seconds < LATEST_UNIX_SECONDS:
+    if not -MAX_UNIX_SECONDS < seconds < MAX_UNIX_SECONDS:
         raise BadValue("Unix time in seconds", value, 'For milliseconds, write parse_date: "%Q"')
     return _after_epoch(seconds)
 
@@ -166,7 +265,7 @@ def _after_epoch(seconds: int | Fraction) -> datetime:
 
 
 def _read_words(text: str, now: datetime) -> date:
-    """The time may come before the year, as in "Thu Jul 1 14:00:00 UTC 2027"."""
+    """Parse a lower-cased date in words. The time may precede the year: "thu jul 1 14:00:00 utc 2027"."""
     clock = TIME.search(text)
     if clock is None:
         return _read_day(text)
@@ -179,12 +278,12 @@ def _read_words(text: str, now: datetime) -> date:
 
 
 def _read_day(text: str) -> date:
-    found = next(filter(None, (form.fullmatch(text) for form in DAYS)), None)
+    found = next(filter(None, (form.fullmatch(text) for form in DAY_FORMS)), None)
     if found is None:
         raise ValueError("not a day")
-    month = int(found["month"]) if found["month"].isdigit() else _place(found["month"], MONTHS) + 1
+    month = int(found["month"]) if found["month"].isdigit() else _index_of_name(found["month"], MONTHS) + 1
     day = date(int(found["year"]), month, int(found.groupdict().get("day", 1)))
-    if found["weekday"] and _place(found["weekday"], WEEKDAYS) != day.weekday():
+    if found["weekday"] and _index_of_name(found["weekday"], WEEKDAYS) != day.weekday():
         raise ValueError("the weekday is that of another day")
     return day
 
@@ -207,13 +306,13 @@ def _read_offset(text: str) -> timezone:
     return timezone(-ahead if found["sign"] == "-" else ahead)
 
 
-def _place(word: str, names: tuple[str, ...]) -> int:
-    """Find a name that may be shortened, as "sept" is."""
+def _index_of_name(word: str, names: tuple[str, ...]) -> int:
+    """Return the index of a name that may be abbreviated, such as "sept"."""
     return [name.startswith(word) for name in names].index(True)
 
 
 class _WorkingDays:
-    """Monday to Friday, except holidays. A day is its ordinal, and day 1 is a Monday."""
+    """Monday to Friday, except holidays. Days are given as ordinals, of which day 1 is a Monday."""
 
     def __init__(self, holidays: Json, context: Rendering) -> None:
         if not isinstance(holidays, list | tuple):
@@ -222,7 +321,7 @@ class _WorkingDays:
         self._holidays = sorted({day.toordinal() for day in days if day.weekday() < calendar.SATURDAY})
 
     def between(self, start: int, end: int) -> int:
-        """Count on the way from `start`, which is left out, to `end`. Going back gives a negative count."""
+        """Count the working days from `start` (exclusive) to `end`. Backwards, the count is negative."""
         if end < start:
             start, end = start - 1, end - 1
         return self._up_to(end) - self._up_to(start)
@@ -238,101 +337,9 @@ class _WorkingDays:
         return weeks * 5 + min(rest, 5) - bisect_right(self._holidays, day)
 
 
-@with_context
-def _date(value: Json, format: Json, *, context: Rendering) -> str:
-    when = _as_instant(read_date(value, context.now))
-
-    def fill_in(directive: re.Match[str]) -> str:
-        # The C library would take the first three from the machine's own zone, and lacks the others.
-        match directive[1]:
-            case "s":
-                return str((when - EPOCH) // timedelta(seconds=1))
-            case "z" | "Z":
-                return f"%{directive[1]}"
-            case ":z":
-                return f"{when:%z}"[:3] + ":" + f"{when:%z}"[3:5]
-            case "Q":
-                return str((when - EPOCH) // timedelta(milliseconds=1))
-            case "L":
-                return f"{when.microsecond // 1_000:03}"
-        return directive[0]
-
-    return when.strftime(DIRECTIVE.sub(fill_in, _read_format(format)))
-
-
-@with_context
-def _parse_date(value: Json, format: Json, zone: Json = None, *, context: Rendering) -> DateText:
-    if zone is None:
-        return DateText(read_formatted(value, _read_format(format), context.now))
-    place = read_zone(zone)
-    when = _as_time(read_formatted(value, _read_format(format), context.now.astimezone(place)))
-    return DateText(_seen_in(when if when.tzinfo else when.replace(tzinfo=place), place))
-
-
-@with_context
-def _in_zone(value: Json, zone: Json, *, context: Rendering) -> DateText:
-    when, place = read_date(value, context.now), read_zone(zone)
-    # A day is the same day everywhere. Taken for midnight in UTC, it would be the day before in America.
-    instant = _as_instant(when) if isinstance(when, datetime) else datetime.combine(when, time.min, place)
-    return DateText(_seen_in(instant, place))
-
-
-@with_context
-def _date_add(
-    value: Json, amount: Json, unit: Json = "days", *, holidays: Json = (), context: Rendering
-) -> DateText:
-    when, count, unit = read_date(value, context.now), to_number(amount), read_unit(unit)
-    if unit in SECONDS_IN:
-        start = _as_time(when)
-        elapsed = timedelta(microseconds=round(count * SECONDS_IN[unit] * 1_000_000))
-        # Python adds on the wall clock, which skips or repeats an hour twice a year.
-        return DateText(
-            (start.astimezone(UTC) + elapsed).astimezone(start.tzinfo) if start.tzinfo else start + elapsed
-        )
-    if count.denominator != 1:
-        raise BadValue(f"a whole number of {unit}", amount)
-    if unit in DAYS_IN:
-        moved = when + timedelta(days=int(count) * DAYS_IN[unit])
-    elif unit in MONTHS_IN:
-        moved = _add_months(when, int(count) * MONTHS_IN[unit])
-    else:
-        day = when.toordinal()
-        moved = when + timedelta(days=_WorkingDays(holidays, context).after(day, int(count)) - day)
-    return DateText(_seen_in(moved, moved.tzinfo) if isinstance(moved, datetime) and moved.tzinfo else moved)
-
-
-@with_context
-def _date_diff(
-    value: Json, since: Json, unit: Json = "days", *, holidays: Json = (), context: Rendering
-) -> int:
-    """Count the whole units from `since` to `value`, which is negative if `value` is the earlier one."""
-    end, start, unit = read_date(value, context.now), read_date(since, context.now), read_unit(unit)
-    if unit in SECONDS_IN:
-        elapsed = _as_instant(end, start).astimezone(UTC) - _as_instant(start, end).astimezone(UTC)
-        return int(elapsed / timedelta(seconds=SECONDS_IN[unit]))
-    end, start = _on_one_calendar(end, start)
-    if unit in DAYS_IN:
-        return int((end - start) / timedelta(days=DAYS_IN[unit]))
-    if unit in MONTHS_IN:
-        months = (end.year - start.year) * 12 + end.month - start.month
-        if months > 0 and _add_months(start, months) > end:
-            months -= 1
-        elif months < 0 and _add_months(start, months) < end:
-            months += 1
-        return int(months / MONTHS_IN[unit])
-    return _WorkingDays(holidays, context).between(start.toordinal(), end.toordinal())
-
-
-def read_unit(name: Json) -> str:
-    """Return the unit's own name. "day" and "working days" will do too."""
-    if isinstance(name, str) and (unit := name.replace(" ", "_").removesuffix("s") + "s") in UNITS:
-        return unit
-    raise BadValue(f"one of the units {', '.join(UNITS)}", name)
-
-
 def _read_format(format: Json) -> str:
-    if not isinstance(format, str) or len(format) > LONGEST_DATE:
-        raise BadValue(f'a format such as "%Y-%m-%d", of at most {LONGEST_DATE:,} characters', format)
+    if not isinstance(format, str) or len(format) > MAX_DATE_LENGTH:
+        raise BadValue(f'a format such as "%Y-%m-%d", of at most {MAX_DATE_LENGTH:,} characters', format)
     return format
 
 
@@ -340,20 +347,20 @@ def _as_time(when: date) -> datetime:
     return when if isinstance(when, datetime) else datetime.combine(when, time.min)
 
 
-def _as_instant(when: date, beside: date | None = None) -> datetime:
-    """A day begins at midnight in the zone of the time beside it, if there is one."""
+def _as_instant(when: date, other: date | None = None) -> datetime:
+    """Return an aware time. A day starts at midnight in the zone of `other`, or else in UTC."""
     if isinstance(when, datetime):
         return when if when.tzinfo else when.replace(tzinfo=UTC)
-    return datetime.combine(when, time.min, getattr(beside, "tzinfo", None) or UTC)
+    return datetime.combine(when, time.min, getattr(other, "tzinfo", None) or UTC)
 
 
-def _seen_in(instant: datetime, zone: tzinfo) -> datetime:
-    # By way of UTC, so that a time that the clocks skip in spring becomes one that exists.
+def _to_zone(instant: datetime, zone: tzinfo) -> datetime:
+    # Go through UTC, so that a time that the clocks skip in spring becomes one that exists.
     return instant.astimezone(UTC).astimezone(zone)
 
 
-def _on_one_calendar(end: date, start: date) -> tuple[date, date]:
-    """Return two times on the wall clock of `end`, or two days if either is only a day."""
+def _on_same_calendar(end: date, start: date) -> tuple[date, date]:
+    """Return both as naive times in the zone of `end`, or as days if either is only a day."""
     if isinstance(end, datetime) and isinstance(start, datetime):
         start = _as_instant(start).astimezone(end.tzinfo or UTC)
         return end.replace(tzinfo=None), start.replace(tzinfo=None)
@@ -361,17 +368,8 @@ def _on_one_calendar(end: date, start: date) -> tuple[date, date]:
 
 
 def _add_months(when: date, months: int) -> date:
-    """A month after 31 January is the last day of February."""
+    """Clamp to the end of the month: one month after 31 January is the last day of February."""
     year, month = divmod(when.year * 12 + when.month - 1 + months, 12)
     if not date.min.year <= year <= date.max.year:
         raise OverflowError
     return when.replace(year, month + 1, min(when.day, calendar.monthrange(year, month + 1)[1]))
-
-
-FILTERS: dict[str, Callable[..., Json]] = {
-    "date": _date,
-    "date_add": _date_add,
-    "date_diff": _date_diff,
-    "in_zone": _in_zone,
-    "parse_date": _parse_date,
-}

@@ -1,6 +1,7 @@
-"""Walks a parsed template, and adds to it what Liquid has no hook for.
+"""Our dialect of Liquid: no includes, any key after a dot, and comparisons that agree with conditions.
 
-The Liquid that workflows use: no includes, any key after a dot, and statements that print values.
+`environment` configures the parser. `instrument` then patches each parsed template with what Liquid has no
+hook for, such as a time check in every block.
 """
 
 import operator
@@ -49,8 +50,54 @@ ORDERINGS: dict[type[Expression], Callable[[Any, Any], bool]] = {
 }
 
 
+@cache
+def environment() -> Environment:
+    dialect = _Dialect(undefined=FalsyStrictUndefined)
+    for tag in (_Output, _Echo, _Cycle):
+        dialect.add_tag(tag)
+    for name in INCLUDES:
+        del dialect.tags[name]
+    replace_filters(dialect)
+    return dialect
+
+
+def instrument(nodes: Iterable[Node], expressions: Iterable[Expression]) -> None:
+    """Patch the nodes and expressions of one template in place. Call it once, before the first render."""
+    for node in nodes:
+        if isinstance(node, BlockNode):
+            node.nodes.insert(0, _TimeCheck(node.token))
+        elif isinstance(node, CaptureNode):
+            # Liquid drops a block that is only white space, but here that is the captured value.
+            node.block.blank = False
+    for expression in expressions:
+        if isinstance(expression, RangeLiteral):
+            expression.stop = _BoundedStop(expression.start, expression.stop)
+        elif isinstance(expression, logical.BooleanExpression):
+            expression.expression = _with_exact_ordering(expression.expression)
+        elif isinstance(expression, logical.LogicalAndExpression | logical.LogicalOrExpression):
+            expression.left = _with_exact_ordering(expression.left)
+            expression.right = _with_exact_ordering(expression.right)
+        elif isinstance(expression, EqExpression | NeExpression):
+            if isinstance(expression.right, Blank):
+                expression.left = _NilAsBlank(expression.left)
+            elif isinstance(expression.left, Blank):
+                expression.right = _NilAsBlank(expression.right)
+
+
+def all_nodes(nodes: Iterable[Node], context: RenderContext) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        yield from all_nodes(node.children(context), context)
+
+
+def all_expressions(expressions: Iterable[Expression]) -> Iterator[Expression]:
+    for expression in expressions:
+        yield expression
+        yield from all_expressions(expression.children())
+
+
 class PrintNode(EchoNode):
-    """Hands the value itself to the output, which knows how to encode it."""
+    """Passes the value itself to the output, not its text, so that the output can encode it."""
 
     def render_to_output(self, context: RenderContext, buffer: Any) -> int:
         return _print(self.expression.evaluate(context), self, buffer)
@@ -59,8 +106,8 @@ class PrintNode(EchoNode):
 class PrintCycleNode(CycleNode):
     def render_to_output(self, context: RenderContext, buffer: Any) -> int:
         group = repr(self.group.evaluate(context)) if self.group else tuple(map(str, self.args))
-        turn = context.cycle(group, len(self.args))
-        return _print(self.args[turn].evaluate(context), self, buffer) if turn < len(self.args) else 0
+        index = context.cycle(group, len(self.args))
+        return _print(self.args[index].evaluate(context), self, buffer) if index < len(self.args) else 0
 
 
 class _Output(Output):
@@ -81,17 +128,6 @@ class _Dialect(Environment):
         return lambda source: _with_bracketed_keys(tokenize(source))
 
 
-@cache
-def environment() -> Environment:
-    dialect = _Dialect(undefined=FalsyStrictUndefined)
-    for tag in (_Output, _Echo, _Cycle):
-        dialect.add_tag(tag)
-    for name in INCLUDES:
-        del dialect.tags[name]
-    replace_filters(dialect)
-    return dialect
-
-
 def _print(value: Any, statement: Node, output: TextOutput) -> int:
     if is_undefined(value):
         value.poke()
@@ -100,12 +136,12 @@ def _print(value: Any, statement: Node, output: TextOutput) -> int:
 
 
 def _with_bracketed_keys(tokens: Iterator[Token]) -> Iterator[Token]:
-    # After a dot, Liquid refuses its keywords (`input.limit`), numbers (`nodes.2-check`) and the marks
-    # of many scripts. In brackets it takes any key.
+    # Rewrite `a.b` as `a["b"]`. After a dot, Liquid rejects its keywords (`input.limit`), numbers
+    # (`nodes.2-check`) and the combining marks of many scripts. In brackets it accepts any key.
     in_liquid_tag = False
     for token in tokens:
         if token.kind == TOKEN_EXPRESSION:
-            # There each line is a statement, and a comment may hold a lone quote.
+            # In {% liquid %}, each line is a statement, and a comment may contain an unmatched quote.
             parts = token.value.split("\n") if in_liquid_tag else [token.value]
             yield token._replace(value="\n".join(QUOTED_OR_DOTTED.sub(_bracket, part) for part in parts))
         else:
@@ -119,43 +155,8 @@ def _bracket(found: regex.Match[str]) -> str:
     return found["head"] + "".join(f'["{key}"]' for key in found.captures("key"))
 
 
-def all_nodes(nodes: Iterable[Node], context: RenderContext) -> Iterator[Node]:
-    for node in nodes:
-        yield node
-        yield from all_nodes(node.children(context), context)
-
-
-def all_expressions(expressions: Iterable[Expression]) -> Iterator[Expression]:
-    for expression in expressions:
-        yield expression
-        yield from all_expressions(expression.children())
-
-
-def instrument(nodes: Iterable[Node], expressions: Iterable[Expression]) -> None:
-    """Change every node and expression of one template, before it is first rendered."""
-    for node in nodes:
-        if isinstance(node, BlockNode):
-            node.nodes.insert(0, _TimeCheck(node.token))
-        elif isinstance(node, CaptureNode):
-            # Liquid drops a block of only white space, which here is the value.
-            node.block.blank = False
-    for expression in expressions:
-        if isinstance(expression, RangeLiteral):
-            expression.stop = _BoundedStop(expression.start, expression.stop)
-        elif isinstance(expression, logical.BooleanExpression):
-            expression.expression = _with_our_order(expression.expression)
-        elif isinstance(expression, logical.LogicalAndExpression | logical.LogicalOrExpression):
-            expression.left = _with_our_order(expression.left)
-            expression.right = _with_our_order(expression.right)
-        elif isinstance(expression, EqExpression | NeExpression):
-            if isinstance(expression.right, Blank):
-                expression.left = _NilAsBlank(expression.left)
-            elif isinstance(expression.left, Blank):
-                expression.right = _NilAsBlank(expression.right)
-
-
 class _TimeCheck(Node):
-    """Starts every block: whatever repeats, repeats a block."""
+    """Inserted at the start of every block, so that no loop can outrun the time limit."""
 
     def render_to_output(self, context: Any, buffer: object) -> int:
         context.check_time()
@@ -175,7 +176,7 @@ class _Wrapper(Expression):
 
 
 class _BoundedStop(_Wrapper):
-    """Refuses a range when it is made, because filters, `reversed` and `contains` walk it unchecked."""
+    """Checks a range's length when it is created, since filters, `reversed` and `contains` do not."""
 
     def __init__(self, start: Expression, stop: Expression) -> None:
         super().__init__(stop)
@@ -183,7 +184,7 @@ class _BoundedStop(_Wrapper):
 
     def evaluate(self, context: Any) -> int:
         try:
-            start, stop = (_whole(end.evaluate(context)) for end in (self.start, self.inner))
+            start, stop = (_to_int(end.evaluate(context)) for end in (self.start, self.inner))
         except BadValue as error:
             raise LiquidTypeError(f"a range {context.explain(error)}", token=self.token) from None
         context.check_iterations(stop - start + 1)
@@ -191,7 +192,7 @@ class _BoundedStop(_Wrapper):
 
 
 class _NilAsBlank(_Wrapper):
-    """`x != blank` is the usual way to ask for a value, but python-liquid takes nil for not blank."""
+    """Makes nil blank. `x != blank` is the idiom for "has a value", but in python-liquid nil passes it."""
 
     def evaluate(self, context: RenderContext) -> object:
         value = self.inner.evaluate(context)
@@ -199,7 +200,7 @@ class _NilAsBlank(_Wrapper):
 
 
 class _Ordering(_Wrapper):
-    """Orders as a condition does. To Liquid, `"10" >= 9` and `"10" > "9"` are both false."""
+    """Compares as a condition does. In Liquid, `"10" >= 9` and `"10" > "9"` are both false."""
 
     inner: Any
 
@@ -213,11 +214,11 @@ class _Ordering(_Wrapper):
             raise LiquidTypeError(f"the comparison {context.explain(error)}", token=self.token) from None
 
 
-def _with_our_order(expression: Expression) -> Expression:
+def _with_exact_ordering(expression: Expression) -> Expression:
     return _Ordering(expression) if type(expression) in ORDERINGS else expression
 
 
-def _whole(value: Any) -> int:
+def _to_int(value: Any) -> int:
     if is_undefined(value):
         value.poke()
     return int(to_number(value))

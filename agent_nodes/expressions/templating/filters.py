@@ -1,13 +1,10 @@
-"""Liquid's filters, held to the limits and to printing values as JSON.
+"""Our replacements for Liquid's filters on numbers, lists and text. The date filters are in `dates`.
 
-A running filter cannot be stopped, so those that could take very long or make something very large
-are measured beforehand, or replaced.
+Arithmetic is exact, and rejects input that Liquid would treat as 0. As in Liquid, integers produce an
+integer, and a decimal produces a decimal.
 
-The filters that add up, sort and group a list by what its items mean.
-
-Liquid's number filters, exact in decimals, and refusing what Liquid would take for 0.
-
-As in Liquid, integers give an integer, and a number with a decimal point gives one with a decimal point.
+A running filter cannot be interrupted. So a filter that could take very long, or build something very large,
+checks the limits beforehand or as it goes.
 """
 
 import json
@@ -20,7 +17,7 @@ from liquid import Environment
 from liquid.builtin.filters import array, string
 from liquid.filter import sequence_filter, with_context
 
-from agent_nodes.expressions.comparisons import MOST_DIGITS, Exact, Number, order_keys, to_number, to_value
+from agent_nodes.expressions.comparisons import MAX_DIGITS, Exact, Number, from_number, order_keys, to_number
 from agent_nodes.expressions.expression import BadValue
 from agent_nodes.expressions.templating import dates
 from agent_nodes.expressions.templating.outputs import (
@@ -32,20 +29,36 @@ from agent_nodes.expressions.templating.outputs import (
 from agent_nodes.expressions.templating.rendering import Rendering
 from agent_nodes.values import Json, from_external_json, match_unicode_form, without_exponents
 
-WIDEST_INDENT = 8
+MAX_INDENT = 8
 HTML = regex.compile(r"(?is)<(script|style)\b.*?</\1\s*>|<!--.*?-->|<[a-z/!?][^>]*+>")
 
 
+def replace_filters(environment: Environment) -> None:
+    environment.filters.update(
+        NUMBER_FILTERS | dates.FILTERS | LIST_FILTERS,
+        concat=_concat,
+        join=_join,
+        json=_json,
+        map=_map,
+        parse_json=_parse_json,
+        replace=_replace,
+        slice=_slice,
+        split=_split,
+        strip_html=_strip_html,
+        uniq=_uniq,
+    )
+
+
 def _plus(left: Json, right: Json) -> Json:
-    return to_value(to_number(left) + to_number(right))
+    return from_number(to_number(left) + to_number(right))
 
 
 def _minus(left: Json, right: Json) -> Json:
-    return to_value(to_number(left) - to_number(right))
+    return from_number(to_number(left) - to_number(right))
 
 
 def _times(left: Json, right: Json) -> Json:
-    return to_value(to_number(left) * to_number(right))
+    return from_number(to_number(left) * to_number(right))
 
 
 def _divided_by(left: Json, right: Json) -> Json:
@@ -56,20 +69,20 @@ def _divided_by(left: Json, right: Json) -> Json:
 
 
 def _modulo(left: Json, right: Json) -> Json:
-    return to_value(to_number(left) % to_number(right))
+    return from_number(to_number(left) % to_number(right))
 
 
-def _at_least(value: Json, least: Json) -> Json:
-    return to_value(max(to_number(value), to_number(least)))
+def _at_least(value: Json, minimum: Json) -> Json:
+    return from_number(max(to_number(value), to_number(minimum)))
 
 
-def _at_most(value: Json, most: Json) -> Json:
-    return to_value(min(to_number(value), to_number(most)))
+def _at_most(value: Json, maximum: Json) -> Json:
+    return from_number(min(to_number(value), to_number(maximum)))
 
 
 def _abs(value: Json) -> Json:
     number = to_number(value)
-    return to_value(-number if number < 0 else number)
+    return from_number(-number if number < 0 else number)
 
 
 def _ceil(value: Json) -> int:
@@ -81,10 +94,10 @@ def _floor(value: Json) -> int:
 
 
 def _round(value: Json, decimals: Json = 0) -> Json:
-    """A half goes away from zero, as on an invoice. Python's `round` takes it to the even neighbour."""
+    """Round halves away from zero, as on an invoice. Python's `round` would round them to even."""
     number, places = to_number(value), int(to_number(decimals))
-    if abs(places) > MOST_DIGITS:
-        raise BadValue(f"at most {MOST_DIGITS:,} decimals", decimals)
+    if abs(places) > MAX_DIGITS:
+        raise BadValue(f"at most {MAX_DIGITS:,} decimals", decimals)
     step = Fraction(10) ** -places
     steps = math.floor(Fraction(number if number > 0 else -number) / step + Fraction(1, 2))
     rounded = (steps if number > 0 else -steps) * step
@@ -116,7 +129,7 @@ def _sum(items: Json, key: Json = None, *, context: Rendering) -> Json:
             advice = 'To leave out what is null or absent, write: map: "key" | compact | sum'
             raise BadValue("a number for each item", None, advice)
         total += to_number(value)
-    return to_value(total)
+    return from_number(total)
 
 
 @with_context
@@ -132,7 +145,7 @@ def _sort_natural(items: Json, key: Json = None, *, context: Rendering) -> list[
 
 
 def _sorted(items: Json, key: Json, context: Rendering, compared: Callable[[Json], Json]) -> list[Json]:
-    """Items with nothing to compare come last, as in Liquid."""
+    """Items whose value is null or absent come last, as in Liquid."""
     present = [item for item in items if _field(item, key) is not None]
     absent = [item for item in items if _field(item, key) is None]
     if len(present) < 2:
@@ -151,7 +164,7 @@ def _group_by(items: Json, key: Json, *, context: Rendering) -> list[Json]:
         name = _field(item, key)
         if isinstance(name, list | dict):
             raise BadValue("text, a number or a boolean to group by", name)
-        # One system gives an id as 7, another as 7.0 or "7".
+        # Put 7, 7.0 and "7" in one group: systems differ in how they write an id.
         same = int(name) if isinstance(name, float) and name.is_integer() else name
         group = groups.setdefault(None if name is None else to_printed(same), {"name": name, "items": []})
         group["items"].append(item)
@@ -175,26 +188,10 @@ LIST_FILTERS: dict[str, Callable[..., Json]] = {
 }
 
 
-class Concatenated(list[Json]):
-    """Knows its size as JSON, so that a list that is built item by item is not measured again and again."""
+class _Concatenated(list[Json]):
+    """A list that caches its size as JSON, so that appending in a loop does not measure it again."""
 
     size_bytes: int
-
-
-def replace_filters(environment: Environment) -> None:
-    environment.filters.update(
-        NUMBER_FILTERS | dates.FILTERS | LIST_FILTERS,
-        concat=_concat,
-        join=_join,
-        json=_json,
-        map=_map,
-        parse_json=_parse_json,
-        replace=_replace,
-        slice=_slice,
-        split=_split,
-        strip_html=_strip_html,
-        uniq=_uniq,
-    )
 
 
 @with_context
@@ -203,7 +200,7 @@ def _json(value: Json, indent: int | None = None, *, context: Rendering) -> Json
         return JsonText(to_json(value))
     # Indentation can make deep data many times larger, so it is measured as it is made.
     parts, size = [], 0
-    encoder = json.JSONEncoder(ensure_ascii=False, indent=min(int(indent), WIDEST_INDENT))
+    encoder = json.JSONEncoder(ensure_ascii=False, indent=min(int(indent), MAX_INDENT))
     for part in encoder.iterencode(json.loads(to_json(value))):
         part = without_exponents(part)
         size += len(part)
@@ -226,20 +223,20 @@ def _join(items: Json, separator: Json = " ", *, context: Rendering) -> str:
 
 
 @with_context
-def _concat(left: Json, right: Json, *, context: Rendering) -> Concatenated:
-    # This is the one way to make a list larger than its sources, and its items are shared, not copied.
+def _concat(left: Json, right: Json, *, context: Rendering) -> _Concatenated:
+    # Only this filter makes a list larger than its inputs. Items are shared, so memory use hides the size.
     size = sum(
-        one.size_bytes if isinstance(one, Concatenated) else len(to_json(one)) for one in (left, right)
+        one.size_bytes if isinstance(one, _Concatenated) else len(to_json(one)) for one in (left, right)
     )
     check_size(size, context.limits)
-    result = Concatenated(array.concat(left, list(right) if isinstance(right, range) else right))
+    result = _Concatenated(array.concat(left, list(right) if isinstance(right, range) else right))
     context.check_iterations(len(result))
     result.size_bytes = size
     return result
 
 
 def _map(items: Json, key: Json) -> Json:
-    # For a missing key Liquid gives an object that only equals nil, which `compact` and `if` would keep.
+    # For a missing key, Liquid returns an object that equals nil, but that `compact` and `if` would keep.
     found = array.map_(items, key)
     return found and [None if one in (None,) else one for one in found]
 
@@ -265,7 +262,7 @@ def _strip_html(text: str, *, context: Rendering) -> str:
 @with_context
 @sequence_filter
 def _uniq(items: Json, key: Json = None, *, context: Rendering) -> list[Json]:
-    # Liquid's own compares every item with every other.
+    # Liquid's own `uniq` is quadratic.
     firsts: dict[str, Json] = {}
     for item in items:
         context.check_time()
@@ -281,7 +278,7 @@ def _slice(value: Json, start: Json, length: Json = 1) -> Json:
 
 
 def _parse_json(value: Json) -> Json:
-    # A webhook's body is parsed already whenever its sender labels it rightly.
+    # A webhook's body is already parsed if its sender set the right content type.
     if not isinstance(value, str):
         return value
     try:

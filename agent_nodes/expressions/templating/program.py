@@ -1,7 +1,4 @@
-"""A parsed template: checked once, then rendered for any number of scopes at a time.
-
-Works out, without running a template, which of its statements may print data.
-"""
+"""A parsed Liquid template, and the static analysis of which of its statements may print data."""
 
 import inspect
 import re
@@ -37,12 +34,12 @@ from agent_nodes.expressions.templating.dialect import (
     environment,
     instrument,
 )
-from agent_nodes.expressions.templating.outputs import Provenance, TextOutput, Trusted, origin_of_variable
+from agent_nodes.expressions.templating.outputs import Provenance, TextOutput, Trusted, variable_provenance
 from agent_nodes.expressions.templating.rendering import Rendering
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json
 
-# Given encoded text, these cannot bring back a character that was encoded.
+# Filters that keep encoded text encoded: they cannot reintroduce an escaped character.
 KEEP_ENCODING = frozenset(
     {"append", "prepend", "default", "downcase", "upcase", "strip", "lstrip", "rstrip"}
     | {"remove", "remove_first", "remove_last", "replace", "replace_first", "replace_last", "newline_to_br"}
@@ -53,65 +50,16 @@ STATEMENTS = ("assign", "echo", "cycle", "increment", "decrement", "liquid", "br
 TAGS = (*BLOCKS, *(f"end{name}" for name in BLOCKS), *STATEMENTS, "else", "elsif", "when")
 JINJA_TAGS = {"elif": "elsif", "set": "assign"}
 CHECKED_ARGUMENTS: dict[str, Callable[[Json], object]] = {"unit": read_unit, "zone": read_zone}
-"""By the name of a filter's parameter: what reads it. One that is written out is read at validation."""
-
-
-def find_origins(nodes: Sequence[Node], context: RenderContext, trusted: Trusted) -> dict[object, Provenance]:
-    """Return the origin for each statement that prints. A variable has the worst of all its assignments."""
-    assignments = _assignments(nodes, context)
-    names = dict.fromkeys([*(assignments.keys() - SCOPE_NAMES), *trusted.names], Provenance.AUTHOR)
-    # In a loop, a value reaches statements above its assignment, so one pass is not enough.
-    settled = False
-    while not settled:
-        settled = True
-        for name, known in names.items():
-            origin = _worst(assignments.get(name, ()), names, trusted)
-            if origin > known:
-                names[name], settled = origin, False
-    return {node: _worst(printed, names, trusted) for node in nodes if (printed := _printed(node))}
-
-
-def _assignments(nodes: Sequence[Node], context: RenderContext) -> dict[str, list[Expression]]:
-    found: dict[str, list[Expression]] = defaultdict(list)
-    for node in nodes:
-        if isinstance(node, AssignNode):
-            found[node.name].append(node.expression)
-        elif isinstance(node, CaptureNode):
-            found[node.name] += [one for inner in all_nodes([node], context) for one in _printed(inner)]
-        for expression in node.expressions():
-            if isinstance(expression, LoopExpression):
-                found[expression.identifier].append(expression.iterable)
-    return found
-
-
-def _printed(node: Node) -> Sequence[Expression]:
-    if isinstance(node, PrintCycleNode):
-        return node.args
-    return [node.expression] if isinstance(node, PrintNode) else []
-
-
-def _worst(expressions: Sequence[Expression], names: dict[str, Provenance], trusted: Trusted) -> Provenance:
-    return max((_origin(expression, names, trusted) for expression in expressions), default=Provenance.AUTHOR)
-
-
-def _origin(expression: Expression, names: dict[str, Provenance], trusted: Trusted) -> Provenance:
-    if isinstance(expression, Path):
-        # In `vars.hosts[input.region]` the data only chooses among the author's values.
-        root, key, *_ = (*expression.path, None)
-        if root == "vars":
-            return max(names.get("vars", Provenance.DATA), origin_of_variable(key, trusted.data_variables))
-        return names.get(root, Provenance.DATA) if isinstance(root, str) else Provenance.DATA
-    if not isinstance(expression, FilteredExpression):
-        return _worst(list(expression.children()), names, trusted)
-    origin = _origin(expression.left, names, trusted)
-    for applied in expression.filters or ():
-        origin = max(origin, _worst(applied.children(), names, trusted))
-        if origin is not Provenance.AUTHOR and applied.name not in KEEP_ENCODING:
-            origin = Provenance.ENCODED_DATA if applied.name in trusted.filters else Provenance.DATA
-    return origin
+"""Parsers for filter arguments, by parameter name. A literal argument is checked during validation."""
 
 
 class Program:
+    """A template that is parsed and checked once, and can then be rendered by several threads at once.
+
+    The constructor raises ValueError for a syntax error or a wrong filter. All the state of a render is in
+    its `Rendering`.
+    """
+
     def __init__(self, source: str) -> None:
         self._source = source
         try:
@@ -120,7 +68,7 @@ class Program:
             expressions = list(all_expressions(one for node in self._nodes for one in node.expressions()))
             self.references = frozenset(self._find_references())
         except LiquidError as error:
-            raise ValueError(self._describe(_advise(str(error.message)), error.token)) from None
+            raise ValueError(self._describe(_with_hint(str(error.message)), error.token)) from None
         except RecursionError:
             raise ValueError("The template is nested too deeply.") from None
         chains = (one.filters or () for one in expressions if isinstance(one, FilteredExpression))
@@ -135,8 +83,8 @@ class Program:
         self._paths = {one.token: one for one in expressions if isinstance(one, Path)}
         instrument(self._nodes, expressions)
 
-    def origins(self, trusted: Trusted) -> dict[object, Provenance]:
-        return find_origins(self._nodes, RenderContext(self._template), trusted)
+    def provenance(self, trusted: Trusted) -> dict[object, Provenance]:
+        return _find_provenance(self._nodes, RenderContext(self._template), trusted)
 
     @property
     def is_one_value(self) -> bool:
@@ -176,20 +124,21 @@ class Program:
         always_assigned = {name for node in self._template.nodes for name in node.template_scope()}
         for name, uses in analysis.variables.items():
             if name in ("nodes", "secrets") and name in analysis.locals and name not in always_assigned:
-                # The assignment may be skipped, and these two hold only what is referred to.
+                # The assignment may be skipped, and the scope contains only the nodes and secrets that are
+                # referenced. So every use counts.
                 yield from (Reference.to(use.segments) for use in uses)
             elif name in SCOPE_NAMES or name not in analysis.locals:
-                # A loop may read a variable of its own above the line that assigns it.
+                # Other local names are not references, even where a loop reads one above its assignment.
                 yield from (Reference.to(use.segments) for use in analysis.globals.get(name, ()))
 
     def _missing(self, error: UndefinedError, rendering: Rendering) -> StepError:
-        if error.token is None or error.token not in rendering.gaps:
+        if error.token is None or error.token not in rendering.missing_paths:
             return StepError("missing_value", f"In the template, {error.message}.")
         segments = self._paths[error.token].path
-        depth, holder = rendering.gaps[error.token]
+        depth, container = rendering.missing_paths[error.token]
         key = segments[depth]
         fixed_key = None if isinstance(key, Path) else key
-        return missing_value(_spell(segments), _spell(segments[:depth]), holder, fixed_key)
+        return missing_value(_format_path(segments), _format_path(segments[:depth]), container, fixed_key)
 
     def _describe(self, problem: str, token: Token | None) -> str:
         if token is None or token.start_index < 0:
@@ -199,7 +148,68 @@ class Program:
         return f'In line {above + 1} of the template, "{shorten(line)}": {problem}'
 
 
-def _advise(message: str) -> str:
+def _find_provenance(
+    nodes: Sequence[Node], context: RenderContext, trusted: Trusted
+) -> dict[object, Provenance]:
+    """Return the provenance of each printing statement. A variable has that of its worst assignment."""
+    assignments = _assignments(nodes, context)
+    names = dict.fromkeys([*(assignments.keys() - SCOPE_NAMES), *trusted.names], Provenance.AUTHOR)
+    # Iterate to a fixed point: in a loop, a value reaches statements above its assignment.
+    settled = False
+    while not settled:
+        settled = True
+        for name, known in names.items():
+            provenance = _least_trusted(assignments.get(name, ()), names, trusted)
+            if provenance > known:
+                names[name], settled = provenance, False
+    return {node: _least_trusted(printed, names, trusted) for node in nodes if (printed := _printed(node))}
+
+
+def _assignments(nodes: Sequence[Node], context: RenderContext) -> dict[str, list[Expression]]:
+    found: dict[str, list[Expression]] = defaultdict(list)
+    for node in nodes:
+        if isinstance(node, AssignNode):
+            found[node.name].append(node.expression)
+        elif isinstance(node, CaptureNode):
+            found[node.name] += [one for inner in all_nodes([node], context) for one in _printed(inner)]
+        for expression in node.expressions():
+            if isinstance(expression, LoopExpression):
+                found[expression.identifier].append(expression.iterable)
+    return found
+
+
+def _printed(node: Node) -> Sequence[Expression]:
+    if isinstance(node, PrintCycleNode):
+        return node.args
+    return [node.expression] if isinstance(node, PrintNode) else []
+
+
+def _least_trusted(
+    expressions: Sequence[Expression], names: dict[str, Provenance], trusted: Trusted
+) -> Provenance:
+    return max(
+        (_provenance_of(expression, names, trusted) for expression in expressions), default=Provenance.AUTHOR
+    )
+
+
+def _provenance_of(expression: Expression, names: dict[str, Provenance], trusted: Trusted) -> Provenance:
+    if isinstance(expression, Path):
+        # In `vars.hosts[input.region]`, the data only chooses among the author's values.
+        root, key, *_ = (*expression.path, None)
+        if root == "vars":
+            return max(names.get("vars", Provenance.DATA), variable_provenance(key, trusted.data_variables))
+        return names.get(root, Provenance.DATA) if isinstance(root, str) else Provenance.DATA
+    if not isinstance(expression, FilteredExpression):
+        return _least_trusted(list(expression.children()), names, trusted)
+    provenance = _provenance_of(expression.left, names, trusted)
+    for applied in expression.filters or ():
+        provenance = max(provenance, _least_trusted(applied.children(), names, trusted))
+        if provenance is not Provenance.AUTHOR and applied.name not in KEEP_ENCODING:
+            provenance = Provenance.ENCODED_DATA if applied.name in trusted.filters else Provenance.DATA
+    return provenance
+
+
+def _with_hint(message: str) -> str:
     if found := re.fullmatch(r"unexpected tag '(\w+)'", message):
         tag = found[1]
         if tag in INCLUDES:
@@ -237,12 +247,12 @@ def _signature(filter_name: str) -> inspect.Signature:
     return inspect.Signature([one for one in parameters if one.name not in ("context", "environment")])
 
 
-def _spell(segments: Sequence[str | int | Path]) -> str:
-    """Write a path as its author did, so that the value of a computed key is not shown."""
+def _format_path(segments: Sequence[str | int | Path]) -> str:
+    """Format a path as it was written, so that the value of a computed key is not revealed."""
     parts = []
     for segment in segments:
         if isinstance(segment, Path):
-            parts.append(f"[{_spell(segment.path)}]")
+            parts.append(f"[{_format_path(segment.path)}]")
         else:
             is_name = isinstance(segment, str) and re.fullmatch(r"[^\s.]+", segment)
             parts.append(f".{segment}" if is_name else f"[{segment!r}]")

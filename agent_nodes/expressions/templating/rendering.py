@@ -1,4 +1,4 @@
-"""The state of one rendering: what it has used of its limits, and where its paths led nowhere."""
+"""One render of a template: its variables, its limits, and the checks around every filter call."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -17,12 +17,26 @@ from agent_nodes.expressions.templating.outputs import TextOutput, check_size, s
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json, match_unicode_form
 
-MOST_FULL_VARIABLES = 8
+MAX_FULL_SIZE_VARIABLES = 8
 ITEMS_PER_TIME_CHECK = 100
 
 
+MAX_NUMBER_BITS = 4_096
+
+# Without help, these filters would convert values to text as Python does: None, True, {'a': 1}.
+TEXT_FILTERS = frozenset(
+    {name for name, found in vars(string).items() if getattr(found, "__module__", "") == string.__name__}
+    | {"escapejs"}
+) - {"slice_"}
+COUNTING_FILTERS = ("truncate", "truncatewords")
+"""The text filters whose first argument is a number."""
+
+
 class Rendering(RenderContext):
-    """Liquid's own limits are fixed for each environment and miss time and filters, so they are kept here."""
+    """The context of one render, which enforces its limits on time, iterations and size.
+
+    Liquid's own limits are not used: they are fixed per environment, and cover neither time nor filters.
+    """
 
     def __init__(
         self,
@@ -33,19 +47,19 @@ class Rendering(RenderContext):
         seconds: float,
     ) -> None:
         super().__init__(template, globals=without_clock(scope))
-        # Liquid's own chain also has the names `now` and `today`, which read the real clock.
+        # Leave out Liquid's built-in `now` and `today`, which read the real clock.
         self.scope = ReadOnlyChainMap(self.locals, self.globals, self.counters)
         self.now = now_in(scope)
         self.limits = limits
-        self.gaps: dict[Token | None, tuple[int, Json]] = {}
-        """By a path's first token: which of its segments was not there, and the value that lacked it."""
+        self.missing_paths: dict[Token | None, tuple[int, Json]] = {}
+        """By a path's first token: the index of the missing segment, and the value that lacked it."""
         self._make_output = make_output
         self._deadline = time.thread_time() + seconds
         self._iterations = 0
-        self._held_characters = 0
+        self._assigned_characters = 0
 
     def check_time(self) -> float:
-        """Return the seconds that are left, if there are any."""
+        """Return the seconds that are left, or raise if there are none."""
         left_seconds = self._deadline - time.thread_time()
         if left_seconds <= 0:
             raise self.limits.exceeded("max_template_seconds", "The template took too many seconds")
@@ -56,18 +70,18 @@ class Rendering(RenderContext):
             raise self.limits.exceeded("max_template_iterations", "The template needs too many iterations")
 
     def timed(self, items: Iterable[Json]) -> Iterator[Json]:
-        """Walk the items for as long as there is time."""
+        """Iterate, checking the time limit along the way."""
         for index, item in enumerate(items):
             if index % ITEMS_PER_TIME_CHECK == 0:
                 self.check_time()
             yield item
 
     def explain(self, error: BadValue) -> str:
-        """Where a template sees secrets, any value may have been made from one."""
+        """Hide the value if the scope has secrets, because any value may be derived from one."""
         return error.explain(show_value=not self.globals.get("secrets"))
 
     def get_item(self, obj: Any, key: Any) -> Any:
-        # For an object without the key, Liquid's `first` is its first entry, and `size` counts its keys.
+        # If an object lacks the key, Liquid would return its first entry for `first`, and a count for `size`.
         return obj[key] if isinstance(obj, dict) and isinstance(key, str) else super().get_item(obj, key)
 
     def get(self, path: list[object], *, token: Token | None, default: object = None) -> object:
@@ -79,22 +93,25 @@ class Rendering(RenderContext):
             try:
                 value = self.get_item(value, key) if depth else value[key]
             except (LookupError, TypeError):
-                # Only the place is noted: most missing values are tested, and never need a message.
-                self.gaps[token] = (depth, value if depth else {**self.globals, **self.locals})
+                # Record only the position. Most missing values are merely tested, and need no message.
+                self.missing_paths[token] = (depth, value if depth else {**self.globals, **self.locals})
                 return FalsyStrictUndefined("", token=token)
             if is_undefined(value):
                 break
         return value
 
     def assign(self, key: str, val: Any) -> None:
-        self._held_characters += _characters(val) - _characters(self.locals.get(key))
-        if self._held_characters > MOST_FULL_VARIABLES * self.limits.max_value_bytes:
-            what = f"The template's variables hold more than {MOST_FULL_VARIABLES} values of the largest size"
+        self._assigned_characters += _characters(val) - _characters(self.locals.get(key))
+        if self._assigned_characters > MAX_FULL_SIZE_VARIABLES * self.limits.max_value_bytes:
+            what = (
+                "The template's variables hold more than "
+                f"{MAX_FULL_SIZE_VARIABLES} values of the largest size"
+            )
             raise self.limits.exceeded("max_value_bytes", what)
         self.locals[key] = val
 
     def filter(self, name: str, token: Token | None) -> Callable[..., object]:
-        return partial(apply_filter, self, name, super().filter(name, token))
+        return partial(_apply_filter, self, name, super().filter(name, token))
 
     def loop(self, namespace: Any, forloop: Any) -> AbstractContextManager[RenderContext]:  # type: ignore[override]
         forloop.it = self._counted(forloop.it)
@@ -114,20 +131,10 @@ def _characters(value: object) -> int:
     return len(value) if isinstance(value, str | list) else 0
 
 
-LARGEST_NUMBER_BITS = 4_096
-
-# Left to themselves, these would turn values into text as Python does: None, True, {'a': 1}.
-TEXT_FILTERS = frozenset(
-    {name for name, found in vars(string).items() if getattr(found, "__module__", "") == string.__name__}
-    | {"escapejs"}
-) - {"slice_"}
-COUNTING_FILTERS = ("truncate", "truncatewords")
-"""The text filters whose first argument is a number."""
-
-
-def apply_filter(
+def _apply_filter(
     rendering: "Rendering", name: str, function: Callable[..., Any], /, *values: Json, **options: Json
 ) -> Json:
+    """Call a filter within the limits, and turn its exceptions into messages that reveal no secret."""
     rendering.check_time()
     if name != "default":
         for value in (*values, *options.values()):
@@ -161,6 +168,6 @@ def apply_filter(
         raise FilterArgumentError(f'the filter "{name}" {message}', token=None) from None
     if isinstance(result, str):
         check_size(size_in_bytes(result), rendering.limits)
-    elif isinstance(result, int) and result.bit_length() > LARGEST_NUMBER_BITS:
+    elif isinstance(result, int) and result.bit_length() > MAX_NUMBER_BITS:
         raise FilterArgumentError(f'the filter "{name}" gives a number that is too large', token=None)
     return result
