@@ -10,9 +10,9 @@ from agent_nodes.errors import StepError
 from agent_nodes.files import File
 from agent_nodes.trigger_contract import Arrival, Feed
 from agent_nodes.values import check_value
-from resources.channels.mail.account import Access, off_loop, with_access
-from resources.channels.mail.imap import SERVER_BUSY, Folder, Place, open_folder
-from resources.channels.mail.reading import Attachment, Mail, read_mail
+from resources.channels.imap import SERVER_BUSY, Folder, Place, open_folder
+from resources.channels.mail_account import Access, off_loop, with_access
+from resources.channels.mail_parser import Attachment, Mail, read_mail
 
 logger = logging.getLogger(__name__)
 

@@ -12,13 +12,12 @@ from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, No
 from agent_nodes.fields import ConnectionName
 from agent_nodes.trigger_contract import Arrival, Asked, Feed, TriggerConfig, TriggerKind
 from agent_nodes.values import Json
-from resources.channels.bot.markup import MOST_UNITS, units
-from resources.channels.bot.sending import MOVED_TO, telegram_names
-from resources.channels.telegram import Bots, TelegramConnection
+from resources.channels.telegram import MOVED_TO, Bots, TelegramConnection, telegram_names
+from resources.channels.telegram_markup import MOST_UNITS, units
 from sensors.telegram_messages import attached, has_content, read_arrival, summary_of
 
 if TYPE_CHECKING:
-    from resources.channels.bot.api import Bot
+    from resources.channels.telegram import Bot
 
 logger = logging.getLogger(__name__)
 

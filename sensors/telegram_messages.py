@@ -12,7 +12,7 @@ from agent_nodes.trigger_contract import Arrival
 from agent_nodes.values import Json
 
 if TYPE_CHECKING:
-    from resources.channels.bot.api import Bot
+    from resources.channels.telegram import Bot
 
 Block = dict[str, Any]
 

@@ -13,7 +13,7 @@ from agent_runtime.engine.stand_ins import ToolStandIns
 from definitions.workflow import Version, Workflow
 from resources.access import Key
 from resources.models.config import ModelConfig
-from resources.monitoring.observer import Observer
+from resources.monitoring import Observer
 from resources.store.database import Store
 from resources.store.keys import named_key, operator_key
 from resources.store.memory import StoredFiles

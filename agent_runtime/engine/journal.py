@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 from agent_nodes.api_types import StepStatus
 from agent_runtime.engine.app_context import AppContext
 from definitions.workflow import Version
-from resources.monitoring.observer import Observer
+from resources.monitoring import Observer
 from resources.store import locks
 from resources.store.call_kinds import CallKind, Trait
 from resources.store.database import Connection

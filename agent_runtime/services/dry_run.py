@@ -16,7 +16,7 @@ from agent_runtime.services.marketplace.needs import keeps_threads
 from agent_runtime.services.secret_origins import missing_approvals
 from definitions.workflow import Workflow
 from resources.access import USES, Key
-from resources.models.prices import check_priced
+from resources.models.client import check_priced
 from resources.store.credentials import reveal
 from resources.store.organisations import read_rights
 from resources.store.usage import allowances_over

@@ -13,8 +13,8 @@ from agent_runtime.dagster.projector import DagsterProjector
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.projection import Projector
 from agent_runtime.engine.worker import Worker
+from resources.monitoring import Observer
 from resources.monitoring.logs import ProgressLog
-from resources.monitoring.observer import Observer
 from resources.store import leases, locks
 from resources.store.database import StoreUnavailableError
 

@@ -2,7 +2,7 @@
 
 from agent_nodes.connection_contract import Connection, ConnectionKind, Outgoing
 from agent_nodes.values import Json
-from resources.channels.mail.account import Access, Account, off_loop, with_access
+from resources.channels.mail_account import Access, Account, off_loop, with_access
 
 
 class MailboxConnection(ConnectionKind):
@@ -13,8 +13,8 @@ class MailboxConnection(ConnectionKind):
     has_own_timeout = True
 
     async def test(self, connection: Connection) -> str:
-        from resources.channels.mail.imap import open_folder
-        from resources.channels.mail.sending import signed_in
+        from resources.channels.imap import open_folder
+        from resources.channels.smtp import signed_in
 
         account = connection.config
 
@@ -33,7 +33,7 @@ class MailboxConnection(ConnectionKind):
         return " ".join(reached)
 
     async def send(self, connection: Connection, message: Outgoing) -> Json:
-        from resources.channels.mail.sending import submit, write_mail
+        from resources.channels.smtp import submit, write_mail
 
         files = [await connection.files.read(file) for file in message.attachments]
         envelope, sent = await off_loop(write_mail, connection.config.sender, message, files)

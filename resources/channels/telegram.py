@@ -1,18 +1,318 @@
-"""The connection kind `telegram`."""
+"""Calls of the Telegram Bot API. Every URL holds the token, so none may reach a log or an error."""
 
 import asyncio
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from pydantic import Field, SecretStr
 
 from agent_nodes.connection_contract import Connection, ConnectionConfig, ConnectionKind, Outgoing
-from agent_nodes.values import Json
-from resources.channels.bot.sending import send_message
+from agent_nodes.errors import StepError
+from agent_nodes.files import File, Files
+from agent_nodes.values import Json, to_text
+from resources.channels.telegram_markup import Styled, parts, read_markup
 from resources.network.clients import Clients
+from resources.redaction import Redactor, quiet_logs
 
 if TYPE_CHECKING:
-    from resources.channels.bot.api import Bot
+    # Validation imports this module, and has no use for an HTTP library.
+    import httpx2
+
+
+TOKEN = re.compile(r"(\d+):[\w-]+", re.ASCII)
+
+CONNECT_SECONDS = 10
+REPLY_SECONDS = 60
+# The limits on a whole request. A server that trickles bytes never reaches `REPLY_SECONDS` of silence.
+REQUEST_SECONDS = 120
+UPLOAD_SECONDS = 600
+DOWNLOAD_SECONDS = 60
+STALLED_DOWNLOAD_SECONDS = 10
+
+Upload = tuple[str, bytes, str]
+"""A file's name, bytes and content type."""
+
+
+PATIENCE_SECONDS = 600
+SEND_SECONDS = 1_800
+"""For all the parts to all the chats, with the waits between them."""
+PAUSES_BETWEEN_TRIES_SECONDS = (1, 2, 4, 8, 16, 32)
+BUTTONS_IN_A_ROW = 3
+MOVED_TO = "migrate_to_chat_id"
+"""In an error's details: the id that a group has had since it became a supergroup."""
+CONTENT_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
+
+
+class Bot:
+    """Its errors are `busy` if Telegram did not act on the request, and `outcome_unknown` if it may have."""
+
+    def __init__(self, http: "httpx2.AsyncClient", connection: Connection) -> None:
+        self._http = http
+        self._name = connection.name
+        self._limits = connection.limits
+        self._url = connection.config.api_url.rstrip("/")
+        self._token = connection.config.token.get_secret_value().strip()
+        self._redactor = Redactor({"token": self._token})
+        if not (shape := TOKEN.fullmatch(self._token)):
+            raise self._wrong_token("is not a bot's token, which is a number, a colon and a code")
+        self.id: str = shape[1]
+
+    async def call(
+        self,
+        method: str,
+        fields: dict[str, Json] | None = None,
+        *,
+        uploads: dict[str, Upload] | None = None,
+        patience_seconds: float = 0,
+    ) -> Any:
+        """Return the method's result. A 429 is waited out, for at most `patience_seconds` in all."""
+        import httpx2
+
+        fields = fields or {}
+        body: dict[str, Any] = {"json": fields}
+        if uploads:
+            body = {"data": {name: to_text(value) for name, value in fields.items()}, "files": uploads}
+        timeout = httpx2.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS)
+        while True:
+            try:
+                with self._requesting():
+                    url = f"{self._url}/bot{self._token}/{method}"
+                    async with asyncio.timeout(UPLOAD_SECONDS if uploads else REQUEST_SECONDS):
+                        return self._result(await self._http.post(url, timeout=timeout, **body))
+            except StepError as error:
+                if error.retry_after_seconds is None or error.retry_after_seconds > patience_seconds:
+                    raise
+                patience_seconds -= error.retry_after_seconds
+                await asyncio.sleep(error.retry_after_seconds)
+
+    async def download(self, file_id: str) -> bytes:
+        content = bytearray()
+        with self._requesting():
+            async with asyncio.timeout(DOWNLOAD_SECONDS):
+                found = await self.call(
+                    "getFile", {"file_id": file_id}, patience_seconds=DOWNLOAD_SECONDS / 2
+                )
+                if "file_path" not in found:
+                    raise StepError("telegram_error", "Telegram does not offer the file for download.")
+                url = f"{self._url}/file/bot{self._token}/{found['file_path']}"
+                async with self._http.stream("GET", url, timeout=STALLED_DOWNLOAD_SECONDS) as response:
+                    if (status := response.status_code) != 200:
+                        message = f"Telegram answered the download with status {status}."
+                        raise StepError("telegram_error", message, retryable=status >= 500)
+                    async for chunk in response.aiter_bytes():
+                        content += chunk
+                        if len(content) > self._limits.max_file_bytes:
+                            raise self._limits.exceeded("max_file_bytes", "The file is too large")
+        return bytes(content)
+
+    @contextmanager
+    def _requesting(self) -> Iterator[None]:
+        import httpx2
+
+        try:
+            with quiet_logs():
+                yield
+        except StepError as error:
+            raise self._redactor.redact_error(error) from None
+        except (httpx2.RequestError, httpx2.InvalidURL, TimeoutError) as error:
+            unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout)
+            what = "Could not connect to" if unsent else "Got no answer from"
+            cause = (str(error) or type(error).__name__).rstrip(".")
+            host = self._url.partition("://")[2].partition("/")[0].rpartition("@")[2]
+            message = (
+                f'{what} Telegram at {host}: {cause}. Check the network, and "api_url" of "{self._name}".'
+            )
+            raise StepError(
+                "connection_failed",
+                self._redactor.redact(message),
+                retryable=True,
+                busy=unsent,
+                outcome_unknown=not unsent and not isinstance(error, httpx2.InvalidURL),
+            ) from None
+
+    def _result(self, response: "httpx2.Response") -> Any:
+        try:
+            reply = response.json()
+        except ValueError:
+            reply = None
+        status = response.status_code
+        if isinstance(reply, dict) and reply.get("ok") is True:
+            return reply["result"]
+        if isinstance(reply, dict) and reply.get("ok") is False:
+            raise self._refusal(status, str(reply.get("description")), reply.get("parameters") or {})
+        if status == 429 or status >= 500:
+            raise self._refusal(status, response.reason_phrase, {})
+        message = f'What answers at "api_url" of "{self._name}" is not the Bot API (status {status}).'
+        raise StepError("invalid_reply", message, outcome_unknown=response.is_success)
+
+    def _refusal(self, status: int, description: str, parameters: dict[str, Any]) -> StepError:
+        if status in (401, 404):
+            return self._wrong_token("was refused by Telegram")
+        if status == 409 and "webhook" in description.lower():
+            return StepError(
+                "webhook_set",
+                f'The bot of "{self._name}" has a webhook, so its messages go to another program. '
+                "Remove that with the Bot API's deleteWebhook, or use another bot.",
+            )
+        if status == 409:
+            return StepError(
+                "polled_elsewhere",
+                f'Another program, or another connection, is reading the bot of "{self._name}". '
+                "Telegram allows one reader: stop the other, or use another bot.",
+            )
+        if status == 429:
+            seconds = max(parameters.get("retry_after", 1), 1)
+            message = f"Telegram says that the bot sends too much, and must wait {seconds} s."
+            return StepError("rate_limited", message, busy=True, retry_after_seconds=seconds)
+        message = f"Telegram answered {status}: {description.rstrip('.')}."
+        details = {"status": status}
+        if moved_to := parameters.get("migrate_to_chat_id"):
+            details[MOVED_TO] = moved_to
+            message += f" The chat's id is now {moved_to}."
+        elif "chat not found" in description or "initiate conversation" in description:
+            message += " A person must first write to the bot, and a group must have it as a member."
+        return StepError(
+            "telegram_error",
+            message,
+            details=details,
+            retryable=status >= 500,
+            busy=status == 503,
+            # A gateway gave up, and Telegram behind it may still have carried the request out.
+            outcome_unknown=status == 502 or status >= 504,
+        )
+
+    def _wrong_token(self, why: str) -> StepError:
+        fix = f"Get it from @BotFather, and store it with: dagwright connections put {self._name} FILE"
+        return StepError("login_failed", f'The token of "{self._name}" {why}. {fix}')
+
+
+@dataclass(frozen=True)
+class _Request:
+    method: str
+    fields: dict[str, Json]
+    uploads: dict[str, Upload] = field(default_factory=dict)
+
+
+def telegram_names(names: Iterable[str]) -> set[str]:
+    """Return those that are a user's id or an @username, the latter in lower case."""
+    return {name.lower() for name in names if name.isdecimal() or name.startswith("@")}
+
+
+async def send_message(
+    bot: Bot, files: Files, message: Outgoing, turn_in: Callable[[str], asyncio.Lock]
+) -> Json:
+    """Holding a chat's turn keeps another run's message from coming between the parts."""
+    styled = await asyncio.to_thread(read_markup, message.text, message.format)
+    uploads = [await _upload(files, file) for file in message.attachments]
+    chats = message.to or ([str(message.reply["chat_id"])] if message.reply else [])
+    planned = {
+        chat: await asyncio.to_thread(_plan, chat, message, styled, uploads) for chat in (*chats, *message.cc)
+    }
+    if not (total := sum(map(len, planned.values()))):
+        raise StepError("empty_message", "Telegram takes no empty message. Give a text or an attachment.")
+
+    sent: list[Json] = []
+    has_begun = False
+    try:
+        async with asyncio.timeout(SEND_SECONDS):
+            for chat, requests in planned.items():
+                async with turn_in(chat):
+                    has_begun = True
+                    for request in requests:
+                        result = await (_send_later_part if sent else _send_wherever_it_is)(bot, request)
+                        sent.append({"chat_id": result["chat"]["id"], "message_id": result["message_id"]})
+        return {"messages": sent}
+    except TimeoutError:
+        said = f"The message was not sent to Telegram within {SEND_SECONDS:,g} s."
+        failure = StepError("timeout", said, retryable=True, busy=not has_begun, outcome_unknown=has_begun)
+    except StepError as error:
+        failure = error
+    if not sent:
+        raise failure
+    # Not retryable, even for an idempotent node: another attempt would begin with the first part.
+    said = f"{failure.message} {len(sent)} of {total} messages had been delivered, so none is sent again."
+    raise StepError(failure.code, said, details=failure.details | {"messages": sent}, outcome_unknown=True)
+
+
+async def _upload(files: Files, file: File) -> Upload:
+    content_type = CONTENT_TYPE.match(file.content_type)
+    name = " ".join(file.name.split()) or "file"
+    return name, await files.read(file), content_type[0] if content_type else "application/octet-stream"
+
+
+def _plan(chat: str, message: Outgoing, styled: Styled, uploads: list[Upload]) -> list[_Request]:
+    where: dict[str, Json] = {"chat_id": int(chat) if re.fullmatch(r"-?[0-9]{1,18}", chat) else chat}
+    reply = message.reply if message.reply and str(message.reply["chat_id"]) == chat else None
+    if reply and reply.get("topic_id"):
+        where["message_thread_id"] = reply["topic_id"]
+    if reply and reply.get("direct_topic_id"):
+        where["direct_messages_topic_id"] = reply["direct_topic_id"]
+    if message.link and message.has_form:
+        # Whoever has the link can answer, as the chat. In a group that would let in those who are not
+        # asked, and give a member who also presses a button two votes.
+        is_for_all = chat.isdecimal() or (message.quorum == 1 and not telegram_names(message.deciders))
+        form = f"Fill in the form: {message.link}" if is_for_all else "To fill in the form, open Dagwright."
+        styled = Styled(f"{styled.text}\n\n{form}", styled.entities)
+        # To draw a preview, Telegram would fetch the form.
+        where["link_preview_options"] = {"is_disabled": True}
+    elif message.choices and not styled.text.strip():
+        styled = Styled("Choose:", [])
+
+    requests = [_Request("sendMessage", where | part) for part in parts(styled)]
+    if message.choices:
+        buttons = [{"text": choice.label, "callback_data": choice.token} for choice in message.choices]
+        rows = [buttons] if len(buttons) <= BUTTONS_IN_A_ROW else [[button] for button in buttons]
+        requests[-1].fields["reply_markup"] = {"inline_keyboard": rows}
+    requests += [_Request("sendDocument", dict(where), {"document": upload}) for upload in uploads]
+    if reply and requests:
+        # Its sender may have deleted the message by now.
+        requests[0].fields["reply_parameters"] = {
+            "message_id": reply["message_id"],
+            "allow_sending_without_reply": True,
+        }
+    return requests
+
+
+async def _send_later_part(bot: Bot, request: _Request) -> Json:
+    """The engine can only repeat a whole send, so a later part that Telegram turns away is retried here."""
+    for seconds in PAUSES_BETWEEN_TRIES_SECONDS:
+        try:
+            return await _send_wherever_it_is(bot, request)
+        except StepError as error:
+            # A 429 that gets here asks for more patience than is left.
+            if not error.busy or error.retry_after_seconds:
+                raise
+        await asyncio.sleep(seconds)
+    return await _send_wherever_it_is(bot, request)
+
+
+async def _send_wherever_it_is(bot: Bot, request: _Request) -> Json:
+    try:
+        return await _send(bot, request)
+    except StepError as error:
+        if not (moved_to := error.details.get(MOVED_TO)):
+            raise
+    # A supergroup numbers its messages anew, so the old number would name another.
+    fields = {name: value for name, value in request.fields.items() if name != "reply_parameters"}
+    return await _send(bot, replace(request, fields=fields | {"chat_id": moved_to}))
+
+
+async def _send(bot: Bot, request: _Request) -> Json:
+    fields = request.fields
+    try:
+        return await bot.call(
+            request.method, fields, uploads=request.uploads, patience_seconds=PATIENCE_SECONDS
+        )
+    except StepError as error:
+        if "entities" not in fields or error.details.get("status") != 400 or MOVED_TO in error.details:
+            raise
+    # Which links Telegram refuses is not documented, and the words matter more than their styles.
+    plain = {name: value for name, value in fields.items() if name != "entities"}
+    return await bot.call(request.method, plain, patience_seconds=PATIENCE_SECONDS)
 
 
 class TelegramConnection(ConnectionKind):
@@ -61,11 +361,8 @@ class Bots:
     def __init__(self) -> None:
         self._clients = Clients()
 
-    async def open(self, connection: Connection) -> "Bot":
+    async def open(self, connection: Connection) -> Bot:
         http = await self._clients.within(connection.reach)
-        # Validation imports this module, and has no use for an HTTP library.
-        from resources.channels.bot.api import Bot
-
         return Bot(http, connection)
 
     async def close(self) -> None:

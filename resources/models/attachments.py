@@ -2,8 +2,11 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
 
 from pydantic_ai.messages import BinaryContent
 from pydantic_ai.profiles import ModelProfile
@@ -14,10 +17,20 @@ from agent_nodes.limits import Limits
 from agent_nodes.models import ModelRequest
 from resources.models.config import ModelConfig
 
+if TYPE_CHECKING:
+    # Most turns have no PDF, so pypdf is imported where it is used.
+    from pypdf import PageObject
+    from pypdf.generic import DictionaryObject
+
 PDF = "application/pdf"
 MAIL = "message/rfc822"
 
 Attached = dict[File, list[str | BinaryContent]]
+
+DEEPEST_FIELD = 32
+"""A damaged file can make a field its own ancestor."""
+LONGEST_STAMP = 200
+"""Scanners, fax servers and signing services print a line of their own on a scanned page."""
 
 
 async def read_attachments(
@@ -84,7 +97,7 @@ def _reads_image(kind: str, profile: ModelProfile) -> bool:
 
 
 def _mail_text(file: File, data: bytes) -> str:
-    from resources.channels.mail.reading import mail_as_text
+    from resources.channels.mail_parser import mail_as_text
 
     try:
         return mail_as_text(data)
@@ -95,8 +108,6 @@ def _mail_text(file: File, data: bytes) -> str:
 def _pdf_text(file: File, data: bytes, limits: Limits) -> tuple[str, list[str]]:
     """Return the text, and the numbers of the pages that may be scans."""
     from pypdf.errors import FileNotDecryptedError
-
-    from resources.models.pdf_text import read_pages
 
     texts, scanned_pages, length, has_text = [], [], 0, False
     try:
@@ -125,8 +136,6 @@ def _pdf_text(file: File, data: bytes, limits: Limits) -> tuple[str, list[str]]:
 
 def _typed_into_pdf(data: bytes, limits: Limits) -> str:
     """Many forms store a value without drawing it, so a model that looks at the pages would miss it."""
-    from resources.models.pdf_text import read_pages
-
     text = ""
     # The model's own reader has the last word on a file that pypdf finds damaged.
     with suppress(Exception):
@@ -146,3 +155,88 @@ def _sendable(text: str) -> str:
 
 def _unreadable(file: File, why: str) -> StepError:
     return StepError("unreadable_file", f'The attachment "{file.name:.200}" cannot be read: {why}.')
+
+
+@dataclass(frozen=True)
+class Page:
+    printed: str
+    typed: list[str]
+    """A line for each form field and note. A PDF keeps these apart from the page's own text."""
+    may_be_a_scan: bool
+    """It has no text, or only a little beside a picture."""
+
+
+def read_pages(data: bytes, *, only_typed: bool = False) -> Iterator[Page]:
+    """For a damaged file, pypdf raises anything at all."""
+    from pypdf import PdfReader
+
+    reader = PdfReader(BytesIO(data))
+    for number, page in enumerate(reader.pages):
+        typed = list(dict.fromkeys(_typed(page)))
+        # A dynamic XFA form has no fields on its pages. Its values are in one XML document.
+        if number == 0 and not reader.get_fields() and (values := (reader.xfa or {}).get("datasets")):
+            typed.append(f"Form data: {decode_text(values).strip()}")
+        printed = "" if only_typed else page.extract_text().strip()
+        yield Page(printed, typed, not printed or (len(printed) <= LONGEST_STAMP and _has_picture(page)))
+
+
+def _has_picture(page: "PageObject") -> bool:
+    """`page.images` would decode pictures, and may fail on one. A scan is an XObject, or is inside one."""
+    from pypdf.generic import DictionaryObject
+
+    resources = page.get_inherited("/Resources")
+    return isinstance(resources, DictionaryObject) and "/XObject" in resources and bool(resources["/XObject"])
+
+
+def _typed(page: "PageObject") -> Iterator[str]:
+    from pypdf.generic import DictionaryObject
+
+    for reference in page.annotations or ():
+        if not isinstance(annotation := reference.get_object(), DictionaryObject):
+            continue
+        kind = annotation.get("/Subtype")
+        if kind == "/Widget" and (line := _field(annotation)):
+            yield line
+        elif kind in ("/FreeText", "/Text") and (note := _text(annotation.get("/Contents"))):
+            yield f"Note: {note}"
+
+
+def _field(widget: "DictionaryObject") -> str | None:
+    """A field inherits its name and value: the buttons of a radio group have both on their parent."""
+    from pypdf.generic import ArrayObject
+
+    lineage: list[Any] = [widget]
+    while "/Parent" in lineage[-1] and len(lineage) < DEEPEST_FIELD:
+        lineage.append(lineage[-1]["/Parent"])
+
+    def inherited(key: str) -> Any:
+        return next((field[key] for field in lineage if key in field), None)
+
+    if not (value := _text(inherited("/V"))):
+        return None
+    name = ".".join(_text(field["/T"]) for field in reversed(lineage) if "/T" in field)
+    # A list's value may be a code, for which the form shows a label.
+    options = (option.get_object() for option in inherited("/Opt") or ())
+    labels = {_text(option[0]): _text(option[-1]) for option in options if isinstance(option, ArrayObject)}
+    shown = "not checked" if inherited("/FT") == "/Btn" and value == "Off" else labels.get(value, value)
+    tooltip = _text(inherited("/TU"))
+    return f'Form field "{name}"{f" ({tooltip})" if tooltip else ""}: {shown}'
+
+
+def _text(value: Any) -> str:
+    from pypdf.generic import ArrayObject, DictionaryObject, NameObject, NullObject, StreamObject
+
+    match value := value and value.get_object():
+        case None | NullObject():
+            return ""
+        case ArrayObject():
+            return ", ".join(map(_text, value))
+        case StreamObject():
+            return decode_text(value.get_data()).strip()
+        case DictionaryObject():
+            return "signed"
+        case NameObject():
+            return value.removeprefix("/")
+        case bytes():
+            return decode_text(value).strip()
+    return "\n".join(str(value).strip().splitlines())

@@ -7,9 +7,10 @@ import asyncio
 import json
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from agent_nodes.errors import StepError
+from agent_nodes.errors import RefusedError, StepError
 from agent_nodes.files import Files
 from agent_nodes.limits import Limits
 from agent_nodes.models import Message, ModelReply, ModelRequest, ToolCall
@@ -17,6 +18,7 @@ from agent_nodes.reach import ANYWHERE, Reach
 from agent_nodes.values import to_text
 from resources.models.config import SCRIPTED, ModelConfig, ScriptedReply
 from resources.models.replies import judge
+from resources.store.usage import Allowance
 
 if TYPE_CHECKING:
     from resources.models.endpoint import Endpoint
@@ -108,3 +110,35 @@ def _load(config: ModelConfig, api_key: str | None, reach: Reach) -> "Endpoint":
     from resources.models.endpoint import Endpoint
 
     return Endpoint(config, api_key, reach)
+
+
+def check_priced(money_cap: Allowance, name: str, config: ModelConfig) -> None:
+    """This may block, to load the list of prices."""
+    is_stated = config.is_scripted or config.input_price_per_million is not None
+    if not (is_stated or _is_listed(config.model, config.base_url)):
+        fix = 'Give it an "input_price_per_million" and an "output_price_per_million", 0 if it is free'
+        if name == "default":
+            fix += (
+                ". For the installation's model, set DAGWRIGHT_MODEL_INPUT_PRICE_PER_MILLION"
+                " and DAGWRIGHT_MODEL_OUTPUT_PRICE_PER_MILLION"
+            )
+        raise price_unknown(money_cap, name, fix)
+
+
+def price_unknown(money_cap: Allowance, name: str, advice: str) -> RefusedError:
+    message = f'The model "{name}" has no known price, and {money_cap.holder} has a cap on cost. {advice}.'
+    return RefusedError("price_unknown", message)
+
+
+@lru_cache(1_024)
+def _is_listed(model: str, base_url: str | None) -> bool:
+    from genai_prices import Usage, calc_price
+
+    provider, _, name = model.partition(":")
+    with suppress(LookupError, ValueError):
+        if base_url:
+            calc_price(Usage(input_tokens=1), model, provider_api_url=base_url)
+        else:
+            calc_price(Usage(input_tokens=1), name, provider_id=provider)
+        return True
+    return False

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from resources.monitoring.observer import TypedStep
+from resources.monitoring import TypedStep
 from resources.store.records import CallRecord, RunRecord, StepRecord
 
 logger = logging.getLogger(__name__)

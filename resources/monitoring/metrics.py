@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
 from agent_nodes.api_types import OPEN_RUN
-from resources.monitoring.observer import TypedStep
+from resources.monitoring import TypedStep
 from resources.presence import Presence
 from resources.store.call_kinds import CallKind
 from resources.store.database import Store

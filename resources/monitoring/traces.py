@@ -26,7 +26,7 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 from sqlalchemy import Row, Table, select
 
 from agent_nodes.errors import NotFoundError
-from resources.monitoring.observer import TypedStep
+from resources.monitoring import TypedStep
 from resources.store.call_kinds import CallKind, Trait
 from resources.store.database import Connection, Store, StoreUnavailableError
 from resources.store.records import CallRecord, RunRecord

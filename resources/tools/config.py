@@ -8,16 +8,23 @@ The field by which a tool lets a URL from data lead to an address that is not pu
 """
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from agent_nodes.errors import StepError
-from agent_nodes.expressions import Template
-from agent_nodes.tool_contract import ToolContext
+from agent_nodes.expressions import Mapping, Template, UrlTemplate
+from agent_nodes.fields import ConnectionName, Sees, Strict
+from agent_nodes.tool_contract import ToolConfig, ToolContext
 from agent_nodes.values import Json, to_text
+
+ZERO_BASED_OFFSET_NAME = re.compile("offset|skip", re.IGNORECASE)
+OFFSET_NAME = re.compile(
+    r"offset|skip|(^|\W)(from|first[-_]?result|start[-_]?(at|index|position|row)?)\W?$", re.IGNORECASE
+)
 
 
 def _network_entry(written: str) -> str:
@@ -90,3 +97,131 @@ def require_own_machine(context: ToolContext) -> None:
 
 def evaluate_environment(environment: Environment, context: ToolContext) -> dict[str, str]:
     return {name: value.evaluate(context.scope, context.limits) for name, value in environment.items()}
+
+
+def _in_capitals(method: Any) -> Any:
+    return method.upper() if isinstance(method, str) else method
+
+
+Method = Annotated[
+    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"], BeforeValidator(_in_capitals)
+]
+
+
+OnAPage = Annotated[Mapping | None, Sees(("body", "headers", "status"))]
+
+
+class Paginate(Strict):
+    """With neither `next` nor `param`, the `Link` header names the next page."""
+
+    items: OnAPage = Field(
+        None, description="The list of items in a page, such as `$.body.data`. Defaults to the whole body."
+    )
+    next: OnAPage = Field(None, description="The next page's URL. If `param` is set, the next page's cursor.")
+    param: str | None = Field(
+        None,
+        min_length=1,
+        description="The parameter that carries the cursor. Without `next`, it carries the page number "
+        "or the offset.",
+    )
+    param_in: Literal["query", "body"] = Field(
+        "query", description="Where `param` is sent. In the body it may be a path, such as `variables.after`."
+    )
+    by: Literal["page", "offset"] | None = Field(
+        None, description="Whether `param` counts pages or items. By default this is inferred from its name."
+    )
+    max_pages: int = Field(100, ge=1, description="The maximum number of pages to read.")
+    on_limit: Literal["fail", "stop"] = Field(
+        "fail", description="What to do if there are more than `max_pages` pages."
+    )
+
+    @model_validator(mode="after")
+    def _fields_agree(self) -> Self:
+        if self.by and (self.next or not self.param):
+            raise ValueError('"by" says what "param" counts, so it needs "param" and no "next".')
+        if self.param_in == "body" and not self.param:
+            raise ValueError('"param_in" needs "param".')
+        return self
+
+    @property
+    def counts(self) -> Literal["page", "offset"] | None:
+        """What `param` counts. None if each page names the next."""
+        if self.param is None or self.next is not None:
+            return None
+        return self.by or ("offset" if OFFSET_NAME.search(self.param) else "page")
+
+
+class HttpConfig(ToolConfig):
+    connection: ConnectionName | None = Field(
+        None,
+        description="An `api` connection that supplies the credentials. With one, `url` may be relative.",
+    )
+    method: Method = Field("GET", description="The HTTP method, in any letter case.")
+    url: UrlTemplate = Field(
+        description="The request's URL. Values from `input`, `nodes` and `run` are percent-encoded, "
+        "unless the value is the whole URL."
+    )
+    allowed_hosts: AllowedHosts = Field(default_factory=list)
+    query: Mapping | None = Field(None, description="Parameters to add to those in the URL.")
+    headers: Mapping | None = Field(None, description="Header values by name.")
+    body: Mapping | None = Field(
+        None, description="The request's body. For POST, PUT and PATCH, it defaults to the input."
+    )
+    body_format: Literal["json", "form", "multipart", "raw"] = Field(
+        "json", description="How the body is sent, unless a `Content-Type` header says otherwise."
+    )
+    on_redirect: Literal["fail", "get"] = Field(
+        "fail",
+        description="Whether to fail or follow with a GET, when a request other than GET or HEAD gets a "
+        "301 or 302.",
+    )
+    response: Literal["body", "full"] = Field(
+        "body", description="What the result contains. `full` adds the status and headers to the body."
+    )
+    paginate: Paginate | None = Field(None, description="Read every page, and return all their items.")
+    timeout_seconds: float = Field(
+        300, gt=0, description="The total time allowed for one call, or for one page."
+    )
+
+    @model_validator(mode="after")
+    def _pages_give_items(self) -> Self:
+        if self.paginate and self.response == "full":
+            raise ValueError('With "paginate" the result is the items, so "response" cannot be full.')
+        if self.paginate and self.paginate.param_in == "body" and not self.has_body:
+            raise ValueError('"param_in: body" needs a request that has a body, such as a POST.')
+        return self
+
+    @property
+    def has_body(self) -> bool:
+        return self.body is not None or self.method in ("POST", "PUT", "PATCH")
+
+
+class McpConfig(ToolConfig):
+    tool: str | None = Field(
+        None, description="The tool's name on the server. Defaults to its name in the workflow."
+    )
+    command: str | None = Field(
+        None, min_length=1, description="The program to start as an MCP server over stdio."
+    )
+    args: list[Setting] = Field(default_factory=list, description="The program's arguments.")
+    env: Environment = Field(default_factory=dict, description="The program's environment variables.")
+    url: UrlTemplate | None = Field(None, description="The address of a streamable HTTP server.")
+    allowed_hosts: AllowedHosts = Field(default_factory=list)
+    connection: ConnectionName | None = Field(
+        None,
+        description="An `api` connection that supplies the credentials. With one, `url` may be relative.",
+    )
+    headers: Mapping | None = Field(None, description="Header values by name, sent to `url`.")
+    timeout_seconds: float = Field(300, gt=0, description="The total time allowed for one call.")
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError('An MCP tool needs either "command" or "url".')
+        if self.url and (self.args or self.env):
+            raise ValueError('"args" and "env" go with "command", not with "url".')
+        if self.command and self.headers:
+            raise ValueError('"headers" go with "url", not with "command".')
+        if self.command and self.connection:
+            raise ValueError('"connection" goes with "url", not with "command".')
+        return self

@@ -22,7 +22,7 @@ from agent_nodes.tool_contract import ToolContext
 from agent_nodes.values import Json, digest, to_text
 from resources.channels.api import ApiConnection, Credentials, join_url, read_credentials
 from resources.network.http import host_header
-from resources.tools.http import HttpTool
+from resources.tools.config import HttpConfig
 from resources.tools.http_reply import is_json
 
 ABSOLUTE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
@@ -118,7 +118,7 @@ class Target:
         return digest([str(self.url), self.body])
 
 
-def evaluate_target(config: HttpTool.Config, own_headers: httpx2.Headers, context: ToolContext) -> Target:
+def evaluate_target(config: HttpConfig, own_headers: httpx2.Headers, context: ToolContext) -> Target:
     url = evaluate_url(config.url, context, _evaluate(config.query, context))
     if config.body is None:
         return Target(url, context.input)
@@ -138,7 +138,7 @@ def _syntax_of(declared: str) -> Syntax | None:
 
 
 async def build_request(
-    config: HttpTool.Config, target: Target, own_headers: httpx2.Headers, context: ToolContext
+    config: HttpConfig, target: Target, own_headers: httpx2.Headers, context: ToolContext
 ) -> httpx2.Request:
     """`own_headers` are the tool's, and replace the defaults of the same name."""
     defaults = {
@@ -185,7 +185,7 @@ def evaluate_headers(mapping: Mapping | None, context: ToolContext) -> httpx2.He
 
 
 async def _content(
-    config: HttpTool.Config, body: Json, headers: httpx2.Headers, context: ToolContext
+    config: HttpConfig, body: Json, headers: httpx2.Headers, context: ToolContext
 ) -> dict[str, Any]:
     body_format = _body_format(config, body, media_type(headers.get("Content-Type", "")))
     if body_format == "json":
@@ -201,7 +201,7 @@ async def _content(
     return {"files": [(name, await _part(value, context)) for name, value in _values(body, "body", context)]}
 
 
-def _body_format(config: HttpTool.Config, body: Json, declared: str) -> str:
+def _body_format(config: HttpConfig, body: Json, declared: str) -> str:
     """A body is what the tool's own Content-Type says, which JSON that quotes it would not be."""
     if config.body_format != "json" or not declared:
         return config.body_format

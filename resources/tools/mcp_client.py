@@ -38,12 +38,17 @@ from agent_nodes.tool_contract import ToolContext
 from agent_nodes.values import Json, check_value
 from resources.network.http import open_client
 from resources.redaction import Redactor, quiet_logs
-from resources.tools.config import deadline, evaluate_environment, read_arguments, require_own_machine
+from resources.tools.config import (
+    McpConfig,
+    deadline,
+    evaluate_environment,
+    read_arguments,
+    require_own_machine,
+)
 from resources.tools.http_client import CONNECT_SECONDS
 from resources.tools.http_reply import reach_error, status_error, transport_error
 from resources.tools.http_request import ConnectionAuth, evaluate_headers, evaluate_url
 from resources.tools.http_statuses import proxy_gave_up
-from resources.tools.mcp import McpTool
 from resources.tools.process import LineTooLongError, Process
 
 REQUEST_FAULTS = (types.INVALID_REQUEST, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
@@ -212,11 +217,11 @@ class McpClient:
     def __init__(self) -> None:
         self._certificates = httpx2.create_ssl_context()
 
-    async def look_up(self, config: McpTool.Config, context: ToolContext) -> types.Tool:
+    async def look_up(self, config: McpConfig, context: ToolContext) -> types.Tool:
         async with self._connect(config, context) as client:
             return await _find(client, config.tool or context.name)
 
-    async def call(self, config: McpTool.Config, context: ToolContext) -> Json:
+    async def call(self, config: McpConfig, context: ToolContext) -> Json:
         arguments = read_arguments(context)
         sent_at = None
         try:
@@ -245,7 +250,7 @@ class McpClient:
         return result
 
     @asynccontextmanager
-    async def _connect(self, config: McpTool.Config, context: ToolContext) -> AsyncIterator[Client]:
+    async def _connect(self, config: McpConfig, context: ToolContext) -> AsyncIterator[Client]:
         with quiet_logs():
             if config.url:
                 async with (
@@ -263,7 +268,7 @@ class McpClient:
 
     @asynccontextmanager
     async def _over_http(
-        self, url: UrlTemplate, config: McpTool.Config, context: ToolContext
+        self, url: UrlTemplate, config: McpConfig, context: ToolContext
     ) -> AsyncIterator[Client]:
         # The SDK reports a refused request without its status, which decides whether to retry.
         posts: list[httpx2.Response] = []
@@ -298,7 +303,7 @@ class McpClient:
 
 
 @asynccontextmanager
-async def _over_stdio(command: str, config: McpTool.Config, context: ToolContext) -> AsyncIterator[Client]:
+async def _over_stdio(command: str, config: McpConfig, context: ToolContext) -> AsyncIterator[Client]:
     args = [arg.evaluate(context.scope, context.limits) for arg in config.args]
     environment = get_default_environment() | evaluate_environment(config.env, context)
     process = await Process.start([command, *args], context.folder, environment, _max_message_bytes(context))

@@ -10,9 +10,9 @@ import pytest
 
 from agent_nodes.errors import StepError
 from agent_nodes.reach import ANYWHERE
-from resources.channels.mail import sending
-from resources.channels.mail.account import Access
-from resources.channels.mail.sending import Envelope, submit
+from resources.channels import smtp as smtp_client
+from resources.channels.mail_account import Access
+from resources.channels.smtp import Envelope, submit
 from tests.email.office import Office, send
 from tests.support.building import chain, node
 from tests.support.mail import HOST, Smtp, mailbox
@@ -138,7 +138,7 @@ def test_a_mail_that_was_not_confirmed_has_an_unknown_outcome(reply):
 @pytest.mark.parametrize(("stage", "may_have_arrived"), [("greeting", False), ("RCPT", False), (".", True)])
 def test_a_server_that_trickles_its_answer_is_hung_up_on(monkeypatch, stage, may_have_arrived):
     for name in ("COMMANDS_PATIENCE", "CONFIRMATION_PATIENCE"):
-        monkeypatch.setattr(sending, name, 1)
+        monkeypatch.setattr(smtp_client, name, 1)
 
     error = error_with({stage: TRICKLE}, timeout_seconds=0.5)
 

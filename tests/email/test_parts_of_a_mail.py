@@ -4,7 +4,7 @@ from base64 import b64encode
 
 import pytest
 
-from resources.channels.mail.reading import read_mail
+from resources.channels.mail_parser import read_mail
 from tests.support.mail import mail
 
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from resources.channels.bot.markup import parts, read_markup
+from resources.channels.telegram_markup import parts, read_markup
 from tests.support.telegram import TOKEN, covered, units
 
 LINK = "https://example.com/a_b"

@@ -52,5 +52,5 @@ def test_reading_a_definition_imports_no_client_library():
 
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
-    assert "resources.tools.mcp" in loaded
+    assert "resources.tools.kinds" in loaded
     assert not {"mcp", "httpx", "httpx2", "anyio"} & set(loaded)

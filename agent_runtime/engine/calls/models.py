@@ -9,7 +9,7 @@ from agent_nodes.values import Json
 from agent_runtime.engine.models import find_model
 from agent_runtime.engine.policy import TURN, Needs
 from agent_runtime.engine.replay import Replay
-from resources.models.prices import check_priced, price_unknown
+from resources.models.client import check_priced, price_unknown
 from resources.store.call_kinds import CallKind
 from resources.store.usage import Amounts
 
