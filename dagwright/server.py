@@ -80,7 +80,7 @@ def serve(app: AppContext, listener: socket.socket, on_ready: Callable[[], None]
         # From here on calls may be under way, long before uvicorn listens for signals.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: app.closing.set())
-        metrics = start_metrics(app, of_the_home=True)
+        metrics = start_metrics(app, with_home_metrics=True)
         stack.enter_context(nudging_workers(app))
         if app.settings.broker_url is None:
             stack.enter_context(working(app, dagster))

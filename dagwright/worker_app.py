@@ -14,5 +14,5 @@ def build_worker_app(app: AppContext) -> ASGIApp:
     api = FastAPI(openapi_url=None)
     handle_errors(api)
     api.include_router(server.monitoring_router, prefix="/api")
-    api.state.app, api.state.metrics = app, start_metrics(app, of_the_home=False)
+    api.state.app, api.state.metrics = app, start_metrics(app, with_home_metrics=False)
     return handle_outages(Gate(api, app, api))

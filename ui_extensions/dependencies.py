@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Header, Query, Request
 
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.services.preconditions import Precondition
+from agent_runtime.services.library import Precondition
 from definitions.reader import Source
 from resources.access import Key, Rights
 from ui_extensions.bodies import read_definition

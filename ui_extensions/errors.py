@@ -21,7 +21,7 @@ from agent_nodes.errors import (
     NotFoundError,
     RefusedError,
 )
-from agent_runtime.services.preconditions import PreconditionError
+from agent_runtime.services.library import PreconditionError
 from definitions.problems import InvalidWorkflowError, dotted
 from resources.store.database import DiskFullError, StoreUnavailableError
 from resources.store.home import OnHoldError

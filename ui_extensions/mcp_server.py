@@ -24,10 +24,10 @@ from agent_nodes.models import ToolDescription
 from agent_nodes.values import Json, digest, to_text
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import Start, choose_version, start_run
+from agent_runtime.services.decisions import list_decisions
 from agent_runtime.services.documents import RunDocument
-from agent_runtime.services.inbox import list_decisions
 from agent_runtime.services.runs import list_runs
-from agent_runtime.services.workflows.listing import find_workflows
+from agent_runtime.services.workflows.catalog import find_workflows
 from agent_runtime.services.workflows.publishing import check_workflow
 from definitions.problems import InvalidWorkflowError, dotted
 from definitions.reader import Source, read_source

@@ -26,8 +26,7 @@ from agent_runtime.engine.connections import (
     redacting,
 )
 from agent_runtime.services.documents import ConnectionDocument
-from agent_runtime.services.library import check_name
-from agent_runtime.services.preconditions import UNCONDITIONAL, Precondition
+from agent_runtime.services.library import UNCONDITIONAL, Precondition, check_name
 from definitions.problems import dotted, fatal_error
 from definitions.reader import Source
 from definitions.validation import parse_entry

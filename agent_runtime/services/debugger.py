@@ -15,8 +15,8 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.breakpoints import Breakpoint
 from agent_runtime.engine.intake import require_builder
 from agent_runtime.engine.scopes import Scopes
-from agent_runtime.services.access.delegation import excess_in_runs, require_may_steer
 from agent_runtime.services.documents import DebugState, Difference, EditDocument, Snapshot, SnapshotSummary
+from agent_runtime.services.keys import extra_run_rights, require_may_control
 from resources.access import Key
 from resources.store import debugging, locks
 from resources.store.database import Connection
@@ -36,7 +36,7 @@ def pause(app: AppContext, key: Key, run_id: str) -> None:
     _change_session(app, key, run_id, request_pause)
 
 
-def go_on(app: AppContext, key: Key, run_id: str, *, one_step: bool = False, retry: bool = False) -> None:
+def resume(app: AppContext, key: Key, run_id: str, *, one_step: bool = False, retry: bool = False) -> None:
     """Continue to the next breakpoint, or with `one_step` to the next checkpoint."""
 
     def release(db: Connection, session: Session) -> None:
@@ -162,7 +162,7 @@ def _change_session(
         root = _root(db, key, run_id)
         read_rights(db, key.id, app.clock()).require("runs")
         require_builder(db, key, app.clock(), "The debugger can change a run's values.")
-        require_may_steer(db, key, root.key_id, "The run")
+        require_may_control(db, key, root.key_id, "The run")
         if not root.is_open:
             raise ConflictError("run_ended", f"The run has ended: it {root.status}.")
         session = debugging.read_session(db, root)
@@ -188,7 +188,7 @@ def _visible_context(app: AppContext, key: Key, run_id: str, context: dict[str, 
     """Hide the callback URL from a key that may not control the run: whoever knows it can send events."""
     with app.store.read() as db:
         may_run = "runs" in read_rights(db, key.id, app.clock()).capabilities
-        if may_run and not excess_in_runs(db, key, _root(db, key, run_id).key_id):
+        if may_run and not extra_run_rights(db, key, _root(db, key, run_id).key_id):
             return context
     return context | {"run": context["run"] | {"callback_url": None}}
 

@@ -1,4 +1,4 @@
-"""Answering a decision, and filling in its form.
+"""Listing and answering decisions, and filling in their forms.
 
 An answer comes from a key, or from the recipient of a notice through a signed link or a chat button. Both
 ways end in `_record_answer`, which checks the answer again inside the transaction that stores it. For a
@@ -7,9 +7,13 @@ terminal or a plain HTML page, `form_fields` and `read_form` convert the form to
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from pydantic import BaseModel, Field
+
+from agent_nodes.api_types import DecisionStatus
 from agent_nodes.decisions import Answer, Decider, Question, read_only_fields
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, did_you_mean
 from agent_nodes.schemas import violations
@@ -17,7 +21,8 @@ from agent_nodes.values import Json, check_value, digest, to_text
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.notices import CHOICE_TOKEN, after_deadline, before_deadline, find_notice
 from agent_runtime.engine.quorum import Person, Tally, edits, person_at
-from agent_runtime.services.documents import DecisionDocument
+from agent_runtime.services.documents import DecisionDocument, Page
+from agent_runtime.services.runs import PAGE_SIZE
 from resources.access import OPERATOR, Key
 from resources.store import locks
 from resources.store.database import Connection
@@ -28,11 +33,15 @@ from resources.store.decisions import (
     NoticeRecord,
     add_answer,
     close_decision,
+    page_of_closed_decisions,
+    page_of_decisions,
+    read_asking_input,
     read_decision,
 )
 from resources.store.keys import named_key
 from resources.store.organisations import add_audit_entry, read_rights
 from resources.store.run_status import deliver
+from resources.store.run_views import read_named_run
 from resources.store.runs import read_run
 from resources.store.workflows import workflow_name
 
@@ -40,6 +49,99 @@ LINE_BREAK = re.compile(r"\r\n?|\n")
 MISSING_PROPERTY = re.compile(r"(?P<parent>.*): ['\"](?P<name>.*)['\"] is a required property")
 REJECTING_OUTCOMES = frozenset({"reject", "decline", "deny", "discard"})
 """Outcomes that reject the proposed values. They are accepted even if a required field was emptied."""
+
+
+class DecisionContext(BaseModel):
+    input: Any = Field(description="The input of the step that asks.")
+
+
+def list_decisions(
+    app: AppContext,
+    key: Key,
+    *,
+    run_id: str | None = None,
+    status: DecisionStatus | None = None,
+    cursor: str | None = None,
+    limit: int = PAGE_SIZE,
+) -> Page[DecisionDocument]:
+    """Return decisions, oldest first. `run_id` selects those of a run and of its children at any depth."""
+    with app.store.read() as db:
+        page = page_of_decisions(
+            db, key.organisation_id, run_id=run_id, status=status, cursor=cursor, limit=limit
+        )
+        return Page(
+            items=[_decision_document(db, decision) for decision in page.items], next=page.next_cursor
+        )
+
+
+def list_past_decisions(
+    app: AppContext, key: Key, *, cursor: str | None, limit: int
+) -> Page[DecisionDocument]:
+    """Return closed decisions, the most recently closed first."""
+    with app.store.read() as db:
+        page = page_of_closed_decisions(db, key.organisation_id, cursor, limit)
+        return Page(
+            items=[_decision_document(db, decision) for decision in page.items], next=page.next_cursor
+        )
+
+
+def decision_document(app: AppContext, key: Key, decision_id: str) -> DecisionDocument:
+    with app.store.read() as db:
+        return _decision_document(db, read_decision(db, decision_id, key.organisation_id))
+
+
+def describe_decision(app: AppContext, decision: DecisionRecord) -> DecisionDocument:
+    with app.store.read() as db:
+        return _decision_document(db, decision)
+
+
+def decision_context(app: AppContext, key: Key, decision_id: str) -> DecisionContext:
+    with app.store.read() as db:
+        decision = read_decision(db, decision_id, key.organisation_id)
+        return DecisionContext(input=read_asking_input(db, decision))
+
+
+def deadline_note(decision: DecisionDocument) -> str | None:
+    """Return a sentence about what the deadline will do, or has done."""
+    if decision.status == "expired":
+        return after_deadline(decision)
+    if decision.status == "open" and decision.deadline_at:
+        return before_deadline(decision, decision.deadline_at, decision.revision)
+    return None
+
+
+def _decision_document(db: Connection, decision: DecisionRecord) -> DecisionDocument:
+    question, tally = decision.question, Tally.of(decision)
+    values_before = [question.values, *(given.answer.fields for given in decision.answers)]
+    first_counted = len(decision.answers) - len(tally.counted)
+    names: Sequence[str | None] = question.names or [None]
+    return DecisionDocument.model_validate(
+        vars(decision)
+        | decision.step._asdict()
+        | {
+            "workflow": read_named_run(db, decision.run_id).workflow,
+            "question": question.text,
+            "outcomes": question.outcomes,
+            "asked": [Decider(kind=question.kind, name=name) for name in names],
+            "fields": question.form,
+            "values": tally.values,
+            "revision": tally.revision,
+            "quorum": question.quorum,
+            "agreeing": tally.agreeing,
+            "mixes_channels": tally.mixes_channels,
+            "on_deadline": question.on_deadline,
+            "fails_at_deadline": question.fails_at_deadline,
+            "answers": [
+                dict(given.answer)
+                | {
+                    "answered_at": given.answered_at,
+                    "edited": list(edits(values_before[number], given.answer.fields)),
+                    "superseded": number < first_counted,
+                }
+                for number, given in enumerate(decision.answers)
+            ],
+        }
+    )
 
 
 @dataclass(frozen=True)
@@ -84,15 +186,6 @@ def read_choice(app: AppContext, token: str) -> tuple[NoticeRecord, DecisionReco
         if (number := int(parts["outcome"])) < len(outcomes := decision.question.outcomes):
             return notice, decision, Submission(outcomes[number], revision=int(parts["revision"] or 0))
     raise NotFoundError("notice", "with this id")
-
-
-def deadline_note(decision: DecisionDocument) -> str | None:
-    """Return a sentence about what the deadline will do, or has done."""
-    if decision.status == "expired":
-        return after_deadline(decision)
-    if decision.status == "open" and decision.deadline_at:
-        return before_deadline(decision, decision.deadline_at, decision.revision)
-    return None
 
 
 def _record_answer(

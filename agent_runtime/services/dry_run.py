@@ -10,7 +10,7 @@ from agent_runtime.engine.intake import check_input, choose_version
 from agent_runtime.engine.models import find_model, model_reach
 from agent_runtime.engine.policy import Policy, key_reach, links_of, measures_of
 from agent_runtime.services.documents import DryRun, Need, PlannedStep
-from agent_runtime.services.marketplace import restrictions
+from agent_runtime.services.marketplace import policy
 from agent_runtime.services.marketplace.copies import missing_copy_approvals
 from agent_runtime.services.marketplace.needs import keeps_threads
 from agent_runtime.services.secret_origins import missing_approvals
@@ -32,7 +32,7 @@ def dry_run(
     """Plan a run. `beside` holds the workflows that were read from files, which take priority by name."""
     check_input(app, workflow.input_schema, input)
     with app.store.read() as db:
-        shown = [] if restrictions.hides_workflow(db, key, workflow.name) else workflow.nodes.values()
+        shown = [] if policy.hides_workflow(db, key, workflow.name) else workflow.nodes.values()
     plan = [
         PlannedStep(
             node=node.id,
@@ -76,8 +76,8 @@ class _NeedsFinder:
 
     def _inspect(self, workflow: Workflow) -> list[Workflow]:
         """Check one workflow, and return those of its children that are still to be checked."""
-        with self._recording_refusal("subscription", restrictions.installed_name(workflow)):
-            restrictions.require_subscription(self._app, workflow)
+        with self._recording_refusal("subscription", policy.installed_name(workflow)):
+            policy.require_subscription(self._app, workflow)
         if keeps_threads(workflow):
             with self._recording_refusal("capability", "threads"):
                 self._rights.require("threads")

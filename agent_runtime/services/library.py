@@ -1,5 +1,10 @@
-"""What an organisation's workflows share by name: agents, prompts, tools, models and secrets."""
+"""What an organisation's workflows share by name: agents, prompts, tools, models and secrets.
 
+A write can carry a `Precondition` (RFC 9110, 13.1), so that it does not replace a change that its writer has
+not seen. Connections use the same class.
+"""
+
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from inspect import getdoc
@@ -14,10 +19,7 @@ from agent_nodes.models import Agent, Prompt
 from agent_nodes.tool_contract import ToolConfig, tool_kind
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.documents import Page
-from agent_runtime.services.preconditions import UNCONDITIONAL, Precondition
-from agent_runtime.services.secret_origins import (
-    approve_library_tool,
-)
+from agent_runtime.services.secret_origins import approve_library_tool
 from definitions.reader import Source
 from definitions.schema import FormSchemaGenerator
 from definitions.validation import parse_entry
@@ -32,6 +34,41 @@ Schema = dict[str, Any]
 
 
 LIBRARY_KINDS = ("agent", "prompt", "tool", "model")
+
+
+class PreconditionError(DagwrightError):
+    """The stored revision is not the one that the writer expected."""
+
+
+@dataclass(frozen=True)
+class Precondition:
+    """The headers `If-Match` and `If-None-Match`. Without either, whatever is stored is replaced."""
+
+    if_match: str | None = None
+    if_none_match: str | None = None
+
+    def require(self, kind: str, name: str, revision: str | None) -> None:
+        """Check the stored `revision`, which must be read in the transaction that replaces it."""
+        if self.if_match is not None and not _etag_matches(self.if_match, revision):
+            what = "changed" if revision else "deleted"
+            message = f'Someone else has {what} the {kind} "{name}" since you read it.'
+            raise PreconditionError("entry_changed", message)
+        if self.if_none_match is not None and _etag_matches(self.if_none_match, revision):
+            message = f'The name "{name}" is taken. Choose another, or edit that {kind}.'
+            raise PreconditionError("name_taken", message)
+
+
+UNCONDITIONAL = Precondition()
+
+
+def etag_of(revision: str) -> str:
+    return f'"{revision}"'
+
+
+def _etag_matches(header: str, revision: str | None) -> bool:
+    # A proxy that compresses replies marks their tags as weak.
+    tags = {tag.strip().removeprefix("W/") for tag in header.split(",")}
+    return revision is not None and bool(tags & {"*", etag_of(revision)})
 
 
 class EntrySummary(BaseModel):

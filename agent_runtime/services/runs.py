@@ -1,11 +1,12 @@
-"""Listing, reading, following and cancelling runs.
+"""Listing, reading, following, cancelling and restarting runs.
 
-These return whole documents for the API and the command line. `run_views` and `step_views` serve the web
-app's run page, which loads a large run in parts.
+These return whole documents for the API and the command line. `run_views` serves the web app's run page,
+which loads a large run in parts.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+import uuid
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any, get_args
@@ -13,8 +14,19 @@ from typing import Any, get_args
 from agent_nodes.api_types import RunStatus
 from agent_nodes.errors import ConflictError
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.services.documents import CallDocument, EventDocument, Page, RunDocument, RunSummary
-from agent_runtime.services.marketplace.restrictions import visible_event_kinds
+from agent_runtime.engine.effects import Effect
+from agent_runtime.engine.restart import Restart, WantedVersion
+from agent_runtime.services.documents import (
+    CallDocument,
+    EarlierRestart,
+    EventDocument,
+    Page,
+    RepeatedCall,
+    RestartPlan,
+    RunDocument,
+    RunSummary,
+)
+from agent_runtime.services.marketplace.policy import hides_run, visible_event_kinds
 from resources.access import Key
 from resources.store import locks
 from resources.store.call_kinds import Trait
@@ -29,6 +41,9 @@ from resources.store.workflows import workflow_name
 PAGE_SIZE = 100
 EVENT_BATCH_SIZE = 500
 EVENT_KINDS = get_args(EventDocument.model_fields["kind"].annotation)
+
+
+MAX_CALLS_SHOWN = 50
 
 
 def list_runs(
@@ -88,18 +103,6 @@ def list_calls(app: AppContext, key: Key, run_id: str, node: str | None = None) 
     return Page(items=[CallDocument.model_validate(document_fields(call)) for call in calls])
 
 
-def cancel_run(app: AppContext, key: Key, run_id: str) -> None:
-    """Cancel the run with its children, items, timers and decisions. Cancelling twice is not an error."""
-
-    def cancel(db: Connection) -> None:
-        run = read_run(db, run_id, key.organisation_id)
-        read_rights(db, key.id, app.clock()).require_use("workflow", workflow_name(db, run.workflow_id))
-        if not end_run(db, run_id, "cancelled", app.clock()) and run.status != "cancelled":
-            raise ConflictError("run_ended", f"The run has already {run.status}.")
-
-    app.store.write(cancel, locks.end_of(run_id))
-
-
 async def wait_until_settled(app: AppContext, key: Key, run_id: str, seconds: float) -> None:
     """Return when the run is settled, the time is up, or the process is closing."""
     loop = asyncio.get_running_loop()
@@ -141,6 +144,63 @@ async def follow(app: AppContext, key: Key, run_id: str, after: int = 0) -> Asyn
                 if not run.is_open:
                     return
                 await pause(POLL_SECONDS)
+
+
+def cancel_run(app: AppContext, key: Key, run_id: str) -> None:
+    """Cancel the run with its children, items, timers and decisions. Cancelling twice is not an error."""
+
+    def cancel(db: Connection) -> None:
+        run = read_run(db, run_id, key.organisation_id)
+        read_rights(db, key.id, app.clock()).require_use("workflow", workflow_name(db, run.workflow_id))
+        if not end_run(db, run_id, "cancelled", app.clock()) and run.status != "cancelled":
+            raise ConflictError("run_ended", f"The run has already {run.status}.")
+
+    app.store.write(cancel, locks.end_of(run_id))
+
+
+def restart_run(
+    app: AppContext,
+    key: Key,
+    run_id: str,
+    from_steps: Sequence[str] = (),
+    version: WantedVersion = None,
+    *,
+    again: bool = False,
+    repeat_calls: bool = False,
+    idempotency_key: str | None = None,
+    reserved_for: str | None = None,
+) -> str:
+    """Return the new run's id. Repeating an `idempotency_key` returns the run that it first started."""
+    new_id = idempotency_key and str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run_id}/{key.id}/{idempotency_key}"))
+    restart = Restart(app, key, run_id, from_steps, version, new_id=new_id, reserved_for=reserved_for)
+    return restart.start(again=again, repeat_calls=repeat_calls)
+
+
+def preview_restart(
+    app: AppContext, key: Key, run_id: str, from_steps: Sequence[str] = (), version: WantedVersion = None
+) -> RestartPlan:
+    """Describe a restart without making it."""
+    preview = Restart(app, key, run_id, from_steps, version).preview()
+    unknown_first = sorted(preview.repeats, key=lambda effect: not effect.call.outcome_is_unknown)
+    with app.store.read() as db:
+        repeats = [_describe_repeated_call(db, key, effect) for effect in unknown_first[:MAX_CALLS_SHOWN]]
+    return RestartPlan(
+        repeats=repeats,
+        repeat_count=len(preview.repeats),
+        needs_repeat_calls=preview.needs_repeat_calls,
+        earlier=EarlierRestart(**preview.conflict._asdict()) if preview.conflict else None,
+        forbidden=preview.forbidden,
+    )
+
+
+def _describe_repeated_call(db: Connection, key: Key, effect: Effect) -> RepeatedCall:
+    return RepeatedCall(
+        step=effect.label,
+        run_id=effect.run_id,
+        kind=effect.call.kind,
+        name=None if hides_run(db, key, effect.run_id) else effect.call.name,
+        outcome_unknown=effect.call.outcome_is_unknown,
+    )
 
 
 @contextmanager

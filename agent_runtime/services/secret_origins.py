@@ -20,7 +20,7 @@ from agent_nodes.reach import Approvers
 from agent_nodes.tool_contract import ToolConfig
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.calls.secret_origins import OriginLists, approvers
-from agent_runtime.services.marketplace.restrictions import is_approved_at_install
+from agent_runtime.services.marketplace.policy import is_approved_at_install
 from definitions.reader import Source
 from definitions.secret_origins import (
     SecretUse,

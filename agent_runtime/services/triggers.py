@@ -9,9 +9,8 @@ from agent_nodes.values import Json, check_value
 from agent_runtime.engine.app_context import HOOKS, AppContext
 from agent_runtime.engine.intake import choose_version
 from agent_runtime.engine.triggering import trigger_config, trigger_refusal
-from agent_runtime.services.access.delegation import excess_in_runs
-from agent_runtime.services.access.keys import name_trigger_key
 from agent_runtime.services.documents import TriggerDocument
+from agent_runtime.services.keys import assign_trigger_key, extra_run_rights
 from definitions.usage import find_usage
 from resources.access import Key
 from resources.store import locks
@@ -93,7 +92,7 @@ def list_triggers(app: AppContext, key: Key, workflow: str) -> list[TriggerDocum
         may_start = rights.capabilities & {"runs", "workflows"} and rights.key.policy.allows(
             "workflow", workflow
         )
-        known = {each.id for each in found if may_start and not excess_in_runs(db, key, each.key_id)}
+        known = {each.id for each in found if may_start and not extra_run_rights(db, key, each.key_id)}
     described = [describe_trigger(app, trigger) for trigger in found]
     return [each if each.id in known else each.model_copy(update={"url": None}) for each in described]
 
@@ -133,7 +132,7 @@ def change_trigger(
     def change(db: Connection) -> None:
         now = app.clock()
         if acts_as is not None:
-            name_trigger_key(db, key, trigger_id, workflow, acts_as, now)
+            assign_trigger_key(db, key, trigger_id, workflow, acts_as, now)
             audit(db, key, "trigger.key", workflow, now, trigger=name, acts_as=acts_as)
         if enabled is not None:
             switch_trigger(db, trigger_id, enabled, now)

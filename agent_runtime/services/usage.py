@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 
 from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.services.access.delegation import require_covers
+from agent_runtime.services.keys import require_covers
 from resources.access import OPERATOR, Key
 from resources.store import locks
 from resources.store.database import Connection

@@ -67,7 +67,7 @@ def nudging_workers(app: AppContext) -> Iterator[None]:
         yield
 
 
-def start_metrics(app: AppContext, *, of_the_home: bool) -> "CollectorRegistry | None":
+def start_metrics(app: AppContext, *, with_home_metrics: bool) -> "CollectorRegistry | None":
     """Count this process's work from now on, unless metrics are switched off."""
     if not app.settings.metrics:
         return None
@@ -77,7 +77,7 @@ def start_metrics(app: AppContext, *, of_the_home: bool) -> "CollectorRegistry |
 
     registry = CollectorRegistry()
     app.observers.append(ProcessMetrics(registry))
-    if of_the_home:
+    if with_home_metrics:
         registry.register(HomeMetrics(app.store, app.presence, app.clock))
     return registry
 

@@ -13,7 +13,7 @@ from dagwright.cli.arguments import Expires, instant, listed, open_home, request
 from dagwright.terminal import AsJson, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from agent_runtime.services.access.documents import KeysMade
+    from agent_runtime.services.keys import KeysMade
     from resources.access import Policy
 
 
@@ -73,8 +73,7 @@ Networks = Annotated[
 @organisations_group.command("create")
 def organisations_create(name: str, capabilities: Capabilities = None, networks: Networks = None) -> None:
     """Make an organisation. By default it has every capability, and reaches no private network."""
-    from agent_runtime.services.access.documents import NewOrganisation
-    from agent_runtime.services.access.organisations import create_organisation
+    from agent_runtime.services.organisations import NewOrganisation, create_organisation
 
     given = {"capabilities": listed(capabilities), "allowed_networks": listed(networks)}
     with open_home() as (app, _):
@@ -86,8 +85,8 @@ def organisations_create(name: str, capabilities: Capabilities = None, networks:
 @organisations_group.command("list")
 def organisations_list(as_json: AsJson = False) -> None:
     """List the organisations."""
-    from agent_runtime.services.access.organisations import list_organisations
     from agent_runtime.services.documents import Page
+    from agent_runtime.services.organisations import list_organisations
 
     with open_home() as (app, _):
         found = list_organisations(app, app.operator())
@@ -104,8 +103,11 @@ def organisations_list(as_json: AsJson = False) -> None:
 @organisations_group.command("change")
 def organisations_change(name: str, on: On = None, off: Off = None, networks: Networks = None) -> None:
     """Switch an organisation's capabilities, or say which private networks it may reach."""
-    from agent_runtime.services.access.documents import OrganisationChange
-    from agent_runtime.services.access.organisations import change_organisation, find_organisation
+    from agent_runtime.services.organisations import (
+        OrganisationChange,
+        change_organisation,
+        find_organisation,
+    )
 
     with open_home() as (app, _):
         key = app.operator()
@@ -117,8 +119,7 @@ def organisations_change(name: str, on: On = None, off: Off = None, networks: Ne
 @organisations_group.command("installation")
 def organisations_installation(on: On = None, off: Off = None) -> None:
     """Print the capabilities of the whole installation, or switch them."""
-    from agent_runtime.services.access.documents import Installation
-    from agent_runtime.services.access.organisations import read_installation, set_installation
+    from agent_runtime.services.organisations import Installation, read_installation, set_installation
 
     with open_home() as (app, _):
         if on or off:
@@ -128,7 +129,7 @@ def organisations_installation(on: On = None, off: Off = None) -> None:
 
 
 def _switched(capabilities: Iterable[str], on: str | None, off: str | None) -> list[str]:
-    from agent_runtime.services.access.documents import Installation
+    from agent_runtime.services.organisations import Installation
 
     # A misspelt name must not leave its capability on without a word.
     unwanted = request(Installation, capabilities=listed(off) or []).capabilities
@@ -154,8 +155,7 @@ def keys_create(
     expires: Expires = None,
 ) -> None:
     """Make a key, and print its token. By default it has every capability but admin."""
-    from agent_runtime.services.access.documents import NewKey
-    from agent_runtime.services.access.keys import create_key
+    from agent_runtime.services.keys import NewKey, create_key
 
     with open_home() as (app, key):
         given = limits(allow, expires, key.policy) | {"capabilities": listed(capabilities)}
@@ -173,8 +173,8 @@ def keys_list(
     as_json: AsJson = False,
 ) -> None:
     """List the keys."""
-    from agent_runtime.services.access.keys import list_keys
     from agent_runtime.services.documents import Page
+    from agent_runtime.services.keys import list_keys
 
     with open_home() as (app, key):
         found = list_keys(app, key, made_by)
@@ -200,8 +200,7 @@ def keys_change(
     name: str, capabilities: Capabilities = None, allow: Allow = None, expires: Expires = None
 ) -> None:
     """Change a key's rights, also for the runs that act as it."""
-    from agent_runtime.services.access.documents import KeyChange
-    from agent_runtime.services.access.keys import change_key, find_key
+    from agent_runtime.services.keys import KeyChange, change_key, find_key
 
     with open_home() as (app, key):
         given = limits(allow, expires, find_key(app, key, name).policy)
@@ -212,7 +211,7 @@ def keys_change(
 @keys_group.command("rotate")
 def keys_rotate(name: str) -> None:
     """Give a key a new token and print it. The old token, and sign-ins with it, stop working."""
-    from agent_runtime.services.access.keys import rotate_key
+    from agent_runtime.services.keys import rotate_key
 
     with open_home() as (app, key):
         token = rotate_key(app, key, name).token
@@ -223,7 +222,7 @@ def keys_rotate(name: str) -> None:
 @keys_group.command("revoke")
 def keys_revoke(name: str, revoke_keys: RevokeKeys = False) -> None:
     """Refuse a key's requests, and stop the runs and triggers that act as it."""
-    from agent_runtime.services.access.keys import revoke_key
+    from agent_runtime.services.keys import revoke_key
 
     with open_home() as (app, key):
         revoked = revoke_key(app, key, name, revoke_keys=revoke_keys)
@@ -268,8 +267,7 @@ def members_add(
     name: str, role: Annotated[Role, typer.Option()], allow: Allow = None, expires: Expires = None
 ) -> None:
     """Add a member. The password is asked for, or read from standard input."""
-    from agent_runtime.services.access.documents import NewMember
-    from agent_runtime.services.access.members import add_member
+    from agent_runtime.services.organisations import NewMember, add_member
 
     with open_home() as (app, key):
         given = limits(allow, expires, key.policy)
@@ -280,8 +278,8 @@ def members_add(
 @members_group.command("list")
 def members_list(as_json: AsJson = False) -> None:
     """List the members."""
-    from agent_runtime.services.access.members import list_members
     from agent_runtime.services.documents import Page
+    from agent_runtime.services.organisations import list_members
 
     with open_home() as (app, key):
         found = list_members(app, key)
@@ -300,8 +298,7 @@ def members_change(
     expires: Expires = None,
 ) -> None:
     """Change a member's role or limits."""
-    from agent_runtime.services.access.documents import MemberChange
-    from agent_runtime.services.access.members import change_member, find_member
+    from agent_runtime.services.organisations import MemberChange, change_member, find_member
 
     with open_home() as (app, key):
         given = limits(allow, expires, find_member(app, key, name).policy)
@@ -312,8 +309,7 @@ def members_change(
 @members_group.command("password")
 def members_password(name: str) -> None:
     """Set a member's password, which ends their sign-ins."""
-    from agent_runtime.services.access.documents import MemberChange
-    from agent_runtime.services.access.members import change_member, find_member
+    from agent_runtime.services.organisations import MemberChange, change_member, find_member
 
     with open_home() as (app, key):
         find_member(app, key, name)
@@ -324,7 +320,7 @@ def members_password(name: str) -> None:
 @members_group.command("remove")
 def members_remove(name: str, revoke_keys: RevokeKeys = False) -> None:
     """End a member's sign-ins, and stop the runs and triggers that act as them."""
-    from agent_runtime.services.access.members import remove_member
+    from agent_runtime.services.organisations import remove_member
 
     with open_home() as (app, key):
         removed = remove_member(app, key, name, revoke_keys=revoke_keys)
@@ -343,7 +339,7 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Show who changed what, newest first."""
-    from agent_runtime.services.access.organisations import read_audit_log
+    from agent_runtime.services.organisations import read_audit_log
 
     with open_home() as (app, key):
         page = read_audit_log(

@@ -35,8 +35,8 @@ Expires = Annotated[
 
 @contextmanager
 def open_home() -> Iterator[tuple["AppContext", "Key"]]:
-    from agent_runtime.services.access.organisations import acting_in
     from agent_runtime.services.app import open_app
+    from agent_runtime.services.organisations import acting_in
 
     with open_app(read_settings()) as app:
         operator, organisation = app.operator(), os.environ.get(ORGANISATION)

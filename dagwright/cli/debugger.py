@@ -98,13 +98,13 @@ class Debugger:
         self._steps = steps
 
     def step(self, _: str) -> None:
-        debugger.go_on(*self._run, one_step=True)
+        debugger.resume(*self._run, one_step=True)
 
     def go_on(self, _: str) -> None:
-        debugger.go_on(*self._run)
+        debugger.resume(*self._run)
 
     def retry(self, _: str) -> None:
-        debugger.go_on(*self._run, retry=True)
+        debugger.resume(*self._run, retry=True)
 
     def where(self, _: str = "") -> None:
         if at := debugger.debug_state(*self._run).at:

@@ -9,9 +9,9 @@ from dagwright.cli.arguments import Expires, instant, listed, open_home, request
 from dagwright.terminal import AsJson, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from agent_runtime.services.marketplace.approvals import Destination
-    from agent_runtime.services.marketplace.documents import InstalledCopy, Lack, Offer
-    from agent_runtime.services.marketplace.needs import Requirements
+    from agent_runtime.services.marketplace.copies import InstalledCopy, Lack
+    from agent_runtime.services.marketplace.needs import Destination, Requirements
+    from agent_runtime.services.marketplace.publications import Offer
 
 
 marketplace_group = typer.Typer(
@@ -73,8 +73,7 @@ def marketplace_install(
 ) -> None:
     """Install a copy. Its triggers are on at once."""
     from agent_runtime.services.marketplace import copies
-    from agent_runtime.services.marketplace.copies import read_listing
-    from agent_runtime.services.marketplace.documents import NewCopy
+    from agent_runtime.services.marketplace.copies import NewCopy, read_listing
 
     publisher, publication = _parts(source)
     with open_home() as (app, key):
@@ -112,8 +111,8 @@ def marketplace_approve(
 ) -> None:
     """Approve an update, or change where a copy may call."""
     from agent_runtime.services.marketplace import copies
-    from agent_runtime.services.marketplace.approvals import Destination
-    from agent_runtime.services.marketplace.documents import Approval
+    from agent_runtime.services.marketplace.copies import Approval
+    from agent_runtime.services.marketplace.needs import Destination
 
     with open_home() as (app, key):
         copy = copies.describe_copy(app, key, name)
@@ -158,7 +157,7 @@ def _approval(given: list["Destination"], allow: list[str] | None) -> list[Any]:
 
 
 def _say_copy(copy: "InstalledCopy") -> None:
-    from agent_runtime.services.marketplace.approvals import describe
+    from agent_runtime.services.marketplace.needs import describe
 
     say(f'"{copy.name}" is release {copy.release} of {copy.publisher}/{copy.publication}, {copy.status}.')
     for destination in copy.approved:
@@ -192,8 +191,7 @@ def marketplace_publish(
     notes: Annotated[str, typer.Option(help="What is new, for subscribers.")] = "",
 ) -> None:
     """Offer a workflow's published version, with all that it uses."""
-    from agent_runtime.services.marketplace.documents import NewRelease
-    from agent_runtime.services.marketplace.publications import release_workflow
+    from agent_runtime.services.marketplace.publications import NewRelease, release_workflow
 
     wanted = request(
         NewRelease, sealed=sealed, allows_detach=detach, needs_entitlement=entitlement, notes=notes
@@ -237,7 +235,7 @@ def marketplace_entitle(
 ) -> None:
     """Let an organisation install and run a publication."""
     from agent_runtime.services.marketplace import publications
-    from agent_runtime.services.marketplace.documents import NewEntitlement
+    from agent_runtime.services.marketplace.publications import NewEntitlement
 
     wanted = None if revoke else request(NewEntitlement, expires_at=instant((expires or "never").strip()))
     with open_home() as (app, key):
@@ -263,7 +261,7 @@ def terms_text(offer: "Offer") -> str:
 
 
 def say_needs(needs: "Requirements") -> None:
-    from agent_runtime.services.marketplace.approvals import describe
+    from agent_runtime.services.marketplace.needs import describe
 
     for kind in ("models", "connections", "secrets", "triggers"):
         if names := getattr(needs, kind):

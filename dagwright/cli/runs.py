@@ -276,8 +276,12 @@ def decide(
 ) -> None:
     """List the open decisions, or answer one. With no server running, its run goes on here."""
     from agent_runtime.engine.quorum import MIXED_CHANNELS
-    from agent_runtime.services.decisions import answer_decision, deadline_note
-    from agent_runtime.services.inbox import decision_document, list_decisions
+    from agent_runtime.services.decisions import (
+        answer_decision,
+        deadline_note,
+        decision_document,
+        list_decisions,
+    )
     from dagwright.cli.foreground import ask, has_server, show, take_up
     from resources.store.home import read_hold
     from resources.store.keys import named_key

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import select
 
-from agent_runtime.services.access.members import TooManyTriesError, check_password
 from agent_runtime.services.app import open_app
+from agent_runtime.services.organisations import TooManyTriesError, check_password
 from resources.store import keys as tries
 from resources.store import locks
 from resources.store.tables.access import members

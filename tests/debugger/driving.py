@@ -58,11 +58,11 @@ class Debugged:
 
     def go(self, **how):
         self.run.settled()
-        debugger.go_on(*self._of_run, **how)
+        debugger.resume(*self._of_run, **how)
         return self.where()
 
     def release(self, **how):
-        debugger.go_on(*self._of_run, **how)
+        debugger.resume(*self._of_run, **how)
 
     def stops(self, **how):
         """Go on until the run is no longer paused, and return every place where it was."""

@@ -2,8 +2,7 @@
 
 import pytest
 
-from agent_runtime.services.marketplace.approvals import Destination, approved_hosts
-from agent_runtime.services.marketplace.needs import host_of
+from agent_runtime.services.marketplace.needs import Destination, approved_hosts, host_of
 from tests.access.site import ok, refused
 from tests.marketplace.market import code
 from tests.support.building import call, chain, node, output, prompt, transform

@@ -9,13 +9,12 @@ from typer.testing import CliRunner
 from agent_nodes.errors import ConflictError
 from agent_runtime.engine.settings import Settings
 from agent_runtime.engine.worker import Claims
-from agent_runtime.services.access.documents import NewKey, NewMember
-from agent_runtime.services.access.keys import create_key
-from agent_runtime.services.access.members import add_member
 from agent_runtime.services.app import open_app
+from agent_runtime.services.keys import NewKey, create_key
 from agent_runtime.services.maintenance import retention
 from agent_runtime.services.maintenance.backups import back_up, restore
 from agent_runtime.services.maintenance.hold import hold_home, release_home, review_hold
+from agent_runtime.services.organisations import NewMember, add_member
 from agent_runtime.services.triggers import list_triggers, post_event
 from dagwright.cli import cli
 from resources.store import locks

@@ -7,7 +7,9 @@ from tests.support.building import call, chain, decision, each, node, prompt, tr
 
 @pytest.fixture
 def scrape(site, monkeypatch):
-    monkeypatch.setattr(site.api.state, "metrics", start_metrics(site.home.app, of_the_home=True), False)
+    monkeypatch.setattr(
+        site.api.state, "metrics", start_metrics(site.home.app, with_home_metrics=True), False
+    )
     return lambda: samples(site.operator.get("/api/metrics").text)
 
 

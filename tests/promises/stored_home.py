@@ -13,11 +13,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from agent_runtime.engine.breakpoints import DebugOptions
-from agent_runtime.services.access.documents import NewKey, NewMember
-from agent_runtime.services.access.keys import create_key
-from agent_runtime.services.access.members import add_member
 from agent_runtime.services.connections import put_connection
+from agent_runtime.services.keys import NewKey, create_key
 from agent_runtime.services.maintenance.backups import DAGSTER_DATABASES, DAGSTER_IS_MADE, JOURNAL
+from agent_runtime.services.organisations import NewMember, add_member
 from agent_runtime.services.triggers import list_triggers
 from definitions.reader import Source
 from tests.debugger.driving import Debugged, at

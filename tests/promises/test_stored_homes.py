@@ -1,7 +1,7 @@
 import pytest
 
 from agent_runtime.engine.connections import open_connection
-from agent_runtime.services.access.members import check_password
+from agent_runtime.services.organisations import check_password
 from agent_runtime.services.triggers import list_triggers
 from resources.store.keys import key_for_token
 from tests.debugger.driving import Debugged

@@ -8,7 +8,7 @@ def test_a_restart_keeps_the_variables_as_the_debugger_left_them_before_that_ste
     run = home.start(chain(*steps), debug=DebugOptions(breakpoints=[Breakpoint(step_name="b")]))
     run.settled()
     debugger.edit(home.app, home.key, run.id, {"tone": "edited"}, {})
-    debugger.go_on(home.app, home.key, run.id)
+    debugger.resume(home.app, home.key, run.id)
     assert run.finished().output == "edited"
 
     assert run.restart("c").finished().output == "edited"

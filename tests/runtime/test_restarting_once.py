@@ -6,7 +6,7 @@ import pytest
 
 from agent_nodes.errors import ConflictError
 from agent_runtime.engine.restart import Restart
-from agent_runtime.services.restarts import preview_restart
+from agent_runtime.services.runs import preview_restart
 from tests.runtime.helpers import (
     broken,
     calling_each,

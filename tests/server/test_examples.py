@@ -1,9 +1,8 @@
 import pytest
 
 from agent_nodes.errors import ConflictError, NotFoundError
+from agent_runtime.services.workflows.catalog import copy_example, find_workflows, list_examples
 from agent_runtime.services.workflows.drafts import examine, open_draft
-from agent_runtime.services.workflows.files import copy_example, list_examples
-from agent_runtime.services.workflows.listing import find_workflows
 from tests.support.building import chain
 from ui_extensions.routes.editor import EXAMPLES
 

@@ -1,4 +1,4 @@
-from agent_runtime.services.inbox import decision_context, list_past_decisions
+from agent_runtime.services.decisions import decision_context, list_past_decisions
 from tests.support.building import chain, decision, each, node
 
 

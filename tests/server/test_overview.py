@@ -1,8 +1,8 @@
 import pytest
 from sqlalchemy import event, select
 
+from agent_runtime.services.workflows.catalog import find_workflows, read_overview
 from agent_runtime.services.workflows.drafts import Edit, save_draft
-from agent_runtime.services.workflows.listing import find_workflows, read_overview
 from resources.store import locks
 from resources.store.tables.journal import runs
 from tests.support.building import chain, output

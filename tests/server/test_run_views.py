@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_runtime.services.step_views import excerpt
+from agent_runtime.services.run_views import excerpt
 from tests.support.building import chain, decision, each, graph, node, output, prompt, transform
 
 FILE = {"file": "ab", "name": "a.txt", "content_type": "text/plain", "size": 1}

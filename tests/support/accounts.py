@@ -7,7 +7,7 @@ import pytest
 
 from agent_runtime.engine.intake import Start, start_run
 from agent_runtime.services.library import put_library_entry
-from agent_runtime.services.restarts import restart_run
+from agent_runtime.services.runs import restart_run
 from agent_runtime.services.usage import UsageQuery, report_usage, set_key_caps
 from definitions.reader import Source
 from resources.access import Policy

@@ -8,10 +8,8 @@ from agent_runtime.dagster.deployment import DagsterDeployment
 from agent_runtime.engine.intake import Start, choose_version, start_run
 from agent_runtime.engine.settings import Settings
 from agent_runtime.services.app import open_app
-from agent_runtime.services.decisions import answer_decision
-from agent_runtime.services.inbox import list_decisions
-from agent_runtime.services.restarts import restart_run
-from agent_runtime.services.runs import cancel_run, list_calls, run_document, wait_until_settled
+from agent_runtime.services.decisions import answer_decision, list_decisions
+from agent_runtime.services.runs import cancel_run, list_calls, restart_run, run_document, wait_until_settled
 from agent_runtime.services.workers import working
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
 from definitions.reader import Source

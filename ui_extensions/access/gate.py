@@ -19,7 +19,7 @@ from starlette.websockets import WebSocketClose
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.app_context import HOOKS, AppContext
-from agent_runtime.services.access.organisations import acting_in
+from agent_runtime.services.organisations import acting_in
 from resources.access import Key
 from resources.store.home import OnHoldError, read_hold
 from resources.store.keys import key_for_token

@@ -16,9 +16,15 @@ from agent_nodes.limits import Limits
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.notices import find_notice, list_values, notice_for_link
 from agent_runtime.engine.quorum import MIXED_CHANNELS, Tally, person_at
-from agent_runtime.services.decisions import Submission, answer_notice, deadline_note, form_fields, read_form
+from agent_runtime.services.decisions import (
+    Submission,
+    answer_notice,
+    deadline_note,
+    describe_decision,
+    form_fields,
+    read_form,
+)
 from agent_runtime.services.documents import DecisionDocument
-from agent_runtime.services.inbox import describe_decision
 from ui_extensions.access.rules import allow
 from ui_extensions.dependencies import App
 from ui_extensions.errors import status_of

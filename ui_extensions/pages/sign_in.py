@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.services.access.members import TooManyTriesError, check_password
+from agent_runtime.services.organisations import TooManyTriesError, check_password
 from resources.store.keys import key_for_token
 from resources.store.organisations import read_organisation
 from ui_extensions.access.rules import allow

@@ -7,27 +7,23 @@ from pydantic import BaseModel, Field, SecretStr
 
 from agent_nodes.fields import Strict
 from agent_runtime.engine.models import has_scripted_default
-from agent_runtime.services.access import keys, members, organisations
-from agent_runtime.services.access.documents import (
+from agent_runtime.services import keys, organisations
+from agent_runtime.services.documents import Page
+from agent_runtime.services.keys import Capabilities, KeyChange, KeyDocument, KeyWithToken, NewKey, RevokedKey
+from agent_runtime.services.organisations import (
     AuditEntry,
-    Capabilities,
     Installation,
-    KeyChange,
-    KeyDocument,
-    KeyWithToken,
     MemberChange,
     MemberDocument,
-    NewKey,
     NewMember,
     NewOrganisation,
     OrganisationChange,
     OrganisationDocument,
     RemovedMember,
-    RevokedKey,
+    TooManyTriesError,
+    change_password,
+    read_audit_log,
 )
-from agent_runtime.services.access.members import TooManyTriesError, change_password
-from agent_runtime.services.access.organisations import read_audit_log
-from agent_runtime.services.documents import Page
 from resources.access import MEANING, ROLES, Capability, Policy, Role
 from resources.store.keys import key_for_token
 from ui_extensions.access.rules import allow
@@ -216,27 +212,27 @@ async def revoke_key(app: App, key: Caller, name: str, revoke_keys: RevokeKeys =
 @members_router.get("")
 @allow("admin", "workflows")
 async def read_members(app: App, key: Caller) -> Page[MemberDocument]:
-    return Page(items=await to_thread(members.list_members, app, key))
+    return Page(items=await to_thread(organisations.list_members, app, key))
 
 
 @members_router.post("", status_code=201)
 @allow("admin")
 async def add_member(app: App, key: Caller, request: NewMember) -> MemberDocument:
     """The role can give no more rights than the caller has."""
-    return await to_thread(members.add_member, app, key, request)
+    return await to_thread(organisations.add_member, app, key, request)
 
 
 @members_router.get("/{name}")
 @allow("admin", "workflows")
 async def read_member(app: App, key: Caller, name: str) -> MemberDocument:
-    return await to_thread(members.find_member, app, key, name)
+    return await to_thread(organisations.find_member, app, key, name)
 
 
 @members_router.patch("/{name}")
 @allow("admin")
 async def change_member(app: App, key: Caller, name: str, request: MemberChange) -> MemberDocument:
     """Change another member's role, limits or password. 409 for oneself."""
-    return await to_thread(members.change_member, app, key, name, request)
+    return await to_thread(organisations.change_member, app, key, name, request)
 
 
 @members_router.delete(
@@ -250,7 +246,7 @@ async def remove_member(
 
     The reply names the keys that they made, if there are any.
     """
-    removed = await to_thread(members.remove_member, app, key, name, revoke_keys=revoke_keys)
+    removed = await to_thread(organisations.remove_member, app, key, name, revoke_keys=revoke_keys)
     return removed if removed.keys_revoked or removed.keys_still_active else Response(status_code=204)
 
 

@@ -84,7 +84,7 @@ async def pause(app: App, key: Caller, id: str, wait: Wait = 0) -> DebugState:
 @allow("runs", about="run")
 async def go_on(app: App, key: Caller, id: str, request: GoOnRequest, wait: Wait = 0) -> DebugState:
     """Go on to the next breakpoint. 409 unless paused."""
-    await to_thread(debugger.go_on, app, key, id, retry=request.retry)
+    await to_thread(debugger.resume, app, key, id, retry=request.retry)
     return await _state(app, key, id, wait)
 
 
@@ -92,7 +92,7 @@ async def go_on(app: App, key: Caller, id: str, request: GoOnRequest, wait: Wait
 @allow("runs", about="run")
 async def step(app: App, key: Caller, id: str, request: GoOnRequest, wait: Wait = 0) -> DebugState:
     """Go on to the next checkpoint. 409 unless paused."""
-    await to_thread(debugger.go_on, app, key, id, one_step=True, retry=request.retry)
+    await to_thread(debugger.resume, app, key, id, one_step=True, retry=request.retry)
     return await _state(app, key, id, wait)
 
 

@@ -6,15 +6,15 @@ from pydantic import Field
 
 from agent_nodes.api_types import DecisionStatus
 from agent_nodes.fields import Outcome, Strict
-from agent_runtime.services.decisions import answer_decision
-from agent_runtime.services.documents import DecisionDocument, Page
-from agent_runtime.services.inbox import (
+from agent_runtime.services.decisions import (
     DecisionContext,
+    answer_decision,
     decision_context,
     decision_document,
     list_decisions,
     list_past_decisions,
 )
+from agent_runtime.services.documents import DecisionDocument, Page
 from agent_runtime.services.runs import PAGE_SIZE
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute

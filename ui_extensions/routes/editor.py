@@ -7,8 +7,8 @@ from pydantic import Field
 from agent_nodes.fields import Name, Strict
 from agent_runtime.services.documents import Page
 from agent_runtime.services.workflows import drafts
+from agent_runtime.services.workflows.catalog import Copy, Example, copy_example, list_examples
 from agent_runtime.services.workflows.drafts import DraftDocument, DraftSummary, Edit, Findings, examine
-from agent_runtime.services.workflows.files import Copy, Example, copy_example, list_examples
 from agent_runtime.services.workflows.previews import Place, Preview, ScopeSample, preview, sample_scope
 from definitions.reader import read_source
 from definitions.renaming import Rewrite, outcome_rewrites, rewrites

@@ -16,12 +16,12 @@ from agent_runtime.services.library import (
     EntrySummary,
     delete_library_entry,
     entry_schemas,
+    etag_of,
     list_entries,
     put_library_entry,
 )
-from agent_runtime.services.preconditions import etag_of
 from agent_runtime.services.secret_origins import SecretOrigin, approve_origin, list_origins, remove_origin
-from agent_runtime.services.workflows.files import FileFormat
+from agent_runtime.services.workflows.catalog import FileFormat
 from definitions.writer import to_yaml
 from resources.access import Capability
 from resources.store.credentials import secret_names

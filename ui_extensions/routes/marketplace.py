@@ -3,15 +3,8 @@ from fastapi import APIRouter
 from agent_runtime.services.documents import Page
 from agent_runtime.services.marketplace import copies, publications
 from agent_runtime.services.marketplace import copies as listings
-from agent_runtime.services.marketplace.documents import (
-    Approval,
-    InstalledCopy,
-    Listing,
-    NewCopy,
-    NewEntitlement,
-    NewRelease,
-    Publication,
-)
+from agent_runtime.services.marketplace.copies import Approval, InstalledCopy, Listing, NewCopy
+from agent_runtime.services.marketplace.publications import NewEntitlement, NewRelease, Publication
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.dependencies import App, Caller

@@ -10,20 +10,21 @@ from agent_nodes.api_types import RunStatus, StepStatus
 from agent_nodes.fields import Strict
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.services import run_views, step_views
+from agent_runtime.services import run_views
 from agent_runtime.services.documents import CallDocument, Page, RestartPlan, RunDocument, RunSummary
-from agent_runtime.services.restarts import preview_restart, restart_run
+from agent_runtime.services.run_views import Window, whole
 from agent_runtime.services.runs import (
     PAGE_SIZE,
     cancel_run,
     follow,
     list_calls,
     list_runs,
+    preview_restart,
+    restart_run,
     run_document,
     run_summary,
     wait_until_settled,
 )
-from agent_runtime.services.step_views import Window, whole
 from resources.access import Key
 from resources.store.paging import Span
 from resources.store.records import StepKey
@@ -104,43 +105,43 @@ def read_steps(
     node: str | None = None,
     item: Item = None,
     status: StepStatus | None = None,
-) -> Window[step_views.StepSummary]:
+) -> Window[run_views.StepSummary]:
     """In order of execution, without their values."""
-    return step_views.list_steps(app, key, id, span, node=node, item=item, status=status)
+    return run_views.list_steps(app, key, id, span, node=node, item=item, status=status)
 
 
 @views_router.get("/steps/{node}")
 @allow("read", "runs", about="run", even_if_sealed=True)
-def read_step_excerpts(app: App, key: Caller, id: str, node: str, item: Item = None) -> step_views.StepValues:
+def read_step_excerpts(app: App, key: Caller, id: str, node: str, item: Item = None) -> run_views.StepValues:
     """How a step's input and output begin."""
-    return step_views.step_values(app, key, id, StepKey(node, item))
+    return run_views.step_values(app, key, id, StepKey(node, item))
 
 
 @views_router.get("/steps/{node}/{part}", responses=ANY_JSON)
 @allow("read", "runs", about="run", even_if_sealed=True)
 def read_step_value(app: App, key: Caller, id: str, node: str, part: StepPart, item: Item = None) -> Response:
-    return _whole(step_views.step_value(app, key, id, StepKey(node, item), part))
+    return _whole(run_views.step_value(app, key, id, StepKey(node, item), part))
 
 
 @views_router.get("/turns")
 @allow("read", "runs", about="run")
 def read_turns(
     app: App, key: Caller, id: str, span: TheSpan, node: str | None = None, item: Item = None
-) -> Window[step_views.TurnSummary]:
+) -> Window[run_views.TurnSummary]:
     """The calls of one node, or else of every node that has called a model, without their values."""
-    return step_views.list_turns(app, key, id, span, None if node is None else StepKey(node, item))
+    return run_views.list_turns(app, key, id, span, None if node is None else StepKey(node, item))
 
 
 @views_router.get("/turns/{position}")
 @allow("read", "runs", about="run")
-def read_turn(app: App, key: Caller, id: str, position: Number) -> step_views.TurnContent:
-    return step_views.turn_content(app, key, id, position)
+def read_turn(app: App, key: Caller, id: str, position: Number) -> run_views.TurnContent:
+    return run_views.turn_content(app, key, id, position)
 
 
 @views_router.get("/turns/{position}/{part}", responses=ANY_JSON)
 @allow("read", "runs", about="run")
 def read_turn_value(app: App, key: Caller, id: str, position: Number, part: CallPart) -> Response:
-    return _whole(step_views.turn_value(app, key, id, position, part))
+    return _whole(run_views.turn_value(app, key, id, position, part))
 
 
 @views_router.get("/children")

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from agent_nodes.fields import Strict
 from agent_runtime.services.documents import Page, Published
+from agent_runtime.services.workflows.catalog import FileFormat, export_draft, export_version, import_workflow
 from agent_runtime.services.workflows.drafts import DraftSummary
-from agent_runtime.services.workflows.files import FileFormat, export_draft, export_version, import_workflow
 from agent_runtime.services.workflows.publishing import VersionSummary, list_versions, restore_version
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute

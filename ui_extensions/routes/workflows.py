@@ -10,7 +10,7 @@ from agent_runtime.engine.intake import Start, choose_version, start_run
 from agent_runtime.services.documents import DryRun, Page, Published, RunDocument, WorkflowSummary
 from agent_runtime.services.dry_run import dry_run
 from agent_runtime.services.trials import as_trial
-from agent_runtime.services.workflows.listing import WorkflowOverview, find_workflows, read_overview
+from agent_runtime.services.workflows.catalog import WorkflowOverview, find_workflows, read_overview
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
 from definitions.schema import workflow_schema
 from resources.store.occurrences import Occurrence

@@ -17,9 +17,9 @@ from agent_runtime.engine.homes import check_extra
 from agent_runtime.engine.models import find_model
 from agent_runtime.engine.policy import organisation_reach
 from agent_runtime.engine.settings import Settings
-from agent_runtime.services.access.organisations import acting_in
 from agent_runtime.services.app import open_app
 from agent_runtime.services.connections import try_connection
+from agent_runtime.services.organisations import acting_in
 from resources.access import Key
 from resources.store import locks
 from resources.store.credentials import reveal, secret_names

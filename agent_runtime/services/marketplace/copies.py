@@ -6,34 +6,28 @@ An approval lists the hosts and connections that the copy may call, and the secr
 import secrets
 from collections.abc import Iterator, Sequence
 
+from pydantic import BaseModel, Field
+
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError
+from agent_nodes.fields import Name, Strict
 from agent_nodes.reach import origin_matches
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.calls.secret_origins import approvers
-from agent_runtime.services.access.delegation import require_may_steer
-from agent_runtime.services.access.keys import require_no_stronger_caller
-from agent_runtime.services.marketplace import releases
-from agent_runtime.services.marketplace.approvals import CONNECTION, describe, merged
-from agent_runtime.services.marketplace.documents import (
-    Approval,
-    CopySummary,
-    InstalledCopy,
-    Lack,
-    Listing,
-    NewCopy,
-    Update,
-)
-from agent_runtime.services.marketplace.needs import Requirements
+from agent_runtime.services.keys import require_may_control, require_no_stronger_caller
+from agent_runtime.services.marketplace import publications
+from agent_runtime.services.marketplace.needs import CONNECTION, Destination, Requirements, describe, merged
+from agent_runtime.services.marketplace.publications import Offer, Release
 from agent_runtime.services.secret_origins import add_origins, awaited_by_copy, may_approve
 from definitions.workflow import Workflow
-from resources.access import Key, Rights
+from resources.access import MOST_ENTRIES, Key, Rights
 from resources.store import credentials, locks, marketplace
 from resources.store.credentials import Binding, bindings_of, read_connection_names, secret_names
 from resources.store.database import Connection
 from resources.store.library import entry_names
 from resources.store.marketplace import (
     CopyRecord,
+    CopyStatus,
     OfferedPublication,
     is_entitled,
     named_copy,
@@ -44,24 +38,52 @@ from resources.store.organisations import audit, read_rights
 from resources.store.workflows import is_taken
 
 
-class _Inventory:
-    """The names of an organisation's models, connections and secrets."""
+class Approval(Strict):
+    release: int | None = Field(None, ge=1, description="The one that was read. 409 if it is out of date.")
+    approve: list[Destination] | None = Field(
+        None,
+        max_length=MOST_ENTRIES,
+        description="All that the copy may call. As a rule, the release's `needs.destinations`.",
+    )
 
-    def __init__(self, app: AppContext, db: Connection, organisation_id: int) -> None:
-        default = ["default"] if app.default_model else []
-        self._names = {
-            "model": {*entry_names(db, organisation_id, "model"), *default},
-            "connection": set(read_connection_names(db, organisation_id)),
-            "secret": set(secret_names(db, organisation_id)),
-        }
 
-    def missing(self, needs: Requirements) -> list[Lack]:
-        return [
-            Lack(kind=kind, name=name)
-            for kind, known in self._names.items()
-            for name in getattr(needs, f"{kind}s")
-            if name not in known
-        ]
+class NewCopy(Approval):
+    publisher: Name
+    publication: Name
+    name: Name | None = Field(None, description="The copy's; by default the publication's.")
+
+
+class Lack(BaseModel):
+    kind: str
+    name: str
+
+
+class Listing(Offer):
+    publisher: str
+    is_entitled: bool = Field(description="Whether your organisation may install it.")
+    installed_as: list[str] = Field(description="Your organisation's copies that are linked to it.")
+    missing: list[Lack] = Field(description="The models, connections and secrets that you have yet to add.")
+
+
+class Update(Release):
+    widens: Requirements | None = Field(description="What it asks beyond the installed release.")
+
+
+class CopySummary(BaseModel):
+    publisher: str
+    publication: str
+    sealed: bool
+    status: CopyStatus
+    has_update: bool = Field(description="Whether a newer release waits for approval.")
+
+
+class InstalledCopy(Release, CopySummary):
+    name: str
+    allows_detach: bool
+    approved: list[Destination]
+    missing: list[Lack]
+    update: Update | None
+    warnings: list[str] = Field(description="Where a secret may go only once an admin has approved it too.")
 
 
 def list_listings(app: AppContext, key: Key) -> list[Listing]:
@@ -109,10 +131,10 @@ def install(app: AppContext, key: Key, wanted: NewCopy) -> InstalledCopy:
         if wanted.release not in (None, offered.latest_release):
             raise _release_changed_error(offered.latest_release)
         approved = _checked_approval(
-            rights, releases.release_document(db, offered.id, offered.latest_release).needs, wanted
+            rights, publications.release_document(db, offered.id, offered.latest_release).needs, wanted
         )
         marketplace.add_copy(db, key, id, name, offered, approved)
-        releases.install_release(db, rights.key, read_copy(db, id, now), offered.latest_release, now)
+        publications.install_release(db, rights.key, read_copy(db, id, now), offered.latest_release, now)
         details = {"publication": source, "release": offered.latest_release, "approved": approved}
         _sync_secret_origins(db, key, read_copy(db, id, now), now)
         audit(db, key, "copy.install", name, now, **details)
@@ -129,20 +151,20 @@ def approve(app: AppContext, key: Key, name: str, wanted: Approval) -> Installed
         now = app.clock()
         copy, rights = named_copy(db, key.organisation_id, name, now), _require_subscriber(db, key, name, now)
         number = wanted.release or copy.release
-        if number != copy.release and not (releases.has_update(copy) and number == copy.latest_release):
+        if number != copy.release and not (publications.has_update(copy) and number == copy.latest_release):
             raise copy.refusal() or _release_changed_error(
-                copy.latest_release if releases.has_update(copy) else copy.release
+                copy.latest_release if publications.has_update(copy) else copy.release
             )
         # The approval applies to every run of the copy, including those of triggers that act as other keys.
         if number == copy.release:
             for key_id in marketplace.copy_trigger_key_ids(db, copy):
-                require_may_steer(db, key, key_id, f'A trigger of "{name}"')
+                require_may_control(db, key, key_id, f'A trigger of "{name}"')
         approved = _checked_approval(
-            rights, releases.release_document(db, copy.publication_id, number).needs, wanted
+            rights, publications.release_document(db, copy.publication_id, number).needs, wanted
         )
         marketplace.set_approved(db, copy.id, approved)
         if number != copy.release:
-            releases.install_release(db, rights.key, copy, number, now)
+            publications.install_release(db, rights.key, copy, number, now)
         _sync_secret_origins(db, key, read_copy(db, copy.id, now), now)
         audit(db, key, "copy.approve", name, now, release=number, approved=approved)
 
@@ -161,7 +183,7 @@ def detach(app: AppContext, key: Key, name: str) -> InstalledCopy:
             raise refusal
         if not copy.allows_detach:
             raise ForbiddenError(f'The publisher of "{name}" does not allow detaching it.')
-        releases.detach_copy(db, rights.key, copy, now)
+        publications.detach_copy(db, rights.key, copy, now)
         audit(db, key, "copy.detach", name, now)
 
     app.store.write(change, locks.catalog(key.organisation_id))
@@ -176,9 +198,9 @@ def remove(app: AppContext, key: Key, name: str) -> None:
         rights.require_use("workflow", name)
         if copy.status == "detached":
             raise ConflictError("detached", f'"{name}" is detached, so it is a workflow like any other.')
-        releases.shut_down_copy(db, copy, "removed", now)
+        publications.shut_down_copy(db, copy, "removed", now)
         _sync_secret_origins(db, key, read_copy(db, copy.id, now), now)
-        releases.free_copy_name(db, copy)
+        publications.free_copy_name(db, copy)
         audit(db, key, "copy.remove", name, now)
 
     app.store.write(change, locks.catalog(key.organisation_id))
@@ -187,7 +209,7 @@ def remove(app: AppContext, key: Key, name: str) -> None:
 def summarise_copies(db: Connection, key: Key, names: Sequence[str], now: float) -> dict[str, CopySummary]:
     """Return a summary for each of these workflows that is a copy and is not detached."""
     return {
-        copy.name: CopySummary.model_validate(vars(copy) | {"has_update": releases.has_update(copy)})
+        copy.name: CopySummary.model_validate(vars(copy) | {"has_update": publications.has_update(copy)})
         for copy in marketplace.copies_in_organisation(db, key.organisation_id, now, names)
         if copy.status != "detached"
     }
@@ -200,6 +222,26 @@ def missing_copy_approvals(app: AppContext, workflow: Workflow) -> dict[str, str
     with app.store.read() as db:
         found = _origin_warnings(app, db, read_copy(db, workflow.copied.copy_id, app.clock()))
         return {f"{each.secret} to {each.destination}": message for each, message in found}
+
+
+class _Inventory:
+    """The names of an organisation's models, connections and secrets."""
+
+    def __init__(self, app: AppContext, db: Connection, organisation_id: int) -> None:
+        default = ["default"] if app.default_model else []
+        self._names = {
+            "model": {*entry_names(db, organisation_id, "model"), *default},
+            "connection": set(read_connection_names(db, organisation_id)),
+            "secret": set(secret_names(db, organisation_id)),
+        }
+
+    def missing(self, needs: Requirements) -> list[Lack]:
+        return [
+            Lack(kind=kind, name=name)
+            for kind, known in self._names.items()
+            for name in getattr(needs, f"{kind}s")
+            if name not in known
+        ]
 
 
 def _find_offered(db: Connection, key: Key, publisher: str, name: str, now: float) -> OfferedPublication:
@@ -221,7 +263,7 @@ def _offered(
 def _describe_listing(
     db: Connection, key: Key, offered: OfferedPublication, inventory: _Inventory, now: float
 ) -> Listing:
-    release = releases.release_document(db, offered.id, offered.latest_release)
+    release = publications.release_document(db, offered.id, offered.latest_release)
     for_caller = {
         "is_entitled": is_entitled(db, key.organisation_id, offered, now),
         "installed_as": marketplace.linked_copy_names(db, key.organisation_id, offered.id),
@@ -231,9 +273,9 @@ def _describe_listing(
 
 
 def _describe_copy(app: AppContext, db: Connection, copy: CopyRecord, inventory: _Inventory) -> InstalledCopy:
-    release, waiting = releases.release_document(db, copy.publication_id, copy.release), None
-    if releases.has_update(copy):
-        latest = releases.release_document(db, copy.publication_id, copy.latest_release)
+    release, waiting = publications.release_document(db, copy.publication_id, copy.release), None
+    if publications.has_update(copy):
+        latest = publications.release_document(db, copy.publication_id, copy.latest_release)
         waiting = Update(**dict(latest), widens=latest.needs.widening(release.needs))
     more = {"has_update": waiting is not None, "update": waiting, "missing": inventory.missing(release.needs)}
     warnings = [message for _, message in _origin_warnings(app, db, copy)]
@@ -242,7 +284,7 @@ def _describe_copy(app: AppContext, db: Connection, copy: CopyRecord, inventory:
 
 def _require_subscriber(db: Connection, key: Key, name: str, now: float) -> Rights:
     rights = read_rights(db, key.id, now)
-    for capability in releases.INSTALL_CAPABILITIES:
+    for capability in publications.INSTALL_CAPABILITIES:
         rights.require(capability)
     rights.require_use("workflow", name)
     return rights

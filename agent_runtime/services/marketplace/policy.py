@@ -1,8 +1,11 @@
-"""The engine's policy for a copy that was installed from the marketplace.
+"""The rules for a copy that was installed from the marketplace. Code outside this package asks them here.
 
-A copy runs only while its subscription lasts, calls only where its subscriber has approved, and starts only
-the children in its bundle. A sealed copy also hides its definition: errors are stripped as they are raised,
+The engine gets a `Policy`. A copy runs only while its subscription lasts, calls only where its subscriber has
+approved, and starts only the children in its bundle. A sealed copy's errors are stripped as they are raised,
 so that nothing which reads a run later needs to know about sealing.
+
+Services and routes call the functions. A workflow's definition is hidden if it is a sealed copy, or a copy
+that was withdrawn or removed. Its runs then show their values, but nothing that could reveal the definition.
 """
 
 from collections.abc import Collection, Mapping
@@ -12,13 +15,14 @@ from agent_nodes import connection_contract
 from agent_nodes.contract import NodeConfig
 from agent_nodes.errors import OUTCOME_UNKNOWN, REFUSALS, ForbiddenError, StepError
 from agent_nodes.reach import Reach
+from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.policy import ApprovalScope, Authorization, Policy
-from agent_runtime.services.marketplace.approvals import Destination, approved_for_call, require_connection
+from agent_runtime.services.marketplace.needs import Destination, approved_for_call, require_connection
 from definitions.workflow import Copied, Workflow
-from resources.access import Use
+from resources.access import Key, Use
 from resources.models.config import ModelConfig
 from resources.store.database import Connection
-from resources.store.marketplace import PRIVATE, CopyRecord, read_copy
+from resources.store.marketplace import PRIVATE, CopyRecord, is_hidden, read_copy
 from resources.store.organisations import read_rights
 
 VISIBLE_ERROR_CODES = REFUSALS | {
@@ -27,6 +31,10 @@ VISIBLE_ERROR_CODES = REFUSALS | {
 }
 """Their messages quote only names from the definition, and tell the subscriber what to fix."""
 KEPT_DETAILS = ("status", "item", "child_run_id", "measure", OUTCOME_UNKNOWN)
+
+
+SHOWN_EVENTS = ("run", "step", "decision")
+"""What a hidden run may show. A log line or a model's text could quote the definition."""
 
 
 def policy_for(workflow: Workflow) -> Policy:
@@ -124,3 +132,35 @@ class SealedCopyPolicy(CopyPolicy):
             retry_after_seconds=error.retry_after_seconds,
             details={name: value for name, value in error.details.items() if name in kept},
         )
+
+
+def hides_workflow(db: Connection, key: Key, name: str) -> bool:
+    return is_hidden(db, key.organisation_id, "workflow", name)
+
+
+def hides_run(db: Connection, key: Key, run_id: str) -> bool:
+    return is_hidden(db, key.organisation_id, "run", run_id)
+
+
+def visible_event_kinds(db: Connection, key: Key, run_id: str, wanted: Collection[str]) -> list[str]:
+    """Return those of the wanted kinds of event that the run may show."""
+    is_restricted = hides_run(db, key, run_id)
+    return [kind for kind in wanted if not is_restricted or kind in SHOWN_EVENTS]
+
+
+def require_subscription(app: AppContext, workflow: Workflow) -> None:
+    """Refuse a copy that has lapsed, or was withdrawn or removed. Any other workflow passes."""
+    if workflow.copied:
+        with app.store.read() as db:
+            if refusal := read_copy(db, workflow.copied.copy_id, app.clock()).refusal():
+                raise refusal
+
+
+def installed_name(workflow: Workflow) -> str:
+    """Return the name that users know: for a child inside a copy's bundle, the name of the copy."""
+    return workflow.name.partition(PRIVATE)[0]
+
+
+def is_approved_at_install(workflow: Workflow) -> bool:
+    """Return whether its secrets' origins come from a subscriber's approval, and not from its definition."""
+    return workflow.copied is not None

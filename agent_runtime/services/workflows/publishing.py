@@ -16,8 +16,8 @@ from agent_nodes.errors import ConflictError
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import choose_version
 from agent_runtime.engine.triggering import declared_triggers
-from agent_runtime.services.access.keys import keep_named_keys, require_no_stronger_caller
 from agent_runtime.services.documents import Page, Published
+from agent_runtime.services.keys import reapply_assigned_keys, require_no_stronger_caller
 from agent_runtime.services.library import operator_only_error, stored_names
 from agent_runtime.services.secret_origins import (
     WantedOrigins,
@@ -108,7 +108,7 @@ def store_version(app: AppContext, key: Key, checked: Checked, *, publish: bool)
             for connection in filter(None, (trigger.connection for trigger in declared)):
                 rights.require_use("connection", connection)
             declare_triggers(db, version_id, key.id, declared, now)
-            taken_over = keep_named_keys(db, key, version_id)
+            taken_over = reapply_assigned_keys(db, key, version_id)
             number = workflows.version_number(db, version_id)
             details = {"triggers_taken_over": taken_over} if taken_over else {}
             audit(db, key, "workflow.publish", name, now, version=number, **details)

@@ -1,17 +1,27 @@
-"""Workflows as files: importing one as a draft, exporting one, and starting from a bundled example."""
+"""An organisation's workflows as a collection: listing, searching, importing and exporting them.
+
+An imported file or a bundled example arrives as a draft, so nothing runs until somebody has read it. The
+exception is an example's child workflows, which are published so that the draft can be tried.
+"""
 
 import json
+from collections import defaultdict
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from agent_nodes.api_types import RunStatus
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
 from agent_nodes.fields import NAME
 from agent_nodes.values import Json, to_nfc
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import choose_version
+from agent_runtime.services.documents import Failure, Page, WorkflowSummary
+from agent_runtime.services.marketplace.copies import CopySummary, summarise_copies
+from agent_runtime.services.triggers import describe_trigger
 from agent_runtime.services.workflows.drafts import DraftSummary, Edit, open_draft, save_draft
 from agent_runtime.services.workflows.publishing import Checked, check_workflow, store_version
 from definitions.problems import fatal_error
@@ -20,9 +30,79 @@ from definitions.renaming import free_name
 from definitions.workflow import Workflow
 from definitions.writer import edited_yaml, to_yaml
 from resources.access import Key
+from resources.store import workflows
+from resources.store.triggers import read_triggers
 from resources.store.workflows import find_draft, find_text, is_taken
 
+LAST_RUNS = 5
+
+
 FileFormat = Literal["yaml", "json"]
+
+
+class LastRun(BaseModel):
+    id: str
+    status: RunStatus
+    created_at: datetime
+
+
+class TriggerState(BaseModel):
+    name: str
+    kind: str
+    state: Literal["starting", "ok", "error", "off"]
+    error: Failure | None
+
+
+class WorkflowOverview(BaseModel):
+    name: str
+    description: str | None = Field(None, description="That of the current version.")
+    version: int | None = Field(None, description="Null if there is only a draft.")
+    published: bool = False
+    has_draft: bool
+    job: str | None = Field(None, description="The name of its Dagster job.")
+    last_runs: list[LastRun] = Field(description="Newest first.")
+    triggers: list[TriggerState]
+    copy_of: CopySummary | None = Field(None, description="Set for a copy from the marketplace.")
+
+
+def find_workflows(
+    app: AppContext, key: Key, *, search: str = "", cursor: str | None = None, limit: int | None = None
+) -> Page[WorkflowSummary]:
+    """Return workflows by name, without drafts. Each word of `search` must be in the name or description."""
+    with app.store.read() as db:
+        found = workflows.search_workflows(db, key.organisation_id, search, cursor, limit and limit + 1)
+    items = [WorkflowSummary.model_validate(vars(workflow)) for workflow in found[:limit]]
+    return Page(items=items, next=items[-1].name if len(found) > len(items) else None)
+
+
+def read_overview(
+    app: AppContext, key: Key, *, search: str, cursor: str | None, limit: int
+) -> Page[WorkflowOverview]:
+    """Return what `find_workflows` does, and also drafts, the last runs and the state of the triggers."""
+    owner = key.organisation_id
+    with app.store.read() as db:
+        found = workflows.search_names(db, owner, search, cursor, limit + 1)
+        names = found[:limit]
+        stored = {each.name: each for each in workflows.read_listed_workflows(db, owner, names)}
+        drafted = workflows.names_with_drafts(db, owner, names)
+        last_runs = {
+            name: [vars(run) for run in workflows.read_recent_runs(db, workflow.id, LAST_RUNS)]
+            for name, workflow in stored.items()
+        }
+        listening = read_triggers(db, workflow_ids=[workflow.id for workflow in stored.values()])
+        copied = summarise_copies(db, key, names, app.clock())
+    states = defaultdict(list)
+    for trigger in listening:
+        states[trigger.workflow_id].append(describe_trigger(app, trigger).model_dump())
+    items = [
+        WorkflowOverview.model_validate(
+            {"name": name, "has_draft": name in drafted, "last_runs": last_runs.get(name, []), "triggers": []}
+            | {"copy_of": copied.get(name)}
+            | (vars(workflow) | {"triggers": states[workflow.id]} if (workflow := stored.get(name)) else {})
+        )
+        for name in names
+    ]
+    return Page(items=items, next=names[-1] if len(found) > limit else None)
 
 
 def import_workflow(
@@ -39,7 +119,7 @@ def import_workflow(
     The draft's name is `name`, or else the one in the text, or else derived from `default_name`, such as a
     file's stem.
     """
-    document = _parse(app, text)
+    document = _parse_document(app, text)
     if not {"nodes", "orchestrator"} & document.keys():
         raise fatal_error(
             "not_a_workflow", 'This is not a workflow: it has neither "nodes" nor "orchestrator".'
@@ -76,10 +156,10 @@ def export_draft(app: AppContext, key: Key, name: str, format: FileFormat) -> st
         raise NotFoundError("draft", name)
     if format == "yaml" and not OPENS_AS_JSON.match(draft.text):
         return draft.text
-    return _serialise(_parse(app, draft.text), format)
+    return _serialise(_parse_document(app, draft.text), format)
 
 
-def _parse(app: AppContext, text: str) -> dict[str, Json]:
+def _parse_document(app: AppContext, text: str) -> dict[str, Json]:
     document = read_source(text.encode(), app.settings).checked()
     if not isinstance(document, dict):
         raise fatal_error("not_a_workflow", 'This is not a workflow, which has fields such as "nodes".')
@@ -113,7 +193,7 @@ def list_examples(app: AppContext, key: Key, folder: Path) -> list[Example]:
             name=workflow.name,
             description=workflow.description,
             free_name=free_name(workflow.name, partial(_is_taken, app, key)),
-            needs=_needs(workflow),
+            needs=_example_needs(workflow),
             publishes=_missing_children(app, key, workflow),
             definition=workflow.document,
         )
@@ -153,7 +233,7 @@ def _missing_children(app: AppContext, key: Key, workflow: Workflow) -> list[str
     return [name for name in children if not _is_taken(app, key, name)]
 
 
-def _needs(workflow: Workflow) -> list[str]:
+def _example_needs(workflow: Workflow) -> list[str]:
     needs = [
         f'the {kind} "{name}"' for kind, name in sorted(workflow.links) if kind in ("connection", "secret")
     ]

@@ -1,1 +1,0 @@
-"""Managing organisations, their members and keys."""
