@@ -31,8 +31,7 @@ from resources.store.occurrences import Occurrence, add_consumed, find_consumed
 from resources.store.organisations import read_rights
 from resources.store.records import RunRecord, RunValues
 from resources.store.run_status import end_run
-from resources.store.runs import add_run, last_queue_position, read_ancestry
-from resources.store.tables.columns import short_key
+from resources.store.runs import add_run, last_queue_position, read_ancestry, share_queue
 from resources.store.workflows import find_version
 
 TRIAL = "trial"
@@ -192,11 +191,7 @@ def admit(db: Connection, policy: Policy, run: RunRecord, values: RunValues) -> 
     workflow = policy.workflow
     ancestors = read_ancestry(db, run.parent_id) if run.concurrency_key is not None and run.parent_id else []
     # A child that queued behind its own parent, which waits for it, would never start.
-    ancestor_has_key = any(
-        (each.workflow_id, short_key(each.concurrency_key))
-        == (run.workflow_id, short_key(run.concurrency_key))
-        for each in ancestors
-    )
+    ancestor_has_key = any(share_queue(each, run) for each in ancestors)
     if run.concurrency_key is None or workflow.concurrency is None or ancestor_has_key:
         add_run(db, replace(run, concurrency_key=None), values)
         return

@@ -1,6 +1,51 @@
 """The database, and all the SQL that Dagwright runs on it.
 
-`database.Store` opens transactions, on `sqlite` or `postgres`, and each write names its `locks`. The schema
-is in `tables` and `migrations`. Every other module holds the queries for one subject, as functions that
-accept an open connection, so a caller can combine several of them in one transaction.
+A query is a function that accepts an open connection, so a caller can combine several in one transaction:
+
+    with store.read() as db:
+        run = read_run(db, run_id)
+    store.write(lambda db: end_run(db, run_id, "cancelled", now), locks.end_of(run_id))
+
+Every write names the locks that it needs: one for what it changes, and one for whatever it reads to make a
+decision that must be exact, such as checking a cap or a duplicate. All of them map to a single lock, so there
+is one writer across all processes, and a write may read and then change rows without a race. A write may be
+run again after a rollback, so it must affect nothing but its connection.
+
+Transactions
+    database        the `Store`, its writer thread, its outage errors and its change notifications
+    locks           the locks that writes name
+    sqlite          the database of a home on one machine
+    postgres        the database of a home on several machines, and their heartbeats
+    tables          the schema, which nothing outside the store may import
+    migrations      the Alembic revisions that lead to that schema
+    paging          reading long lists by cursor or by offset
+
+Runs
+    records         runs, steps and calls as Python objects
+    call_kinds      the kinds of call, and how each is treated
+    runs            adding and reading runs, steps, calls and their events
+    run_status      every change of a run's status, and its consequences
+    leases          which worker may advance a run
+    run_views       what run pages, lists and traces read
+    decisions       questions to people and agents, with their answers and notices
+    debugging       the debugger's sessions, stops, snapshots and edits
+    memory          what outlives a run: threads, stored values, seen items and files
+
+What starts and wakes runs
+    triggers        published triggers and their feeds
+    occurrences     what has already started a run, so that it starts only one
+    events          posted events and callbacks
+
+What an organisation owns
+    organisations   organisations, their rights and the audit log
+    keys            keys, members and sign-ins
+    workflows       workflows, versions, drafts and pins
+    library         shared agents, prompts, tools and models
+    credentials     secrets, their approved origins, and connections
+    marketplace     publications and the copies that were installed from them
+    usage           usage totals and monthly caps
+
+The home as a whole
+    home            facts about the home, its backlog, and the hold
+    maintenance     integrity checks, snapshots and pruning
 """

@@ -131,7 +131,7 @@ def _no_secret(name: str, known: list[str]) -> str:
 EVERY_WORKFLOW = ""
 """The `copy_id` of an approval that applies to all workflows, and not to one marketplace copy."""
 
-_TO_FILL = home_facts.c.name == "origins_to_fill"
+_NEEDS_BACKFILL = home_facts.c.name == "origins_to_fill"
 _APPROVED = select(secret_origins.c.destination).where(
     secret_origins.c.organisation_id == bindparam("organisation_id"),
     secret_origins.c.secret == bindparam("secret"),
@@ -151,6 +151,8 @@ _ADMINS = (
 
 
 class Binding(NamedTuple):
+    """A secret and one destination that it may be sent to."""
+
     secret: str
     destination: str
     copy_id: str = EVERY_WORKFLOW
@@ -219,12 +221,12 @@ def last_writer_of_tool(db: Connection, organisation_id: int, name: str) -> int 
 
 def needs_origin_backfill(db: Connection) -> bool:
     """Return whether the store has versions from before secrets had origins, which still need approvals."""
-    return db.scalar(select(home_facts.c.name).where(_TO_FILL)) is not None
+    return db.scalar(select(home_facts.c.name).where(_NEEDS_BACKFILL)) is not None
 
 
 def mark_origins_backfilled(db: Connection) -> bool:
     """Return False if another process has already done the backfill."""
-    return bool(db.execute(delete(home_facts).where(_TO_FILL)).rowcount)
+    return bool(db.execute(delete(home_facts).where(_NEEDS_BACKFILL)).rowcount)
 
 
 def versions_in_service(db: Connection) -> list[Row[Any]]:
@@ -293,14 +295,17 @@ def remove_connection(db: Connection, organisation_id: int, name: str) -> bool:
 
 
 LEASE_SECONDS = 60
-"""After this long the holder counts as dead, so the work under a lock needs a deadline well within it."""
+"""A connection's lock expires after this long, so the work under it needs a much shorter deadline."""
 WAIT_SECONDS = 10
 POLL_SECONDS = 0.1
 
 
 @asynccontextmanager
 async def lock_connection(store: Store, organisation_id: int, name: str) -> AsyncIterator[None]:
-    """Wait for the lock and hold it. Raises a busy `StepError` if another holds it for too long."""
+    """Lock one connection across processes, so that only one refreshes its token at a time.
+
+    The lock is a row, so no transaction stays open. Raise a busy `StepError` if the wait is too long.
+    """
     named = {"organisation_id": organisation_id, "name": name}
     mine = named | {"holder": uuid.uuid4().hex}
 
@@ -326,7 +331,7 @@ async def lock_connection(store: Store, organisation_id: int, name: str) -> Asyn
             raise StepError("connection_busy", message, busy=True)
         await asyncio.sleep(POLL_SECONDS)
     lease_ends_at = time.monotonic() + LEASE_SECONDS
-    # The holder may have the only copy of a rotated token, so its writes wait for a store that is away.
+    # A rotated token may exist only in this process, so its writes are retried during an outage.
     with store.retry_on_outage(lambda: time.monotonic() < lease_ends_at):
         try:
             yield
@@ -338,7 +343,7 @@ async def lock_connection(store: Store, organisation_id: int, name: str) -> Asyn
 
 
 def _now(db: Connection) -> float:
-    """Machines' clocks differ, so on PostgreSQL they all go by the database's."""
+    """Machines' clocks differ, so on PostgreSQL they all use the database's clock."""
     if db.dialect.name != "postgresql":
         return time.time()
     return float(db.scalars(select(cast(extract("epoch", func.clock_timestamp()), Double))).one())

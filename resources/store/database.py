@@ -38,6 +38,8 @@ POLL_SECONDS = 0.25
 
 
 class StoreUnavailableError(DagwrightError):
+    """An outage: the database is temporarily unavailable, so a retry may succeed."""
+
     def __init__(self, reason: str) -> None:
         message = f"The database cannot be used now: {reason}. Try again; open runs go on when it is back."
         super().__init__("store_unavailable", message)
@@ -65,16 +67,23 @@ class CommitInDoubtError(StoreUnavailableError):
 
 @dataclass
 class Changes:
+    """The runs that a commit touched. Write functions fill it in, and listeners get it after the commit.
+
+    On SQLite, listeners hear only of this process's commits, and find the others by polling.
+    """
+
     woken: set[str] = field(default_factory=set)
     """Runs that have something new for a worker to do."""
     claimable: set[str] = field(default_factory=set)
-    """Those of them that any worker may take."""
+    """The woken runs that any worker may claim."""
     moved: set[str] = field(default_factory=set)
     """Runs whose status, or what they wait for, has changed."""
     watched: set[str] = field(default_factory=set)
-    """Runs that the debugger has joined."""
+    """Runs that the debugger has attached to."""
     with_events: set[str] = field(default_factory=set)
+    """Runs that have new events for the clients that follow them."""
     has_signals: bool = False
+    """Whether an event was posted that a trigger may be listening for."""
     is_own: bool = True
     """Whether this process made the commit."""
 
@@ -95,12 +104,14 @@ class Changes:
 
 
 class Listeners:
+    """The callbacks in this process that receive the `Changes` of each commit."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._listeners: set[Callable[[Changes], None]] = set()
 
     def notify(self, changes: Changes) -> None:
-        # Under the lock, so that a listener's event loop cannot close between being listed and told.
+        # Under the lock, so that a listener's event loop cannot close while it is being notified.
         with self._lock:
             for listener in self._listeners:
                 listener(changes)
@@ -118,7 +129,7 @@ class Listeners:
 
     @contextmanager
     def watching(self, matters: Callable[[Changes], bool]) -> Iterator[Callable[[float], Awaitable[None]]]:
-        """Give a function that sleeps until it is worth looking again, for some seconds at most."""
+        """Yield a function that sleeps until a relevant commit, its timeout, or the next poll is due."""
         loop, changed = asyncio.get_running_loop(), asyncio.Event()
 
         def listener(changes: Changes) -> None:
@@ -291,8 +302,7 @@ class Store:
             if is_unreachable or len(writes) == 1:
                 self._fail(writes, CommitInDoubtError() if is_unreachable and after_doubt else error)
             else:
-                # Apply each alone to find the one that fails. That is rare, so it beats a savepoint per
-                # write.
+                # Apply each alone to find the one that fails. Savepoints would slow every write instead.
                 for write in writes:
                     self._commit([write])
         else:

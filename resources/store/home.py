@@ -1,15 +1,16 @@
-"""The state of the home as a whole: named facts about it, and the hold.
+"""The state of the home as a whole: named facts about it, its backlog, and the hold.
 
 A home is put on hold when its data may be older than what really happened, as in a restored backup. During a
 hold no run is added or claimed, no trigger is polled, and only the operator is let in. Several queries here
 list what will resume, for the operator to review before the hold is lifted.
 """
 
+from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from sqlalchemy import Connection, Select, delete, exists, func, select, text
 
-from agent_nodes.api_types import OPEN_RUN
+from agent_nodes.api_types import OPEN_RUN, RunStatus
 from agent_nodes.errors import DagwrightError
 from resources.store.database import upsert
 from resources.store.records import OPEN_STEP
@@ -25,8 +26,8 @@ from resources.store.tables.catalog import (
     secrets,
     workflows,
 )
-from resources.store.tables.journal import runs, steps
-from resources.store.tables.triggers import triggers
+from resources.store.tables.journal import decisions, runs, steps
+from resources.store.tables.triggers import feeds, triggers
 
 
 def read_fact(db: Connection, name: str) -> str | None:
@@ -56,7 +57,7 @@ Rows = list[dict[str, Any]]
 
 _ORGANISATION = organisations.c.name.label("organisation")
 _WORKFLOW = workflows.c.name.label("workflow")
-# Naming the organisations lets the index of statuses serve.
+# The index on status begins with the organisation, so it is used only if the query lists them.
 _IS_OPEN = runs.c.organisation_id.in_(select(organisations.c.id).correlate(None)), runs.c.status.in_(OPEN_RUN)
 
 Reason = Literal["restored", "copied", "requested"]
@@ -79,12 +80,47 @@ _IDENTITY = text(
 )
 
 
+def check_readable(db: Connection) -> None:
+    """Read one row, which raises `StoreUnavailableError` during an outage."""
+    db.execute(select(organisations.c.id).limit(1)).all()
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """The unfinished work of all organisations."""
+
+    open_runs: dict[RunStatus, int]
+    """Their number by status. A status that no run has is left out."""
+    earliest_due_at: float | None
+    """Of the runs that are neither leased nor reserved. It may be in the future."""
+    open_decisions: int
+    failing_triggers: int
+
+
+def read_backlog(db: Connection) -> Backlog:
+    count = select(func.count())
+    by_status = select(runs.c.status, func.count()).where(runs.c.status.in_(OPEN_RUN)).group_by(runs.c.status)
+    earliest_due = select(func.min(runs.c.due_at)).filter_by(lease_holder=None, reserved_for=None)
+    # As with runs, the index is used only if the query lists the organisations.
+    undecided = count.where(
+        decisions.c.organisation_id.in_(select(organisations.c.id)), decisions.c.status == "open"
+    )
+    of_feed = (feeds.c.organisation_id == triggers.c.organisation_id) & (feeds.c.name == triggers.c.feed)
+    failing = count.where(of_feed, triggers.c.active, triggers.c.enabled, feeds.c.error.is_not(None))
+    return Backlog(
+        open_runs={row[0]: row[1] for row in db.execute(by_status)},
+        earliest_due_at=db.scalar(earliest_due),
+        open_decisions=db.scalar(undecided) or 0,
+        failing_triggers=db.scalar(failing) or 0,
+    )
+
+
 def count_open_runs(db: Connection) -> int:
     return db.scalar(select(func.count()).where(*_IS_OPEN)) or 0
 
 
 def open_runs(db: Connection, after: str, most: int | None) -> Rows:
-    """Return them in the order of their ids."""
+    """Return the open runs of all organisations whose id is above `after`, ordered by id."""
     query = (
         select(*runs.c["id", "version_id", "status", "parent_id", "created_at"], _ORGANISATION, _WORKFLOW)
         .join_from(runs, workflows, workflows.c.id == runs.c.workflow_id)

@@ -184,13 +184,13 @@ def keys_of_open_runs(db: Connection, organisation_id: int) -> list[KeyInUse]:
 
 
 WINDOW_SECONDS = 15 * 60
-MOST_AT_AN_ACCOUNT = 10
-MOST_FROM_AN_ADDRESS = 100
+MAX_ATTEMPTS_PER_ACCOUNT = 10
+MAX_ATTEMPTS_PER_ADDRESS = 100
 
 _ATTEMPT = sign_in_tries.c
 
-Kind = Literal["link", "session"]
-SECONDS_VALID: dict[Kind, int] = {"link": 3_600, "session": 30 * 86_400}
+SignInKind = Literal["link", "session"]
+SECONDS_VALID: dict[SignInKind, int] = {"link": 3_600, "session": 30 * 86_400}
 
 _KEY_OF_SIGN_IN = (
     select(keys)
@@ -244,14 +244,14 @@ def own_organisation_name(db: Connection) -> str:
     return name
 
 
-def add_sign_in(db: Connection, kind: Kind, token: str, key: Key, now: float) -> None:
+def add_sign_in(db: Connection, kind: SignInKind, token: str, key: Key, now: float) -> None:
     db.execute(delete(sign_ins).where(sign_ins.c.expires_at <= now))
     owner = {"organisation_id": key.organisation_id, "key_id": key.id, "key_token_hash": key.token_hash}
     row = {"token_hash": hash_token(token), "kind": kind, "expires_at": now + SECONDS_VALID[kind]}
     db.execute(sign_ins.insert(), owner | row)
 
 
-def key_for_sign_in(db: Connection, kind: Kind, token: str, now: float) -> Key | None:
+def key_for_sign_in(db: Connection, kind: SignInKind, token: str, now: float) -> Key | None:
     named = {"token_hash": hash_token(token), "kind": kind, "now": now}
     row = db.execute(_KEY_OF_SIGN_IN, named).mappings().first()
     return key_from(row) if row else None
@@ -271,8 +271,8 @@ def count_attempt(db: Connection, account: str, address: str, now: float) -> flo
     is_recent = (_ATTEMPT.created_at > now - WINDOW_SECONDS) & (_ATTEMPT.created_at < now + WINDOW_SECONDS)
     db.execute(delete(sign_in_tries).where(~is_recent))
     for alike, most in (
-        (_ATTEMPT.account == account, MOST_AT_AN_ACCOUNT),
-        (_ATTEMPT.address == address, MOST_FROM_AN_ADDRESS),
+        (_ATTEMPT.account == account, MAX_ATTEMPTS_PER_ACCOUNT),
+        (_ATTEMPT.address == address, MAX_ATTEMPTS_PER_ADDRESS),
     ):
         newest_first = select(_ATTEMPT.created_at).where(alike).order_by(_ATTEMPT.created_at.desc())
         if (filled_at := db.scalar(newest_first.offset(most - 1).limit(1))) is not None:

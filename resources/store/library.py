@@ -13,14 +13,14 @@ from resources.store.tables.catalog import library
 class EntryRecord:
     document: Json
     text: str | None
-    """As it was written, if that was in YAML."""
+    """The entry as its author wrote it, or None if it was not given as YAML."""
 
     @property
     def revision(self) -> str:
         return digest([self.document, self.text])
 
 
-def _shelf(organisation_id: int, kind: str) -> ColumnElement[bool]:
+def _of_kind(organisation_id: int, kind: str) -> ColumnElement[bool]:
     return (library.c.organisation_id == organisation_id) & (library.c.kind == kind)
 
 
@@ -33,18 +33,20 @@ def put_entry(
     now: float,
     text: str | None = None,
 ) -> None:
-    db.execute(delete(library).where(_shelf(organisation_id, kind), library.c.name == name))
+    db.execute(delete(library).where(_of_kind(organisation_id, kind), library.c.name == name))
     row = {"organisation_id": organisation_id, "kind": kind, "name": name}
     db.execute(library.insert(), row | {"document": document, "text": text, "updated_at": now})
 
 
 def find_entry(db: Connection, organisation_id: int, kind: str, name: str) -> Json:
-    return db.scalar(select(library.c.document).where(_shelf(organisation_id, kind), library.c.name == name))
+    return db.scalar(
+        select(library.c.document).where(_of_kind(organisation_id, kind), library.c.name == name)
+    )
 
 
 def find_record(db: Connection, organisation_id: int, kind: str, name: str) -> EntryRecord | None:
     columns = select(library.c.document, library.c.text)
-    row = db.execute(columns.where(_shelf(organisation_id, kind), library.c.name == name)).first()
+    row = db.execute(columns.where(_of_kind(organisation_id, kind), library.c.name == name)).first()
     return EntryRecord(*row) if row else None
 
 
@@ -60,7 +62,7 @@ def read_entry(db: Connection, organisation_id: int, kind: str, name: str) -> Js
 
 def entry_names(db: Connection, organisation_id: int, kind: str) -> list[str]:
     return list(
-        db.scalars(select(library.c.name).where(_shelf(organisation_id, kind)).order_by(library.c.name))
+        db.scalars(select(library.c.name).where(_of_kind(organisation_id, kind)).order_by(library.c.name))
     )
 
 
@@ -72,10 +74,10 @@ class ListedEntry:
 
 
 def read_entries(db: Connection, organisation_id: int, kind: str) -> list[ListedEntry]:
-    query = select(*library.c["name", "document", "updated_at"]).where(_shelf(organisation_id, kind))
+    query = select(*library.c["name", "document", "updated_at"]).where(_of_kind(organisation_id, kind))
     return [ListedEntry(*row) for row in db.execute(query.order_by(library.c.name))]
 
 
 def delete_entry(db: Connection, organisation_id: int, kind: str, name: str) -> None:
     read_entry(db, organisation_id, kind, name)
-    db.execute(delete(library).where(_shelf(organisation_id, kind), library.c.name == name))
+    db.execute(delete(library).where(_of_kind(organisation_id, kind), library.c.name == name))

@@ -183,7 +183,7 @@ class _AnyText(String):
         return _unescape
 
 
-class _Tables(PGDDLCompiler):
+class _WideColumns(PGDDLCompiler):
     def get_column_specification(self, column: Column[Any], **options: Any) -> str:
         name = self.preparer.format_column(column)
         stock: str = super().get_column_specification(column, **options)  # type: ignore[no-untyped-call]
@@ -192,8 +192,10 @@ class _Tables(PGDDLCompiler):
 
 
 class LikeSqlite(PGDialect_psycopg2):
+    """The dialect in which integers have 64 bits, and text sorts by its bytes and may contain NUL."""
+
     supports_statement_cache = True
-    ddl_compiler = _Tables
+    ddl_compiler = _WideColumns
     colspecs: ClassVar[dict[Any, Any]] = {**PGDialect_psycopg2.colspecs, String: _AnyText}  # type: ignore[misc]
 
 
@@ -325,7 +327,7 @@ class _Receiver:
         self._listeners = listeners
         # Closing one end makes the other readable, which ends the thread's wait.
         self._stopper, self._stopped = socket.socketpair()
-        self._thread = threading.Thread(target=self._receive_for_ever, name="store-notices", daemon=True)
+        self._thread = threading.Thread(target=self._receive_until_closed, name="store-notices", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
@@ -333,7 +335,7 @@ class _Receiver:
         self._thread.join()
         self._stopped.close()
 
-    def _receive_for_ever(self) -> None:
+    def _receive_until_closed(self) -> None:
         while True:
             with suppress(StoreUnavailableError, psycopg2.Error), self._engine.connect() as db:
                 db.exec_driver_sql(f"LISTEN {CHANNEL}")

@@ -1,4 +1,7 @@
-"""Rows as the runtime holds them. A field has the name of its column."""
+"""The journal's rows as Python objects. A field has the name of its column.
+
+A position is a number from a run's own counter, which orders the starts and ends of its steps and calls.
+"""
 
 import secrets
 from dataclasses import dataclass, field
@@ -11,17 +14,19 @@ from agent_nodes.values import Json
 from resources.store.call_kinds import CallKind
 
 Debugging = Literal["serial", "watched"]
-"""A run that was started for debugging does one thing at a time. One joined later is only watched."""
+"""A run started in the debugger runs one step at a time ("serial"). One attached to later is "watched"."""
 
 OPEN_STEP: tuple[StepStatus, ...] = ("running", "waiting")
 OPEN_CALL: tuple[CallStatus, ...] = ("started", "waiting")
 
 
 CARRIED = 0
-"""The `attempt` of a call that was made in an earlier run, and that a restart took over."""
+"""The `attempt` of a call that was made in an earlier run, and whose result a restart reuses."""
 
 
 class StepKey(NamedTuple):
+    """Identifies a step within its run: a node, and for an item of a map, its index."""
+
     node: str
     item: int | None = None
 
@@ -31,6 +36,8 @@ class StepKey(NamedTuple):
 
 @dataclass(kw_only=True)
 class Spending:
+    """The tokens and dollars that a run, step or call has used. The cost is None if a price is unknown."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = 0.0
@@ -54,6 +61,8 @@ class Spending:
 
 @dataclass(kw_only=True)
 class RunRecord(Spending):
+    """A run's state, without its input and output, which can be large and are in `RunValues`."""
+
     id: str
     organisation_id: int
     key_id: int
@@ -68,26 +77,34 @@ class RunRecord(Spending):
     depth: int = 0
     restart_of: str | None = None
     restarted_from: list[str] | None = None
-    """The steps that a restart was asked to begin at: none if it continues, and None if nobody asked."""
+    """The steps that a restart was asked to begin at: empty if it continues, and None if nobody asked."""
     debugging: Debugging | None = None
     trigger_id: int | None = None
     is_echo: bool = False
-    """Whether another run's end started it or its root, so that its own end starts nothing."""
+    """Whether another run's end triggered it or its root. Its own end then triggers nothing."""
     callback_token: str = field(default_factory=lambda: secrets.token_urlsafe(24))
     concurrency_key: str | None = None
     queue_position: int | None = None
     waits_in_queue: bool = False
+    """Whether it cannot start yet, because an earlier run with its concurrency key is still open."""
     error: dict[str, Any] | None = None
     started_at: float | None = None
     ended_at: float | None = None
     idle: bool = False
+    """Whether none of its own steps can advance. Its status becomes "waiting" once its children wait too."""
     only_decisions_left: bool = False
+    """Whether it and its children wait only for decisions, and for no timer or event."""
     due_at: float | None = None
+    """When a worker should next claim it. None if it waits in a queue, or nothing is left to do."""
     wake_seq: int = 0
+    """Raised each time it is woken, so that its worker cannot miss a wake-up while releasing it."""
     reserved_for: str | None = None
+    """The only worker that may claim it, such as that of the command that started it."""
     lease_holder: str | None = None
     lease_epoch: int = 0
+    """Raised at each claim. Writes under an older epoch are refused."""
     recoveries: int = 0
+    """How often its worker has crashed or failed since the run was last idle."""
 
     @property
     def is_open(self) -> bool:
@@ -96,19 +113,21 @@ class RunRecord(Spending):
 
 @dataclass(kw_only=True)
 class RunValues:
+    """A run's input and output, and the options that it was started with."""
+
     input: Json
     variables: dict[str, Json]
-    """Those given at the start, which override the workflow's."""
+    """The variables given at the start, which override the workflow's."""
     pinned_versions: dict[str, int] = field(default_factory=dict)
     """The version of each child workflow that was read from a file beside its parent."""
     idempotency_seeds: dict[str, str] = field(default_factory=dict)
-    """What a step's idempotency keys are made from, if not the run's id. "" names every other step."""
+    """By step, what replaces the run's id in its idempotency keys. The entry "" covers all other steps."""
     variables_as_of: dict[str, int] = field(default_factory=dict)
-    """For a restart: the position at which a step that is done again first saw the variables."""
+    """For a restart: the position at which each repeated step originally read the variables."""
     stand_ins: dict[str, Json] = field(default_factory=dict)
-    """For a test or a trial run: what some steps give in place of doing their work."""
+    """For a test or a trial run: the results that some steps return without running."""
     only_node: str | None = None
-    """For trying one node: its step is the whole run, and its output the run's."""
+    """For a trial of one node: only its step runs, and its output is the run's output."""
     origin: dict[str, Json] | None = None
     """The message that started the root run: its `connection`, and what that needs to `reply`."""
     output: Json = None
@@ -119,17 +138,21 @@ class RunValues:
 
 @dataclass(kw_only=True)
 class StepRecord(Spending):
+    """The execution of one node, or of one item of a map, across all its attempts."""
+
     node: str
     item: int | None
     status: StepStatus
     position: int
-    """When it began, on the run's own counter. It sees only what had ended by then."""
+    """The position at which it began. It can read only the steps that had ended by then."""
     ended_position: int | None = None
     attempts: int = 0
     reused: bool = False
+    """Whether a restart took its result from the earlier run."""
     stood_in: bool = False
+    """Whether its result came from `RunValues.stand_ins`."""
     at_checkpoint: bool = False
-    """It stands at one of the debugger's checkpoints: inside it if it is open, and else after its end."""
+    """Whether it waits at a debugger checkpoint: within the step if that is open, otherwise after it."""
     busy_seconds: float = 0
     outcome: str | None = None
     error: dict[str, Any] | None = None
@@ -138,6 +161,7 @@ class StepRecord(Spending):
     ended_at: float | None = None
     item_count: int | None = None
     assigned: dict[str, Json] | None = None
+    """The variables that it set."""
     input: Json = None
     output: Json = None
 
@@ -151,12 +175,14 @@ class StepRecord(Spending):
 
     @property
     def is_settled(self) -> bool:
-        """Whether what comes after it may go by how it ended."""
+        """Whether it has ended and the debugger has let it pass, so that later steps may use its result."""
         return self.status not in OPEN_STEP and not self.at_checkpoint
 
 
 @dataclass(kw_only=True)
 class CallRecord(Spending):
+    """One thing that a step did or waited for. A replay of the step gets the recorded result."""
+
     node: str
     item: int | None
     key: str
@@ -171,6 +197,7 @@ class CallRecord(Spending):
     """A later attempt makes this call again. The row stays, as a record of what was paid for."""
     ended_position: int | None = None
     awaits: str | None = None
+    """The decision, child run or event that it waits for."""
     due_at: float | None = None
     error: dict[str, Any] | None = None
     retryable: bool = False
@@ -198,6 +225,8 @@ class CallRecord(Spending):
 
 @dataclass(frozen=True)
 class Event:
+    """An entry in the stream that clients follow a run by. Posted events are in the module `events`."""
+
     kind: Literal["run", "step", "log", "text", "decision"]
     happened_at: float
     data: dict[str, Any]
@@ -212,6 +241,6 @@ class Edit:
     variables: dict[str, Json]
     outputs: dict[str, Json]
     position: int | None
-    """None until the run's holder has taken it in."""
+    """None until the run's worker has applied it."""
     replaced: dict[str, Json] | None
-    """The outputs as they were, which steps that had already begun go on seeing."""
+    """The outputs before the edit. Steps that had already begun still see these."""

@@ -1,4 +1,9 @@
-"""Every change of a run's status, with what must change in the same transaction."""
+"""Every change of a run's status, with what must change in the same transaction.
+
+Status moves through a run's tree. A run is "waiting" only when its own steps are idle and no child is active,
+and it is "running" again as soon as any descendant is. Ending a run also cancels what it has open, wakes its
+parent, and lets the next run with its concurrency key start.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -16,7 +21,7 @@ from resources.store.runs import add_events, next_in_queue, read_run, run_tree
 from resources.store.tables.journal import calls, decisions, run_values, runs, steps
 
 AT_ONCE = 1.0
-"""A `due_at` that has passed whatever the clock is set to."""
+"""A `due_at` that is in the past, whatever the clock is set to."""
 
 _CHANGE = update(runs).where(runs.c.id == bindparam("run"))
 _HAS_ACTIVE_CHILD = select(
@@ -29,14 +34,14 @@ def change_run(db: Connection, run_id: str, **columns: Any) -> None:
 
 
 def add_spending(db: Connection, run_id: str, spent: Spending) -> None:
-    """Add rather than set, because the run's holder and the ends of its children both write here."""
+    """Add to the run's totals. Both its own worker and its ending children do, so neither may set them."""
     if not spent.is_free:
         total = read_run(db, run_id)
         total.spend(spent)
         change_run(db, run_id, **total.usage.model_dump(), scripted=total.scripted)
 
 
-def _move(db: Connection, run: RunRecord, to: RunStatus, now: float, **columns: Any) -> None:
+def _set_status(db: Connection, run: RunRecord, to: RunStatus, now: float, **columns: Any) -> None:
     change_run(db, run.id, status=to, **columns)
     Changes.of(db).moved.add(run.id)
     if to != run.status:
@@ -48,25 +53,25 @@ def is_marked_running(run: RunRecord) -> bool:
 
 
 def mark_running(db: Connection, run: RunRecord, now: float) -> None:
-    """Say that an open run has work to do, so that neither it nor its parents read as waiting."""
+    """Record that an open run has work to do, so that neither it nor its ancestors show as waiting."""
     if run.status == "paused":
         return
     if not is_marked_running(run):
-        _move(
+        _set_status(
             db, run, "running", now, idle=False, only_decisions_left=False, started_at=run.started_at or now
         )
     while run.parent_id and (run := read_run(db, run.parent_id)).status == "waiting":
-        _move(db, run, "running", now, only_decisions_left=False)
+        _set_status(db, run, "running", now, only_decisions_left=False)
 
 
 def mark_idle(db: Connection, run_id: str, wake_seq: int, now: float) -> bool:
-    """Say that none of the run's own steps can move. Return False if it was woken since `wake_seq`."""
+    """Record that none of the run's steps can advance. Return False if it was woken since `wake_seq`."""
     run = read_run(db, run_id)
     if run.wake_seq != wake_seq:
         return False
     change_run(db, run_id, idle=True, recoveries=0)
     run.idle = True
-    _settle(db, run, now)
+    _mark_waiting_upwards(db, run, now)
     return True
 
 
@@ -74,7 +79,8 @@ def has_active_child(db: Connection, run_id: str) -> bool:
     return bool(db.scalar(_HAS_ACTIVE_CHILD, {"run": run_id}))
 
 
-def _settle(db: Connection, run: RunRecord, now: float) -> None:
+def _mark_waiting_upwards(db: Connection, run: RunRecord, now: float) -> None:
+    """Mark the run as waiting, and then each ancestor, for as long as they have nothing else active."""
     while run.status in ("running", "waiting") and run.idle and not has_active_child(db, run.id):
         children = select(runs.c.id).where(runs.c.parent_id == run.id)
         timers = select(calls.c.key).where(
@@ -84,19 +90,19 @@ def _settle(db: Connection, run: RunRecord, now: float) -> None:
         )
         timed_children = children.where(runs.c.status == "waiting", ~runs.c.only_decisions_left)
         has_timers = db.scalar(select(exists(timers) | exists(timed_children)))
-        _move(db, run, "waiting", now, only_decisions_left=not has_timers)
+        _set_status(db, run, "waiting", now, only_decisions_left=not has_timers)
         if run.parent_id is None:
             return
         run = read_run(db, run.parent_id)
         if run.debugging == "serial" and run.is_open:
-            # It has held its other steps back for this child.
+            # It runs one step at a time, so its other steps have been waiting for this child.
             mark_running(db, run, now)
             wake(db, run, now)
             return
 
 
 def watch_tree(db: Connection, root_id: str, now: float) -> None:
-    """Have a run and its children consult the debugger from now on."""
+    """Attach the debugger to a run and its open descendants."""
     for run in _open_tree(db, root_id):
         change_run(db, run.id, debugging="watched")
         Changes.of(db).watched.add(run.id)
@@ -106,13 +112,13 @@ def watch_tree(db: Connection, root_id: str, now: float) -> None:
 def pause_tree(db: Connection, root_id: str, now: float) -> None:
     for run in _open_tree(db, root_id):
         if run.status != "paused":
-            _move(db, run, "paused", now, only_decisions_left=False)
+            _set_status(db, run, "paused", now, only_decisions_left=False)
             wake(db, run, now)
 
 
 def resume_tree(db: Connection, root_id: str, now: float) -> None:
     for run in _open_tree(db, root_id):
-        _move(
+        _set_status(
             db, run, "running", now, idle=False, only_decisions_left=False, started_at=run.started_at or now
         )
         wake(db, run, now)
@@ -124,18 +130,19 @@ def _open_tree(db: Connection, root_id: str) -> list[RunRecord]:
 
 
 def deliver(db: Connection, run_id: str, awaited: str, now: float) -> None:
-    """Make due the call that waits for this decision, child run or event, if one still does."""
+    """Wake the call that waits for this decision, child run or event, if one still does."""
     waiting = update(calls).where(
         calls.c.run_id == run_id, calls.c.awaits == awaited, calls.c.status == "waiting"
     )
     run = read_run(db, run_id)
-    # What comes after the run has expired must not count.
+    # After the run has expired, the call is due only at `now`, so that the expiry comes first.
     if db.execute(waiting.values(due_at=AT_ONCE if now < run.expires_at else now)).rowcount:
         mark_running(db, run, now)
         wake(db, run, now)
 
 
 def wake(db: Connection, run: RunRecord, now: float) -> None:
+    """Make the run due, unless it waits in a queue, and notify the workers."""
     change_run(db, run.id, wake_seq=run.wake_seq + 1, due_at=None if run.waits_in_queue else now)
     Changes.of(db).wake(run)
 
@@ -149,18 +156,18 @@ def end_run(
     output: Json = None,
     error: dict[str, Any] | None = None,
 ) -> bool:
-    """End the run and close all that it has open. Return False if it had already ended."""
+    """End the run and cancel whatever it has open. Return False if it had already ended."""
     run = read_run(db, run_id)
     if not run.is_open:
         return False
     if status != "succeeded":
-        _close_what_is_open(db, run, now)
+        _cancel_open_work(db, run, now)
         mark_items_acted_on(db, run)
     if output is not None:
         db.execute(update(run_values).where(run_values.c.run_id == run_id).values(output=output))
-    _move(db, run, status, now, error=error, ended_at=now, only_decisions_left=False, recoveries=0)
+    _set_status(db, run, status, now, error=error, ended_at=now, only_decisions_left=False, recoveries=0)
     run.waits_in_queue = False
-    # An ended run is due once more: its holder must stop, and Dagster must be told.
+    # An ended run is due once more: its worker must stop, and its end must be projected into Dagster.
     wake(db, run, now)
     if run.parent_id:
         if status == "succeeded":
@@ -174,7 +181,7 @@ def end_run(
     return True
 
 
-def _close_what_is_open(db: Connection, run: RunRecord, now: float) -> None:
+def _cancel_open_work(db: Connection, run: RunRecord, now: float) -> None:
     open_steps = update(steps).where(steps.c.run_id == run.id, steps.c.status.in_(OPEN_STEP))
     closed = db.execute(
         open_steps.values(status="cancelled", ended_at=now).returning(

@@ -1,4 +1,4 @@
-"""The read queries behind the list of runs and a run's page.
+"""The read queries behind the list of runs, a run's page and its trace.
 
 A run may have thousands of steps, and a value may be megabytes long. So lists are paged and leave values out
 (`input`, `output`, `assigned`, `request` and `result` are None in their records), and a value is read only
@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from agent_nodes.api_types import RunStatus, StepStatus
+from agent_nodes.api_types import OPEN_RUN, RunStatus, StepStatus
 from agent_nodes.errors import NotFoundError
 from agent_nodes.values import Json
 from resources.store.call_kinds import CallKind
@@ -33,7 +33,7 @@ from resources.store.records import (
     StepRecord,
 )
 from resources.store.tables.catalog import keys, versions, workflows
-from resources.store.tables.journal import calls, events, run_values, runs, steps
+from resources.store.tables.journal import calls, decisions, events, run_values, runs, steps
 
 RunPart = Literal["input", "output"]
 StepPart = Literal["input", "output", "error"]
@@ -85,6 +85,28 @@ class ChildLink(NamedTuple):
 
 def read_named_run(db: Connection, run_id: str) -> NamedRun:
     return _named_run(db.execute(_NAMED_RUN, {"id": run_id}).one())
+
+
+def ids_beginning_with(
+    db: Connection, kind: Literal["run", "decision"], prefix: str, limit: int
+) -> list[str]:
+    """Return ids of runs or decisions, of any organisation, that begin with the prefix."""
+    ids = (runs if kind == "run" else decisions).c.id
+    # A range can use the primary key's index, which LIKE cannot. "~" sorts after every character of an id.
+    return list(db.scalars(select(ids).where(ids >= prefix, ids < f"{prefix}~").limit(limit)))
+
+
+def read_admitted_runs(db: Connection) -> list[RunRecord]:
+    """Return the home's open runs that do not wait in a queue. This is unpaged, for a test's own home."""
+    query = select(runs).where(runs.c.status.in_(OPEN_RUN), ~runs.c.waits_in_queue)
+    return [RunRecord(**row) for row in db.execute(query).mappings()]
+
+
+def read_waiting_calls(db: Connection) -> list[tuple[str, CallRecord]]:
+    """Return the home's waiting calls with their runs' ids, parents first. This is unpaged, as above."""
+    query = _CALLS_WITHOUT_VALUES.add_columns(calls.c.run_id).join(runs).where(calls.c.status == "waiting")
+    rows = db.execute(query.order_by(None).order_by(runs.c.depth, calls.c.position))
+    return [(row.pop("run_id"), CallRecord(**row)) for row in map(dict, rows.mappings())]
 
 
 def page_of_runs(
@@ -147,6 +169,14 @@ def read_node_steps(db: Connection, run_id: str) -> list[StepRecord]:
     """Return the steps that are not map items, in the order in which they began."""
     query = _STEPS_WITHOUT_VALUES.where(steps.c.run_id == run_id, steps.c.item < 0)
     return [_step(row) for row in db.execute(query.order_by(steps.c.position))]
+
+
+def read_steps_and_calls(db: Connection, run_id: str) -> tuple[list[StepRecord], list[CallRecord]]:
+    """Return all the run's steps, including map items, and all its calls."""
+    all_steps = [_step(row) for row in db.execute(_STEPS_WITHOUT_VALUES.where(steps.c.run_id == run_id))]
+    return all_steps, [
+        _call(row) for row in db.execute(_CALLS_WITHOUT_VALUES.where(calls.c.run_id == run_id))
+    ]
 
 
 def count_items(db: Connection, run_id: str) -> dict[str, dict[StepStatus, int]]:

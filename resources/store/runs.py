@@ -39,7 +39,7 @@ from resources.store.records import (
     StepKey,
     StepRecord,
 )
-from resources.store.tables.columns import Encoded, decode
+from resources.store.tables.columns import Encoded, decode, short_key
 from resources.store.tables.journal import calls, events, run_values, runs, steps
 from resources.store.tables.triggers import signal_marks
 from resources.store.triggers import NEWEST_SIGNAL_ID
@@ -100,6 +100,13 @@ def next_in_queue(db: Connection, run: RunRecord) -> RunRecord | None:
     first = select(runs).where(*_in_queue_of(run)).order_by(runs.c.queue_position).limit(1)
     row = db.execute(first).mappings().first()
     return RunRecord(**row) if row and row["waits_in_queue"] else None
+
+
+def share_queue(one: RunRecord, other: RunRecord) -> bool:
+    """Return whether two runs have the same workflow and concurrency key."""
+    # PostgreSQL returns a long key in its shortened form.
+    keys = short_key(one.concurrency_key), short_key(other.concurrency_key)
+    return one.workflow_id == other.workflow_id and keys[0] == keys[1]
 
 
 def _in_queue_of(run: RunRecord) -> tuple[ColumnElement[bool], ...]:

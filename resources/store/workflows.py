@@ -57,19 +57,21 @@ def update_search_text(db: Connection, organisation_id: int, workflow_id: int, d
     """Call this with the definition of the version that becomes current."""
     description = (document.get("description") or "").replace("\0", "")[:LONGEST_DESCRIPTION]
     owner = {"workflow_id": workflow_id, "organisation_id": organisation_id}
-    texts = {"description": description or None, "searched": folded(f"{document['name']} {description}")}
+    texts = {"description": description or None, "search_text": folded(f"{document['name']} {description}")}
     upsert(db, workflow_texts, [owner | texts])
 
 
 @dataclass(frozen=True)
 class Content:
+    """What a new version consists of."""
+
     document: Json
     folder: str | None
-    """Where the file was. Kept only if a tool needs it, so that a copy elsewhere is the same version."""
+    """The file's folder, only if a tool needs it. Otherwise moving the file would make a new version."""
     borrowed: list[list[str]]
-    """The kind and name of each entry that was frozen in from the library."""
+    """The kind and name of each library entry that was inlined into the definition."""
     is_fragment: bool = False
-    """It is only the part of a draft that leads to a node, cut out to try that node."""
+    """Whether it is only the part of a draft that leads to one node, stored for a trial of that node."""
 
 
 def add_version(
@@ -83,10 +85,10 @@ def add_version(
     publish: bool,
     mark: str | None = None,
 ) -> int:
-    """Return the id of the version with this content, which is added unless it is there.
+    """Return the id of the version with this content, and add that version if there is none.
 
     Once a workflow is published, only publishing changes which of its versions is current. Content
-    with another `mark` is another version.
+    that is the same but has a different `mark` becomes a separate version.
     """
     workflow = db.execute(_NAMED, {"organisation_id": key.organisation_id, "name": name}).first()
     if workflow is None:
@@ -108,7 +110,7 @@ def add_version(
         row |= {"number": number, "digest": fingerprint, "created_at": now}
         db.execute(versions.insert(), row | vars(content))
 
-    # A fragment is current only for want of any other version.
+    # A fragment becomes current only if the workflow has no other version.
     if publish or not (workflow.published or (content.is_fragment and workflow.current_version)):
         current = update(workflows).where(workflows.c.id == workflow.id)
         db.execute(current.values(current_version=number, published=publish, updated_at=now))
@@ -151,6 +153,29 @@ def read_stored_version(db: Connection, version_id: int) -> StoredVersion:
     return StoredVersion(**db.execute(query).mappings().one())
 
 
+@dataclass(frozen=True)
+class ExportedVersion:
+    """A version's row and its workflow's, to be passed to `import_versions` in another home."""
+
+    workflow: dict[str, Any]
+    version: dict[str, Any]
+
+
+def export_version(db: Connection, version_id: int) -> ExportedVersion:
+    version = db.execute(select(versions).filter_by(id=version_id)).mappings().one()
+    workflow = db.execute(select(workflows).filter_by(id=version["workflow_id"])).mappings().one()
+    return ExportedVersion(dict(workflow), dict(version))
+
+
+def import_versions(db: Connection, key: Key, exported: Collection[ExportedVersion]) -> None:
+    """Add versions to a home that has no workflows. They keep their numbers, by which parents name them."""
+    owner = {"organisation_id": key.organisation_id}
+    for row in {each.workflow["id"]: each.workflow for each in exported}.values():
+        db.execute(workflows.insert(), row | owner)
+    for row in {each.version["id"]: each.version for each in exported}.values():
+        db.execute(versions.insert(), row | owner | {"key_id": key.id})
+
+
 def workflow_name(db: Connection, workflow_id: int) -> str:
     name: str = db.execute(select(workflows.c.name).filter_by(id=workflow_id)).scalar_one()
     return name
@@ -171,7 +196,7 @@ def rename_workflow(db: Connection, organisation_id: int, name: str, new_name: s
 
 
 def was_published(db: Connection, version_id: int) -> bool:
-    """Say whether the version has ever been published, and was not just stored to be run or tried."""
+    """Return whether the version has ever been published, and was not just stored to be run or tried."""
     return bool(db.scalar(select(PUBLISHED).where(versions.c.id == version_id)))
 
 
@@ -185,7 +210,7 @@ class VersionRecord:
 
 
 def read_history(db: Connection, workflow_id: int, *, before: int | None, limit: int) -> list[VersionRecord]:
-    """Newest first."""
+    """Return the versions with a number below `before`, newest first."""
     columns = (versions.c.created_at, versions.c.published_at, versions.c.is_fragment)
     query = (
         select(versions.c.number.label("version"), keys.c.name.label("key"), *columns)
@@ -303,7 +328,7 @@ def read_recent_runs(db: Connection, workflow_id: int, limit: int) -> list[Recen
 
 def _matching(query: AnySelect, organisation_id: int, words: list[str], after: str | None) -> AnySelect:
     query = query.where(workflows.c.organisation_id == organisation_id, IS_LISTED)
-    query = query.where(*(workflow_texts.c.searched.contains(word, autoescape=True) for word in words))
+    query = query.where(*(workflow_texts.c.search_text.contains(word, autoescape=True) for word in words))
     return query.where(workflows.c.name > after) if after else query
 
 

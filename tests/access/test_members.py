@@ -90,7 +90,7 @@ def test_tries_at_an_account_are_limited_on_every_server_until_time_passes(site,
             return "limited"
 
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(guess, range(14))).count(None) == tries.MOST_AT_AN_ACCOUNT
+        assert list(pool.map(guess, range(14))).count(None) == tries.MAX_ATTEMPTS_PER_ACCOUNT
 
     reply = sign_in(site.client(), name)
     assert reply.status_code == 429
@@ -103,7 +103,7 @@ def test_tries_at_an_account_are_limited_on_every_server_until_time_passes(site,
 
 def test_tries_from_one_address_are_limited_across_accounts(site):
     site.member("ada", "viewer")
-    now, accounts = site.home.app.clock(), map(str, range(tries.MOST_FROM_AN_ADDRESS))
+    now, accounts = site.home.app.clock(), map(str, range(tries.MAX_ATTEMPTS_PER_ADDRESS))
     site.home.app.store.write(
         lambda db: [tries.count_attempt(db, each, "192.0.2.7", now) for each in accounts], locks.INSTALLATION
     )

@@ -5,7 +5,7 @@ import pytest
 from agent_runtime.services.maintenance.retention import prune
 from agent_runtime.services.triggers import post_event
 from resources.store import locks
-from resources.store.keys import MOST_AT_AN_ACCOUNT, count_attempt
+from resources.store.keys import MAX_ATTEMPTS_PER_ACCOUNT, count_attempt
 from resources.store.run_status import change_run
 from resources.store.tables.access import heartbeats
 from sensors.listening import listening
@@ -105,7 +105,7 @@ def test_wrong_passwords_that_were_tried_while_the_clock_was_ahead_lock_nobody_o
         return home.app.store.write(lambda db: count_attempt(db, "kim", "192.0.2.7", now), locks.INSTALLATION)
 
     now = home.app.clock()
-    for _ in range(MOST_AT_AN_ACCOUNT):
+    for _ in range(MAX_ATTEMPTS_PER_ACCOUNT):
         seconds_to_wait(now + DAY)
 
     assert (seconds_to_wait(now + DAY) > 0, seconds_to_wait(now)) == (True, 0)

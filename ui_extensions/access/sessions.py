@@ -10,7 +10,7 @@ from agent_runtime.engine.app_context import AppContext
 from resources.access import Key
 from resources.store import locks
 from resources.store.database import Connection
-from resources.store.keys import SECONDS_VALID, Kind, add_sign_in, end_sign_in, key_for_sign_in
+from resources.store.keys import SECONDS_VALID, SignInKind, add_sign_in, end_sign_in, key_for_sign_in
 
 COOKIE = "dagwright_session"
 
@@ -68,7 +68,7 @@ def address_of(request: Request) -> str:
     return request.client.host if request.client else ""
 
 
-def _key(app: AppContext, kind: Kind, token: str) -> Key | None:
+def _key(app: AppContext, kind: SignInKind, token: str) -> Key | None:
     with app.store.read() as db:
         return key_for_sign_in(db, kind, token, app.clock())
 

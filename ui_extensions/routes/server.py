@@ -10,12 +10,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
-from sqlalchemy import select
 
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.maintenance.hold import RUNS_PER_PAGE, HoldReview, release_home, review_hold
 from resources.store.database import StoreUnavailableError
-from resources.store.tables.catalog import organisations
+from resources.store.home import check_readable
 from ui_extensions.access.rules import allow
 from ui_extensions.dependencies import App, Caller, Limit
 from ui_extensions.errors import error_reply
@@ -59,7 +58,7 @@ async def metrics(request: Request) -> Response:
 
 def _read(app: AppContext) -> None:
     with app.store.read() as db:
-        db.execute(select(organisations.c.id).limit(1)).all()
+        check_readable(db)
 
 
 @hold_router.get("/hold")

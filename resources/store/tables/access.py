@@ -9,7 +9,7 @@ from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, T
 
 from resources.store.tables.columns import JsonText, metadata, organisation_column, required
 
-# The instants of a heartbeat are by the database's clock.
+# These instants come from the database's clock, because machines' clocks differ.
 heartbeats = Table(
     "heartbeats",
     metadata,
@@ -83,7 +83,7 @@ trigger_keys = Table(
     required("key_id", Integer, ForeignKey("keys.id")),
 )
 
-# Apart from `connections`, so that putting a connection again does not break its lock.
+# Separate from `connections`, so that replacing a connection does not remove its lock.
 connection_locks = Table(
     "connection_locks",
     metadata,
@@ -138,7 +138,7 @@ usage_caps = Table(
     "usage_caps",
     metadata,
     organisation_column(primary_key=True),
-    # 0 for the organisation's own.
+    # 0 for the caps on the whole organisation.
     Column("key_id", Integer, primary_key=True, autoincrement=False),
     Column("workflow_runs", BigInteger),
     Column("turns", BigInteger),

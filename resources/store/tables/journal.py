@@ -1,8 +1,6 @@
-"""What runs leave for later ones: files, threads and memory.
+"""The tables of runs and all that happens in them, of the debugger, and of what outlives a run.
 
-Debug sessions, and what was seen and changed in them.
-
-Runs, and all that happens in them.
+The columns of runs, steps and calls are explained in `resources.store.records`.
 """
 
 from sqlalchemy import (
@@ -60,7 +58,6 @@ runs = Table(
     Column("started_at", Double),
     Column("ended_at", Double),
     required("expires_at", Double),
-    # Idle: none of the run's own steps can move. It reads as waiting once its children do too.
     required("idle", Boolean, default=False),
     required("only_decisions_left", Boolean, default=False),
     Column("due_at", Double),
@@ -80,7 +77,7 @@ runs = Table(
     Index("ix_runs_of_workflow", "workflow_id", "created_at"),
 )
 
-# Apart from `runs`, because every change to a row rewrites all of it, and these can be megabytes.
+# Separate from `runs`, because every change to a row rewrites all of it, and these can be megabytes.
 run_values = Table(
     "run_values",
     metadata,
@@ -168,6 +165,7 @@ decisions = Table(
     Column("closed_at", Double),
     required("question", JsonText),
     Index("ix_decisions_of_run", "run_id"),
+    Index("ix_decisions_closed", "organisation_id", "closed_at"),
     Index("ix_decisions_inbox", "organisation_id", "status", "created_at"),
 )
 
@@ -273,7 +271,7 @@ files = Table(
     required("data", LargeBinary),
 )
 
-# When each was last stored. Apart from `files`, because a change to a row rewrites all of it.
+# When each file was last stored. Separate from `files`, because a change to a row rewrites all of it.
 file_ages = Table(
     "file_ages",
     metadata,
@@ -315,12 +313,12 @@ seen_items = Table(
     Column("run_id", Text, ForeignKey("runs.id")),
     required("node", Text),
     Column("expires_at", Double),
-    # The run did not succeed, but may have had an effect since it took the item.
+    # The run did not succeed, but may have had an effect since it saw the item.
     required("acted_on", Boolean, server_default=false()),
     Index("ix_seen_items_by_item", "workflow_id", "key", "item"),
     Index("ix_seen_items_of_run", "run_id"),
 )
 
-# A run lasts for as long as a restart of it does.
+# Pruning uses this to keep a run for as long as a restart of it exists.
 _IS_RESTART = runs.c.restart_of.is_not(None)
 Index("ix_runs_restarts", runs.c.restart_of, sqlite_where=_IS_RESTART, postgresql_where=_IS_RESTART)

@@ -1,4 +1,4 @@
-"""Renames four columns to the words that the code and the manual use."""
+"""Renames five columns to the words that the code and the manual use."""
 
 from alembic import op
 
@@ -12,4 +12,5 @@ def upgrade() -> None:
     op.alter_column("runs", "lane_place", new_column_name="queue_position")
     op.alter_column("runs", "held_back", new_column_name="waits_in_queue")
     op.alter_column("steps", "held", new_column_name="at_checkpoint")
+    op.alter_column("workflow_texts", "searched", new_column_name="search_text")
     op.create_index("ix_runs_queue", "runs", ["concurrency_key", "workflow_id", "status", "queue_position"])
