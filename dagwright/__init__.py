@@ -4,8 +4,7 @@ The names in `__all__` are the public Python surface: the client, and what a plu
 """
 
 from agent_nodes.connection_contract import Connection, ConnectionConfig, ConnectionKind, Outgoing
-from agent_nodes.contract import NodeConfig, NodeType, Result, Step
-from agent_nodes.decisions import Answer, Question
+from agent_nodes.contract import Answer, NodeConfig, NodeType, Question, Result, Step
 from agent_nodes.errors import DagwrightError, StepError
 from agent_nodes.expressions import Condition, Mapping, Template, UrlTemplate
 from agent_nodes.fields import ConnectionName, ModelName, Sees, ToolName, WorkflowName

@@ -18,8 +18,7 @@ from agent_nodes.tool_contract import tool_kind
 from agent_nodes.values import Json, check_value, to_nfc
 from definitions.draft import Draft, Library, check_name, read_draft, read_entry
 from definitions.format import SECTIONS
-from definitions.graph import Wiring, wire
-from definitions.graph_checks import check_graph, warn_of_flow
+from definitions.graph import Wiring, check_graph, warn_of_flow, wire
 from definitions.partial_validation import UNREADABLE, PartialValidator
 from definitions.problems import Place, Report, fatal_error, in_line_order
 from definitions.reader import Source

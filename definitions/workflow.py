@@ -1,22 +1,30 @@
-"""A validated `Workflow`, and a published `Version` of one. These are what the engine runs.
+"""A validated `Workflow`, a published `Version` of one, and how two of them differ.
 
-Both are immutable, and are shared by all runs of the version.
+These are what the engine runs. Both are immutable, and are shared by all runs of the version.
+
+The functions below them find the nodes that would behave differently in another version, or in another run.
+A restart uses that to decide which finished steps and calls it can reuse.
 """
 
 import keyword
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from agent_nodes.api_types import Problem
 from agent_nodes.contract import NodeConfig, NodeType
+from agent_nodes.expressions import Expression, Reference
 from agent_nodes.expressions.templating.outputs import Provenance
+from agent_nodes.fields import Part, walk
 from agent_nodes.models import Agent, Prompt
 from agent_nodes.tool_contract import ToolConfig
-from agent_nodes.values import Json
+from agent_nodes.values import Json, digest
 from definitions.format import SECTIONS, Concurrency, Edge
 from definitions.usage import find_data_variables
 
@@ -127,3 +135,113 @@ def dagster_name(name: str) -> str:
     spelled = re.sub(r"[^\x00-\x7f]", lambda letter: f"u{ord(letter[0]):04x}", unaccented)
     plain = re.sub(r"[\W_]+", "_", spelled) or "_"
     return f"{plain}_" if plain in DAGSTER_RESERVED_NAMES or keyword.iskeyword(plain) else plain
+
+
+COSMETIC_FIELDS = ("label", "notes")
+LIMIT_FIELDS = re.compile("max_.*|retry_.*|timeout_seconds|budget_tokens|concurrency|on_item_error|on_limit")
+PER_RUN_REFERENCES = {
+    ("run", "id"),
+    ("run", "started_at"),
+    ("run", "started_via"),
+    ("run", None),
+    (None, None),
+}
+READS_CLOCK = re.compile(r"""["'](now|today)["']\s*\|""")
+
+
+def changed_nodes(old: Workflow, new: Workflow) -> set[str]:
+    """Return the new version's nodes that are new, or differ in their fields, edges or what they use."""
+    if old is new:
+        return set()
+    return {
+        id
+        for id, node in new.nodes.items()
+        if id not in old.nodes or digest(_behaviour(old, old.nodes[id])) != digest(_behaviour(new, node))
+    }
+
+
+def changed_items(old: Workflow, new: Workflow, nodes: set[str]) -> set[str]:
+    """Return the maps among `nodes` whose items would behave differently, ignoring the map's own fields."""
+
+    def item_digest(workflow: Workflow, id: str) -> str:
+        node = workflow.nodes[id]
+        return digest(_behaviour(workflow, replace(node, config=node.type.each(node.config) or node.config)))
+
+    return {id for id in nodes if item_digest(old, id) != item_digest(new, id)}
+
+
+def changed_work(old: Workflow, new: Workflow, nodes: set[str]) -> set[str]:
+    """Return those of `nodes` that differ in more than their limits, such as timeouts and retries."""
+
+    def digest_without_limits(workflow: Workflow, id: str) -> str:
+        return digest(_behaviour(workflow, workflow.nodes[id], with_limits=False))
+
+    return {id for id in nodes if digest_without_limits(old, id) != digest_without_limits(new, id)}
+
+
+def names_read(workflow: Workflow, node: Node) -> set[Reference]:
+    """Return what the node reads in its fields, its incoming edges, and its agents, prompts and tools."""
+    expressions = (part.value for part in _parts(workflow, node) if isinstance(part.value, Expression))
+    return {reference for expression in expressions for reference in expression.references}
+
+
+def varies_by_run(workflow: Workflow, node: Node, *, nested: bool) -> bool:
+    """Return whether the node's calls may get other arguments in a restart, from `run.id` or the time.
+
+    Unless `nested`, only its edges and its own fields count, which is what it passes to its items or states.
+    A tool's definition never counts, because it is not among a call's arguments.
+    """
+    parts = _parts(workflow, node)
+    excluded = {(0, "set")} | {part.path for part in parts if isinstance(part.value, ToolConfig)}
+    if not nested:
+        excluded |= {(1,)} | {p.path for p in parts if isinstance(p.value, NodeConfig) and p.path != (0,)}
+    return any(
+        part.value.references & PER_RUN_REFERENCES or _reads_clock(part.value)
+        for part in parts
+        if isinstance(part.value, Expression)
+        if not any(part.path[:length] in excluded for length in range(len(part.path)))
+    )
+
+
+def _behaviour(workflow: Workflow, node: Node, *, with_limits: bool = True) -> Json:
+    """Return everything that affects what the node does, in a form that can be hashed."""
+    parts, read = _parts(workflow, node), names_read(workflow, node)
+    variables = {
+        name: value
+        for name, value in workflow.variables.items()
+        if read & {("vars", name), ("vars", None), (None, None)}
+    }
+    leaves = {
+        repr(part.path): [type(part.value).__name__, _plain(part.value)]
+        for part in parts
+        if not isinstance(part.value, BaseModel | dict | list | tuple) and not _is_cosmetic(part.path)
+        if with_limits or not LIMIT_FIELDS.fullmatch(str(part.path[-1]))
+    }
+    # An explicit null can differ from an omitted field, as with an output's `value`.
+    nulls = sorted(name for name in node.config.model_fields_set if getattr(node.config, name) is None)
+    return [leaves, variables, sorted(node.required_sources), nulls]
+
+
+def _is_cosmetic(path: tuple[str | int, ...]) -> bool:
+    return len(path) == 2 and path[0] == 0 and path[1] in COSMETIC_FIELDS
+
+
+def _plain(value: object) -> Json:
+    return value.source if isinstance(value, Expression) else repr(value)
+
+
+def _reads_clock(expression: Expression[Json]) -> bool:
+    texts = (part.value for part in walk(expression.source) if isinstance(part.value, str))
+    return any(READS_CLOCK.search(text) for text in texts)
+
+
+def _parts(workflow: Workflow, node: Node) -> list[Part]:
+    """Return every value that defines the node. Paths start with 0 (config), 1 (entries) or 2 (edges)."""
+    sections: dict[str, Mapping[str, BaseModel]] = {
+        "agent": workflow.agents,
+        "prompt": workflow.prompts,
+        "tool": workflow.tools,
+    }
+    used = [sections[kind][name] for kind, name in sorted(node.links) if kind in sections]
+    edges = sorted(workflow.incoming[node.id], key=lambda edge: (edge.source, edge.condition or ""))
+    return list(walk([node.config, used, [(edge.source, edge.condition, edge.value) for edge in edges]]))

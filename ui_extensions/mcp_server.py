@@ -29,9 +29,9 @@ from agent_runtime.services.documents import RunDocument
 from agent_runtime.services.runs import list_runs
 from agent_runtime.services.workflows.catalog import find_workflows
 from agent_runtime.services.workflows.publishing import check_workflow
+from definitions.format import workflow_schema
 from definitions.problems import InvalidWorkflowError, dotted
 from definitions.reader import Source, read_source
-from definitions.schema import workflow_schema
 from definitions.workflow import Version
 from resources.access import Capability, Key, Rights
 from resources.models import offered_tools

@@ -1,10 +1,23 @@
+"""The `decision` node, which asks a person, a key or an agent to choose an outcome."""
+
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agent_nodes.contract import MAX_DURATION_SECONDS, TIMEOUT, NodeConfig, NodeType, Result, Step
+from agent_nodes.contract import (
+    MAX_DURATION_SECONDS,
+    TIMEOUT,
+    Answer,
+    Decider,
+    NodeConfig,
+    NodeType,
+    Notice,
+    Question,
+    Result,
+    Step,
+    read_only_fields,
+)
 from agent_nodes.conversation import converse
-from agent_nodes.decisions import Answer, Decider, Notice, Question, read_only_fields
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.expressions import Mapping, Template
 from agent_nodes.fields import AgentName, ConnectionName, Outcome, Strict

@@ -1,3 +1,5 @@
+"""The `group_chat` node, in which several agents take turns in one conversation."""
+
 import random
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self

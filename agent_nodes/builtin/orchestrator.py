@@ -1,3 +1,5 @@
+"""The `orchestrator` node, in which one agent delegates tasks to others."""
+
 from collections.abc import Awaitable
 from functools import partial
 from typing import Self

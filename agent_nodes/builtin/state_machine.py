@@ -1,3 +1,5 @@
+"""The `state_machine` node, which moves between states until it reaches a final one."""
+
 from collections.abc import Collection, Iterator
 from typing import Annotated, Self
 

@@ -1,3 +1,5 @@
+"""The `wait` node, which suspends its branch of a run."""
+
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Self

@@ -6,8 +6,15 @@ from pydantic_core import core_schema
 from agent_nodes.errors import StepError
 from agent_nodes.expressions.comparisons import OPERATORS, type_mismatch
 from agent_nodes.expressions.expression import Evaluate, Expression, Literal, kind_of
-from agent_nodes.expressions.paths import ABSENT, Path, PathBuilder, compile_pattern, pattern_matches
-from agent_nodes.expressions.syntax import parse, shorten
+from agent_nodes.expressions.paths import (
+    ABSENT,
+    Path,
+    PathBuilder,
+    compile_pattern,
+    parse,
+    pattern_matches,
+    shorten,
+)
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json, to_nfc, to_text
 

@@ -5,8 +5,7 @@ import math
 from pydantic_core import core_schema
 
 from agent_nodes.expressions.expression import Evaluate, Expression, Literal, Reference
-from agent_nodes.expressions.paths import ABSENT, Path, PathBuilder
-from agent_nodes.expressions.syntax import MAX_DEPTH, parse
+from agent_nodes.expressions.paths import ABSENT, MAX_DEPTH, Path, PathBuilder, parse
 from agent_nodes.expressions.templates import JsonTemplate, Template, has_markup
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json

@@ -16,8 +16,7 @@ from agent_nodes.values import digest
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import choose_child
 from agent_runtime.engine.reuse import EndedRun, Reuse, read_ended_run
-from definitions.diff import varies_by_run
-from definitions.workflow import Workflow
+from definitions.workflow import Workflow, varies_by_run
 from resources.store.database import Connection
 from resources.store.records import CallRecord, RunRecord, StepKey
 from resources.store.runs import read_family

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from email.utils import parseaddr
 
 from agent_nodes.api_types import DecisionStatus
-from agent_nodes.decisions import Question
+from agent_nodes.contract import Question
 from agent_nodes.values import Json, digest
 from resources.store.decisions import BY_NAME, DecisionRecord, GivenAnswer
 

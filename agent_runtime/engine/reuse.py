@@ -9,8 +9,7 @@ from typing import Any
 from agent_nodes.errors import OUTCOME_UNKNOWN, ConflictError
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
-from definitions.diff import changed_items, changed_nodes, changed_work, names_read
-from definitions.workflow import Workflow
+from definitions.workflow import Workflow, changed_items, changed_nodes, changed_work, names_read
 from resources.store.call_kinds import CallKind, Trait
 from resources.store.database import Connection
 from resources.store.debugging import read_edits

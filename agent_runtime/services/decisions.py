@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from agent_nodes.api_types import DecisionStatus
-from agent_nodes.decisions import Answer, Decider, Question, read_only_fields
+from agent_nodes.contract import Answer, Decider, Question, read_only_fields
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, did_you_mean
 from agent_nodes.schemas import violations
 from agent_nodes.values import Json, check_value, digest, to_text

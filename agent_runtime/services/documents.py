@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from agent_nodes.api_types import OPEN_RUN, CallStatus, DecisionStatus, Problem, RunStatus, StepStatus
-from agent_nodes.decisions import Answer, Decider
+from agent_nodes.contract import Answer, Decider
 from agent_nodes.models import Usage
 from agent_runtime.engine.breakpoints import Breakpoint, Position
 

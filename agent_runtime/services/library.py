@@ -20,8 +20,8 @@ from agent_nodes.tool_contract import ToolConfig, tool_kind
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.documents import Page
 from agent_runtime.services.secret_origins import approve_library_tool
+from definitions.format import FormSchemaGenerator
 from definitions.reader import Source
-from definitions.schema import FormSchemaGenerator
 from definitions.validation import parse_entry
 from resources.access import Key
 from resources.models.config import ModelConfig

@@ -20,8 +20,8 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import TRIAL, Start, admit, new_run, require_may_try
 from agent_runtime.engine.scopes import Scopes
 from agent_runtime.engine.stand_ins import StandIn, choose_outcome, stand_in_from
+from definitions.editing import NodeTraits, new_id, new_outcome, traits_of_nodes
 from definitions.reader import read_source
-from definitions.renaming import NodeTraits, new_id, new_outcome, traits_of_nodes
 from definitions.workflow import Node, Version, Workflow
 from resources.access import Key
 from resources.store import locks, workflows

@@ -89,7 +89,7 @@ def export(
     """Print a run's document or, with --as-test, a test that replays it with no model or tool."""
     from agent_runtime.services.runs import run_document
     from agent_runtime.services.test_export import export_case
-    from definitions.writer import to_yaml
+    from definitions.editing import to_yaml
 
     if not as_test and (output or workflow):
         raise DagwrightError("invalid_input", "--output and --workflow go with --as-test.")

@@ -25,8 +25,8 @@ from dagwright.terminal import (
     say,
 )
 from dagwright.workflow_files import check_file, read_file, store_file
+from definitions.format import workflow_schema
 from definitions.problems import InvalidWorkflowError
-from definitions.schema import workflow_schema
 from definitions.validation import parse_workflow
 
 STARTER = Path(__file__).parents[1] / "starter"

@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, bindparam, select, tuple_, update
 
 from agent_nodes.api_types import DecisionStatus
-from agent_nodes.decisions import Answer, Question
+from agent_nodes.contract import Answer, Question
 from agent_nodes.errors import NotFoundError
 from agent_nodes.values import Json
 from resources.store.paging import CursorPage, read_cursor_page

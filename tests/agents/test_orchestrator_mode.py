@@ -1,7 +1,7 @@
 import pytest
 from jsonschema import Draft202012Validator
 
-from definitions.schema import workflow_schema
+from definitions.format import workflow_schema
 from definitions.validation import load_workflow
 from tests.definitions.drafts import chain, library_of, only_problem, parse, read
 

@@ -5,7 +5,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from agent_nodes import plugins
-from definitions.schema import MARKERS, workflow_schema
+from definitions.format import MARKERS, workflow_schema
 from tests.definitions.drafts import URL, chain, graph, parse, read, step
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "workflow.schema.json"

@@ -3,9 +3,9 @@
 import pytest
 
 from agent_nodes.limits import Limits
+from definitions.editing import outcome_rewrites
 from definitions.problems import InvalidWorkflowError
 from definitions.reader import Source
-from definitions.renaming import outcome_rewrites
 from definitions.validation import load_workflow, parse_workflow
 from tests.support.building import chain, decision, each, node, transform
 

@@ -142,8 +142,8 @@ def test_what_belongs_to_editors_is_kept_but_is_not_part_of_a_nodes_work():
 
 def test_validation_imports_nothing_slow():
     program = (
-        "import sys, definitions.validation, definitions.schema\n"
-        "definitions.schema.workflow_schema()\n"
+        "import sys, definitions.validation, definitions.format\n"
+        "definitions.format.workflow_schema()\n"
         "print(sorted({'dagster', 'sqlalchemy', 'pydantic_ai', 'mcp'} & sys.modules.keys()))"
     )
 

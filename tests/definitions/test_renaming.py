@@ -1,6 +1,6 @@
 import pytest
 
-from definitions.renaming import rewrites
+from definitions.editing import rewrites
 
 
 def rewritten(node, ids, sources=("old",)):

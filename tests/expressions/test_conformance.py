@@ -10,8 +10,7 @@ import pytest
 
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Template
-from agent_nodes.expressions.paths import ABSENT, PathBuilder
-from agent_nodes.expressions.syntax import parse
+from agent_nodes.expressions.paths import ABSENT, PathBuilder, parse
 from agent_nodes.limits import Limits
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -8,7 +8,7 @@ from agent_nodes import plugins
 from agent_nodes.builtin.wait import WaitNode
 from agent_runtime.services.library import entry_schemas
 from agent_runtime.services.triggers import list_triggers
-from definitions.schema import workflow_schema
+from definitions.format import workflow_schema
 from sensors.listening import listening
 from tests.support.building import chain, node
 from tests.support.waiting import until

@@ -3,7 +3,7 @@
 import json
 
 from agent_runtime.services.library import entry_schemas
-from definitions.schema import workflow_schema
+from definitions.format import workflow_schema
 
 HEAD = """\
 # Node reference

@@ -41,7 +41,7 @@ def test_a_line_logged_inside_a_step_names_its_run_step_and_item(home, monkeypat
     async def broken(self, config, step):
         raise RuntimeError("two\nlines")
 
-    monkeypatch.setattr("agent_nodes.builtin.transform.TransformNode.run", broken)
+    monkeypatch.setattr("agent_nodes.builtin.input_output.TransformNode.run", broken)
     handler = logging.StreamHandler(written := io.StringIO())
     handler.setFormatter(JsonLines())
     monkeypatch.setattr(logging.getLogger("agent_runtime"), "handlers", [handler])

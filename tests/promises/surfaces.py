@@ -17,7 +17,7 @@ from agent_runtime.services.app import open_app
 from agent_runtime.services.library import entry_schemas
 from dagwright.cli import cli
 from dagwright.testing.format import CaseFile
-from definitions.schema import workflow_schema
+from definitions.format import workflow_schema
 from resources.monitoring.metrics import HomeMetrics, ProcessMetrics
 from tests.manual.pages import ROOT
 from tests.promises.python_surface import python, shape

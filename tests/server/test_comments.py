@@ -5,8 +5,8 @@ import pytest
 from agent_nodes.limits import Limits
 from agent_runtime.services.workflows.drafts import open_draft, store_text
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
+from definitions.editing import edited_yaml
 from definitions.reader import read_source
-from definitions.writer import edited_yaml
 
 TEXT = """\
 # Agreed with Finance.

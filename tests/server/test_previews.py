@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from definitions.schema import workflow_schema
+from definitions.format import workflow_schema
 from tests.support.building import chain, edge, graph, node, output, transform
 
 ORDER = {"customer": {"name": "Ада", "first name": "A"}, "lines": [{"sku": "a"}, {"sku": "b"}]}

@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from definitions.schema import workflow_schema
+from definitions.format import workflow_schema
 from tests.support.building import chain, decision, each, graph, node, output, prompt, transform
 from tests.web.editor_page import EditorPage
 

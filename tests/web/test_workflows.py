@@ -4,7 +4,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from definitions.writer import to_yaml
+from definitions.editing import to_yaml
 from tests.support.building import chain, node, output, transform
 from tests.web.editor_page import EditorPage
 

@@ -10,8 +10,8 @@ from agent_nodes.limits import Limits
 from agent_runtime.engine.stand_ins import StandIn
 from agent_runtime.services.test_export import export_case
 from dagwright.testing import load_tests
+from definitions.editing import to_yaml
 from definitions.reader import read_source
-from definitions.writer import to_yaml
 from tests.support.building import call, chain, decision, each, edge, graph, node, output, prompt, transform
 from tests.support.home import statuses
 from tests.support.waiting import until

@@ -21,7 +21,7 @@ from agent_runtime.services.documents import (
 from agent_runtime.services.runs import wait_until_settled
 from agent_runtime.services.test_export import export_case
 from agent_runtime.services.trials import PinDocument, Try, try_node
-from definitions.writer import to_yaml
+from definitions.editing import to_yaml
 from resources.access import Key
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute

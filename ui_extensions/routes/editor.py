@@ -10,8 +10,8 @@ from agent_runtime.services.workflows import drafts
 from agent_runtime.services.workflows.catalog import Copy, Example, copy_example, list_examples
 from agent_runtime.services.workflows.drafts import DraftDocument, DraftSummary, Edit, Findings, examine
 from agent_runtime.services.workflows.previews import Place, Preview, ScopeSample, preview, sample_scope
+from definitions.editing import Rewrite, outcome_rewrites, rewrites
 from definitions.reader import read_source
-from definitions.renaming import Rewrite, outcome_rewrites, rewrites
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.dependencies import App, Caller

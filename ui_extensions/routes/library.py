@@ -22,7 +22,7 @@ from agent_runtime.services.library import (
 )
 from agent_runtime.services.secret_origins import SecretOrigin, approve_origin, list_origins, remove_origin
 from agent_runtime.services.workflows.catalog import FileFormat
-from definitions.writer import to_yaml
+from definitions.editing import to_yaml
 from resources.access import Capability
 from resources.store.credentials import secret_names
 from resources.store.library import read_record

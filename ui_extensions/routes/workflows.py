@@ -12,7 +12,7 @@ from agent_runtime.services.dry_run import dry_run
 from agent_runtime.services.trials import as_trial
 from agent_runtime.services.workflows.catalog import WorkflowOverview, find_workflows, read_overview
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
-from definitions.schema import workflow_schema
+from definitions.format import workflow_schema
 from resources.store.occurrences import Occurrence
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import DEFINITION_BODY, JsonRoute

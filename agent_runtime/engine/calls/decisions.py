@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from agent_nodes.decisions import Answer, Question
+from agent_nodes.contract import Answer, Question
 from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.values import Json
 from agent_runtime.engine.calls.messages import send_notice

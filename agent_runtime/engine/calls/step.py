@@ -12,8 +12,7 @@ from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 from agent_nodes.connection_contract import Outgoing
-from agent_nodes.contract import MAX_DURATION_SECONDS, NodeConfig, Point, Result, Step
-from agent_nodes.decisions import Answer, Question
+from agent_nodes.contract import MAX_DURATION_SECONDS, Answer, NodeConfig, Point, Question, Result, Step
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import CLOCK, Expression
 from agent_nodes.expressions.offload import with_offloading

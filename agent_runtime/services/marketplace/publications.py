@@ -26,7 +26,7 @@ from agent_runtime.engine.triggering import declared_triggers
 from agent_runtime.services.keys import reapply_assigned_keys
 from agent_runtime.services.marketplace.needs import Requirements, needs_of
 from agent_runtime.services.workflows.publishing import job_name_for
-from definitions.renaming import free_name
+from definitions.editing import free_name
 from definitions.validation import load_workflow
 from definitions.workflow import Version, Workflow
 from resources.access import Capability, Key, Rights

@@ -24,11 +24,10 @@ from agent_runtime.services.marketplace.copies import CopySummary, summarise_cop
 from agent_runtime.services.triggers import describe_trigger
 from agent_runtime.services.workflows.drafts import DraftSummary, Edit, open_draft, save_draft
 from agent_runtime.services.workflows.publishing import Checked, check_workflow, store_version
+from definitions.editing import edited_yaml, free_name, to_yaml
 from definitions.problems import fatal_error
 from definitions.reader import OPENS_AS_JSON, read_source
-from definitions.renaming import free_name
 from definitions.workflow import Workflow
-from definitions.writer import edited_yaml, to_yaml
 from resources.access import Key
 from resources.store import workflows
 from resources.store.triggers import read_triggers

@@ -23,12 +23,12 @@ from agent_runtime.services.secret_origins import origins_of_uses
 from agent_runtime.services.trials import follow_renames
 from agent_runtime.services.workflows.publishing import Checked, check_workflow, store_version
 from definitions.draft import Draft, read_draft
+from definitions.editing import to_yaml
 from definitions.problems import InvalidWorkflowError, Report
 from definitions.reader import Source, normalise_text, read_source
 from definitions.reference_checks import entries_used
 from definitions.secret_origins import uses_of_tool
 from definitions.workflow import Version
-from definitions.writer import to_yaml
 from resources.access import Key
 from resources.store import locks, workflows
 from resources.store.database import Connection

@@ -22,8 +22,7 @@ from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import choose_version
 from agent_runtime.services.trials import pinned_stand_ins
-from definitions.format import Edge
-from definitions.schema import EXPRESSIONS
+from definitions.format import EXPRESSIONS, Edge
 from resources.access import Key
 from resources.store.records import StepKey, StepRecord
 from resources.store.runs import last_run_through, read_run, read_steps_of, read_values

@@ -1,3 +1,5 @@
+"""The nodes that make one call: `tool`, `workflow` (a child run) and `send` (a message)."""
+
 from typing import Literal
 
 from pydantic import Field
@@ -5,9 +7,38 @@ from pydantic import Field
 from agent_nodes.connection_contract import Outgoing
 from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.expressions import Mapping, Template, escaped_template
-from agent_nodes.fields import ConnectionName
+from agent_nodes.fields import ConnectionName, ToolName, WorkflowName
 from agent_nodes.files import as_files
 from agent_nodes.values import as_names, to_text
+
+
+class ToolNode(NodeType):
+    """Call a tool with the input. The output is its result."""
+
+    name = "tool"
+
+    class Config(NodeConfig):
+        tool: ToolName = Field(description="The tool to call, from this workflow or the library.")
+
+    async def run(self, config: Config, step: Step) -> Result:
+        return Result(await step.call_tool(config.tool, step.input))
+
+
+class WorkflowNode(NodeType):
+    """Start a child run with the input, and wait for its output."""
+
+    name = "workflow"
+
+    class Config(NodeConfig):
+        workflow: WorkflowName = Field(description="The workflow to run.")
+        version: int | None = Field(
+            None,
+            ge=1,
+            description="The version to run. Defaults to the one that is published when the step runs.",
+        )
+
+    async def run(self, config: Config, step: Step) -> Result:
+        return Result(await step.run_child(config.workflow, step.input, config.version))
 
 
 class SendNode(NodeType):

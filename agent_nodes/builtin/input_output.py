@@ -1,3 +1,5 @@
+"""The nodes through which data enters a run, is reshaped, and leaves: `trigger`, `transform` and `output`."""
+
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -6,6 +8,34 @@ from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Mapping, Template
 from agent_nodes.fields import Name, NodeName, Strict
+from agent_nodes.trigger_contract import Trigger
+
+
+class TriggerNode(NodeType):
+    """Begin the run. The output is the run's input."""
+
+    name = "trigger"
+    nestable = False
+
+    class Config(NodeConfig):
+        starts_on: list[Trigger] = Field(
+            default_factory=list, description="What starts a run, besides a person or the API."
+        )
+
+    async def run(self, config: Config, step: Step) -> Result:
+        return Result(step.input)
+
+
+class TransformNode(NodeType):
+    """Build a new value from the run's data."""
+
+    name = "transform"
+
+    class Config(NodeConfig):
+        value: Mapping = Field(description="The value to output.")
+
+    async def run(self, config: Config, step: Step) -> Result:
+        return Result(step.evaluate(config.value))
 
 
 class Failure(Strict):
