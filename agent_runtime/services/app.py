@@ -3,17 +3,15 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.settings import Settings
 from agent_runtime.engine.stand_ins import ToolStandIns
-from agent_runtime.services.marketplace.policy import policy_for
+from agent_runtime.services.marketplace.policy import load_stored_workflow, policy_for
 from definitions.secret_origins import secret_uses
-from definitions.validation import load_workflow
-from definitions.workflow import Copied, Version
+from definitions.workflow import Version
 from resources.models.config import ModelConfig
 from resources.store import credentials, locks
 from resources.store.credentials import Binding
@@ -47,10 +45,6 @@ def _load_version(store: Store, version_id: int) -> Version:
     with store.read() as db:
         stored = read_stored_version(db, version_id)
         organisation = read_organisation(db, stored.organisation_id)
-    workflow = load_workflow(stored.sealed_document or stored.document)
-    if stored.copy_id:
-        copied = Copied(stored.copy_id, stored.sealed_document is not None, stored.children or {})
-        workflow = replace(workflow, name=stored.name, document=stored.document, copied=copied)
     return Version(
         id=stored.id,
         organisation_id=stored.organisation_id,
@@ -60,7 +54,7 @@ def _load_version(store: Store, version_id: int) -> Version:
         prefix=organisation.prefix,
         folder=Path(stored.folder) if stored.folder else None,
         borrowed=frozenset((kind, name) for kind, name in stored.borrowed),
-        workflow=workflow,
+        workflow=load_stored_workflow(stored),
     )
 
 

@@ -20,7 +20,7 @@ from agent_nodes.reach import Approvers
 from agent_nodes.tool_contract import ToolConfig
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.calls.secret_origins import OriginLists, approvers
-from agent_runtime.services.marketplace.policy import is_approved_at_install
+from agent_runtime.services.marketplace.policy import is_approved_at_install, is_shut_down
 from definitions.reader import Source
 from definitions.secret_origins import (
     SecretUse,
@@ -126,7 +126,7 @@ def _all_origins(app: AppContext, db: Connection, organisation_id: int) -> Itera
     for binding, (first, *_) in requests.items():
         if not lists.allows(binding.secret, binding.destination):
             yield document(binding, "awaiting", first.requested_by, first.requested_at)
-    for copy in (each for each in own_copies if each.status != "withdrawn"):
+    for copy in (each for each in own_copies if not is_shut_down(each)):
         for binding in awaited_by_copy(db, app.cipher, copy):
             yield document(binding, "awaiting", None, None)
 

@@ -22,7 +22,7 @@ from sqlalchemy import (
 )
 
 from agent_nodes.api_types import OPEN_RUN
-from agent_nodes.errors import ConflictError, NotFoundError, RefusedError
+from agent_nodes.errors import NotFoundError, RefusedError
 from agent_nodes.values import Json
 from resources.access import Key
 from resources.store.database import upsert
@@ -390,15 +390,9 @@ def is_hidden(db: Connection, organisation_id: int, kind: Literal["workflow", "r
     return bool(db.scalar(_IS_HIDDEN[kind], {"organisation_id": organisation_id, "name": name}))
 
 
-def require_changeable(db: Connection, organisation_id: int, name: str) -> None:
-    """Refuse a change to a workflow that is a copy, unless it has been detached."""
+def has_undetached_copy(db: Connection, organisation_id: int, name: str) -> bool:
     state = db.scalar(select(copies.c.state).filter_by(organisation_id=organisation_id, name=name))
-    if state not in (None, "detached"):
-        raise ConflictError(
-            "linked_copy",
-            f'"{name}" is a copy from the marketplace, which only its publisher changes. '
-            "Detach it, if the publisher allows that, or remove it.",
-        )
+    return state not in (None, "detached")
 
 
 def _copy_from(row: RowMapping, now: float) -> CopyRecord:

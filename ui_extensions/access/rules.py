@@ -21,9 +21,9 @@ from fastapi import FastAPI
 from fastapi.routing import RouteContext, iter_route_contexts
 
 from agent_nodes.errors import ForbiddenError
+from agent_runtime.services.marketplace.policy import require_visible
 from resources.access import Capability, Rights
 from resources.store.database import Connection
-from resources.store.marketplace import is_hidden
 
 DAGSTER = "/dagster"
 """The path prefix of Dagster's webserver. Everything under it is for the operator."""
@@ -95,16 +95,6 @@ class Subject(NamedTuple):
     name: str
 
 
-class SealedError(ForbiddenError):
-    def __init__(self, subject: Subject) -> None:
-        workflow = "The workflow of this run" if subject.kind == "run" else f'"{subject.name}"'
-        super().__init__(
-            f"{workflow} is a copy from the marketplace that is sealed or withdrawn. "
-            "Only its runs, and what each step received and produced, are shown."
-        )
-        self.code = "sealed"
-
-
 @dataclass(frozen=True)
 class Requirement:
     """A rule applied to one request."""
@@ -125,10 +115,8 @@ class Requirement:
         # A policy limits what a key starts and changes, not what it reads.
         if kind != "run" and not self.is_read:
             rights.require_use(kind, name)
-        if kind == "connection" or self.rule.even_if_sealed:
-            return
-        if is_hidden(db, rights.key.organisation_id, kind, name):
-            raise SealedError(self.subject)
+        if kind != "connection" and not self.rule.even_if_sealed:
+            require_visible(db, rights.key, kind, name)
 
 
 _OPERATOR_ONLY = Rule("operator")

@@ -9,21 +9,24 @@ that was withdrawn or removed. Its runs then show their values, but nothing that
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from agent_nodes import connection_contract
 from agent_nodes.contract import NodeConfig
-from agent_nodes.errors import OUTCOME_UNKNOWN, REFUSALS, ForbiddenError, StepError
+from agent_nodes.errors import OUTCOME_UNKNOWN, REFUSALS, ConflictError, ForbiddenError, StepError
 from agent_nodes.reach import Reach
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.policy import ApprovalScope, Authorization, Policy
 from agent_runtime.services.marketplace.needs import Destination, approved_for_call, require_connection
+from definitions.validation import load_workflow
 from definitions.workflow import Copied, Workflow
 from resources.access import Key, Use
 from resources.models.config import ModelConfig
 from resources.store.database import Connection
-from resources.store.marketplace import PRIVATE, CopyRecord, is_hidden, read_copy
+from resources.store.marketplace import PRIVATE, CopyRecord, has_undetached_copy, is_hidden, read_copy
 from resources.store.organisations import read_rights
+from resources.store.workflows import StoredVersion
 
 VISIBLE_ERROR_CODES = REFUSALS | {
     *("missing_secret", "missing_connection", "invalid_connection", "model_not_configured", "sealed_model"),
@@ -31,10 +34,17 @@ VISIBLE_ERROR_CODES = REFUSALS | {
 }
 """Their messages quote only names from the definition, and tell the subscriber what to fix."""
 KEPT_DETAILS = ("status", "item", "child_run_id", "measure", OUTCOME_UNKNOWN)
-
-
 SHOWN_EVENTS = ("run", "step", "decision")
 """What a hidden run may show. A log line or a model's text could quote the definition."""
+
+
+def load_stored_workflow(stored: StoredVersion) -> Workflow:
+    """Parse a version. A sealed one gets its real steps, but its `document` stays the placeholder."""
+    workflow = load_workflow(stored.sealed_document or stored.document)
+    if not stored.copy_id:
+        return workflow
+    copied = Copied(stored.copy_id, stored.sealed_document is not None, stored.children or {})
+    return replace(workflow, name=stored.name, document=stored.document, copied=copied)
 
 
 def policy_for(workflow: Workflow) -> Policy:
@@ -134,6 +144,21 @@ class SealedCopyPolicy(CopyPolicy):
         )
 
 
+class SealedError(ForbiddenError):
+    def __init__(self, subject: str) -> None:
+        super().__init__(
+            f"{subject} is a copy from the marketplace that is sealed or withdrawn. "
+            "Only its runs, and what each step received and produced, are shown."
+        )
+        self.code = "sealed"
+
+
+def require_visible(db: Connection, key: Key, kind: Literal["workflow", "run"], name: str) -> None:
+    """Refuse a request about a workflow whose definition is hidden, or about one of its runs."""
+    if is_hidden(db, key.organisation_id, kind, name):
+        raise SealedError("The workflow of this run" if kind == "run" else f'"{name}"')
+
+
 def hides_workflow(db: Connection, key: Key, name: str) -> bool:
     return is_hidden(db, key.organisation_id, "workflow", name)
 
@@ -144,8 +169,23 @@ def hides_run(db: Connection, key: Key, run_id: str) -> bool:
 
 def visible_event_kinds(db: Connection, key: Key, run_id: str, wanted: Collection[str]) -> list[str]:
     """Return those of the wanted kinds of event that the run may show."""
-    is_restricted = hides_run(db, key, run_id)
-    return [kind for kind in wanted if not is_restricted or kind in SHOWN_EVENTS]
+    is_hidden_run = hides_run(db, key, run_id)
+    return [kind for kind in wanted if not is_hidden_run or kind in SHOWN_EVENTS]
+
+
+def require_changeable(db: Connection, key: Key, name: str) -> None:
+    """Refuse a change to a workflow that is a copy, unless it has been detached."""
+    if has_undetached_copy(db, key.organisation_id, name):
+        raise ConflictError(
+            "linked_copy",
+            f'"{name}" is a copy from the marketplace, which only its publisher changes. '
+            "Detach it, if the publisher allows that, or remove it.",
+        )
+
+
+def is_shut_down(copy: CopyRecord) -> bool:
+    """Return whether the copy will never run again. One that has only lapsed can be restored."""
+    return copy.status in ("withdrawn", "removed")
 
 
 def require_subscription(app: AppContext, workflow: Workflow) -> None:

@@ -19,6 +19,7 @@ from agent_nodes.tool_contract import parse_tool
 from agent_nodes.values import digest
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services.library import check_name
+from agent_runtime.services.marketplace.policy import require_changeable
 from agent_runtime.services.secret_origins import origins_of_uses
 from agent_runtime.services.trials import follow_renames
 from agent_runtime.services.workflows.publishing import Checked, check_workflow, store_version
@@ -33,7 +34,6 @@ from resources.access import Key
 from resources.store import locks, workflows
 from resources.store.database import Connection
 from resources.store.library import find_entry
-from resources.store.marketplace import require_changeable
 
 
 class DraftSummary(BaseModel):
@@ -104,7 +104,7 @@ def save_draft(app: AppContext, key: Key, name: str, edit: Edit) -> DraftSummary
     draft = workflows.DraftRecord(name, revision, edit.base_version, key.name, app.clock(), text)
 
     def put(db: Connection) -> None:
-        require_changeable(db, key.organisation_id, name)
+        require_changeable(db, key, name)
         published = _published_number(workflows.current_version(db, key.organisation_id, name))
         if published != edit.base_version:
             message = f'Version {published} of "{name}" is published, and this text was not made from it.'

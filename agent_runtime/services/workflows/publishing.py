@@ -19,6 +19,7 @@ from agent_runtime.engine.triggering import declared_triggers
 from agent_runtime.services.documents import Page, Published
 from agent_runtime.services.keys import reapply_assigned_keys, require_no_stronger_caller
 from agent_runtime.services.library import operator_only_error, stored_names
+from agent_runtime.services.marketplace.policy import require_changeable
 from agent_runtime.services.secret_origins import (
     WantedOrigins,
     record_origins,
@@ -30,7 +31,6 @@ from definitions.workflow import Version, Workflow, dagster_name
 from resources.access import Key, Organisation
 from resources.store import library, locks, workflows
 from resources.store.database import Connection
-from resources.store.marketplace import require_changeable
 from resources.store.organisations import audit, read_rights
 from resources.store.triggers import declare_triggers
 from resources.store.workflows import find_text, keep_text
@@ -95,7 +95,7 @@ def store_version(app: AppContext, key: Key, checked: Checked, *, publish: bool)
     def add(db: Connection) -> int:
         rights = read_rights(db, key.id, now)
         rights.require_use("workflow", name)
-        require_changeable(db, key.organisation_id, name)
+        require_changeable(db, key, name)
         job_name = job_name_for(rights.organisation, name)
         version_id = workflows.add_version(db, key, name, job_name, checked.content, now, publish=publish)
         record_origins(db, key, name, checked.origins, now, publish=publish)
