@@ -22,7 +22,7 @@ from resources.store.workflows import read_stored_version
 
 logger = logging.getLogger(__name__)
 
-ACTOR = "upgrade"
+UPGRADE_ACTOR = "upgrade"
 
 
 def open_app(
@@ -37,7 +37,7 @@ def open_app(
     `default_model` is used only if the settings name none. With `tool_stand_ins`, no real tool is called.
     """
     app = AppContext(settings, clock, _load_version, policy_for, default_model, tool_stand_ins)
-    _fill_origin_lists(app.store, app.version, clock())
+    _backfill_secret_origins(app.store, app.version, clock())
     return app
 
 
@@ -58,7 +58,7 @@ def _load_version(store: Store, version_id: int) -> Version:
     )
 
 
-def _fill_origin_lists(store: Store, read_version: Callable[[int], Version], now: float) -> None:
+def _backfill_secret_origins(store: Store, read_version: Callable[[int], Version], now: float) -> None:
     """Once, for a home from before secrets had lists of origins: approve the origins that it already uses.
 
     Those are the origins fixed in published versions and in the versions of open runs, and copies' approvals.
@@ -80,16 +80,16 @@ def _fill_origin_lists(store: Store, read_version: Callable[[int], Version], now
     def fill(db: Connection) -> None:
         def approve(owner: int, bindings: list[Binding], **cause: str) -> None:
             for each in bindings:
-                if credentials.add_approval(db, owner, each, ACTOR, now):
+                if credentials.add_approval(db, owner, each, UPGRADE_ACTOR, now):
                     details = {"to": each.destination, **cause}
-                    add_audit_entry(db, owner, ACTOR, "secret.approve", each.secret, now, details)
+                    add_audit_entry(db, owner, UPGRADE_ACTOR, "secret.approve", each.secret, now, details)
 
         if not credentials.mark_origins_backfilled(db):
             return
         for row, bindings in wanted:
             approve(row.organisation_id, bindings, workflow=row.name)
             if row.number == row.current_version:
-                credentials.add_requests(db, row.organisation_id, row.name, bindings, ACTOR, now)
+                credentials.add_requests(db, row.organisation_id, row.name, bindings, UPGRADE_ACTOR, now)
         for copy in copies:
             approve(copy.organisation_id, credentials.bindings_of(copy), copy=copy.name)
 

@@ -69,9 +69,7 @@ def list_decisions(
         page = page_of_decisions(
             db, key.organisation_id, run_id=run_id, status=status, cursor=cursor, limit=limit
         )
-        return Page(
-            items=[_decision_document(db, decision) for decision in page.items], next=page.next_cursor
-        )
+        return Page(items=[_build_document(db, decision) for decision in page.items], next=page.next_cursor)
 
 
 def list_past_decisions(
@@ -80,19 +78,17 @@ def list_past_decisions(
     """Return closed decisions, the most recently closed first."""
     with app.store.read() as db:
         page = page_of_closed_decisions(db, key.organisation_id, cursor, limit)
-        return Page(
-            items=[_decision_document(db, decision) for decision in page.items], next=page.next_cursor
-        )
+        return Page(items=[_build_document(db, decision) for decision in page.items], next=page.next_cursor)
 
 
 def decision_document(app: AppContext, key: Key, decision_id: str) -> DecisionDocument:
     with app.store.read() as db:
-        return _decision_document(db, read_decision(db, decision_id, key.organisation_id))
+        return _build_document(db, read_decision(db, decision_id, key.organisation_id))
 
 
 def describe_decision(app: AppContext, decision: DecisionRecord) -> DecisionDocument:
     with app.store.read() as db:
-        return _decision_document(db, decision)
+        return _build_document(db, decision)
 
 
 def decision_context(app: AppContext, key: Key, decision_id: str) -> DecisionContext:
@@ -110,7 +106,7 @@ def deadline_note(decision: DecisionDocument) -> str | None:
     return None
 
 
-def _decision_document(db: Connection, decision: DecisionRecord) -> DecisionDocument:
+def _build_document(db: Connection, decision: DecisionRecord) -> DecisionDocument:
     question, tally = decision.question, Tally.of(decision)
     values_before = [question.values, *(given.answer.fields for given in decision.answers)]
     first_counted = len(decision.answers) - len(tally.counted)
@@ -210,7 +206,7 @@ def _record_answer(
         current = read_decision(db, decision.id, decision.organisation_id)
         _check_open(current, person, now)
         if (latest := Tally.of(current)).revision != seen.revision:
-            raise _values_changed(latest)
+            raise _values_changed_error(latest)
         run = read_run(db, current.run_id)
         workflow = workflow_name(db, run.workflow_id)
         # A notice is answered without a key, so only capabilities that the operator disabled apply.
@@ -279,13 +275,13 @@ def _check_revision(tally: Tally, sent: Submission) -> None:
             message = f"This decision has no revision {sent.revision}. Its latest is {tally.revision}."
             raise DagwrightError("invalid_input", message)
         if sent.revision < tally.revision:
-            raise _values_changed(tally)
+            raise _values_changed_error(tally)
     # The sender may have seen any revision, so the answer has to mean the same on each of them.
     elif any(edits(values | sent.fields, tally.values | sent.fields) for values in tally.revisions):
-        raise _values_changed(tally, f" Answer with revision {tally.revision}.")
+        raise _values_changed_error(tally, f" Answer with revision {tally.revision}.")
 
 
-def _values_changed(tally: Tally, hint: str = "") -> ConflictError:
+def _values_changed_error(tally: Tally, hint: str = "") -> ConflictError:
     editor = tally.counted[0].answer.by.name
     message = f"{editor} has changed the values, so your answer was not recorded. Read the new ones first."
     return ConflictError("values_changed", message + hint)

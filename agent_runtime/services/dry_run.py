@@ -27,9 +27,9 @@ def dry_run(
     key: Key,
     workflow: Workflow,
     input: Json,
-    beside: Mapping[str, Workflow] | None = None,
+    from_files: Mapping[str, Workflow] | None = None,
 ) -> DryRun:
-    """Plan a run. `beside` holds the workflows that were read from files, which take priority by name."""
+    """Plan a run. The workflows in `from_files` take priority over stored ones of the same name."""
     check_input(app, workflow.input_schema, input)
     with app.store.read() as db:
         shown = [] if policy.hides_workflow(db, key, workflow.name) else workflow.nodes.values()
@@ -46,17 +46,17 @@ def dry_run(
         for node in shown
     ]
     return DryRun(
-        workflow=workflow.name, plan=plan, missing=_NeedsFinder(app, key, beside or {}).find(workflow)
+        workflow=workflow.name, plan=plan, missing=_NeedsFinder(app, key, from_files or {}).find(workflow)
     )
 
 
 class _NeedsFinder:
     """Makes the checks that a run and its children would meet, and collects every refusal."""
 
-    def __init__(self, app: AppContext, key: Key, beside: Mapping[str, Workflow]) -> None:
+    def __init__(self, app: AppContext, key: Key, from_files: Mapping[str, Workflow]) -> None:
         self._app = app
         self._owner = key.organisation_id
-        self._beside = beside
+        self._from_files = from_files
         self._missing: dict[tuple[str, str], Need] = {}
         self._seen: set[tuple[str, str]] = set()
         self._bundled: set[int] = set()
@@ -86,7 +86,7 @@ class _NeedsFinder:
                 for allowance in self._allowances:
                     allowance.check([measure])
         # Running a file approves its origins, and starting a stored version does not.
-        is_a_file = self._beside.get(workflow.name) is workflow
+        is_a_file = self._from_files.get(workflow.name) is workflow
         lacking = missing_approvals(self._app, self._rights.key, workflow, vouches=is_a_file)
         lacking |= missing_copy_approvals(self._app, workflow)
         for name, problem in lacking.items():
@@ -107,7 +107,7 @@ class _NeedsFinder:
                     self._check_model(name, self._app.policy(workflow))
                 elif kind == "workflow":
                     children.append(
-                        self._beside.get(name) or choose_version(self._app, self._owner, name).workflow
+                        self._from_files.get(name) or choose_version(self._app, self._owner, name).workflow
                     )
                 elif kind == "secret":
                     with self._app.store.read() as db:

@@ -82,6 +82,64 @@ class RevokedKey(KeysMade, KeyDocument):
     pass
 
 
+def require_capability(db: Connection, key: Key, capability: Capability, now: float) -> Key:
+    """Return the key as this transaction sees it, and refuse if it lacks the capability."""
+    rights = read_rights(db, key.id, now)
+    rights.require(capability)
+    return rights.key
+
+
+def require_covers(db: Connection, key: Key, other: Key) -> None:
+    """Refuse unless the other key has no right that this one lacks."""
+    if more := extra_rights(db, key, other):
+        raise ForbiddenError(
+            f'"{other.name}" has, or would have, more rights than "{key.name}": {_list_briefly(more)}.'
+        )
+
+
+def extra_rights(db: Connection, key: Key, other: Key) -> list[str]:
+    """Describe each right that `other` has and `key` lacks."""
+    # Granted rights are compared, not effective ones, because the operator may enable a capability later.
+    own = read_key(db, key.id)
+    if own.name == OPERATOR:
+        return []
+    if other.name == OPERATOR:
+        return ["those of the operator"]
+    outlives = own.expires_at is not None and (other.expires_at is None or other.expires_at > own.expires_at)
+    return _rights_beyond(db, own, other, other.capabilities) + ["a later expiry"] * outlives
+
+
+def require_may_control(db: Connection, key: Key, runs_as: int, what: str) -> None:
+    """Refuse to let the key control something that runs as a stronger key. `what` begins the message."""
+    if more := extra_run_rights(db, key, runs_as):
+        name = read_key(db, runs_as).name
+        raise ForbiddenError(
+            f'{what} acts as "{name}", which has more rights than "{key.name}": {_list_briefly(more)}.'
+        )
+
+
+def extra_run_rights(db: Connection, key: Key, runs_as: int) -> list[str]:
+    """Describe what a run could do as the key `runs_as`, but not as `key`."""
+    if key.id == runs_as or key.name == OPERATOR:
+        return []
+    other = read_key(db, runs_as)
+    return _rights_beyond(db, read_key(db, key.id), other, other.capabilities & USED_BY_RUNS)
+
+
+def _rights_beyond(db: Connection, own: Key, other: Key, capabilities: frozenset[Capability]) -> list[str]:
+    more = [f'the capability "{name}"' for name in in_order(capabilities - own.capabilities)]
+    more += other.policy.beyond(own.policy)
+    try:
+        check_within_caps(db, own.id, other.id)
+    except ForbiddenError:
+        more.append("freedom from its monthly caps")
+    return more
+
+
+def _list_briefly(rights: list[str]) -> str:
+    return ", ".join(rights[:5]) + (f" and {len(rights) - 5} more" if len(rights) > 5 else "")
+
+
 def list_keys(app: AppContext, key: Key, made_by: str | None = None) -> list[KeyDocument]:
     """Return all keys, or with `made_by` the active ones that a key or member made, directly or not."""
     with app.store.read() as db:
@@ -241,64 +299,6 @@ def key_fields(db: Connection, key: Key, now: float) -> dict[str, Any]:
     """Return the fields that the documents of keys and members share."""
     maker = None if key.made_by is None else keys.read_key(db, key.made_by).name
     return vars(key) | {"state": key.state(now), "made_by": maker}
-
-
-def require_capability(db: Connection, key: Key, capability: Capability, now: float) -> Key:
-    """Return the key as this transaction sees it, and refuse if it lacks the capability."""
-    rights = read_rights(db, key.id, now)
-    rights.require(capability)
-    return rights.key
-
-
-def require_covers(db: Connection, key: Key, other: Key) -> None:
-    """Refuse unless the other key has no right that this one lacks."""
-    if more := extra_rights(db, key, other):
-        raise ForbiddenError(
-            f'"{other.name}" has, or would have, more rights than "{key.name}": {_list_briefly(more)}.'
-        )
-
-
-def extra_rights(db: Connection, key: Key, other: Key) -> list[str]:
-    """Describe each right that `other` has and `key` lacks."""
-    # Granted rights are compared, not effective ones, because the operator may enable a capability later.
-    own = read_key(db, key.id)
-    if own.name == OPERATOR:
-        return []
-    if other.name == OPERATOR:
-        return ["those of the operator"]
-    outlives = own.expires_at is not None and (other.expires_at is None or other.expires_at > own.expires_at)
-    return _rights_beyond(db, own, other, other.capabilities) + ["a later expiry"] * outlives
-
-
-def require_may_control(db: Connection, key: Key, runs_as: int, what: str) -> None:
-    """Refuse to let the key control something that runs as a stronger key. `what` begins the message."""
-    if more := extra_run_rights(db, key, runs_as):
-        name = read_key(db, runs_as).name
-        raise ForbiddenError(
-            f'{what} acts as "{name}", which has more rights than "{key.name}": {_list_briefly(more)}.'
-        )
-
-
-def extra_run_rights(db: Connection, key: Key, runs_as: int) -> list[str]:
-    """Describe what a run could do as the key `runs_as`, but not as `key`."""
-    if key.id == runs_as or key.name == OPERATOR:
-        return []
-    other = read_key(db, runs_as)
-    return _rights_beyond(db, read_key(db, key.id), other, other.capabilities & USED_BY_RUNS)
-
-
-def _rights_beyond(db: Connection, own: Key, other: Key, capabilities: frozenset[Capability]) -> list[str]:
-    more = [f'the capability "{name}"' for name in in_order(capabilities - own.capabilities)]
-    more += other.policy.beyond(own.policy)
-    try:
-        check_within_caps(db, own.id, other.id)
-    except ForbiddenError:
-        more.append("freedom from its monthly caps")
-    return more
-
-
-def _list_briefly(rights: list[str]) -> str:
-    return ", ".join(rights[:5]) + (f" and {len(rights) - 5} more" if len(rights) > 5 else "")
 
 
 def assign_trigger_key(

@@ -32,7 +32,6 @@ from resources.store.organisations import audit, read_rights
 
 Schema = dict[str, Any]
 
-
 LIBRARY_KINDS = ("agent", "prompt", "tool", "model")
 
 

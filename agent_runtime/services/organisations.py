@@ -137,7 +137,7 @@ def change_organisation(
     return app.store.write(change, locks.INSTALLATION)
 
 
-def acting_in(app: AppContext, key: Key, name: str) -> Key:
+def operator_key_in(app: AppContext, key: Key, name: str) -> Key:
     """Return the key as which the operator acts in the organisation."""
     _require_operator(key)
     with app.store.read() as db:

@@ -43,17 +43,15 @@ LINE_CHARACTERS = 200
 
 MAX_VALUES_SEARCHED = 5_000
 MAX_FILES = 50
+MAX_TURNS_UNDER_WAY = 10
+MAX_CHANGES = 100
+MAX_PENDING_RETRIES = 3
 
 R = TypeVar("R")
 T = TypeVar("T")
 
-MAX_TURNS_UNDER_WAY = 10
-
 
 Section = Literal["variables", "outputs", "here"]
-
-MAX_CHANGES = 100
-MAX_PENDING_RETRIES = 3
 
 
 class Window(BaseModel, Generic[T]):
@@ -101,7 +99,8 @@ def _find_files(value: Json) -> list[File]:
     return list(found)
 
 
-def whole(value: Json) -> bytes:
+def json_download(value: Json) -> bytes:
+    """Return the whole value, indented, for when an excerpt is not enough."""
     return to_json(value, indent=2)
 
 
@@ -248,17 +247,17 @@ def _model_turn_content(request: dict[str, Any], reply: ModelReply | None) -> Tu
     for message in map(Message.model_validate, request.get("messages", [])):
         prompt.append((message.answers.tool if message.answers else message.role, message.text))
         prompt += [("attachment", file.model_dump()) for file in message.attachments]
-    content = TurnContent(agent=request.get("agent"), prompt=[_said(*each) for each in prompt])
+    content = TurnContent(agent=request.get("agent"), prompt=[_message_excerpt(*each) for each in prompt])
     if reply:
         said = reply.message.text if reply.output is None else reply.output
         content.model, content.result = reply.model, None if said == "" else excerpt(said, PAGE_CHARACTERS)
         content.tool_calls = [
-            _said(call.tool, call.malformed or call.input) for call in reply.message.tool_calls
+            _message_excerpt(call.tool, call.malformed or call.input) for call in reply.message.tool_calls
         ]
     return content
 
 
-def _said(by: str, value: Json) -> Said:
+def _message_excerpt(by: str, value: Json) -> Said:
     return Said(by=by, content=excerpt(value, PARAGRAPH_CHARACTERS))
 
 
@@ -295,10 +294,6 @@ class RunGraph(BaseModel):
 class RunValueExcerpts(BaseModel):
     input: Excerpt
     output: Excerpt | None = Field(description="Null unless the run has succeeded.")
-
-
-class ChildSummary(RunSummary):
-    parent_node: str
 
 
 def run_overview(app: AppContext, key: Key, run_id: str) -> RunOverview:
@@ -363,6 +358,10 @@ def run_excerpts(app: AppContext, key: Key, run_id: str) -> RunValueExcerpts:
 def run_value(app: AppContext, key: Key, run_id: str, part: RunPart) -> Json:
     with reading_run(app, key, run_id) as (db, _):
         return run_views.read_run_value(db, run_id, part)
+
+
+class ChildSummary(RunSummary):
+    parent_node: str
 
 
 def list_children(app: AppContext, key: Key, run_id: str, span: Span) -> Window[ChildSummary]:

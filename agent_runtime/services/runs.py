@@ -42,7 +42,6 @@ PAGE_SIZE = 100
 EVENT_BATCH_SIZE = 500
 EVENT_KINDS = get_args(EventDocument.model_fields["kind"].annotation)
 
-
 MAX_CALLS_SHOWN = 50
 
 

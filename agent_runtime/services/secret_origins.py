@@ -22,12 +22,7 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.calls.secret_origins import OriginLists, approvers
 from agent_runtime.services.marketplace.policy import is_approved_at_install, is_shut_down
 from definitions.reader import Source
-from definitions.secret_origins import (
-    SecretUse,
-    destination,
-    secret_uses,
-    uses_of_tool,
-)
+from definitions.secret_origins import SecretUse, destination, secret_uses, uses_of_tool
 from definitions.workflow import Workflow
 from resources.access import Key
 from resources.store import credentials, locks

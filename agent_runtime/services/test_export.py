@@ -39,7 +39,6 @@ from resources.store.runs import read_calls, read_run, read_steps, read_values
 
 ANY, CONTAINS, MATCHES, LITERAL = MATCHERS = ("$any", "$contains", "$matches", "$literal")
 
-
 TRANSIENT_ERRORS = frozenset({"timeout", "interrupted", "node_error"})
 VOLATILE_VALUE = re.compile(r"\{[{%][^}]*\b(?:now|today)\b|\bnodes\b.*\busage\b|\bcallback_url\b")
 

@@ -92,11 +92,11 @@ def pinned_stand_ins(app: AppContext, version: Version) -> dict[str, StandIn]:
 
 def follow_renames(app: AppContext, current: Version, before: str, after: str) -> None:
     """Update the pins of the nodes and outcomes that were renamed between two texts of the workflow."""
-    if (later := _traits(app, after)) is None:
+    if (later := _node_traits(app, after)) is None:
         return
     # If the earlier text does not parse, as when it was saved mid-word, compare with the current version.
     stored = traits_of_nodes(current.workflow.document) or {}
-    earlier = _traits(app, before) or stored
+    earlier = _node_traits(app, before) or stored
 
     def follow(db: Connection) -> None:
         for pin in workflows.read_pins(db, current.workflow_id):
@@ -118,7 +118,7 @@ def as_trial(app: AppContext, start: Start) -> Start:
 
 
 @dataclass(frozen=True)
-class Try:
+class NodeTrial:
     """A request to run one node."""
 
     version: Version
@@ -133,7 +133,7 @@ class Try:
     """The run's input. Without this or `from_run`, it is the same as the node's."""
 
 
-def try_node(app: AppContext, key: Key, wanted: Try) -> str:
+def try_node(app: AppContext, key: Key, wanted: NodeTrial) -> str:
     """Start a run in which only this node works, and whose output is the node's. Return its id."""
     workflow, node = wanted.version.workflow, _node_of(wanted.version, wanted.node).id
     check_value([*wanted.input, wanted.run_input, wanted.variables], "The input", app.settings)
@@ -142,7 +142,9 @@ def try_node(app: AppContext, key: Key, wanted: Try) -> str:
     if given is None:
         given = wanted.input[0] if wanted.input else {}
     context = (
-        _read_context(app, key, wanted, wanted.from_run, upstream) if wanted.from_run else _Context(given)
+        _read_context(app, key, wanted, wanted.from_run, upstream)
+        if wanted.from_run
+        else _TrialContext(given)
     )
 
     # The input is the node's, so the workflow's input_schema and concurrency key do not apply.
@@ -221,7 +223,7 @@ def _require_all_pins(app: AppContext, version: Version) -> dict[str, StandIn]:
     return fitting
 
 
-def _traits(app: AppContext, text: str) -> dict[str, NodeTraits] | None:
+def _node_traits(app: AppContext, text: str) -> dict[str, NodeTraits] | None:
     with suppress(DagwrightError):
         return traits_of_nodes(read_source(text.encode(), app.settings).document)
     return None
@@ -237,7 +239,7 @@ def _with_renamed_outcome(stand_in: dict[str, Json], before: tuple[str, ...], af
 
 
 @dataclass
-class _Context:
+class _TrialContext:
     """The input, variables and earlier steps that the tried node sees."""
 
     run_input: Json
@@ -254,7 +256,9 @@ def _upstream_of(workflow: Workflow, node: str) -> set[str]:
     return found - {node}
 
 
-def _read_context(app: AppContext, key: Key, wanted: Try, run_id: str, upstream: set[str]) -> _Context:
+def _read_context(
+    app: AppContext, key: Key, wanted: NodeTrial, run_id: str, upstream: set[str]
+) -> _TrialContext:
     with app.store.read() as db:
         _read_run_of(db, key, wanted.version, run_id)
         values, edits = read_values(db, run_id), read_edits(db, run_id, applied=True)
@@ -269,7 +273,7 @@ def _read_context(app: AppContext, key: Key, wanted: Try, run_id: str, upstream:
     in_order = sorted(changes, key=lambda change: change[0])
     variables = values.variables | {name: value for _, each in in_order for name, value in each.items()}
     reusable = {step.node: step for step in ended if step.item is None and step.node in upstream}
-    return _Context(values.input, variables, reusable, own)
+    return _TrialContext(values.input, variables, reusable, own)
 
 
 class _InitialSteps:

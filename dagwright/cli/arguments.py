@@ -36,11 +36,11 @@ Expires = Annotated[
 @contextmanager
 def open_home() -> Iterator[tuple["AppContext", "Key"]]:
     from agent_runtime.services.app import open_app
-    from agent_runtime.services.organisations import acting_in
+    from agent_runtime.services.organisations import operator_key_in
 
     with open_app(read_settings()) as app:
         operator, organisation = app.operator(), os.environ.get(ORGANISATION)
-        yield app, acting_in(app, operator, organisation) if organisation else operator
+        yield app, operator_key_in(app, operator, organisation) if organisation else operator
 
 
 def whole_id(app: "AppContext", kind: str, beginning: str) -> str:

@@ -157,11 +157,11 @@ def _approval(given: list["Destination"], allow: list[str] | None) -> list[Any]:
 
 
 def _say_copy(copy: "InstalledCopy") -> None:
-    from agent_runtime.services.marketplace.needs import describe
+    from agent_runtime.services.marketplace.needs import describe_destination
 
     say(f'"{copy.name}" is release {copy.release} of {copy.publisher}/{copy.publication}, {copy.status}.')
     for destination in copy.approved:
-        say(f"  may call {describe(destination)}")
+        say(f"  may call {describe_destination(destination)}")
     for warning in copy.warnings:
         say(f"  {warning}", "yellow")
     _say_missing(copy.missing)
@@ -261,7 +261,7 @@ def terms_text(offer: "Offer") -> str:
 
 
 def say_needs(needs: "Requirements") -> None:
-    from agent_runtime.services.marketplace.needs import describe
+    from agent_runtime.services.marketplace.needs import describe_destination
 
     for kind in ("models", "connections", "secrets", "triggers"):
         if names := getattr(needs, kind):
@@ -269,4 +269,4 @@ def say_needs(needs: "Requirements") -> None:
     if needs.threads:
         say("  keeps threads")
     for destination in needs.destinations:
-        say(f"  calls {describe(destination)}")
+        say(f"  calls {describe_destination(destination)}")

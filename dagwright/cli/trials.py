@@ -58,7 +58,7 @@ def try_node(
         numbers = {version.workflow.name: version.number for version in versions}
 
         def start(worker: str) -> str:
-            wanted = trials.Try(versions[0], node, given, past_id, overrides, numbers, worker)
+            wanted = trials.NodeTrial(versions[0], node, given, past_id, overrides, numbers, worker)
             run_id = trials.try_node(app, key, wanted)
             _name_pins([step.node for step in run_document(app, key, run_id).steps if step.stood_in])
             return run_id

@@ -2,7 +2,7 @@ import pytest
 
 from agent_nodes.errors import ConflictError, NotFoundError
 from agent_runtime.services.workflows.catalog import copy_example, find_workflows, list_examples
-from agent_runtime.services.workflows.drafts import examine, open_draft
+from agent_runtime.services.workflows.drafts import find_problems, open_draft
 from tests.support.building import chain
 from ui_extensions.routes.editor import EXAMPLES
 
@@ -14,7 +14,7 @@ def test_a_copy_of_each_example_is_a_valid_draft_with_its_comments(home):
         copy_example(home.app, home.key, EXAMPLES, name, f"my-{name}")
         text = open_draft(home.app, home.key, f"my-{name}").text
         assert text.startswith("# ")
-        problems = examine(home.app, home.key, f"my-{name}", text).problems
+        problems = find_problems(home.app, home.key, f"my-{name}", text).problems
         assert [each.code for each in problems] == (["approves_origin"] if name == "order" else [])
 
     assert examples["morning-round"].publishes == ["triage"]

@@ -5,7 +5,7 @@ import pytest
 from agent_nodes.errors import CapReachedError, ForbiddenError
 from agent_runtime.engine.policy import Permit
 from agent_runtime.services.dry_run import dry_run
-from agent_runtime.services.trials import Try, try_node
+from agent_runtime.services.trials import NodeTrial, try_node
 from agent_runtime.services.usage import list_caps, set_key_caps, set_organisation_caps
 from resources.access import EVERYTHING
 from resources.store.usage import Caps, check_within_caps
@@ -29,7 +29,7 @@ def test_a_cap_on_runs_refuses_starts_restarts_and_trials_until_the_next_month(a
     with pytest.raises(CapReachedError):
         account.restart(first)
     with pytest.raises(CapReachedError):
-        try_node(home.app, account.key, Try(account.publish(definition), "shape", [1]))
+        try_node(home.app, account.key, NodeTrial(account.publish(definition), "shape", [1]))
     assert account.used() == {"workflow_runs": 1}
 
     home.pass_time(list_caps(home.app, home.key).resets_at.timestamp() - home.app.clock())

@@ -1,4 +1,4 @@
-from agent_runtime.services.trials import Try, try_node
+from agent_runtime.services.trials import NodeTrial, try_node
 from resources.store.tables import metadata
 from tests.support.building import call, chain, decision, node, prompt, transform
 from tests.support.home import Run
@@ -62,7 +62,7 @@ def test_a_restart_and_a_trial_are_runs_and_their_reused_steps_are_free(account,
     first = account.run(definition)
 
     account.restart(first, "shape").finished()
-    trial = Try(account.publish(definition), "shape", from_run=first.id)
+    trial = NodeTrial(account.publish(definition), "shape", from_run=first.id)
     Run(home, try_node(home.app, account.key, trial)).finished()
 
     assert account.used() == {"workflow_runs": 3, "turns": 1, "tokens": 12, "tool_calls": 1}

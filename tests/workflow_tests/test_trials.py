@@ -4,7 +4,7 @@ import pytest
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.intake import Start, start_run
-from agent_runtime.services.trials import Try, as_trial, pin_from_run, pin_value, try_node
+from agent_runtime.services.trials import NodeTrial, as_trial, pin_from_run, pin_value, try_node
 from tests.support.building import call, chain, decision, each, edge, graph, node, output, prompt, transform
 from tests.support.home import Run, statuses, steps
 
@@ -20,7 +20,7 @@ def letter_flow(text="{{ input }} {{ nodes.draft.output }} {{ vars.tone }} {{ ru
 
 
 def tried(home, version, node, *input, **more):
-    return Run(home, try_node(home.app, home.key, Try(version, node, list(input), **more)))
+    return Run(home, try_node(home.app, home.key, NodeTrial(version, node, list(input), **more)))
 
 
 def trial(home, version, input):

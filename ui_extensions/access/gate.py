@@ -19,7 +19,7 @@ from starlette.websockets import WebSocketClose
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.app_context import HOOKS, AppContext
-from agent_runtime.services.organisations import acting_in
+from agent_runtime.services.organisations import operator_key_in
 from resources.access import Key
 from resources.store.home import OnHoldError, read_hold
 from resources.store.keys import key_for_token
@@ -160,7 +160,7 @@ class Gate:
         if (
             organisation := connection.headers.get(ORGANISATION_HEADER)
         ) and requirement.rule.who != "operator":
-            key = acting_in(self._app, key, organisation)
+            key = operator_key_in(self._app, key, organisation)
         with self._app.store.read() as db:
             rights = read_rights(db, key.id, now)
             requirement.check(db, rights)

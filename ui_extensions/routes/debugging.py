@@ -20,7 +20,7 @@ from agent_runtime.services.documents import (
 )
 from agent_runtime.services.runs import wait_until_settled
 from agent_runtime.services.test_export import export_case
-from agent_runtime.services.trials import PinDocument, Try, try_node
+from agent_runtime.services.trials import NodeTrial, PinDocument, try_node
 from definitions.editing import to_yaml
 from resources.access import Key
 from ui_extensions.access.rules import allow
@@ -178,7 +178,7 @@ async def try_one_node(
     """Start a run in which only this node works. It really calls its models and tools."""
     version = await to_thread(choose_version, app, key.organisation_id, name, request.version)
     given = [request.input] if "input" in request.model_fields_set else []
-    wanted = Try(version, node, given, request.from_run, request.variables, run_input=request.run_input)
+    wanted = NodeTrial(version, node, given, request.from_run, request.variables, run_input=request.run_input)
     return await settled_run(app, key, await to_thread(try_node, app, key, wanted), wait)
 
 

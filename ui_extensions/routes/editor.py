@@ -8,7 +8,7 @@ from agent_nodes.fields import Name, Strict
 from agent_runtime.services.documents import Page
 from agent_runtime.services.workflows import drafts
 from agent_runtime.services.workflows.catalog import Copy, Example, copy_example, list_examples
-from agent_runtime.services.workflows.drafts import DraftDocument, DraftSummary, Edit, Findings, examine
+from agent_runtime.services.workflows.drafts import DraftDocument, DraftSummary, Edit, Findings, find_problems
 from agent_runtime.services.workflows.previews import Place, Preview, ScopeSample, preview, sample_scope
 from definitions.editing import Rewrite, outcome_rewrites, rewrites
 from definitions.reader import read_source
@@ -90,7 +90,7 @@ def store_draft(app: App, key: Caller, name: str, draft: TextToRun) -> StoredVer
 @allow("read", "workflows", about="workflow")
 def check_draft(app: App, key: Caller, name: str, draft: DraftText) -> Findings:
     """Every problem of the text, and the outcomes of its nodes. Nothing is stored."""
-    return examine(app, key, name, draft.text)
+    return find_problems(app, key, name, draft.text)
 
 
 @drafts_router.post("/{name}/renaming")

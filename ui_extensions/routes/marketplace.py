@@ -2,7 +2,6 @@ from fastapi import APIRouter
 
 from agent_runtime.services.documents import Page
 from agent_runtime.services.marketplace import copies, publications
-from agent_runtime.services.marketplace import copies as listings
 from agent_runtime.services.marketplace.copies import Approval, InstalledCopy, Listing, NewCopy
 from agent_runtime.services.marketplace.publications import NewEntitlement, NewRelease, Publication
 from ui_extensions.access.rules import allow
@@ -16,13 +15,13 @@ router = APIRouter(tags=["Marketplace"], route_class=JsonRoute)
 @allow("read", "marketplace")
 def read_listings(app: App, key: Caller) -> Page[Listing]:
     """What all organisations offer, by name."""
-    return Page(items=listings.list_listings(app, key))
+    return Page(items=copies.list_listings(app, key))
 
 
 @router.get("/listings/{publisher}/{name}")
 @allow("read", "marketplace")
 def read_listing(app: App, key: Caller, publisher: str, name: str) -> Listing:
-    return listings.read_listing(app, key, publisher, name)
+    return copies.read_listing(app, key, publisher, name)
 
 
 @router.get("/publications")

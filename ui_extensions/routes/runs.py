@@ -12,7 +12,7 @@ from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.services import run_views
 from agent_runtime.services.documents import CallDocument, Page, RestartPlan, RunDocument, RunSummary
-from agent_runtime.services.run_views import Window, whole
+from agent_runtime.services.run_views import Window, json_download
 from agent_runtime.services.runs import (
     PAGE_SIZE,
     cancel_run,
@@ -65,7 +65,7 @@ TheSpan = Annotated[Span, Depends(_span)]
 def _whole(value: Json) -> Response:
     # A browser is sent here to open the value, which may be anyone's text.
     headers = {"X-Content-Type-Options": "nosniff"}
-    return Response(whole(value), media_type="application/json; charset=utf-8", headers=headers)
+    return Response(json_download(value), media_type="application/json; charset=utf-8", headers=headers)
 
 
 @views_router.get("/overview")

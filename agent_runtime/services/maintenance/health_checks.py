@@ -19,7 +19,7 @@ from agent_runtime.engine.policy import organisation_reach
 from agent_runtime.engine.settings import Settings
 from agent_runtime.services.app import open_app
 from agent_runtime.services.connections import try_connection
-from agent_runtime.services.organisations import acting_in
+from agent_runtime.services.organisations import operator_key_in
 from resources.access import Key
 from resources.store import locks
 from resources.store.credentials import reveal, secret_names
@@ -66,7 +66,7 @@ async def check_everything(
             hold = read_hold(db)
         if hold:
             yield Finding("hold", "failed", OnHoldError(hold).message)
-        key = acting_in(app, app.operator(), organisation) if organisation else app.operator()
+        key = operator_key_in(app, app.operator(), organisation) if organisation else app.operator()
         async for finding in _check_organisation(app, key, call_models):
             yield finding
 

@@ -30,8 +30,8 @@ PRUNE_EVERY_SECONDS = 6 * 3_600
 LOOK_EVERY_SECONDS = 5
 RETRY_SECONDS = 300
 # Pruning waits after the clock has jumped, because the new time may be wrong and deleting is permanent.
-LARGEST_CLOCK_STEP_SECONDS = 3_600
-AFTER_A_CLOCK_JUMP_SECONDS = 3_600
+MAX_CLOCK_STEP_SECONDS = 3_600
+WAIT_AFTER_CLOCK_JUMP_SECONDS = 3_600
 BATCH_SIZE = 100
 FULL_DISK_BATCH_SIZES = (10, 1)
 """Tried in this order when the disk is too full to delete a whole batch."""
@@ -65,8 +65,8 @@ def pruning_regularly(dagster: DagsterDeployment, is_leader: Callable[[], bool])
         next_at, offset = -math.inf, app.clock() - time.monotonic()
         while not app.closing.is_set():
             offset, earlier_offset = app.clock() - time.monotonic(), offset
-            if abs(offset - earlier_offset) > LARGEST_CLOCK_STEP_SECONDS:
-                next_at = max(next_at, time.monotonic() + AFTER_A_CLOCK_JUMP_SECONDS)
+            if abs(offset - earlier_offset) > MAX_CLOCK_STEP_SECONDS:
+                next_at = max(next_at, time.monotonic() + WAIT_AFTER_CLOCK_JUMP_SECONDS)
             if is_leader() and time.monotonic() >= next_at:
                 pause_seconds = PRUNE_EVERY_SECONDS if _try_pruning(dagster, days) else RETRY_SECONDS
                 next_at = time.monotonic() + pause_seconds

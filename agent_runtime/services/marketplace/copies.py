@@ -16,7 +16,13 @@ from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.calls.secret_origins import approvers
 from agent_runtime.services.keys import require_may_control, require_no_stronger_caller
 from agent_runtime.services.marketplace import publications
-from agent_runtime.services.marketplace.needs import CONNECTION, Destination, Requirements, describe, merged
+from agent_runtime.services.marketplace.needs import (
+    CONNECTION,
+    Destination,
+    Requirements,
+    describe_destination,
+    merge_destinations,
+)
 from agent_runtime.services.marketplace.publications import Offer, Release
 from agent_runtime.services.secret_origins import add_origins, awaited_by_copy, may_approve
 from definitions.workflow import Workflow
@@ -273,11 +279,11 @@ def _describe_listing(
 
 
 def _describe_copy(app: AppContext, db: Connection, copy: CopyRecord, inventory: _Inventory) -> InstalledCopy:
-    release, waiting = publications.release_document(db, copy.publication_id, copy.release), None
+    release, update = publications.release_document(db, copy.publication_id, copy.release), None
     if publications.has_update(copy):
         latest = publications.release_document(db, copy.publication_id, copy.latest_release)
-        waiting = Update(**dict(latest), widens=latest.needs.widening(release.needs))
-    more = {"has_update": waiting is not None, "update": waiting, "missing": inventory.missing(release.needs)}
+        update = Update(**dict(latest), widens=latest.needs.added_since(release.needs))
+    more = {"has_update": update is not None, "update": update, "missing": inventory.missing(release.needs)}
     warnings = [message for _, message in _origin_warnings(app, db, copy)]
     return InstalledCopy.model_validate(vars(copy) | dict(release) | more | {"warnings": warnings})
 
@@ -296,14 +302,13 @@ def _checked_approval(rights: Rights, needs: Requirements, wanted: Approval) -> 
     It may leave out a host, and calls to that host then fail. It may not leave out a connection, which a
     trigger might read.
     """
-    given = merged(wanted.approve or [])
+    given = merge_destinations(wanted.approve or [])
     left_out = [each for each in needs.destinations if each.to not in {known.to for known in given}]
     if wanted.approve is not None:
         left_out = [each for each in left_out if each.to.startswith(CONNECTION)]
     if left_out:
-        raise DagwrightError(
-            "approval_needed", f"It needs your approval to call: {'; '.join(map(describe, left_out))}."
-        )
+        calls = "; ".join(map(describe_destination, left_out))
+        raise DagwrightError("approval_needed", f"It needs your approval to call: {calls}.")
     for connection in needs.connections:
         rights.require_use("connection", connection)
     return [each.model_dump(mode="json") for each in given]

@@ -29,7 +29,6 @@ from resources.access import MOST_ENTRIES, host_pattern
 ANY_HOST = "*"
 CONNECTION = "connection:"
 
-
 VARIABLE = re.compile(r"\{\{-?\s*vars\.([\w-]+)\s*-?\}\}")
 MARKUP = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 HOST = re.compile(r"https?://(?:[^/?#]*@)?(\[[^\]]*\]|[^/?#:]*)", re.IGNORECASE)
@@ -58,13 +57,13 @@ class Requirements(BaseModel):
     triggers: list[str] = Field(description="What starts it by itself, and the events that it waits for.")
     threads: bool = Field(description="Whether it keeps conversations in threads.")
 
-    def widening(self, known: "Requirements") -> "Requirements | None":
+    def added_since(self, known: "Requirements") -> "Requirements | None":
         """Return what this needs beyond `known`, or None if there is nothing."""
         lists = ("models", "connections", "secrets", "triggers")
         new: dict[str, Json] = {
             name: sorted(set(getattr(self, name)) - set(getattr(known, name))) for name in lists
         }
-        new["destinations"] = beyond(self.destinations, known.destinations)
+        new["destinations"] = added_destinations(self.destinations, known.destinations)
         new["threads"] = self.threads and not known.threads
         return Requirements(**new) if any(new.values()) else None
 
@@ -86,7 +85,7 @@ def needs_of(workflows: Sequence[Workflow]) -> Requirements:
     }
     return Requirements(
         **named,
-        destinations=merged(through + called),
+        destinations=merge_destinations(through + called),
         triggers=sorted(triggers.union(*map(_awaited_by, workflows))),
         threads=any(map(keeps_threads, workflows)),
     )
@@ -134,7 +133,7 @@ def _called_by(workflow: Workflow) -> Iterator[Destination]:
             yield Destination(to=ANY_HOST, secrets=secrets)
 
 
-def merged(destinations: Iterable[Destination]) -> list[Destination]:
+def merge_destinations(destinations: Iterable[Destination]) -> list[Destination]:
     """Return one entry for each destination, with all its secrets."""
     secrets: dict[str, set[Name]] = {}
     for each in destinations:
@@ -142,7 +141,7 @@ def merged(destinations: Iterable[Destination]) -> list[Destination]:
     return [Destination(to=to, secrets=sorted(names)) for to, names in sorted(secrets.items())]
 
 
-def beyond(wanted: Iterable[Destination], known: Sequence[Destination]) -> list[Destination]:
+def added_destinations(wanted: Iterable[Destination], known: Sequence[Destination]) -> list[Destination]:
     """Return the destinations that are new or would get a new secret, each with only its new secrets."""
     before = {each.to: set(each.secrets) for each in known}
     return [
@@ -175,17 +174,17 @@ def approved_hosts(approved: Sequence[Destination], secrets: Collection[str]) ->
     return None if ANY_HOST in allowed else allowed
 
 
+def _covers(wider: str, host: str) -> bool:
+    return wider in (host, ANY_HOST) or (wider.startswith("*.") and host.endswith(wider[1:]))
+
+
 def require_connection(approved: Sequence[Destination], name: str, secrets: Collection[str] = ()) -> None:
     wanted = Destination(to=CONNECTION + name, secrets=sorted(map(Name, secrets)))
-    if lacking := beyond([wanted], approved):
-        raise RefusedError("not_allowed", f"The copy is not approved for {describe(lacking[0])}.")
+    if lacking := added_destinations([wanted], approved):
+        raise RefusedError("not_allowed", f"The copy is not approved for {describe_destination(lacking[0])}.")
 
 
-def describe(destination: Destination) -> str:
+def describe_destination(destination: Destination) -> str:
     secrets = ", ".join(destination.secrets)
     place = "any host" if destination.to == ANY_HOST else destination.to
     return f"{place} (with the secrets {secrets})" if secrets else place
-
-
-def _covers(wider: str, host: str) -> bool:
-    return wider in (host, ANY_HOST) or (wider.startswith("*.") and host.endswith(wider[1:]))

@@ -57,7 +57,6 @@ from resources.store.workflows import Content, add_version, current_version, is_
 
 TERMS = ("sealed", "allows_detach", "needs_entitlement")
 
-
 MAX_BUNDLED_WORKFLOWS = 100
 MIN_SECRET_CHARACTERS = 8
 """A shorter secret is not searched for, because it would occur in definitions by chance."""
@@ -276,13 +275,6 @@ def _make_bundle(app: AppContext, rights: Rights, root: Version) -> Bundle:
     return bundle
 
 
-def _public_fields(document: dict[str, Json]) -> dict[str, Json]:
-    """Return the part of a definition that is public even if it is sealed."""
-    return {
-        name: document[name] for name in ("description", "input_schema") if document.get(name) is not None
-    }
-
-
 def _with_children_renamed(workflow: Workflow, rename: Callable[[str, int | None], str]) -> dict[str, Json]:
     """Return the definition with each child workflow renamed, and its version number removed."""
     # Copied through JSON, which separates objects that YAML aliases share. Each must be renamed only once.
@@ -337,6 +329,13 @@ def _require_no_secret_values(app: AppContext, organisation_id: int, bundle: Bun
                 )
 
 
+def _public_fields(document: dict[str, Json]) -> dict[str, Json]:
+    """Return the part of a definition that is public even if it is sealed."""
+    return {
+        name: document[name] for name in ("description", "input_schema") if document.get(name) is not None
+    }
+
+
 def install_release(db: Connection, key: Key, copy: CopyRecord, number: int, now: float) -> None:
     """Make the release the copy's current version, with triggers that act as the key."""
     root, *children = read_bundle(db, copy.publication_id, number)
@@ -359,7 +358,7 @@ def _update_copies(db: Connection, publication_id: int, now: float) -> None:
             continue
         rights = read_rights(db, copy.key_id, now)
         known, latest = (release_document(db, publication_id, n) for n in (copy.release, copy.latest_release))
-        if _may_install(rights, copy.name) and not latest.needs.widening(known.needs):
+        if _may_install(rights, copy.name) and not latest.needs.added_since(known.needs):
             install_release(db, rights.key, copy, latest.release, now)
             details = {"release": latest.release}
             add_audit_entry(db, copy.organisation_id, "marketplace", "copy.update", copy.name, now, details)

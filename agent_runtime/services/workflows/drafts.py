@@ -153,7 +153,7 @@ def store_text(app: AppContext, key: Key, name: str, text: str, *, is_fragment: 
     return store_version(app, key, replace(checked, content=content), publish=False)
 
 
-def examine(app: AppContext, key: Key, name: str, text: str) -> Findings:
+def find_problems(app: AppContext, key: Key, name: str, text: str) -> Findings:
     """Return the problems that publishing would report, and each node's outcomes even if there are errors."""
     source = None
     try:

@@ -20,11 +20,7 @@ from agent_runtime.services.documents import Page, Published
 from agent_runtime.services.keys import reapply_assigned_keys, require_no_stronger_caller
 from agent_runtime.services.library import operator_only_error, stored_names
 from agent_runtime.services.marketplace.policy import require_changeable
-from agent_runtime.services.secret_origins import (
-    WantedOrigins,
-    record_origins,
-    wanted_origins,
-)
+from agent_runtime.services.secret_origins import WantedOrigins, record_origins, wanted_origins
 from definitions.reader import Source
 from definitions.validation import parse_workflow
 from definitions.workflow import Version, Workflow, dagster_name
@@ -121,6 +117,16 @@ def store_version(app: AppContext, key: Key, checked: Checked, *, publish: bool)
     )
 
 
+def job_name_for(organisation: Organisation, workflow: str) -> str:
+    """Use the organisation's prefix. A numeric suffix would reveal that another has a job of that name."""
+    return organisation.prefix + dagster_name(workflow)
+
+
+def _is_published(app: AppContext, key: Key, name: str) -> bool:
+    with app.store.read() as db:
+        return workflows.is_published(db, key.organisation_id, name)
+
+
 class VersionSummary(BaseModel):
     version: int
     is_current: bool = Field(description="Whether a run uses it unless it names another.")
@@ -163,13 +169,3 @@ def restore_version(app: AppContext, key: Key, name: str, number: int) -> Publis
     content = workflows.Content(old.workflow.document, folder, sorted(map(list, old.borrowed)))
     restored = store_version(app, key, replace(checked, content=content, text=text), publish=True)
     return Published(name=name, version=restored.number, warnings=checked.warnings)
-
-
-def job_name_for(organisation: Organisation, workflow: str) -> str:
-    """Use the organisation's prefix. A numeric suffix would reveal that another has a job of that name."""
-    return organisation.prefix + dagster_name(workflow)
-
-
-def _is_published(app: AppContext, key: Key, name: str) -> bool:
-    with app.store.read() as db:
-        return workflows.is_published(db, key.organisation_id, name)
