@@ -117,6 +117,59 @@ class Join:
     """On starting early, cancel the unfinished steps that lead only to this node."""
 
 
+class Notice(BaseModel):
+    """A message that announces an open decision, optionally after a delay and repeatedly."""
+
+    connection: str
+    to: list[str]
+    subject: str
+    text: str
+    after_seconds: float = 0
+    every_seconds: float | None = None
+
+
+class Question(BaseModel):
+    text: str
+    outcomes: list[str]
+    kind: Literal["human", "key", "agent"] = "human"
+    names: list[str] = []
+    """Who may answer, among deciders of that `kind`. Empty means anyone."""
+    form: dict[str, Any] | None = None
+    """A JSON Schema for the fields to fill in with the answer. `values` holds their initial values."""
+    values: dict[str, Any] = {}
+    quorum: int = 1
+    people: dict[str, list[str]] = {}
+    """The addresses and chat ids of each person, so that someone with several counts once."""
+    deadline_seconds: float | None = None
+    on_deadline: str | None = None
+    """The outcome that the node takes at the deadline. It is here so that deciders can be shown it."""
+    fails_at_deadline: bool = False
+    notices: list[Notice] = []
+
+    @property
+    def names_and_addresses(self) -> list[str]:
+        """The names in `names`, followed by their addresses from `people`."""
+        return [*self.names, *(address for name in self.names for address in self.people.get(name, ()))]
+
+
+class Decider(BaseModel, frozen=True):
+    kind: Literal["human", "key", "agent", "deadline"]
+    name: str | None
+
+
+class Answer(BaseModel):
+    outcome: str
+    by: Decider
+    comment: str | None = None
+    fields: dict[str, Any] = {}
+
+
+def read_only_fields(form: dict[str, Any] | None) -> set[str]:
+    """Return the names of the form's fields that no answer may change."""
+    schemas = (form or {}).get("properties", {})
+    return {name for name, schema in schemas.items() if isinstance(schema, dict) and schema.get("readOnly")}
+
+
 class Step(Protocol):
     """What a running node can see and do. The engine provides the implementation.
 
@@ -190,7 +243,7 @@ class Step(Protocol):
 
     async def sleep_until(self, instant: datetime) -> None: ...
 
-    async def ask(self, question: "Question", answer: "Answer | None" = None) -> "Answer | None":
+    async def ask(self, question: Question, answer: Answer | None = None) -> Answer | None:
         """Open a decision and wait for its answer. Return None at the deadline.
 
         Pass `answer` to record a decision that is already made, for example by an agent, without waiting.
@@ -283,56 +336,3 @@ NestedNode = Annotated[
     WithJsonSchema({"x-nested-node": True}),
 ]
 """A config field that contains another node, without an id, such as a map's `each`."""
-
-
-class Notice(BaseModel):
-    """A message that announces an open decision, optionally after a delay and repeatedly."""
-
-    connection: str
-    to: list[str]
-    subject: str
-    text: str
-    after_seconds: float = 0
-    every_seconds: float | None = None
-
-
-class Question(BaseModel):
-    text: str
-    outcomes: list[str]
-    kind: Literal["human", "key", "agent"] = "human"
-    names: list[str] = []
-    """Who may answer, among deciders of that `kind`. Empty means anyone."""
-    form: dict[str, Any] | None = None
-    """A JSON Schema for the fields to fill in with the answer. `values` holds their initial values."""
-    values: dict[str, Any] = {}
-    quorum: int = 1
-    people: dict[str, list[str]] = {}
-    """The addresses and chat ids of each person, so that someone with several counts once."""
-    deadline_seconds: float | None = None
-    on_deadline: str | None = None
-    """The outcome that the node takes at the deadline. It is here so that deciders can be shown it."""
-    fails_at_deadline: bool = False
-    notices: list[Notice] = []
-
-    @property
-    def names_and_addresses(self) -> list[str]:
-        """The names in `names`, followed by their addresses from `people`."""
-        return [*self.names, *(address for name in self.names for address in self.people.get(name, ()))]
-
-
-class Decider(BaseModel, frozen=True):
-    kind: Literal["human", "key", "agent", "deadline"]
-    name: str | None
-
-
-class Answer(BaseModel):
-    outcome: str
-    by: Decider
-    comment: str | None = None
-    fields: dict[str, Any] = {}
-
-
-def read_only_fields(form: dict[str, Any] | None) -> set[str]:
-    """Return the names of the form's fields that no answer may change."""
-    schemas = (form or {}).get("properties", {})
-    return {name for name, schema in schemas.items() if isinstance(schema, dict) and schema.get("readOnly")}
