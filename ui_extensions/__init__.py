@@ -1,1 +1,1 @@
-"""The extension of Dagster's webserver: REST routes, sign-in and pages."""
+"""Everything that is served over HTTP: the REST API, MCP, sign-in and the web app. Start at `app.py`."""

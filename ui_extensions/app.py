@@ -1,6 +1,15 @@
-"""Our routes and Dagster's webserver as one application, behind one gate.
+"""Assembles the HTTP application: our routes and Dagster's webserver, behind one gate.
 
-Every route under `/api`, in the order of the reference.
+    request -> Gate -> /dagster/... -> Dagster's webserver
+                    -> anything else -> FastAPI: /api (routes/), sign-in, answer links and web app (pages/)
+
+Both share one port, so one sign-in covers both, and Dagster's UI cannot be reached around the gate.
+
+`build_api` needs no home or store, so tests and the web app's type generator can call it. `build_app` adds
+the open `AppContext`, Dagster's webserver and the gate. Only its result is safe to serve, because the routes
+rely on the gate to enforce their `@allow`.
+
+Routes run on the event loop, and hand slow work to threads. They start runs, and workers execute them.
 """
 
 from importlib.metadata import version
@@ -39,14 +48,14 @@ from ui_extensions.routes import (
 
 def api_router() -> APIRouter:
     api = APIRouter(prefix="/api", responses={"4XX": {"model": ErrorReply, "description": "Refused"}})
-    # They are tried in this order, so the busiest come first.
+    # Routes are matched in this order, so the busiest come first. The API reference uses the same order.
     for router in (
         workflows.router,
         decisions.inbox_router,
         decisions.router,
         _runs_router(),
         server.monitoring_router,
-        versions.router,
+        versions.versions_router,
         editor.drafts_router,
         editor.previews_router,
         editor.examples_router,
@@ -58,7 +67,7 @@ def api_router() -> APIRouter:
         library.router,
         library.connections_router,
         files.router,
-        mcp.router,
+        mcp.mcp_router,
         accounts.me_router,
         server.hold_router,
         accounts.organisations_router,
@@ -66,7 +75,7 @@ def api_router() -> APIRouter:
         accounts.keys_router,
         accounts.audit_router,
         usage.router,
-        *map(library.shelf_router, LIBRARY_KINDS),
+        *map(library.entries_router, LIBRARY_KINDS),
         library.secrets_router,
     ):
         api.include_router(router)
@@ -74,7 +83,7 @@ def api_router() -> APIRouter:
 
 
 def _runs_router() -> APIRouter:
-    """A run answers under two names, of which the reference shows one."""
+    """Serve runs under both /runs and /executions. The API reference only lists /runs."""
     both = APIRouter()
     for router in (runs.router, debugging.debugger_router, debugging.test_export_router):
         both.include_router(router, prefix="/runs")
@@ -92,7 +101,7 @@ def build_api() -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    # FastAPI adds the route of the OpenAPI document itself.
+    # FastAPI creates the OpenAPI document's route itself, so its rule is attached afterwards.
     [openapi_route] = iter_route_contexts(api.routes)
     allow("signed_in")(openapi_route.endpoint)
     handle_errors(api)
@@ -110,11 +119,11 @@ def build_app(
     api = build_api()
     api.state.app, api.state.metrics = app, metrics
 
-    async def either(scope: Scope, receive: Receive, send: Send) -> None:
-        is_dagsters = scope.get("path", "").startswith(f"{DAGSTER}/")
-        await (dagster_webserver if is_dagsters else api)(scope, receive, send)
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        is_for_dagster = scope.get("path", "").startswith(f"{DAGSTER}/")
+        await (dagster_webserver if is_for_dagster else api)(scope, receive, send)
 
-    return Gate(either, app, api)
+    return Gate(dispatch, app, api)
 
 
 @allow("operator")

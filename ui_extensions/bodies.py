@@ -20,9 +20,9 @@ from agent_nodes.values import Json, from_json
 from definitions.reader import Source, read_source
 from ui_extensions.errors import TooLargeError
 
-DROP_BODY_SECONDS = 1
+DRAIN_SECONDS = 1
 ENVELOPE_BYTES = 64 * 1024
-"""Room for the fields around a value that is just within its limit."""
+"""Extra room for a request's other fields, so that a value of the maximum size still fits."""
 
 DEFINITION_BODY = {
     "requestBody": {
@@ -35,27 +35,28 @@ DEFINITION_BODY = {
 
 
 async def read_body(request: Request, limit: str, spare_bytes: int = 0) -> bytes:
+    """Read the body. Raise `TooLargeError` as soon as it exceeds the setting that `limit` names."""
     limits: Limits = request.app.state.app.settings
-    most, body = getattr(limits, limit) + spare_bytes, bytearray()
+    max_bytes, body = getattr(limits, limit) + spare_bytes, bytearray()
     exceeded = limits.exceeded(limit, "The request's body is too large")
     size = int(request.headers.get("content-length", 0))
-    if size <= most:
+    if size <= max_bytes:
         size = 0
         async for chunk in request.stream():
             body += chunk
-            if (size := size + len(chunk)) > most:
+            if (size := size + len(chunk)) > max_bytes:
                 break
     elif "expect" not in request.headers:
-        await _drop_body(request)
-    if size > most:
+        await _drain_body(request)
+    if size > max_bytes:
         raise TooLargeError(exceeded.code, exceeded.message)
     return bytes(body)
 
 
-async def _drop_body(request: Request) -> None:
-    """Many clients read no reply until they have sent all, and would see only a broken connection."""
+async def _drain_body(request: Request) -> None:
+    """Many clients read the reply only after sending everything, and would see a reset instead of the 413."""
     with suppress(TimeoutError):
-        async with asyncio.timeout(DROP_BODY_SECONDS):
+        async with asyncio.timeout(DRAIN_SECONDS):
             async for _ in request.stream():
                 pass
 
@@ -82,7 +83,7 @@ def parse_json(body: bytes, limits: Limits, parse: Callable[[bytes], Json] = fro
 
 
 class JsonRoute(APIRoute):
-    """Takes a body as JSON whatever its Content-Type, which `curl -d` gets wrong."""
+    """A route that reads its body as JSON whatever the Content-Type, because `curl -d` labels it a form."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -99,23 +100,25 @@ class JsonRoute(APIRoute):
         try:
             await super().handle(scope, receive, send)
         except* (ClientDisconnect, BrokenResourceError):
-            # The caller hung up while sending, or while FastAPI had more of an event stream for it.
+            # The client disconnected during its upload or during an event stream. Nobody is left to answer.
             pass
 
 
 class _ParsedRequest(Request):
+    """A request whose body is already parsed, so that FastAPI does not parse it again."""
+
     def __init__(self, request: Request, body: bytes) -> None:
         super().__init__(request.scope, request.receive)
-        self._given = body
+        self._raw = body
         self._parsed = parse_json(body, request.app.state.app.settings)
         try:
-            # Python reads half a surrogate pair, which nothing further on could store or send.
+            # Python's parser accepts a lone surrogate, which could be neither stored nor sent later.
             json.dumps(self._parsed, ensure_ascii=False).encode()
         except (UnicodeEncodeError, RecursionError) as error:
             raise NotJsonError(error) from None
 
     async def body(self) -> bytes:
-        return self._given
+        return self._raw
 
     async def json(self) -> Json:
         return self._parsed

@@ -1,4 +1,8 @@
-"""Every error leaves the server in one shape."""
+"""Turns exceptions into replies.
+
+Programs always get `{"error": {"code", "message", "problems"}}`, and browsers get the message as a page. The
+class of a `DagwrightError` decides the status, so services raise errors without knowing about HTTP.
+"""
 
 import json
 from collections.abc import Sequence
@@ -42,7 +46,7 @@ class TooLargeError(DagwrightError):
     """A request's body is past its limit."""
 
 
-STATUS_OF = {
+STATUS_BY_ERROR = {
     NotFoundError: 404,
     ConflictError: 409,
     ForbiddenError: 403,
@@ -57,57 +61,57 @@ STATUS_OF = {
 
 
 def status_of(error: DagwrightError) -> int:
-    return next((status for kind, status in STATUS_OF.items() if isinstance(error, kind)), 422)
+    return next((status for kind, status in STATUS_BY_ERROR.items() if isinstance(error, kind)), 422)
 
 
 def error_reply(status: int, code: str, message: str, problems: Sequence[Problem] = ()) -> Response:
     reply = ErrorReply(error=Error(code=code, message=message, problems=list(problems)))
-    # A message may quote input that holds half a surrogate pair, which only escapes can carry.
+    # A message may quote input with a lone surrogate. `json.dumps` escapes it, where UTF-8 would fail.
     return Response(json.dumps(reply.model_dump()), status, media_type="application/json")
 
 
 def refusal_for(
     connection: HTTPConnection, status: int, code: str, message: str, problems: Sequence[Problem] = ()
 ) -> Response:
-    """Return the error as a page if a person's browser asked for one."""
+    """Return the error as a page if a browser asked for one, and otherwise as JSON."""
     if wants_page(connection):
         return page("refused", status, title=HTTPStatus(status).phrase, problem=message)
     return error_reply(status, code, message, problems)
 
 
 def handle_outages(app: ASGIApp) -> ASGIApp:
-    """The store is also read before any route and its handlers are reached, to check a key."""
+    """Report a store outage that happens outside FastAPI's handlers, in the gate or in Dagster's routes."""
 
-    async def answering(scope: Scope, receive: Receive, send: Send) -> None:
-        has_begun = False
+    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+        has_started = False
 
-        async def note(message: Message) -> None:
-            nonlocal has_begun
-            has_begun = True
+        async def track_and_send(message: Message) -> None:
+            nonlocal has_started
+            has_started = True
             await send(message)
 
         try:
-            await app(scope, receive, note)
+            await app(scope, receive, track_and_send)
         except ClientDisconnect:
-            # A page that was closed in mid-request is no fault, but Dagster's webserver raises it as one.
+            # Dagster's webserver raises this when a tab is closed during a request. It is not a fault.
             return
         except StoreUnavailableError as outage:
-            if has_begun or scope["type"] != "http":
+            if has_started or scope["type"] != "http":
                 raise
             reply = refusal_for(HTTPConnection(scope), status_of(outage), outage.code, outage.message)
             await reply(scope, receive, send)
 
-    return answering
+    return handle
 
 
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(DagwrightError)
-    def refused(request: Request, error: DagwrightError) -> Response:
+    def on_dagwright_error(request: Request, error: DagwrightError) -> Response:
         problems = error.problems if isinstance(error, InvalidWorkflowError) else ()
         return refusal_for(request, status_of(error), error.code, error.message, problems)
 
     @app.exception_handler(RequestValidationError)
-    def malformed(_: Request, error: RequestValidationError) -> Response:
+    def on_invalid_request(_: Request, error: RequestValidationError) -> Response:
         problems = [
             Problem(
                 code=found["type"], message=found["msg"], field=dotted(found["loc"][1:]) or found["loc"][0]
@@ -118,12 +122,12 @@ def handle_errors(app: FastAPI) -> None:
         return error_reply(422, "invalid_request", message, problems)
 
     @app.exception_handler(HTTPException)
-    def unrouted(request: Request, error: HTTPException) -> Response:
+    def on_http_error(request: Request, error: HTTPException) -> Response:
         code = HTTPStatus(error.status_code).name.lower()
         reply = refusal_for(request, error.status_code, code, error.detail)
         reply.headers.update(error.headers or {})
         return reply
 
     @app.exception_handler(Exception)
-    def broken(_: Request, error: Exception) -> Response:
+    def on_unexpected_error(_: Request, error: Exception) -> Response:
         return error_reply(500, "internal_error", "The server met an error. Its log says more.")

@@ -1,6 +1,6 @@
-"""The MCP server: published workflows as tools, beside the tools for those who write workflows.
+"""The MCP server. It offers each published workflow as a tool, and built-in tools for workflow authors.
 
-The MCP server's own tools. Each is the model of its arguments, and its docstring is its description.
+The MCP SDK is slow to import, so the route imports this module on its first request.
 """
 
 import json
@@ -39,12 +39,14 @@ from ui_extensions.bodies import ENVELOPE_BYTES
 from ui_extensions.routes.runs import settled_run
 
 MANUAL = Path(__file__).with_name("manual")
-"""A link to docs/, which the wheel holds as a copy."""
+"""A symbolic link to docs/. The wheel contains the files themselves."""
 
 
 class BuiltinTool(Strict):
+    """A subclass's fields are the tool's arguments, and its docstring is the tool's description."""
+
     needs: ClassVar[tuple[Capability, ...]] = ()
-    """One of these, as for the route that does the same."""
+    """The caller needs one of these capabilities. They match those of the equivalent REST route."""
 
     @classmethod
     def parse(cls, arguments: dict[str, Json]) -> Self:
@@ -104,7 +106,7 @@ class ValidateWorkflow(BuiltinTool):
                 source = read_source(self.definition.encode(), app.settings)
             else:
                 source = Source.of(self.definition)
-            # Publishing takes the name from the address, so a definition need not have one.
+            # Publishing takes the name from the URL, so a definition need not have one.
             has_name = isinstance(source.document, dict) and "name" in source.document
             checked = check_workflow(app, key, source, name=None if has_name else "unnamed")
         except InvalidWorkflowError as error:
@@ -158,11 +160,11 @@ INSTRUCTIONS = (
     "A run that waits or takes long goes on by itself: follow it with read_run, and do not start it again. "
     "To write a workflow, begin with read_format, and check it with validate_workflow."
 )
-SCRIPTED = "The scripted model, not a language model, gave replies in this run."
+SCRIPTED_NOTICE = "The scripted model, not a language model, gave replies in this run."
 
 
 class McpReply(Response):
-    """Answers one request with a server of its own, so there is no session to keep, lose or take over."""
+    """Answers one MCP request with a new, stateless server, so there is no session to lose or hijack."""
 
     def __init__(self, app: AppContext, rights: Rights, wait_seconds: float) -> None:
         super().__init__()
@@ -181,15 +183,15 @@ class McpReply(Response):
             # No argument is mirrored in a header. Without this, each call would first list every tool.
             get_tool_input_schema=lambda _: None,
         )
-        most_bytes = self._app.settings.max_value_bytes + ENVELOPE_BYTES
+        max_bytes = self._app.settings.max_value_bytes + ENVELOPE_BYTES
         sessions = StreamableHTTPSessionManager(
-            server, json_response=True, stateless=True, max_request_body_size=most_bytes
+            server, json_response=True, stateless=True, max_request_body_size=max_bytes
         )
         async with sessions.run():
             await sessions.handle_request(scope, receive, send)
 
     async def _list_tools(self, *_: Any) -> types.ListToolsResult:
-        own = [
+        builtin = [
             types.Tool(
                 name=name,
                 description=tool.__doc__,
@@ -199,7 +201,7 @@ class McpReply(Response):
             for name, tool in BUILTIN_TOOLS.items()
             if not tool.needs or self._rights.capabilities.intersection(tool.needs)
         ]
-        return types.ListToolsResult(tools=[*await to_thread(self._workflow_tools), *own])
+        return types.ListToolsResult(tools=[*await to_thread(self._workflow_tools), *builtin])
 
     def _workflow_tools(self) -> list[types.Tool]:
         return [
@@ -215,14 +217,14 @@ class McpReply(Response):
                 return _result(await tool.parse(params.arguments or {}).answer(self._app, self._key))
             run_id = await to_thread(self._start, params.name, params.arguments or {})
         except DagwrightError as error:
-            # As a result and not as a protocol error, so that the model can put its call right.
+            # A tool result reaches the model, which can then correct its call. A protocol error would not.
             return _result({"error": {"code": error.code, "message": error.message}}, is_error=True)
         run = await settled_run(self._app, self._key, run_id, self._wait_seconds)
-        said = run.output if run.status == "succeeded" else await to_thread(self._without_output, run)
-        result = _result(said, is_error=run.has_ended and run.status != "succeeded")
+        content = run.output if run.status == "succeeded" else await to_thread(self._status_report, run)
+        result = _result(content, is_error=run.has_ended and run.status != "succeeded")
         result.meta = {"run_id": run.id}
         if run.scripted:
-            result.content.append(types.TextContent(text=SCRIPTED))
+            result.content.append(types.TextContent(text=SCRIPTED_NOTICE))
         return result
 
     def _start(self, name: str, arguments: Json) -> str:
@@ -237,18 +239,18 @@ class McpReply(Response):
             raise StepError("invalid_input", call.malformed)
         return start_run(self._app, self._key, Start(newest, call.input, "api"))
 
-    def _without_output(self, run: RunDocument) -> Json:
-        said: dict[str, Json] = {"run_id": run.id, "status": run.status}
+    def _status_report(self, run: RunDocument) -> Json:
+        content: dict[str, Json] = {"run_id": run.id, "status": run.status}
         if run.has_ended:
-            return said | {"error": run.error and run.error.model_dump()}
+            return content | {"error": run.error and run.error.model_dump()}
         decisions = list_decisions(self._app, self._key, run_id=run.id, status="open").items
-        return said | {
+        return content | {
             "open_decisions": [each.model_dump(include={"id", "question", "outcomes"}) for each in decisions],
             "message": "The run goes on by itself. Follow it with read_run; calling again starts another.",
         }
 
     def _published(self) -> dict[str, str]:
-        """Return the workflows' names by those of their tools."""
+        """Map each tool's name to the name of its published workflow."""
         workflows = find_workflows(self._app, self._key).items
         return {_tool_name(each.name): each.name for each in workflows if each.published}
 
@@ -257,7 +259,7 @@ class McpReply(Response):
 
 
 def _tool_name(workflow: str) -> str:
-    # A client hands the name on to its model's provider, whose rule is narrower than the protocol's.
+    # Clients pass the name to a model provider, and providers allow fewer names than MCP does.
     return (
         f"{workflow}_{digest(workflow):.8}"
         if workflow in BUILTIN_TOOLS

@@ -1,8 +1,9 @@
-"""Turning what another system sends to a hook into a value: JSON, a form, text or a file.
+"""Turns the body of a webhook or an upload into a value: JSON, a form, text or a file.
 
-Splits a `multipart/form-data` body into its parts, each with its bytes as they were sent.
+Users cannot change what another system sends, so this tolerates the known quirks of common senders.
 
-Starlette's parser ignores a field's charset, and drops the last part of a body that was cut short.
+Multipart bodies are split here, and not by Starlette. Its parser ignores a field's charset, and silently
+drops the last part of a truncated body.
 """
 
 import json
@@ -31,19 +32,19 @@ from agent_nodes.limits import Limits
 from agent_nodes.values import Json, check_value, from_external_json, to_text
 from ui_extensions.bodies import ENVELOPE_BYTES, NotJsonError, parse_json, read_body
 
-MOST_FIELDS = 10_000
-MOST_FILES = 1_000
+MAX_FIELDS = 10_000
+MAX_FILES = 1_000
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
-LONGEST_CHARSET = 40
+MAX_CHARSET_LENGTH = 40
 COMPRESSIONS = ("gzip", "x-gzip", "deflate", "br", "zstd")
 ENCODED_NAME = re.compile(r"=\?utf-8\?B\?((?:[A-Za-z0-9+/]{2}(?:[A-Za-z0-9+/]{2}|[A-Za-z0-9+/]=|==))+)\?=")
-# GitHub and Slack put their JSON into a form's only field, "payload". These headers tell of them.
-WRAPPING_SENDERS = ("x-github-event", "x-hub-signature-256", "x-slack-signature")
-# What a sender leaves of a character when it cuts text to a length: half a UTF-16 pair, or the first bytes of
-# an emoji or of another long character. Other stray bytes are more likely a whole letter of another encoding.
-CUT_CHARACTER = re.compile(
+# GitHub and Slack put their JSON into a form's only field, "payload". These headers identify them.
+WRAPPED_JSON_HEADERS = ("x-github-event", "x-hub-signature-256", "x-slack-signature")
+# The remains of a character that a sender truncated: half a UTF-16 pair, or the first bytes of a long UTF-8
+# sequence such as an emoji. Other invalid bytes are more likely a whole letter in another encoding.
+TRUNCATED_CHARACTER = re.compile(
     rb"\xed[\xa0-\xbf][\x80-\xbf]|(\xf0(\x9f[\x80-\xbf]?)?|[\xe0-\xef][\x80-\xbf])(?![\x80-\xbfA-Za-z])"
 )
 
@@ -86,7 +87,7 @@ def read_parts(content_type: str, body: bytes) -> list[Part]:
 
 
 class _Collector:
-    """Puts together the pieces that the parser reports. Its other attributes are of the part being read."""
+    """Builds `parts` from the parser's callbacks. The other attributes describe the current part."""
 
     def __init__(self) -> None:
         self.parts: list[Part] = []
@@ -108,8 +109,8 @@ class _Collector:
         content_type = self.headers.get(b"content-type", b"").decode("latin-1")
         self.parts.append(Part(options[b"name"], options.get(b"filename"), content_type, bytes(self.data)))
         self._file_count += b"filename" in options
-        if self._file_count > MOST_FILES or len(self.parts) - self._file_count > MOST_FIELDS:
-            raise InvalidFormError(f"The form has over {MOST_FIELDS:,} fields or {MOST_FILES:,} files.")
+        if self._file_count > MAX_FILES or len(self.parts) - self._file_count > MAX_FIELDS:
+            raise InvalidFormError(f"The form has over {MAX_FIELDS:,} fields or {MAX_FILES:,} files.")
         self.headers.clear()
         self.data.clear()
 
@@ -126,28 +127,28 @@ async def read_payload(request: Request) -> bytes:
 async def parse_payload(headers: Headers, body: bytes, files: Files, limits: Limits) -> Json:
     if not body:
         return None
-    media_type, described = _media_type(headers), Message()
+    media_type, mime_headers = _media_type(headers), Message()
     is_compressed = headers.get("content-encoding", "").lower() in COMPRESSIONS
     if is_compressed and (media_type in (FORM, MULTIPART) or _is_json(media_type)):
         raise DagwrightError("compressed_body", "The request's body is compressed. Send it uncompressed.")
     if media_type == MULTIPART:
         return await _multipart(headers["content-type"], body, files)
     for header in ("content-type", "content-disposition"):
-        described[header] = headers.get(header, "")
-    charset = described.get_content_charset()
+        mime_headers[header] = headers.get(header, "")
+    charset = mime_headers.get_content_charset()
     if _is_json(media_type):
         return await to_thread(_json, body, charset, limits)
     if media_type in ("", FORM) and body.removeprefix(BOM_UTF8).lstrip().startswith((b"{", b"[")):
-        # `curl -d` calls JSON a form.
+        # `curl -d` labels JSON as a form.
         with suppress(NotJsonError):
             return await to_thread(_json, body, charset, limits)
     if media_type == FORM and not _is_document(body):
         form = await to_thread(_form, body, charset)
-        if form.keys() == {"payload"} and any(header in headers for header in WRAPPING_SENDERS):
+        if form.keys() == {"payload"} and any(header in headers for header in WRAPPED_JSON_HEADERS):
             with suppress(NotJsonError):
                 return await to_thread(_json, to_text(form["payload"]).encode(), None, limits)
         return form
-    name = described.get_filename("body")
+    name = mime_headers.get_filename("body")
     is_csv = content_type_for(body, name, media_type) == CSV and len(body) <= limits.max_value_bytes
     if (media_type in ("", FORM) or _is_text(media_type) or is_csv) and not is_compressed:
         if charset is None and media_type.endswith(("xml", "html")):
@@ -158,7 +159,7 @@ async def parse_payload(headers: Headers, body: bytes, files: Files, limits: Lim
 
 
 def by_name(fields: Iterable[tuple[str, Json]]) -> dict[str, Json]:
-    """A name that comes more than once gives a list."""
+    """Group fields by name. A repeated name gets a list of its values."""
     grouped = defaultdict(list)
     for name, value in fields:
         grouped[name].append(value)
@@ -178,7 +179,7 @@ def _is_text(media_type: str) -> bool:
 
 
 def _is_document(body: bytes) -> bool:
-    """curl calls CSV, XML and NDJSON a form too. No field's name has a line break, or starts as these do."""
+    """Detect CSV, XML or NDJSON that curl labelled as a form, by its implausible first field name."""
     first_name = body.partition(b"=")[0].removeprefix(BOM_UTF8).strip()
     return first_name.startswith((b"<", b"{")) or b"\n" in first_name or b"\r" in first_name
 
@@ -188,16 +189,16 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _text(body: bytes, charset: str | None) -> str:
-    """Read what a BOM or `charset` declares, by default UTF-8. Raises `UnicodeError` or `LookupError`.
+    """Decode as a BOM or `charset` declares, or else as UTF-8. Raises `UnicodeError` or `LookupError`.
 
     `decode_text` would guess, and would obey the `<meta charset>` of a mail's HTML that a service such as
     Mailgun has since made UTF-8. Neither is needed here: a sender can be refused, or its body kept as a file.
     """
     encoding = read_bom(body)[0] or charset or "utf-8"
     codec = resolve_encoding(encoding)
-    # Many libraries say ISO-8859-1 or US-ASCII, both read as cp1252, whatever bytes they are given.
+    # Many libraries label everything ISO-8859-1 or US-ASCII (both resolve to cp1252), even UTF-8.
     if codec == "utf-8" or (codec == "cp1252" and _is_utf8(body)):
-        return CUT_CHARACTER.sub("\ufffd".encode(), body).decode("utf-8-sig")
+        return TRUNCATED_CHARACTER.sub("\ufffd".encode(), body).decode("utf-8-sig")
     return to_unicode(body, encoding).removeprefix("\ufeff")
 
 
@@ -213,20 +214,20 @@ def _json(body: bytes, charset: str | None, limits: Limits) -> Json:
 
 def _json_text(body: bytes, charset: str | None) -> str:
     try:
-        # JSON is Unicode by its standard, so its label counts only if it is not.
+        # The standard says that JSON is Unicode, so the declared charset is only a fallback.
         return body.decode(json.detect_encoding(body))
     except UnicodeError:
         return _text(body, charset)
 
 
 def _form(body: bytes, charset: str | None) -> dict[str, Json]:
-    # A form writes a value's line break as %0A, so a bare one is the end of the file that was sent.
-    # Latin-1 keeps each byte as it is, until the fields have been told apart.
+    # A form encodes line breaks as %0A, so a bare trailing one only ends the file that was posted.
+    # Latin-1 preserves every byte until the fields are split and the real charset is known.
     text = body.removeprefix(BOM_UTF8).rstrip(b"\r\n").decode("latin-1")
     try:
-        fields = parse_qsl(text, keep_blank_values=True, encoding="latin-1", max_num_fields=MOST_FIELDS)
+        fields = parse_qsl(text, keep_blank_values=True, encoding="latin-1", max_num_fields=MAX_FIELDS)
     except ValueError:
-        raise InvalidFormError(f"The form has over {MOST_FIELDS:,} fields.") from None
+        raise InvalidFormError(f"The form has over {MAX_FIELDS:,} fields.") from None
     if charset is None and not _is_utf8(unquote_to_bytes(body)):
         # Browsers declare their encoding in the field "_charset_", and PayPal in "charset".
         charset = next((value for name, value in fields if name in ("_charset_", "charset")), None)
@@ -258,15 +259,15 @@ class _Upload(NamedTuple):
 
 def _multipart_fields(content_type: str, body: bytes) -> list[tuple[str, str | _Upload | None]]:
     parts = read_parts(content_type, body)
-    labels = (part.data[:LONGEST_CHARSET].decode("latin-1") for part in parts if part.name == b"_charset_")
-    # It counts only for bytes that are not UTF-8: libraries give a whole form one label, whatever it holds.
+    labels = (part.data[:MAX_CHARSET_LENGTH].decode("latin-1") for part in parts if part.name == b"_charset_")
+    # The form's charset only applies to bytes that are not UTF-8, because libraries often mislabel a form.
     declared = next(labels, None) or _charset(content_type)
 
     def read(data: bytes, own_charset: str | None = None) -> str:
         try:
             return _text(data, own_charset or (None if _is_utf8(data) else declared))
         except (ValueError, LookupError):
-            # SendGrid passes a mail's text on in the mail's own encoding. Refused, the mail would be lost.
+            # SendGrid forwards a mail's text in its original encoding. Guess it, or the mail would be lost.
             return decode_text(data)
 
     def value(part: Part) -> str | _Upload | None:
@@ -276,7 +277,7 @@ def _multipart_fields(content_type: str, body: bytes) -> list[tuple[str, str | _
             # What a browser sends for a file field that was left empty.
             return None
         name = read(part.file_name)
-        # .NET writes a name that is not ASCII as a mail's header would.
+        # .NET sends a non-ASCII file name as a MIME encoded word.
         if word := ENCODED_NAME.fullmatch(name):
             name = read(b64decode(word[1]))
         return _Upload(part.data, name or "file", part.content_type or BINARY)

@@ -1,1 +1,1 @@
-"""Who is calling, and whether they may."""
+"""Authentication and authorisation: the `gate` enforces each route's `rules`, for keys and `sessions`."""

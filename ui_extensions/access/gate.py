@@ -1,10 +1,4 @@
-"""Stands before every route, Dagster's too, which has no sign-in of its own.
-
-Hides runs' callback addresses from callers who may only read.
-
-A workflow may put its address into any value, and a service may quote it in a reply. Whoever knows it can end
-the run's wait, for instance with "paid". So it is hidden where every reply passes, and not route by route.
-"""
+"""The gate: the middleware that authenticates and authorises every request, Dagster's included."""
 
 import asyncio
 import re
@@ -30,34 +24,61 @@ from ui_extensions.errors import error_reply, refusal_for, status_of
 from ui_extensions.pages.rendering import is_for_programs, wants_page
 
 SLASH = r"(?:\\*/|%2[Ff])"
-ADDRESS = re.compile(f"({HOOKS}/runs/)".replace("/", SLASH).encode() + rb"([\w-]+)")
+CALLBACK_ADDRESS = re.compile(f"({HOOKS}/runs/)".replace("/", SLASH).encode() + rb"([\w-]+)")
 
-# Each of these is sent in whole documents or whole events, so no address is split between two messages.
+# These are sent as whole documents or whole events, so an address is never split between two ASGI messages.
 VALUE_TYPES = ("application/json", "text/event-stream", "application/yaml")
 
 ORGANISATION_HEADER = "Dagwright-Organisation"
-LOOK_AGAIN_SECONDS = 1
-MCP = "/api/mcp"
+RECHECK_SECONDS = 1
+MCP_PATH = "/api/mcp"
 LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?")
 
 
-def hiding_callback_addresses(send: Send) -> Send:
-    """A token becomes as many stars, so that Content-Length stays right."""
-    holds_values = False
+def _mask_callback_addresses(send: Send) -> Send:
+    """Replace each callback token in the reply with as many stars, so that Content-Length stays right."""
+    may_contain_values = False
 
-    async def hide_and_send(message: Message) -> None:
-        nonlocal holds_values
+    async def mask_and_send(message: Message) -> None:
+        nonlocal may_contain_values
         if message["type"] == "http.response.start":
-            holds_values = Headers(raw=message["headers"]).get("Content-Type", "").startswith(VALUE_TYPES)
-        elif holds_values and message.get("body"):
-            hidden = ADDRESS.sub(lambda found: found[1] + b"*" * len(found[2]), message["body"])
+            may_contain_values = (
+                Headers(raw=message["headers"]).get("Content-Type", "").startswith(VALUE_TYPES)
+            )
+        elif may_contain_values and message.get("body"):
+            hidden = CALLBACK_ADDRESS.sub(lambda found: found[1] + b"*" * len(found[2]), message["body"])
             message = {**message, "body": hidden}
         await send(message)
 
-    return hide_and_send
+    return mask_and_send
 
 
 class Gate:
+    """ASGI middleware that lets a request through only if its route's access rule admits the caller.
+
+    It wraps the whole application, because Dagster's webserver has no sign-in of its own. It also decides
+    before any body is read, so a refused caller cannot make the server parse one.
+
+    For each request, it does the following:
+
+    1. It looks up the route's rule in the `Rulebook`. A route without a rule admits only the operator.
+    2. Unless the rule admits anyone, it finds the caller's key, from a bearer token or a session cookie.
+    3. While the home is on hold, it refuses all but the operator and the routes marked `even_on_hold`.
+    4. It refuses a cookie that another site's page sent (CSRF), except to open a page.
+    5. It checks the key's rights against the rule, and leaves both in `request.state` for the route.
+
+    Two duties last for the whole reply:
+
+    - A GET or a WebSocket is authorised again every second. Revoking a key therefore also ends its event
+      streams and long polls.
+    - Callback addresses are masked for callers without the `runs` capability. Whoever knows one can end a
+      run's wait, for example with "paid". A workflow can put its address into any value, so masking route by
+      route would miss some.
+
+    It runs on the event loop, and caches nothing about callers. Each check reads the store, so a change of
+    rights applies at once in every process.
+    """
+
     def __init__(self, inner: ASGIApp, app: AppContext, api: FastAPI) -> None:
         self._inner = inner
         self._app = app
@@ -74,43 +95,43 @@ class Gate:
             return
         rights = getattr(connection.state, "rights", None)
         if rights and "runs" not in rights.capabilities:
-            send = hiding_callback_addresses(send)
+            send = _mask_callback_addresses(send)
         if requirement.rule.who != "anyone" and method in ("GET", None):
-            await self._serve_while_admitted(connection, requirement, receive, send)
+            await self._serve_while_authorised(connection, requirement, receive, send)
         else:
             await self._inner(scope, receive, send)
 
-    async def _serve_while_admitted(
+    async def _serve_while_authorised(
         self, connection: HTTPConnection, requirement: Requirement, receive: Receive, send: Send
     ) -> None:
-        """An event stream, a socket or a long `wait` must not outlast the right to it."""
+        """Serve the request, but cut it off if the caller loses access in the meantime."""
         loop, scope = asyncio.get_running_loop(), connection.scope
         refusal: Response | None = None
         timer: asyncio.TimerHandle
-        has_begun = has_ended = False
+        has_started = has_ended = False
 
-        async def note_and_send(message: Message) -> None:
-            nonlocal has_begun, has_ended
+        async def track_and_send(message: Message) -> None:
+            nonlocal has_started, has_ended
             await send(message)
-            has_begun = True
+            has_started = True
             has_ended = message["type"] in ("websocket.close", "http.response.body") and not message.get(
                 "more_body"
             )
 
-        def look_again() -> None:
+        def recheck() -> None:
             nonlocal refusal, timer
             found = self._refusal(connection, requirement)
-            # A store that is away for a moment is no reason to hang up.
+            # A 5xx, such as a short store outage, does not mean that access was revoked.
             if found and found.status_code < 500:
                 refusal = found
                 cut_off.reschedule(loop.time())
             else:
-                timer = loop.call_later(LOOK_AGAIN_SECONDS, look_again)
+                timer = loop.call_later(RECHECK_SECONDS, recheck)
 
-        timer = loop.call_later(LOOK_AGAIN_SECONDS, look_again)
+        timer = loop.call_later(RECHECK_SECONDS, recheck)
         try:
             async with asyncio.timeout(None) as cut_off:
-                await self._inner(scope, receive, note_and_send)
+                await self._inner(scope, receive, track_and_send)
         except TimeoutError:
             if refusal is None:
                 raise
@@ -120,43 +141,47 @@ class Gate:
             return
         if scope["type"] == "websocket":
             await WebSocketClose(1008)(scope, receive, send)
-        elif has_begun:
+        elif has_started:
             await send({"type": "http.response.body"})
         else:
             await refusal(scope, receive, send)
 
     def _refusal(self, connection: HTTPConnection, requirement: Requirement) -> Response | None:
+        """Return the reply that refuses the request, or None if it may proceed."""
         path, method = connection.scope["path"], connection.scope.get("method")
-        if path.rstrip("/") == MCP and not self._may_use_mcp(connection):
+        if path.rstrip("/") == MCP_PATH and not self._has_trusted_origin(connection):
             message = (
                 "The MCP server takes no requests from another site's page. "
                 'Send no "Origin" header, or the origin of DAGWRIGHT_PUBLIC_URL.'
             )
             return error_reply(403, "forbidden", message)
         if requirement.rule.who == "anyone" and requirement.rule.even_on_hold:
-            # Another site could otherwise sign a visitor in to an account of its own, or out of theirs.
-            is_forged = method == "POST" and path.startswith("/sign-") and self._is_foreign(connection)
-            return _not_from_elsewhere(connection) if is_forged else None
+            # Login CSRF: another site could otherwise sign a visitor in to its own account, or sign them out.
+            is_forged = method == "POST" and path.startswith("/sign-") and self._is_cross_site(connection)
+            return _cross_site_refusal(connection) if is_forged else None
         try:
             if requirement.rule.who == "anyone":
                 self._require_no_hold()
                 return None
-            return self._refusal_of_caller(connection, requirement)
+            return self._authorise(connection, requirement)
         except DagwrightError as error:
             return refusal_for(connection, status_of(error), error.code, error.message)
 
-    def _refusal_of_caller(self, connection: HTTPConnection, requirement: Requirement) -> Response | None:
+    def _authorise(self, connection: HTTPConnection, requirement: Requirement) -> Response | None:
+        """Record the caller in the request's state. To refuse, return a reply or raise."""
         key, now = self._key(connection), self._app.clock()
         if key is None:
-            return _unknown(connection, 'Send a valid key as "Authorization: Bearer KEY", or sign in.')
+            return _unauthenticated(
+                connection, 'Send a valid key as "Authorization: Bearer KEY", or sign in.'
+            )
         if key.state(now) != "active":
-            return _unknown(connection, f'The key "{key.name}" has expired.')
+            return _unauthenticated(connection, f'The key "{key.name}" has expired.')
         if not key.is_operator:
             self._require_no_hold()
-        # GraphQL can change things by GET as well, so only plain pages may be opened from elsewhere.
+        # Dagster's GraphQL accepts mutations by GET too, so other sites may only link to pages.
         is_page = connection.scope.get("method") == "GET" and not is_for_programs(connection.scope["path"])
-        if "authorization" not in connection.headers and not is_page and self._is_foreign(connection):
-            return _not_from_elsewhere(connection)
+        if "authorization" not in connection.headers and not is_page and self._is_cross_site(connection):
+            return _cross_site_refusal(connection)
         if (
             organisation := connection.headers.get(ORGANISATION_HEADER)
         ) and requirement.rule.who != "operator":
@@ -168,7 +193,7 @@ class Gate:
         return None
 
     def _require_no_hold(self) -> None:
-        """A restored home has keys, webhooks and links that may have been revoked or used since."""
+        """A restored home may contain keys, webhooks and links that were revoked or used after the backup."""
         with self._app.store.read() as db:
             if read_hold(db):
                 raise OnHoldError
@@ -180,27 +205,27 @@ class Gate:
         with self._app.store.read() as db:
             return key_for_token(db, token.strip()) if scheme.lower() == "bearer" else None
 
-    def _is_foreign(self, connection: HTTPConnection) -> bool:
+    def _is_cross_site(self, connection: HTTPConnection) -> bool:
         if site := connection.headers.get("sec-fetch-site"):
             return site not in ("same-origin", "none")
-        ours = (connection.headers.get("host"), urlsplit(self._app.link("")).netloc)
+        trusted = (connection.headers.get("host"), urlsplit(self._app.link("")).netloc)
         origin = connection.headers.get("origin")
-        return origin is not None and origin.partition("://")[2] not in ours
+        return origin is not None and origin.partition("://")[2] not in trusted
 
-    def _may_use_mcp(self, connection: HTTPConnection) -> bool:
-        """The protocol has servers check `Origin`, key or no key, against DNS rebinding.
+    def _has_trusted_origin(self, connection: HTTPConnection) -> bool:
+        """Check `Origin`, as MCP requires even with a valid key, to prevent DNS rebinding.
 
-        A rebound page's `Host` matches its `Origin`, so `Host` vouches only for a loopback name.
+        After a rebinding, `Host` matches `Origin`. So `Host` is only trusted if it is a loopback name.
         """
         public, host = urlsplit(self._app.link("").lower()), connection.headers.get("host", "")
         default_port = ":443" if public.scheme == "https" else ":80"
-        ours = {f"{public.scheme}://{public.netloc.removesuffix(default_port)}"}
+        trusted = {f"{public.scheme}://{public.netloc.removesuffix(default_port)}"}
         if LOOPBACK_HOST.fullmatch(host):
-            ours.add(f"http://{host}")
-        return ours.issuperset(connection.headers.getlist("origin"))
+            trusted.add(f"http://{host}")
+        return trusted.issuperset(connection.headers.getlist("origin"))
 
 
-def _unknown(connection: HTTPConnection, message: str) -> Response:
+def _unauthenticated(connection: HTTPConnection, message: str) -> Response:
     if wants_page(connection):
         path, query = quote(connection.scope["path"]), connection.scope["query_string"].decode("latin-1")
         wanted = f"{path}?{query}" if query else path
@@ -210,5 +235,5 @@ def _unknown(connection: HTTPConnection, message: str) -> Response:
     return reply
 
 
-def _not_from_elsewhere(connection: HTTPConnection) -> Response:
+def _cross_site_refusal(connection: HTTPConnection) -> Response:
     return refusal_for(connection, 403, "forbidden", "Another site's page may not use your sign-in.")

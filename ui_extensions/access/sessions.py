@@ -1,4 +1,4 @@
-"""Signing a browser in and out: one-time links, and the cookie that names a session."""
+"""Browser sessions: the cookie that identifies one, and the one-time links that start one."""
 
 import secrets
 
@@ -16,14 +16,14 @@ COOKIE = "dagwright_session"
 
 
 def create_sign_in_link(app: AppContext, key: Key) -> str:
-    # Hex, since terminals leave a closing "-" or "_" out of a link.
+    # Hex, because terminals do not treat a trailing "-" or "_" as part of a link.
     ticket = secrets.token_hex(32)
     app.store.write(lambda db: add_sign_in(db, "link", ticket, key, app.clock()), locks.SIGN_INS)
     return app.link(f"/sign-in?ticket={ticket}")
 
 
 def key_for_link(app: AppContext, ticket: str) -> Key | None:
-    """Look at a link without using it up."""
+    """Return the key that a link signs in as, without redeeming the link."""
     return _key(app, "link", ticket)
 
 
@@ -40,10 +40,10 @@ def start_session(app: AppContext, key: Key, request: Request, reply: Response) 
 def redeem_link(
     app: AppContext, ticket: str, nonce: str, request: Request, reply: Response
 ) -> Response | None:
-    """Use the link up and start a session, or return None if the link is no good.
+    """Exchange the link for a session. Return None if the link is used, expired or unknown.
 
-    `nonce` is random, and known only to the page whose button was pressed. The session's token follows from
-    it, so a double click or a lost reply gives that browser the same session, and nobody else any.
+    The session's token is derived from `nonce`, a random value that only the submitting page knows. After a
+    double click or a lost reply, that browser gets the same session again, and nobody else can get it.
     """
     token = digest([ticket, nonce or secrets.token_hex(32)])
 
@@ -74,7 +74,7 @@ def _key(app: AppContext, kind: SignInKind, token: str) -> Key | None:
 
 
 def _replace_session(db: Connection, request: Request, token: str, key: Key, now: float) -> None:
-    # The browser forgets its earlier cookie, and so could never sign that session out.
+    # The new cookie overwrites the old one, so the browser could never sign the old session out.
     end_sign_in(db, request.cookies.get(COOKIE, ""))
     add_sign_in(db, "session", token, key, now)
 

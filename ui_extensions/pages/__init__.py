@@ -1,1 +1,1 @@
-"""Pages that the server renders: signing in, an overview, answering a decision, and the API's reference."""
+"""What browsers open: the web app, and the few pages that the server renders itself."""

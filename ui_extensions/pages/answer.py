@@ -1,6 +1,6 @@
-"""The page behind a notice's link. The link is the credential, so it needs no sign-in.
+"""The form on which someone answers a decision, from the link in an email or a chat message.
 
-A decision's form, for someone who holds a notice's link.
+The link is the credential, so the page needs no sign-in.
 """
 
 from asyncio import to_thread
@@ -48,7 +48,7 @@ class DecisionForm:
         fields, set_aside = form_fields(decision), {}
         is_too_late = decision.status != "open" and not self.has_answered
         if is_too_late or _revision(typed) not in (None, decision.revision):
-            # The form is gone, or has to show new values. What it held is shown as text, so no edit is lost.
+            # The decision has closed or its values have changed. Show the edits as text, so none is lost.
             for field in fields:
                 if (text := typed.pop(f"field.{field.name}", field.text)) != field.text:
                     set_aside[field.title] = text
@@ -96,7 +96,7 @@ def _revision(typed: dict[str, str]) -> int | None:
 @router.api_route("/answer/{ticket}", methods=["GET", "HEAD"])
 @allow("anyone")
 async def show_question(app: App, ticket: str) -> Response:
-    """Decides nothing, as mail scanners open every link."""
+    """Only show the form. Mail scanners open every link, so a GET must never answer."""
     return await (await _form(app, ticket)).show()
 
 

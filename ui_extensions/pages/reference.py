@@ -18,7 +18,7 @@ router = APIRouter(include_in_schema=False)
 @router.get("/api/docs")
 @allow("signed_in")
 async def show_api(request: Request) -> Response:
-    """FastAPI's own page loads its scripts from a CDN."""
+    """Show the API reference. FastAPI's own page is not used, because it loads scripts from a CDN."""
     if wants_page(request):
         return page("api", api=request.app.openapi())
     return JSONResponse(request.app.openapi())

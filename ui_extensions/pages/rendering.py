@@ -1,4 +1,4 @@
-"""Turning a template into a page. Values are escaped, and a page may run no script but its own."""
+"""Renders pages from Jinja templates. Values are escaped, and a page can run only its own script."""
 
 from base64 import b64encode
 from hashlib import sha256
@@ -31,7 +31,7 @@ def wants_page(connection: HTTPConnection) -> bool:
 
 
 def page(template: str, status: int = 200, script: str | None = None, /, **values: Any) -> HTMLResponse:
-    """`script` names a file that the template includes. The policy allows that text alone, by its hash."""
+    """Render a page. `script` names a file that the template includes, which the CSP allows by its hash."""
     headers = dict(HEADERS)
     if script:
         text_hash = b64encode(sha256(TEMPLATES.get_template(script).render().encode()).digest()).decode()

@@ -11,12 +11,13 @@ from starlette.middleware.gzip import GZipMiddleware
 from ui_extensions.access.rules import DAGSTER, allow
 from ui_extensions.pages import rendering
 
-BUILT = Path(__file__).parents[1] / "static"
+STATIC_DIR = Path(__file__).parents[1] / "static"
 SECTIONS = ("workflows", "runs", "inbox", "decisions", "library", "marketplace", "usage", "settings", "hold")
-"""The first segments of the addresses in `web/src/router.tsx`."""
+"""The first path segment of each route in `web/src/router.tsx`."""
 
-# Whatever gets into a page can run no script and reach no other host. Mantine and CodeMirror add styles.
-POLICY = (
+# Injected markup can neither run a script nor load from another host. Inline styles are allowed, because
+# Mantine and CodeMirror need them.
+CONTENT_SECURITY_POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:;"
     " object-src 'none'; base-uri 'none'; form-action 'self'"
 )
@@ -25,28 +26,31 @@ POLICY = (
 class _Assets(StaticFiles):
     def file_response(self, *args: Any, **kwargs: Any) -> Response:
         reply = super().file_response(*args, **kwargs)
-        # A file's name holds the hash of its content.
+        # Vite puts a hash of the content into each file's name, so a cached file is never stale.
         reply.headers["Cache-Control"] = "private, max-age=31536000, immutable"
         return reply
 
 
 def add_web_app(app: FastAPI) -> None:
-    assets = _Assets(directory=BUILT / "assets", check_dir=False)
+    assets = _Assets(directory=STATIC_DIR / "assets", check_dir=False)
     app.mount("/assets", allow("signed_in")(GZipMiddleware(assets, compresslevel=1)))
     for path in ("/", *(f"/{section}{rest}" for section in SECTIONS for rest in ("", "/{rest:path}"))):
         app.add_api_route(path, _show_web_app, include_in_schema=False)
-    app.add_api_route("/favicon{variant:path}", _find_dagsters_icon, include_in_schema=False)
+    app.add_api_route("/favicon{variant:path}", _redirect_to_dagster_icon, include_in_schema=False)
 
 
 @allow("signed_in")
 async def _show_web_app() -> Response:
-    if not (BUILT / "index.html").exists():
+    if not (STATIC_DIR / "index.html").exists():
         problem = 'Run "make install" in the checkout.'
         return rendering.page("refused", 503, title="The web app is not built", problem=problem)
-    return FileResponse(BUILT / "index.html", headers=rendering.HEADERS | {"Content-Security-Policy": POLICY})
+    return FileResponse(
+        STATIC_DIR / "index.html",
+        headers=rendering.HEADERS | {"Content-Security-Policy": CONTENT_SECURITY_POLICY},
+    )
 
 
 @allow("signed_in")
-async def _find_dagsters_icon(variant: str) -> Response:
-    """Dagster's UI shows a run's status in the tab's icon, and forgets its path prefix when it does."""
+async def _redirect_to_dagster_icon(variant: str) -> Response:
+    """Dagster's UI shows a run's status in the favicon, but requests it without its path prefix."""
     return RedirectResponse(f"{DAGSTER}/favicon{variant}")

@@ -1,3 +1,5 @@
+"""Routes for the caller's own account, organisations, keys, members and the audit log."""
+
 from asyncio import to_thread
 from datetime import datetime
 from typing import Annotated
@@ -41,11 +43,9 @@ keys_router = APIRouter(prefix="/keys", tags=["Access"], route_class=JsonRoute)
 
 MadeBy = Annotated[
     str | None,
-    Query(description="List only the active keys that this key or member made, also through other keys."),
+    Query(description="List only the active keys that this key or member created, directly or not."),
 ]
-RevokeKeys = Annotated[
-    bool, Query(description="Also revoke the keys that it made, and those that they made.")
-]
+RevokeKeys = Annotated[bool, Query(description="Also revoke the keys that it created, directly or not.")]
 
 members_router = APIRouter(prefix="/members", tags=["Access"], route_class=JsonRoute)
 
@@ -59,7 +59,7 @@ class Me(BaseModel):
     scripted_model: bool = Field(description="Whether the default model replays replies written beforehand.")
     organisation: str
     role: Role | None = Field(description="Null for a key that is not a member's.")
-    capabilities: Capabilities = Field(description="Those that hold now, after the operator's switches.")
+    capabilities: Capabilities = Field(description="Without those that the operator has switched off.")
     policy: Policy
     expires_at: datetime | None
 
@@ -71,7 +71,7 @@ class PasswordRequest(Strict):
 
 class CapabilityDocument(BaseModel):
     name: Capability
-    meaning: str = Field(description='Goes on from "It lets a key".')
+    meaning: str = Field(description='Completes the sentence "It lets a key…".')
     roles: list[Role]
     switched_on: bool = Field(description="For both the installation and the caller's organisation.")
 
@@ -79,7 +79,7 @@ class CapabilityDocument(BaseModel):
 @me_router.get("/me")
 @allow("signed_in")
 async def read_me(app: App, rights: CallersRights) -> Me:
-    """Who is asking, and what they may do."""
+    """Describe the caller, and what they may do."""
     now = {
         "scripted_model": await to_thread(has_scripted_default, app, rights.key.organisation_id),
         "organisation": rights.organisation.name,
@@ -92,7 +92,7 @@ async def read_me(app: App, rights: CallersRights) -> Me:
 @me_router.put("/me/password", status_code=204)
 @allow("signed_in")
 async def put_password(app: App, key: Caller, request: Request, given: PasswordRequest) -> Response:
-    """End the member's other sign-ins. This one goes on with the cookie in the reply."""
+    """Change the caller's password and end their other sessions. The reply sets a new session cookie."""
     passwords = given.current.get_secret_value(), given.new.get_secret_value()
     try:
         changed = await to_thread(change_password, app, key, *passwords, address_of(request))
@@ -165,14 +165,14 @@ async def change_organisation(
 @keys_router.get("")
 @allow("admin", "workflows")
 async def read_keys(app: App, key: Caller, made_by: MadeBy = None) -> Page[KeyDocument]:
-    """Revoked ones too. Members are listed apart."""
+    """List the keys, including revoked ones. Members are listed under `/members`."""
     return Page(items=await to_thread(keys.list_keys, app, key, made_by))
 
 
 @keys_router.post("", status_code=201)
 @allow("admin")
 async def create_key(app: App, key: Caller, request: NewKey) -> KeyWithToken:
-    """It can have no more rights than the caller. The reply holds its token, which is never shown again."""
+    """Create a key with at most the caller's rights. Only this reply shows its token."""
     return await to_thread(keys.create_key, app, key, request)
 
 
@@ -185,7 +185,7 @@ async def read_key(app: App, key: Caller, name: str) -> KeyDocument:
 @keys_router.patch("/{name}")
 @allow("admin")
 async def change_key(app: App, key: Caller, name: str, request: KeyChange) -> KeyDocument:
-    """The change also holds for the next step of each run that acts as the key."""
+    """Change a key. Open runs that act as the key follow the change from their next step."""
     return await to_thread(keys.change_key, app, key, name, request)
 
 
@@ -195,7 +195,7 @@ async def rotate_key(app: App, key: Caller, name: str, request: Request, reply: 
     """Replace the token, which ends the key's other sign-ins and undoes a revocation."""
     rotated = await to_thread(keys.rotate_key, app, key, name)
     if name == key.name and "authorization" not in request.headers:
-        # Signed out, the page would be left before its user had copied the token.
+        # Rotation ended this session. Without a new one, the page would close before the token is copied.
         with app.store.read() as db:
             renewed = key_for_token(db, rotated.token) or key
         await to_thread(start_session, app, renewed, request, reply)
@@ -218,7 +218,7 @@ async def read_members(app: App, key: Caller) -> Page[MemberDocument]:
 @members_router.post("", status_code=201)
 @allow("admin")
 async def add_member(app: App, key: Caller, request: NewMember) -> MemberDocument:
-    """The role can give no more rights than the caller has."""
+    """Add a member. Their role cannot give more rights than the caller has."""
     return await to_thread(organisations.add_member, app, key, request)
 
 
@@ -263,7 +263,7 @@ async def read_audit(
     cursor: str | None = None,
     limit: Limit = 100,
 ) -> Page[AuditEntry]:
-    """Newest first."""
+    """List the audit log, newest first."""
     return await to_thread(
         read_audit_log, app, key, action=action, actor=actor, subject=subject, cursor=cursor, limit=limit
     )

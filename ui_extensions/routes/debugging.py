@@ -1,3 +1,5 @@
+"""Routes for the debugger, for trials and pinned outputs, and for exporting a run as a test."""
+
 from asyncio import to_thread
 from typing import Annotated, Any, Self
 
@@ -26,7 +28,7 @@ from resources.access import Key
 from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.dependencies import App, Caller, Wait
-from ui_extensions.routes.runs import LARGEST_VERSION, settled_run
+from ui_extensions.routes.runs import VERSION_BOUND, settled_run
 
 debugger_router = APIRouter(prefix="/{id}/debug", tags=["Debugger"], route_class=JsonRoute)
 
@@ -68,7 +70,7 @@ async def read_debug_state(app: App, key: Caller, id: str, wait: Wait = 0) -> De
 @debugger_router.get("/context")
 @allow("read", "runs", about="run")
 async def read_debug_context(app: App, key: Caller, id: str) -> dict[str, Any]:
-    """What expressions see where the run is paused, with its edits; or else at its last checkpoint."""
+    """The values that expressions see at the pause, with edits. If not paused, at the last checkpoint."""
     return await to_thread(debugger.debug_context, app, key, id)
 
 
@@ -83,7 +85,7 @@ async def pause(app: App, key: Caller, id: str, wait: Wait = 0) -> DebugState:
 @debugger_router.post("/continue")
 @allow("runs", about="run")
 async def go_on(app: App, key: Caller, id: str, request: GoOnRequest, wait: Wait = 0) -> DebugState:
-    """Go on to the next breakpoint. 409 unless paused."""
+    """Continue to the next breakpoint. 409 unless paused."""
     await to_thread(debugger.resume, app, key, id, retry=request.retry)
     return await _state(app, key, id, wait)
 
@@ -91,7 +93,7 @@ async def go_on(app: App, key: Caller, id: str, request: GoOnRequest, wait: Wait
 @debugger_router.post("/step")
 @allow("runs", about="run")
 async def step(app: App, key: Caller, id: str, request: GoOnRequest, wait: Wait = 0) -> DebugState:
-    """Go on to the next checkpoint. 409 unless paused."""
+    """Continue to the next checkpoint. 409 unless paused."""
     await to_thread(debugger.resume, app, key, id, one_step=True, retry=request.retry)
     return await _state(app, key, id, wait)
 
@@ -113,7 +115,7 @@ async def put_break_on_error(app: App, key: Caller, id: str, request: BreakOnErr
 @debugger_router.post("/variables")
 @allow("runs", about="run")
 async def edit(app: App, key: Caller, id: str, request: EditRequest) -> dict[str, Any]:
-    """Merge values in for steps and items that have not begun, and give the context. 409 unless paused."""
+    """Edit values for the steps and items that have not started. Returns the context. 409 unless paused."""
     await to_thread(debugger.edit, app, key, id, request.variables, request.outputs)
     return await to_thread(debugger.debug_context, app, key, id)
 
@@ -127,7 +129,7 @@ async def read_edits(app: App, key: Caller, id: str) -> Page[EditDocument]:
 @debugger_router.get("/snapshots")
 @allow("read", "runs", about="run")
 async def read_snapshots(app: App, key: Caller, id: str) -> Page[SnapshotSummary]:
-    """The latest 50, oldest first."""
+    """List the latest 50 snapshots, oldest first."""
     return Page(items=await to_thread(debugger.list_snapshots, app, key, id))
 
 
@@ -145,10 +147,10 @@ async def diff_snapshots(app: App, key: Caller, id: str, number: Number, other: 
 
 
 class TryRequest(Strict):
-    input: Any = Field(None, description="The node's input. If left out, its edges put it together.")
+    input: Any = Field(None, description="The node's input. By default, it is built from its edges.")
     from_run: str | None = Field(None, description="A run whose upstream outputs and variables it sees.")
     run_input: Any = Field(None, description="The run's input, if there is no `from_run`.")
-    version: int | None = Field(None, ge=1, lt=LARGEST_VERSION)
+    version: int | None = Field(None, ge=1, lt=VERSION_BOUND)
     variables: dict[str, Any] = Field(default_factory=dict, description="These override all others.")
 
 
@@ -156,7 +158,7 @@ class PinRequest(Strict):
     output: Any = None
     outcome: Outcome | None = Field(None, description="For a node that has outcomes.")
     from_run: str | None = Field(None, description="A run whose result for this node is pinned.")
-    version: int | None = Field(None, ge=1, lt=LARGEST_VERSION, description="One that has the node.")
+    version: int | None = Field(None, ge=1, lt=VERSION_BOUND, description="One that has the node.")
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
@@ -175,7 +177,7 @@ class YamlResponse(Response):
 async def try_one_node(
     app: App, key: Caller, name: str, node: str, request: TryRequest, wait: Wait = 0
 ) -> RunDocument:
-    """Start a run in which only this node works. It really calls its models and tools."""
+    """Start a run that executes only this node. Its model and tool calls are real."""
     version = await to_thread(choose_version, app, key.organisation_id, name, request.version)
     given = [request.input] if "input" in request.model_fields_set else []
     wanted = NodeTrial(version, node, given, request.from_run, request.variables, run_input=request.run_input)
@@ -197,7 +199,7 @@ def delete_pins(app: App, key: Caller, name: str) -> None:
 @trials_router.put("/pins/{node}")
 @allow("workflows", about="workflow")
 def put_pin(app: App, key: Caller, name: str, node: str, request: PinRequest) -> PinDocument:
-    """Have trial runs take this output in place of the node's work. No other run does."""
+    """Pin an output. Trial runs use it instead of executing the node, and other runs ignore it."""
     version = choose_version(app, key.organisation_id, name, request.version)
     if request.from_run:
         return trials.pin_from_run(app, key, version, node, request.from_run)

@@ -1,3 +1,5 @@
+"""Routes that list and answer decisions."""
+
 from asyncio import to_thread
 from typing import Any
 
@@ -47,7 +49,7 @@ async def read_decisions(
     cursor: str | None = None,
     limit: Limit = PAGE_SIZE,
 ) -> Page[DecisionDocument]:
-    """Oldest first. `run_id` includes the run's children."""
+    """List decisions, oldest first. `run_id` also matches the run's children."""
     return await to_thread(list_decisions, app, key, run_id=run_id, status=status, cursor=cursor, limit=limit)
 
 
@@ -74,7 +76,7 @@ async def answer(app: App, key: Caller, id: str, request: AnswerRequest) -> Deci
 async def read_past_decisions(
     app: App, key: Caller, cursor: str | None = None, limit: Limit = 100
 ) -> Page[DecisionDocument]:
-    """Those that are no longer open. The one that closed last comes first."""
+    """List closed decisions, the most recently closed first."""
     return await to_thread(list_past_decisions, app, key, cursor=cursor, limit=limit)
 
 

@@ -1,3 +1,5 @@
+"""Routes that serve the web app's editor: drafts, previews of expressions, and examples."""
+
 from pathlib import Path
 from typing import Any, Literal
 
@@ -54,14 +56,14 @@ def read_drafts(app: App, key: Caller) -> Page[DraftSummary]:
 @drafts_router.get("/{name}")
 @allow("read", "workflows", about="workflow")
 def read_draft(app: App, key: Caller, name: str) -> DraftDocument:
-    """The text to edit. Any valid name has one."""
+    """Return the text to edit. Every valid name has one, even if no workflow uses it yet."""
     return drafts.open_draft(app, key, name)
 
 
 @drafts_router.put("/{name}")
 @allow("workflows", about="workflow")
 def save_draft(app: App, key: Caller, name: str, edit: Edit) -> DraftSummary:
-    """Save any text. 409 if someone else has changed the draft or published a version meanwhile."""
+    """Save the text, valid or not. 409 if someone else has since changed the draft or published."""
     return drafts.save_draft(app, key, name, edit)
 
 
@@ -74,7 +76,7 @@ def discard_draft(app: App, key: Caller, name: str, revision: str) -> None:
 @drafts_router.post("/{name}/publish")
 @allow("workflows", about="workflow")
 def publish_draft(app: App, key: Caller, name: str, edit: Edit) -> StoredVersion:
-    """Publish the text and end the draft. 409 as for saving, 422 if it is invalid."""
+    """Publish the text and delete the draft. 409 as for saving, 422 if it is invalid."""
     return StoredVersion(version=drafts.publish_draft(app, key, name, edit).number)
 
 
@@ -96,7 +98,7 @@ def check_draft(app: App, key: Caller, name: str, draft: DraftText) -> Findings:
 @drafts_router.post("/{name}/renaming")
 @allow("read", "workflows", about="workflow")
 def plan_renaming(app: App, name: str, renaming: Renaming) -> Page[Rewrite]:
-    """What each expression becomes under these new ids, or else these new outcomes. Nothing is stored."""
+    """List the expressions to rewrite when nodes or outcomes are renamed. Nothing is stored."""
     document = read_source(renaming.text.encode(), app.settings).document
     if renaming.outcomes:
         return Page(items=outcome_rewrites(document, renaming.outcomes))
@@ -112,7 +114,7 @@ class PreviewRequest(Strict):
 @previews_router.post("/scope")
 @allow("read", about="workflow")
 def read_scope(app: App, key: Caller, name: str, place: Place) -> ScopeSample:
-    """The names that an expression sees at a place in a draft, down into the data of the last run."""
+    """List the names that an expression can read at a place in a draft, with data from the last run."""
     return sample_scope(app, key, name, place)
 
 
@@ -136,5 +138,5 @@ def read_examples(app: App, key: Caller) -> Page[Example]:
 @examples_router.post("/{example}/copies")
 @allow("workflows")
 def start_from_example(app: App, key: Caller, example: str, request: CopyRequest) -> Copy:
-    """Make a draft of it, and publish the child workflows that it lacks. 409 if the name is taken."""
+    """Create a draft from an example, and publish its missing child workflows. 409 if the name is taken."""
     return copy_example(app, key, EXAMPLES, example, str(request.name))

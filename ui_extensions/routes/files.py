@@ -1,3 +1,5 @@
+"""Routes that upload and download the files of runs."""
+
 from asyncio import to_thread
 from typing import Annotated
 from urllib.parse import quote
@@ -30,7 +32,7 @@ UPLOAD_BODY = {
 @router.post("", openapi_extra=UPLOAD_BODY)
 @allow("runs", "decisions")
 async def upload_file(app: App, key: Caller, request: Request, name: FileName = None) -> File:
-    """Store the body, or the one file in a multipart form. Give the value in the reply to a run."""
+    """Store the body, or the one file in a multipart form. Pass the reply to a run as a value."""
     files, content_type = app.files(key.organisation_id), request.headers.get("content-type", "")
     if media_type(content_type) == MULTIPART:
         form = await parse_payload(request.headers, await read_payload(request), files, app.settings) or {}
@@ -44,10 +46,10 @@ async def upload_file(app: App, key: Caller, request: Request, name: FileName = 
 @router.get("/{file}", response_class=Response, responses={200: {"content": {BINARY: {"schema": BYTES}}}})
 @allow("read", "runs")
 async def download_file(app: App, key: Caller, file: str, name: FileName = None) -> Response:
-    """`file` is that field of a file's value."""
+    """Download a file. `file` is the field of that name in the file's value."""
     if (data := await to_thread(app.files(key.organisation_id).find, file)) is None:
         raise NotFoundError("file", file)
-    # Anyone can mail a page to a workflow. Shown from this origin, it would act with the viewer's sign-in.
+    # Anyone can mail HTML to a workflow. Rendered on this origin, it could act with the viewer's session.
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name or file, safe='')}",
         "Content-Security-Policy": "sandbox; default-src 'none'",

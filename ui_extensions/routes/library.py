@@ -1,3 +1,5 @@
+"""Routes for what workflows share: agents, prompts, tools, models, connections and secrets."""
+
 from asyncio import to_thread
 from typing import Annotated, Any
 
@@ -46,18 +48,18 @@ router = APIRouter(tags=["Library", INTERNAL])
 @router.get("/entry-schemas")
 @allow("signed_in")
 async def read_entry_schemas() -> EntrySchemas:
-    """What library entries and connections may hold, with the kinds that are installed."""
+    """The JSON Schemas of library entries and connections, for the kinds that are installed."""
     return await to_thread(entry_schemas)
 
 
 @router.get("/default-model")
 @allow("read", "secrets")
 async def read_default_model(app: App, key: Caller) -> DefaultModel:
-    """The model that answers where a workflow names none."""
+    """The model that is used when a workflow names none."""
     return await to_thread(default_model, app, key)
 
 
-def shelf_router(kind: str) -> APIRouter:
+def entries_router(kind: str) -> APIRouter:
     """Return the routes of one kind of library entry: an agent, a prompt, a tool or a model."""
     router = APIRouter(prefix=f"/{kind}s", tags=["Library"])
     # A model entry decides where prompts and API keys are sent, so it is guarded like a secret.
@@ -71,7 +73,7 @@ def shelf_router(kind: str) -> APIRouter:
     @router.get("/{name}", name=f"read_{kind}", response_model=dict[str, Any])
     @allow("read", capability)
     def read_entry(app: App, key: Caller, name: str, format: FileFormat = "json") -> Response:
-        """As YAML it has the comments with which it was put. Its `ETag` is for a later `If-Match`."""
+        """Read an entry. As YAML, it keeps its comments. Send its `ETag` as `If-Match` to update it."""
         with app.store.read() as db:
             entry = read_record(db, key.organisation_id, kind, name)
         headers = {"ETag": etag_of(entry.revision)}
@@ -109,7 +111,7 @@ async def read_connections(app: App, key: Caller) -> Page[ConnectionDocument]:
 @connections_router.get("/{name}")
 @allow("read", "secrets", about="connection")
 async def read_connection(app: App, key: Caller, name: str, reply: Response) -> ConnectionDocument:
-    """Its `ETag` is for a later `If-Match`."""
+    """Read a connection. Send its `ETag` as `If-Match` to update it."""
     # The revision is read first, so that it is never newer than the fields.
     if revision := await to_thread(connections.connection_revision, app, key.organisation_id, name):
         reply.headers["ETag"] = etag_of(revision)
@@ -128,7 +130,7 @@ async def put_connection(
     name: str,
     source: Definition,
     only_if: OnlyIf,
-    keep_secrets: Annotated[bool, Query(description="Stars stand for the value that is stored.")] = False,
+    keep_secrets: Annotated[bool, Query(description="A masked secret keeps its stored value.")] = False,
 ) -> ConnectionDocument:
     await to_thread(
         connections.put_connection, app, key, name, source, keep_secrets=keep_secrets, precondition=only_if
@@ -145,7 +147,7 @@ async def delete_connection(app: App, key: Caller, name: str) -> None:
 @connections_router.post("/{name}/test")
 @allow("secrets", about="connection")
 async def test_connection(app: App, key: Caller, name: str) -> Tested:
-    """Reach the other system with the credentials, and say what happened."""
+    """Try the credentials against the other system, and report the result."""
     await _describe(app, key, name)
     try:
         return Tested(ok=True, message=await connections.try_connection(app, key, name))
@@ -160,13 +162,13 @@ class SecretRequest(Strict):
 class OriginRequest(Strict):
     secret: Name
     to: str = Field(description="Such as `https://api.example.com`, or as the secret's list spells it.")
-    only_for: Name | None = Field(None, description="A copy from the marketplace, for which alone it holds.")
+    only_for: Name | None = Field(None, description="Limits the approval to this marketplace copy.")
 
 
 @secrets_router.get("/secrets")
 @allow("read", "secrets")
 async def read_secrets(app: App, key: Caller) -> Page[Named]:
-    """The names alone. A value is never read back."""
+    """List the secrets' names. Their values are never returned."""
     with app.store.read() as db:
         return Page(items=[Named(name=name) for name in secret_names(db, key.organisation_id)])
 
@@ -187,14 +189,14 @@ async def delete_secret(app: App, key: Caller, name: str) -> None:
 @secrets_router.get("/secret-origins")
 @allow("read", "secrets")
 def read_origins(app: App, key: Caller, secret: Name | None = None) -> Page[SecretOrigin]:
-    """Where secrets may go, and the origins that await approval. By default of all secrets that are set."""
+    """List approved and pending origins, for one secret or for all that are set."""
     return Page(items=list_origins(app, key, secret))
 
 
 @secrets_router.post("/secret-origins")
 @allow("secrets")
 def add_origin(app: App, key: Caller, request: OriginRequest) -> Page[SecretOrigin]:
-    """Approve an origin, and give the secret's list. Approving it again changes nothing."""
+    """Approve an origin, and return the secret's origins. Approving it again changes nothing."""
     approve_origin(app, key, request.secret, request.to, request.only_for)
     return read_origins(app, key, request.secret)
 
@@ -202,5 +204,5 @@ def add_origin(app: App, key: Caller, request: OriginRequest) -> Page[SecretOrig
 @secrets_router.delete("/secret-origins", status_code=204)
 @allow("secrets")
 def delete_origin(app: App, key: Caller, request: Annotated[OriginRequest, Query()]) -> None:
-    """Take an approval back, or turn down an origin that awaits one."""
+    """Revoke an approved origin, or reject a pending one."""
     remove_origin(app, key, request.secret, request.to, request.only_for)

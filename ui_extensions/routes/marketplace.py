@@ -1,3 +1,5 @@
+"""Routes for the marketplace: listings, an organisation's publications, and its installed copies."""
+
 from fastapi import APIRouter
 
 from agent_runtime.services.documents import Page
@@ -14,7 +16,7 @@ router = APIRouter(tags=["Marketplace"], route_class=JsonRoute)
 @router.get("/listings")
 @allow("read", "marketplace")
 def read_listings(app: App, key: Caller) -> Page[Listing]:
-    """What all organisations offer, by name."""
+    """List the workflows that all organisations offer, sorted by name."""
     return Page(items=copies.list_listings(app, key))
 
 
@@ -27,7 +29,7 @@ def read_listing(app: App, key: Caller, publisher: str, name: str) -> Listing:
 @router.get("/publications")
 @allow("read", "marketplace")
 def read_publications(app: App, key: Caller) -> Page[Publication]:
-    """Your organisation's own, also those that are withdrawn."""
+    """List your organisation's publications, including withdrawn ones."""
     return Page(items=publications.list_publications(app, key))
 
 
@@ -47,7 +49,7 @@ def release_workflow(app: App, key: Caller, name: str, request: NewRelease) -> P
 @router.delete("/publications/{name}")
 @allow("marketplace")
 def withdraw_publication(app: App, key: Caller, name: str) -> Publication:
-    """Its copies become their subscribers' own, lapse or disappear, as its terms say."""
+    """Withdraw it. Its terms decide whether copies become their subscribers' own, lapse or disappear."""
     return publications.withdraw(app, key, name)
 
 
@@ -74,7 +76,7 @@ def read_copies(app: App, key: Caller) -> Page[InstalledCopy]:
 @router.post("/copies", status_code=201)
 @allow("marketplace")
 def install_copy(app: App, key: Caller, request: NewCopy) -> InstalledCopy:
-    """Its triggers are on at once, and act as your key. 422 if it calls anywhere and `approve` is absent."""
+    """Install a copy. Its triggers start at once, as your key. 422 if its calls still need `approve`."""
     return copies.install(app, key, request)
 
 
@@ -87,19 +89,19 @@ def read_copy(app: App, key: Caller, name: str) -> InstalledCopy:
 @router.put("/copies/{name}/approval")
 @allow("marketplace")
 def approve_copy(app: App, key: Caller, name: str, request: Approval) -> InstalledCopy:
-    """Replace what the copy may call. With the `release` of an update that waits, install that too."""
+    """Replace what the copy may call. Name a pending update's `release` to install it too."""
     return copies.approve(app, key, name, request)
 
 
 @router.post("/copies/{name}/detach")
 @allow("marketplace")
 def detach_copy(app: App, key: Caller, name: str) -> InstalledCopy:
-    """Make it your own. It gets no more updates."""
+    """Turn the copy into a workflow of your own, which gets no more updates."""
     return copies.detach(app, key, name)
 
 
 @router.delete("/copies/{name}", status_code=204)
 @allow("workflows")
 def remove_copy(app: App, key: Caller, name: str) -> None:
-    """Its open runs fail and its name becomes free. Its past runs stay."""
+    """Remove the copy. Its open runs fail, its name becomes free, and its past runs stay."""
     copies.remove(app, key, name)

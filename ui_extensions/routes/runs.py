@@ -1,3 +1,8 @@
+"""Routes that read, follow, cancel and restart runs.
+
+`views_router` serves the web app's page of a run in small pieces, so that a large run opens quickly.
+"""
+
 from asyncio import to_thread
 from collections.abc import AsyncIterable
 from typing import Annotated, Any, Literal, Self
@@ -37,33 +42,35 @@ from ui_extensions.pages.reference import INTERNAL
 
 views_router = APIRouter(prefix="/{id}", tags=[INTERNAL])
 
-LARGEST = 2**31
-Number = Annotated[int, Path(ge=0, lt=LARGEST)]
-Item = Annotated[int | None, Query(ge=0, lt=LARGEST, description="The index of a map's item.")]
-SnapshotNumber = Annotated[int | None, Query(ge=0, lt=LARGEST, description="By default, where it is paused.")]
+INDEX_BOUND = 2**31
+Number = Annotated[int, Path(ge=0, lt=INDEX_BOUND)]
+Item = Annotated[int | None, Query(ge=0, lt=INDEX_BOUND, description="The index of a map's item.")]
+SnapshotNumber = Annotated[
+    int | None, Query(ge=0, lt=INDEX_BOUND, description="By default, where it is paused.")
+]
 
 ANY_JSON: dict[int | str, dict[str, Any]] = {200: {"content": {"application/json": {"schema": {}}}}}
 
 router = APIRouter(tags=["Runs"], route_class=JsonRoute)
 router.include_router(views_router)
 
-LARGEST_EVENT_ID = 2**62
-LARGEST_VERSION = 2**31
+EVENT_ID_BOUND = 2**62
+VERSION_BOUND = 2**31
 
 Brief = Annotated[bool, Query(description="Leave the run's values, steps and children out of the reply.")]
 # Pydantic would otherwise copy a union's member before writing it, which is slow for a run with large values.
 RunOrBrief = SerializeAsAny[RunDocument | RunSummary]
 
 
-async def _span(offset: Annotated[int, Query(ge=0, lt=LARGEST)] = 0, limit: Limit = PAGE_SIZE) -> Span:
+async def _span(offset: Annotated[int, Query(ge=0, lt=INDEX_BOUND)] = 0, limit: Limit = PAGE_SIZE) -> Span:
     return Span(offset, limit)
 
 
-TheSpan = Annotated[Span, Depends(_span)]
+RequestedSpan = Annotated[Span, Depends(_span)]
 
 
-def _whole(value: Json) -> Response:
-    # A browser is sent here to open the value, which may be anyone's text.
+def _value_reply(value: Json) -> Response:
+    # Browsers open this reply directly, and the value is untrusted, so it must not be sniffed as HTML.
     headers = {"X-Content-Type-Options": "nosniff"}
     return Response(json_download(value), media_type="application/json; charset=utf-8", headers=headers)
 
@@ -85,14 +92,14 @@ def read_graph(app: App, key: Caller, id: str) -> run_views.RunGraph:
 @views_router.get("/values")
 @allow("read", "runs", about="run", even_if_sealed=True)
 def read_run_excerpts(app: App, key: Caller, id: str) -> run_views.RunValueExcerpts:
-    """How the run's input and output begin."""
+    """Excerpts of the run's input and output."""
     return run_views.run_excerpts(app, key, id)
 
 
 @views_router.get("/values/{part}", responses=ANY_JSON)
 @allow("read", "runs", about="run", even_if_sealed=True)
 def read_run_value(app: App, key: Caller, id: str, part: RunPart) -> Response:
-    return _whole(run_views.run_value(app, key, id, part))
+    return _value_reply(run_views.run_value(app, key, id, part))
 
 
 @views_router.get("/steps")
@@ -101,32 +108,32 @@ def read_steps(
     app: App,
     key: Caller,
     id: str,
-    span: TheSpan,
+    span: RequestedSpan,
     node: str | None = None,
     item: Item = None,
     status: StepStatus | None = None,
 ) -> Window[run_views.StepSummary]:
-    """In order of execution, without their values."""
+    """List the steps in order of execution, without their values."""
     return run_views.list_steps(app, key, id, span, node=node, item=item, status=status)
 
 
 @views_router.get("/steps/{node}")
 @allow("read", "runs", about="run", even_if_sealed=True)
 def read_step_excerpts(app: App, key: Caller, id: str, node: str, item: Item = None) -> run_views.StepValues:
-    """How a step's input and output begin."""
+    """Excerpts of a step's input and output."""
     return run_views.step_values(app, key, id, StepKey(node, item))
 
 
 @views_router.get("/steps/{node}/{part}", responses=ANY_JSON)
 @allow("read", "runs", about="run", even_if_sealed=True)
 def read_step_value(app: App, key: Caller, id: str, node: str, part: StepPart, item: Item = None) -> Response:
-    return _whole(run_views.step_value(app, key, id, StepKey(node, item), part))
+    return _value_reply(run_views.step_value(app, key, id, StepKey(node, item), part))
 
 
 @views_router.get("/turns")
 @allow("read", "runs", about="run")
 def read_turns(
-    app: App, key: Caller, id: str, span: TheSpan, node: str | None = None, item: Item = None
+    app: App, key: Caller, id: str, span: RequestedSpan, node: str | None = None, item: Item = None
 ) -> Window[run_views.TurnSummary]:
     """The calls of one node, or else of every node that has called a model, without their values."""
     return run_views.list_turns(app, key, id, span, None if node is None else StepKey(node, item))
@@ -141,20 +148,20 @@ def read_turn(app: App, key: Caller, id: str, position: Number) -> run_views.Tur
 @views_router.get("/turns/{position}/{part}", responses=ANY_JSON)
 @allow("read", "runs", about="run")
 def read_turn_value(app: App, key: Caller, id: str, position: Number, part: CallPart) -> Response:
-    return _whole(run_views.turn_value(app, key, id, position, part))
+    return _value_reply(run_views.turn_value(app, key, id, position, part))
 
 
 @views_router.get("/children")
 @allow("read", "runs", about="run", even_if_sealed=True)
-def read_children(app: App, key: Caller, id: str, span: TheSpan) -> Window[run_views.ChildSummary]:
-    """Oldest first."""
+def read_children(app: App, key: Caller, id: str, span: RequestedSpan) -> Window[run_views.ChildSummary]:
+    """List the child runs, oldest first."""
     return run_views.list_children(app, key, id, span)
 
 
 @views_router.get("/log")
 @allow("read", "runs", about="run", even_if_sealed=True)
 def read_log(
-    app: App, key: Caller, id: str, span: TheSpan, only_messages: bool = False
+    app: App, key: Caller, id: str, span: RequestedSpan, only_messages: bool = False
 ) -> Window[run_views.LogLine]:
     """What its steps logged and, unless `only_messages`, each change of status."""
     return run_views.list_log(app, key, id, span, only_messages=only_messages)
@@ -165,7 +172,7 @@ def read_log(
 def read_debug_values(
     app: App, key: Caller, id: str, snapshot: SnapshotNumber = None
 ) -> Page[run_views.NamedValue]:
-    """How each value of a checkpoint's context begins."""
+    """An excerpt of each value in a checkpoint's context."""
     return Page(items=run_views.list_values(app, key, id, snapshot))
 
 
@@ -179,13 +186,13 @@ def read_debug_value(
     name: str,
     snapshot: SnapshotNumber = None,
 ) -> Response:
-    return _whole(run_views.named_value(app, key, id, snapshot, section, name))
+    return _value_reply(run_views.named_value(app, key, id, snapshot, section, name))
 
 
 @views_router.get("/debug/snapshots/{number}/changes/{other}")
 @allow("read", "runs", about="run")
 def read_changes(app: App, key: Caller, id: str, number: Number, other: Number) -> run_views.Changes:
-    """As `diff`, but only the first changes, and how their values begin."""
+    """Like `diff`, but with only the first changes, and excerpts of their values."""
     return run_views.list_changes(app, key, id, number, other)
 
 
@@ -194,7 +201,7 @@ class RestartChoice(Strict):
         None, alias="stepName", description='"" starts over. By default the run continues where it stopped.'
     )
     item: int | None = Field(None, ge=0, lt=10**9, description="The index of one item of that step's map.")
-    version: Annotated[int, Field(ge=1, lt=LARGEST_VERSION)] | Literal["latest"] | None = Field(
+    version: Annotated[int, Field(ge=1, lt=VERSION_BOUND)] | Literal["latest"] | None = Field(
         None, description="By default, the one that the run had."
     )
 
@@ -219,6 +226,7 @@ class RestartRequest(RestartChoice):
 
 
 async def settled_run(app: AppContext, key: Key, run_id: str, wait_seconds: float) -> RunDocument:
+    """Return the run once it has ended, is paused or needs a decision, or after `wait_seconds`."""
     if wait_seconds:
         await wait_until_settled(app, key, run_id, wait_seconds)
     return await to_thread(run_document, app, key, run_id)
@@ -230,7 +238,7 @@ async def _reply(app: AppContext, key: Key, run_id: str, wait_seconds: float, br
     return await to_thread(run_summary if brief else run_document, app, key, run_id)
 
 
-async def _own_run(app: App, key: Caller, id: str) -> None:
+async def _require_run(app: App, key: Caller, id: str) -> None:
     with app.store.read() as db:
         read_run(db, id, key.organisation_id)
 
@@ -249,7 +257,7 @@ async def read_runs(
     cursor: str | None = None,
     limit: Limit = PAGE_SIZE,
 ) -> Page[RunSummary]:
-    """Newest first."""
+    """List runs, newest first."""
     return await to_thread(
         list_runs,
         app,
@@ -278,15 +286,15 @@ async def read_calls(app: App, key: Caller, id: str, node: str | None = None) ->
     return await to_thread(list_calls, app, key, id, node)
 
 
-# The dependency refuses an unknown run while a status can still be sent.
-@router.get("/{id}/events", response_class=EventSourceResponse, dependencies=[Depends(_own_run)])
+# The dependency runs before the stream starts, while an unknown run can still get a 404.
+@router.get("/{id}/events", response_class=EventSourceResponse, dependencies=[Depends(_require_run)])
 @allow("read", "runs", about="run", even_if_sealed=True)
 async def stream_events(
     app: App,
     key: Caller,
     id: str,
-    after: Annotated[int, Query(ge=0, lt=LARGEST_EVENT_ID)] = 0,
-    last_event_id: Annotated[int, Header(ge=0, lt=LARGEST_EVENT_ID)] = 0,
+    after: Annotated[int, Query(ge=0, lt=EVENT_ID_BOUND)] = 0,
+    last_event_id: Annotated[int, Header(ge=0, lt=EVENT_ID_BOUND)] = 0,
 ) -> AsyncIterable[ServerSentEvent]:
     """Server-sent events until the run has ended. Resume with `Last-Event-ID` or `after`."""
     async for event in follow(app, key, id, max(after, last_event_id)):
@@ -314,8 +322,8 @@ async def restart_from_step(
 ) -> RunOrBrief:
     """Make a new run that reuses what is not downstream of the step.
 
-    409 while the run is open, and if the restart could repeat a call that was not asked for. Sending an
-    `Idempotency-Key` again gives the run that it first started.
+    409 while the run is open, and if the restart could repeat a call that was not asked for. Repeating an
+    `Idempotency-Key` returns the run that it first started.
     """
     new_id = await to_thread(
         restart_run,

@@ -1,6 +1,6 @@
-"""Looking over a home that is on hold, and releasing it.
+"""Routes about the server itself: health, readiness, metrics, and the hold on a restored home.
 
-What a load balancer and Prometheus ask of a server or a worker.
+A worker serves `monitoring_router` too.
 """
 
 import asyncio
@@ -43,7 +43,7 @@ async def ready(app: App) -> Response | dict[str, str]:
     with suppress(StoreUnavailableError, TimeoutError):
         await asyncio.wait_for(asyncio.to_thread(_read, app), READY_WITHIN_SECONDS)
         return {"status": "ready"}
-    # The reason would name the database's host and user to a stranger.
+    # This route needs no key, so it leaves out the cause, which names the database's host and user.
     return error_reply(503, "store_unavailable", "The database cannot be read.")
 
 
@@ -68,13 +68,13 @@ def read_hold(
     after: Annotated[str, Query(description="The `next_after` of the page before.")] = "",
     limit: Limit = RUNS_PER_PAGE,
 ) -> HoldReview:
-    """Whether the home is on hold, as it is after a restore, and what will go on once it is released."""
+    """Whether the home is on hold, as after a restore, and what will resume when it is released."""
     return review_hold(app, after, limit)
 
 
 @hold_router.post("/hold/release")
 @allow("operator")
 def release_hold(app: App, key: Caller) -> HoldReview:
-    """Let runs, triggers and keys go on. Releasing twice is no error."""
+    """Release the hold, so that runs, triggers and keys work again. Repeating it does nothing."""
     release_home(app, key)
     return review_hold(app)

@@ -1,3 +1,5 @@
+"""Routes that report usage and set caps on it."""
+
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -18,7 +20,7 @@ from ui_extensions.dependencies import App, Caller
 
 router = APIRouter(tags=["Usage"], route_class=JsonRoute)
 
-Wanted = Annotated[UsageQuery, Query()]
+UsageFilter = Annotated[UsageQuery, Query()]
 
 
 class CsvResponse(Response):
@@ -27,14 +29,14 @@ class CsvResponse(Response):
 
 @router.get("/usage")
 @allow("read")
-def read_usage(app: App, key: Caller, query: Wanted) -> UsageReport:
+def read_usage(app: App, key: Caller, query: UsageFilter) -> UsageReport:
     """What the organisation has used, in all and by day, key, workflow and model."""
     return report_usage(app, key, query)
 
 
 @router.get("/usage.csv", response_class=CsvResponse)
 @allow("read")
-def export_usage_as_csv(app: App, key: Caller, query: Wanted) -> Response:
+def export_usage_as_csv(app: App, key: Caller, query: UsageFilter) -> Response:
     """A row for each day, key, workflow and model."""
     saved_as = {"Content-Disposition": 'attachment; filename="usage.csv"'}
     return CsvResponse(export_usage(app, key, query), headers=saved_as)

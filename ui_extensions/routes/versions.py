@@ -13,11 +13,11 @@ from ui_extensions.access.rules import allow
 from ui_extensions.bodies import JsonRoute
 from ui_extensions.dependencies import App, Caller, Limit
 from ui_extensions.pages.reference import INTERNAL
-from ui_extensions.routes.runs import LARGEST_VERSION
+from ui_extensions.routes.runs import VERSION_BOUND
 
-router = APIRouter(tags=["Workflows"], route_class=JsonRoute)
+versions_router = APIRouter(tags=["Workflows"], route_class=JsonRoute)
 
-Number = Annotated[int | None, Query(ge=1, lt=LARGEST_VERSION)]
+Number = Annotated[int | None, Query(ge=1, lt=VERSION_BOUND)]
 
 
 class ImportRequest(Strict):
@@ -27,25 +27,25 @@ class ImportRequest(Strict):
     replace: bool = Field(False, description="Make it the draft of the workflow that has the name.")
 
 
-@router.get("/workflows/{name}/versions")
+@versions_router.get("/workflows/{name}/versions")
 @allow("read", "workflows", about="workflow", even_if_sealed=True)
 def read_versions(
     app: App, key: Caller, name: str, cursor: Number = None, limit: Limit = 100
 ) -> Page[VersionSummary]:
-    """Newest first."""
+    """List a workflow's versions, newest first."""
     return list_versions(app, key, name, before=cursor, limit=limit)
 
 
-@router.post("/workflows/{name}/versions/{number}/restore")
+@versions_router.post("/workflows/{name}/versions/{number}/restore")
 @allow("workflows", about="workflow")
 def restore(
-    app: App, key: Caller, name: str, number: Annotated[int, Path(ge=1, lt=LARGEST_VERSION)]
+    app: App, key: Caller, name: str, number: Annotated[int, Path(ge=1, lt=VERSION_BOUND)]
 ) -> Published:
     """Publish that version's content again. A draft stays as it is. 409 if it was never published."""
     return restore_version(app, key, name, number)
 
 
-@router.get("/workflows/{name}/file", response_class=PlainTextResponse)
+@versions_router.get("/workflows/{name}/file", response_class=PlainTextResponse)
 @allow("read", "workflows", about="workflow")
 def export_workflow(
     app: App,
@@ -55,13 +55,13 @@ def export_workflow(
     version: Number = None,
     draft: bool = False,
 ) -> str:
-    """A version, by default the current one, or with `draft` the draft."""
+    """Export the current version, another `version`, or the `draft`."""
     if draft:
         return export_draft(app, key, name, format)
     return export_version(app, key, name, version, format)
 
 
-@router.post("/imports", tags=[INTERNAL])
+@versions_router.post("/imports", tags=[INTERNAL])
 @allow("workflows")
 def import_file(app: App, key: Caller, request: ImportRequest) -> DraftSummary:
     """Make a draft of a definition. 409 if its name is taken, unless `replace` is set."""

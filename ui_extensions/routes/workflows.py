@@ -18,23 +18,23 @@ from ui_extensions.access.rules import allow
 from ui_extensions.bodies import DEFINITION_BODY, JsonRoute
 from ui_extensions.dependencies import App, Caller, Definition, Limit, Wait
 from ui_extensions.pages.reference import INTERNAL
-from ui_extensions.routes.runs import LARGEST_VERSION, settled_run
+from ui_extensions.routes.runs import VERSION_BOUND, settled_run
 
 router = APIRouter(tags=["Workflows"], route_class=JsonRoute)
 
 
-Search = Annotated[str, Query(max_length=200, description="Words that the name or the description holds.")]
+Search = Annotated[str, Query(max_length=200, description="Words to find in the name or description.")]
 Cursor = Annotated[str | None, Query(pattern=r"^[^\x00]*$")]
 
 
 class StartRequest(Strict):
     input: Any = Field(default_factory=dict)
-    version: int | None = Field(None, ge=1, lt=LARGEST_VERSION)
+    version: int | None = Field(None, ge=1, lt=VERSION_BOUND)
     variables: dict[str, Any] = Field(default_factory=dict, description="These override the workflow's.")
     debug: DebugOptions | None = Field(
         None, description="Debugs the run, which then does one thing at a time."
     )
-    trial: bool = Field(False, description="Take pinned outputs in place of those nodes' work.")
+    trial: bool = Field(False, description="Use pinned outputs instead of executing those nodes.")
     manual: bool = Field(False, description="A person started it, in the web app.")
     dry_run: bool = Field(False, description="Show the plan and what is missing, and start nothing.")
 
@@ -61,7 +61,7 @@ async def read_workflows(
     cursor: Cursor = None,
     limit: Annotated[int | None, Query(ge=1, le=1_000, description="By default there is none.")] = None,
 ) -> Page[WorkflowSummary]:
-    """By name."""
+    """List workflows, sorted by name."""
     return await to_thread(find_workflows, app, key, search=search, cursor=cursor, limit=limit)
 
 
@@ -89,7 +89,7 @@ async def read_workflow(
     app: App,
     key: Caller,
     name: str,
-    version: Annotated[int | None, Query(ge=1, lt=LARGEST_VERSION)] = None,
+    version: Annotated[int | None, Query(ge=1, lt=VERSION_BOUND)] = None,
 ) -> StoredWorkflow:
     found = await to_thread(choose_version, app, key.organisation_id, name, version)
     return StoredWorkflow(name=name, version=found.number, definition=found.workflow.document)
@@ -105,7 +105,7 @@ async def start_workflow(
     wait: Wait = 0,
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=500)] = None,
 ) -> SerializeAsAny[RunDocument | DryRun]:
-    """Start a run. Sending an `Idempotency-Key` again gives the run that it first started."""
+    """Start a run. Repeating an `Idempotency-Key` returns the run that it first started."""
 
     def start() -> str | DryRun:
         version = choose_version(app, key.organisation_id, name, request.version)
