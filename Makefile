@@ -49,7 +49,7 @@ check: install check-web
 	$(BIN)/lint-imports
 
 check-web: install
-	$(BIN)/python -m ui_extensions.openapi > $(WEB)/openapi.json
+	$(BIN)/python -m ui_extensions.app > $(WEB)/openapi.json
 	$(NPM) run types
 	$(NPM) run check
 

@@ -12,6 +12,7 @@ rely on the gate to enforce their `@allow`.
 Routes run on the event loop, and hand slow work to threads. They start runs, and workers execute them.
 """
 
+import json
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
@@ -25,9 +26,8 @@ from agent_runtime.services.library import LIBRARY_KINDS
 from ui_extensions.access.gate import Gate
 from ui_extensions.access.rules import DAGSTER, allow
 from ui_extensions.errors import ErrorReply, handle_errors
-from ui_extensions.pages import answer, reference, sign_in
-from ui_extensions.pages.reference import INTERNAL_TAG
-from ui_extensions.pages.web_app import add_web_app
+from ui_extensions.pages import answer, sign_in, web_app
+from ui_extensions.pages.web_app import INTERNAL_TAG, add_web_app
 from ui_extensions.routes import (
     accounts,
     debugging,
@@ -36,12 +36,10 @@ from ui_extensions.routes import (
     files,
     library,
     marketplace,
-    mcp,
     runs,
     server,
     triggers,
     usage,
-    versions,
     workflows,
 )
 
@@ -55,7 +53,7 @@ def api_router() -> APIRouter:
         decisions.router,
         _runs_router(),
         server.monitoring_router,
-        versions.versions_router,
+        workflows.versions_router,
         editor.drafts_router,
         editor.previews_router,
         editor.examples_router,
@@ -67,7 +65,7 @@ def api_router() -> APIRouter:
         library.router,
         library.connections_router,
         files.router,
-        mcp.mcp_router,
+        workflows.mcp_router,
         accounts.me_router,
         server.hold_router,
         accounts.organisations_router,
@@ -106,7 +104,7 @@ def build_api() -> FastAPI:
     allow("signed_in")(openapi_route.endpoint)
     handle_errors(api)
 
-    for router in (api_router(), sign_in.router, reference.router, answer.router):
+    for router in (api_router(), sign_in.router, web_app.reference_router, answer.router):
         api.include_router(router)
     api.add_api_route(DAGSTER, _open_dagster, include_in_schema=False)
     add_web_app(api)
@@ -129,3 +127,8 @@ def build_app(
 @allow("operator")
 def _open_dagster() -> RedirectResponse:
     return RedirectResponse(f"{DAGSTER}/runs")
+
+
+if __name__ == "__main__":
+    # `make check-web` generates the web app's API types from this output.
+    print(json.dumps(build_api().openapi(), indent=1))

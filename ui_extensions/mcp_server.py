@@ -35,7 +35,7 @@ from definitions.reader import Source, read_source
 from definitions.workflow import Version
 from resources.access import Capability, Key, Rights
 from resources.models import offered_tools
-from ui_extensions.bodies import ENVELOPE_BYTES
+from ui_extensions.inputs import ENVELOPE_BYTES
 from ui_extensions.routes.runs import settled_run
 
 MANUAL = Path(__file__).with_name("manual")

@@ -30,7 +30,7 @@ from agent_nodes.errors import DagwrightError
 from agent_nodes.files import BINARY, CSV, Files, content_type_for, decode_text
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json, check_value, from_external_json, to_text
-from ui_extensions.bodies import ENVELOPE_BYTES, NotJsonError, parse_json, read_body
+from ui_extensions.inputs import ENVELOPE_BYTES, NotJsonError, parse_json, read_body
 
 MAX_FIELDS = 10_000
 MAX_FILES = 1_000

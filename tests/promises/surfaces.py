@@ -23,7 +23,7 @@ from tests.manual.pages import ROOT
 from tests.promises.python_surface import python, shape
 from tests.promises.shapes import record, surface
 from ui_extensions.app import build_api
-from ui_extensions.pages.reference import INTERNAL
+from ui_extensions.pages.web_app import INTERNAL
 
 
 @cache

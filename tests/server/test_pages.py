@@ -1,7 +1,7 @@
 import re
 
 from tests.server.replies import AS_BROWSER
-from ui_extensions.pages.reference import INTERNAL
+from ui_extensions.pages.web_app import INTERNAL
 
 
 def test_a_browser_is_refused_with_a_page(server, program):

@@ -26,8 +26,8 @@ from agent_runtime.services.decisions import (
 )
 from agent_runtime.services.documents import DecisionDocument
 from ui_extensions.access.rules import allow
-from ui_extensions.dependencies import App
 from ui_extensions.errors import status_of
+from ui_extensions.inputs import App
 from ui_extensions.pages.rendering import page
 
 router = APIRouter(include_in_schema=False)

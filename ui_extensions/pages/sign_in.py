@@ -21,7 +21,7 @@ from ui_extensions.access.sessions import (
     redeem_link,
     start_session,
 )
-from ui_extensions.dependencies import App
+from ui_extensions.inputs import App
 from ui_extensions.pages.rendering import is_for_programs, page
 
 router = APIRouter(include_in_schema=False)

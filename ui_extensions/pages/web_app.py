@@ -1,15 +1,18 @@
-"""Serves the web app, which Vite builds from `web/` into `static/`."""
+"""Serves the web app, which Vite builds from `web/` into `static/`, and the API reference.
+
+Routes that exist only for the web app are tagged `INTERNAL`. All others are promised to keep working.
+"""
 
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Response
-from fastapi.responses import FileResponse, RedirectResponse
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.responses import FileResponse, JSONResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.gzip import GZipMiddleware
 
 from ui_extensions.access.rules import DAGSTER, allow
-from ui_extensions.pages import rendering
+from ui_extensions.pages.rendering import HEADERS, page, wants_page
 
 STATIC_DIR = Path(__file__).parents[1] / "static"
 SECTIONS = ("workflows", "runs", "inbox", "decisions", "library", "marketplace", "usage", "settings", "hold")
@@ -43,10 +46,10 @@ def add_web_app(app: FastAPI) -> None:
 async def _show_web_app() -> Response:
     if not (STATIC_DIR / "index.html").exists():
         problem = 'Run "make install" in the checkout.'
-        return rendering.page("refused", 503, title="The web app is not built", problem=problem)
+        return page("refused", 503, title="The web app is not built", problem=problem)
     return FileResponse(
         STATIC_DIR / "index.html",
-        headers=rendering.HEADERS | {"Content-Security-Policy": CONTENT_SECURITY_POLICY},
+        headers=HEADERS | {"Content-Security-Policy": CONTENT_SECURITY_POLICY},
     )
 
 
@@ -54,3 +57,18 @@ async def _show_web_app() -> Response:
 async def _redirect_to_dagster_icon(variant: str) -> Response:
     """Dagster's UI shows a run's status in the favicon, but requests it without its path prefix."""
     return RedirectResponse(f"{DAGSTER}/favicon{variant}")
+
+
+INTERNAL = "Internal"
+INTERNAL_TAG = {"name": INTERNAL, "description": "These serve the web app, and may change in any release."}
+
+reference_router = APIRouter(include_in_schema=False)
+
+
+@reference_router.get("/api/docs")
+@allow("signed_in")
+async def show_api(request: Request) -> Response:
+    """Show the API reference. FastAPI's own page is not used, because it loads scripts from a CDN."""
+    if wants_page(request):
+        return page("api", api=request.app.openapi())
+    return JSONResponse(request.app.openapi())

@@ -30,10 +30,9 @@ from resources.access import MEANING, ROLES, Capability, Policy, Role
 from resources.store.keys import key_for_token
 from ui_extensions.access.rules import allow
 from ui_extensions.access.sessions import address_of, start_session
-from ui_extensions.bodies import JsonRoute
-from ui_extensions.dependencies import App, Caller, CallersRights, Limit
 from ui_extensions.errors import error_reply
-from ui_extensions.pages.reference import INTERNAL
+from ui_extensions.inputs import App, Caller, CallersRights, JsonRoute, Limit
+from ui_extensions.pages.web_app import INTERNAL
 
 me_router = APIRouter(tags=["Access"], route_class=JsonRoute)
 

@@ -26,8 +26,7 @@ from agent_runtime.services.trials import NodeTrial, PinDocument, try_node
 from definitions.editing import to_yaml
 from resources.access import Key
 from ui_extensions.access.rules import allow
-from ui_extensions.bodies import JsonRoute
-from ui_extensions.dependencies import App, Caller, Wait
+from ui_extensions.inputs import App, Caller, JsonRoute, Wait
 from ui_extensions.routes.runs import VERSION_BOUND, settled_run
 
 debugger_router = APIRouter(prefix="/{id}/debug", tags=["Debugger"], route_class=JsonRoute)

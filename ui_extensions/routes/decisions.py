@@ -19,9 +19,8 @@ from agent_runtime.services.decisions import (
 from agent_runtime.services.documents import DecisionDocument, Page
 from agent_runtime.services.runs import PAGE_SIZE
 from ui_extensions.access.rules import allow
-from ui_extensions.bodies import JsonRoute
-from ui_extensions.dependencies import App, Caller, Limit
-from ui_extensions.pages.reference import INTERNAL
+from ui_extensions.inputs import App, Caller, JsonRoute, Limit
+from ui_extensions.pages.web_app import INTERNAL
 
 router = APIRouter(prefix="/decisions", tags=["Decisions"], route_class=JsonRoute)
 

@@ -15,9 +15,8 @@ from agent_runtime.services.workflows.previews import Place, Preview, ScopeSampl
 from definitions.editing import Rewrite, outcome_rewrites, rewrites
 from definitions.reader import read_source
 from ui_extensions.access.rules import allow
-from ui_extensions.bodies import JsonRoute
-from ui_extensions.dependencies import App, Caller
-from ui_extensions.pages.reference import INTERNAL
+from ui_extensions.inputs import App, Caller, JsonRoute
+from ui_extensions.pages.web_app import INTERNAL
 
 drafts_router = APIRouter(prefix="/drafts", tags=["Editor", INTERNAL], route_class=JsonRoute)
 

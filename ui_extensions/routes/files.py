@@ -9,8 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from agent_nodes.errors import DagwrightError, NotFoundError
 from agent_nodes.files import BINARY, File, as_file, media_type
 from ui_extensions.access.rules import allow
-from ui_extensions.bodies import JsonRoute, read_body
-from ui_extensions.dependencies import App, Caller
+from ui_extensions.inputs import App, Caller, JsonRoute, read_body
 from ui_extensions.payloads import MULTIPART, parse_payload, read_payload
 
 router = APIRouter(prefix="/files", tags=["Files"], route_class=JsonRoute)

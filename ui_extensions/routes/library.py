@@ -29,9 +29,8 @@ from resources.access import Capability
 from resources.store.credentials import secret_names
 from resources.store.library import read_record
 from ui_extensions.access.rules import allow
-from ui_extensions.bodies import DEFINITION_BODY, JsonRoute
-from ui_extensions.dependencies import App, Caller, Definition, OnlyIf
-from ui_extensions.pages.reference import INTERNAL
+from ui_extensions.inputs import DEFINITION_BODY, App, Caller, Definition, JsonRoute, OnlyIf
+from ui_extensions.pages.web_app import INTERNAL
 
 connections_router = APIRouter(prefix="/connections", tags=["Connections"])
 

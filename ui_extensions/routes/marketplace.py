@@ -7,8 +7,7 @@ from agent_runtime.services.marketplace import copies, publications
 from agent_runtime.services.marketplace.copies import Approval, InstalledCopy, Listing, NewCopy
 from agent_runtime.services.marketplace.publications import NewEntitlement, NewRelease, Publication
 from ui_extensions.access.rules import allow
-from ui_extensions.bodies import JsonRoute
-from ui_extensions.dependencies import App, Caller
+from ui_extensions.inputs import App, Caller, JsonRoute
 
 router = APIRouter(tags=["Marketplace"], route_class=JsonRoute)
 

@@ -36,9 +36,8 @@ from resources.store.records import StepKey
 from resources.store.run_views import CallPart, RunPart, StepPart
 from resources.store.runs import read_run
 from ui_extensions.access.rules import allow
-from ui_extensions.bodies import JsonRoute
-from ui_extensions.dependencies import App, Caller, Limit, Wait
-from ui_extensions.pages.reference import INTERNAL
+from ui_extensions.inputs import App, Caller, JsonRoute, Limit, Wait
+from ui_extensions.pages.web_app import INTERNAL
 
 views_router = APIRouter(prefix="/{id}", tags=[INTERNAL])
 

@@ -16,8 +16,8 @@ from agent_runtime.services.maintenance.hold import RUNS_PER_PAGE, HoldReview, r
 from resources.store.database import StoreUnavailableError
 from resources.store.home import check_readable
 from ui_extensions.access.rules import allow
-from ui_extensions.dependencies import App, Caller, Limit
 from ui_extensions.errors import error_reply
+from ui_extensions.inputs import App, Caller, Limit
 
 READY_WITHIN_SECONDS = 2
 PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"

@@ -38,9 +38,8 @@ from sensors.deliveries import (
 )
 from sensors.webhook import BadSignatureError
 from ui_extensions.access.rules import allow
-from ui_extensions.bodies import JsonRoute
-from ui_extensions.dependencies import App, Caller
 from ui_extensions.errors import error_reply
+from ui_extensions.inputs import App, Caller, JsonRoute
 from ui_extensions.payloads import by_name, parse_payload, read_payload
 
 triggers_router = APIRouter(prefix="/workflows/{name}/triggers", tags=["Triggers"], route_class=JsonRoute)

@@ -15,8 +15,7 @@ from agent_runtime.services.usage import (
 )
 from resources.store.usage import Caps
 from ui_extensions.access.rules import allow
-from ui_extensions.bodies import JsonRoute
-from ui_extensions.dependencies import App, Caller
+from ui_extensions.inputs import App, Caller, JsonRoute
 
 router = APIRouter(tags=["Usage"], route_class=JsonRoute)
 

@@ -1,7 +1,11 @@
+"""Routes that publish, list, export and start workflows, and the route that offers them over MCP."""
+
 from asyncio import to_thread
+from importlib import import_module
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query
+from fastapi import APIRouter, Header, Path, Query, Response
+from fastapi.responses import PlainTextResponse
 from pydantic import Field, SerializeAsAny
 
 from agent_nodes.fields import Strict
@@ -10,14 +14,37 @@ from agent_runtime.engine.intake import Start, choose_version, start_run
 from agent_runtime.services.documents import DryRun, Page, Published, RunDocument, WorkflowSummary
 from agent_runtime.services.dry_run import dry_run
 from agent_runtime.services.trials import as_trial
-from agent_runtime.services.workflows.catalog import WorkflowOverview, find_workflows, read_overview
-from agent_runtime.services.workflows.publishing import check_workflow, store_version
+from agent_runtime.services.workflows.catalog import (
+    FileFormat,
+    WorkflowOverview,
+    export_draft,
+    export_version,
+    find_workflows,
+    import_workflow,
+    read_overview,
+)
+from agent_runtime.services.workflows.drafts import DraftSummary
+from agent_runtime.services.workflows.publishing import (
+    VersionSummary,
+    check_workflow,
+    list_versions,
+    restore_version,
+    store_version,
+)
 from definitions.format import workflow_schema
 from resources.store.occurrences import Occurrence
 from ui_extensions.access.rules import allow
-from ui_extensions.bodies import DEFINITION_BODY, JsonRoute
-from ui_extensions.dependencies import App, Caller, Definition, Limit, Wait
-from ui_extensions.pages.reference import INTERNAL
+from ui_extensions.inputs import (
+    DEFINITION_BODY,
+    App,
+    Caller,
+    CallersRights,
+    Definition,
+    JsonRoute,
+    Limit,
+    Wait,
+)
+from ui_extensions.pages.web_app import INTERNAL
 from ui_extensions.routes.runs import VERSION_BOUND, settled_run
 
 router = APIRouter(tags=["Workflows"], route_class=JsonRoute)
@@ -123,3 +150,73 @@ async def start_workflow(
 
     started = await to_thread(start)
     return started if isinstance(started, DryRun) else await settled_run(app, key, started, wait)
+
+
+versions_router = APIRouter(tags=["Workflows"], route_class=JsonRoute)
+
+Number = Annotated[int | None, Query(ge=1, lt=VERSION_BOUND)]
+
+
+class ImportRequest(Strict):
+    text: str = Field(description="A definition, as JSON or YAML.")
+    name: str | None = Field(None, description="By default the definition's own.")
+    default_name: str = Field("", description="For a definition without a name, such as its file's.")
+    replace: bool = Field(False, description="Make it the draft of the workflow that has the name.")
+
+
+@versions_router.get("/workflows/{name}/versions")
+@allow("read", "workflows", about="workflow", even_if_sealed=True)
+def read_versions(
+    app: App, key: Caller, name: str, cursor: Number = None, limit: Limit = 100
+) -> Page[VersionSummary]:
+    """List a workflow's versions, newest first."""
+    return list_versions(app, key, name, before=cursor, limit=limit)
+
+
+@versions_router.post("/workflows/{name}/versions/{number}/restore")
+@allow("workflows", about="workflow")
+def restore(
+    app: App, key: Caller, name: str, number: Annotated[int, Path(ge=1, lt=VERSION_BOUND)]
+) -> Published:
+    """Publish that version's content again. A draft stays as it is. 409 if it was never published."""
+    return restore_version(app, key, name, number)
+
+
+@versions_router.get("/workflows/{name}/file", response_class=PlainTextResponse)
+@allow("read", "workflows", about="workflow")
+def export_workflow(
+    app: App,
+    key: Caller,
+    name: str,
+    format: FileFormat = "yaml",
+    version: Number = None,
+    draft: bool = False,
+) -> str:
+    """Export the current version, another `version`, or the `draft`."""
+    if draft:
+        return export_draft(app, key, name, format)
+    return export_version(app, key, name, version, format)
+
+
+@versions_router.post("/imports", tags=[INTERNAL])
+@allow("workflows")
+def import_file(app: App, key: Caller, request: ImportRequest) -> DraftSummary:
+    """Make a draft of a definition. 409 if its name is taken, unless `replace` is set."""
+    return import_workflow(app, key, **request.model_dump())
+
+
+mcp_router = APIRouter(tags=["MCP"], route_class=JsonRoute)
+
+# Clients commonly give up on a call after 30 or 60 seconds, and would then never learn the run's id.
+MCP_WAIT_SECONDS = 25
+
+
+# Each tool then needs the same capability as the equivalent route.
+@mcp_router.post("/mcp")
+@allow("read", "runs", "workflows")
+async def serve_mcp(app: App, rights: CallersRights, wait: Wait = MCP_WAIT_SECONDS) -> Response:
+    """The Model Context Protocol, over streamable HTTP."""
+    # The SDK is slow to import, and most servers never need it.
+    mcp_server = await to_thread(import_module, "ui_extensions.mcp_server")
+    reply: Response = mcp_server.McpReply(app, rights, wait)
+    return reply

@@ -1,14 +1,18 @@
-"""Reading request bodies, within their limits."""
+"""What routes take from a request: its body, read within the limits, and their FastAPI dependencies.
+
+A route asks for a dependency by annotation. `App` is the `AppContext`, and `Caller` is the key that the gate
+authenticated.
+"""
 
 import asyncio
 import json
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 from anyio import BrokenResourceError
-from fastapi import Request, Response
+from fastapi import Depends, Header, Query, Request, Response
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
@@ -17,7 +21,10 @@ from starlette.types import Receive, Scope, Send
 from agent_nodes.errors import DagwrightError
 from agent_nodes.limits import MEGABYTE, Limits
 from agent_nodes.values import Json, from_json
+from agent_runtime.engine.app_context import AppContext
+from agent_runtime.services.library import Precondition
 from definitions.reader import Source, read_source
+from resources.access import Key, Rights
 from ui_extensions.errors import TooLargeError
 
 DRAIN_SECONDS = 1
@@ -122,3 +129,43 @@ class _ParsedRequest(Request):
 
     async def json(self) -> Json:
         return self._parsed
+
+
+async def _app(request: Request) -> AppContext:
+    app: AppContext = request.app.state.app
+    return app
+
+
+async def _key(request: Request) -> Key:
+    key: Key = request.state.key
+    return key
+
+
+async def _rights(request: Request) -> Rights:
+    rights: Rights = request.state.rights
+    return rights
+
+
+async def _precondition(
+    if_match: Annotated[
+        str | None, Header(description="The `ETag` that was read. 412 if it is outdated.")
+    ] = None,
+    if_none_match: Annotated[str | None, Header(description="With `*`, 412 if the name is taken.")] = None,
+) -> Precondition:
+    return Precondition(if_match, if_none_match)
+
+
+App = Annotated[AppContext, Depends(_app)]
+Caller = Annotated[Key, Depends(_key)]
+CallersRights = Annotated[Rights, Depends(_rights)]
+Definition = Annotated[Source, Depends(read_definition)]
+OnlyIf = Annotated[Precondition, Depends(_precondition)]
+Wait = Annotated[
+    float,
+    Query(
+        ge=0,
+        allow_inf_nan=False,
+        description="Seconds to wait until the run has ended, is paused, or can only wait for a decision.",
+    ),
+]
+Limit = Annotated[int, Query(ge=1, le=1_000, description="The most items on a page.")]
