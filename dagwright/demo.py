@@ -60,7 +60,8 @@ def directions(app: AppContext) -> str:
         "\nSign in with the link above. Then:",
         f'  {app.link("/inbox")}      a run of "intake" waits for your decision',
         f"  {app.link('/workflows')}  open an example in the editor, change it and run it",
-        f"  {app.link('/runs')}       follow a run step by step, or see it in Dagster\n",
+        f"  {app.link('/runs')}       follow a run step by step, or see it in Dagster",
+        f'  {app.link("/dagster/automation")}  the schedule and the sensor of "front-desk"\n',
         f"For commands on this demo's home: export DAGWRIGHT_HOME={shlex.quote(str(app.folder))}",
     ]
     if app.settings.model is None:

@@ -7,7 +7,7 @@ import signal
 import socket
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from importlib import import_module
 from types import FrameType
 
@@ -24,7 +24,8 @@ from resources.concurrency import started_pool
 from resources.models.client import preload
 from resources.models.config import ModelConfig
 from resources.store.leases import has_work
-from sensors.listening import listening
+from sensors.fast_path import FastPath
+from sensors.listeners import listening
 
 logger = logging.getLogger(__name__)
 
@@ -85,15 +86,19 @@ def serve(app: AppContext, listener: socket.socket, on_ready: Callable[[], None]
         if app.settings.broker_url is None:
             stack.enter_context(working(app, dagster))
         loading.result()
-        # Only now, because a cron trigger imports Dagster too.
-        stack.enter_context(listening(app, dagster.show_tick, leads))
-        from dagwright.dagster_ui import kept_up
+        fast_path = FastPath(app)
+        stack.enter_context(listening(app, fast_path, leads))
+        from dagwright.dagster_ui import DagsterUi
+        from sensors.automations import TriggerAutomations
+        from sensors.daemons import running_daemons
         from ui_extensions.app import build_app
         from ui_extensions.errors import handle_outages
 
-        dagster_ui = stack.enter_context(kept_up(dagster, leads))
+        automations = TriggerAutomations(dagster, fast_path)
+        dagster_ui = stack.enter_context(closing(DagsterUi(dagster, automations)))
         asgi_app = handle_outages(build_app(app, dagster_ui, metrics))
         stack.enter_context(pruning_regularly(dagster, leads))
+        stack.enter_context(running_daemons(dagster, automations, leads))
         on_ready()
         warn_of_hold(app)
         answer_until_closing(app, asgi_app, listener)

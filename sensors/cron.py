@@ -1,10 +1,10 @@
-"""The cron trigger.
+"""The cron trigger. Dagster's scheduler computes its ticks and requests their runs.
 
-Dagster works out the ticks. The expression is read here, because importing Dagster would slow validation by
-seconds, and because Dagster misreads some terms: it takes `9-9` and `23/2` for every value of the field.
+The expression is parsed here, because importing Dagster would slow validation by seconds, and because
+Dagster misreads some terms: it takes `9-9` and `23/2` to mean every value of the field. Dagster gets the
+expression with each field spelled out as a list.
 """
 
-import asyncio
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,11 +13,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
-from agent_nodes.trigger_contract import Arrival, Feed, TriggerConfig, TriggerKind
+from agent_nodes.trigger_contract import Arrival, TriggerConfig, TriggerKind
 from agent_nodes.values import Json
 
-# Sleeping until the next tick would miss it if the clock is set, or the machine is suspended.
-LONGEST_PAUSE_SECONDS = 0.5
 JUST_PASSED_SECONDS = 60
 SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -105,6 +103,7 @@ class CronTrigger(TriggerKind):
     """Start at the times of a cron expression. The run's input is `input`, plus `scheduled_at`."""
 
     name = "cron"
+    is_polled = False
 
     class Config(TriggerConfig):
         cron: Annotated[str, AfterValidator(_five_fields)] = Field(
@@ -116,9 +115,6 @@ class CronTrigger(TriggerKind):
         input: dict[str, Json] = Field(
             default_factory=dict, description="The run's input, taken as it is written."
         )
-
-    def __init__(self) -> None:
-        self._last_at = self._next_at = 0.0
 
     @classmethod
     def identity(cls, config: Config) -> str:
@@ -137,35 +133,32 @@ class CronTrigger(TriggerKind):
                     return {"cron": problem}
         return {}
 
-    async def poll(self, feed: Feed) -> float:
-        now = feed.now()
-        if not self._last_at <= now < self._next_at:
-            last_at, next_at = await asyncio.to_thread(ticks_around, feed.config, now)
-            cursor = feed.cursor or 0
-            if _is_due(last_at, now, feed.since, cursor):
-                # The tick's time is its id, so it starts one run however often the clock passes it.
-                instant = datetime.fromtimestamp(last_at, UTC).isoformat()
-                await feed.deliver([Arrival(instant, feed.config.input | {"scheduled_at": instant})], last_at)
-            elif cursor > now:
-                await feed.deliver([], last_at)
-            self._last_at, self._next_at = last_at, next_at
-        return min(self._next_at - now, LONGEST_PAUSE_SECONDS)
+
+def spelled_out(config: CronTrigger.Config) -> str:
+    return " ".join(_spell_out(config.cron))
 
 
-def _is_due(tick_at: float, now: float, since: float, cursor: float) -> bool:
-    """Say whether the latest tick is new, both to the switch and to the cursor.
+def is_tick(config: CronTrigger.Config, instant: float) -> bool:
+    from resources.dagster_bridge.internals import cron_ticks
 
-    If either lies in the future, the clock has been set back. It then says nothing of which ticks were
+    return next(cron_ticks(spelled_out(config), config.timezone.key, instant)).timestamp() == instant
+
+
+def tick_arrival(config: CronTrigger.Config, tick_at: float) -> Arrival:
+    """The tick's time is its id, so it starts one run however often the clock passes it."""
+    instant = datetime.fromtimestamp(tick_at, UTC).isoformat()
+    return Arrival(instant, config.input | {"scheduled_at": instant})
+
+
+def earliest_tick_at(switched_on_at: float, last_tick_at: float | None, now: float) -> float:
+    """Return where the schedule resumes: when it was published or switched on, or at its last tick.
+
+    If either is in the future, the clock has been set back. It then says nothing about which ticks were
     missed, so only a tick that has just passed counts.
     """
-    has_just_passed = now - tick_at <= JUST_PASSED_SECONDS
     # Machines' clocks differ a little, which must not fire the tick from just before a switch.
-    is_after_switch = has_just_passed if since > now + JUST_PASSED_SECONDS else tick_at > since
-    return is_after_switch and (has_just_passed if cursor > now else tick_at > cursor)
-
-
-def ticks_around(config: CronTrigger.Config, now: float) -> tuple[float, float]:
-    """Return the latest tick that is not after `now`, and the one that follows it."""
-    from resources.dagster_bridge import internals
-
-    return internals.ticks_around(" ".join(_spell_out(config.cron)), config.timezone.key, now)
+    if switched_on_at > now + JUST_PASSED_SECONDS:
+        switched_on_at = now - JUST_PASSED_SECONDS
+    if last_tick_at is not None and last_tick_at > now:
+        last_tick_at = now - JUST_PASSED_SECONDS
+    return max(switched_on_at, last_tick_at or 0.0)

@@ -9,18 +9,15 @@ from typing import Literal, cast
 from pydantic import BaseModel, Field
 
 from agent_nodes.errors import ConflictError, DagwrightError, RefusedError, StepError
-from agent_nodes.trigger_contract import Arrival
 from agent_nodes.values import Json, digest, to_text
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import check_input
 from agent_runtime.engine.triggering import (
-    add_triggered,
-    passes,
-    prepare_triggered,
+    start_delivery,
     trigger_config,
     trigger_scope,
+    why_filtered,
 )
-from resources.store import locks
 from resources.store.credentials import reveal
 from resources.store.triggers import TriggerRecord, read_triggers
 from sensors.webhook import USUAL_METHODS, BadSignatureError, WebhookTrigger, verify, with_standard_names
@@ -108,23 +105,19 @@ def accept(
     input = {"body": body, "query": query, "headers": _without_credentials(hook, headers)}
     if hook.config.methods:
         input["method"] = method
-    if not passes(app, hook.trigger, input):
+    if why_filtered(app, hook.trigger, input):
         return Receipt(result="filtered", run_id=None)
     # Unlike other occurrences, this one has a sender who can be told, and can send it again.
     check_input(app, app.version(hook.trigger.version_id).workflow.input_schema, input)
     # An unsigned request must not use up the id of a signed delivery, or read that one's output.
-    arrival = Arrival(None if hook.skips_signature(method) else _occurrence(app, hook, input), input)
-    triggered = prepare_triggered(app, hook.trigger, arrival)
+    delivery_id = None if hook.skips_signature(method) else _occurrence(app, hook, input)
     try:
-        run_id = app.store.write(
-            lambda db: add_triggered(db, triggered, has_sender=True),
-            locks.start_of(triggered.run) | locks.occurrences(triggered.run.workflow_id),
-        )
+        run_id, is_new = start_delivery(app, hook.trigger, delivery_id, input)
     except RefusedError as refusal:
         # The cause names keys and amounts, which are not for a stranger to read.
         refusal.message = "This webhook starts no runs at present. Its owner can see why in its state."
         raise
-    return Receipt(result="started" if run_id == triggered.run.id else "repeated", run_id=run_id)
+    return Receipt(result="started" if is_new else "repeated", run_id=run_id)
 
 
 def _without_credentials(hook: Hook, headers: Mapping[str, str]) -> dict[str, str]:

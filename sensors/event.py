@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 from agent_nodes.trigger_contract import Feed, TriggerConfig, TriggerKind
 
 if TYPE_CHECKING:
-    from sensors.feeds import StoredFeed
+    from sensors.listeners import StoredFeed
 
 RUN_EVENTS = ("run.succeeded", "run.failed")
 
@@ -33,8 +33,8 @@ class EventTrigger(TriggerKind):
         return config.event
 
     async def poll(self, feed: Feed) -> float:
-        # Validation imports this module, and has no use for the store.
-        from sensors.stored_events import deliver_events
+        # Imported here, because validation imports this module and must not load the store.
+        from sensors.listeners import deliver_events
 
         await deliver_events(cast("StoredFeed", feed), feed.config.event)
         return 0

@@ -18,7 +18,6 @@ from definitions.workflow import Version
 from resources.concurrency import started_pool
 from resources.store.database import StoreUnavailableError
 from resources.store.records import RunRecord
-from resources.store.triggers import TriggerRecord
 from resources.store.workflows import current_version_ids
 
 if TYPE_CHECKING:
@@ -44,15 +43,13 @@ MOST_RUNS_GIVING_WAY = 100
 
 
 def open_storages(app: AppContext) -> "Storages":
-    from agent_runtime.dagster.triggers import switches
-
     if url := app.settings.database_url:
         from resources.dagster_bridge.postgres import PostgresStorages
 
-        return PostgresStorages(url.get_secret_value(), app.settings.lease_seconds, switches(app))
+        return PostgresStorages(url.get_secret_value(), app.settings.lease_seconds)
     from resources.dagster_bridge.sqlite import SqliteStorages
 
-    return SqliteStorages(app.folder / FOLDER, switches(app))
+    return SqliteStorages(app.folder / FOLDER)
 
 
 class DagsterDeployment:
@@ -72,7 +69,11 @@ class DagsterDeployment:
 
         with self._lock:
             if self._instance is None:
-                handover = Launcher(partial(launcher.launch, self), partial(launcher.terminate, self.app))
+                handover = Launcher(
+                    partial(launcher.launch, self),
+                    partial(launcher.launch_requested, self),
+                    partial(launcher.terminate, self.app),
+                )
                 self._instance = Instance(self.app.folder / FOLDER, open_storages(self.app), handover)
             return self._instance
 
@@ -126,21 +127,6 @@ class DagsterDeployment:
         return dg.Definitions(
             assets=lineage(versions), jobs=[self.compiled(version).job for version in versions]
         )
-
-    def show_tick(self, trigger: TriggerRecord, run_ids: list[str]) -> None:
-        """Return at once, and tell Dagster later that the trigger has started these runs."""
-
-        def write() -> None:
-            from agent_runtime.dagster.triggers import show_runs
-
-            try:
-                show_runs(self.app, self.instance.automations, trigger, run_ids)
-            except StoreUnavailableError as outage:
-                self.app.store.warn(outage)
-            except Exception:
-                logger.exception("A tick of the trigger %s could not be written to Dagster", trigger.feed)
-
-        self.thread.submit(write)
 
     def writer(self, version: Version, run: RunRecord, input: Json) -> "DagsterRunWriter":
         from agent_runtime.dagster.run_writer import DagsterRunWriter

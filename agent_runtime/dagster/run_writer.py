@@ -13,7 +13,7 @@ from agent_runtime.dagster.triggers import trigger_tags
 from agent_runtime.engine.app_context import AppContext
 from definitions.compiler import RUNNER, SHOWN_CHARACTERS, CompiledJob, asset_key
 from definitions.workflow import Version
-from resources.dagster_bridge.run_log import JobPlan, Op, RunLog, SharedResources
+from resources.dagster_bridge.run_log import SERDES_KEY, JobPlan, Op, RunLog, SharedResources
 from resources.store.call_kinds import CallKind
 from resources.store.records import CallRecord, Event, RunRecord, StepKey, StepRecord
 from resources.store.runs import called_names, read_run
@@ -29,6 +29,13 @@ STANDSTILL_TAGS = (WAITING_TAGS, PAUSED_TAG)
 def run_tags(started_via: str, parent_id: str | None = None) -> dict[str, str]:
     parent = {f"{OWN_TAGS}parent_run": parent_id} if parent_id else {}
     return {f"{OWN_TAGS}started_via": started_via, **parent}
+
+
+def run_config(input: Json) -> dict[str, Json]:
+    """Return the config that Dagster shows for a run. A long or unstorable input is left out."""
+    text = text_up_to(input, SHOWN_CHARACTERS)
+    is_shown = len(text) < SHOWN_CHARACTERS and not SERDES_KEY.search(text)
+    return {"resources": {RUNNER: {"config": {"input": input}}}} if is_shown else {}
 
 
 class JournaledSteps(threading.local):
@@ -66,14 +73,9 @@ class DagsterRunWriter:
         self._version = version
         self._run_id = run.id
         self._ops = compiled.ops
-        config = (
-            {"resources": {RUNNER: {"config": {"input": input}}}}
-            if len(text_up_to(input, SHOWN_CHARACTERS)) < SHOWN_CHARACTERS
-            else {}
-        )
         tags = run_tags(run.started_via, run.parent_id) | trigger_tags(app, version.job_name, run.trigger_id)
         dagster_run = plan.instance.get_run_by_id(run.id) or plan.add_run(
-            run.id, run.created_at, config, tags, run.restart_of
+            run.id, run.created_at, run_config(input), tags, run.restart_of
         )
         self._log = RunLog(plan, dagster_run, RESOURCES)
         self._log.start(run.started_at or run.created_at)

@@ -1,25 +1,56 @@
-"""A version's triggers, and starting a run for each of their occurrences."""
+"""A version's triggers, and the intake for their occurrences.
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+`sort_arrivals` turns what a listener has read into pending occurrences. `start_pending` gives those their
+runs, for the launcher, the fast path and the sweep alike. A webhook has a sender that waits for the answer,
+so `start_delivery` does both in one step.
+"""
+
+import uuid
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
 
-from agent_nodes.errors import RefusedError, StepError
+from agent_nodes.errors import DagwrightError, RefusedError, StepError
 from agent_nodes.trigger_contract import Arrival, TriggerConfig, trigger_kind
 from agent_nodes.values import Json, check_value
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import Start, add_failed, add_once, admit, new_run, prepare_run
 from agent_runtime.engine.policy import Policy, check_start, count_start, refusing
 from definitions.workflow import Workflow
+from resources.store import locks
 from resources.store.database import Connection
-from resources.store.occurrences import Occurrence
+from resources.store.home import read_hold
+from resources.store.occurrences import Occurrence, Pending, delete_pending, read_pending
 from resources.store.organisations import read_rights
 from resources.store.records import RunRecord, RunValues
-from resources.store.triggers import Declared, Skip, TriggerRecord, shared_feed
+from resources.store.triggers import (
+    Declared,
+    Skip,
+    TriggerRecord,
+    add_skips,
+    read_trigger,
+    shared_feed,
+    switch_trigger,
+)
+
+SENSOR, SCHEDULER = "SENSOR", "SCHEDULER"
+"""Dagster's names for the two daemons."""
 
 LONGEST_SUMMARY = 200
+MOST_PENDING_AT_ONCE = 200
+SKIPPED_ON_HOLD = "The trigger was switched off while the home was on hold."
+
+
+def daemon_for(kind: str) -> str | None:
+    """Return the Dagster daemon that requests the runs of a trigger kind. A webhook, for one, has none."""
+    if kind == "cron":
+        return SCHEDULER
+    try:
+        return SENSOR if trigger_kind(kind).is_polled else None
+    except DagwrightError:
+        # Its plugin is missing or broken, which must not stop the other triggers.
+        return None
 
 
 def starts_on(workflow: Workflow) -> list[TriggerConfig]:
@@ -35,7 +66,7 @@ def declared_triggers(workflow: Workflow) -> list[Declared]:
         alike[name] += 1
         name += f"#{alike[name]}" if alike[name] > 1 else ""
         is_shared = kind.shares_connection and connection
-        # One with an id may come to listen to something else, where its old cursor would mean nothing.
+        # A trigger with an id can be pointed at another source, where its old cursor would be meaningless.
         own_feed = "/".join(filter(None, (workflow.name, name, config.id and kind.identity(config))))
         feed = shared_feed(config.kind, str(connection)) if is_shared else own_feed
         declared.append(Declared(name, config.kind, position, feed, connection and str(connection)))
@@ -46,57 +77,136 @@ def trigger_config(app: AppContext, trigger: TriggerRecord) -> TriggerConfig:
     return starts_on(app.version(trigger.version_id).workflow)[trigger.position]
 
 
-@dataclass(frozen=True)
-class Triggered:
-    """A run that is ready to be added, unless its occurrence has had one."""
-
-    trigger: TriggerRecord
-    policy: Policy
-    occurrence: str | None
-    run: RunRecord
-    values: RunValues
-    refusal: StepError | None
+def switch(db: Connection, trigger_id: int, enabled: bool, now: float) -> None:
+    """Switch a trigger on or off. What it has already collected still gets its runs, except on hold."""
+    switch_trigger(db, trigger_id, enabled, now)
+    # This is how the operator drops a restored backlog, which the original home may have run.
+    if not enabled and read_hold(db) and (count := delete_pending(db, trigger_id)):
+        add_skips(
+            db, read_trigger(db, trigger_id), [Skip(f"{count:,} waiting for a run", SKIPPED_ON_HOLD, now)]
+        )
 
 
 def sort_arrivals(
-    app: AppContext, triggers: Sequence[TriggerRecord], arrivals: Sequence[Arrival]
-) -> tuple[list[Triggered], dict[TriggerRecord, list[Skip]]]:
-    """Return the runs that the arrivals start, and what each trigger is to show as skipped."""
-    runs, skips = [], defaultdict[TriggerRecord, list[Skip]](list)
-    for arrival, trigger in product(arrivals, triggers):
+    app: AppContext, trigger: TriggerRecord, arrivals: Sequence[Arrival]
+) -> tuple[list[Pending], list[Skip]]:
+    """Return the arrivals that need a run, and those that the trigger lists as skipped."""
+    pending, skips = [], []
+    for arrival in arrivals:
         reason = arrival.skip_reason
         if not reason and not arrival.problem:
-            reason = _why_filtered(app, trigger, arrival.input)
+            reason = why_filtered(app, trigger, arrival.input)
         if not reason:
-            runs.append(prepare_triggered(app, trigger, arrival))
+            pending.append(to_pending(app, trigger, arrival))
         elif arrival.summary:
-            skips[trigger].append(Skip(_one_line(arrival.summary), reason, app.clock()))
-    return runs, skips
+            skips.append(Skip(_one_line(arrival.summary), reason, app.clock()))
+    return pending, skips
 
 
-def add_triggered(db: Connection, triggered: Triggered, *, has_sender: bool = False) -> str:
-    """Return the id of the occurrence's one run, which is `triggered.run.id` only the first time.
-
-    What a key or a cap refuses becomes a failed run, unless a sender is there to be told and to try again.
-    """
-    run, trigger = triggered.run, triggered.trigger
-
-    def add() -> None:
-        try:
-            _check_connection(db, trigger, run.created_at)
-            if triggered.refusal:
-                count_start(db, triggered.policy, run)
-                add_failed(db, run, triggered.values, triggered.refusal)
-            else:
-                admit(db, triggered.policy, run, triggered.values)
-        except RefusedError as refusal:
-            if has_sender:
-                raise
-            add_failed(db, run, triggered.values, refusal)
-
-    return add_once(
-        db, run, Occurrence(trigger.name, triggered.occurrence) if triggered.occurrence else None, add
+def to_pending(app: AppContext, trigger: TriggerRecord, arrival: Arrival) -> Pending:
+    """An arrival that is unreadable or past a limit keeps its error, so that it becomes a failed run."""
+    input, error = arrival.input, StepError("unreadable_input", arrival.problem) if arrival.problem else None
+    try:
+        check_value(input, "The input", app.settings)
+    except StepError as too_much:
+        input, error = None, error or too_much
+    can_reply = arrival.reply is not None and trigger.connection
+    return Pending(
+        occurrence=arrival.id or str(uuid.uuid4()),
+        input=input,
+        collected_at=app.clock(),
+        origin={"connection": trigger.connection, "reply": arrival.reply} if can_reply else None,
+        error=error and {"code": error.code, "message": error.message},
+        is_echo=arrival.is_echo,
     )
+
+
+def start_all_pending(app: AppContext, trigger_id: int) -> None:
+    """Start the runs of all the trigger's pending occurrences, oldest first."""
+    while True:
+        with app.store.read() as db:
+            trigger, pending = (
+                read_trigger(db, trigger_id),
+                read_pending(db, trigger_id, MOST_PENDING_AT_ONCE),
+            )
+        if pending:
+            start_pending(app, trigger, pending, {})
+        if len(pending) < MOST_PENDING_AT_ONCE:
+            return
+
+
+def start_pending(
+    app: AppContext, trigger: TriggerRecord, pending: Sequence[Pending], run_ids: Mapping[str, str]
+) -> None:
+    """Add a run for each occurrence that is still pending, and consume it in the same commit.
+
+    `run_ids` has, by occurrence, the id of the run that Dagster has created for it. Nobody is there to be
+    told of a refusal by the trigger's key or a cap, so it becomes a failed run, which can be restarted.
+    """
+    prepared = {
+        each.occurrence: _prepare(app, trigger, each, run_ids.get(each.occurrence)) for each in pending
+    }
+
+    def add_all(db: Connection) -> None:
+        for occurrence, each in prepared.items():
+            if delete_pending(db, trigger.id, occurrence):
+                add_once(db, each.run, Occurrence(trigger.name, occurrence), partial(_add_or_fail, db, each))
+
+    starts = (locks.start_of(each.run) for each in prepared.values())
+    app.store.write(add_all, locks.occurrences(trigger.workflow_id).union(*starts))
+
+
+def start_delivery(app: AppContext, trigger: TriggerRecord, id: str | None, input: Json) -> tuple[str, bool]:
+    """Return the run of a webhook's delivery, and whether it is new. A refusal is raised."""
+    prepared = _prepare(app, trigger, to_pending(app, trigger, Arrival(id, input)), None)
+    occurrence = Occurrence(trigger.name, id) if id else None
+    run_id = app.store.write(
+        lambda db: add_once(db, prepared.run, occurrence, partial(_add, db, prepared)),
+        locks.start_of(prepared.run) | locks.occurrences(trigger.workflow_id),
+    )
+    return run_id, run_id == prepared.run.id
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    """A trigger's run that is not stored yet. With an `error`, it is stored as failed."""
+
+    trigger: TriggerRecord
+    policy: Policy
+    run: RunRecord
+    values: RunValues
+    error: StepError | None
+
+
+def _prepare(app: AppContext, trigger: TriggerRecord, pending: Pending, run_id: str | None) -> _Prepared:
+    start = Start(
+        app.version(trigger.version_id), pending.input, trigger.kind, run_id=run_id or str(uuid.uuid4())
+    )
+    error = StepError(pending.error["code"], pending.error["message"]) if pending.error else None
+    run, values = new_run(app, trigger.key_id, start)
+    if error is None:
+        try:
+            run, values = prepare_run(app, trigger.key_id, start)
+        except StepError as unfit:
+            error = unfit
+    run.is_echo, run.trigger_id, values.origin = pending.is_echo, trigger.id, pending.origin
+    return _Prepared(trigger, app.policy(start.version.workflow), run, values, error)
+
+
+def _add(db: Connection, prepared: _Prepared) -> None:
+    _check_connection(db, prepared.trigger, prepared.run.created_at)
+    if prepared.error:
+        count_start(db, prepared.policy, prepared.run)
+        add_failed(db, prepared.run, prepared.values, prepared.error)
+    else:
+        admit(db, prepared.policy, prepared.run, prepared.values)
+
+
+def _add_or_fail(db: Connection, prepared: _Prepared) -> None:
+    try:
+        _add(db, prepared)
+    except RefusedError as refusal:
+        add_failed(db, prepared.run, prepared.values, refusal)
 
 
 def trigger_refusal(app: AppContext, trigger: TriggerRecord) -> Json:
@@ -123,11 +233,8 @@ def trigger_scope(app: AppContext, trigger: TriggerRecord, input: Json) -> dict[
     return {"input": input, "vars": variables, "run": {"input": input}}
 
 
-def passes(app: AppContext, trigger: TriggerRecord, input: Json) -> bool:
-    return _why_filtered(app, trigger, input) is None
-
-
-def _why_filtered(app: AppContext, trigger: TriggerRecord, input: Json) -> str | None:
+def why_filtered(app: AppContext, trigger: TriggerRecord, input: Json) -> str | None:
+    """Return why the trigger's `when` rejects the input, or None if it does not."""
     when = trigger_config(app, trigger).when
     try:
         holds = when is None or when.evaluate(trigger_scope(app, trigger, input), app.settings)
@@ -138,24 +245,5 @@ def _why_filtered(app: AppContext, trigger: TriggerRecord, input: Json) -> str |
 
 
 def _one_line(summary: str) -> str:
-    """An outsider wrote it, and PostgreSQL takes no NUL."""
+    """The text comes from outside, and PostgreSQL cannot store a NUL."""
     return "".join(each if each.isprintable() else " " for each in summary[:LONGEST_SUMMARY])
-
-
-def prepare_triggered(app: AppContext, trigger: TriggerRecord, arrival: Arrival) -> Triggered:
-    start = Start(app.version(trigger.version_id), arrival.input, trigger.kind)
-    refusal = StepError("unreadable_input", arrival.problem) if arrival.problem else None
-    run, values = new_run(app, trigger.key_id, start)
-    try:
-        run, values = (run, values) if refusal else prepare_run(app, trigger.key_id, start)
-    except StepError as error:
-        refusal = error
-    if refusal:
-        values.input = None
-        with suppress(StepError):
-            check_value(arrival.input, "The input", app.settings)
-            values.input = arrival.input
-    run.is_echo, run.trigger_id = arrival.is_echo, trigger.id
-    if arrival.reply is not None and trigger.connection:
-        values.origin = {"connection": trigger.connection, "reply": arrival.reply}
-    return Triggered(trigger, app.policy(start.version.workflow), arrival.id, run, values, refusal)

@@ -8,7 +8,7 @@ from agent_nodes.trigger_contract import trigger_kind
 from agent_nodes.values import Json, check_value
 from agent_runtime.engine.app_context import HOOKS, AppContext
 from agent_runtime.engine.intake import choose_version
-from agent_runtime.engine.triggering import trigger_config, trigger_refusal
+from agent_runtime.engine.triggering import SCHEDULER, daemon_for, switch, trigger_config, trigger_refusal
 from agent_runtime.services.documents import TriggerDocument
 from agent_runtime.services.keys import assign_trigger_key, extra_run_rights
 from definitions.usage import find_usage
@@ -19,9 +19,17 @@ from resources.store.database import Connection
 from resources.store.events import Signal, add_signal, callback_organisation, waits_for
 from resources.store.home import OnHoldError, read_hold
 from resources.store.keys import read_key
+from resources.store.occurrences import read_backlogs
 from resources.store.organisations import audit, read_rights
 from resources.store.run_status import deliver
-from resources.store.triggers import TriggerRecord, read_feed, read_skips, read_triggers, switch_trigger
+from resources.store.triggers import (
+    DAEMON_TIMEOUT_SECONDS,
+    TriggerRecord,
+    read_feed,
+    read_heartbeat,
+    read_skips,
+    read_triggers,
+)
 
 
 def post_event(
@@ -98,22 +106,44 @@ def list_triggers(app: AppContext, key: Key, workflow: str) -> list[TriggerDocum
 
 
 def describe_trigger(app: AppContext, trigger: TriggerRecord) -> TriggerDocument:
+    daemon = daemon_for(trigger.kind)
     with app.store.read() as db:
         feed = read_feed(db, trigger.organisation_id, trigger.feed)
         skipped = [vars(skip) for skip in read_skips(db, trigger.id)]
         acts_as = read_key(db, trigger.key_id).name
         hold = read_hold(db)
-    if trigger_kind(trigger.kind).is_polled:
-        is_up, error = feed.checked_at is not None, feed.error
-    else:
+        heartbeat_at = read_heartbeat(db, daemon) if daemon else None
+    checked_at = heartbeat_at if daemon == SCHEDULER else feed.checked_at
+    if daemon is None:
         is_up, error = True, _wrong_secret(app, trigger)
+    elif _is_recent(app, heartbeat_at):
+        is_up, error = checked_at is not None, feed.error
+    else:
+        # A daemon starts with the first trigger that needs it, so a new trigger gives it time.
+        is_up, error = False, feed.error if _is_recent(app, trigger.since) else _daemon_down(app, trigger)
     error = error or trigger_refusal(app, trigger)
     if hold:
         error = {"code": "on_hold", "message": OnHoldError(hold).message}
     state = "off" if not trigger.enabled else "error" if error else "ok" if is_up else "starting"
     url = app.link(f"{HOOKS}/{trigger.token}") if trigger.kind == "webhook" else None
-    shown = {"state": state, "error": error, "checked_at": feed.checked_at, "url": url, "key": acts_as}
+    shown = {"state": state, "error": error, "checked_at": checked_at, "url": url, "key": acts_as}
     return TriggerDocument.model_validate(vars(trigger) | shown | {"skipped": skipped})
+
+
+def _is_recent(app: AppContext, instant: float | None) -> bool:
+    return instant is not None and abs(app.clock() - instant) <= DAEMON_TIMEOUT_SECONDS
+
+
+def _daemon_down(app: AppContext, trigger: TriggerRecord) -> Json:
+    if daemon_for(trigger.kind) == SCHEDULER:
+        message = "Dagster's scheduler is not running, so no tick fires."
+    else:
+        with app.store.read() as db:
+            backlog = read_backlogs(db, [trigger.id]).get(trigger.id)
+        waiting = f" Waiting for a run: {backlog.count:,}." if backlog else ""
+        message = f"Dagster's sensor daemon is not running.{waiting}"
+    advice = "It has sent no heartbeat for two minutes. Check that a server is up, and read its log."
+    return {"code": "daemon_down", "message": f"{message} {advice}"}
 
 
 def set_enabled(app: AppContext, key: Key, workflow: str, trigger_id: int, enabled: bool) -> TriggerDocument:
@@ -135,7 +165,7 @@ def change_trigger(
             assign_trigger_key(db, key, trigger_id, workflow, acts_as, now)
             audit(db, key, "trigger.key", workflow, now, trigger=name, acts_as=acts_as)
         if enabled is not None:
-            switch_trigger(db, trigger_id, enabled, now)
+            switch(db, trigger_id, enabled, now)
             audit(db, key, "trigger.switch", workflow, now, trigger=name, enabled=enabled)
 
     name = _find(app, key, workflow, trigger_id).name

@@ -1,76 +1,109 @@
-"""Sensors and schedules that Dagster shows and switches, but that something else evaluates."""
+"""The state of Dagster's sensors and schedules, derived from the triggers that they stand for."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache, lru_cache
-from threading import Event
-from typing import Any
+from typing import Any, Protocol
 
+from dagster import DagsterRun
 from dagster._core.definitions.run_request import InstigatorType
 from dagster._core.definitions.sensor_definition import SensorType
+from dagster._core.remote_origin import RemoteInstigatorOrigin
 from dagster._core.scheduler.instigation import (
     InstigatorState,
     InstigatorStatus,
+    InstigatorTick,
     ScheduleInstigatorData,
     SensorInstigatorData,
     TickData,
-    TickStatus,
 )
 from dagster._core.storage.schedules import SqlScheduleStorage
+from dagster._core.storage.schedules.schema import JobTickTable
 from dagster._core.storage.tags import SCHEDULE_NAME_TAG, SENSOR_NAME_TAG
-from dagster._daemon.controller import create_daemon_of_type
-from dagster._daemon.daemon import DagsterDaemon, SchedulerDaemon, SensorDaemon
-from dagster_shared.error import SerializableErrorInfo
 
+from agent_nodes.errors import DagwrightError
 from resources.dagster_bridge.internals import automation_origin
 
-CACHED_STATES = 4_096
+SENSOR_INTERVAL_SECONDS = 5
+"""The period of Dagster's sensor loop, which no setting shortens."""
+IDLE_SENSOR_INTERVAL_SECONDS = 600
+CACHED_ORIGINS = 4_096
+
+
+class SourceError(Exception):
+    """Fails a sensor's tick, with the reason why its listener cannot read the source."""
 
 
 @dataclass(frozen=True)
-class Automation:
+class Sensor:
     name: str
-    cron: str | None
-    """None for a sensor."""
     is_on: bool
+    has_pending: bool
+    error: str | None
+    """Why its source cannot be read."""
 
 
 @dataclass(frozen=True)
-class Switches:
-    read: Callable[[], list[Automation]]
-    flip: Callable[[str, bool], None]
+class Schedule:
+    name: str
+    is_on: bool
+    cron: str
+    start_at: float
+    """No tick before this instant fires."""
+
+
+class Triggers(Protocol):
+    """What Dagster's instance needs from the home's triggers. Any thread may call it."""
+
+    def read_all(self) -> list[Sensor | Schedule]: ...
+
+    def read(self, name: str) -> Sensor | Schedule:
+        """One whose trigger is no longer published is off."""
+
+    def switch(self, name: str, is_on: bool) -> None: ...
+
+    def record_tick(self, name: str, tick_at: float) -> None:
+        """Store a schedule's tick as an occurrence that needs a run."""
+
+    def record_heartbeat(self, daemon_type: str) -> None: ...
 
 
 def automation_tags(name: str, *, is_schedule: bool) -> dict[str, str]:
-    """Return the tags by which an automation's page finds its runs."""
+    """Return the tags by which the page of a sensor or schedule finds its runs."""
     return {SCHEDULE_NAME_TAG if is_schedule else SENSOR_NAME_TAG: name}
 
 
-@lru_cache(CACHED_STATES)
-def _state(automation: Automation) -> tuple[str, InstigatorState]:
-    """Return it with its selector's id, a hash that would otherwise be worked out on every look-up."""
-    origin = automation_origin(automation.name)
-    status = InstigatorStatus.DECLARED_IN_CODE if automation.is_on else InstigatorStatus.STOPPED
-    if automation.cron:
-        state = InstigatorState(
-            origin, InstigatorType.SCHEDULE, status, ScheduleInstigatorData(automation.cron)
-        )
-    else:
-        data = SensorInstigatorData(sensor_type=SensorType.STANDARD)
-        state = InstigatorState(origin, InstigatorType.SENSOR, status, data)
-    return state.selector_id, state
+def sensor_of(run: DagsterRun) -> str | None:
+    return run.tags.get(SENSOR_NAME_TAG)
+
+
+def automation_of(run: DagsterRun) -> str:
+    """Return the name of the sensor or schedule that requested the run."""
+    return sensor_of(run) or run.tags[SCHEDULE_NAME_TAG]
 
 
 class Automations(SqlScheduleStorage):
-    """Stores ticks. Whether an automation is on is not stored here, so there is no copy to go stale."""
+    """Dagster's schedule storage, which keeps the ticks and computes each state from its trigger.
 
-    # Dagster migrates a new database before it hands it over, and asks for the states as it does.
-    switches = Switches(list, lambda name, is_on: None)
+    Stock Dagster stores a state per sensor and schedule, and its daemons rewrite that row as they tick. A
+    daemon that read "on" just before a user switched the trigger off would write "on" back. Here a state is
+    never stored, so a daemon's write changes nothing, and there is no second switch to keep in step.
+
+    A skipping tick costs several writes, so an idle sensor is shown to the daemon as if it had just ticked.
+    It is due when it has pending occurrences, when its error has changed, and every ten minutes.
+    """
+
+    triggers: Triggers | None = None
+    """Only a server has them. Dagster also asks for the states while it migrates a new database."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)  # type: ignore[no-untyped-call]
         self.has_instigators_table = cache(self.has_instigators_table)  # type: ignore[method-assign]
+        self._names_by_selector: dict[str, str] = {}
+        self._last_ticks: dict[str, tuple[float, str | None]] = {}
+        """By sensor: the monotonic time of its last tick in this process, and its error at that time."""
 
     def all_instigator_state(
         self,
@@ -81,56 +114,75 @@ class Automations(SqlScheduleStorage):
     ) -> Sequence[InstigatorState]:
         return [
             state
-            for _, state in map(_state, self.switches.read())
+            for state in map(self._state, self.triggers.read_all() if self.triggers else ())
             if instigator_type in (None, state.instigator_type)
             if not instigator_statuses or state.status in instigator_statuses
         ]
 
     def get_instigator_state(self, origin_id: str, selector_id: str) -> InstigatorState | None:
-        return dict(map(_state, self.switches.read())).get(selector_id)
+        if selector_id not in self._names_by_selector:
+            self.all_instigator_state()
+        name = self._names_by_selector.get(selector_id)
+        return self._state(self.triggers.read(name)) if name and self.triggers else None
 
     def update_instigator_state(self, state: InstigatorState) -> InstigatorState:
-        self.switches.flip(state.name, state.is_running)
+        if state.sensor_instigator_data and state.sensor_instigator_data.cursor:
+            message = "This sensor has no cursor to edit. Dagwright stores its place with what it collects."
+            raise DagwrightError("no_cursor", message)
         return state
 
     add_instigator_state = update_instigator_state
 
-    def note_runs(self, automation: Automation, run_ids: list[str]) -> None:
-        self._tick(automation, TickStatus.SUCCESS, run_ids=run_ids)
+    def delete_instigator_state(self, origin_id: str, selector_id: str) -> None:
+        """There is nothing stored to delete."""
 
-    def note_failure(self, automation: Automation, code: str, message: str) -> None:
-        self._tick(automation, TickStatus.FAILURE, error=SerializableErrorInfo(message, [], code))
+    def switch(self, state: InstigatorState) -> InstigatorState:
+        """Give the trigger the status that a user has chosen in Dagster's UI."""
+        if self.triggers is None:
+            return state
+        self.triggers.switch(state.name, state.is_running)
+        return self._state(self.triggers.read(state.name))
 
-    def note_skip(self, automation: Automation, reason: str) -> None:
-        self._tick(automation, TickStatus.SKIPPED, skip_reason=reason)
+    def create_tick(self, tick_data: TickData) -> InstigatorTick:
+        """Only the daemons create ticks. A preview does not, so it records nothing."""
+        name = tick_data.instigator_name
+        automation = self.triggers.read(name) if self.triggers else None
+        if isinstance(automation, Sensor):
+            self._last_ticks[name] = time.monotonic(), automation.error
+        elif self.triggers:
+            # The scheduler never returns to a tick whose launch failed, but it does retry if this raises.
+            self.triggers.record_tick(name, tick_data.timestamp)
+        return super().create_tick(tick_data)
 
-    def last_failure(self, automation: Automation) -> str | None:
-        """Return the message of the latest tick, if that failed."""
-        selector_id, state = _state(automation)
-        ticks = self.get_ticks(state.instigator_origin_id, selector_id, limit=1)
-        return ticks[0].error.message if ticks and ticks[0].error else None
+    def delete_ticks_after(self, instant: float) -> None:
+        """A schedule resumes after its latest tick, so one from a clock that was ahead would silence it."""
+        naive = datetime.fromtimestamp(instant, UTC).replace(tzinfo=None)
+        with self.connect() as db:
+            db.execute(JobTickTable.delete().where(JobTickTable.c.timestamp > naive))
 
-    def _tick(self, automation: Automation, status: TickStatus, **outcome: Any) -> None:
-        (selector_id, state), now = _state(automation), time.time()
-        of = (state.instigator_origin_id, state.name, state.instigator_type)
-        # Dagster rounds the start as it stores it, so an end at the same instant may show as before it.
-        outcome["end_timestamp"] = now + 0.001
-        self.create_tick(TickData(*of, status, now, selector_id=selector_id, **outcome))
+    def _state(self, automation: Sensor | Schedule) -> InstigatorState:
+        origin, selector_id = _identify(automation.name)
+        self._names_by_selector[selector_id] = automation.name
+        status = InstigatorStatus.DECLARED_IN_CODE if automation.is_on else InstigatorStatus.STOPPED
+        if isinstance(automation, Schedule):
+            schedule = ScheduleInstigatorData(automation.cron, automation.start_at)
+            return InstigatorState(origin, InstigatorType.SCHEDULE, status, schedule)
+        sensor = SensorInstigatorData(
+            min_interval=SENSOR_INTERVAL_SECONDS,
+            last_tick_start_timestamp=None if self._is_due(automation) else time.time(),
+            sensor_type=SensorType.STANDARD,
+        )
+        return InstigatorState(origin, InstigatorType.SENSOR, status, sensor)
+
+    def _is_due(self, sensor: Sensor) -> bool:
+        if sensor.has_pending or sensor.name not in self._last_ticks:
+            return True
+        ticked_at, error = self._last_ticks[sensor.name]
+        return sensor.error != error or time.monotonic() - ticked_at >= IDLE_SENSOR_INTERVAL_SECONDS
 
 
-def daemon(kind: str, instance: Any) -> DagsterDaemon[Any]:
-    """Those for sensors and schedules only give a heartbeat, without which the UI says that none will run."""
-    if kind not in (SensorDaemon.daemon_type(), SchedulerDaemon.daemon_type()):
-        return create_daemon_of_type(kind, instance)
-
-    class Heartbeat(DagsterDaemon[Any]):
-        @classmethod
-        def daemon_type(cls) -> str:
-            return kind
-
-        def core_loop(self, workspace_process_context: Any, shutdown_event: Event) -> Any:
-            while True:
-                shutdown_event.wait(5)
-                yield None
-
-    return Heartbeat()  # type: ignore[no-untyped-call]
+@lru_cache(CACHED_ORIGINS)
+def _identify(name: str) -> tuple[RemoteInstigatorOrigin, str]:
+    """Return the origin and its selector's id, a hash that is slow to compute."""
+    origin = automation_origin(name)
+    return origin, origin.get_selector().get_id()

@@ -1,10 +1,7 @@
-"""Where Dagster is told that our jobs come from.
+"""Small private parts of Dagster: the origin of our jobs, a kind of dependency, and its cron iterator."""
 
-The one kind of dependency between ops that Dagster does not export.
-
-The times of a cron expression, as Dagster works them out.
-"""
-
+from collections.abc import Iterator
+from datetime import datetime
 from typing import TypeAlias
 
 from dagster._core.definitions.dependency import DynamicCollectDependencyDefinition, IDependencyDefinition
@@ -25,15 +22,13 @@ MODULE = "dagwright.code_location"
 ATTRIBUTE = "definitions"
 
 
-def ticks_around(cron: str, timezone: str, now: float) -> tuple[float, float]:
-    """Return the latest tick that is not after `now`, and the one that follows it."""
-    # `cron_string_iterator` has shortcuts for common expressions. They fire a midnight twice where the
-    # clocks change then, and give 29 February a day early. This is its general case.
-    ticks = (tick.timestamp() for tick in _croniter_string_iterator(now, cron, timezone, start_offset=-1))
-    last = next(ticks)
-    while (following := next(ticks)) <= now:
-        last = following
-    return last, following
+def cron_ticks(cron: str, timezone: str, start_at: float, *, ascending: bool = True) -> Iterator[datetime]:
+    """Yield the expression's ticks from `start_at` on, or from there backwards. `start_at` itself counts."""
+    # Dagster's usual iterator has shortcuts for common expressions. They fire midnight twice where the
+    # clocks change at that hour, and yield 29 February a day early. This is its general case.
+    for tick in _croniter_string_iterator(start_at, cron, timezone, ascending, start_offset=-1):
+        if tick.timestamp() >= start_at if ascending else tick.timestamp() <= start_at:
+            yield tick
 
 
 def collecting(op: str, output: str) -> Dependency:

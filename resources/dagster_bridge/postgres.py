@@ -17,7 +17,7 @@ from dagster._core.storage.sql import stamp_alembic_rev
 from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, PostgresScheduleStorage, run_storage
 from dagster_postgres.utils import pg_alembic_config
 
-from resources.dagster_bridge.automations import Automations, Switches
+from resources.dagster_bridge.automations import Automations
 from resources.dagster_bridge.sqlite import MADE
 from resources.dagster_bridge.storage import Events, Runs
 from resources.store import postgres
@@ -102,7 +102,7 @@ class _Automations(Automations, PostgresScheduleStorage):
 
 
 class PostgresStorages:
-    def __init__(self, url: str, lease_seconds: float, switches: Switches) -> None:
+    def __init__(self, url: str, lease_seconds: float) -> None:
         self._engine = postgres.postgres_engine(
             url, DAGSTER_SCHEMA, longest_idle_seconds=lease_seconds / 2, isolation_level="AUTOCOMMIT"
         )
@@ -118,7 +118,6 @@ class PostgresStorages:
         self.events: Events = _Events(connections)
         self.automations: Automations = _Automations(connections)
         self._make_tables()
-        self.automations.switches = switches
 
     @contextmanager
     def fenced(self, lease: Lease) -> Iterator[None]:

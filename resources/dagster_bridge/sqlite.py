@@ -15,7 +15,7 @@ from dagster._core.storage.schedules import SqliteScheduleStorage
 from dagster._core.storage.sqlite import create_db_conn_string
 from filelock import FileLock
 
-from resources.dagster_bridge.automations import Automations, Switches
+from resources.dagster_bridge.automations import Automations
 from resources.dagster_bridge.storage import Events, Runs
 from resources.store.leases import Lease
 from resources.store.sqlite import DELETE_IN_LITTLE_ROOM, make_shrinkable, translate_outage_errors
@@ -93,7 +93,7 @@ def _make(folder: Path) -> None:
 
 
 class SqliteStorages:
-    def __init__(self, folder: Path, switches: Switches) -> None:
+    def __init__(self, folder: Path) -> None:
         with FileLock(folder / "setup.lock"):
             if not (folder / MADE).exists():
                 _make(folder)
@@ -101,7 +101,6 @@ class SqliteStorages:
         self.runs: Runs = _Runs(create_db_conn_string(str(folder), "runs"))
         self.events: Events = _Events(str(folder))
         self.automations: Automations = _Automations(create_db_conn_string(str(folder), "schedules"))
-        self.automations.switches = switches
 
     def fenced(self, lease: Lease) -> AbstractContextManager[None]:
         """On one machine a run is taken over only from a process that is dead."""

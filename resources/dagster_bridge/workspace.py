@@ -1,8 +1,9 @@
-"""Dagster's webserver and daemons, over one code location that lives in this process."""
+"""A Dagster workspace with one code location, which lives in this process."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any, Self
+from datetime import datetime
+from functools import cached_property
+from typing import Any
 
 import dagster as dg
 from dagster._core.code_pointer import ModuleCodePointer
@@ -10,29 +11,60 @@ from dagster._core.definitions.repository_definition import RepositoryDefinition
 from dagster._core.execution.api import create_execution_plan
 from dagster._core.remote_origin import InProcessCodeLocationOrigin
 from dagster._core.remote_representation.code_location import InProcessCodeLocation
-from dagster._core.remote_representation.external import RemoteExecutionPlan, RemoteJob, RemoteRepository
+from dagster._core.remote_representation.external import (
+    RemoteExecutionPlan,
+    RemoteJob,
+    RemoteRepository,
+    RemoteSchedule,
+)
 from dagster._core.remote_representation.external_data import JobDataSnap, RepositorySnap
 from dagster._core.remote_representation.handle import RepositoryHandle
 from dagster._core.snap import snapshot_from_execution_plan
 from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import InProcessWorkspaceLoadTarget
-from dagster._daemon.controller import DagsterDaemonController
 from starlette.types import ASGIApp
 
-from resources.dagster_bridge.automations import daemon
 from resources.dagster_bridge.instance import Instance
-from resources.dagster_bridge.internals import ATTRIBUTE, LOCATION, MODULE, REPOSITORY, location_origin
+from resources.dagster_bridge.internals import (
+    ATTRIBUTE,
+    LOCATION,
+    MODULE,
+    REPOSITORY,
+    cron_ticks,
+    location_origin,
+)
+
+WRITTEN_CRON = "cron"
+"""The key of a schedule's metadata that has its expression as the author wrote it."""
+
+
+class _Schedule(RemoteSchedule):
+    """Shows the expression as it was written, and ticks by the spelled-out one in its definition."""
+
+    @property
+    def cron_schedule(self) -> str:
+        return str(self.metadata[WRITTEN_CRON].value)
+
+    def execution_time_iterator(self, start_timestamp: float, ascending: bool = True) -> Iterator[datetime]:
+        cron, timezone = str(self._schedule_snap.cron_schedule), self.execution_timezone or "UTC"
+        return cron_ticks(cron, timezone, start_timestamp, ascending=ascending)
+
+
+class _Repository(RemoteRepository):
+    @cached_property
+    def _schedules(self) -> dict[str, RemoteSchedule]:
+        return {snap.name: _Schedule(snap, self.handle) for snap in self.repository_snap.schedules}
 
 
 class _Location(InProcessCodeLocation):
-    """Made from definitions that are at hand, where the stock one imports and rebuilds them."""
+    """Uses definitions that are already built. The stock location would import and build them again."""
 
     def __init__(self, instance: Instance, definitions: dg.Definitions) -> None:
         self._origin, self._instance = location_origin(), instance
         self._repository = repository = definitions.get_repository_def()
         self._repository_code_pointer_dict = {REPOSITORY: ModuleCodePointer(MODULE, ATTRIBUTE)}
         self._repositories = {
-            REPOSITORY: RemoteRepository(
+            REPOSITORY: _Repository(
                 RepositorySnap.from_def(repository, defer_snapshots=True),
                 RepositoryHandle.from_location(REPOSITORY, self),
                 auto_materialize_use_sensors=False,
@@ -69,6 +101,8 @@ class _Location(InProcessCodeLocation):
 
 
 class Workspace:
+    """Calls `load` at once, and again at each refresh. Dagster catches its errors, and the UI shows them."""
+
     def __init__(self, instance: Instance, load: Callable[[], dg.Definitions]) -> None:
         class Origin(InProcessCodeLocationOrigin):
             def create_location(self, instance: Any) -> InProcessCodeLocation:
@@ -80,31 +114,21 @@ class Workspace:
             def is_reload_supported(self) -> bool:
                 return True
 
-        self._instance = instance
         origin = Origin(location_origin().loadable_target_origin, location_name=LOCATION)
-        self._context = WorkspaceProcessContext(instance, InProcessWorkspaceLoadTarget(origin))
+        self.context = WorkspaceProcessContext(instance, InProcessWorkspaceLoadTarget(origin))
 
     def refresh(self) -> None:
-        self._context.refresh_code_location(LOCATION)
+        self.context.refresh_code_location(LOCATION)
+
+    def require_loaded(self) -> None:
+        if error := self.context.create_request_context().get_code_location_error(LOCATION):
+            raise RuntimeError(f"Dagster could not load the workflows: {error}")
 
     def webserver(self, prefix: str) -> ASGIApp:
         """This blocks for a second, to import it."""
         from resources.dagster_bridge.webserver import Webserver
 
-        return Webserver(self._context, prefix).create_asgi_app()
+        return Webserver(self.context, prefix).create_asgi_app()
 
-    def __enter__(self) -> Self:
-        self._context.__enter__()
-        return self
-
-    def __exit__(self, *raised: Any) -> None:
-        self._context.__exit__(*raised)
-
-    @contextmanager
-    def running_daemons(self) -> Iterator[None]:
-        """Run Dagster's daemons on threads."""
-        with ExitStack() as stack:
-            kinds = self._instance.get_required_daemon_types()
-            daemons = [stack.enter_context(daemon(kind, self._instance)) for kind in kinds]
-            stack.enter_context(DagsterDaemonController(self._context, daemons))
-            yield
+    def close(self) -> None:
+        self.context.__exit__(None, None, None)

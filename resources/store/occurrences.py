@@ -104,3 +104,8 @@ def read_backlogs(db: Connection, trigger_ids: Collection[int] | None = None) ->
     if trigger_ids is not None:
         query = query.where(columns.trigger_id.in_(trigger_ids))
     return {id: Backlog(count, at) for id, count, at in db.execute(query.group_by(columns.trigger_id))}
+
+
+def runs_in_journal(db: Connection, run_ids: Collection[str]) -> set[str]:
+    """Return those of the ids that the journal has a run for."""
+    return set(db.scalars(select(runs.c.id).where(runs.c.id.in_(run_ids))))

@@ -12,10 +12,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from agent_nodes.values import Json
-from resources.store.tables.catalog import versions
+from resources.store.home import put_fact, read_fact
+from resources.store.tables.catalog import connections, versions
 from resources.store.tables.triggers import feeds, signals, trigger_skips, triggers
 
 NEWEST_SIGNAL_ID = select(func.coalesce(func.max(signals.c.id), 0)).scalar_subquery()
+
+DAEMON_TIMEOUT_SECONDS = 120
+"""A daemon without a heartbeat for this long is down. The scheduler's can be 90 seconds apart."""
 
 KEPT_FOR_EACH_REASON = 5
 """Counted by reason, so that what a filter turns away all day does not push out a rare bounce."""
@@ -47,6 +51,10 @@ class TriggerRecord(Declared):
     after_signal_id: int
     """The newest event at the time when it was switched on."""
     token: str
+
+    @property
+    def is_on(self) -> bool:
+        return self.active and self.enabled
 
 
 @dataclass(frozen=True)
@@ -119,10 +127,26 @@ def change_feed(db: Connection, organisation_id: int, name: str, **columns: Any)
         db.execute(feeds.insert(), named | columns)
 
 
-def feed_errors(db: Connection) -> dict[tuple[int, str], dict[str, Any]]:
-    """Return the error of each feed that has one, by its organisation and name."""
-    failing = select(feeds.c.organisation_id, feeds.c.name, feeds.c.error).where(feeds.c.error.is_not(None))
-    return {(row.organisation_id, row.name): row.error for row in db.execute(failing)}
+def read_feeds(db: Connection) -> dict[tuple[int, str], FeedRecord]:
+    """Return every feed, by its organisation and name."""
+    found = (FeedRecord(**row) for row in db.execute(select(feeds)).mappings())
+    return {(feed.organisation_id, feed.name): feed for feed in found}
+
+
+def connection_change_times(db: Connection) -> dict[tuple[int, str], float]:
+    """Return when each connection was last changed, by its organisation and name."""
+    rows = db.execute(select(connections.c.organisation_id, connections.c.name, connections.c.updated_at))
+    return {(row.organisation_id, row.name): row.updated_at for row in rows}
+
+
+def record_heartbeat(db: Connection, daemon_type: str, now: float) -> None:
+    put_fact(db, f"heartbeat_of_{daemon_type}", repr(now))
+
+
+def read_heartbeat(db: Connection, daemon_type: str) -> float | None:
+    """Return when Dagster's daemon of this type last sent a heartbeat, if ever."""
+    stored = read_fact(db, f"heartbeat_of_{daemon_type}")
+    return None if stored is None else float(stored)
 
 
 def feeds_for_answers(db: Connection, now: float) -> list[tuple[int, str]]:

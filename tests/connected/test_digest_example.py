@@ -2,17 +2,16 @@ from pathlib import Path
 
 from agent_runtime.services.runs import list_runs
 from definitions.reader import read_source
-from sensors.listening import listening
 from tests.connected.site import Reply, connect
 from tests.support.home import Run
 from tests.support.mail import Smtp, mailbox
-from tests.support.waiting import until
+from tests.support.triggers import Daemons
 from tests.triggers.helpers import set_clock
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "connected" / "digest.yaml"
 
 
-def test_each_nights_digest_covers_what_no_successful_one_has(home, remote, site):
+def test_each_nights_digest_covers_what_no_successful_one_has(home, with_dagster, remote, site):
     open_ids = [1, 2, 3]
 
     def two_at_a_time(request):
@@ -22,12 +21,13 @@ def test_each_nights_digest_covers_what_no_successful_one_has(home, remote, site
 
     def night(number):
         set_clock(home, f"2026-01-0{number}T02:30:01+01:00")
-        until(lambda: len(list_runs(home.app, home.key).items) == number)
+        daemons.evaluate_schedules()
+        assert len(list_runs(home.app, home.key).items) == number
         return Run(home, list_runs(home.app, home.key).items[0].id).finished()
 
     site.routes["/api/tickets"] = two_at_a_time
     set_clock(home, "2026-01-01T00:00Z")
-    with Smtp() as smtp, listening(home.app):
+    with Smtp() as smtp, Daemons(home) as daemons:
         connect(home, "tracker", base_url=f"{site.url}/api", token="open-sesame")
         connect(home, "office", **mailbox(smtp))
         home.publish(read_source(EXAMPLE.read_bytes(), home.app.settings).document, "digest")

@@ -7,8 +7,13 @@ import pytest
 REPLACED = {
     "automations.Automations": (
         "all_instigator_state get_instigator_state update_instigator_state add_instigator_state"
+        " delete_instigator_state create_tick"
     ),
-    "instance.Instance": "submit_run create_reexecuted_run dispose get_ref",
+    "instance.Instance": (
+        "submit_run create_reexecuted_run dispose get_ref get_required_daemon_types add_daemon_heartbeat"
+        " get_daemon_statuses start_sensor stop_sensor reset_sensor"
+        " start_schedule stop_schedule reset_schedule"
+    ),
     "postgres._Automations": "connect",
     "postgres._Events": "_connect",
     "postgres._Runs": "connect",
@@ -18,6 +23,8 @@ REPLACED = {
     "sqlite._Runs": "connect dispose",
     "storage.Events": "_has_asset_key_index_cols_on_connection _store_asset_event",
     "webserver.Webserver": "make_csp_header",
+    "workspace._Repository": "_schedules",
+    "workspace._Schedule": "cron_schedule execution_time_iterator",
     "workspace._Location": (
         "is_reload_supported _get_repo_def _get_subset_remote_job_result get_execution_plan"
     ),

@@ -1,9 +1,9 @@
 import pytest
 from starlette.testclient import TestClient
 
-from sensors.listening import listening
 from tests.email.office import Office
 from tests.support.mail import Dovecot, Inbox, Smtp, mailbox
+from tests.support.triggers import listening
 from ui_extensions.app import build_app
 
 
@@ -29,7 +29,7 @@ def office(home, inbox, smtp):
     """Has the connection `office` to both servers, and listens."""
     office = Office(home)
     office.connect(mailbox(inbox, smtp))
-    with listening(home.app):
+    with listening(home):
         yield office
 
 

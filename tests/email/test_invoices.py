@@ -8,11 +8,11 @@ import pytest
 
 from agent_nodes.limits import Limits
 from definitions.reader import read_source
-from sensors.listening import listening
 from tests.connected.site import Reply, Site
 from tests.email.office import Office
 from tests.models.pdf import pdf
 from tests.support.mail import mail, mailbox
+from tests.support.triggers import listening
 from tests.support.waiting import until
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "connected" / "invoices.yaml"
@@ -38,7 +38,7 @@ def accounts(home, remote, inbox, smtp):
     definition["nodes"][0]["starts_on"][0]["poll_seconds"] = 0.1
     office = Office(home)
     office.connect(mailbox(inbox, smtp), "accounts")
-    with Site() as shop, listening(home.app):
+    with Site() as shop, listening(home):
         shop.routes["/orders/small"] = lambda _: Reply({"total": 200})
         shop.routes["/orders/large"] = lambda _: Reply({"total": 5_000})
         shop.routes["/orders/none"] = lambda _: Reply({}, 404)

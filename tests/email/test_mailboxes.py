@@ -5,13 +5,13 @@ import pytest
 
 from agent_nodes.errors import DagwrightError, StepError
 from agent_runtime.services.connections import describe_connection
-from sensors.listening import listening
 from tests.connected.site import Provider, Site
 from tests.email.office import LAST, Office, on_mail, send
 from tests.support.building import chain
 from tests.support.mail import HOST, PASSWORD, Dovecot, Inbox, Smtp, mail, mailbox
 from tests.support.on_disk import bytes_on_disk
 from tests.support.server import free_port
+from tests.support.triggers import listening
 
 
 def failure_of(office):
@@ -137,7 +137,7 @@ def test_a_wrong_password_is_the_triggers_state_until_it_is_put_right(office, in
 
 def test_a_dead_server_is_the_triggers_state_until_it_is_back(home):
     office = Office(home)
-    with Dovecot() as dovecot, listening(home.app):
+    with Dovecot() as dovecot, listening(home):
         inbox = Inbox(dovecot)
         office.connect(mailbox(inbox))
         office.watch()

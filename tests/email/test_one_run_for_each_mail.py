@@ -2,11 +2,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sensors.listening import listening
 from tests.email.office import LAST, Office, on_mail, send
 from tests.support.building import transform
 from tests.support.mail import Dovecot, Inbox, mail, mailbox
+from tests.support.triggers import listening
 from tests.support.waiting import until
+
+# With Dagster, its sensors request the runs.
+pytestmark = pytest.mark.usefixtures("with_dagster")
 
 HOUR = 3_600
 
@@ -56,7 +59,7 @@ def test_mail_from_before_publishing_is_skipped_but_not_mail_from_before_the_fir
     home.publish(on_mail())
     inbox.add(mail("Just after"), mail(LAST))
 
-    with listening(home.app):
+    with listening(home):
         assert deaf.subjects() == ["Just after"]
 
 
@@ -81,7 +84,7 @@ def test_an_old_mail_that_is_moved_into_the_folder_runs(office, inbox):
 
 
 def test_mail_from_while_the_trigger_was_off_is_skipped(deaf, inbox, home):
-    with listening(home.app):
+    with listening(home):
         trigger = deaf.watch()
     deaf.switch(trigger, False)
     inbox.add(mail("While off"))
@@ -89,7 +92,7 @@ def test_mail_from_while_the_trigger_was_off_is_skipped(deaf, inbox, home):
     deaf.switch(trigger, True)
     inbox.add(mail(LAST), seconds_ago=-61)
 
-    with listening(home.app):
+    with listening(home):
         assert deaf.subjects() == []
 
 
@@ -97,7 +100,7 @@ def test_mail_from_while_the_trigger_was_off_is_skipped(deaf, inbox, home):
 def test_a_changed_uidvalidity_runs_nothing_again_and_loses_nothing(deaf, inbox, home, keeps_times):
     old, seen = mail("Old", Date=datetime.now(UTC) - timedelta(days=30)), [mail("One"), mail("Two")]
     inbox.add(old, folder="Bills", seconds_ago=HOUR)
-    with listening(home.app):
+    with listening(home):
         deaf.watch(folder="Bills")
         inbox.add(*seen, folder="Bills")
         deaf.runs(2)
@@ -107,7 +110,7 @@ def test_a_changed_uidvalidity_runs_nothing_again_and_loses_nothing(deaf, inbox,
     inbox.add(old, folder="Bills", seconds_ago=HOUR if keeps_times else 0)
     inbox.add(*seen, mail(LAST), folder="Bills")
 
-    with listening(home.app):
+    with listening(home):
         assert deaf.subjects() == ["One", "Two", "New, with a UID that was passed"]
 
 
@@ -116,13 +119,13 @@ def test_a_trigger_published_while_the_clock_was_ahead_loses_no_mail_to_a_renumb
     home.pass_time(24 * HOUR)
     home.publish(on_mail(folder="Bills"))
     home.pass_time(-24 * HOUR)
-    with listening(home.app):
+    with listening(home):
         deaf.trigger("ok")
 
     inbox.remove_folder("Bills")
     inbox.add(mail("New"), mail(LAST), folder="Bills")
 
-    with listening(home.app):
+    with listening(home):
         assert deaf.subjects() == ["New"]
 
 

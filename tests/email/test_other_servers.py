@@ -5,13 +5,13 @@ import re
 import pytest
 
 from agent_nodes.errors import StepError
-from sensors import listening as listening_module
-from sensors.listening import listening
+from sensors import listeners
 from tests.connected.site import Provider, Site
 from tests.email.office import LAST, Office, on_mail, send
 from tests.support.building import chain
 from tests.support.imap_quirks import Quirks
 from tests.support.mail import Smtp, mail, mailbox
+from tests.support.triggers import listening
 
 
 def sent_by(home, connection, to="buyer@example.com"):
@@ -22,7 +22,7 @@ def sent_by(home, connection, to="buyer@example.com"):
 def subjects_through(quirks, home, inbox):
     office = Office(home)
     inbox.add(mail("First"), mail(LAST))
-    with quirks, listening(home.app):
+    with quirks, listening(home):
         office.connect(mailbox(inbox, imap=quirks.imap))
         home.publish(on_mail(include_existing=True))
         return office.subjects()
@@ -43,7 +43,7 @@ def test_a_mail_with_an_odd_date_of_arrival_is_not_taken_for_removed(home, inbox
 
 
 def test_a_busy_server_loses_no_mail(home, inbox, dovecot, monkeypatch):
-    monkeypatch.setattr(listening_module, "LONGEST_PAUSE_AFTER_ERRORS_SECONDS", 0)
+    monkeypatch.setattr(listeners, "LONGEST_PAUSE_AFTER_ERRORS_SECONDS", 0)
     answers = 3 * [
         "NO [UNAVAILABLE] UID FETCH Server error while fetching messages",
         "BAD Request is throttled. Suggested Backoff Time: 10 milliseconds",

@@ -9,8 +9,8 @@ from agent_nodes.builtin.wait import WaitNode
 from agent_runtime.services.library import entry_schemas
 from agent_runtime.services.triggers import list_triggers
 from definitions.format import workflow_schema
-from sensors.listening import listening
 from tests.support.building import chain, node
+from tests.support.triggers import listening
 from tests.support.waiting import until
 
 MISTAKES = """
@@ -69,7 +69,7 @@ def test_a_poll_that_returns_no_seconds_shows_as_the_triggers_error(install, hom
     definition["nodes"][0]["starts_on"] = [{"kind": "forgetful"}]
     home.publish(definition)
 
-    with listening(home.app):
+    with listening(home):
         error = until(lambda: list_triggers(home.app, home.key, "flow")[0].error)
 
     assert "must return the seconds until the next one" in error.message

@@ -6,10 +6,10 @@ from agent_runtime.services.connections import put_connection
 from agent_runtime.services.library import put_library_entry
 from agent_runtime.services.triggers import list_triggers
 from definitions.reader import Source
-from sensors.listening import listening
 from tests.extending.manual import ROOT
 from tests.network.test_organisations_in_reach import as_customer, as_key_for
 from tests.support.building import chain, node
+from tests.support.triggers import listening
 from tests.support.waiting import until
 
 ENTRY_POINTS = """\
@@ -68,7 +68,7 @@ def test_the_http_client_keeps_a_tool_and_a_trigger_within_reach(home, remote, c
     definition["nodes"][0]["starts_on"] = [{"kind": "outage", "url": remote.url}]
 
     run = home.run(definition)
-    with listening(home.app):
+    with listening(home):
         error = until(lambda: list_triggers(home.app, home.key, "flow")[0].error)
 
     assert (run.error.code, error.code, remote.requests) == (code, code, [])

@@ -14,10 +14,10 @@ from resources.access import EVERYTHING, Policy
 from resources.store import locks
 from resources.store.keys import add_key, named_key, new_token
 from resources.store.organisations import add_organisation, read_organisation, set_organisation
-from sensors.listening import listening
 from tests.network.places import ALLOWED, FORBIDDEN
 from tests.support.building import call, chain, node, prompt
 from tests.support.mail import Certificate, Smtp, mailbox
+from tests.support.triggers import listening
 from tests.support.waiting import until
 
 
@@ -108,7 +108,7 @@ def test_a_trigger_does_not_poll_out_of_reach(home, allowed, forbidden, refusal,
     definition["nodes"][0]["starts_on"] = [{"kind": trigger, "connection": "it"}]
     home.publish(definition)
 
-    with listening(home.app):
+    with listening(home):
         error = until(lambda: list_triggers(home.app, home.key, "flow")[0].error)
 
     assert (error.code, forbidden.connections) == (refusal, 0)

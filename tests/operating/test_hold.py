@@ -19,10 +19,12 @@ from agent_runtime.services.triggers import list_triggers, post_event
 from dagwright.cli import cli
 from resources.store import locks
 from resources.store.home import OnHoldError, place_hold
-from sensors.listening import Listener, listening
+from sensors.fast_path import FastPath
+from sensors.listeners import Listeners
 from tests.support.building import call, chain, decision, node
 from tests.support.home import Home, Run
 from tests.support.postgres import PostgresServer
+from tests.support.triggers import listening
 from tests.support.waiting import until
 from tests.triggers.helpers import inputs_of, on
 
@@ -123,12 +125,12 @@ def test_no_trigger_is_polled_and_what_came_meanwhile_runs_after_the_release(hom
     hold(home)
     post_event(home.app, home.key, "paid", 1)
 
-    assert Listener(home.app, print, lambda: True)._wanted() == {}
+    assert Listeners(home.app, FastPath(home.app), lambda: True)._wanted() == {}
     [trigger] = list_triggers(home.app, home.key, "flow")
     assert (trigger.state, trigger.error.code) == ("error", "on_hold")
     assert [(each.workflow, each.id) for each in review_hold(home.app).triggers] == [("flow", trigger.id)]
 
-    with listening(home.app):
+    with listening(home):
         release_home(home.app, home.key)
         assert inputs_of(home, 1) == [1]
 

@@ -12,10 +12,10 @@ from resources.store import maintenance
 from resources.store.tables import metadata
 from resources.store.tables.journal import runs
 from resources.store.tables.triggers import signals
-from sensors.listening import listening
 from tests.access.site import hooked, ok, trigger_of
 from tests.support.building import chain, decision, each, node, prompt, transform
 from tests.support.home import Run
+from tests.support.triggers import listening
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.usefixtures("with_dagster")
@@ -181,7 +181,7 @@ def test_events_go_once_no_trigger_or_wait_can_use_them(home, site):
     post("last")
 
     assert (prune_after(home, 8).runs, len(stored())) == (0, 4)
-    with listening(home.app):
+    with listening(home):
         [echo] = until(lambda: run_ids(home) - {ended.id})
     assert Run(home, echo).finished().input["id"] == ended.id
     assert (prune_after(home, 31).runs, stored()) == (2, [("known", None), ("last", "last")])

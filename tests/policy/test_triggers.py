@@ -2,11 +2,12 @@ import pytest
 
 from agent_nodes.errors import CapReachedError
 from agent_nodes.trigger_contract import Arrival
+from agent_runtime.engine.triggering import start_all_pending, to_pending
 from agent_runtime.services.triggers import list_triggers
+from resources.store import locks
+from resources.store.occurrences import add_pending
 from resources.store.triggers import read_triggers
 from sensors.deliveries import accept, find_hook
-from sensors.feeds import start_runs
-from tests.support.home import Run
 from tests.triggers.helpers import on, runs_of
 
 MAILBOX = {"kind": "email", "connection": "office"}
@@ -28,9 +29,12 @@ def test_a_refused_trigger_shows_why_and_keeps_its_mail_in_a_run_that_can_be_res
     trigger = publish(account, MAILBOX)
     OBSTACLES[code](account)
 
-    [run_id] = start_runs(home.app, [trigger], [Arrival("1", {"subject": "Invoice"})], lambda *_: None)
+    pending = to_pending(home.app, trigger, Arrival("1", {"subject": "Invoice"}))
+    home.app.store.write(lambda db: add_pending(db, trigger, pending), locks.INSTALLATION)
 
-    run = Run(home, run_id)
+    start_all_pending(home.app, trigger.id)
+
+    [run] = runs_of(home, account.name)
     assert (run.read().status, run.read().error.code, account.used()) == ("failed", code, {})
     assert run.restart().finished().output == {"subject": "Invoice"}
     [shown] = list_triggers(home.app, home.key, account.name)

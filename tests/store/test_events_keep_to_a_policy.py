@@ -4,9 +4,9 @@ import pytest
 
 from agent_runtime.services.triggers import post_event
 from resources.access import Policy
-from sensors.listening import listening
 from tests.support.accounts import Account
 from tests.support.building import chain, node
+from tests.support.triggers import listening
 from tests.triggers.helpers import inputs_of, on
 
 WAITING = chain(node("payment", "wait", event="paid", key="7"))
@@ -24,7 +24,7 @@ def post(home):
 def listen(home, *workflows):
     for name in workflows:
         home.publish(on({"kind": "event", "event": "paid"}), name)
-    return listening(home.app)
+    return listening(home)
 
 
 def test_it_starts_no_other_workflow(home, post):

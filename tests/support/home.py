@@ -30,6 +30,7 @@ class Home(ExitStack):
         options = Settings(**{"home": folder, "shutdown_grace_seconds": 0.2, **model, **options})
         self.app = self.enter_context(open_app(options, clock=lambda: time.time() + self._ahead_seconds))
         self._dagster = self.enter_context(DagsterDeployment(self.app)) if with_dagster else None
+        self.has_dagster = with_dagster
         self.key = self.app.operator()
         self._worker = self.enter_context(ExitStack())
         self.start_worker()

@@ -1,7 +1,7 @@
 import pytest
 
-from sensors.listening import listening
 from tests.support.telegram import Telegram
+from tests.support.triggers import listening
 from tests.telegram.bots import connect
 
 
@@ -16,5 +16,5 @@ def telegram():
 def bot(telegram, home):
     """The stand-in as the home's connection `bot`, with the home listening."""
     connect(home, telegram)
-    with listening(home.app):
+    with listening(home):
         yield telegram

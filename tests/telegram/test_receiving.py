@@ -5,8 +5,8 @@ import pytest
 
 from agent_nodes.files import File
 from agent_runtime.services.triggers import set_enabled
-from sensors.listening import listening
 from tests.support.telegram import MOST_DOWNLOAD_BYTES, user
+from tests.support.triggers import listening
 from tests.support.waiting import until
 from tests.telegram.bots import CHAT, GROUP, connect, finished, on_message, runs, trigger
 
@@ -35,7 +35,7 @@ def test_two_workflows_on_one_bot_both_fire_each_by_its_own_filter(home, telegra
     connect(home, telegram)
     home.publish(on_message(), "all")
     home.publish(on_message(when="$.input.text matches '^/order'"), "orders")
-    with listening(home.app):
+    with listening(home):
         telegram.write(CHAT, "hello")
         telegram.write(CHAT, "/order tea")
 
@@ -134,13 +134,13 @@ def test_a_file_that_cannot_be_fetched_is_reported_to_its_run_and_blocks_nothing
     assert "attachment_error" not in inputs["after"]
 
 
-def test_an_update_is_confirmed_only_once_its_run_is_stored(home, bot, monkeypatch):
+def test_an_update_is_confirmed_only_once_it_is_stored(home, bot, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")
 
     home.publish(on_message())
     with monkeypatch.context() as patched:
-        patched.setattr("sensors.feeds.add_triggered", full_disk)
+        patched.setattr("sensors.listeners.add_pending", full_disk)
         update = bot.write(CHAT, "keep me")
         assert "No space left" in trigger(home, "error").error.message
         polls = len(bot.calls("getUpdates"))
@@ -154,7 +154,7 @@ def test_an_update_is_confirmed_only_once_its_run_is_stored(home, bot, monkeypat
 def test_update_ids_that_begin_anew_lose_and_repeat_nothing(home, telegram):
     connect(home, telegram)
     home.publish(on_message())
-    with listening(home.app):
+    with listening(home):
         first = telegram.write(CHAT, "1 before")
         until(lambda: not telegram.unconfirmed)
         telegram.update_ids = count(first["update_id"])
@@ -162,7 +162,7 @@ def test_update_ids_that_begin_anew_lose_and_repeat_nothing(home, telegram):
         until(lambda: not telegram.unconfirmed)
     telegram.update_ids = count(7)
     telegram.write(CHAT, "3 with a lower id")
-    with listening(home.app):
+    with listening(home):
         until(lambda: not telegram.unconfirmed)
 
     assert texts(finished(home, 3)) == ["1 before", "2 with the same id", "3 with a lower id"]
@@ -177,7 +177,7 @@ def test_only_messages_from_long_before_the_trigger_was_published_are_skipped(ho
     telegram.write(CHAT, "while the server was down", date=now + 3_600)
     home.pass_time(7_200)
 
-    with listening(home.app):
+    with listening(home):
         assert texts(finished(home, 2)) == ["just before", "while the server was down"]
 
 

@@ -8,8 +8,8 @@ import pytest
 from agent_nodes.limits import Limits
 from agent_runtime.services.connections import put_connection
 from definitions.reader import Source, read_source
-from sensors.listening import listening
 from tests.support.remote import MODEL
+from tests.support.triggers import listening
 from tests.support.waiting import until
 from tests.telegram.bots import CHAT, GROUP, OTHER_CHAT, finished, runs
 
@@ -28,7 +28,7 @@ def shop(home, remote, telegram):
     put_connection(home.app, home.key, "support_bot", Source.of(telegram.connection))
     definition = read_source(EXAMPLE.read_bytes(), Limits()).checked() | {"variables": {"staff_chat": GROUP}}
     assert home.publish(definition, "support-bot").workflow.warnings == ()
-    with listening(home.app):
+    with listening(home):
         yield telegram
 
 

@@ -3,7 +3,7 @@ import re
 import httpx2
 import pytest
 
-from sensors.listening import listening
+from tests.support.triggers import Daemons, listening
 
 
 @pytest.fixture
@@ -21,5 +21,11 @@ def sender():
 
 @pytest.fixture
 def listener(home):
-    with listening(home.app):
+    with listening(home):
         yield
+
+
+@pytest.fixture
+def daemons(home, with_dagster):
+    with Daemons(home) as daemons:
+        yield daemons

@@ -3,7 +3,10 @@
 import base64
 import hmac
 import time
+from contextlib import contextmanager
 from datetime import datetime
+
+import pytest
 
 from agent_runtime.services.runs import list_runs
 from agent_runtime.services.triggers import list_triggers, set_enabled
@@ -36,6 +39,19 @@ def switch(home, enabled, workflow="flow"):
 
 def set_clock(home, instant):
     home.pass_time(datetime.fromisoformat(instant).timestamp() - home.app.clock())
+
+
+@contextmanager
+def kill_at(daemon_module, point):
+    """Cut a daemon's tick off at one of Dagster's crash points, with an error that nothing in it handles."""
+
+    def crash(_, reached):
+        if reached == point:
+            raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(daemon_module, "check_for_debug_crash", crash)
+        yield
 
 
 def served_triggers(server, workflow):

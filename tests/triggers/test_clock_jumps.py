@@ -8,9 +8,9 @@ from resources.store import locks
 from resources.store.keys import MAX_ATTEMPTS_PER_ACCOUNT, count_attempt
 from resources.store.run_status import change_run
 from resources.store.tables.access import heartbeats
-from sensors.listening import listening
 from tests.support.building import chain, decision, node
 from tests.support.home import Home
+from tests.support.triggers import listening
 from tests.triggers.helpers import inputs_of, on
 
 DAY = 86_400
@@ -35,7 +35,7 @@ def test_a_trigger_takes_the_events_that_came_after_it_whatever_their_dates(home
     post(home, "afterwards")
     prune(home.dagster, 7)
 
-    with listening(home.app):
+    with listening(home):
         assert sorted(inputs_of(home, 2)) == ["afterwards", "while the clock was behind"]
 
 

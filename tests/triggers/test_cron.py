@@ -3,15 +3,16 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
+from dagster._daemon import daemon  # noqa: F401  The scheduler cannot be imported before the daemons.
+from dagster._scheduler import scheduler
 
-from agent_runtime.services.triggers import list_triggers
 from definitions.problems import InvalidWorkflowError
 from definitions.validation import load_workflow
-from sensors.cron import CronTrigger, ticks_around
-from sensors.listening import listening
+from resources.dagster_bridge.internals import cron_ticks
+from resources.store.database import StoreUnavailableError
+from sensors.cron import CronTrigger, spelled_out
 from tests.support.building import output
-from tests.support.waiting import until
-from tests.triggers.helpers import inputs_of, on, runs_of, set_clock, switch
+from tests.triggers.helpers import inputs_of, kill_at, on, runs_of, set_clock, switch
 
 NIGHTLY = {"kind": "cron", "cron": "30 2 * * *", "timezone": "Europe/Amsterdam"}
 HOURLY = {"kind": "cron", "cron": "@hourly"}
@@ -21,20 +22,33 @@ def scheduled(home, at_least):
     return [input["scheduled_at"][5:16] for input in inputs_of(home, at_least)]
 
 
-def look_at(home, instant):
-    """Start a listener at this instant, and stop it once it has polled."""
-    set_clock(home, instant)
-    [before] = list_triggers(home.app, home.key, "flow")
-    with listening(home.app):
-        until(lambda: list_triggers(home.app, home.key, "flow")[0].checked_at != before.checked_at)
+def ticks_around(config, now):
+    """Return the latest tick that is not after `now`, and the one that follows it."""
+    of_config = spelled_out(config), config.timezone.key
+    last, following = cron_ticks(*of_config, now, ascending=False), cron_ticks(*of_config, now + 0.001)
+    return next(last).timestamp(), next(following).timestamp()
 
 
-def test_a_tick_starts_a_run_with_the_input_and_its_time(home, listener):
+@pytest.fixture
+def look_at(home, daemons):
+    """Run one pass of Dagster's scheduler at an instant."""
+
+    def look_at(instant):
+        set_clock(home, instant)
+        daemons.evaluate_schedules()
+
+    return look_at
+
+
+def test_a_tick_starts_a_run_with_the_input_and_its_time(home, daemons, look_at):
     set_clock(home, "2026-01-05T00:00Z")
     home.publish(on(NIGHTLY | {"input": {"team": "$.sales"}}))
 
-    set_clock(home, "2026-01-05T01:29:59.5Z")
+    look_at("2026-01-05T01:29Z")
+    assert runs_of(home) == []
+    look_at("2026-01-05T01:30Z")
 
+    assert [tick.run_ids for tick in daemons.ticks()] == [[runs_of(home)[0].id]]
     assert inputs_of(home, 1) == [{"team": "$.sales", "scheduled_at": "2026-01-05T01:30:00+00:00"}]
     run = runs_of(home)[0].finished()
     assert (run.status, run.started_via) == ("succeeded", "cron")
@@ -45,13 +59,13 @@ def test_a_tick_starts_a_run_with_the_input_and_its_time(home, listener):
     ("day", "ticks"),
     [("03-29", ["03-29T01:00", "03-30T00:30"]), ("10-25", ["10-25T01:30", "10-26T01:30"])],
 )
-def test_a_daily_time_fires_once_on_a_day_that_the_clocks_change(home, day, ticks):
+def test_a_daily_time_fires_once_on_a_day_that_the_clocks_change(home, look_at, day, ticks):
     set_clock(home, f"2026-{day}T00:00Z")
     home.publish(on(NIGHTLY))
 
     for time in ("00:31", "01:01", "01:31", "02:31"):
-        look_at(home, f"2026-{day}T{time}Z")
-    look_at(home, f"2026-{ticks[1]}:01Z")
+        look_at(f"2026-{day}T{time}Z")
+    look_at(f"2026-{ticks[1]}:01Z")
 
     assert scheduled(home, 2) == ticks
 
@@ -115,77 +129,151 @@ def test_a_stored_version_with_a_step_that_is_refused_still_loads_and_fires_as_i
     assert ticks_around(config, 5_400) == (3_600, 7_200)
 
 
-def test_after_downtime_only_the_latest_missed_tick_fires(home):
+def test_after_downtime_only_the_latest_missed_tick_fires(home, look_at):
     set_clock(home, "2026-01-05T00:10Z")
     home.publish(on(HOURLY))
 
-    look_at(home, "2026-01-05T00:20Z")
+    look_at("2026-01-05T00:20Z")
     assert runs_of(home) == []
-    look_at(home, "2026-01-08T07:20Z")
+    look_at("2026-01-08T07:20Z")
 
     assert scheduled(home, 1) == ["01-08T07:00"]
 
 
-def test_a_tick_fires_once_across_restarts_republishing_and_a_clock_set_back(home):
+def test_a_tick_fires_once_across_restarts_republishing_and_a_clock_set_back(home, look_at):
     set_clock(home, "2026-01-05T00:10Z")
     home.publish(on(HOURLY))
-    look_at(home, "2026-01-05T02:01Z")
+    look_at("2026-01-05T02:01Z")
 
     home.publish(on(HOURLY | {"input": {"new": True}}, do=[output(value=2)]))
     for time in ("02:02", "01:59", "02:03", "03:01"):
-        look_at(home, f"2026-01-05T{time}Z")
+        look_at(f"2026-01-05T{time}Z")
 
     assert scheduled(home, 2) == ["01-05T02:00", "01-05T03:00"]
     assert [run.read().version for run in runs_of(home)] == [1, 2]
 
 
-def test_a_clock_that_was_a_day_ahead_silences_no_tick_and_repeats_none(home, listener):
+def test_a_clock_that_was_a_day_ahead_silences_no_tick_and_repeats_none(home, look_at):
     set_clock(home, "2026-01-05T00:10Z")
     home.publish(on(HOURLY))
-    set_clock(home, "2026-01-06T00:10Z")
+    look_at("2026-01-06T00:10Z")
     assert scheduled(home, 1) == ["01-06T00:00"]
 
-    set_clock(home, "2026-01-05T01:00:02Z")
+    look_at("2026-01-05T01:00:02Z")
     assert "01-05T01:00" in scheduled(home, 2)
-    look_at(home, "2026-01-06T00:00:02Z")
-    set_clock(home, "2026-01-06T01:00:02Z")
+    look_at("2026-01-06T00:00:02Z")
+    look_at("2026-01-06T01:00:02Z")
 
     assert scheduled(home, 3) == ["01-05T01:00", "01-06T00:00", "01-06T01:00"]
 
 
-def test_a_trigger_that_was_published_while_the_clock_was_ahead_fires(home):
+def test_a_trigger_that_was_published_while_the_clock_was_ahead_fires(home, look_at):
     set_clock(home, "2026-01-06T00:10Z")
     home.publish(on(HOURLY))
 
-    look_at(home, "2026-01-05T00:10Z")
-    look_at(home, "2026-01-05T01:00:02Z")
+    look_at("2026-01-05T00:10Z")
+    look_at("2026-01-05T01:00:02Z")
 
     assert scheduled(home, 1) == ["01-05T01:00"]
 
 
-def test_ticks_that_fell_while_it_was_off_do_not_fire(home):
+def test_ticks_that_fell_while_it_was_off_do_not_fire(home, look_at):
     set_clock(home, "2026-01-05T00:10Z")
     home.publish(on(HOURLY))
     switch(home, False)
     set_clock(home, "2026-01-05T03:10Z")
 
     switch(home, True)
-    look_at(home, "2026-01-05T03:11Z")
-    look_at(home, "2026-01-05T04:01Z")
+    look_at("2026-01-05T03:11Z")
+    look_at("2026-01-05T04:01Z")
 
     assert scheduled(home, 1) == ["01-05T04:00"]
 
 
-def test_a_changed_time_does_not_fire_for_the_past(home):
+def test_a_changed_time_does_not_fire_for_the_past(home, look_at):
     set_clock(home, "2026-01-05T08:00Z")
     home.publish(on({"kind": "cron", "id": "report", "cron": "0 9 * * *"}))
-    look_at(home, "2026-01-05T15:00Z")
+    look_at("2026-01-05T15:00Z")
 
     home.publish(on({"kind": "cron", "id": "report", "cron": "0 12 * * *"}))
-    look_at(home, "2026-01-05T15:01Z")
-    look_at(home, "2026-01-06T12:01Z")
+    look_at("2026-01-05T15:01Z")
+    look_at("2026-01-06T12:01Z")
 
     assert scheduled(home, 2) == ["01-05T09:00", "01-06T12:00"]
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone", "day", "fired"),
+    [("0 0 29 2 *", "UTC", "2028-02-28", []), ("0 0 * * *", "America/Havana", "2026-11-01", ["11-01T05:00"])],
+)
+def test_the_scheduler_does_not_take_dagsters_faulty_shortcuts(
+    home, daemons, look_at, cron, zone, day, fired
+):
+    set_clock(home, f"{day}T00:00Z")
+    home.pass_time(-3_600)
+    home.publish(on({"kind": "cron", "cron": cron, "timezone": zone}))
+
+    for time in ("00:01", "04:01", "05:01", "06:01"):
+        look_at(f"{day}T{time}Z")
+
+    assert (scheduled(home, 0), len(daemons.ticks())) == (fired, len(fired))
+
+
+def test_a_tick_that_the_filter_rejects_is_skipped(home, daemons, look_at):
+    set_clock(home, "2026-01-05T00:10Z")
+    home.publish(on(HOURLY | {"when": "$.input.scheduled_at > '2026-01-05T02'"}))
+
+    look_at("2026-01-05T01:00Z")
+    look_at("2026-01-05T02:00Z")
+
+    assert scheduled(home, 1) == ["01-05T02:00"]
+    assert [tick.status.value for tick in daemons.ticks()] == ["SKIPPED", "SUCCESS"]
+
+
+@pytest.mark.parametrize("point", ["TICK_CREATED", "RUN_CREATED", "RUN_LAUNCHED"])
+def test_a_tick_that_is_cut_off_is_resumed_and_starts_one_run(home, daemons, look_at, point):
+    set_clock(home, "2026-01-05T00:10Z")
+    home.publish(on(HOURLY))
+    with kill_at(scheduler, point):
+        look_at("2026-01-05T01:00Z")
+
+    look_at("2026-01-05T01:01Z")
+    daemons.supervisor.sweep()
+
+    [run], [tick] = runs_of(home), daemons.ticks()
+    if point == "RUN_LAUNCHED":
+        assert tick.skip_reason == f"This tick has already started run {run.id}."
+    else:
+        assert (tick.status.value, tick.run_ids) == ("SUCCESS", [run.id])
+
+
+def test_the_sweep_starts_a_tick_whose_launch_failed(home, daemons, look_at, monkeypatch):
+    def away(*_):
+        raise StoreUnavailableError("The store is away.")
+
+    set_clock(home, "2026-01-05T00:10Z")
+    home.publish(on(HOURLY))
+    monkeypatch.setattr("agent_runtime.dagster.launcher.start_pending", away)
+    look_at("2026-01-05T01:00Z")
+    daemons.supervisor.sweep()
+    assert runs_of(home) == []
+
+    look_at("2026-01-05T01:01Z")
+    daemons.supervisor.sweep()
+
+    assert scheduled(home, 1) == ["01-05T01:00"]
+
+
+def test_a_scheduler_that_has_not_yet_loaded_a_changed_time_fires_nothing_at_the_old_one(home, daemons):
+    set_clock(home, "2026-01-05T08:00Z")
+    home.publish(on({"kind": "cron", "id": "report", "cron": "0 9 * * *"}))
+    stale = daemons.context
+    home.publish(on({"kind": "cron", "id": "report", "cron": "0 12 * * *"}))
+
+    set_clock(home, "2026-01-05T09:00Z")
+    daemons.evaluate_schedules(stale)
+
+    assert (runs_of(home), home.dagster.instance.get_runs()) == ([], [])
 
 
 @pytest.mark.parametrize(

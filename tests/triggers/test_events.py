@@ -4,8 +4,8 @@ from agent_runtime.services.triggers import post_event
 from definitions.problems import InvalidWorkflowError
 from resources.store import locks
 from resources.store.tables.triggers import triggers
-from sensors.listening import listening
 from tests.support.building import chain, node, output
+from tests.support.triggers import listening
 from tests.support.waiting import until
 from tests.triggers.helpers import inputs_of, on, runs_of, served_runs, switch
 
@@ -37,10 +37,10 @@ def test_events_start_one_run_each_across_downtime_and_republishing(home):
     for number in range(120):
         post(home, number)
 
-    with listening(home.app):
+    with listening(home):
         until(lambda: runs_of(home))
     home.publish(on(PAID, do=[output(value=2)]))
-    with listening(home.app):
+    with listening(home):
         post(home, 120)
         until(lambda: runs_of(home)[-1].read().input == 120)
 
@@ -139,7 +139,7 @@ def test_a_trigger_whose_plugin_is_gone_stops_no_other(home):
     )
     home.publish(on(PAID))
 
-    with listening(home.app):
+    with listening(home):
         post(home, "heard")
 
         assert until(lambda: runs_of(home), 10)[0].read().input == "heard"

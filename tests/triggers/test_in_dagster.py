@@ -1,21 +1,29 @@
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from starlette.testclient import TestClient
 
-from agent_runtime.dagster.triggers import NOT_EVALUATED
+from agent_nodes.trigger_contract import Arrival
 from agent_runtime.engine.settings import Settings
+from agent_runtime.engine.triggering import to_pending
 from agent_runtime.services.app import open_app
 from agent_runtime.services.workflows.publishing import check_workflow, store_version
+from dagwright.dagster_ui import DagsterUi as ServedUi
 from definitions.reader import Source
+from resources.store import locks
+from resources.store.occurrences import add_pending
+from resources.store.triggers import read_triggers
 from tests.dagster_ui.queries import REPOSITORY, DagsterUi
 from tests.support.browser import browser_page
 from tests.support.building import chain, node, transform
 from tests.support.server import KEY, Server
 from tests.support.waiting import until
-from tests.triggers.helpers import on, serve_switch, served_runs, served_triggers
+from tests.triggers.helpers import inputs_of, on, runs_of, serve_switch, served_runs, served_triggers
 
-STATE = """id status runs { id } ticks { status runIds skipReason error { message className } }"""
+STATE = """id status runs { id }
+  ticks { status runIds skipReason error { message errorChain { error { message } } } }"""
 SHOWN = f"""query($in: RepositorySelector!) {{ repositoryOrError(repositorySelector: $in) {{
   ... on Repository {{
     sensors {{ name targets {{ pipelineName }} state: sensorState {{ {STATE} }} }}
@@ -40,6 +48,10 @@ def ticks(server, workflow, at_least):
     return automation(server, workflow)["state"]["ticks"][::-1]
 
 
+def tick_with(server, workflow, status):
+    return until(lambda: [tick for tick in ticks(server, workflow, 1) if tick["status"] == status])[0]
+
+
 def flip(server, shown, enabled):
     kind = "Schedule" if "cronSchedule" in shown else "Sensor"
     if enabled:
@@ -52,6 +64,27 @@ def flip(server, shown, enabled):
         server.graphql(
             f"mutation($id: String) {{ {stop}(id: $id) {{ __typename }} }}", id=shown["state"]["id"]
         )
+
+
+@pytest.fixture
+def ui(home, daemons):
+    """Dagster's GraphQL in this process, where no daemon runs until the test says so."""
+    with closing(ServedUi(home.dagster, daemons.automations)) as served:
+        client = TestClient(served)
+
+        def ask(query, **variables):
+            reply = client.post("/dagster/graphql", json={"query": query, "variables": variables}).json()
+            assert "errors" not in reply, reply
+            return reply["data"]
+
+        yield ask
+
+
+def collect(home, input):
+    with home.app.store.read() as db:
+        trigger = read_triggers(db)[0]
+    pending = to_pending(home.app, trigger, Arrival("1", input))
+    home.app.store.write(lambda db: add_pending(db, trigger, pending), locks.INSTALLATION)
 
 
 def test_publishing_adds_and_removes_sensors_and_schedules(server, name):
@@ -73,15 +106,13 @@ def test_publishing_adds_and_removes_sensors_and_schedules(server, name):
     until(lambda: not automations(server, name))
 
 
-def test_a_sensor_shows_a_tick_and_the_run_for_each_event(server, name):
+def test_a_sensor_lists_the_runs_that_the_fast_path_started(server, name):
     server.publish(on({"kind": "event", "event": name}), name)
     by_hand = server.client.start(name)
 
     server.client.post_event(name)
 
-    [tick] = ticks(server, name, 1)
-    [run_id] = {run["id"] for run in served_runs(server, name)} - {by_hand.id}
-    assert (tick["status"], tick["runIds"]) == ("SUCCESS", [run_id])
+    [run_id] = until(lambda: {run["id"] for run in served_runs(server, name)} - {by_hand.id})
     assert DagsterUi(server).ended(run_id).status == DagsterUi(server).ended(by_hand.id).status == "SUCCESS"
     assert automation(server, name)["state"]["runs"] == [{"id": run_id}]
 
@@ -104,22 +135,47 @@ def test_dagster_and_the_api_share_one_switch(server, name, trigger):
     assert both() == ("RUNNING", True)
 
 
-def test_previewing_a_tick_starts_nothing(server, name):
-    server.publish(on({"kind": "event", "event": name}, YEARLY), name)
-    sensor, schedule = until(lambda: automations(server, name))
-    result = "... on DryRunInstigationTick { evaluationResult { skipReason } } ... on Error { message }"
+def test_previewing_a_tick_shows_its_run_requests_and_starts_nothing(home, daemons, ui):
+    home.publish(on({"kind": "event", "event": "paid"}, YEARLY))
+    collect(home, {"invoice": 7})
+    result = "... on DryRunInstigationTick { evaluationResult { runRequests { runConfigYaml } } }"
     query = f"""mutation($sensor: SensorSelector!, $schedule: ScheduleSelector!) {{
       sensorDryRun(selectorData: $sensor, cursor: "") {{ {result} }}
       scheduleDryRun(selectorData: $schedule, timestamp: 1900000000) {{ {result} }} }}"""
 
-    previews = server.graphql(
+    previews = ui(
         query,
-        sensor=REPOSITORY | {"sensorName": sensor["name"]},
-        schedule=REPOSITORY | {"scheduleName": schedule["name"]},
+        sensor=REPOSITORY | {"sensorName": "flow_event_1"},
+        schedule=REPOSITORY | {"scheduleName": "flow_cron_2"},
     )
 
-    assert list(previews.values()) == [{"evaluationResult": {"skipReason": NOT_EVALUATED}}] * 2
-    assert served_runs(server, name) == []
+    [of_sensor], [of_schedule] = (each["evaluationResult"]["runRequests"] for each in previews.values())
+    assert "invoice: 7" in of_sensor["runConfigYaml"]
+    assert "2031-02-28T01:30:00+00:00" in of_schedule["runConfigYaml"]
+    assert (runs_of(home), home.dagster.instance.get_runs()) == ([], [])
+    daemons.evaluate_sensors()
+    assert inputs_of(home, 1) == [{"invoice": 7}]
+
+
+def test_launching_what_a_sensors_preview_shows_is_refused_but_a_copy_of_its_run_starts(home, daemons, ui):
+    def launch(tags):
+        job = REPOSITORY | {"jobName": "flow"}
+        given = {
+            "selector": job,
+            "executionMetadata": {"tags": [{"key": k, "value": v} for k, v in tags.items()]},
+        }
+        query = (
+            "mutation($it: ExecutionParams!) { launchRun(executionParams: $it) { ... on Error { message } } }"
+        )
+        return ui(query, it=given)["launchRun"].get("message")
+
+    home.publish(on({"kind": "event", "event": "paid"}))
+    collect(home, "once")
+
+    assert "twice" in launch({"dagwright/occurrence": "1", "dagster/sensor_name": "flow_event_1"})
+    daemons.evaluate_sensors()
+    assert launch(home.dagster.instance.get_run_by_id(runs_of(home)[0].id).tags) is None
+    assert [run.read().started_via for run in runs_of(home)] == ["event", "manual"]
 
 
 @pytest.mark.kills
@@ -137,15 +193,16 @@ def test_a_plugins_trigger_and_a_missed_cron_tick_show_across_a_kill(tmp_path):
 
     with server:
         server.publish(on({"kind": "lines", "path": str(lines)}))
-        [failed] = ticks(server, "flow", 1)
-        [fired] = ticks(server, "yearly", 1)
+        failed = tick_with(server, "flow", "FAILURE")
+        fired = tick_with(server, "yearly", "SUCCESS")
         server.kill_and_restart()
-        lines.write_text("")
-        ticks(server, "flow", 2)
         lines.write_text("one\n")
 
-        assert failed["error"] == {"message": "The file is gone.", "className": "no_file"}
-        assert [tick["status"] for tick in ticks(server, "flow", 3)] == ["FAILURE", "SKIPPED", "SUCCESS"]
+        assert "The file is gone." in str(failed["error"])
+        assert tick_with(server, "flow", "SUCCESS")["runIds"] == [
+            run["id"] for run in served_runs(server, "flow")
+        ]
+        assert "Traceback" not in server.log.read_text()
         assert ticks(server, "yearly", 1) == [fired]
         assert [run["id"] for run in served_runs(server, "yearly")] == fired["runIds"]
         assert until(lambda: automation(server, "yearly")["state"]["runs"]) == [{"id": fired["runIds"][0]}]
@@ -180,13 +237,14 @@ def test_a_run_is_tagged_while_the_debugger_holds_it(server, name):
 def test_the_automation_page_lists_a_trigger_and_switches_it_off(server):
     server.publish(on({"kind": "event", "event": "seen"}), "browsed")
     server.client.post_event("seen")
-    [tick], sensor = ticks(server, "browsed", 1), automation(server, "browsed")["name"]
+    [run], sensor = until(lambda: served_runs(server, "browsed")), automation(server, "browsed")["name"]
 
     with browser_page(server.url) as page:
         page.context.set_extra_http_headers({"Authorization": f"Bearer {KEY}"})
         page.goto("/dagster/automation")
         page.get_by_role("link", name=sensor).click()
-        page.get_by_role("link", name=tick["runIds"][0][:8]).wait_for()
+        page.get_by_role("tab", name="Runs").click()
+        page.get_by_role("link", name=run["id"][:8]).wait_for()
         page.get_by_role("row", name="Running").locator("label").click()
 
         until(lambda: page.wait_for_timeout(50) or served_triggers(server, "browsed")[0]["state"] == "off")
