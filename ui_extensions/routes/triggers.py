@@ -1,6 +1,7 @@
-"""The routes that other systems call. They take no key: the address is the credential.
+"""Routes for a workflow's triggers, for events, and for the hooks that other systems call.
 
-What is taken in gets 200, because senders such as Mailgun repeat a delivery on any other status.
+Hooks (webhooks and runs' callbacks) take no key, because the secret URL is the credential. An accepted
+delivery gets 200, because senders such as Mailgun retry on any other status.
 """
 
 import re
@@ -46,8 +47,8 @@ triggers_router = APIRouter(prefix="/workflows/{name}/triggers", tags=["Triggers
 
 hooks_router = APIRouter(prefix="/hooks", tags=["Hooks"], route_class=JsonRoute)
 
-# An output may echo what a stranger sent, and this origin is the one that people are signed in to.
-NEVER_A_PAGE = {
+# An output may echo untrusted input. A browser must not render it on the origin that has the sessions.
+SANDBOX_HEADERS = {
     "Content-Security-Policy": "sandbox; default-src 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
@@ -83,7 +84,7 @@ async def read_triggers(app: App, key: Caller, name: str) -> Page[TriggerDocumen
 async def switch_trigger(
     app: App, key: Caller, name: str, id: int, request: SwitchRequest
 ) -> TriggerDocument:
-    """Switch a trigger on or off, or name its key. Publishing leaves the switch as it is."""
+    """Switch a trigger on or off, or set the key that it acts as. Publishing keeps the switch as it is."""
     return await to_thread(change_trigger, app, key, name, id, enabled=request.enabled, acts_as=request.key)
 
 
@@ -92,7 +93,7 @@ async def switch_trigger(
 @allow("anyone")
 async def probe_callback(app: App, token: str) -> Response:
     await to_thread(callback_owner, app, token)
-    return Response(headers=NEVER_A_PAGE)
+    return Response(headers=SANDBOX_HEADERS)
 
 
 @hooks_router.post("/runs/{token}")
@@ -134,12 +135,12 @@ async def take_delivery(app: App, request: Request, token: str) -> Response:
         )
         reply = error_reply(405, "method_not_allowed", message)
         reply.headers["Allow"] = ", ".join([*hook.methods, "HEAD"])
-    reply.headers.update(NEVER_A_PAGE)
+    reply.headers.update(SANDBOX_HEADERS)
     return reply
 
 
 async def _deliver(app: AppContext, hook: Hook, request: Request) -> Response:
-    # A body that no signature covers must not pass for a signed one.
+    # If the signature check is skipped, ignore the body, so that it cannot be mistaken for a signed one.
     sent = b"" if hook.skips_signature(request.method) else await read_payload(request)
     if hook.scheme == "slack" and SLACK_SSL_CHECK.fullmatch(sent):
         # Slack checks a slash command's certificate with this form, which it does not sign.
@@ -163,42 +164,42 @@ async def _deliver(app: AppContext, hook: Hook, request: Request) -> Response:
 
 
 async def _answer(app: AppContext, hook: Hook, receipt: Receipt) -> Response:
-    """Return the receipt, or how the run ended if the sender is to be told and it ends in time."""
+    """Return the receipt or, with `respond: output`, the run's result if it ends in time."""
     if receipt.run_id is None or hook.config.respond != "output":
         return _acknowledge(hook, receipt, 200)
     try:
         reader = replace(app.operator(), organisation_id=hook.trigger.organisation_id)
         await wait_until_settled(app, reader, receipt.run_id, hook.config.respond_within_seconds)
-        return await to_thread(_ending, app, receipt.run_id) or _acknowledge(hook, receipt, 202)
+        return await to_thread(_result_reply, app, receipt.run_id) or _acknowledge(hook, receipt, 202)
     except NotFoundError:
-        # A repeated delivery, whose run has been deleted for its age.
+        # This is a repeated delivery, and retention has deleted its run.
         return _acknowledge(hook, receipt, 200)
     except StoreUnavailableError:
-        # The run is stored. A 503 would say that it is not, and invite a second one.
+        # The run is already stored. A 503 would make the sender retry, which could start a second run.
         return _acknowledge(hook, receipt, 202)
 
 
 def _acknowledge(hook: Hook, receipt: Receipt, status: int) -> Response:
-    # Slack takes a reply's body for a message to the user, or for an order to a dialog.
+    # Slack would show a body to the user, or treat it as an instruction for a dialog.
     return (
         Response(status_code=status) if hook.scheme == "slack" else JSONResponse(receipt.model_dump(), status)
     )
 
 
-def _ending(app: AppContext, run_id: str) -> Response | None:
+def _result_reply(app: AppContext, run_id: str) -> Response | None:
     with app.store.read() as db:
         run = read_run(db, run_id)
         if run.status != "succeeded":
-            return None if run.is_open else _failure(app, run)
+            return None if run.is_open else _failure_reply(app, run)
         output = read_values(db, run_id).output
     return PlainTextResponse(output) if isinstance(output, str) else JSONResponse(output)
 
 
-def _failure(app: AppContext, run: RunRecord) -> Response:
+def _failure_reply(app: AppContext, run: RunRecord) -> Response:
     if run.status != "failed" or run.error is None:
         return error_reply(409, f"run_{run.status}", f"The run ended as {run.status}.")
     node = app.version(run.version_id).workflow.nodes.get(run.error["node"])
-    # A step's error can tell of inner systems. Only what an output node says is meant for the sender.
+    # A step's error can reveal internal systems. Only an output node's `fail` is meant for the sender.
     if (fail := getattr(node and node.config, "fail", None)) and fail.code == run.error["code"]:
         return error_reply(500, run.error["code"], run.error["message"])
     return error_reply(500, "run_failed", "The run failed.")
