@@ -5,18 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
-from sqlalchemy import func, select
 
 from agent_nodes.api_types import OPEN_RUN
 from resources.monitoring import TypedStep
 from resources.presence import Presence
 from resources.store.call_kinds import CallKind
 from resources.store.database import Store
-from resources.store.home import read_hold
+from resources.store.home import read_backlog, read_hold
 from resources.store.records import CallRecord, RunRecord
-from resources.store.tables.catalog import organisations
-from resources.store.tables.journal import decisions, runs
-from resources.store.tables.triggers import feeds, triggers
 
 BUCKET_SECONDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600, 3_600, 86_400)
 
@@ -71,29 +67,21 @@ class HomeMetrics(Collector):
         self._clock = clock
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        now, count = self._clock(), select(func.count())
-        by_status = select(runs.c.status, func.count()).where(runs.c.status.in_(OPEN_RUN))
-        longest_due = select(func.min(runs.c.due_at)).filter_by(lease_holder=None, reserved_for=None)
-        # Naming the organisations lets the inbox's index serve.
-        undecided = count.where(
-            decisions.c.organisation_id.in_(select(organisations.c.id)), decisions.c.status == "open"
-        )
-        of_feed = (feeds.c.organisation_id == triggers.c.organisation_id) & (feeds.c.name == triggers.c.feed)
-        failing = count.where(of_feed, triggers.c.active, triggers.c.enabled, feeds.c.error.is_not(None))
+        now = self._clock()
         with self._store.read() as db:
-            found = {row[0]: row[1] for row in db.execute(by_status.group_by(runs.c.status))}
+            backlog = read_backlog(db)
             open_runs = GaugeMetricFamily("dagwright_open_runs", "Runs that are open.", labels=["status"])
             for status in OPEN_RUN:
-                open_runs.add_metric([status], found.get(status, 0))
+                open_runs.add_metric([status], backlog.open_runs.get(status, 0))
             yield open_runs
             for name, about, value in (
                 (
                     "overdue_seconds",
                     "The longest that a due run has been waiting for a worker.",
-                    max(now - (db.scalar(longest_due) or now), 0),
+                    max(now - (backlog.earliest_due_at or now), 0),
                 ),
-                ("open_decisions", "Decisions that wait for an answer.", db.scalar(undecided)),
-                ("failing_triggers", "Triggers whose last poll failed.", db.scalar(failing)),
+                ("open_decisions", "Decisions that wait for an answer.", backlog.open_decisions),
+                ("failing_triggers", "Triggers whose last poll failed.", backlog.failing_triggers),
                 ("workers", "Workers that are alive.", self._presence.count_workers(db)),
                 ("on_hold", "1 while the home is on hold.", int(read_hold(db) is not None)),
             ):

@@ -1,6 +1,4 @@
-"""Sends each run's spans to a collector once it has ended, on a thread that no run waits for.
-
-An ended run's journal as OpenTelemetry spans.
+"""Turns the journal of an ended run into OpenTelemetry spans, and sends them on a thread of their own.
 
 Times and ids come from the journal, so waits, crashes and changes of worker leave no gap, and every machine
 gives a span the same id.
@@ -23,66 +21,62 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
-from sqlalchemy import Row, Table, select
 
 from agent_nodes.errors import NotFoundError
 from resources.monitoring import TypedStep
 from resources.store.call_kinds import CallKind, Trait
 from resources.store.database import Connection, Store, StoreUnavailableError
-from resources.store.records import CallRecord, RunRecord
+from resources.store.organisations import read_organisation
+from resources.store.records import CARRIED, CallRecord, RunRecord, StepRecord
+from resources.store.run_views import read_named_run, read_steps_and_calls
 from resources.store.runs import read_ancestry
-from resources.store.tables.catalog import organisations, versions, workflows
-from resources.store.tables.journal import calls, runs, steps
 
 SCOPE = InstrumentationScope("dagwright")
-VALUES = ("input", "output", "assigned", "request", "result")
 
 logger = logging.getLogger(__name__)
 
-MOST_UNSENT_RUNS = 10_000
+MAX_UNSENT_RUNS = 10_000
 SPANS_PER_REQUEST = 512
-LONGEST_GOODBYE_SECONDS = 3
+FLUSH_TIMEOUT_SECONDS = 3
 
 
 class RunSpans:
     def __init__(self, db: Connection, run_id: str, resource: Resource) -> None:
         self._resource = resource
-        named = select(
-            runs,
-            workflows.c.name.label("workflow"),
-            versions.c.number.label("version"),
-            organisations.c.name.label("organisation"),
-        ).where(
-            workflows.c.id == runs.c.workflow_id,
-            versions.c.id == runs.c.version_id,
-            organisations.c.id == runs.c.organisation_id,
-        )
         self._trace_id = int(read_ancestry(db, run_id)[0].id.replace("-", ""), 16)
-        self._run = db.execute(named.where(runs.c.id == run_id)).one()
-        self._steps = [step for step in _read(db, steps, run_id) if step.started_at]
-        # Those of attempt 0 were made by the run that this one restarts.
+        self._run = read_named_run(db, run_id)
+        self._organisation = read_organisation(db, self._run.organisation_id).name
+        self._steps, calls = read_steps_and_calls(db, run_id)
+        # A restart reuses some calls of the earlier run, whose trace has their spans.
         self._calls = [
-            call for call in _read(db, calls, run_id) if call.attempt and not call.kind.has(Trait.BOOKKEEPING)
+            call for call in calls if call.attempt != CARRIED and not call.kind.has(Trait.BOOKKEEPING)
         ]
 
     def __iter__(self) -> Iterator[ReadableSpan]:
         run = self._run
-        about = {name: getattr(run, name) for name in ("workflow", "version", "organisation", "started_via")}
-        above = f"child of {run.id}" if run.parent_id else None
-        yield self._span(f"run {run.workflow}", run.id, above, run.created_at, run, about)
+        about: dict[str, Any] = {
+            "workflow": run.workflow,
+            "version": run.version,
+            "organisation": self._organisation,
+            "started_via": run.started_via,
+        }
+        parent = f"child of {run.id}" if run.parent_id else None
+        yield self._span(f"run {run.workflow}", run.id, parent, run.created_at, run, about)
         for step in self._steps:
-            above = run.id if step.item is None else self._place(step.node, None)
+            if not step.started_at:
+                continue
+            parent = run.id if step.item is None else self._place(step.node, None)
             about = {"step": step.node, "item": step.item, "attempts": step.attempts, "reused": step.reused}
             place = self._place(step.node, step.item)
-            yield self._span(f"step {step.node}", place, above, step.started_at, step, about)
+            yield self._span(f"step {step.node}", place, parent, step.started_at, step, about)
         for call in self._calls:
             name = f"{call.kind} {call.name}" if call.kind.has(Trait.FIXED_NAME) else call.kind
             has_child = call.kind == CallKind.CHILD and call.awaits
             place = f"child of {call.awaits}" if has_child else f"{run.id} {call.position}"
             about = {"step": call.node, "item": call.item, "attempt": call.attempt}
             kind = SpanKind.CLIENT if call.kind.has(Trait.OUTBOUND) else SpanKind.INTERNAL
-            above = self._place(call.node, call.item)
-            yield self._span(name, place, above, call.started_at, call, about, kind)
+            parent = self._place(call.node, call.item)
+            yield self._span(name, place, parent, call.started_at, call, about, kind)
 
     def _place(self, node: str, item: int | None) -> str:
         return f"{self._run.id} {node} {item}"
@@ -95,9 +89,9 @@ class RunSpans:
         self,
         name: str,
         place: str,
-        above: str | None,
+        parent: str | None,
         started_at: float,
-        row: Row[Any],
+        row: RunRecord | StepRecord | CallRecord,
         about: dict[str, Any],
         kind: SpanKind = SpanKind.INTERNAL,
     ) -> ReadableSpan:
@@ -111,20 +105,15 @@ class RunSpans:
         return ReadableSpan(
             name,
             self._context(place),
-            self._context(above) if above else None,
+            self._context(parent) if parent else None,
             self._resource,
             attributes,
             kind=kind,
             status=Status(StatusCode.ERROR if row.status in ("failed", "expired") else StatusCode.UNSET),
             start_time=int(started_at * 1e9),
-            end_time=int(max(row.ended_at or self._run.ended_at, started_at) * 1e9),
+            end_time=int(max(row.ended_at or self._run.ended_at or 0, started_at) * 1e9),
             instrumentation_scope=SCOPE,
         )
-
-
-def _read(db: Connection, table: Table, run_id: str) -> list[Row[Any]]:
-    columns = select(*(column for column in table.c if column.name not in VALUES))
-    return list(db.execute(columns.where(table.c.run_id == run_id)))
 
 
 class Traces:
@@ -144,15 +133,15 @@ class Traces:
         """Steps and calls are sent with their run."""
 
     def run_ended(self, run: RunRecord) -> None:
-        was_dropping, self._is_dropping = self._is_dropping, self._unsent.qsize() >= MOST_UNSENT_RUNS
+        was_dropping, self._is_dropping = self._is_dropping, self._unsent.qsize() >= MAX_UNSENT_RUNS
         if not self._is_dropping:
             self._unsent.put(run.id)
         elif not was_dropping:
-            logger.warning("The collector is %s runs behind, so traces are dropped", MOST_UNSENT_RUNS)
+            logger.warning("The collector is %s runs behind, so traces are dropped", MAX_UNSENT_RUNS)
 
     def close(self) -> None:
         self._unsent.put(None)
-        self._thread.join(LONGEST_GOODBYE_SECONDS)
+        self._thread.join(FLUSH_TIMEOUT_SECONDS)
         self._is_closed = True
         self._exporter.shutdown()
 
