@@ -101,7 +101,7 @@ def test_a_machine_hears_of_anothers_commit(machine):
 
     with other.listeners.listening(heard.append):
         # It may not be listening yet at the first commit.
-        until(lambda: one.write(lambda db: Changes.of(db).moved.add("run")) or heard)
+        until(lambda: one.write(lambda db: Changes.of(db).moved.add("run"), locks.NONE) or heard)
 
     assert heard[0] == Changes(moved={"run"}, is_own=False)
 
@@ -155,9 +155,9 @@ def test_a_machine_that_freezes_in_a_transaction_does_not_block_the_others(machi
         thaw.wait()
 
     with ThreadPoolExecutor() as pool:
-        writing = pool.submit(frozen.write, freeze)
-        has_the_lock.wait()
-        other.write(lambda db: put_entry(db, 1, "prompt", "p", {}, 0))
+        writing = pool.submit(frozen.write, freeze, locks.INSTALLATION)
+        assert has_the_lock.wait(30)
+        other.write(lambda db: put_entry(db, 1, "prompt", "p", {}, 0), locks.catalog(1))
         thaw.set()
 
     assert isinstance(writing.exception(), StoreUnavailableError)
