@@ -24,8 +24,7 @@ from resources.concurrency import started_pool
 from resources.models.client import preload
 from resources.models.config import ModelConfig
 from resources.store.leases import has_work
-from sensors.fast_path import FastPath
-from sensors.listeners import listening
+from sensors.listeners import FastPath, listening
 
 logger = logging.getLogger(__name__)
 

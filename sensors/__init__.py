@@ -1,6 +1,8 @@
 """Everything that notices that a run should start.
 
-There is a module for each trigger kind. `listeners` polls their sources, `automations` defines the Dagster
-sensors and schedules that request the runs, `daemons` keeps Dagster's daemons running, and `fast_path`
-is the shortcut for chat messages and events.
+There is a module for each trigger kind. `listeners` polls their sources and stores what arrives, and
+`deliveries` takes in webhooks' requests. `automations` defines the Dagster sensors and schedules that request
+the runs, and `daemons` keeps Dagster's daemons running.
+
+Validation imports the kinds' modules, so they import neither the store nor Dagster at the top.
 """

@@ -36,7 +36,7 @@ from resources.store.triggers import (
     record_heartbeat,
 )
 from sensors.cron import CronTrigger, earliest_tick_at, is_tick, spelled_out, tick_arrival
-from sensors.fast_path import FastPath
+from sensors.listeners import FastPath
 
 NOTHING_PENDING = "Nothing is waiting for a run."
 STARTED_BY_FAST_PATH = "Dagwright starts this trigger's runs at once, so they are under Runs, without a tick."

@@ -100,7 +100,7 @@ def _five_fields(text: str) -> str:
 
 
 class CronTrigger(TriggerKind):
-    """Start at the times of a cron expression. The run's input is `input`, plus `scheduled_at`."""
+    """Start a run at the times of a cron expression. Its input is `input`, plus `scheduled_at`."""
 
     name = "cron"
     is_polled = False
@@ -110,10 +110,10 @@ class CronTrigger(TriggerKind):
             description="Minute, hour, day, month and weekday, as in `30 2 * * *`."
         )
         timezone: ZoneInfo = Field(
-            ZoneInfo("UTC"), description="The zone of those times, such as Europe/Amsterdam."
+            ZoneInfo("UTC"), description="The time zone of those times, such as Europe/Amsterdam."
         )
         input: dict[str, Json] = Field(
-            default_factory=dict, description="The run's input, taken as it is written."
+            default_factory=dict, description="The run's input. Expressions in it are not evaluated."
         )
 
     @classmethod

@@ -1,4 +1,7 @@
-"""A webhook's delivery, from its address to its run."""
+"""Takes in a webhook's request: finds its trigger, checks its signature, and starts its run.
+
+This is apart from `webhook` because it needs the store, which validation must not load.
+"""
 
 import logging
 import re
@@ -24,7 +27,7 @@ from sensors.webhook import USUAL_METHODS, BadSignatureError, WebhookTrigger, ve
 
 logger = logging.getLogger(__name__)
 
-# Senders and proxies name these as they like, so a list of whole names would let most through.
+# A pattern, because senders and proxies invent their own names, and a fixed list would miss most of them.
 CREDENTIAL_HEADER = re.compile(
     r"auth(?!or\b)|cookie|credential|hmac|jwt|passw|secret|session|signature|token|key$|\bsig$"
 )
@@ -32,7 +35,7 @@ HARMLESS_HEADERS = ("idempotency-key", "x-event-key")
 
 
 class UnusableSecretError(DagwrightError):
-    """The fault is ours, so the sender should try again."""
+    """The signature's secret is missing or malformed. That is our fault, so the sender should try again."""
 
 
 class Receipt(BaseModel):
@@ -83,7 +86,7 @@ def check_signature(
             )
         raise
     except StepError as error:
-        # The cause may name other secrets, which is not for a stranger to read.
+        # The cause may name other secrets, which the sender must not see.
         logger.warning("Trigger %s: %s", hook.trigger.feed, error.message)
         message = "This webhook cannot check signatures until its owner has set its secret."
         raise UnusableSecretError(error.code, message) from None
@@ -107,14 +110,14 @@ def accept(
         input["method"] = method
     if why_filtered(app, hook.trigger, input):
         return Receipt(result="filtered", run_id=None)
-    # Unlike other occurrences, this one has a sender who can be told, and can send it again.
+    # Unlike other occurrences, this one has a sender who can read the error and correct the request.
     check_input(app, app.version(hook.trigger.version_id).workflow.input_schema, input)
     # An unsigned request must not use up the id of a signed delivery, or read that one's output.
     delivery_id = None if hook.skips_signature(method) else _occurrence(app, hook, input)
     try:
         run_id, is_new = start_delivery(app, hook.trigger, delivery_id, input)
     except RefusedError as refusal:
-        # The cause names keys and amounts, which are not for a stranger to read.
+        # The cause names keys and amounts, which the sender must not see.
         refusal.message = "This webhook starts no runs at present. Its owner can see why in its state."
         raise
     return Receipt(result="started" if is_new else "repeated", run_id=run_id)

@@ -1,4 +1,4 @@
-"""The event trigger."""
+"""The event trigger, which reads the events that are stored in the home."""
 
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -19,7 +19,7 @@ def _can_happen(name: str) -> str:
 
 
 class EventTrigger(TriggerKind):
-    """Start when an event is posted, or when a run ends. The input is the payload, or that run's document."""
+    """Start a run when an event is posted or a run ends. The input is the payload, or the ended run."""
 
     name = "event"
 

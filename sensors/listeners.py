@@ -1,6 +1,6 @@
 """The listeners, which poll the triggers' sources and store what they find as pending occurrences.
 
-A listener starts no run. Its trigger's sensor requests the runs, or the fast path starts them.
+Dagster's sensors then request the runs. Telegram messages and events skip that wait, through the `FastPath`.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ from agent_nodes.values import Json, digest
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.connections import open_connection, redacting
 from agent_runtime.engine.policy import organisation_reach
-from agent_runtime.engine.triggering import sort_arrivals, trigger_config
+from agent_runtime.engine.triggering import sort_arrivals, start_all_pending, trigger_config
 from agent_runtime.services.decisions import Submission, answer_notice, read_choice
 from agent_runtime.services.runs import run_document
 from resources.store import locks
@@ -41,9 +41,53 @@ from resources.store.triggers import (
     read_feed,
     read_triggers,
 )
-from sensors.fast_path import FastPath
 
 logger = logging.getLogger(__name__)
+
+FAST_KINDS = ("telegram", "event")
+
+
+class FastPath:
+    """Passes occurrences to the intake right after their listener has stored them, on the listener's thread.
+
+    Dagster evaluates a sensor every five seconds at best, which is too slow for a person in a chat or for a
+    chain of workflows. The fast path is only a shortcut: the occurrences are pending before it runs, so if
+    it fails or the process dies, their sensor requests the runs. If both try, the intake starts one run.
+    """
+
+    def __init__(self, app: AppContext) -> None:
+        self._app = app
+        self._busy: set[int] = set()
+
+    def serves(self, trigger: TriggerRecord) -> bool:
+        return self._app.settings.trigger_fast_path and trigger.kind in FAST_KINDS
+
+    def is_busy_with(self, trigger: TriggerRecord) -> bool:
+        """The trigger's sensor requests nothing meanwhile, because its runs would be duplicates."""
+        return trigger.id in self._busy
+
+    @contextmanager
+    def starting_runs_of(self, triggers: Sequence[TriggerRecord]) -> Iterator[None]:
+        """Wrap the commit that stores the triggers' occurrences, and start their runs after it."""
+        served = {trigger.id for trigger in triggers if self.serves(trigger)}
+        self._busy.update(served)
+        try:
+            yield
+            for trigger_id in sorted(served):
+                self._start(trigger_id)
+        finally:
+            self._busy.difference_update(served)
+
+    def _start(self, trigger_id: int) -> None:
+        try:
+            start_all_pending(self._app, trigger_id)
+        except StoreUnavailableError as outage:
+            self._app.store.warn(outage)
+        except Exception:
+            logger.exception(
+                "The runs of trigger %s could not be started, and are left to its sensor", trigger_id
+            )
+
 
 CHECK_FOR_CHANGES_SECONDS = 0.4
 LONGEST_PAUSE_AFTER_ERRORS_SECONDS = 30
@@ -220,7 +264,7 @@ class Listeners:
         await self._stop([source for source in self._tasks if source not in wanted])
         for source in wanted.keys() - self._tasks.keys():
             feed = StoredFeed(self._app, source, wanted[source], self._fast_path)
-            self._tasks[source] = asyncio.create_task(self._poll_for_ever(trigger_kind(source.kind)(), feed))
+            self._tasks[source] = asyncio.create_task(self._poll_forever(trigger_kind(source.kind)(), feed))
 
     async def _stop(self, sources: list[Source]) -> None:
         tasks = [self._tasks.pop(source) for source in sources]
@@ -265,7 +309,7 @@ class Listeners:
         config = trigger_config(self._app, trigger)
         return {replace(source, config_digest=digest(repr(config)), since=trigger.since): config}
 
-    async def _poll_for_ever(self, kind: TriggerKind, feed: StoredFeed) -> None:
+    async def _poll_forever(self, kind: TriggerKind, feed: StoredFeed) -> None:
         failures, recorded, recorded_at = 0, None, 0.0
         try:
             while True:

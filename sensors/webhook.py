@@ -1,6 +1,6 @@
-"""The webhook trigger. Nothing polls it: `deliveries` takes in what the server is sent.
+"""The webhook trigger, and the verification of its signatures. Every scheme is HMAC-SHA256.
 
-Checking that a webhook's delivery comes from whoever shares its secret. Every scheme is HMAC-SHA256.
+Nothing polls a webhook. `deliveries` takes in the requests that the server receives.
 """
 
 import base64
@@ -41,12 +41,13 @@ class Signature(Strict):
         description="`hmac` is the body's HMAC-SHA256, in hex or base64. Svix uses `standard_webhooks`.",
     )
     header: str | None = Field(
-        None, min_length=1, description="The header that holds it; by default the scheme's usual one."
+        None, min_length=1, description="The header with the signature. By default, the scheme's usual one."
     )
     secret: SecretName = Field(description="The name of a stored secret, not its value.")
     tolerance_seconds: float = Field(300, gt=0, description="How far a signed timestamp may be from now.")
     allow_unsigned_get: bool = Field(
-        False, description="Let a GET start a run unsigned, for a provider that checks the address so."
+        False,
+        description="Accept GET requests without a signature. Some providers test the URL that way.",
     )
 
     @property
@@ -108,7 +109,7 @@ def _mac(key: bytes, *parts: bytes) -> bytes:
 
 
 def _compare(right: Iterable[str], given: list[str]) -> None:
-    """A sender that is changing its secret gives several signatures, of which one must be right."""
+    """A sender that is rotating its secret sends several signatures. One of them must match."""
     if not any(hmac.compare_digest(ours.encode(), theirs.encode()) for ours in right for theirs in given):
         raise BadSignatureError("The signature does not match the body.")
 
@@ -132,7 +133,7 @@ def _standard_key(signature: Signature, secret: str) -> bytes:
 
 
 class WebhookTrigger(TriggerKind):
-    """Start when a request comes to the trigger's secret address. The input is `{body, query, headers}`."""
+    """Start a run for each request to the trigger's secret URL. The input is `{body, query, headers}`."""
 
     name = "webhook"
     is_polled = False
@@ -141,11 +142,11 @@ class WebhookTrigger(TriggerKind):
         methods: list[Method] | None = Field(
             None,
             min_length=1,
-            description="Those that start a run; by default POST and PUT. If given, the input has `method`.",
+            description="The methods that start a run, by default POST and PUT. Adds `method` to the input.",
         )
-        signature: Signature | None = Field(None, description="Refuse a delivery that is not signed so.")
+        signature: Signature | None = Field(None, description="Refuse deliveries without this signature.")
         dedupe_key: Mapping | None = Field(
-            None, description="Deliveries with one key start one run. By default, the scheme's delivery id."
+            None, description="Deliveries with the same key start only one run. By default, the delivery id."
         )
         respond: Literal["accepted", "output"] = Field(
             "accepted", description="Answer at once with a receipt, or later with the run's output."

@@ -19,8 +19,7 @@ from agent_runtime.services.triggers import list_triggers, post_event
 from dagwright.cli import cli
 from resources.store import locks
 from resources.store.home import OnHoldError, place_hold
-from sensors.fast_path import FastPath
-from sensors.listeners import Listeners
+from sensors.listeners import FastPath, Listeners
 from tests.support.building import call, chain, decision, node
 from tests.support.home import Home, Run
 from tests.support.postgres import PostgresServer

@@ -11,7 +11,7 @@ from resources.store.home import read_hold
 from resources.store.occurrences import read_backlogs
 from resources.store.triggers import read_heartbeat, read_triggers, record_heartbeat
 from sensors import listeners
-from sensors.fast_path import FastPath
+from sensors.listeners import FastPath
 
 
 class Daemons(ExitStack):

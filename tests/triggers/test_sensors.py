@@ -239,7 +239,7 @@ def test_the_fast_path_starts_the_run_before_the_delivery_returns_and_lists_it_u
 
 @with_fast_path
 def test_the_sensor_picks_up_what_the_fast_path_could_not_start(home, daemons, feed, monkeypatch):
-    fail_once(monkeypatch, "sensors.fast_path.start_all_pending")
+    fail_once(monkeypatch, "sensors.listeners.start_all_pending")
     deliver(feed, 1)
     assert runs_of(home) == []
 
