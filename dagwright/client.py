@@ -25,7 +25,7 @@ from agent_runtime.services.documents import (
 
 Document = TypeVar("Document", bound=BaseModel)
 
-REPLY_SECONDS = 60.0
+TIMEOUT_SECONDS = 60.0
 RECONNECT_PAUSE_SECONDS = 0.5
 
 
@@ -41,11 +41,20 @@ class ApiError(DagwrightError):
 
 
 class Client:
+    """A synchronous client of one server, authenticated by a key's token.
+
+        with Client("http://127.0.0.1:3000", token) as client:
+            run = client.wait(client.start("reply", {"body": "Hello"}).id)
+
+    Every method raises `ApiError` if the server refuses or cannot be reached. Only `stream` retries. To retry
+    `start` or `restart` safely, pass an `idempotency_key`.
+    """
+
     def __init__(self, url: str, key: str) -> None:
         self._http = httpx2.Client(
             base_url=f"{url.rstrip('/')}/api",
             headers={"Authorization": f"Bearer {key}"},
-            timeout=REPLY_SECONDS,
+            timeout=TIMEOUT_SECONDS,
         )
 
     def publish(self, name: str, definition: Mapping[str, Json] | Path) -> Published:
@@ -70,8 +79,8 @@ class Client:
         )
 
     def wait(self, run_id: str, seconds: float = 60) -> RunDocument:
-        """Return the run once it has ended, is paused or can only wait for a decision, or at the time."""
-        options = {"params": {"wait": seconds}, "timeout": seconds + REPLY_SECONDS}
+        """Return the run once it ends, pauses or waits only for decisions, or after `seconds`."""
+        options = {"params": {"wait": seconds}, "timeout": seconds + TIMEOUT_SECONDS}
         return self._call(RunDocument, "GET", _path("runs", run_id), **options)
 
     def get(self, run_id: str) -> RunDocument:
@@ -80,20 +89,20 @@ class Client:
     def stream(
         self, run_id: str, after: int = 0, *, reconnect_seconds: float = 60
     ) -> Iterator[EventDocument]:
-        """Yield each event of the run once, until it has ended, also across a restart of the server."""
-        reached_at = time.monotonic()
+        """Yield each of the run's events once, until the run ends, even across a server restart."""
+        last_contact_at = time.monotonic()
         while True:
             try:
                 has_ended = self.get(run_id).has_ended
                 for event in self._events(run_id, after):
-                    after, reached_at = event.id, time.monotonic()
+                    after, last_contact_at = event.id, time.monotonic()
                     yield event
-                # The stream also closes when the server stops, so only one opened after the end is whole.
+                # A stopping server also closes the stream, so it is complete only if the run had ended.
                 if has_ended:
                     return
-                reached_at = time.monotonic()
+                last_contact_at = time.monotonic()
             except ApiError as error:
-                if error.status is not None or time.monotonic() - reached_at > reconnect_seconds:
+                if error.status is not None or time.monotonic() - last_contact_at > reconnect_seconds:
                     raise
                 time.sleep(RECONNECT_PAUSE_SECONDS)
 
@@ -117,7 +126,7 @@ class Client:
         fields: Mapping[str, Json] | None = None,
         revision: int | None = None,
     ) -> DecisionDocument:
-        """In a quorum, give the `revision` of the decision whose values were read."""
+        """In a quorum, pass the `revision` that you read, in case someone has edited the values."""
         body = {"outcome": outcome, "comment": comment, "fields": fields, "revision": revision}
         return self._call(DecisionDocument, "POST", _path("decisions", decision_id, "answer"), json=body)
 
@@ -135,10 +144,10 @@ class Client:
         repeat_calls: bool = False,
         idempotency_key: str | None = None,
     ) -> RunDocument:
-        """Return a new run that continues this one, or does a step again. The step "" starts over.
+        """Start a new run that continues this one, or runs again from `step`. The step "" starts over.
 
-        `again` allows what another restart is doing or has done, and `repeat_calls` a call that may have
-        taken effect.
+        `again` allows work that another restart is doing or has done. `repeat_calls` allows repeating a call
+        that may have taken effect.
         """
         choice = {"stepName": step, "item": item, "version": version}
         body = choice | {"again": again, "repeat_calls": repeat_calls}
@@ -149,7 +158,7 @@ class Client:
     def post_event(
         self, event: str, payload: Json = ..., *, key: str | int | None = None, id: str | int | None = None
     ) -> bool:
-        """Return False if an event of this name and id came before. The payload is `{}` unless given."""
+        """Return False if the event's name and id were seen before. The payload defaults to `{}`."""
         body = {"event": event, "payload": {} if payload is ... else payload, "key": key, "id": id}
         return self._call(Posted, "POST", "/events", json=body).is_new
 
@@ -162,22 +171,22 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, shape: type[Document], method: str, path: str, **options: Any) -> Document:
-        with self._reply(method, path, **options) as reply:
-            return shape.model_validate(json.loads(reply.read()))
+    def _call(self, model: type[Document], method: str, path: str, **options: Any) -> Document:
+        with self._request(method, path, **options) as reply:
+            return model.model_validate(json.loads(reply.read()))
 
     def _events(self, run_id: str, after: int) -> Iterator[EventDocument]:
-        with self._reply("GET", _path("runs", run_id, "events"), params={"after": after}) as reply:
-            # An event may hold a whole reply, which the server has already held to its own limit.
+        with self._request("GET", _path("runs", run_id, "events"), params={"after": after}) as reply:
+            # An event can contain a model's whole reply. The server already limits its size.
             for event in httpx2.EventSource(reply, max_event_size=None):
                 yield EventDocument.model_validate_json(event.data)
 
     @contextmanager
-    def _reply(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
+    def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
         try:
             with self._http.stream(method, path, **options) as reply:
                 if not reply.is_success:
-                    raise _refusal(reply)
+                    raise _error_from(reply)
                 yield reply
         except httpx2.TransportError as error:
             raise ApiError(None, "unreachable", f"{self._http.base_url} did not answer: {error!r}") from error
@@ -187,7 +196,7 @@ def _path(*parts: str) -> str:
     return "".join(f"/{quote(part, safe='')}" for part in parts)
 
 
-def _refusal(reply: httpx2.Response) -> ApiError:
+def _error_from(reply: httpx2.Response) -> ApiError:
     reply.read()
     try:
         error = reply.json()["error"]

@@ -1,4 +1,4 @@
-"""Sets the interpreter up for a process that moves many runs at once."""
+"""Tunes the Python interpreter for a process that executes many runs at once."""
 
 import atexit
 import gc
@@ -8,9 +8,9 @@ OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def tune_interpreter() -> None:
-    # A thread that does I/O waits this long for the interpreter's lock each time; by default 5 ms.
+    # After each I/O call, a thread may wait this long for the GIL. The default is 5 ms.
     sys.setswitchinterval(0.001)
     # At the default of 700, a thousand calls at once spend a quarter of their time on full collections.
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    # Or a command would end by searching all that Dagster has loaded for garbage.
+    # Skip the garbage collection at exit, which would scan everything that Dagster has loaded.
     atexit.register(gc.freeze)

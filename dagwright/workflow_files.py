@@ -1,4 +1,8 @@
-"""Reading what a command is given: workflow files, and values."""
+"""Reads, validates and stores the workflow files that commands and workflow tests are given.
+
+A workflow's children are looked for beside its file: if `triage.yaml` starts the workflow `review`, then
+`review.yaml` in the same folder is used in place of a published version.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -8,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from agent_nodes.limits import Limits
 from agent_nodes.values import to_nfc
-from dagwright.terminal import FileError, notices, problem_line, say
+from dagwright.terminal import FileError, format_problem, say, stderr
 from definitions.problems import InvalidWorkflowError, fatal_error
 from definitions.reader import Source, read_source
 
@@ -22,7 +26,8 @@ SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @contextmanager
-def blaming(file: object) -> Iterator[None]:
+def errors_in_file(file: object) -> Iterator[None]:
+    """Turn an `InvalidWorkflowError` into a `FileError`, so that its problems are printed with this name."""
     try:
         yield
     except InvalidWorkflowError as error:
@@ -31,13 +36,13 @@ def blaming(file: object) -> Iterator[None]:
 
 def read_file(file: Path, limits: Limits, size_limit: str = "max_definition_bytes") -> Source:
     """Read JSON or YAML from a file or, for "-", from standard input."""
-    most = getattr(limits, size_limit)
+    max_bytes = getattr(limits, size_limit)
     try:
         with open(sys.stdin.fileno(), "rb", closefd=False) if str(file) == "-" else file.open("rb") as stream:
-            data = stream.read(most + 1)
+            data = stream.read(max_bytes + 1)
     except OSError as error:
         raise fatal_error("unreadable_file", f"The file cannot be read: {error.strerror}.") from None
-    if len(data) > most:
+    if len(data) > max_bytes:
         raise fatal_error(
             "limit_exceeded", limits.exceeded(size_limit, "The file has too many bytes").message
         )
@@ -45,17 +50,18 @@ def read_file(file: Path, limits: Limits, size_limit: str = "max_definition_byte
 
 
 def check_file(app: "AppContext", key: "Key", file: Path, name: str | None = None) -> "Checked":
+    """Validate a workflow file and print its warnings. Raise `FileError` if it has errors."""
     from agent_runtime.services.workflows.publishing import check_workflow
 
-    with blaming(file):
+    with errors_in_file(file):
         checked = check_workflow(app, key, read_file(file, app.settings), name=name, file=file)
     for warning in checked.warnings:
-        notices.print(problem_line(file, warning))
+        stderr.print(format_problem(file, warning))
     return checked
 
 
 def store_file(app: "AppContext", key: "Key", checked: "Checked", *, publish: bool) -> "Version":
-    """Store a file as a version, and say which origins that has approved for its secrets."""
+    """Store a validated file as a version, and list the origins that this approved for its secrets."""
     from agent_runtime.services.workflows.publishing import store_version
 
     version = store_version(app, key, checked, publish=publish)
@@ -64,14 +70,8 @@ def store_file(app: "AppContext", key: "Key", checked: "Checked", *, publish: bo
     return version
 
 
-def files_named(name: str, folder: Path) -> Iterator[Path]:
-    """Yield the workflow files of this name, with a suffix in any case and accents in either form."""
-    named = sorted(file for file in folder.glob("*.*") if to_nfc(file.stem) == to_nfc(name))
-    return (file for suffix in SUFFIXES for file in named if file.suffix.lower() == suffix and file.is_file())
-
-
 def check_with_children(app: "AppContext", key: "Key", file: Path) -> dict[str, "Checked"]:
-    """Return the file's workflow first, then the child workflows that lie beside it, at any depth."""
+    """Validate the file and, recursively, its children's files. Return them by name, the root first."""
     root = check_file(app, key, file)
     found, pending = {root.workflow.name: root}, [root]
     while pending:
@@ -84,3 +84,9 @@ def check_with_children(app: "AppContext", key: "Key", file: Path) -> dict[str, 
                 found[name] = check_file(app, key, path, name)
                 pending.append(found[name])
     return found
+
+
+def files_named(name: str, folder: Path) -> Iterator[Path]:
+    """Yield the folder's workflow files with this name, ignoring suffix case and Unicode normal form."""
+    named = sorted(file for file in folder.glob("*.*") if to_nfc(file.stem) == to_nfc(name))
+    return (file for suffix in SUFFIXES for file in named if file.suffix.lower() == suffix and file.is_file())

@@ -1,4 +1,13 @@
-"""The command line. Commands import the runtime when they are called, so that `--help` is quick."""
+"""The `dagwright` command, which registers the groups of commands that this package's modules define.
+
+Commands are thin: they parse their arguments, open the home, call a function of `agent_runtime.services` and
+print the result. A subcommand's function is named as it is typed, so `dagwright keys rotate` is
+`keys_rotate`. Its docstring is its `--help` text.
+
+Every command module is imported on every invocation, so commands import the runtime inside their bodies. That
+keeps `dagwright --help` from loading SQLAlchemy and Dagster. `foreground` and `debugger` define no commands,
+import the runtime at the top, and are themselves imported only when needed.
+"""
 
 import logging
 import os
@@ -21,15 +30,15 @@ from dagwright.cli import (
     workflow_tests,
     workflows,
 )
-from dagwright.cli.arguments import ORGANISATION
+from dagwright.cli.arguments import ORGANISATION_VARIABLE
 from dagwright.interpreter import tune_interpreter
-from dagwright.terminal import BAD_INPUT, complain
+from dagwright.terminal import BAD_INPUT, print_error
 
 cli = typer.Typer(
     help="Durable AI-agent workflows, compiled into Dagster jobs.",
     no_args_is_help=True,
     add_completion=False,
-    # These would print local variables, and so secrets.
+    # Typer's tracebacks can print local variables, which may contain secrets.
     pretty_exceptions_enable=False,
 )
 for command in (
@@ -79,17 +88,19 @@ def _print_version(wanted: bool) -> None:
 
 
 @cli.callback()
-def _options(
+def _global_options(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
     organisation: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", envvar=ORGANISATION, help="Act in this one, and not the operator's own."
+            metavar="NAME",
+            envvar=ORGANISATION_VARIABLE,
+            help="Act in this organisation, not the default one.",
         ),
     ] = None,
 ) -> None:
     if organisation is not None:
-        os.environ[ORGANISATION] = organisation
+        os.environ[ORGANISATION_VARIABLE] = organisation
 
 
 def main() -> None:
@@ -98,5 +109,5 @@ def main() -> None:
     try:
         cli()
     except DagwrightError as error:
-        complain(error)
+        print_error(error)
         sys.exit(BAD_INPUT)

@@ -1,4 +1,9 @@
-"""The options by which commands give rights, and how rights are printed."""
+"""Commands that control who may do what: `organisations`, `keys`, `members` and `audit`.
+
+A key authenticates with a token and has a list of capabilities. A member signs in with a password and has a
+role. Both take `--allow` for their policy and `--expires`. A token is printed once, alone on standard output,
+so that a script can capture it.
+"""
 
 import json
 import sys
@@ -9,7 +14,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from agent_nodes.errors import DagwrightError
-from dagwright.cli.arguments import Expires, instant, listed, open_home, request
+from dagwright.cli.arguments import (
+    Expires,
+    build_request,
+    open_home,
+    parse_expiry,
+    split_commas,
+)
 from dagwright.terminal import AsJson, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -18,66 +29,41 @@ if TYPE_CHECKING:
 
 
 Capabilities = Annotated[
-    str | None, typer.Option(metavar="A,B", help="All that it is to have, such as read,runs.")
+    str | None, typer.Option(metavar="A,B", help="The complete list of capabilities, such as read,runs.")
 ]
 Allow = Annotated[
     list[str] | None,
     typer.Option(
         metavar="KIND=A,B",
-        help="Limit its models, tools, connections, hosts or workflows. KIND=* allows any, KIND= none.",
+        help="Limit the models, tools, connections, hosts or workflows. KIND=* allows any, KIND= none.",
     ),
 ]
 
 
-def limits(allow: list[str] | None, expires: str | None, policy: "Policy") -> dict[str, Any]:
-    """Return the fields of a request for the options that were given. Other kinds stay as in the policy."""
-    given: dict[str, list[str] | None] = {}
-    for option in allow or []:
-        kind, equals, names = (part.strip() for part in option.partition("="))
-        if not equals:
-            raise DagwrightError(
-                "invalid_input", f'--allow takes KIND=A,B, such as models=fast, not "{option}".'
-            )
-        given[kind] = None if names == "*" else [*(given.get(kind) or []), *(listed(names) or [])]
-    fields = {"policy": policy.model_dump() | given} if given else {}
-    return fields | ({} if expires is None else {"expires_at": instant(expires.strip())})
-
-
-def read_password() -> str:
-    """Never an argument, which other users and the shell's history would see."""
-    if not sys.stdin.isatty():
-        try:
-            return sys.stdin.buffer.read().decode("utf-8-sig").rstrip("\r\n")
-        except UnicodeDecodeError:
-            raise DagwrightError("invalid_input", "The password is not UTF-8 text.") from None
-    if (password := getpass("Password: ")) != getpass("Again: "):
-        raise DagwrightError("invalid_input", "The two passwords differ.")
-    return password
-
-
-def policy_text(policy: "Policy") -> str:
-    return " ".join(f"{kind}={','.join(names)}" for kind, names in policy if names is not None)
-
-
-organisations_group = typer.Typer(
-    name="organisations", help="Make organisations, and switch their capabilities.", no_args_is_help=True
-)
-
 On = Annotated[str | None, typer.Option(metavar="A,B", help="Switch these capabilities on.")]
 Off = Annotated[str | None, typer.Option(metavar="A,B", help="Switch these capabilities off.")]
 Networks = Annotated[
-    str | None, typer.Option(metavar="A,B", help="All the private networks and hosts that it may reach.")
+    str | None, typer.Option(metavar="A,B", help="The complete list of private networks and hosts to allow.")
 ]
+SHOWN_ONCE = "This is the key's token. It is shown only now."
+RevokeKeys = Annotated[
+    bool, typer.Option("--revoke-keys", help="Also revoke the keys it created, directly or indirectly.")
+]
+Role = Literal["admin", "builder", "decider", "viewer"]
+
+organisations_group = typer.Typer(
+    name="organisations", help="Create organisations and set their capabilities.", no_args_is_help=True
+)
 
 
 @organisations_group.command("create")
 def organisations_create(name: str, capabilities: Capabilities = None, networks: Networks = None) -> None:
-    """Make an organisation. By default it has every capability, and reaches no private network."""
+    """Create an organisation. By default it has every capability, and can reach no private network."""
     from agent_runtime.services.organisations import NewOrganisation, create_organisation
 
-    given = {"capabilities": listed(capabilities), "allowed_networks": listed(networks)}
+    given = {"capabilities": split_commas(capabilities), "allowed_networks": split_commas(networks)}
     with open_home() as (app, _):
-        create_organisation(app, app.operator(), request(NewOrganisation, name=name, **given))
+        create_organisation(app, app.operator(), build_request(NewOrganisation, name=name, **given))
     say(f'Made the organisation "{name}". Give it an admin with:')
     say(f"  dagwright --organisation {name} members add NAME --role admin")
 
@@ -102,7 +88,7 @@ def organisations_list(as_json: AsJson = False) -> None:
 
 @organisations_group.command("change")
 def organisations_change(name: str, on: On = None, off: Off = None, networks: Networks = None) -> None:
-    """Switch an organisation's capabilities, or say which private networks it may reach."""
+    """Switch an organisation's capabilities on or off, or set the private networks it may reach."""
     from agent_runtime.services.organisations import (
         OrganisationChange,
         change_organisation,
@@ -111,55 +97,44 @@ def organisations_change(name: str, on: On = None, off: Off = None, networks: Ne
 
     with open_home() as (app, _):
         key = app.operator()
-        capabilities = _switched(find_organisation(app, key, name).capabilities, on, off)
-        wanted = request(OrganisationChange, capabilities=capabilities, allowed_networks=listed(networks))
+        capabilities = _apply_switches(find_organisation(app, key, name).capabilities, on, off)
+        wanted = build_request(
+            OrganisationChange, capabilities=capabilities, allowed_networks=split_commas(networks)
+        )
         print(",".join(change_organisation(app, key, name, wanted).capabilities))
 
 
 @organisations_group.command("installation")
 def organisations_installation(on: On = None, off: Off = None) -> None:
-    """Print the capabilities of the whole installation, or switch them."""
+    """Print the capabilities of the whole installation, or switch them on or off."""
     from agent_runtime.services.organisations import Installation, read_installation, set_installation
 
     with open_home() as (app, _):
         if on or off:
-            capabilities = _switched(read_installation(app).capabilities, on, off)
-            set_installation(app, app.operator(), request(Installation, capabilities=capabilities))
+            capabilities = _apply_switches(read_installation(app).capabilities, on, off)
+            set_installation(app, app.operator(), build_request(Installation, capabilities=capabilities))
         print(",".join(read_installation(app).capabilities))
 
 
-def _switched(capabilities: Iterable[str], on: str | None, off: str | None) -> list[str]:
-    from agent_runtime.services.organisations import Installation
-
-    # A misspelt name must not leave its capability on without a word.
-    unwanted = request(Installation, capabilities=listed(off) or []).capabilities
-    return [name for name in (*capabilities, *(listed(on) or [])) if name not in unwanted]
-
-
-keys_group = typer.Typer(
-    name="keys", help="Make and revoke the keys of people and programs.", no_args_is_help=True
-)
-
-SHOWN_ONCE = "This is the key's token. It is shown only now."
-RevokeKeys = Annotated[
-    bool, typer.Option("--revoke-keys", help="Also revoke the keys that it made, and those that they made.")
-]
+keys_group = typer.Typer(name="keys", help="Create, change and revoke API keys.", no_args_is_help=True)
 
 
 @keys_group.command("create")
 def keys_create(
     name: str,
-    person: Annotated[bool, typer.Option("--person", help="It may answer what is asked of a human.")] = False,
+    person: Annotated[
+        bool, typer.Option("--person", help="Let the key answer decisions that need a person.")
+    ] = False,
     capabilities: Capabilities = None,
     allow: Allow = None,
     expires: Expires = None,
 ) -> None:
-    """Make a key, and print its token. By default it has every capability but admin."""
+    """Create a key and print its token. By default it has every capability except admin."""
     from agent_runtime.services.keys import NewKey, create_key
 
     with open_home() as (app, key):
-        given = limits(allow, expires, key.policy) | {"capabilities": listed(capabilities)}
-        token = create_key(app, key, request(NewKey, name=name, is_person=person, **given)).token
+        given = _policy_and_expiry(allow, expires, key.policy) | {"capabilities": split_commas(capabilities)}
+        token = create_key(app, key, build_request(NewKey, name=name, is_person=person, **given)).token
     say(SHOWN_ONCE)
     print(token)
 
@@ -168,7 +143,7 @@ def keys_create(
 def keys_list(
     made_by: Annotated[
         str | None,
-        typer.Option(help="Only the active keys that this key or member made, also through others."),
+        typer.Option(help="Only active keys that this key or member created, directly or indirectly."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -188,7 +163,7 @@ def keys_list(
             each.state,
             each.expires_at,
             ",".join(each.capabilities),
-            policy_text(each.policy),
+            _format_policy(each.policy),
         )
         for each in found
     ]
@@ -199,12 +174,12 @@ def keys_list(
 def keys_change(
     name: str, capabilities: Capabilities = None, allow: Allow = None, expires: Expires = None
 ) -> None:
-    """Change a key's rights, also for the runs that act as it."""
+    """Change a key's capabilities, policy or expiry. This also applies to runs that act as the key."""
     from agent_runtime.services.keys import KeyChange, change_key, find_key
 
     with open_home() as (app, key):
-        given = limits(allow, expires, find_key(app, key, name).policy)
-        change_key(app, key, name, request(KeyChange, capabilities=listed(capabilities), **given))
+        given = _policy_and_expiry(allow, expires, find_key(app, key, name).policy)
+        change_key(app, key, name, build_request(KeyChange, capabilities=split_commas(capabilities), **given))
     say(f'Changed the key "{name}".')
 
 
@@ -221,22 +196,13 @@ def keys_rotate(name: str) -> None:
 
 @keys_group.command("revoke")
 def keys_revoke(name: str, revoke_keys: RevokeKeys = False) -> None:
-    """Refuse a key's requests, and stop the runs and triggers that act as it."""
+    """Revoke a key, and stop the runs and triggers that act as it."""
     from agent_runtime.services.keys import revoke_key
 
     with open_home() as (app, key):
         revoked = revoke_key(app, key, name, revoke_keys=revoke_keys)
     say(f'Revoked the key "{name}".')
-    tell_of_keys_made(name, revoked)
-
-
-def tell_of_keys_made(maker: str, made: "KeysMade") -> None:
-    if made.keys_revoked:
-        say(f'Also revoked the keys that "{maker}" made: {", ".join(made.keys_revoked)}.')
-    if made.keys_still_active:
-        say(f'These keys that "{maker}" made still work: {", ".join(made.keys_still_active)}.')
-        say("Whoever made a key has seen its token. Give each a new one, or revoke it:")
-        say("  dagwright keys rotate NAME\n  dagwright keys revoke NAME")
+    _report_keys_made(name, revoked)
 
 
 @keys_group.command("link")
@@ -256,10 +222,8 @@ def keys_link(name: Annotated[str, typer.Argument()] = "operator") -> None:
 
 
 members_group = typer.Typer(
-    name="members", help="Keep the people who sign in with a password.", no_args_is_help=True
+    name="members", help="Manage the people who sign in with a password.", no_args_is_help=True
 )
-
-Role = Literal["admin", "builder", "decider", "viewer"]
 
 
 @members_group.command("add")
@@ -270,8 +234,10 @@ def members_add(
     from agent_runtime.services.organisations import NewMember, add_member
 
     with open_home() as (app, key):
-        given = limits(allow, expires, key.policy)
-        add_member(app, key, request(NewMember, name=name, role=role, password=read_password(), **given))
+        given = _policy_and_expiry(allow, expires, key.policy)
+        add_member(
+            app, key, build_request(NewMember, name=name, role=role, password=_read_password(), **given)
+        )
     say(f'Added "{name}" as {role}.')
 
 
@@ -286,7 +252,9 @@ def members_list(as_json: AsJson = False) -> None:
     if as_json:
         print_json(Page(items=found))
         return
-    rows = [(each.name, each.role, each.state, each.expires_at, policy_text(each.policy)) for each in found]
+    rows = [
+        (each.name, each.role, each.state, each.expires_at, _format_policy(each.policy)) for each in found
+    ]
     print_table(("name", "role", "state", "expires", "policy"), rows, "There are no members.")
 
 
@@ -297,48 +265,50 @@ def members_change(
     allow: Allow = None,
     expires: Expires = None,
 ) -> None:
-    """Change a member's role or limits."""
+    """Change a member's role, policy or expiry."""
     from agent_runtime.services.organisations import MemberChange, change_member, find_member
 
     with open_home() as (app, key):
-        given = limits(allow, expires, find_member(app, key, name).policy)
-        change_member(app, key, name, request(MemberChange, role=role, **given))
+        given = _policy_and_expiry(allow, expires, find_member(app, key, name).policy)
+        change_member(app, key, name, build_request(MemberChange, role=role, **given))
     say(f'Changed the member "{name}".')
 
 
 @members_group.command("password")
 def members_password(name: str) -> None:
-    """Set a member's password, which ends their sign-ins."""
+    """Set a member's password, and sign them out everywhere."""
     from agent_runtime.services.organisations import MemberChange, change_member, find_member
 
     with open_home() as (app, key):
         find_member(app, key, name)
-        change_member(app, key, name, request(MemberChange, password=read_password()))
+        change_member(app, key, name, build_request(MemberChange, password=_read_password()))
     say(f'Set the password of "{name}".')
 
 
 @members_group.command("remove")
 def members_remove(name: str, revoke_keys: RevokeKeys = False) -> None:
-    """End a member's sign-ins, and stop the runs and triggers that act as them."""
+    """Remove a member, sign them out, and stop the runs and triggers that act as them."""
     from agent_runtime.services.organisations import remove_member
 
     with open_home() as (app, key):
         removed = remove_member(app, key, name, revoke_keys=revoke_keys)
     say(f'Removed the member "{name}".')
-    tell_of_keys_made(name, removed)
+    _report_keys_made(name, removed)
 
 
 def audit(
     action: Annotated[
-        str | None, typer.Option(help="Such as key.revoke, or key for all of its kind.")
+        str | None, typer.Option(help="Only this action (key.revoke) or group of actions (key).")
     ] = None,
-    actor: Annotated[str | None, typer.Option(help="A key or member.")] = None,
-    subject: Annotated[str | None, typer.Option(help="The name or id of what was changed.")] = None,
-    cursor: Annotated[str | None, typer.Option(help="Go on where an earlier page ended.")] = None,
+    actor: Annotated[str | None, typer.Option(help="Only changes made by this key or member.")] = None,
+    subject: Annotated[
+        str | None, typer.Option(help="Only changes to the thing with this name or id.")
+    ] = None,
+    cursor: Annotated[str | None, typer.Option(help="Continue from the end of an earlier page.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
     as_json: AsJson = False,
 ) -> None:
-    """Show who changed what, newest first."""
+    """Show the audit log: who changed what, newest first."""
     from agent_runtime.services.organisations import read_audit_log
 
     with open_home() as (app, key):
@@ -361,3 +331,50 @@ def audit(
     print_table(("when", "who", "action", "subject", "details"), rows, "The audit log has no such entry.")
     if page.next:
         say(f"For older entries, add: --cursor {page.next}")
+
+
+def _apply_switches(capabilities: Iterable[str], on: str | None, off: str | None) -> list[str]:
+    from agent_runtime.services.organisations import Installation
+
+    # Validate the names in --off too, or a typo would silently leave its capability on.
+    unwanted = build_request(Installation, capabilities=split_commas(off) or []).capabilities
+    return [name for name in (*capabilities, *(split_commas(on) or [])) if name not in unwanted]
+
+
+def _report_keys_made(maker: str, made: "KeysMade") -> None:
+    if made.keys_revoked:
+        say(f'Also revoked the keys that "{maker}" made: {", ".join(made.keys_revoked)}.')
+    if made.keys_still_active:
+        say(f'These keys that "{maker}" made still work: {", ".join(made.keys_still_active)}.')
+        say("Whoever made a key has seen its token. Give each a new one, or revoke it:")
+        say("  dagwright keys rotate NAME\n  dagwright keys revoke NAME")
+
+
+def _policy_and_expiry(allow: list[str] | None, expires: str | None, policy: "Policy") -> dict[str, Any]:
+    """Return the request fields for `--allow` and `--expires`. Kinds not named keep their `policy` value."""
+    given: dict[str, list[str] | None] = {}
+    for option in allow or []:
+        kind, equals, names = (part.strip() for part in option.partition("="))
+        if not equals:
+            raise DagwrightError(
+                "invalid_input", f'--allow takes KIND=A,B, such as models=fast, not "{option}".'
+            )
+        given[kind] = None if names == "*" else [*(given.get(kind) or []), *(split_commas(names) or [])]
+    fields = {"policy": policy.model_dump() | given} if given else {}
+    return fields | ({} if expires is None else {"expires_at": parse_expiry(expires.strip())})
+
+
+def _format_policy(policy: "Policy") -> str:
+    return " ".join(f"{kind}={','.join(names)}" for kind, names in policy if names is not None)
+
+
+def _read_password() -> str:
+    """Prompt or read standard input. An argument would show in the process list and the shell's history."""
+    if not sys.stdin.isatty():
+        try:
+            return sys.stdin.buffer.read().decode("utf-8-sig").rstrip("\r\n")
+        except UnicodeDecodeError:
+            raise DagwrightError("invalid_input", "The password is not UTF-8 text.") from None
+    if (password := getpass("Password: ")) != getpass("Again: "):
+        raise DagwrightError("invalid_input", "The two passwords differ.")
+    return password

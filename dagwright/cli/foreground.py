@@ -1,4 +1,10 @@
-"""Staying with a run on the terminal: working on it, showing its progress, and asking its questions."""
+"""Executes a run in the command's own process, and follows it on the terminal.
+
+`run_in_foreground` starts a worker that takes only the runs reserved for it, so a command never picks up
+unrelated work from the home. Meanwhile the main thread reads the run's events from the store, shows its
+progress, and prompts for its decisions. A run that has to wait for someone else stays in the store, where a
+server or a later command continues it.
+"""
 
 import sys
 import threading
@@ -27,7 +33,7 @@ from agent_runtime.services.maintenance.retention import keep_room_to_prune
 from agent_runtime.services.runs import cancel_run, is_settled, run_document
 from agent_runtime.services.workers import working
 from dagwright import terminal
-from dagwright.terminal import complain, notices, plain, print_json, print_value, say
+from dagwright.terminal import plain, print_error, print_json, print_value, say, stderr
 from resources.access import Key
 from resources.store import locks
 from resources.store.database import POLL_SECONDS
@@ -37,55 +43,62 @@ from resources.store.records import OPEN_STEP, Event, StepKey
 from resources.store.runs import read_events, read_run
 
 EXIT_CODES = {"succeeded": terminal.SUCCEEDED, "waiting": terminal.WAITING, "paused": terminal.WAITING}
+MARKS = {
+    "succeeded": ("✓", "green"),
+    "failed": ("✗", "red"),
+    "skipped": ("-", "dim"),
+    "cancelled": ("⊘", "dim"),
+}
+MAX_STEPS_IN_STATUS_LINE = 4
+# From this index on, a map's items get a line only if they fail, so a large map does not flood the screen.
+QUIET_ITEMS_FROM = 20
 
 
-def attend(
+def run_in_foreground(
     app: AppContext,
     key: Key,
-    begin: Callable[[str], str],
+    get_run_id: Callable[[str], str],
     *,
     as_json: bool,
-    is_ours: bool = True,
+    is_new_run: bool = True,
     follow: Callable[[AppContext, Key, str], None] | None = None,
 ) -> int:
-    """Work on the run that `begin` gives, until it settles, and return the exit code.
+    """Execute a run until it ends or must wait, print its result, and return the exit code.
 
-    `begin` is told this process's worker. Ctrl-C cancels a run that is ours, and leaves any other open.
-    `follow` takes the place of showing progress and asking questions.
+    `get_run_id` is called with the name of this process's worker, so that a run it starts can be reserved for
+    that worker. Ctrl-C cancels a new run, but leaves a resumed one open. The debugger passes `follow` to
+    replace the default progress display and prompts.
     """
     with app.store.read() as db:
         require_no_hold(db)
     keep_room_to_prune(app.settings)
     with DagsterDeployment(app) as dagster, working(app, dagster, only_reserved=True) as worker:
-        run_id = begin(worker)
+        run_id = get_run_id(worker)
         interrupted = False
         try:
             with app.store.retry_on_outage(lambda: True):
-                (follow or partial(_follow, worker=worker, from_start=is_ours))(app, key, run_id)
+                (follow or partial(_follow, worker=worker, from_start=is_new_run))(app, key, run_id)
         except KeyboardInterrupt:
             interrupted = True
             say("")
-            if is_ours:
+            if is_new_run:
                 with suppress(ConflictError):
                     cancel_run(app, key, run_id)
         run = run_document(app, key, run_id)
-        _report(run, list_decisions(app, key, run_id=run_id, status="open").items, as_json)
+        _print_result(run, list_decisions(app, key, run_id=run_id, status="open").items, as_json)
     return terminal.INTERRUPTED if interrupted else EXIT_CODES.get(run.status, terminal.FAILED)
 
 
-def has_server(app: AppContext) -> bool:
-    return app.presence.is_served()
-
-
-def take_up(app: AppContext, key: Key, run_id: str, *, as_json: bool) -> int:
-    """Go on here with the tree of runs that this one is in."""
+def resume_in_foreground(app: AppContext, key: Key, run_id: str, *, as_json: bool) -> int:
+    """Continue an existing run. For a child run, that means continuing its root run."""
     with app.store.read() as db:
         while parent_id := read_run(db, run_id).parent_id:
             run_id = parent_id
-    return attend(app, key, lambda _: run_id, as_json=as_json, is_ours=False)
+    return run_in_foreground(app, key, lambda _: run_id, as_json=as_json, is_new_run=False)
 
 
 def _follow(app: AppContext, key: Key, run_id: str, worker: str, *, from_start: bool) -> None:
+    """Show progress and prompt for decisions until the run ends or can only wait."""
     changed = threading.Event()
     is_interactive = sys.stdin.isatty() and sys.stderr.isatty()
     with (
@@ -96,24 +109,24 @@ def _follow(app: AppContext, key: Key, run_id: str, worker: str, *, from_start: 
             changed.clear()
             with app.store.read() as db:
                 run = read_run(db, run_id)
-            # Asked every time, because a command that was killed has the run until that is noticed.
+            # Checked on every pass: a killed command keeps its reservation until its death is noticed.
             if run.is_open and run.reserved_for is None:
                 app.store.write(lambda db: reserve_tree(db, run_id, worker), locks.run_tree(run_id))
             progress.catch_up()
             if is_interactive and (decision := next_decision(app, key, run_id)):
                 with progress.paused():
                     try:
-                        is_interactive = ask(app, key, decision)
+                        is_interactive = ask_decision(app, key, decision)
                     except ConflictError as error:
-                        complain(error)
+                        print_error(error)
             elif is_settled(run):
                 return
             else:
                 changed.wait(POLL_SECONDS)
 
 
-def _report(run: RunDocument, open_decisions: list[DecisionDocument], as_json: bool) -> None:
-    say(summary(run), {"succeeded": "green", "waiting": "yellow"}.get(run.status, "red"))
+def _print_result(run: RunDocument, open_decisions: list[DecisionDocument], as_json: bool) -> None:
+    say(format_summary(run), {"succeeded": "green", "waiting": "yellow"}.get(run.status, "red"))
     if run.scripted:
         say("The scripted model replied: its text was written beforehand, not by a language model.", "yellow")
     if run.error:
@@ -131,42 +144,47 @@ def _report(run: RunDocument, open_decisions: list[DecisionDocument], as_json: b
     sys.stdout.flush()
 
 
-MARKS = {
-    "succeeded": ("✓", "green"),
-    "failed": ("✗", "red"),
-    "skipped": ("-", "dim"),
-    "cancelled": ("⊘", "dim"),
-}
-MOST_NAMED = 4
-QUIET_ITEMS_FROM = 20
-
-
 class Progress:
+    """Shows a run's progress on standard error, from the events in the store.
+
+    It prints a line for each step that ends. On a terminal, it also keeps a status line with the open steps
+    and the end of any text that a model is streaming. The main thread calls `catch_up` to update it. Without
+    `from_start`, earlier events are read but not printed, as suits a resumed run.
+    """
+
     def __init__(self, app: AppContext, run_id: str, from_start: bool) -> None:
         self._app = app
         self._run_id = run_id
         self._quiet_before = 0 if from_start else app.clock()
-        self._after = 0
-        self._open: dict[StepKey, tuple[float, str]] = {}
+        self._last_event_id = 0
+        self._open_steps: dict[StepKey, tuple[float, str]] = {}
         self._streamed = ""
-        self._status = notices.status("")
+        self._status = stderr.status("")
 
     def catch_up(self) -> None:
+        """Show the events that have arrived since the last call."""
         with self._app.store.read() as db:
-            while events := read_events(db, self._run_id, self._after, 1_000):
-                self._after = events[-1].id or 0
+            while events := read_events(db, self._run_id, self._last_event_id, 1_000):
+                self._last_event_id = events[-1].id or 0
                 for event in events:
                     self._show(event)
         names = [
             f"{key} ({status})" if status == "waiting" else str(key)
-            for key, (_, status) in self._open.items()
+            for key, (_, status) in self._open_steps.items()
         ]
-        more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+        more = (
+            f" and {len(names) - MAX_STEPS_IN_STATUS_LINE} more"
+            if len(names) > MAX_STEPS_IN_STATUS_LINE
+            else ""
+        )
         streamed = plain(f"  {' '.join(self._streamed.split())}", "dim")
-        self._status.update(Text.assemble(plain(", ".join(names[:MOST_NAMED]) + more), streamed))
+        self._status.update(
+            Text.assemble(plain(", ".join(names[:MAX_STEPS_IN_STATUS_LINE]) + more), streamed)
+        )
 
     @contextmanager
     def paused(self) -> Iterator[None]:
+        """Hide the status line, which would overwrite a prompt."""
         self._status.stop()
         yield
         self._status.start()
@@ -188,31 +206,35 @@ class Progress:
             if is_new:
                 say(f"  {key}: {event.data['message']}", "dim")
         elif (status := event.data["status"]) in OPEN_STEP:
-            self._open[key] = self._open.get(key, (event.happened_at,))[0], status
+            self._open_steps[key] = self._open_steps.get(key, (event.happened_at,))[0], status
         else:
-            began_at, _ = self._open.pop(key, (event.happened_at, ""))
+            began_at, _ = self._open_steps.pop(key, (event.happened_at, ""))
             self._streamed = ""
             if is_new and (status == "failed" or (key.item or 0) < QUIET_ITEMS_FROM):
-                notices.print(_line(key, event, event.happened_at - began_at))
+                stderr.print(_format_ended_step(key, event, event.happened_at - began_at))
 
 
-def _line(key: StepKey, event: Event, seconds: float) -> Text:
+def _format_ended_step(key: StepKey, event: Event, seconds: float) -> Text:
     status, error = event.data["status"], event.data["error"]
     mark, style = MARKS[status]
     detail = (
-        duration(seconds) if status == "succeeded" else error["message"] if status == "failed" else status
+        format_duration(seconds)
+        if status == "succeeded"
+        else error["message"]
+        if status == "failed"
+        else status
     )
     return Text.assemble(plain(f"{mark} ", style), plain(str(key)), plain(f"  {detail}", "dim"))
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:,.1f} s"
 
 
-def summary(run: RunSummary) -> str:
+def format_summary(run: RunSummary) -> str:
     parts = [f"Run {run.id[:8]} of {run.workflow} v{run.version}: {run.status}"]
     if run.ended_at:
-        parts.append(duration((run.ended_at - run.created_at).total_seconds()))
+        parts.append(format_duration((run.ended_at - run.created_at).total_seconds()))
     if (usage := run.usage).input_tokens or usage.output_tokens:
         parts.append(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
         parts.append("price unknown" if usage.cost is None else f"${usage.cost:.4f}")
@@ -222,36 +244,42 @@ def summary(run: RunSummary) -> str:
 def next_decision(app: AppContext, key: Key, run_id: str) -> DecisionDocument | None:
     """Return the oldest open decision, of the run or its children, that the key may answer."""
     asked = list_decisions(app, key, run_id=run_id, status="open").items
-    return next((each for each in asked if may_answer(key, each)), None)
+    return next((each for each in asked if _may_answer(key, each)), None)
 
 
-def may_answer(key: Key, decision: DecisionDocument) -> bool:
+def _may_answer(key: Key, decision: DecisionDocument) -> bool:
+    """Say whether the key is among those asked, and has not already given an answer that counts."""
     asked = any(who.kind != "agent" and who.name in (None, key.name) for who in decision.asked)
     return asked and all(answer.superseded or answer.by.name != key.name for answer in decision.answers)
 
 
-def show(decision: DecisionDocument) -> None:
-    """Print the question, the answers so far with their edits, and what the deadline does."""
+def show_decision(decision: DecisionDocument) -> None:
+    """Print the question, the answers so far with their edits, and what happens at the deadline."""
     say(f"\n{decision.node}: {decision.question}", "bold")
     for answer in decision.answers:
-        lapsed = " It does not count: the values were changed afterwards." if answer.superseded else ""
-        say(f'{answer.by.name} answered "{answer.outcome}".{lapsed}')
+        note_if_superseded = (
+            " It does not count: the values were changed afterwards." if answer.superseded else ""
+        )
+        say(f'{answer.by.name} answered "{answer.outcome}".{note_if_superseded}')
         if edited := list_values({name: answer.fields.get(name) for name in answer.edited}):
             say(f"They changed:\n{edited}")
     if note := deadline_note(decision):
         say(note, "yellow")
 
 
-def ask(app: AppContext, key: Key, decision: DecisionDocument) -> bool:
-    """Return False if the person ended their input. Raise `ConflictError` if the answer came too late."""
-    show(decision)
+def ask_decision(app: AppContext, key: Key, decision: DecisionDocument) -> bool:
+    """Prompt for a decision's form, outcome and comment, until the answer is accepted.
+
+    Return False at the end of input (Ctrl-D). Raise `ConflictError` if the answer came too late.
+    """
+    show_decision(decision)
     typed = {field.name: field.text for field in form_fields(decision)}
     while True:
         try:
-            # After a refusal the form holds what was typed, so that one slip does not cost a long edit.
-            typed = {field.name: _edit(field, typed[field.name]) for field in form_fields(decision)}
+            # After a rejected answer, offer what was typed as the defaults, so that a long edit is not lost.
+            typed = {field.name: _ask_field(field, typed[field.name]) for field in form_fields(decision)}
             fields = read_form(decision, typed)
-            outcome = _choose(decision.outcomes)
+            outcome = _ask_outcome(decision.outcomes)
             comment = read_line("Comment (optional): ") or None
             answer_decision(app, key, decision.id, outcome, comment, fields, decision.revision)
         except EOFError:
@@ -260,22 +288,23 @@ def ask(app: AppContext, key: Key, decision: DecisionDocument) -> bool:
         except ConflictError as error:
             if error.code != "values_changed":
                 raise
-            complain(error)
-            return ask(app, key, decision_document(app, key, decision.id))
+            print_error(error)
+            return ask_decision(app, key, decision_document(app, key, decision.id))
         except DagwrightError as error:
-            complain(error)
+            print_error(error)
         else:
             return True
 
 
 def read_line(prompt: str) -> str:
-    notices.print(plain(prompt), end="")
+    """Like `input`, but prompts on standard error."""
+    stderr.print(plain(prompt), end="")
     if not (line := sys.stdin.readline()):
         raise EOFError
     return line.strip()
 
 
-def _edit(field: FormField, text: str) -> str:
+def _ask_field(field: FormField, text: str) -> str:
     if field.is_read_only:
         say(f"{field.title}: {text}")
         return text
@@ -285,9 +314,12 @@ def _edit(field: FormField, text: str) -> str:
     )
 
 
-def _choose(outcomes: list[str]) -> str:
+def _ask_outcome(outcomes: list[str]) -> str:
+    """Prompt until the user types an outcome, or a prefix that matches only one."""
     while True:
         typed = read_line(f"Outcome ({', '.join(outcomes)}): ")
-        alike = [outcome for outcome in outcomes if typed and outcome.casefold().startswith(typed.casefold())]
-        if typed in outcomes or len(alike) == 1:
-            return typed if typed in outcomes else alike[0]
+        matches = [
+            outcome for outcome in outcomes if typed and outcome.casefold().startswith(typed.casefold())
+        ]
+        if typed in outcomes or len(matches) == 1:
+            return typed if typed in outcomes else matches[0]

@@ -1,4 +1,8 @@
-"""Commands for the library of agents, prompts, tools and models."""
+"""Commands for the named things that workflows refer to: `library`, `secrets` and `connections`.
+
+A secret's value and a connection's credentials come from a prompt, a file or standard input. They are never
+arguments, which would show in the process list and the shell's history.
+"""
 
 import asyncio
 import sys
@@ -10,11 +14,11 @@ import typer
 
 from agent_nodes.errors import DagwrightError, StepError
 from dagwright.cli.arguments import open_home
-from dagwright.terminal import FAILED, AsJson, complain, print_json, print_table, say
-from dagwright.workflow_files import blaming, read_file
+from dagwright.terminal import FAILED, AsJson, print_error, print_json, print_table, say
+from dagwright.workflow_files import errors_in_file, read_file
 
 library_group = typer.Typer(
-    name="library", help="Keep named agents, prompts, tools and models.", no_args_is_help=True
+    name="library", help="Manage shared agents, prompts, tools and models.", no_args_is_help=True
 )
 
 Kind = Literal["agent", "prompt", "tool", "model"]
@@ -22,12 +26,12 @@ Kind = Literal["agent", "prompt", "tool", "model"]
 
 @library_group.command("put")
 def library_put(
-    kind: Kind, name: str, file: Annotated[Path, typer.Argument(help="Its fields, in YAML or JSON.")]
+    kind: Kind, name: str, file: Annotated[Path, typer.Argument(help="The entry, in YAML or JSON.")]
 ) -> None:
-    """Add or replace an entry. Published versions keep their own copies of agents, prompts and tools."""
+    """Add or replace an entry. Published versions keep the agents, prompts and tools they already have."""
     from agent_runtime.services.library import put_library_entry
 
-    with open_home() as (app, key), blaming(file):
+    with open_home() as (app, key), errors_in_file(file):
         put_library_entry(app, key, kind, name, read_file(file, app.settings))
     say(f'Stored the {kind} "{name}".')
 
@@ -63,12 +67,12 @@ def library_delete(kind: Kind, name: str) -> None:
 
 
 secrets_group = typer.Typer(
-    name="secrets", help="Keep encrypted secrets for tools and models.", no_args_is_help=True
+    name="secrets", help="Manage encrypted secrets for tools and models.", no_args_is_help=True
 )
 
-Origin = Annotated[str, typer.Argument(help="Such as https://api.example.com, or as `origins` spells it.")]
+Origin = Annotated[str, typer.Argument(help="Such as https://api.example.com, or as `origins` lists it.")]
 OnlyFor = Annotated[
-    str | None, typer.Option(metavar="COPY", help="A copy from the marketplace, for which alone it holds.")
+    str | None, typer.Option(metavar="COPY", help="Apply only to this copy from the marketplace.")
 ]
 
 
@@ -86,17 +90,17 @@ def secrets_set(name: str) -> None:
         raise DagwrightError("invalid_input", "The value is not UTF-8 text.") from None
     with open_home() as (app, key):
         library.set_secret(app, key, name, value.rstrip("\r\n"))
-        listed = list_origins(app, key, name)
+        origins = list_origins(app, key, name)
     say(f'Stored the secret "{name}".')
-    if approved := [each.to for each in listed if each.status == "approved"]:
+    if approved := [each.to for each in origins if each.status == "approved"]:
         say(f"It may go to: {', '.join(approved)}")
-    if awaiting := [each.to for each in listed if each.status == "awaiting"]:
+    if awaiting := [each.to for each in origins if each.status == "awaiting"]:
         say(f"Awaiting approval: {', '.join(awaiting)}. See: dagwright secrets origins {name}", "yellow")
 
 
 @secrets_group.command("list")
 def secrets_list() -> None:
-    """List the names. A value is never read back."""
+    """List the names of the secrets. Values are never shown."""
     from resources.store.credentials import secret_names
 
     with open_home() as (app, key), app.store.read() as db:
@@ -117,21 +121,21 @@ def secrets_delete(name: str) -> None:
 
 @secrets_group.command("origins")
 def secrets_origins(
-    name: Annotated[str | None, typer.Argument(help="By default every secret that is set.")] = None,
+    name: Annotated[str | None, typer.Argument(help="By default, all secrets.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List where secrets may go, and the origins that await approval."""
+    """List the origins that secrets may be sent to, and those that await approval."""
     from agent_runtime.services.documents import Page
     from agent_runtime.services.secret_origins import list_origins
 
     with open_home() as (app, key):
-        listed = list_origins(app, key, name)
+        origins = list_origins(app, key, name)
     if as_json:
-        print_json(Page(items=listed))
+        print_json(Page(items=origins))
         return
     rows = [
         (each.secret, each.to, each.status, each.by or "", used_by)
-        for each in listed
+        for each in origins
         for used_by in [f"only the copy {each.only_for}" if each.only_for else ", ".join(each.workflows)]
     ]
     print_table(("secret", "origin", "status", "by", "for"), rows, "No origin is approved or asked for.")
@@ -149,7 +153,7 @@ def secrets_approve(name: str, origin: Origin, only_for: OnlyFor = None) -> None
 
 @secrets_group.command("revoke")
 def secrets_revoke(name: str, origin: Origin, only_for: OnlyFor = None) -> None:
-    """Take an origin's approval back, or turn down one that awaits it."""
+    """Revoke an origin's approval, or reject an origin that awaits approval."""
     from agent_runtime.services.secret_origins import remove_origin
 
     with open_home() as (app, key):
@@ -158,18 +162,18 @@ def secrets_revoke(name: str, origin: Origin, only_for: OnlyFor = None) -> None:
 
 
 connections_group = typer.Typer(
-    name="connections", help="Keep mailboxes, bots and API credentials.", no_args_is_help=True
+    name="connections", help="Manage mailboxes, bots and API credentials.", no_args_is_help=True
 )
 
 
 @connections_group.command("put")
 def connections_put(
-    name: str, file: Annotated[Path, typer.Argument(help="Its fields; - reads standard input.")]
+    name: str, file: Annotated[Path, typer.Argument(help="A YAML or JSON file, or - for standard input.")]
 ) -> None:
     """Add or replace a connection. It is stored encrypted."""
     from agent_runtime.services.connections import put_connection
 
-    with open_home() as (app, key), blaming(file):
+    with open_home() as (app, key), errors_in_file(file):
         put_connection(app, key, name, read_file(file, app.settings))
     say(f'Stored the connection "{name}". Try it with: dagwright connections test {name}')
 
@@ -196,14 +200,14 @@ def connections_show(name: str) -> None:
 
 @connections_group.command("test")
 def connections_test(name: str) -> None:
-    """Reach the other system with the credentials. Exits 1 if that fails."""
+    """Try to connect with the stored credentials. Exits 1 if that fails."""
     from agent_runtime.services.connections import try_connection
 
     with open_home() as (app, key):
         try:
             say(asyncio.run(try_connection(app, key, name)), "green")
         except StepError as error:
-            complain(error)
+            print_error(error)
             raise typer.Exit(FAILED) from None
 
 

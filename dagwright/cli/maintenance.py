@@ -1,4 +1,8 @@
-"""The command that says what is wrong with an installation."""
+"""Commands that look after a home: `doctor`, backups, `prune`, `copy-home` and `hold`.
+
+A restored home would repeat whatever happened after its backup, so it starts on hold. `hold` lists what would
+resume, and `hold release` lets it.
+"""
 
 import asyncio
 import os
@@ -11,7 +15,7 @@ from rich.console import Console
 from rich.text import Text
 
 from agent_nodes.errors import DagwrightError
-from dagwright.cli.arguments import ORGANISATION
+from dagwright.cli.arguments import ORGANISATION_VARIABLE
 from dagwright.settings import EnvironmentSettings, read_settings
 from dagwright.terminal import FAILED, AsJson, plain, print_json, print_table, print_value, say
 
@@ -20,7 +24,7 @@ if TYPE_CHECKING:
     from agent_runtime.services.maintenance.hold import HoldReview, OpenRun
 
 
-STYLES = {"ok": "green", "skipped": "yellow", "failed": "red"}
+FINDING_STYLES = {"ok": "green", "skipped": "yellow", "failed": "red"}
 
 
 def doctor(
@@ -38,8 +42,10 @@ def doctor(
 
     async def report() -> int:
         failures = 0
-        async for finding in check_everything(settings, os.environ.get(ORGANISATION), not skip_models):
-            console.print(_line(finding))
+        async for finding in check_everything(
+            settings, os.environ.get(ORGANISATION_VARIABLE), not skip_models
+        ):
+            console.print(_format_finding(finding))
             failures += finding.status == "failed"
         return failures
 
@@ -49,22 +55,22 @@ def doctor(
     console.print(plain("Nothing to fix.", "bold"))
 
 
-def _line(finding: "Finding") -> Text:
-    status = plain(f"{finding.status:8}", STYLES[finding.status])
+def _format_finding(finding: "Finding") -> Text:
+    status = plain(f"{finding.status:8}", FINDING_STYLES[finding.status])
     return Text.assemble(status, plain(f"{finding.subject}: ", "bold"), plain(finding.message))
 
 
 def backup(
-    archive: Annotated[Path, typer.Argument(help="The ZIP file to make.")],
+    archive: Annotated[Path, typer.Argument(help="The ZIP file to create.")],
     with_key: Annotated[
-        bool, typer.Option("--with-key", help="Add the encryption key: any reader then has the secrets.")
+        bool, typer.Option("--with-key", help="Include the encryption key, which exposes the secrets.")
     ] = False,
 ) -> None:
-    """Write an SQLite home to one archive. Its server may keep running."""
+    """Back up an SQLite home to one archive. Its server can keep running."""
     from agent_runtime.engine.homes import KEY_FILE
     from agent_runtime.services.maintenance.backups import back_up
 
-    settings = whole_home_settings()
+    settings = _whole_home_settings()
     back_up(settings, archive, with_key=with_key)
     say(f"Backed {settings.store_file.parent} up to {archive}", "green")
     if not with_key:
@@ -75,13 +81,13 @@ def backup(
 def restore(
     archive: Annotated[Path, typer.Argument(help="A file that dagwright backup made.")],
     lost_key: Annotated[
-        bool, typer.Option("--lost-key", help="Go on without the archive's encryption key.")
+        bool, typer.Option("--lost-key", help="Restore without the archive's encryption key.")
     ] = False,
 ) -> None:
-    """Make a new home from an archive. It is on hold until you release it."""
+    """Restore an archive into a new home, which is on hold until you release it."""
     from agent_runtime.services.maintenance import backups
 
-    settings = whole_home_settings()
+    settings = _whole_home_settings()
     backups.restore(settings, archive, lost_key=lost_key)
     say(f"Restored {settings.store_file.parent}.", "green")
     say("It is on hold, since it would repeat what was done after the backup. Next, run: dagwright hold")
@@ -90,10 +96,10 @@ def restore(
 
 
 def reset_encryption_key() -> None:
-    """Go on without the home's lost encryption key. Each secret and connection must then be put again."""
+    """Continue without a lost encryption key. Every secret and connection must then be stored again."""
     from agent_runtime.services.maintenance import backups
 
-    backups.reset_encryption_key(whole_home_settings())
+    backups.reset_encryption_key(_whole_home_settings())
     say("The home has taken its present encryption key as its own.", "green")
     say("Put each secret and connection again. To see which are still unreadable: dagwright doctor")
 
@@ -101,17 +107,15 @@ def reset_encryption_key() -> None:
 def prune(
     days: Annotated[
         int | None,
-        typer.Option(
-            min=0, max=36_500, help="Keep the runs of this many days, not DAGWRIGHT_KEEP_RUNS_DAYS."
-        ),
+        typer.Option(min=0, max=36_500, help="Days of runs to keep. Overrides DAGWRIGHT_KEEP_RUNS_DAYS."),
     ] = None,
 ) -> None:
-    """Delete old runs, and the files that nothing names any more. Servers may keep running."""
+    """Delete old runs, and files that nothing refers to any more. Servers can keep running."""
     from agent_runtime.dagster.deployment import DagsterDeployment
     from agent_runtime.services.app import open_app
     from agent_runtime.services.maintenance import retention
 
-    settings = whole_home_settings()
+    settings = _whole_home_settings()
     if (days := settings.keep_runs_days if days is None else days) is None:
         raise DagwrightError("invalid_setting", "Say what to keep, with --days or DAGWRIGHT_KEEP_RUNS_DAYS.")
     # On a full disk, even opening the home needs room.
@@ -122,13 +126,6 @@ def prune(
     ):
         pruned = retention.prune(dagster, days)
     say(f"Deleted from {app.home.name}. Runs: {pruned.runs:,}. Files: {pruned.files:,}.", "green")
-
-
-def whole_home_settings() -> EnvironmentSettings:
-    if os.environ.get(ORGANISATION):
-        message = f"This acts on all organisations. Leave --organisation and {ORGANISATION} out."
-        raise DagwrightError("invalid_setting", message)
-    return read_settings()
 
 
 def copy_home() -> None:
@@ -146,7 +143,7 @@ def copy_home() -> None:
 
 hold_group = typer.Typer(name="hold")
 
-NEXT_STEPS = """
+HOLD_NEXT_STEPS = """
 To stop any of these, with --organisation NAME after "dagwright" if it is another organisation's:
   dagwright runs cancel ID
   dagwright triggers WORKFLOW --off ID       (then --on ID skips missed ticks, mail and events)
@@ -163,29 +160,29 @@ Then: dagwright hold release"""
 
 @hold_group.callback(invoke_without_command=True)
 def hold_show(context: typer.Context, as_json: AsJson = False) -> None:
-    """Show what is open in a home that is on hold, as it is after a restore."""
+    """Review what would resume in a home that is on hold, such as after a restore."""
     if context.invoked_subcommand:
         return
     from agent_runtime.services.app import open_app
     from agent_runtime.services.maintenance.hold import review_hold
 
-    with open_app(whole_home_settings()) as app:
+    with open_app(_whole_home_settings()) as app:
         review = review_hold(app, limit=None)
     if as_json:
         print_json(review)
         return
     _print_review(review)
     if review.on_hold:
-        say(NEXT_STEPS)
+        say(HOLD_NEXT_STEPS)
 
 
 @hold_group.command("release")
 def hold_release(yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False) -> None:
-    """Show what is open, ask, and let runs, triggers and keys go on."""
+    """Release the hold after a review, so that runs, triggers and keys work again."""
     from agent_runtime.services.app import open_app
     from agent_runtime.services.maintenance.hold import release_home, review_hold
 
-    with open_app(whole_home_settings()) as app:
+    with open_app(_whole_home_settings()) as app:
         review = review_hold(app, limit=None)
         _print_review(review)
         if not review.on_hold:
@@ -200,11 +197,11 @@ def hold_release(yes: Annotated[bool, typer.Option("--yes", help="Do not ask fir
 
 @hold_group.command("place")
 def hold_place() -> None:
-    """Put a stopped home on hold, as after putting it back from a snapshot."""
+    """Put a stopped home on hold, such as after restoring it from a snapshot."""
     from agent_runtime.services.app import open_app
     from agent_runtime.services.maintenance.hold import hold_home
 
-    with open_app(whole_home_settings()) as app:
+    with open_app(_whole_home_settings()) as app:
         hold_home(app, app.operator())
     say("The home is on hold. To see what is open, run: dagwright hold", "green")
 
@@ -217,7 +214,14 @@ def _print_review(review: "HoldReview") -> None:
     print_table(
         ("organisation", "id", "workflow", "status", "created", "yet to do"),
         [
-            (run.organisation, run.id[:8], run.workflow, run.status, run.created_at, _yet_to_do(run))
+            (
+                run.organisation,
+                run.id[:8],
+                run.workflow,
+                run.status,
+                run.created_at,
+                _format_pending_steps(run),
+            )
             for run in sorted(review.runs, key=lambda run: run.created_at)
         ],
         "None.",
@@ -259,7 +263,15 @@ def _print_review(review: "HoldReview") -> None:
     )
 
 
-def _yet_to_do(run: "OpenRun") -> str:
+def _format_pending_steps(run: "OpenRun") -> str:
     if run.pending is None:
         return "unknown: its workflow is sealed or cannot be loaded"
     return "; ".join(f"{step.node} ({', '.join(step.uses)})" for step in run.pending) or "no effect"
+
+
+def _whole_home_settings() -> EnvironmentSettings:
+    """Read the settings for a command that affects every organisation, and so refuses `--organisation`."""
+    if os.environ.get(ORGANISATION_VARIABLE):
+        message = f"This acts on all organisations. Leave --organisation and {ORGANISATION_VARIABLE} out."
+        raise DagwrightError("invalid_setting", message)
+    return read_settings()

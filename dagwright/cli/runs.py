@@ -1,10 +1,13 @@
-"""The command that runs a workflow file."""
+"""Commands that start runs and act on them: `run`, `debug`, `runs` and `decide`.
+
+None of them needs a server. Those that execute a run do so in this process, through `foreground`, and exit
+with a code that tells how the run ended.
+"""
 
 import re
 import sys
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -12,8 +15,8 @@ import typer
 from agent_nodes.api_types import RunStatus
 from agent_nodes.errors import DagwrightError
 from agent_nodes.values import Json
-from agent_runtime.services.documents import DryRun
-from dagwright.cli.arguments import open_home, read_object, read_value, whole_id
+from agent_runtime.services.documents import DryRun, StepDocument
+from dagwright.cli.arguments import RunId, WorkflowFile, open_home, read_object, read_value, resolve_id
 from dagwright.cli.trials import Trial, announce_trial
 from dagwright.terminal import AsJson, plain, print_json, print_table, print_value, say
 from dagwright.workflow_files import check_with_children, store_file
@@ -26,23 +29,32 @@ if TYPE_CHECKING:
     from resources.access import Key
 
 
-File = Annotated[Path, typer.Argument(help="A workflow file, in YAML or JSON.")]
 Input = Annotated[str, typer.Option(metavar="JSON|@FILE", help="The run's input; @- reads standard input.")]
 Variables = Annotated[str | None, typer.Option(metavar="JSON|@FILE", help="Overrides the file's variables.")]
 
 
+Breakpoints = Annotated[
+    list[str] | None,
+    typer.Option("--break", metavar="[POINT:]STEP", help='Set a breakpoint, like "break". Repeatable.'),
+]
+BreakOnError = Annotated[bool, typer.Option("--break-on-error", help="Pause when a step fails.")]
+
+
 def run(
-    file: File,
+    file: WorkflowFile,
     input: Input = "{}",
     variables: Variables = None,
     as_json: AsJson = False,
     trial: Trial = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and what is missing.")] = False,
 ) -> None:
-    """Run a workflow here, with no server. Exits 0 succeeded, 1 failed, 2 bad file or input, 3 waiting."""
+    """Run a workflow file, without a server.
+
+    Exits 0 if the run succeeded, 1 if it failed, 2 for a bad file or input, and 3 if it is waiting.
+    """
     from agent_runtime.engine.intake import start_run
     from agent_runtime.services import dry_run as planning
-    from dagwright.cli.foreground import attend
+    from dagwright.cli.foreground import run_in_foreground
 
     with open_home() as (app, key):
         found = check_with_children(app, key, file)
@@ -50,22 +62,61 @@ def run(
         value = read_value("--input", input, app.settings)
         overrides = read_object("--variables", variables, app.settings)
         if dry_run:
-            beside = {name: checked.workflow for name, checked in found.items()}
-            _show_plan(planning.dry_run(app, key, workflow, value, beside), as_json)
+            by_name = {name: checked.workflow for name, checked in found.items()}
+            _print_plan(planning.dry_run(app, key, workflow, value, by_name), as_json)
             return
-        start = plan_start(app, key, found, value, overrides)
+        start = _prepare_start(app, key, found, value, overrides)
         start = announce_trial(app, start) if trial else start
 
-        def begin(worker: str) -> str:
+        def get_run_id(worker: str) -> str:
             return start_run(app, key, replace(start, reserved_for=worker))
 
-        raise typer.Exit(attend(app, key, begin, as_json=as_json))
+        raise typer.Exit(run_in_foreground(app, key, get_run_id, as_json=as_json))
 
 
-def plan_start(
+def debug(
+    file: WorkflowFile,
+    input: Input = "{}",
+    variables: Variables = None,
+    breaks: Breakpoints = None,
+    break_on_error: BreakOnError = False,
+    pause_on_entry: Annotated[bool, typer.Option(help="Pause before the first step.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """Run a workflow file in the debugger.
+
+    Commands are read from the terminal or a pipe. Type "help" to list them.
+    """
+    from agent_runtime.engine.breakpoints import DebugOptions
+    from agent_runtime.engine.intake import start_run
+    from dagwright.cli.debugger import follow_debugged_run, parse_breakpoint
+    from dagwright.cli.foreground import run_in_foreground
+
+    with open_home() as (app, key):
+        found = check_with_children(app, key, file)
+        steps = {node for checked in found.values() for node in checked.workflow.nodes}
+        options = DebugOptions(
+            pause_on_entry=pause_on_entry,
+            break_on_error=break_on_error,
+            breakpoints=[parse_breakpoint(text, steps) for text in breaks or ()],
+        )
+        value = read_value("--input", input, app.settings)
+        start = _prepare_start(app, key, found, value, read_object("--variables", variables, app.settings))
+
+        def get_run_id(worker: str) -> str:
+            return start_run(app, key, replace(start, reserved_for=worker, debug=options))
+
+        raise typer.Exit(
+            run_in_foreground(
+                app, key, get_run_id, as_json=as_json, follow=partial(follow_debugged_run, steps=steps)
+            )
+        )
+
+
+def _prepare_start(
     app: "AppContext", key: "Key", found: dict[str, "Checked"], input: Json, variables: dict[str, Json]
 ) -> "Start":
-    """Store the files that were found as versions, and return a start of the first."""
+    """Store the files as unpublished versions, and return a `Start` for the first that pins them all."""
     from agent_runtime.engine.intake import Start, check_input
 
     workflow = next(iter(found.values())).workflow
@@ -75,7 +126,7 @@ def plan_start(
     return Start(versions[workflow.name], input, "manual", variables, pinned)
 
 
-def _show_plan(dry_run: DryRun, as_json: bool) -> None:
+def _print_plan(dry_run: DryRun, as_json: bool) -> None:
     if as_json:
         print_json(dry_run)
     else:
@@ -86,48 +137,7 @@ def _show_plan(dry_run: DryRun, as_json: bool) -> None:
         say("Nothing was called." if dry_run.missing else "Nothing is missing, and nothing was called.")
 
 
-Breaks = Annotated[
-    list[str] | None,
-    typer.Option("--break", metavar="[POINT:]STEP", help='As the "break" command takes it. Repeatable.'),
-]
-BreakOnError = Annotated[bool, typer.Option("--break-on-error", help="Pause when a step fails.")]
-
-
-def debug(
-    file: File,
-    input: Input = "{}",
-    variables: Variables = None,
-    breaks: Breaks = None,
-    break_on_error: BreakOnError = False,
-    pause_on_entry: Annotated[bool, typer.Option(help="Pause before the first step.")] = True,
-    as_json: AsJson = False,
-) -> None:
-    """Run a workflow here under the debugger. Commands come from the terminal or a pipe; try "help"."""
-    from agent_runtime.engine.breakpoints import DebugOptions
-    from agent_runtime.engine.intake import start_run
-    from dagwright.cli.debugger import follow, read_breakpoint
-    from dagwright.cli.foreground import attend
-
-    with open_home() as (app, key):
-        found = check_with_children(app, key, file)
-        steps = {node for checked in found.values() for node in checked.workflow.nodes}
-        options = DebugOptions(
-            pause_on_entry=pause_on_entry,
-            break_on_error=break_on_error,
-            breakpoints=[read_breakpoint(text, steps) for text in breaks or ()],
-        )
-        value = read_value("--input", input, app.settings)
-        start = plan_start(app, key, found, value, read_object("--variables", variables, app.settings))
-
-        def begin(worker: str) -> str:
-            return start_run(app, key, replace(start, reserved_for=worker, debug=options))
-
-        raise typer.Exit(attend(app, key, begin, as_json=as_json, follow=partial(follow, steps=steps)))
-
-
 runs_group = typer.Typer(name="runs", help="List, read, cancel and restart runs.")
-
-RunId = Annotated[str, typer.Argument(help="The run's id, or how it begins.")]
 
 
 @runs_group.callback(invoke_without_command=True)
@@ -157,14 +167,14 @@ def runs_list(
 def runs_show(id: RunId, as_json: AsJson = False) -> None:
     """Show a run with its steps and output."""
     from agent_runtime.services.runs import run_document
-    from dagwright.cli.foreground import duration, summary
+    from dagwright.cli.foreground import format_duration, format_summary
 
     with open_home() as (app, key):
-        run = run_document(app, key, whole_id(app, "run", id))
+        run = run_document(app, key, resolve_id(app, "run", id))
     if as_json:
         print_json(run)
         return
-    print(summary(run))
+    print(format_summary(run))
     if run.restart_of:
         print(f"Restart of {run.restart_of}")
     for later in run.restarts:
@@ -174,18 +184,10 @@ def runs_show(id: RunId, as_json: AsJson = False) -> None:
             StepKey(step.node, step.item),
             step.status,
             step.attempts or None,
-            duration((step.ended_at - step.started_at).total_seconds())
+            format_duration((step.ended_at - step.started_at).total_seconds())
             if step.started_at and step.ended_at
             else None,
-            step.error.message
-            if step.error
-            else "pinned"
-            if step.stood_in
-            else "reused"
-            if step.reused
-            else "scripted"
-            if step.scripted
-            else None,
+            _step_note(step),
         )
         for step in run.steps
     ]
@@ -196,23 +198,36 @@ def runs_show(id: RunId, as_json: AsJson = False) -> None:
         print_value(run.output)
 
 
+def _step_note(step: StepDocument) -> str | None:
+    if step.error:
+        return step.error.message
+    if step.stood_in:
+        return "pinned"
+    if step.reused:
+        return "reused"
+    return "scripted" if step.scripted else None
+
+
 @runs_group.command("cancel")
 def runs_cancel(id: RunId) -> None:
     """Cancel a run, with its children, timers and decisions."""
     from agent_runtime.services.runs import cancel_run
 
     with open_home() as (app, key):
-        cancel_run(app, key, whole_id(app, "run", id))
+        cancel_run(app, key, resolve_id(app, "run", id))
     say("Cancelled.")
 
 
 @runs_group.command("resume")
 def runs_resume(id: RunId, as_json: AsJson = False) -> None:
-    """Go on here with an open run, as after a crash of `dagwright run`. A server does this by itself."""
-    from dagwright.cli.foreground import take_up
+    """Continue an open run in this process, such as after `dagwright run` crashed.
+
+    A server resumes such runs by itself.
+    """
+    from dagwright.cli.foreground import resume_in_foreground
 
     with open_home() as (app, key):
-        raise typer.Exit(take_up(app, key, whole_id(app, "run", id), as_json=as_json))
+        raise typer.Exit(resume_in_foreground(app, key, resolve_id(app, "run", id), as_json=as_json))
 
 
 @runs_group.command("restart")
@@ -220,42 +235,42 @@ def runs_restart(
     id: RunId,
     step: Annotated[
         str | None,
-        typer.Option(help='The step to begin at, or "" to start over; by default where it stopped.'),
+        typer.Option(help='The step to get_run_id at, or "" to start over; by default where it stopped.'),
     ] = None,
     item: Annotated[int | None, typer.Option(min=0, help="Only this item of the step's map, from 0.")] = None,
     version: Annotated[
         str | None, typer.Option(help='A number or "latest"; by default the run\'s own.')
     ] = None,
     again: Annotated[
-        bool, typer.Option("--again", help="Even if another restart is open, or has made the same calls.")
+        bool, typer.Option("--again", help="Allow it if another restart is open or made the same calls.")
     ] = False,
     repeat_calls: Annotated[
-        bool, typer.Option("--repeat-calls", help="Even if that repeats a call which may have taken effect.")
+        bool, typer.Option("--repeat-calls", help="Allow repeating a call that may have taken effect.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run an ended run again here, reusing the steps that are not downstream of one."""
+    """Restart an ended run in this process, reusing the steps that need not run again."""
     from agent_runtime.engine.restart import RepeatError, Restart
-    from dagwright.cli.foreground import attend
+    from dagwright.cli.foreground import run_in_foreground
 
     if item is not None and not step:
         raise DagwrightError("invalid_input", "--item needs the map's id as --step.")
     steps = [] if step is None else [str(StepKey(step, item))]
-    chosen = _version(version) if version else None
+    chosen = _parse_version(version) if version else None
     with open_home() as (app, key):
-        run_id = whole_id(app, "run", id)
+        run_id = resolve_id(app, "run", id)
 
-        def start(worker: str) -> str:
+        def get_run_id(worker: str) -> str:
             prepared = Restart(app, key, run_id, steps, chosen, reserved_for=worker)
             try:
                 return prepared.start(again=again, repeat_calls=repeat_calls)
             except RepeatError as error:
                 raise error.advising(f"add --{error.option.replace('_', '-')}") from None
 
-        raise typer.Exit(attend(app, key, start, as_json=as_json))
+        raise typer.Exit(run_in_foreground(app, key, get_run_id, as_json=as_json))
 
 
-def _version(text: str) -> int | Literal["latest"]:
+def _parse_version(text: str) -> int | Literal["latest"]:
     if text == "latest":
         return "latest"
     if not re.fullmatch("[0-9]{1,9}", text):
@@ -264,9 +279,9 @@ def _version(text: str) -> int | Literal["latest"]:
 
 
 def decide(
-    id: Annotated[str | None, typer.Argument(help="The decision's id, or how it begins.")] = None,
-    outcome: Annotated[str | None, typer.Argument(help="Without one, a terminal asks for it.")] = None,
-    comment: Annotated[str | None, typer.Option(help="Kept with the answer.")] = None,
+    id: Annotated[str | None, typer.Argument(help="The decision's id, or a prefix of it.")] = None,
+    outcome: Annotated[str | None, typer.Argument(help="If omitted, you are asked for it.")] = None,
+    comment: Annotated[str | None, typer.Option(help="A comment to store with the answer.")] = None,
     fields: Annotated[str | None, typer.Option(metavar="JSON|@FILE", help="Values for its form.")] = None,
     revision: Annotated[
         int | None, typer.Option(min=0, help="The revision of the values that you read, if they were edited.")
@@ -274,15 +289,16 @@ def decide(
     as_key: Annotated[str | None, typer.Option("--as", metavar="KEY", help="Answer as this key.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the open decisions, or answer one. With no server running, its run goes on here."""
+    """List the open decisions, or answer one.
+
+    If no server is running, the decision's run continues in this process.
+    """
     from agent_runtime.engine.quorum import MIXED_CHANNELS
     from agent_runtime.services.decisions import (
         answer_decision,
-        deadline_note,
         decision_document,
-        list_decisions,
     )
-    from dagwright.cli.foreground import ask, has_server, show, take_up
+    from dagwright.cli.foreground import ask_decision, resume_in_foreground, show_decision
     from resources.store.home import read_hold
     from resources.store.keys import named_key
 
@@ -291,27 +307,17 @@ def decide(
             with app.store.read() as db:
                 key = named_key(db, key.organisation_id, as_key)
         if id is None:
-            page = list_decisions(app, key, status="open", limit=1_000)
-            rows = [
-                (d.id[:8], d.workflow, d.node, "|".join(d.outcomes), d.question[:100]) for d in page.items
-            ]
-            if as_json:
-                print_json(page)
-            else:
-                print_table(("id", "workflow", "node", "outcomes", "question"), rows, "No decision is open.")
-                for each in page.items:
-                    if note := deadline_note(each):
-                        say(f"{each.id[:8]}: {note}", "yellow")
+            _print_open_decisions(app, key, as_json)
             return
 
-        decision = decision_document(app, key, whole_id(app, "decision", id))
+        decision = decision_document(app, key, resolve_id(app, "decision", id))
         if outcome is not None:
             edited = read_object("--fields", fields, app.settings)
             if decision.revision and revision != decision.revision:
-                show(decision)
+                show_decision(decision)
                 say(f"These values are --revision {decision.revision}.")
             answer_decision(app, key, decision.id, outcome, comment, edited, revision)
-        elif not (sys.stdin.isatty() and ask(app, key, decision)):
+        elif not (sys.stdin.isatty() and ask_decision(app, key, decision)):
             raise DagwrightError(
                 "invalid_input", f"Give one of the outcomes: {', '.join(decision.outcomes)}."
             )
@@ -323,7 +329,21 @@ def decide(
             is_on_hold = read_hold(db) is not None
         if is_on_hold:
             say("The home is on hold, so the run goes on only after: dagwright hold release", "yellow")
-        elif decision.status != "open" and not has_server(app):
-            raise typer.Exit(take_up(app, key, decision.run_id, as_json=as_json))
+        elif decision.status != "open" and not app.presence.is_served():
+            raise typer.Exit(resume_in_foreground(app, key, decision.run_id, as_json=as_json))
         if as_json:
             print_json(decision)
+
+
+def _print_open_decisions(app: "AppContext", key: "Key", as_json: bool) -> None:
+    from agent_runtime.services.decisions import deadline_note, list_decisions
+
+    page = list_decisions(app, key, status="open", limit=1_000)
+    if as_json:
+        print_json(page)
+        return
+    rows = [(d.id[:8], d.workflow, d.node, "|".join(d.outcomes), d.question[:100]) for d in page.items]
+    print_table(("id", "workflow", "node", "outcomes", "question"), rows, "No decision is open.")
+    for each in page.items:
+        if note := deadline_note(each):
+            say(f"{each.id[:8]}: {note}", "yellow")

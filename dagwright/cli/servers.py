@@ -1,4 +1,8 @@
-"""The commands that start the server."""
+"""The long-running commands: `serve`, `demo` and `worker`.
+
+With `DAGWRIGHT_LOG_FORMAT=json`, everything that `serve` and `worker` print goes through the log, so that a
+log collector sees only JSON. Tokens and sign-in links are then never printed.
+"""
 
 import gc
 import logging
@@ -27,27 +31,35 @@ Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65_535, help="The port to listen on.")]
 
 
+MonitoringPort = Annotated[
+    int | None,
+    typer.Option(min=1, max=65_535, help="Serve /api/health, /api/ready and /api/metrics on this port."),
+]
+NO_DATABASE = "A worker needs DAGWRIGHT_DATABASE_URL. On SQLite, dagwright serve works on the runs itself."
+logger = logging.getLogger(__name__)
+
+
 def serve(host: Host = "127.0.0.1", port: Port = 3000) -> None:
-    """Serve the REST API and Dagster's UI, and work on runs."""
+    """Serve the web app, the REST API and Dagster's UI, and execute runs."""
     from agent_runtime.services.app import open_app
     from dagwright import server
 
     with (
-        logging_as_set() as settings,
+        _configured_logging() as settings,
         server.listen(host, port) as listener,
-        open_app(_at(listener, settings)) as app,
+        open_app(_with_public_url(listener, settings)) as app,
     ):
-        server.serve(app, listener, lambda: _greet(app, with_link=sys.stderr.isatty()))
+        server.serve(app, listener, lambda: _announce_ready(app, with_link=sys.stderr.isatty()))
 
 
 def demo(host: Host = "127.0.0.1", port: Port = 3000) -> None:
-    """Serve, with the examples published and a run under way. It needs no API key."""
+    """Start a server with the examples published and a run in progress. It needs no API key."""
     from agent_runtime.services.app import open_app
     from dagwright import demo as examples
     from dagwright import server
 
     with server.listen(host, port) as listener, examples.customer_service() as crm_url:
-        settings = _at(listener, read_settings())
+        settings = _with_public_url(listener, read_settings())
         if settings.database_url:
             message = "The demo keeps its examples in a home of its own. Unset DAGWRIGHT_DATABASE_URL."
             raise DagwrightError("invalid_setting", message)
@@ -57,65 +69,16 @@ def demo(host: Host = "127.0.0.1", port: Port = 3000) -> None:
 
         def on_ready() -> None:
             examples.set_up(app, crm_url)
-            _greet(app, with_link=True)
+            _announce_ready(app, with_link=True)
             say(examples.directions(app))
 
         with open_app(settings, default_model=examples.scripted_model(settings)) as app:
             server.serve(app, listener, on_ready)
 
 
-def _at(listener: socket.socket, settings: EnvironmentSettings) -> EnvironmentSettings:
-    if settings.public_url is None:
-        host, port = listener.getsockname()[:2]
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        settings.public_url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    return settings
-
-
-def _greet(app: "AppContext", *, with_link: bool) -> None:
-    """Give the operator's key its token, if it lacks one. Only the first start puts a way in into a log."""
-    from resources.store import locks
-    from resources.store.keys import new_token, operator_key, set_token
-    from ui_extensions.access.sessions import create_sign_in_link
-
-    given = app.settings.operator_key
-    token = given.get_secret_value() if given else new_token()
-
-    def give_token(db: "Connection") -> bool:
-        # Read in the transaction, since two servers may be starting for the first time together.
-        operator = operator_key(db)
-        if given or not operator.token_hash:
-            set_token(db, operator, token)
-        return not operator.token_hash
-
-    is_first, options = app.store.write(give_token, locks.INSTALLATION), app.settings
-    announce(options, f"Dagwright is serving {app.home.name} at {app.link('/')}", "bold")
-    if options.broker_url:
-        announce(
-            options, "There is a broker, so runs are left to the workers. Start each with: dagwright worker"
-        )
-    if options.log_format == "json":
-        # Such a log is shipped elsewhere, so it never holds a way in.
-        is_first = with_link = False
-    if is_first and not given:
-        say(f"The operator's key, shown only now: {token}")
-    if with_link or is_first:
-        say(f"Sign in, within the hour: {create_sign_in_link(app, app.operator())}")
-    else:
-        announce(options, "For a sign-in link, run: dagwright keys link")
-
-
-NO_DATABASE = "A worker needs DAGWRIGHT_DATABASE_URL. On SQLite, dagwright serve works on the runs itself."
-
-MonitoringPort = Annotated[
-    int | None,
-    typer.Option(min=1, max=65_535, help="Answer /api/health, /api/ready and /api/metrics on this port."),
-]
-
-
 def worker(host: Host = "127.0.0.1", port: MonitoringPort = None) -> None:
-    """Work on runs, beside other workers and servers on the same PostgreSQL database."""
-    with logging_as_set() as settings, ExitStack() as stack:
+    """Execute runs, alongside other workers and servers that share a PostgreSQL database."""
+    with _configured_logging() as settings, ExitStack() as stack:
         if settings.database_url is None:
             raise DagwrightError("invalid_setting", NO_DATABASE)
         from agent_runtime.dagster.deployment import DagsterDeployment
@@ -125,9 +88,9 @@ def worker(host: Host = "127.0.0.1", port: MonitoringPort = None) -> None:
         from resources.models.client import preload
 
         app = stack.enter_context(open_app(settings))
-        wait_until_closing = _answering(stack, app, host, port) if port else app.closing.wait
+        wait_until_closing = _monitoring_server(stack, app, host, port) if port else app.closing.wait
         dagster = stack.enter_context(DagsterDeployment(app))
-        # Loaded before the first claim, since other workers can have the runs until this one is warm.
+        # Warm up before claiming anything. Until then, other workers can execute the runs sooner.
         _ = dagster.instance
         if app.default_model:
             preload(app.default_model)
@@ -136,14 +99,61 @@ def worker(host: Host = "127.0.0.1", port: MonitoringPort = None) -> None:
             signal.signal(stop, lambda *_: app.closing.set())
         stack.enter_context(nudging_workers(app))
         name = stack.enter_context(working(app, dagster))
-        announce(settings, f"Worker {name} is working on {app.home.name}", "bold")
+        _announce(settings, f"Worker {name} is working on {app.home.name}", "bold")
         warn_of_hold(app)
         wait_until_closing()
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        announce(settings, "Stopping. Calls under way may finish; press Ctrl-C again to cut them off.")
+        _announce(settings, "Stopping. Calls under way may finish; press Ctrl-C again to cut them off.")
 
 
-def _answering(stack: ExitStack, app: "AppContext", host: str, port: int) -> Callable[[], object]:
+def _with_public_url(listener: socket.socket, settings: EnvironmentSettings) -> EnvironmentSettings:
+    """Default the public URL to the address that the socket is bound to."""
+    if settings.public_url is None:
+        host, port = listener.getsockname()[:2]
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        settings.public_url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return settings
+
+
+def _announce_ready(app: "AppContext", *, with_link: bool) -> None:
+    """Say where the server is, and give the operator's key a token if it has none.
+
+    A generated token is printed only at the first start. So is a sign-in link, unless `with_link` is set,
+    because a service's output usually ends up in a log.
+    """
+    from resources.store import locks
+    from resources.store.keys import new_token, operator_key, set_token
+    from ui_extensions.access.sessions import create_sign_in_link
+
+    given = app.settings.operator_key
+    token = given.get_secret_value() if given else new_token()
+
+    def ensure_token(db: "Connection") -> bool:
+        # Read in the transaction, since two servers may be starting for the first time together.
+        operator = operator_key(db)
+        if given or not operator.token_hash:
+            set_token(db, operator, token)
+        return not operator.token_hash
+
+    is_first, settings = app.store.write(ensure_token, locks.INSTALLATION), app.settings
+    _announce(settings, f"Dagwright is serving {app.home.name} at {app.link('/')}", "bold")
+    if settings.broker_url:
+        _announce(
+            settings, "There is a broker, so runs are left to the workers. Start each with: dagwright worker"
+        )
+    if settings.log_format == "json":
+        # JSON logs are shipped to other systems, so they must never contain credentials.
+        is_first = with_link = False
+    if is_first and not given:
+        say(f"The operator's key, shown only now: {token}")
+    if with_link or is_first:
+        say(f"Sign in, within the hour: {create_sign_in_link(app, app.operator())}")
+    else:
+        _announce(settings, "For a sign-in link, run: dagwright keys link")
+
+
+def _monitoring_server(stack: ExitStack, app: "AppContext", host: str, port: int) -> Callable[[], object]:
+    """Bind the port, and return a function that serves health and metrics until the worker stops."""
     from dagwright.server import answer_until_closing, listen
     from dagwright.worker_app import build_worker_app
 
@@ -151,11 +161,9 @@ def _answering(stack: ExitStack, app: "AppContext", host: str, port: int) -> Cal
     return partial(answer_until_closing, app, build_worker_app(app), listener)
 
 
-logger = logging.getLogger(__name__)
-
-
 @contextmanager
-def logging_as_set() -> Iterator[EnvironmentSettings]:
+def _configured_logging() -> Iterator[EnvironmentSettings]:
+    """Read the settings and configure logging. With JSON logs, a fatal error is logged as JSON too."""
     from resources.monitoring.logs import configure_logs
 
     settings = read_settings()
@@ -170,8 +178,8 @@ def logging_as_set() -> Iterator[EnvironmentSettings]:
         raise typer.Exit(BAD_INPUT) from None
 
 
-def announce(options: Settings, text: str, style: str = "") -> None:
-    if options.log_format == "json":
+def _announce(settings: Settings, text: str, style: str = "") -> None:
+    if settings.log_format == "json":
         logger.info("%s", text)
     else:
         say(text, style)

@@ -1,4 +1,4 @@
-"""Commands for what has been used, and for the monthly caps on it."""
+"""The `usage` commands, which report runs, tokens and cost, and set monthly caps on them."""
 
 import math
 import sys
@@ -22,8 +22,8 @@ HEADINGS = ("runs", "turns", "tokens", "tool calls", "cost")
 NO_CAP = "none"
 
 Day = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="A day in UTC, included.")]
-Only = Annotated[str | None, typer.Option(metavar="NAME", help="Count only this one's.")]
-Cap = Annotated[str | None, typer.Option(metavar="N|none", help="The most in a month.")]
+Filter = Annotated[str | None, typer.Option(metavar="NAME", help="Count only usage with this name.")]
+Cap = Annotated[str | None, typer.Option(metavar="N|none", help="The monthly limit.")]
 
 
 class Grouping(StrEnum):
@@ -36,16 +36,16 @@ class Grouping(StrEnum):
 @usage_group.callback()
 def usage_show(
     context: typer.Context,
-    by: Annotated[Grouping, typer.Option(help="What each row is.")] = Grouping.workflow,
+    by: Annotated[Grouping, typer.Option(help="What to group the rows by.")] = Grouping.workflow,
     since: Day = None,
     until: Day = None,
-    key: Only = None,
-    workflow: Only = None,
-    model: Only = None,
+    key: Filter = None,
+    workflow: Filter = None,
+    model: Filter = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print every row as CSV.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show what has been used, by default this month, and keep the monthly caps."""
+    """Show usage, by default for this month, and manage the monthly caps."""
     if context.invoked_subcommand:
         return
     from agent_runtime.services.usage import UsageQuery, export_usage, report_usage
@@ -60,14 +60,14 @@ def usage_show(
     if as_json:
         print_json(report)
         return
-    rows = [(group.name, *_cells(group)) for group in getattr(report, f"by_{by}")]
+    rows = [(group.name, *_usage_cells(group)) for group in getattr(report, f"by_{by}")]
     say(f"From {report.since} to {report.until} (UTC).")
-    print_table((by.value, *HEADINGS), [*rows, ("in all", *_cells(report.total))], "")
+    print_table((by.value, *HEADINGS), [*rows, ("in all", *_usage_cells(report.total))], "")
 
 
 @usage_group.command("caps")
 def usage_caps(as_json: AsJson = False) -> None:
-    """Show the caps of the organisation and its keys, and what is used of them this month."""
+    """Show the caps of the organisation and its keys, with this month's usage."""
     from agent_runtime.services.usage import list_caps
 
     with open_home() as (app, operator):
@@ -85,14 +85,14 @@ def usage_cap(
     turns: Cap = None,
     tokens: Cap = None,
     tool_calls: Cap = None,
-    cost: Annotated[str | None, typer.Option(metavar="USD|none", help="The most in a month.")] = None,
+    cost: Annotated[str | None, typer.Option(metavar="USD|none", help="The monthly limit.")] = None,
 ) -> None:
     """Set monthly caps. Those that are not given stay as they are."""
     from agent_runtime.services.usage import list_caps, set_key_caps, set_organisation_caps
     from resources.store.usage import MEASURES, Caps
 
     given = zip(MEASURES, (runs, turns, tokens, tool_calls, cost), strict=True)
-    changes = {str(measure): _amount(measure, text) for measure, text in given if text is not None}
+    changes = {str(measure): _parse_cap(measure, text) for measure, text in given if text is not None}
     if not changes:
         raise DagwrightError("invalid_input", "Give --runs, --turns, --tokens, --tool-calls or --cost.")
     with open_home() as (app, operator):
@@ -106,7 +106,7 @@ def usage_cap(
             _print_caps([("key", set_key_caps(app, operator, key, old.model_copy(update=changes)))])
 
 
-def _amount(measure: str, text: str) -> float | None:
+def _parse_cap(measure: str, text: str) -> float | None:
     from resources.store.usage import HIGHEST_CAP
 
     if text.strip().lower() == NO_CAP:
@@ -121,7 +121,7 @@ def _amount(measure: str, text: str) -> float | None:
     return amount
 
 
-def _cells(used: "Used") -> list[str]:
+def _usage_cells(used: "Used") -> list[str]:
     from resources.store.usage import MEASURES, quantity
 
     cells = [quantity(measure, getattr(used, measure)) for measure in MEASURES]
@@ -135,10 +135,10 @@ def _print_caps(documents: list[tuple[str, "CapsDocument"]]) -> None:
 
     rows = []
     for kind, document in documents:
-        cells = _cells(document.used)
-        for place, measure in enumerate(MEASURES):
-            if (most := getattr(document.caps, measure)) is not None:
-                cells[place] += f" of {quantity(measure, most)}"
-                cells[place] += " (reached)" if measure in document.reached else ""
+        cells = _usage_cells(document.used)
+        for column, measure in enumerate(MEASURES):
+            if (limit := getattr(document.caps, measure)) is not None:
+                cells[column] += f" of {quantity(measure, limit)}"
+                cells[column] += " (reached)" if measure in document.reached else ""
         rows.append((f"{kind} {document.name}", *cells))
     print_table(("", *HEADINGS), rows, "")

@@ -1,4 +1,4 @@
-"""The command that writes a folder to begin with."""
+"""Commands for writing and publishing workflows: `init`, `validate`, `publish`, `schema` and `triggers`."""
 
 import json
 import shlex
@@ -17,11 +17,11 @@ from dagwright.terminal import (
     BAD_INPUT,
     AsJson,
     FileError,
-    complain,
+    format_problem,
     plain,
+    print_error,
     print_json,
     print_table,
-    problem_line,
     say,
 )
 from dagwright.workflow_files import check_file, read_file, store_file
@@ -33,14 +33,17 @@ STARTER = Path(__file__).parents[1] / "starter"
 SCHEMA = "workflow.schema.json"
 
 
-def init(folder: Annotated[Path, typer.Argument(help="It is made if it is not there.")] = Path()) -> None:
-    """Write a first workflow, its test, and the schema for text editors. No file is overwritten."""
+Files = Annotated[list[Path], typer.Argument(help="Workflow files, in YAML or JSON.")]
+
+
+def init(folder: Annotated[Path, typer.Argument(help="Created if it does not exist.")] = Path()) -> None:
+    """Create a starter workflow, its test, and the JSON Schema for editors. No file is overwritten."""
     folder = folder.expanduser()
     files = {file.relative_to(STARTER): file.read_bytes() for file in sorted(STARTER.rglob("*.yaml"))}
     files[Path(SCHEMA)] = f"{json.dumps(workflow_schema(), ensure_ascii=False, indent=2)}\n".encode()
     for name, content in files.items():
         file = folder / name
-        say(f"Wrote {file}" if _create(file, content) else f"Kept {file}, which was already there")
+        say(f"Wrote {file}" if _write_if_absent(file, content) else f"Kept {file}, which was already there")
     say("\nNext, with no model or server:")
     if folder != Path():
         say(f"  cd {shlex.quote(str(folder))}", "bold")
@@ -48,8 +51,8 @@ def init(folder: Annotated[Path, typer.Argument(help="It is made if it is not th
     say("  dagwright test", "bold")
 
 
-def _create(file: Path, content: bytes) -> bool:
-    """Return False if something has that name already."""
+def _write_if_absent(file: Path, content: bytes) -> bool:
+    """Return False, and write nothing, if the file already exists."""
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("xb") as stream:
@@ -63,12 +66,9 @@ def _create(file: Path, content: bytes) -> bool:
     return True
 
 
-Files = Annotated[list[Path], typer.Argument(help="Workflow files, in YAML or JSON.")]
-
-
 def validate(files: Files, as_json: AsJson = False) -> None:
-    """Report every problem in the files at once. Exits 2 if there is an error."""
-    found = _problems(files)
+    """Check workflow files and report every problem. Exits 2 if there is an error."""
+    found = _find_problems(files)
     valid = {
         file: all(problem.severity != "error" for problem in problems) for file, problems in found.items()
     }
@@ -79,17 +79,17 @@ def validate(files: Files, as_json: AsJson = False) -> None:
         console = Console(soft_wrap=True)
         for file, problems in found.items():
             for problem in problems:
-                console.print(problem_line(file, problem))
+                console.print(format_problem(file, problem))
             if valid[file]:
                 console.print(plain(f"{file}: valid", "green"))
     if not all(valid.values()):
         raise typer.Exit(BAD_INPUT)
 
 
-def _problems(files: list[Path]) -> dict[Path, tuple[Problem, ...]]:
+def _find_problems(files: list[Path]) -> dict[Path, tuple[Problem, ...]]:
     settings, found = read_settings(), {}
     with ExitStack() as stack:
-        # Checking a file is no reason to make a home, but one that is there has a library.
+        # Use an existing home, since workflows may refer to its library, but do not create one.
         home = stack.enter_context(open_home()) if settings.has_store else None
         for file in files:
             try:
@@ -113,7 +113,7 @@ def publish(files: Files) -> None:
             try:
                 checked.append(check_file(app, key, file))
             except FileError as error:
-                complain(error)
+                print_error(error)
         if len(checked) < len(files):
             raise typer.Exit(BAD_INPUT)
         for each in checked:
@@ -122,7 +122,7 @@ def publish(files: Files) -> None:
 
 
 def schema() -> None:
-    """Print the JSON Schema of a workflow file, with the plugins that are installed."""
+    """Print the JSON Schema for workflow files, including the installed plugins."""
     print_json(workflow_schema())
 
 
@@ -132,7 +132,7 @@ def triggers(
     off: Annotated[int | None, typer.Option(metavar="ID", help="Switch this trigger off.")] = None,
     as_key: Annotated[
         tuple[int, str] | None,
-        typer.Option("--key", metavar="ID KEY", help="Have this trigger act as the key."),
+        typer.Option("--key", metavar="ID KEY", help="Make this trigger act as this key."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -1,4 +1,9 @@
-"""Comparing a value with what a test expects. An expectation is JSON, in which a few objects are matchers."""
+"""The format of a workflow test file, and the patterns in which it states expectations.
+
+The `Given` models describe what the outside world does, and the `Expected` models what the run should do. A
+pattern is JSON that must equal the actual value, except where it has a matcher such as `{"$contains":
+"refund"}`. docs/reference/testing.md describes both for users.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
@@ -17,19 +22,12 @@ MATCH_SECONDS = 5
 REDACTED = regex.compile(r"\[secret [^\s\]]+\]")
 
 
-class Absent:
-    """Stands for a key or an item that one side lacks."""
-
-
-@dataclass(frozen=True)
-class Mismatch:
-    path: Path
-    expected: Json
-    actual: Json
+LARGEST_COUNT = 2**31
+Seconds = Annotated[float, Field(ge=0, le=MAX_DURATION_SECONDS)]
 
 
 def check_pattern(pattern: Json) -> Json:
-    """Raise `ValueError` if a matcher in it could never be applied."""
+    """Validate a pattern. Raise `ValueError` if it contains an invalid regular expression."""
     matcher = matcher_in(pattern)
     if matcher == MATCHES:
         try:
@@ -42,71 +40,6 @@ def check_pattern(pattern: Json) -> Json:
     return pattern
 
 
-def first_mismatch(expected: Json, actual: Json, path: Path = ()) -> Mismatch | None:
-    if actual is Absent or expected is Absent:
-        return Mismatch(path, expected, actual)
-    if (matcher := matcher_in(expected)) == CONTAINS and _both(dict, expected[CONTAINS], actual):
-        return _in_parts(
-            expected[CONTAINS], {key: actual.get(key, Absent) for key in expected[CONTAINS]}, path
-        )
-    if matcher == LITERAL and _both(dict, expected[LITERAL], actual):
-        return _in_parts(expected[LITERAL], actual, path)
-    if matcher:
-        return None if _satisfies(matcher, expected[matcher], actual) else Mismatch(path, expected, actual)
-    if _both(dict, expected, actual):
-        return _in_parts(expected, actual, path)
-    if _both(list, expected, actual):
-        return _in_parts(dict(enumerate(expected)), dict(enumerate(actual)), path)
-    return None if _is_same(expected, actual) else Mismatch(path, expected, actual)
-
-
-def fits(when: Json, input: Json) -> bool:
-    """Say whether a tool's input is one that `when` means. An object need not name every key."""
-    is_plain_object = isinstance(when, dict) and not matcher_in(when)
-    return first_mismatch({CONTAINS: when} if is_plain_object else when, input) is None
-
-
-def _both(kind: type, expected: Json, actual: Json) -> bool:
-    return isinstance(expected, kind) and isinstance(actual, kind)
-
-
-def _in_parts(expected: dict[Json, Json], actual: dict[Json, Json], path: Path) -> Mismatch | None:
-    found = (
-        first_mismatch(expected.get(key, Absent), actual.get(key, Absent), (*path, key))
-        for key in expected | actual
-    )
-    return next(filter(None, found), None)
-
-
-def _satisfies(matcher: str, argument: Json, actual: Json) -> bool:
-    if matcher == MATCHES:
-        return isinstance(actual, str) and _search(argument, actual)
-    if matcher == CONTAINS and isinstance(actual, list):
-        return any(first_mismatch(argument, item) is None for item in actual)
-    if matcher == CONTAINS:
-        return _both(str, argument, actual) and argument in actual
-    return matcher == ANY or _is_same(argument, actual)
-
-
-def _is_same(expected: Json, actual: Json) -> bool:
-    if expected == actual:
-        return isinstance(expected, bool) == isinstance(actual, bool)
-    if isinstance(expected, str) and len(around := REDACTED.split(expected)) > 1:
-        # An export hides a secret also where the workflow's own file supplies it again.
-        return _search(rf"(?s)\A{'.+?'.join(map(regex.escape, around))}\Z", str(actual))
-    return False
-
-
-def _search(pattern: str, text: str) -> bool:
-    try:
-        return regex.search(pattern, text, timeout=MATCH_SECONDS) is not None
-    except TimeoutError:
-        return False
-
-
-LARGEST_COUNT = 2**31
-
-Seconds = Annotated[float, Field(ge=0, le=MAX_DURATION_SECONDS)]
 Pattern = Annotated[Any, AfterValidator(check_pattern)]
 
 
@@ -126,7 +59,7 @@ class GivenResult(Strict):
     after_seconds: Seconds = 0
 
     @model_validator(mode="after")
-    def _ends_in_one_way(self) -> Self:
+    def _has_one_result(self) -> Self:
         if ("output" in self.model_fields_set) + (self.error is not None) + self.never_ends != 1:
             raise ValueError('A stand-in needs one of "output", "error" and "never_ends: true".')
         return self
@@ -140,7 +73,7 @@ class ToolResult(Strict):
     retryable: bool = True
 
     @model_validator(mode="after")
-    def _ends_in_one_way(self) -> Self:
+    def _has_one_result(self) -> Self:
         if ("output" in self.model_fields_set) == (self.error is not None):
             raise ValueError('A tool\'s result needs either "output" or "error".')
         return self
@@ -155,7 +88,7 @@ class GivenAnswer(Strict):
     let_deadline_pass: bool = False
 
     @model_validator(mode="after")
-    def _answers_or_does_not(self) -> Self:
+    def _has_outcome_or_deadline(self) -> Self:
         if self.let_deadline_pass == (self.outcome is not None):
             raise ValueError('An answer needs either "outcome" or "let_deadline_pass: true".')
         return self
@@ -215,16 +148,18 @@ class Case(Strict):
     answers: dict[str, Outcome | GivenAnswer | list[Outcome | GivenAnswer]] = Field(default_factory=dict)
     expect: Expected = Expected()
 
-    def over(self, shared: "Case") -> "Case":
-        """Return this case, with what it leaves out taken from the top of its file."""
-        own = written(self)
+    def with_defaults(self, shared: "Case") -> "Case":
+        """Return this case, with whatever it omits taken from the top level of its file."""
+        own = explicit_fields(self)
         merged = {
             name: getattr(shared, name) | getattr(self, name)
             for name in ("variables", "stand_ins", "tools", "answers")
         }
         merged["replies"] = [*self.replies, *shared.replies]
-        merged["expect"] = shared.expect.model_copy(update=written(self.expect))
-        inherited = {name: value for name, value in written(shared).items() if name in Case.model_fields}
+        merged["expect"] = shared.expect.model_copy(update=explicit_fields(self.expect))
+        inherited = {
+            name: value for name, value in explicit_fields(shared).items() if name in Case.model_fields
+        }
         return Case.model_construct(**inherited | own | merged)
 
 
@@ -232,6 +167,83 @@ class CaseFile(Case):
     cases: list[Case] | None = Field(None, min_length=1)
 
 
-def written(model: Strict) -> dict[str, Json]:
-    """Return the fields that the file gives, since an expected `null` differs from no expectation."""
+def explicit_fields(model: Strict) -> dict[str, Json]:
+    """Return the fields that the file sets. Expecting `null` is not the same as expecting nothing."""
     return {name: value for name, value in model if name in model.model_fields_set}
+
+
+class Absent:
+    """Stands for a key or an item that one side lacks."""
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    path: Path
+    expected: Json
+    actual: Json
+
+
+def first_mismatch(expected: Json, actual: Json, path: Path = ()) -> Mismatch | None:
+    """Return the first place, depth first, where the value does not match the pattern."""
+    if actual is Absent or expected is Absent:
+        return Mismatch(path, expected, actual)
+    if (matcher := matcher_in(expected)) == CONTAINS and _both(dict, expected[CONTAINS], actual):
+        return _first_mismatch_by_key(
+            expected[CONTAINS], {key: actual.get(key, Absent) for key in expected[CONTAINS]}, path
+        )
+    if matcher == LITERAL and _both(dict, expected[LITERAL], actual):
+        return _first_mismatch_by_key(expected[LITERAL], actual, path)
+    if matcher:
+        return None if _satisfies(matcher, expected[matcher], actual) else Mismatch(path, expected, actual)
+    if _both(dict, expected, actual):
+        return _first_mismatch_by_key(expected, actual, path)
+    if _both(list, expected, actual):
+        return _first_mismatch_by_key(dict(enumerate(expected)), dict(enumerate(actual)), path)
+    return None if _is_equal(expected, actual) else Mismatch(path, expected, actual)
+
+
+def matches_tool_input(when: Json, input: Json) -> bool:
+    """Say whether a tool's input matches `when`. An object matches if the keys that it names do."""
+    is_plain_object = isinstance(when, dict) and not matcher_in(when)
+    return first_mismatch({CONTAINS: when} if is_plain_object else when, input) is None
+
+
+def _both(kind: type, expected: Json, actual: Json) -> bool:
+    return isinstance(expected, kind) and isinstance(actual, kind)
+
+
+def _first_mismatch_by_key(
+    expected: dict[Json, Json], actual: dict[Json, Json], path: Path
+) -> Mismatch | None:
+    found = (
+        first_mismatch(expected.get(key, Absent), actual.get(key, Absent), (*path, key))
+        for key in expected | actual
+    )
+    return next(filter(None, found), None)
+
+
+def _satisfies(matcher: str, argument: Json, actual: Json) -> bool:
+    if matcher == MATCHES:
+        return isinstance(actual, str) and _search(argument, actual)
+    if matcher == CONTAINS and isinstance(actual, list):
+        return any(first_mismatch(argument, item) is None for item in actual)
+    if matcher == CONTAINS:
+        return _both(str, argument, actual) and argument in actual
+    return matcher == ANY or _is_equal(argument, actual)
+
+
+def _is_equal(expected: Json, actual: Json) -> bool:
+    if expected == actual:
+        # In Python, True == 1.
+        return isinstance(expected, bool) == isinstance(actual, bool)
+    if isinstance(expected, str) and len(around := REDACTED.split(expected)) > 1:
+        # An exported test has "[secret NAME]" where the run had a secret's value. It matches any text.
+        return _search(rf"(?s)\A{'.+?'.join(map(regex.escape, around))}\Z", str(actual))
+    return False
+
+
+def _search(pattern: str, text: str) -> bool:
+    try:
+        return regex.search(pattern, text, timeout=MATCH_SECONDS) is not None
+    except TimeoutError:
+        return False

@@ -1,4 +1,9 @@
-"""Running one case on the real runtime."""
+"""Loads workflow test files, and runs their cases.
+
+Loading reports everything that is wrong with a file at once, with line numbers. Each case then runs on the
+real engine, in a temporary home with a scripted model and a simulated clock. Nothing is projected to Dagster,
+and no real model or tool is called.
+"""
 
 import os
 import time
@@ -24,9 +29,15 @@ from dagwright.settings import read_settings
 from dagwright.terminal import FileError
 from dagwright.testing.comparison import Comparison, Difference
 from dagwright.testing.format import Case, CaseFile
-from dagwright.testing.simulation import Clock, GivenTools, Player, scratch_home, trace
-from dagwright.testing.workflow_under_test import Subject, config_at, find_subject, locate, wrong_names
-from dagwright.workflow_files import SUFFIXES, blaming, read_file
+from dagwright.testing.simulation import FakeClock, Simulator, ToolStandIns, read_trace, temporary_home
+from dagwright.testing.workflow_under_test import (
+    WorkflowUnderTest,
+    config_at,
+    find_wrong_names,
+    locate_workflow,
+    resolve_workflow,
+)
+from dagwright.workflow_files import SUFFIXES, errors_in_file, read_file
 from definitions import problems
 from definitions.partial_validation import PartialValidator
 from definitions.problems import Place, Report
@@ -36,11 +47,15 @@ from resources.store import locks
 from resources.store.database import Connection
 from resources.store.library import put_entry
 
+TEST_SUFFIXES = tuple(f".test{suffix}" for suffix in SUFFIXES)
+# A test file nests values up to this deep. That must not count against the limit on a value's own depth.
+WRAPPING_DEPTH = 10
+
 
 @dataclass(frozen=True)
 class Verdict:
     difference: Difference | None
-    """The first one, or None if the case passed."""
+    """The first difference, or None if the case passed."""
     run: RunDocument
     seconds: float
 
@@ -51,12 +66,12 @@ class Verdict:
 
 @dataclass(frozen=True)
 class WorkflowTest:
-    """One case of a test file."""
+    """One case of a test file. It can be run any number of times, each in a new temporary home."""
 
     file: Path
     name: str
     case: Case = field(repr=False)
-    subject: Subject = field(repr=False)
+    target: WorkflowUnderTest = field(repr=False)
     limits: Limits = field(repr=False)
 
     def __str__(self) -> str:
@@ -71,32 +86,33 @@ class WorkflowTest:
         return verdict.run
 
     def run(self) -> Verdict:
-        began, case = time.monotonic(), self.case
-        clock = Clock(case.run.started_at.timestamp() if case.run.started_at else time.time())
+        """Run the case and return its verdict, whether it passed or not."""
+        started_at, case = time.monotonic(), self.case
+        clock = FakeClock(case.run.started_at.timestamp() if case.run.started_at else time.time())
         model = ModelConfig(model=SCRIPTED, replies=case.replies)
-        with scratch_home(
-            self.limits, clock=clock, default_model=model, tool_stand_ins=GivenTools(case.tools)
+        with temporary_home(
+            self.limits, clock=clock, default_model=model, tool_stand_ins=ToolStandIns(case.tools)
         ) as app:
             key = app.operator()
-            run_id, player = self._start(app, key, model), Player(app, key, clock, case)
+            run_id, simulator = self._start(app, key, model), Simulator(app, key, clock, case)
             with working(app, None):
-                player.play(run_id)
+                simulator.run_until_blocked(run_id)
             with app.store.read() as db:
-                steps = list(trace(db, run_id))
+                steps = list(read_trace(db, run_id))
             run = run_document(app, key, run_id)
-        difference = Comparison(case, self.subject.root, run, steps, player).first_difference()
-        return Verdict(difference, run, time.monotonic() - began)
+        difference = Comparison(case, self.target.root, run, steps, simulator).first_difference()
+        return Verdict(difference, run, time.monotonic() - started_at)
 
     def _start(self, app: AppContext, key: Key, model: ModelConfig) -> str:
-        case, subject = self.case, self.subject
-        named = {name for each in subject.workflows for kind, name in each.links if kind == "model"}
+        case, target = self.case, self.target
+        named = {name for each in target.workflows for kind, name in each.links if kind == "model"}
 
         def script_models(db: Connection) -> None:
             for name in named:
                 put_entry(db, key.organisation_id, "model", name, model.model_dump(exclude_unset=True), 0)
 
         app.store.write(script_models, locks.catalog(key.organisation_id))
-        version, pinned = subject.install(app, key)
+        version, pinned = target.install(app, key)
         stand_ins = {label: self._stand_in(label) for label in case.stand_ins}
         run_id = case.run.id or str(uuid.uuid4())
         start = Start(
@@ -109,14 +125,10 @@ class WorkflowTest:
         stand_in = StandIn.model_validate(given.model_dump())
         if "output" in given.model_fields_set:
             stand_in.outcome = choose_outcome(
-                label, config_at(label, self.subject), given.outcome, given.output
+                label, config_at(label, self.target), given.outcome, given.output
             )
         return stand_in
 
-
-TEST_SUFFIXES = tuple(f".test{suffix}" for suffix in SUFFIXES)
-WRAPPING_DEPTH = 10
-"""How deep in a test file a value can lie, which must not count against the value's own depth."""
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -146,68 +158,70 @@ def load_tests(*paths: StrPath) -> list[WorkflowTest]:
 @contextmanager
 def open_loader() -> Iterator["Loader"]:
     settings = read_settings()
-    # Testing is no reason to make a home, but one that is there has a library and published children.
-    with open_app(settings) if settings.has_store else scratch_home(settings) as app:
+    # Use an existing home for its library and published workflows, but do not create one.
+    with open_app(settings) if settings.has_store else temporary_home(settings) as app:
         yield Loader(app)
 
 
 class Loader:
+    """Reads test files. Each workflow is resolved once, however many cases and files refer to it."""
+
     def __init__(self, app: AppContext) -> None:
         self._app = app
-        self._subject = cache(partial(find_subject, app, app.operator()))
+        self._resolve_workflow = cache(partial(resolve_workflow, app, app.operator()))
 
     def load(self, file: Path) -> list[WorkflowTest]:
-        """Raises `FileError`, for this file or for a workflow's."""
+        """Return the file's cases. Raise `FileError` if the file or one of its workflows is invalid."""
         limits = self._app.settings
-        roomy = limits.model_copy(update={"max_value_depth": limits.max_value_depth + WRAPPING_DEPTH})
-        with blaming(file):
-            source = read_file(file, roomy, "max_value_bytes")
+        file_limits = limits.model_copy(update={"max_value_depth": limits.max_value_depth + WRAPPING_DEPTH})
+        with errors_in_file(file):
+            source = read_file(file, file_limits, "max_value_bytes")
             report = Report(source)
             top: CaseFile = PartialValidator(report).read(CaseFile, source.document, Place("The test")).value
             report.raise_errors()
 
             tests = []
             for index, own in enumerate(top.cases or [Case()]):
-                case = own.over(top)
+                case = own.with_defaults(top)
                 place = ("cases", index) if top.cases else ()
-                blame = partial(_blame, report, source.document, place)
-                if subject := self._check(file, case, blame):
-                    name = own.name or (f"case {index + 1}" if top.cases else top.name or subject.root.name)
-                    tests.append(WorkflowTest(file, name, case, subject, limits))
-            # What is wrong at the top of the file was found once for each case.
+                report_error = partial(_report_error, report, source.document, place)
+                if target := self._check(file, case, report_error):
+                    name = own.name or (f"case {index + 1}" if top.cases else top.name or target.root.name)
+                    tests.append(WorkflowTest(file, name, case, target, limits))
+            # A problem at the top level of the file was reported once for each case.
             report.problems = list(dict.fromkeys(report.problems))
             report.raise_errors()
         return tests
 
-    def _check(self, file: Path, case: Case, blame: "partial[None]") -> Subject | None:
+    def _check(self, file: Path, case: Case, report_error: "partial[None]") -> WorkflowUnderTest | None:
         if case.workflow is None:
-            blame((), DagwrightError("missing_field", 'The test needs "workflow", the file to run.'))
+            report_error((), DagwrightError("missing_field", 'The test needs "workflow", the file to run.'))
             return None
         try:
-            subject = self._subject(locate(case.workflow, file))
+            target = self._resolve_workflow(locate_workflow(case.workflow, file))
         except FileError:
             raise
         except DagwrightError as error:
-            blame(("workflow",), error)
+            report_error(("workflow",), error)
             return None
-        for path, wrong in wrong_names(case, subject):
-            blame(path, wrong)
+        for path, wrong in find_wrong_names(case, target):
+            report_error(path, wrong)
         try:
-            check_input(self._app, subject.root.input_schema, case.input)
+            check_input(self._app, target.root.input_schema, case.input)
         except DagwrightError as error:
-            blame(("input",), error)
-        return subject
+            report_error(("input",), error)
+        return target
 
 
-def _blame(
+def _report_error(
     report: Report, document: Json, case: problems.Path, path: problems.Path, error: DagwrightError
 ) -> None:
-    """Report the error at the case if that is where the part is written, or else at the top of the file."""
-    is_shared = not _is_written(document, (*case, *path)) and path and _is_written(document, path)
+    """Report an error where its field is written: in the case, or else at the top level of the file."""
+    is_shared = not _has_path(document, (*case, *path)) and path and _has_path(document, path)
     report.error(error.code, error.message, Place("The test", () if is_shared else case), *path)
 
 
-def _is_written(document: Json, path: problems.Path) -> bool:
+def _has_path(document: Json, path: problems.Path) -> bool:
     try:
         for step in path:
             document = document[step]

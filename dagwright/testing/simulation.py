@@ -1,4 +1,9 @@
-"""A home that lasts for one case, so that no case sees another's runs or threads, or touches the user's."""
+"""The outside world of a workflow test: its home, its tools, its clock and the people who answer decisions.
+
+The engine is the real one. The clock stands still while any step can make progress, and then jumps to the
+next timer. So a three-day wait takes no time, and a race between branches has the same winner on every
+machine. Afterwards, `read_trace` collects what the run and its children did.
+"""
 
 import threading
 from collections import Counter
@@ -12,9 +17,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from sqlalchemy import select
-
-from agent_nodes.api_types import OPEN_RUN
 from agent_nodes.errors import DagwrightError, StepError
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json
@@ -25,7 +27,7 @@ from agent_runtime.engine.stand_ins import FOR_EVER_SECONDS, labels_of
 from agent_runtime.services.app import open_app
 from agent_runtime.services.decisions import answer_decision
 from agent_runtime.services.test_export import ONE_MOMENT_SECONDS
-from dagwright.testing.format import Case, GivenAnswer, ToolResult, fits
+from dagwright.testing.format import Case, GivenAnswer, ToolResult, matches_tool_input
 from resources.access import Key
 from resources.store import locks
 from resources.store.call_kinds import CallKind
@@ -33,36 +35,40 @@ from resources.store.database import POLL_SECONDS, Connection
 from resources.store.decisions import DecisionRecord, read_decision
 from resources.store.records import CallRecord, StepKey, StepRecord
 from resources.store.run_status import mark_running, wake
+from resources.store.run_views import read_admitted_runs, read_waiting_calls
 from resources.store.runs import read_calls, read_run, read_steps
-from resources.store.tables.journal import calls, runs
 from resources.tools.http_statuses import GATEWAY_FAILURES
+
+NO_RESULT = "no_stand_in"
 
 
 @contextmanager
-def scratch_home(limits: Limits, **given: Any) -> Iterator[AppContext]:
-    """It keeps only the limits of the user's settings, so knows no real model. `given` is `Engine`'s."""
+def temporary_home(limits: Limits, **given: Any) -> Iterator[AppContext]:
+    """Open an empty home for one case, so that cases cannot affect each other or the user's home.
+
+    It keeps only the limits from the user's settings, so it knows no real model. `given` goes to `open_app`.
+    """
     with TemporaryDirectory(prefix="dagwright-test-") as folder:
         kept = {name: getattr(limits, name) for name in Limits.model_fields}
-        options = Settings(home=Path(folder), shutdown_grace_seconds=0, **kept)
-        options.store_file.write_bytes(_empty_store())
-        with open_app(options, **given) as app:
+        settings = Settings(home=Path(folder), shutdown_grace_seconds=0, **kept)
+        settings.store_file.write_bytes(_empty_store())
+        with open_app(settings, **given) as app:
             yield app
 
 
 @cache
 def _empty_store() -> bytes:
-    """Migrating a new store takes longer than most cases do."""
+    """Return a migrated, empty SQLite file. Migrating for each case would take longer than most cases do."""
     with TemporaryDirectory(prefix="dagwright-test-") as folder:
-        options = Settings(home=Path(folder))
-        with open_app(options):
+        settings = Settings(home=Path(folder))
+        with open_app(settings):
             pass
-        return options.store_file.read_bytes()
+        return settings.store_file.read_bytes()
 
 
-NO_RESULT = "no_stand_in"
+class ToolStandIns:
+    """Answers each tool call with the first of the test's results that matches and is not used up."""
 
-
-class GivenTools:
     def __init__(self, given: dict[str, ToolResult | list[ToolResult]]) -> None:
         self._given = {name: each if isinstance(each, list) else [each] for name, each in given.items()}
         self._uses: Counter[tuple[str, int]] = Counter()
@@ -72,24 +78,24 @@ class GivenTools:
 
     async def call(self, name: str, input: Json) -> Json:
         for index, result in enumerate(self._given.get(name, [])):
-            if self._uses[name, index] != result.times and fits(result.when, input):
+            if self._uses[name, index] != result.times and matches_tool_input(result.when, input):
                 self._uses[name, index] += 1
                 if result.error:
-                    raise _as_raised(result.error.model_dump(), retryable=result.retryable)
+                    raise _to_step_error(result.error.model_dump(), retryable=result.retryable)
                 return result.output
         raise StepError(NO_RESULT, f'The test gives no result for the tool "{name}".')
 
 
-def _as_raised(given: dict[str, Json], *, retryable: bool) -> StepError:
-    """A real run does not repeat a call that may have taken effect, so neither does a test."""
+def _to_step_error(given: dict[str, Json], *, retryable: bool) -> StepError:
+    """Mark a call with no reply as possibly sent, so that a test retries only when a real run would."""
     error = StepError.from_json(given, retryable=retryable)
     had_no_answer = error.code == "timeout" or given.get("status") in GATEWAY_FAILURES
     return error.after_sending() if had_no_answer else error
 
 
 @dataclass(frozen=True)
-class Place:
-    """A step of the root run, or of a child: then after the steps that started each run above it."""
+class StepPath:
+    """Identifies a step in a tree of runs, such as `triage[2]/review` for a step of a map item's child."""
 
     keys: tuple[StepKey, ...]
 
@@ -98,42 +104,12 @@ class Place:
 
     @property
     def labels(self) -> list[str]:
-        """Return every label that names the step, the closest first."""
+        """Return every label by which a test can refer to the step, the most specific first."""
         return ["/".join(segments) for segments in product(*map(labels_of, self.keys))]
 
 
 @dataclass
-class Traced:
-    place: Place
-    record: StepRecord
-    order: tuple[float, ...]
-    """Sorts steps by when they ended, and a child's before the step that started it."""
-    calls: list[CallRecord] = field(default_factory=list)
-
-
-def trace(
-    db: Connection, run_id: str, above: tuple[StepKey, ...] = (), order: tuple[float, ...] = ()
-) -> Iterator[Traced]:
-    steps = {
-        step.key: Traced(Place((*above, step.key)), step, (*order, step.ended_position or inf, inf))
-        for step in read_steps(db, run_id)
-    }
-    for call in read_calls(db, run_id):
-        step = steps[call.step_key]
-        step.calls.append(call)
-        if call.kind == CallKind.CHILD and call.awaits:
-            yield from trace(db, call.awaits, step.place.keys, (*step.order[:-1], call.position))
-    yield from steps.values()
-
-
-_OPEN_RUNS = select(runs.c.id, runs.c.idle, runs.c.recoveries, runs.c.expires_at).where(
-    runs.c.status.in_(OPEN_RUN), ~runs.c.waits_in_queue
-)
-_WAITS = select(calls).join(runs).where(calls.c.status == "waiting").order_by(runs.c.depth, calls.c.position)
-
-
-@dataclass
-class Clock:
+class FakeClock:
     now: float
 
     def __call__(self) -> float:
@@ -142,107 +118,120 @@ class Clock:
 
 @dataclass(frozen=True)
 class _Wait:
+    """A waiting call: a decision, an event or, if it is neither, a timer."""
+
     run_id: str
-    place: Place
+    path: StepPath
     due_at: float | None
     event: str | None
     decision: DecisionRecord | None
 
 
-class Player:
-    def __init__(self, app: AppContext, key: Key, clock: Clock, case: Case) -> None:
-        self.held_up: dict[Place, str] = {}
+class Simulator:
+    """Answers one case's decisions and moves its clock, until the run ends or is blocked.
+
+    It runs on the test's thread while a worker executes the run. It acts only when every open run is idle,
+    and does one thing at a time, so the outcome does not depend on thread scheduling.
+    """
+
+    def __init__(self, app: AppContext, key: Key, clock: FakeClock, case: Case) -> None:
+        self.blocked: dict[StepPath, str] = {}
         """The steps at which the run was left waiting, each with the reason."""
-        self.answers_given: Counter[tuple[Place, str]] = Counter()
+        self.answers_given: Counter[tuple[StepPath, str]] = Counter()
         self._app = app
         self._key = key
         self._clock = clock
         self._case = case
-        self._planned: dict[str, GivenAnswer] = {}
+        self._pending_answers: dict[str, GivenAnswer] = {}
 
-    def play(self, run_id: str) -> None:
+    def run_until_blocked(self, run_id: str) -> None:
         """Return when the run has ended, or waits for something that the test does not give."""
         changed = threading.Event()
         with self._app.store.listeners.listening(lambda _: changed.set()):
             while True:
                 changed.clear()
                 with self._app.store.read() as db:
-                    open_runs = db.execute(_OPEN_RUNS).all()
+                    open_runs = read_admitted_runs(db)
                     waits = self._read_waits(db, run_id) if all(run.idle for run in open_runs) else None
                 if any(run.recoveries for run in open_runs):
                     raise RuntimeError("The worker could not move the run. Its log says why.")
                 if waits is None:
                     changed.wait(POLL_SECONDS)
-                elif not (open_runs and self._move_on(waits, {run.id: run.expires_at for run in open_runs})):
+                elif not (open_runs and self._advance(waits, {run.id: run.expires_at for run in open_runs})):
                     return
 
     def _read_waits(self, db: Connection, root_id: str) -> list[_Wait]:
-        above: dict[str, tuple[StepKey, ...]] = {root_id: ()}
+        parents: dict[str, tuple[StepKey, ...]] = {root_id: ()}
         waits = []
-        for call in db.execute(_WAITS).all():
-            place = Place((*above[call.run_id], StepKey(call.node, call.item)))
+        for run_id, call in read_waiting_calls(db):
+            path = StepPath((*parents[run_id], call.step_key))
             if call.kind == CallKind.CHILD:
-                above[call.awaits] = place.keys
+                assert call.awaits
+                parents[call.awaits] = path.keys
             elif call.kind == CallKind.DECISION:
+                assert call.awaits
                 decision = read_decision(db, call.awaits, self._key.organisation_id)
-                waits.append(_Wait(call.run_id, place, call.due_at, None, decision))
+                waits.append(_Wait(run_id, path, call.due_at, None, decision))
             else:
-                waits.append(_Wait(call.run_id, place, call.due_at, call.awaits and call.name, None))
+                waits.append(_Wait(run_id, path, call.due_at, call.awaits and call.name, None))
         return waits
 
-    def _move_on(self, waits: list[_Wait], expiries: dict[str, float]) -> bool:
-        """Give the next answer, or put the clock forward to the next timer. Return False if there is none."""
-        now, held_up = self._clock.now, {}
+    def _advance(self, waits: list[_Wait], expiries: dict[str, float]) -> bool:
+        """Give the next answer, or move the clock to the next timer. Return False if neither is possible."""
+        now, blocked = self._clock.now, {}
         next_at = unanswered_until = inf
         for wait in waits:
             if (decision := wait.decision) is None:
                 if wait.due_at is not None and wait.due_at < now + FOR_EVER_SECONDS / 2:
                     next_at = min(next_at, wait.due_at)
                 else:
-                    held_up[wait.place] = _never_over(wait)
-            elif (answer := self._plan(wait.place, decision)) is None:
-                held_up[wait.place] = _no_answer(wait.place, decision)
+                    blocked[wait.path] = _describe_endless_wait(wait)
+            elif (answer := self._next_answer(wait.path, decision)) is None:
+                blocked[wait.path] = _describe_missing_answer(wait.path, decision)
                 unanswered_until = min(unanswered_until, decision.deadline_at or inf)
             elif answer.let_deadline_pass and decision.deadline_at is None:
-                held_up[wait.place] = "The test lets its deadline pass, but it has none."
+                blocked[wait.path] = "The test lets its deadline pass, but it has none."
             else:
                 answer_at = inf if answer.let_deadline_pass else decision.created_at + answer.after_seconds
                 if answer_at <= now:
-                    return self._answer(wait.place, decision, answer)
+                    return self._answer(wait.path, decision, answer)
                 next_at = min(next_at, answer_at, decision.deadline_at or inf)
 
         if next_at < inf or self._case.expect.status == "expired":
             next_at = min(next_at, *expiries.values())
-        # A deadline passes only if the test says so, or a forgotten answer would look like a result.
+        # A deadline passes only if the test says so. Otherwise a forgotten answer could go unnoticed.
         if unanswered_until <= next_at:
-            self.held_up = held_up
+            self.blocked = blocked
             return False
+        # Timers that differ only by rounding fire together.
         timers = (wait.due_at or inf for wait in waits if wait.decision is None)
         next_at = max([next_at, *(due_at for due_at in timers if due_at < next_at + ONE_MOMENT_SECONDS)])
         due = {wait.run_id for wait in waits if (wait.due_at or inf) <= next_at}
-        self._pass_time(next_at, due | {id for id, expires_at in expiries.items() if expires_at <= next_at})
+        self._advance_clock(
+            next_at, due | {id for id, expires_at in expiries.items() if expires_at <= next_at}
+        )
         return True
 
-    def _plan(self, place: Place, decision: DecisionRecord) -> GivenAnswer | None:
-        """Return the decision's next answer. A list of them is used up, and a single one never is."""
-        label = next((label for label in place.labels if label in self._case.answers), None)
-        if label is not None and decision.id not in self._planned:
+    def _next_answer(self, path: StepPath, decision: DecisionRecord) -> GivenAnswer | None:
+        """Return the test's answer to a decision. A list is consumed, and a single answer is reused."""
+        label = next((label for label in path.labels if label in self._case.answers), None)
+        if label is not None and decision.id not in self._pending_answers:
             given = self._case.answers[label]
-            if left := given[self.answers_given[place, label] :] if isinstance(given, list) else [given]:
+            if left := given[self.answers_given[path, label] :] if isinstance(given, list) else [given]:
                 answer = left[0]
-                self._planned[decision.id] = (
+                self._pending_answers[decision.id] = (
                     GivenAnswer(outcome=answer) if isinstance(answer, str) else answer
                 )
-                self.answers_given[place, label] += 1
-        return self._planned.get(decision.id)
+                self.answers_given[path, label] += 1
+        return self._pending_answers.get(decision.id)
 
-    def _answer(self, place: Place, decision: DecisionRecord, answer: GivenAnswer) -> bool:
+    def _answer(self, path: StepPath, decision: DecisionRecord, answer: GivenAnswer) -> bool:
         tally = Tally.of(decision)
         answered = {given.answer.by.name for given in tally.counted}
         anybody = (f"tester{'' if number == 1 else f'-{number}'}" for number in count(1))
         name = answer.by or next(each for each in decision.question.names or anybody if each not in answered)
         decider = replace(self._key, name=name, is_person=True)
-        del self._planned[decision.id]
+        del self._pending_answers[decision.id]
         try:
             answer_decision(
                 self._app,
@@ -254,32 +243,57 @@ class Player:
                 tally.revision,
             )
         except DagwrightError as error:
-            self.held_up = {place: f"The test's answer was refused: {error.message}"}
-        return not self.held_up
+            self.blocked = {path: f"The test's answer was refused: {error.message}"}
+        return not self.blocked
 
-    def _pass_time(self, until: float, due_runs: set[str]) -> None:
+    def _advance_clock(self, until: float, due_runs: set[str]) -> None:
         now = max(self._clock.now, until)
 
-        def nudge(db: Connection) -> None:
+        def wake_due_runs(db: Connection) -> None:
             # Set inside the transaction, so that no run can act on the new time and still read as idle.
             self._clock.now = now
             for run_id in due_runs:
                 mark_running(db, read_run(db, run_id), now)
                 wake(db, read_run(db, run_id), now)
 
-        self._app.store.write(nudge, locks.INSTALLATION)
+        self._app.store.write(wake_due_runs, locks.INSTALLATION)
 
 
-def _never_over(wait: _Wait) -> str:
+def _describe_endless_wait(wait: _Wait) -> str:
     if wait.event:
         return f'It waits for the event "{wait.event}". Give the step a stand-in, with the payload as output.'
     return "Its stand-in never ends, and the run waits for it."
 
 
-def _no_answer(place: Place, decision: DecisionRecord) -> str:
+def _describe_missing_answer(path: StepPath, decision: DecisionRecord) -> str:
     choices = " | ".join(decision.question.outcomes)
     choices += "" if decision.deadline_at is None else " | {let_deadline_pass: true}"
     return (
         f'It asks "{decision.question.text:.200}", and the test has no answer left for that. '
-        f'Add one to "answers", under "{place}": {choices}'
+        f'Add one to "answers", under "{path}": {choices}'
     )
+
+
+@dataclass
+class TracedStep:
+    path: StepPath
+    record: StepRecord
+    order: tuple[float, ...]
+    """A sort key: by the time of ending, with a child run's steps before the step that started it."""
+    calls: list[CallRecord] = field(default_factory=list)
+
+
+def read_trace(
+    db: Connection, run_id: str, parents: tuple[StepKey, ...] = (), order: tuple[float, ...] = ()
+) -> Iterator[TracedStep]:
+    """Yield the steps of a run and of all its descendants, each with its calls."""
+    steps = {
+        step.key: TracedStep(StepPath((*parents, step.key)), step, (*order, step.ended_position or inf, inf))
+        for step in read_steps(db, run_id)
+    }
+    for call in read_calls(db, run_id):
+        step = steps[call.step_key]
+        step.calls.append(call)
+        if call.kind == CallKind.CHILD and call.awaits:
+            yield from read_trace(db, call.awaits, step.path.keys, (*step.order[:-1], call.position))
+    yield from steps.values()

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from agent_nodes.errors import DagwrightError
-from dagwright.cli.debugger import Debugger, obey, read_breakpoint, write_breakpoint
+from dagwright.cli.debugger import Debugger, execute_command, format_breakpoint, parse_breakpoint
 from tests.debugger.driving import at, child, debug, mapped, two_steps
 from tests.support.building import call, chain, decision, output, transform
 from tests.support.waiting import until
@@ -31,7 +31,7 @@ def typed(home, capsys):
     def typed(*lines):
         for line in lines:
             paused.where()
-            obey(debugger, line)
+            execute_command(debugger, line)
         return capsys.readouterr().out
 
     return typed
@@ -103,11 +103,11 @@ def test_ctrl_c_pauses_a_run_that_is_under_way(dagwright, tmp_path, remote):
     ],
 )
 def test_a_breakpoint_is_listed_as_it_could_be_typed(text, meant):
-    assert write_breakpoint(read_breakpoint(text, {"send", "a", "b"})) == meant
+    assert format_breakpoint(parse_breakpoint(text, {"send", "a", "b"})) == meant
 
 
 def test_a_breakpoint_on_an_unknown_step_is_warned_of(capsys):
-    read_breakpoint("sned", {"send"})
+    parse_breakpoint("sned", {"send"})
 
     assert 'no step "sned". Did you mean "send"?' in capsys.readouterr().err
 

@@ -49,7 +49,7 @@ def test_a_run_is_exported_pinned_and_tried_from_the_command_line(dagwright, fol
     alone = dagwright("try", file, "letter", "--from-run", run_id)
 
     [test] = load_tests(test_file)
-    assert (test.subject.origin, test.check().output) == (str(file), "Dear real")
+    assert (test.target.origin, test.check().output) == (str(file), "Dear real")
     assert (trial.stdout, "Pinned, so not run: draft" in trial.stderr) == ("Dear pin\n", True)
     assert (alone.stdout, len(remote.turns)) == ("Dear real\n", 4)
     assert "pin" in dagwright("pins", "list", "my-flow").stdout.split()
