@@ -1,1 +1,1 @@
-"""The outside world: the store, models, tools, secrets and Dagster's internals."""
+"""What touches the outside world: the store, models, tools, connections and Dagster's internals."""

@@ -1,8 +1,12 @@
-"""The kinds of thing that a key may do, and which of them each role gives.
+"""Who may do what: capabilities, roles, policies, keys and passwords. Nothing here reads the store.
 
-Which models, tools, connections, hosts and workflows a key may use.
+Every request and every run acts as one `Key`, and two things limit it:
 
-Passwords. Hashing is slow on purpose, so keep it off the event loop and the store's writer.
+- A capability is a kind of action, such as starting runs. The installation, the organisation and the key must
+  all have it. A member's role is a named set of capabilities.
+- A policy lists the models, tools, connections, hosts and workflows that the key may use.
+
+`Rights` combines the two, and raises an error that says which of them is in the way.
 """
 
 import unicodedata
@@ -19,7 +23,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_nodes.reach import HOST_NAME, host_matches, plain_host
 
-SHORTEST, LONGEST = 10, 256
+MIN_PASSWORD_LENGTH = 10
+MAX_PASSWORD_LENGTH = 256
 
 Use = Literal["model", "tool", "connection", "host", "workflow"]
 USES: tuple[Use, ...] = get_args(Use)
@@ -33,7 +38,7 @@ Role = Literal["admin", "builder", "decider", "viewer"]
 CAPABILITIES: tuple[Capability, ...] = get_args(Capability)
 EVERYTHING = frozenset(CAPABILITIES)
 USUAL = EVERYTHING - {"admin"}
-"""What a key gets if its maker does not choose."""
+"""The default capabilities of a new key."""
 
 MEANING: dict[Capability, str] = {
     "read": "read workflows, runs, decisions and usage",
@@ -55,31 +60,21 @@ ROLES: dict[Role, frozenset[Capability]] = {
 }
 
 
-def hash_password(password: str) -> str:
-    if not SHORTEST <= len(password) <= LONGEST:
-        raise DagwrightError(
-            "weak_password", f"A password must have from {SHORTEST} to {LONGEST} characters."
-        )
-    return PasswordHasher().hash(_as_bytes(password))
+OPERATOR = "operator"
+"""The name of the key with which the operator acts in an organisation. Every organisation has one."""
 
 
-def is_password(password: str, stored_hash: str | None) -> bool:
-    """With no hash it takes as long, so that the time does not tell who is a member."""
-    if stored_hash is None:
-        PasswordHasher().hash(_as_bytes(password))
-        return False
-    try:
-        return PasswordHasher().verify(stored_hash, _as_bytes(password))
-    except VerifyMismatchError:
-        return False
+OPERATOR_MINIMUM: frozenset[Capability] = frozenset({"read", "admin"})
+"""The operator keeps these even where they are switched off, so as to manage a disabled organisation."""
 
 
-def _as_bytes(password: str) -> bytes:
-    # Keyboards differ in how they compose an accented letter.
-    return unicodedata.normalize("NFKC", password).encode(errors="replace")
+def in_order(capabilities: Iterable[Capability]) -> list[Capability]:
+    """Return the capabilities without duplicates, in the order in which they are shown."""
+    return sorted(set(capabilities), key=CAPABILITIES.index)
 
 
 def host_pattern(written: str) -> str:
+    """Return the normal form of an address, a host name or `*.example.com`. Raises ValueError otherwise."""
     pattern = plain_host(written)
     with suppress(ValueError):
         return str(ip_address(pattern))
@@ -89,6 +84,16 @@ def host_pattern(written: str) -> str:
             "without a scheme, port or path."
         )
     return pattern
+
+
+def network_entry(written: str) -> str:
+    """Return a network in CIDR form, or a host pattern. Raises ValueError for anything else."""
+    try:
+        return str(ip_network(written.strip()))
+    except ValueError as error:
+        if "/" in written or written.strip().replace(".", "").isdigit():
+            raise ValueError(f'"{written}" is not a network such as 10.0.0.0/8: {error}.') from None
+    return host_pattern(written)
 
 
 _Entry = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
@@ -120,7 +125,7 @@ class Policy(BaseModel):
         return any(host_matches(pattern, name) for pattern in listed) if kind == "host" else name in listed
 
     def beyond(self, other: "Policy") -> list[str]:
-        """Say what this policy allows and the other does not."""
+        """List what this policy allows and the other does not, as phrases such as `any model`."""
         found = []
         for kind in USES:
             if (listed := self.listed(kind)) is not None:
@@ -130,6 +135,7 @@ class Policy(BaseModel):
         return found
 
     def _covers(self, kind: Use, entry: str) -> bool:
+        """Say whether this policy allows everything that another policy's entry does."""
         listed = self.listed(kind)
         if kind == "host" and listed and entry.startswith("*."):
             return any(wider.startswith("*.") and entry.endswith(wider[1:]) for wider in listed)
@@ -139,31 +145,23 @@ class Policy(BaseModel):
 ANYTHING = Policy()
 
 
-def in_order(capabilities: Iterable[Capability]) -> list[Capability]:
-    return sorted(set(capabilities), key=CAPABILITIES.index)
-
-
-OPERATOR = "operator"
-"""Every organisation has a key of this name, as which the operator acts there."""
-
-
 @dataclass(frozen=True)
 class Key:
     id: int
     organisation_id: int
     name: str
     is_person: bool
-    """Whether it stands for the person of this name, and so may answer what is asked of a human."""
+    """Whether the key represents a person. Only such a key may answer a decision meant for a human."""
     is_operator: bool
     token_hash: str | None
     created_at: float
     revoked_at: float | None
     expires_at: float | None
     capabilities: frozenset[Capability]
-    """What it was given. `Rights` says which of these hold now."""
+    """What the key was granted. `Rights.capabilities` has those that are in effect."""
     policy: Policy
     made_by: int | None
-    """The id of the key that made it, whose caps also hold for it."""
+    """The id of the key that created this one. That key's caps apply to this one too."""
 
     def state(self, now: float) -> Literal["active", "expired", "revoked"]:
         if self.revoked_at is not None:
@@ -177,25 +175,15 @@ class Organisation:
     name: str
     created_at: float
     is_own: bool
-    """Whether it is the operator's, which may reach any address."""
+    """Whether this is the operator's own organisation, which may reach any address."""
     capabilities: frozenset[Capability]
     allowed_networks: tuple[str, ...]
     """The private networks (10.0.0.0/8) and hosts (db.internal, *.corp.example) that it may reach."""
 
     @property
     def prefix(self) -> str:
-        """Begins the names of its jobs and assets, since all organisations share one Dagster."""
+        """The prefix of its job and asset names, needed because all organisations share one Dagster."""
         return "" if self.is_own else f"{self.name.replace('-', '_')}__"
-
-
-def network_entry(written: str) -> str:
-    """Return a network in CIDR form, or a host pattern. Raises ValueError for anything else."""
-    try:
-        return str(ip_network(written.strip()))
-    except ValueError as error:
-        if "/" in written or written.strip().replace(".", "").isdigit():
-            raise ValueError(f'"{written}" is not a network such as 10.0.0.0/8: {error}.') from None
-    return host_pattern(written)
 
 
 class KeyEndedError(ForbiddenError):
@@ -204,17 +192,16 @@ class KeyEndedError(ForbiddenError):
         self.code = f"key_{state}"
 
 
-KEPT_BY_THE_OPERATOR: frozenset[Capability] = frozenset({"read", "admin"})
-"""No switch takes these, or an organisation that was shut could not be looked after."""
-
-
 @dataclass(frozen=True)
 class Rights:
+    """What a key may do at the moment when this was read, given its organisation and the installation."""
+
     key: Key
     organisation: Organisation
     role: Role | None
-    """Only a member's key has one."""
+    """Only a member's key has a role."""
     installed: frozenset[Capability]
+    """The capabilities that are switched on for the whole installation."""
     state: Literal["active", "expired", "revoked"]
 
     @property
@@ -222,7 +209,7 @@ class Rights:
         if self.state != "active":
             return frozenset()
         shared = self.installed & self.organisation.capabilities & self.key.capabilities
-        return shared | KEPT_BY_THE_OPERATOR if self.key.name == OPERATOR else shared
+        return shared | OPERATOR_MINIMUM if self.key.name == OPERATOR else shared
 
     def require_active(self) -> None:
         if self.state != "active":
@@ -243,7 +230,7 @@ class Rights:
         raise ForbiddenError(f'The capability "{capability}" is needed to {MEANING[capability]}. {cause}')
 
     def require_any(self, capabilities: Sequence[Capability]) -> None:
-        """The error speaks of the first. With none, nothing is needed."""
+        """Require at least one of the capabilities, if any is given. The error names the first."""
         if capabilities and self.capabilities.isdisjoint(capabilities):
             self.require(capabilities[0])
 
@@ -255,3 +242,27 @@ class Rights:
                 f'The key "{self.key.name}" may not use the {kind} "{name}". '
                 f"Its policy allows: {allowed:.300}."
             )
+
+
+def hash_password(password: str) -> str:
+    """Return the Argon2 hash. It is slow on purpose, so call it off the event loop and outside a write."""
+    if not MIN_PASSWORD_LENGTH <= len(password) <= MAX_PASSWORD_LENGTH:
+        message = f"A password must have from {MIN_PASSWORD_LENGTH} to {MAX_PASSWORD_LENGTH} characters."
+        raise DagwrightError("weak_password", message)
+    return PasswordHasher().hash(_password_bytes(password))
+
+
+def is_password(password: str, stored_hash: str | None) -> bool:
+    """Check a password. With no hash this takes just as long, so timing does not reveal who is a member."""
+    if stored_hash is None:
+        PasswordHasher().hash(_password_bytes(password))
+        return False
+    try:
+        return PasswordHasher().verify(stored_hash, _password_bytes(password))
+    except VerifyMismatchError:
+        return False
+
+
+def _password_bytes(password: str) -> bytes:
+    # Keyboards differ in how they compose an accented letter.
+    return unicodedata.normalize("NFKC", password).encode(errors="replace")

@@ -1,4 +1,11 @@
-"""The Celery task "advance this run". It only nudges: a sweep of the store finds what it misses."""
+"""Tells workers on other machines, through Celery, that a run is due.
+
+There is one task, "advance this run", and it is only a hint, called a nudge. The store remains the queue: a
+worker must still claim the run there, and its periodic sweep finds any run whose task was lost. So a broker
+that is down delays runs but loses none, and a task that arrives twice does no harm.
+
+`nudging` sends the tasks, and `nudged` receives them.
+"""
 
 import logging
 import ssl
@@ -21,12 +28,12 @@ logger = logging.getLogger(__name__)
 
 ADVANCE = "dagwright.advance"
 TIMEOUT_SECONDS = 2
-# By then a sweep has found the run.
+# A task that could not be sent within this time is dropped, because a sweep has found the run by then.
 STALE_SECONDS = 5
 
 
 class _App(Celery):
-    """Celery's own lets the CELERY_ variables of another application on this machine outrank its settings."""
+    """A Celery app that ignores `CELERY_*` variables, which may belong to another program on the machine."""
 
     backend_cls = "disabled"
 
@@ -42,7 +49,7 @@ def _app(url: str) -> Celery:
     app.conf.update(
         broker_read_url=url,
         broker_write_url=url,
-        # Celery would accept any certificate. The URL's own `ssl_` parameters replace this.
+        # By default Celery accepts any certificate. `ssl_` parameters in the URL override this.
         broker_use_ssl=url.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
@@ -69,6 +76,8 @@ def reach_broker(url: str) -> None:
 
 
 class _Sender:
+    """Sends tasks from one background thread, and logs an outage once instead of for every task."""
+
     def __init__(self, app: Celery) -> None:
         self._app = app
         self._is_failing = False
@@ -89,7 +98,7 @@ class _Sender:
 
 @contextmanager
 def nudging(url: str, listeners: Listeners) -> Iterator[None]:
-    """Send a task for each run that a commit of this process leaves due."""
+    """Send a task for each run that becomes claimable through a commit of this process."""
     with _app(url) as app:
         app.conf.broker_transport_options = {
             "socket_timeout": TIMEOUT_SECONDS,
@@ -111,7 +120,11 @@ def nudging(url: str, listeners: Listeners) -> Iterator[None]:
 
 @contextmanager
 def nudged(url: str, advance: Callable[[str], object]) -> Iterator[None]:
-    """Be this process's Celery worker. A task is acknowledged first, and `advance` must return at once."""
+    """Run a Celery worker on a thread, which calls `advance` with the run id of each task.
+
+    The task is acknowledged before the call. `advance` must return at once, since tasks are handled one by
+    one.
+    """
     app: Any = _app(url)
     # The pool looks a task up in the process's default application.
     app.set_default()
@@ -124,7 +137,7 @@ def nudged(url: str, advance: Callable[[str], object]) -> Iterator[None]:
         pool="solo", concurrency=1, without_gossip=True, without_mingle=True, without_heartbeat=True
     )
     thread = threading.Thread(target=worker.start, name="celery", daemon=True)
-    # An earlier worker of this process has left it set.
+    # This flag is global, and an earlier worker in this process may have left it set.
     state.should_stop = None
     thread.start()
     try:

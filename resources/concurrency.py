@@ -1,7 +1,4 @@
-"""Sharing what a worker has only so much of, such as connections and processes, fairly between runs.
-
-Thread pools of a fixed size, so that a burst of work leaves a server with no more threads than before.
-"""
+"""Bounds on what runs at once: a semaphore that is fair between runs, and thread pools of a fixed size."""
 
 import asyncio
 import threading
@@ -15,26 +12,21 @@ SPARE_SLOTS = 16
 Waiters = deque[asyncio.Future[None]]
 
 
-def started_pool(size: int, name: str) -> ThreadPoolExecutor:
-    pool, all_started = ThreadPoolExecutor(size, name), threading.Barrier(size + 1)
-    for _ in range(size):
-        pool.submit(all_started.wait)
-    all_started.wait()
-    return pool
-
-
 class Slots:
-    """A semaphore that serves workflows in rotation, and the runs of each workflow in rotation.
+    """A semaphore for something scarce, such as connections or processes, that is fair between runs.
 
-    Rotation helps only if slots are given back. So when all `count` are taken, a workflow that holds none
-    gets one of a few spare slots, and hung calls of one workflow never block another's.
+    Waiters are served round-robin by workflow, and within a workflow by run. A map of a thousand calls
+    therefore cannot starve a run that makes one.
 
-    It belongs to one event loop.
+    Round-robin only helps while slots are being released. So when all `count` are taken, a workflow that has
+    none may take one of `SPARE_SLOTS` more, and one workflow's hung calls do not block the others.
+
+    It is not thread-safe: use it from one event loop.
     """
 
     def __init__(self, count: int) -> None:
         self._count = count
-        self._held: Counter[int] = Counter()
+        self._taken: Counter[int] = Counter()
         self._waiting: dict[int, dict[str, Waiters]] = {}
 
     @asynccontextmanager
@@ -46,9 +38,9 @@ class Slots:
             await granted
             yield
         finally:
-            # A waiter that is cancelled stays in its queue, where `_grant` passes over it.
+            # A cancelled waiter never got a slot. It stays in its queue until `_grant` skips it.
             if not granted.cancelled():
-                self._held -= Counter([workflow_id])
+                self._taken -= Counter([workflow_id])
                 self._grant()
 
     def _grant(self) -> None:
@@ -57,14 +49,27 @@ class Slots:
             run_id = next(iter(runs))
             waiters = runs.pop(run_id)
             if not (waiter := waiters.popleft()).cancelled():
-                self._held[workflow_id] += 1
+                self._taken[workflow_id] += 1
                 waiter.set_result(None)
-            # Putting them back moves both to the end of their rotation.
+            # Dicts keep insertion order, so this sends the run and the workflow to the back of their queues.
             if waiters:
                 runs[run_id] = waiters
             if runs:
                 self._waiting[workflow_id] = runs
 
     def _has_room(self, workflow_id: int) -> bool:
-        spare = 0 if self._held[workflow_id] else SPARE_SLOTS
-        return self._held.total() < self._count + spare
+        spare = 0 if self._taken[workflow_id] else SPARE_SLOTS
+        return self._taken.total() < self._count + spare
+
+
+def started_pool(size: int, name: str) -> ThreadPoolExecutor:
+    """Return a pool whose threads have all been started.
+
+    A standard pool starts threads on demand and never ends them, so a server's thread count would creep up
+    with each burst of work.
+    """
+    pool, all_started = ThreadPoolExecutor(size, name), threading.Barrier(size + 1)
+    for _ in range(size):
+        pool.submit(all_started.wait)
+    all_started.wait()
+    return pool

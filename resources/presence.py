@@ -1,4 +1,9 @@
-"""Which of the processes that share a store are alive, and which server leads."""
+"""Tracks which of the processes that share a store are alive, and which server is the leader.
+
+A run may be taken from its worker only when that worker is dead, and only one server may poll triggers.
+`Presence` answers both questions. `FileLocks` implements it for SQLite, where all processes are on one
+machine. The PostgreSQL store implements it with heartbeats.
+"""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -12,34 +17,41 @@ from agent_nodes.errors import DagwrightError
 from resources.store.database import Connection
 
 Role = Literal["server", "worker", "command"]
-"""A worker takes any run, and a command only its own."""
+"""A worker claims any run. A command, such as `dagwright run`, claims only the runs that it started."""
 
 SERVER = "server"
 
 
 class Presence(Protocol):
     def present(self, role: Role) -> AbstractContextManager[str]:
-        """Be alive, under a new name."""
+        """Register this process as alive for the length of the block, and yield its new, unique name."""
 
     def serving(self) -> AbstractContextManager[Callable[[], bool]]:
-        """Be a server. The function says whether it is now the one to poll triggers and run the daemons."""
+        """Register as a server, and yield a function that says whether it is the leader at that moment.
+
+        The leader polls the triggers and runs Dagster's daemons.
+        """
 
     def is_served(self) -> bool:
-        """Say whether some process will take up a run that becomes due."""
+        """Say whether any process is there to execute a run that becomes due."""
 
     def is_sound(self, name: str) -> bool:
-        """Say whether others can tell that this worker of our own is alive."""
+        """Say whether other processes can still see that our own worker `name` is alive."""
 
     def is_gone(self, db: Connection, name: str, judge: str) -> bool:
-        """Say whether the worker `judge` may take another's runs over."""
+        """Say whether the worker `judge` may treat the worker `name` as dead, and take over its runs."""
 
-    def forget(self, name: str) -> None: ...
+    def forget(self, name: str) -> None:
+        """Remove the record of a process that has ended."""
 
     def count_workers(self, db: Connection) -> int: ...
 
 
 class FileLocks:
-    """On one machine a process holds a file lock, which the system drops however the process ends."""
+    """Presence on one machine: a process is alive for as long as it has its file lock.
+
+    The operating system releases the lock however the process ends, so no timeout is needed.
+    """
 
     def __init__(self, home: Path) -> None:
         self._home = home
@@ -56,7 +68,7 @@ class FileLocks:
     @contextmanager
     def serving(self) -> Iterator[Callable[[], bool]]:
         try:
-            # Waits a moment, because a command that asks whether a server is alive holds the lock briefly.
+            # Wait a moment, because `is_served` in another process takes this lock briefly to test it.
             lock = self._lock(SERVER).acquire(timeout=2, blocking=True)
         except Timeout:
             raise DagwrightError("home_in_use", f"Another server is already using {self._home}.") from None
@@ -64,13 +76,13 @@ class FileLocks:
             yield lambda: True
 
     def is_served(self) -> bool:
-        return self._is_held(SERVER)
+        return self._is_locked(SERVER)
 
     def is_sound(self, name: str) -> bool:
         return True
 
     def is_gone(self, db: Connection, name: str, judge: str) -> bool:
-        return not self._is_held(name)
+        return not self._is_locked(name)
 
     def forget(self, name: str) -> None:
         Path(self._lock(name).lock_file).unlink(missing_ok=True)
@@ -78,7 +90,7 @@ class FileLocks:
     def count_workers(self, db: Connection) -> int:
         return 1
 
-    def _is_held(self, name: str) -> bool:
+    def _is_locked(self, name: str) -> bool:
         try:
             with self._lock(name):
                 return False

@@ -1,6 +1,8 @@
-"""Takes secrets out of what a tool gives back, before it is stored or shown to a model.
+"""Keeps secrets out of results, errors and logs.
 
-Keeps the HTTP and MCP libraries from logging a tool's URLs, headers and messages, which hold secrets.
+A server may echo a secret that it was sent, often in an encoded form. `Redactor` removes it before the value
+is stored or shown to a model. `quiet_logs` stops the HTTP and MCP libraries from logging URLs, headers and
+messages while we use them.
 """
 
 import base64
@@ -17,7 +19,7 @@ from agent_nodes.errors import StepError
 from agent_nodes.values import Json
 
 # A filter does not apply to a logger's children, so each is named.
-LOGGERS = (
+QUIETED_LOGGERS = (
     "httpx2",
     "httpcore2.connection",
     "httpcore2.http11",
@@ -29,28 +31,12 @@ LOGGERS = (
     "mcp.shared.jsonrpc_dispatcher",
 )
 
-_in_tool_call = ContextVar("in_tool_call", default=False)
+_is_quiet = ContextVar("in_tool_call", default=False)
 
 EXCERPT_CHARACTERS = 4_000
 
 # Shorter runs of base64 turn up in ordinary text by chance.
-SHORTEST_BASE64 = 5
-
-
-@contextmanager
-def quiet_logs() -> Iterator[None]:
-    """Silence them for this task and those that it starts. Their other users still get their logs."""
-    for name in LOGGERS:
-        logging.getLogger(name).addFilter(_is_outside_tool_call)
-    token = _in_tool_call.set(True)
-    try:
-        yield
-    finally:
-        _in_tool_call.reset(token)
-
-
-def _is_outside_tool_call(record: logging.LogRecord) -> bool:
-    return not _in_tool_call.get()
+MIN_BASE64_LENGTH = 5
 
 
 class Redactor:
@@ -62,7 +48,7 @@ class Redactor:
         self._secrets = {f"[secret {name}]": secret for name, secret in by_length if secret.strip()}
 
     def redact(self, value: Json) -> Json:
-        """Cover text, keys and numbers at any depth. Redacting twice changes nothing more."""
+        """Redact strings, keys and numbers at any depth. Redacting a second time changes nothing."""
         return self._redact(value) if self._secrets else value
 
     def redact_error(self, error: StepError) -> StepError:
@@ -78,7 +64,7 @@ class Redactor:
         )
 
     def excerpt(self, text: str, keep: Literal["start", "end"] = "start") -> str:
-        """Shorten text for an error or a log. It is redacted first, as half a secret would not be found."""
+        """Redact text, then shorten it. In the other order, a secret that was cut would be missed."""
         text = str(self.redact(text))
         if len(text) <= EXCERPT_CHARACTERS:
             return text
@@ -86,23 +72,23 @@ class Redactor:
 
     def _redact(self, value: Json) -> Json:
         if isinstance(value, str):
-            return self._any_form.sub(self._label, value)
+            return self._pattern.sub(self._label, value)
         if isinstance(value, dict):
             return {self._redact(key): self._redact(child) for key, child in value.items()}
         if isinstance(value, list):
             return [self._redact(child) for child in value]
-        if type(value) in (int, float) and (match := self._any_form.fullmatch(str(value))):
+        if type(value) in (int, float) and (match := self._pattern.fullmatch(str(value))):
             return self._label(match)
         return value
 
     @cached_property
     def _forms(self) -> list[tuple[str, str]]:
-        """Pairs of a pattern and its label. A label matches as itself, which shields the text inside it."""
+        """Pairs of a regex and its label. A label is replaced by itself, so the text in it is left alone."""
         labels = [(re.escape(label), label) for label in self._secrets]
         return labels + [(form, label) for label, secret in self._secrets.items() for form in _forms(secret)]
 
     @cached_property
-    def _any_form(self) -> re.Pattern[str]:
+    def _pattern(self) -> re.Pattern[str]:
         # An empty group after each form says which one matched. A group around it would hide the
         # form's first letter from the regex engine, which then scans several times slower.
         return re.compile("|".join(f"{form}()" for form, _ in self._forms))
@@ -113,6 +99,7 @@ class Redactor:
 
 
 def _forms(secret: str) -> Iterator[str]:
+    """Yield a regex for each way in which the secret may be written."""
     # A pasted secret often ends in a line break, which servers trim.
     trimmed = secret.strip()
     yield "".join(map(_spellings, trimmed))
@@ -121,7 +108,7 @@ def _forms(secret: str) -> Iterator[str]:
 
 
 def _spellings(character: str) -> str:
-    """Encoders disagree on which characters to escape, so each may be written either way."""
+    """Return a regex for one character, plain or escaped. Encoders differ in which characters they escape."""
     if character.isascii() and character.isalnum():
         return character
     utf8, utf16 = character.encode(), character.encode("utf-16-be").hex(" ", 2).split()
@@ -139,13 +126,32 @@ def _spellings(character: str) -> str:
 
 
 def _base64_forms(secret: bytes) -> Iterator[str]:
-    """Base64 packs three bytes at a time, so a secret reads three ways, depending on what precedes it."""
+    """Yield the three base64 encodings that a secret can have inside a longer text.
+
+    Base64 encodes three bytes at a time, so the letters depend on the secret's offset modulo three.
+    """
     for offset in range(3):
         encoded = base64.b64encode(bytes(offset) + secret).decode()
         whole, spare_bits = divmod((offset + len(secret)) * 8, 6)
-        # These letters hold no bits of the neighbouring bytes.
+        # Keep only the letters that do not depend on the bytes before and after the secret.
         own = encoded[(0, 2, 3)[offset] : whole]
-        if len(own) >= SHORTEST_BASE64:
+        if len(own) >= MIN_BASE64_LENGTH:
             either_alphabet = {"+": f"(?:{_spellings('+')}|-)", "/": f"(?:{_spellings('/')}|_)"}
             ending = "[A-Za-z0-9+/_-]?={0,2}" if spare_bits else ""
             yield "".join(either_alphabet.get(letter, letter) for letter in own) + ending
+
+
+@contextmanager
+def quiet_logs() -> Iterator[None]:
+    """Silence the HTTP and MCP libraries in this task and those that it starts, but not for other callers."""
+    for name in QUIETED_LOGGERS:
+        logging.getLogger(name).addFilter(_may_log)
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
+
+
+def _may_log(record: logging.LogRecord) -> bool:
+    return not _is_quiet.get()

@@ -1,4 +1,7 @@
-"""The connection kind `api`."""
+"""The connection kind `api`: the base URL of an HTTP API, and the credentials for it.
+
+The connection only supplies headers, through `read_credentials`. The HTTP and MCP tools send the requests.
+"""
 
 from base64 import b64encode
 from dataclasses import dataclass, field
@@ -10,6 +13,7 @@ from agent_nodes.connection_contract import Connection, ConnectionConfig, Connec
 from agent_nodes.errors import StepError
 from resources.channels.oauth import OAuth2, access_token
 from resources.network.clients import Clients
+from resources.redaction import quiet_logs
 
 if TYPE_CHECKING:
     import httpx2
@@ -63,14 +67,16 @@ class ApiConnection(ConnectionKind):
         if status == 401 and config.oauth2:
             credentials = await read_credentials(connection, refused=credentials)
             status = await _get_status(http, url, credentials)
-        said = f"{url} answered {status}."
+        summary = f"{url} answered {status}."
         if config.test_path is None and status != 401 and status < 500:
-            # Many an API has nothing at its root, and says so whoever asks.
+            # Many APIs answer 403 or 404 at their root whatever the credentials, so this proves nothing.
             got = "Got an OAuth2 token. " if config.oauth2 else ""
-            return f'{got}{said} Give a "test_path" to check that it accepts the credentials.'
+            return f'{got}{summary} Give a "test_path" to check that it accepts the credentials.'
         if status >= 300:
-            raise StepError("http_error", said + (" Check the credentials." if status in (401, 403) else ""))
-        return said
+            raise StepError(
+                "http_error", summary + (" Check the credentials." if status in (401, 403) else "")
+            )
+        return summary
 
     async def close(self) -> None:
         await self._clients.close()
@@ -84,6 +90,7 @@ class Credentials:
 
 
 async def read_credentials(connection: Connection, *, refused: Credentials | None = None) -> Credentials:
+    """Return the headers that authenticate a request. Pass credentials that got a 401 as `refused`."""
     config: ApiConnection.Config = connection.config
     if config.username is not None:
         password = config.password.get_secret_value() if config.password else ""
@@ -105,7 +112,7 @@ async def read_credentials(connection: Connection, *, refused: Credentials | Non
 
 
 def join_url(base_url: str, path: str) -> str:
-    """Unlike a browser's rule, this keeps the base's own path, such as /v1."""
+    """Append a path to the base URL. Unlike `urljoin`, this keeps the base's own path, such as /v1."""
     if not path or path.startswith("?"):
         return base_url + path
     return f"{base_url.rstrip('/')}/{path.lstrip('/')}"
@@ -114,8 +121,6 @@ def join_url(base_url: str, path: str) -> str:
 async def _get_status(http: "httpx2.AsyncClient", url: str, credentials: Credentials) -> int:
     # Validation imports this module, and has no use for an HTTP library.
     import httpx2
-
-    from resources.redaction import quiet_logs
 
     headers = {"User-Agent": "Dagwright"} | credentials.headers
     try:

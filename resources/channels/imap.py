@@ -1,6 +1,9 @@
-"""How far a folder has been read, and which of its mails are from before.
+"""Reads one folder over IMAP, and tracks which of its mails are new.
 
-Reading one folder over IMAP. It is opened read-only, so no flag can change.
+`open_folder` opens the folder read-only, so Dagwright never marks a mail as seen. Progress is kept in a
+cursor instead, which normally is just the last UID. A server may renumber a folder, for example in a
+migration, and then changes its UIDVALIDITY. The cursor then falls back on the time at which each mail was
+received, so that old mail does not start runs again.
 """
 
 import imaplib
@@ -28,32 +31,34 @@ T = TypeVar("T")
 SIZE = re.compile(rb"RFC822\.SIZE (\d+)")
 RECEIVED = re.compile(rb'INTERNALDATE "([^"]*)"')
 BUSY = re.compile(r"\[(UNAVAILABLE|INUSE|OVERQUOTA|TEMPFAIL)]|throttled|Server Unavailable", re.IGNORECASE)
-"""RFC 5530's codes for trouble that passes, and the words of Yahoo, Gmail and Exchange."""
+"""How servers report a temporary failure: RFC 5530's codes, and the wording of Yahoo, Gmail and Exchange."""
 BACKOFF = re.compile(r"Suggested Backoff Time: (\d{1,7}) milliseconds")
 SERVER_BUSY = "server_busy"
-MOST_FOLDERS_SHOWN = 30
+MAX_FOLDERS_SHOWN = 30
 
 REFILL_SECONDS = 86_400
-"""For how long after a folder was renumbered its old mail may still be coming back."""
-LONGEST_DELIVERY_SECONDS = 5 * 86_400
-"""RFC 5321 has a sending server give up after four or five days."""
+"""For this long after a folder was renumbered, a migration may still be copying old mail into it."""
+MAX_DELIVERY_SECONDS = 5 * 86_400
+"""The longest that a mail can be in transit. Under RFC 5321, a sender gives up after four or five days."""
 
 
 @dataclass(frozen=True)
-class Stored:
-    """What the server says of a mail without sending it."""
+class Metadata:
+    """What the server reports about a mail without sending its content."""
 
     received_at: float
     size: int
 
 
 class Folder:
+    """An open folder. Its async methods run imaplib's blocking calls on a thread, and raise `StepError`."""
+
     def __init__(self, access: Access, box: BaseMailBox) -> None:
         self._access = access
         self._box = box
         self.count = 0
         self.validity = 0
-        """UIDs compare only for as long as this stays the same."""
+        """The folder's UIDVALIDITY. When it changes, earlier UIDs mean nothing."""
 
     async def last_uid(self) -> int:
         return max(await self._search("UID *"), default=0)
@@ -63,20 +68,23 @@ class Folder:
         return [found for found in await self._search(f"UID {uid + 1}:*") if found > uid]
 
     async def uids_since(self, instant: float) -> list[int]:
-        """Also gives some from before, as IMAP compares only dates, in a time zone of the server's choice."""
+        """Return the UIDs of mail received since the instant, and of some that is a little older.
+
+        IMAP searches by date only, in a time zone of the server's choice.
+        """
         day = datetime.fromtimestamp(instant, UTC).date() - timedelta(days=1)
         return await self._search(str(AND(date_gte=day)))
 
-    async def describe(self, uid: int) -> Stored | None:
+    async def describe(self, uid: int) -> Metadata | None:
         """Return None if the mail has been removed."""
         lines = await _call(self._access, self._fetch, uid, "(INTERNALDATE RFC822.SIZE)")
-        said = b" ".join(line for line in lines if isinstance(line, bytes))
-        received, size = RECEIVED.search(said), SIZE.search(said)
+        response = b" ".join(line for line in lines if isinstance(line, bytes))
+        received, size = RECEIVED.search(response), SIZE.search(response)
         if not (received or size):
             return None
-        # imaplib's own parser takes no day of one digit. A mail with no readable date counts as new.
+        # imaplib's parser rejects a one-digit day. A mail with no readable date counts as new.
         date = parsedate_tz(received[1].decode(errors="replace")) if received else None
-        return Stored(mktime_tz(date) if date else time.time(), int(size[1]) if size else 0)
+        return Metadata(mktime_tz(date) if date else time.time(), int(size[1]) if size else 0)
 
     async def download(self, uid: int, *, only_header: bool) -> bytes | None:
         """Return None if the mail has been removed."""
@@ -84,22 +92,25 @@ class Folder:
         return next((line[1] for line in lines if isinstance(line, tuple)), None)
 
     def enter(self, name: str) -> None:
+        """Sign in and select the folder. This blocks."""
         _sign_in(self._access, self._box)
         if "ID" in self._box.client.capabilities:
-            # NetEase (163.com, 126.com) opens no folder for a program that has not said its name.
+            # NetEase (163.com, 126.com) opens no folder for a program that has not identified itself.
             with suppress(imaplib.IMAP4.error):
                 self._box.client.xatom("ID", '("name" "Dagwright")')
         try:
             self.count = int(self._box.folder.set(name, readonly=True)[1][-1])
         except MailboxFolderSelectError as error:
-            message = f'The {self._access.server} cannot open the folder "{name}": {_said(error)}'
-            raise _busy(message) or StepError("missing_folder", message + self._others(name)) from None
+            message = f'The {self._access.server} cannot open the folder "{name}": {_server_message(error)}'
+            raise _busy_error(message) or StepError(
+                "missing_folder", message + self._suggest_folders(name)
+            ) from None
         self.validity = int(self._box.client.response("UIDVALIDITY")[1][-1])
 
-    def _others(self, name: str) -> str:
-        """Mail programs hide a prefix such as "INBOX." or "[Gmail]/", and translate the usual names."""
+    def _suggest_folders(self, name: str) -> str:
+        """Return a hint. Mail programs hide prefixes such as "INBOX." or "[Gmail]/", and translate names."""
         names = [folder.name for folder in self._box.folder.list()]
-        return did_you_mean(name, names) or f" It has: {', '.join(sorted(names)[:MOST_FOLDERS_SHOWN])}."
+        return did_you_mean(name, names) or f" It has: {', '.join(sorted(names)[:MAX_FOLDERS_SHOWN])}."
 
     async def _search(self, criteria: str) -> list[int]:
         # Some servers refuse "*" in an empty folder.
@@ -122,7 +133,7 @@ async def open_folder(access: Access, name: str) -> AsyncIterator[Folder]:
         with suppress(StepError):
             await _call(access, box.client.logout)
     finally:
-        # The socket first: that frees a thread which is still reading, and whose lock closing needs.
+        # Shut the socket down first. That wakes a thread that is still reading, whose lock `shutdown` needs.
         with suppress(OSError):
             box.client.sock.shutdown(socket.SHUT_RDWR)
         with suppress(OSError):
@@ -130,6 +141,8 @@ async def open_folder(access: Access, name: str) -> AsyncIterator[Folder]:
 
 
 class _Client(imaplib.IMAP4):
+    """An IMAP client that connects only to an address that the reach allows."""
+
     def __init__(self, access: Access) -> None:
         self._access = access
         super().__init__(access.host, access.port)
@@ -155,8 +168,8 @@ class _MailBox(BaseMailBox):
 def _sign_in(access: Access, box: BaseMailBox) -> None:
     password = access.password or ""
     # LOGIN is what every server has, but it carries only printable ASCII.
-    both = access.username + password
-    with_password = box.login if both.isascii() and both.isprintable() else box.login_utf8
+    credentials = access.username + password
+    with_password = box.login if credentials.isascii() and credentials.isprintable() else box.login_utf8
     try:
         if access.token:
             box.xoauth2(access.username, access.token, initial_folder=None)
@@ -165,7 +178,7 @@ def _sign_in(access: Access, box: BaseMailBox) -> None:
     except imaplib.IMAP4.abort:
         raise
     except (imaplib.IMAP4.error, UnexpectedCommandStatusError) as error:
-        raise access.refused_sign_in(_said(error)) from None
+        raise access.refused_sign_in(_server_message(error)) from None
 
 
 async def _call(access: Access, call: Callable[..., T], *arguments: object) -> T:
@@ -173,13 +186,13 @@ async def _call(access: Access, call: Callable[..., T], *arguments: object) -> T
         return await off_loop(call, *arguments)
     except (OSError, imaplib.IMAP4.abort) as error:
         lost = access.unreachable(error)
-        raise _busy(lost.message) or lost from None
+        raise _busy_error(lost.message) or lost from None
     except (imaplib.IMAP4.error, UnexpectedCommandStatusError) as error:
-        message = f"The {access.server} refused: {_said(error)}"
-        raise _busy(message) or StepError("mail_refused", message) from None
+        message = f"The {access.server} refused: {_server_message(error)}"
+        raise _busy_error(message) or StepError("mail_refused", message) from None
 
 
-def _busy(message: str) -> StepError | None:
+def _busy_error(message: str) -> StepError | None:
     if not BUSY.search(message):
         return None
     backoff = BACKOFF.search(message)
@@ -187,31 +200,33 @@ def _busy(message: str) -> StepError | None:
     return StepError(SERVER_BUSY, message, retryable=True, retry_after_seconds=seconds)
 
 
-def _said(error: Exception) -> str:
+def _server_message(error: Exception) -> str:
     if isinstance(error, UnexpectedCommandStatusError):
         return str(error.command_result[1][-1].decode(errors="replace"))
     return str(error)
 
 
 class Place(BaseModel):
-    """An email trigger's cursor."""
+    """An email trigger's cursor: how far it has read in a folder. Its fields are stored by name."""
 
     source: str
     since: float | None
-    """When the trigger was switched on; None if it also wants the mail from before."""
+    """When the trigger was switched on, or None if it also reads the mail that was already there."""
     validity: int
     uid: int
-    """The last that has been dealt with."""
+    """The UID of the last mail that was handled."""
     first_look_uid: int
-    """A mail above this came later, whatever the two machines' clocks say."""
+    """The highest UID when this cursor was made. A higher one arrived later, whatever the clocks say."""
     old_before: float
+    """Mail that was received before this instant starts no run."""
     latest_at: float
     """When the newest mail so far was received."""
     refilling_until: float
+    """After a renumbering, old mail may reappear with new UIDs until this instant."""
 
     @classmethod
     async def find(cls, folder: Folder, cursor: Json, source: str, since: float | None, now: float) -> Self:
-        """Go on from the cursor. If its UID means nothing here, go by when each mail was received."""
+        """Continue from the stored cursor. If its UID does not apply to this folder, go by received times."""
         earlier = cls.model_validate(cursor) if cursor else None
         is_renumbered = earlier is not None and (earlier.source, earlier.validity) != (
             source,
@@ -221,11 +236,12 @@ class Place(BaseModel):
             return earlier
         last_uid, uid, old_before = await folder.last_uid(), 0, 0.0
         if since is not None:
-            # IMAP tells time in whole seconds. In doubt a mail runs, unless its id shows that it has.
+            # IMAP times are whole seconds. A mail from the same second counts as new, and is
+            # deduplicated by its id if it has already started a run.
             switched_on_at = 0 if earlier and earlier.since == since else int(since)
             old_before = max(switched_on_at, earlier.latest_at if earlier else 0)
             uid = min([*await folder.uids_since(old_before), last_uid + 1]) - 1
-            # A time in the future is from a clock that was ahead. Kept, it would make new mail count as old.
+            # A time in the future comes from a clock that was ahead, and would make new mail count as old.
             old_before = min(old_before, int(now))
         return cls(
             source=source,
@@ -239,9 +255,10 @@ class Place(BaseModel):
         )
 
     def was_there(self, uid: int, received_at: float, now: float) -> bool:
+        """Say whether the mail is from before the trigger's start, judging by when it was received."""
         return received_at < self.old_before and (uid <= self.first_look_uid or now < self.refilling_until)
 
     def was_put_back(self, written_at: float | None, now: float) -> bool:
-        """A careless migration stamps old mail as just received. Only its Date header then tells."""
-        is_old = written_at is not None and written_at < self.old_before - LONGEST_DELIVERY_SECONDS
+        """Say whether a migration restored this mail as just received. Only its Date header shows that."""
+        is_old = written_at is not None and written_at < self.old_before - MAX_DELIVERY_SECONDS
         return is_old and now < self.refilling_until

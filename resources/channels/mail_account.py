@@ -1,6 +1,8 @@
-"""A mailbox's fields, and what IMAP and SMTP both need of them.
+"""A mailbox's settings, and what its IMAP and SMTP clients have in common.
 
-Text from a run as a header's value. Whatever it holds, it adds no other header.
+`Account` is the configuration as the user writes it. `with_access` resolves it to an `Access` for one of the
+two servers, which has the port, the TLS mode and the credentials. The functions at the end make text from a
+run safe to put in a header.
 """
 
 import asyncio
@@ -33,34 +35,8 @@ Security = Literal["tls", "starttls", "none"]
 STARTTLS_PORTS = (25, 143, 587)
 
 
-def one_line(text: str) -> str:
-    # Python decodes an RFC 2047 word in a value that is set, and writes out any line break that it held.
-    return " ".join("".join(c if c >= " " else " " for c in text).split()).replace("=?", "= ?")
-
-
-def parse_addresses(texts: list[str]) -> list[Address]:
-    addresses = []
-    for text in texts:
-        is_plain = len(text.splitlines()) == 1 and "=?" not in text
-        for name, address in getaddresses([text]) or [("", "")]:
-            if not (is_plain and address.isprintable() and (match := ADDRESS.fullmatch(address))):
-                raise StepError("invalid_address", f'"{one_line(text):.200}" is not an email address.')
-            addresses.append(Address(one_line(name), *match.groups()))
-    return addresses
-
-
-def with_ascii_domain(address: Address) -> Address:
-    """Many servers lack SMTPUTF8, which only a name before the @ really needs."""
-    with suppress(UnicodeError):
-        encoded = address.domain.encode("idna")
-        # Python's codec is the one of 2003, which would send mail for straße.de to strasse.de.
-        if encoded.decode("idna") == address.domain.lower():
-            return Address(address.display_name, address.username, encoded.decode())
-    return address
-
-
 class Server(Strict):
-    usual_ports: ClassVar[dict[Security, int]]
+    default_ports: ClassVar[dict[Security, int]]
 
     host: str = Field(min_length=1, description="The server's name, as on its certificate.")
     port: int | None = Field(
@@ -74,11 +50,11 @@ class Server(Strict):
 
 
 class ImapServer(Server):
-    usual_ports: ClassVar[dict[Security, int]] = {"tls": 993, "starttls": 143, "none": 143}
+    default_ports: ClassVar[dict[Security, int]] = {"tls": 993, "starttls": 143, "none": 143}
 
 
 class SmtpServer(Server):
-    usual_ports: ClassVar[dict[Security, int]] = {"tls": 465, "starttls": 587, "none": 25}
+    default_ports: ClassVar[dict[Security, int]] = {"tls": 465, "starttls": 587, "none": 25}
 
 
 class Account(ConnectionConfig):
@@ -119,7 +95,7 @@ class Account(ConnectionConfig):
 
 @dataclass(frozen=True)
 class Access:
-    """How to reach one server and sign in to it."""
+    """The address and credentials of one IMAP or SMTP server, with all defaults filled in."""
 
     protocol: str
     host: str
@@ -140,28 +116,32 @@ class Access:
         return connect(self.host, self.port, self.timeout_seconds, self.reach)
 
     def tls(self) -> ssl.SSLContext:
-        """Without a context, imaplib and smtplib accept any certificate."""
+        """Return a context that verifies the server. By default, imaplib and smtplib do not."""
         return ssl.create_default_context(cadata=self.ca_certificate)
 
     def unreachable(self, error: Exception) -> StepError:
         if isinstance(error, ssl.SSLCertVerificationError):
             message = f"The certificate of the {self.server} is not trusted: {error.verify_message}"
             return StepError("untrusted_certificate", f'{message}. For a private one, set "ca_certificate".')
-        # A server that hangs up during the handshake may be overloaded. Other TLS errors do not pass.
-        is_mismatch = isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError)
+        # A server that hangs up during the handshake may be overloaded. Other TLS errors are permanent.
+        is_misconfigured = isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError)
         hint = ' Do "port" and "security" go together?' if isinstance(error, ssl.SSLError) else ""
         message = f"The connection to the {self.server} failed: {error}.{hint}"
-        return StepError("connection_error", message, retryable=True, busy=not is_mismatch)
+        return StepError("connection_error", message, retryable=True, busy=not is_misconfigured)
 
-    def refused_sign_in(self, said: str, *, busy: bool = False) -> StepError:
-        message = f'The {self.server} refused to sign "{self.username}" in: {said}'
+    def refused_sign_in(self, reason: str, *, busy: bool = False) -> StepError:
+        message = f'The {self.server} refused to sign "{self.username}" in: {reason}'
         return StepError("sign_in_refused", message, busy=busy)
 
 
 async def with_access(
     connection: Connection, protocol: Literal["imap", "smtp"], use: Callable[[Access], Awaitable[T]]
 ) -> T:
-    """`use` must sign in before it does anything else: if a token is refused, it is called again."""
+    """Call `use` with the access to one of the mailbox's servers, and return its result.
+
+    If the server refuses an OAuth2 token, `use` is called once more with a new one. It must therefore sign in
+    before it does anything else.
+    """
     access = _access(connection, protocol)
     oauth = connection.config.oauth2
     if access.password or not oauth:
@@ -186,7 +166,7 @@ def _access(connection: Connection, protocol: Literal["imap", "smtp"]) -> Access
     return Access(
         protocol=protocol.upper(),
         host=server.host,
-        port=server.port or server.usual_ports[security],
+        port=server.port or server.default_ports[security],
         reach=connection.reach,
         security=security,
         timeout_seconds=account.timeout_seconds,
@@ -197,7 +177,10 @@ def _access(connection: Connection, protocol: Literal["imap", "smtp"]) -> Access
 
 
 async def off_loop(call: Callable[..., T], *arguments: object) -> T:
-    """Unlike asyncio's threads, one of these that waits on a silent server holds no shutdown up."""
+    """Run a blocking call on a daemon thread.
+
+    With `asyncio.to_thread`, a call that waits on a silent server would delay the process's shutdown.
+    """
     done = Future[T]()
 
     def run() -> None:
@@ -209,3 +192,31 @@ async def off_loop(call: Callable[..., T], *arguments: object) -> T:
 
     threading.Thread(target=run, name="mail", daemon=True).start()
     return await asyncio.wrap_future(done)
+
+
+def one_line(text: str) -> str:
+    """Return the text as a header value that cannot inject another header."""
+    # "=?" is broken up because Python would decode an RFC 2047 word, including any line break in it.
+    return " ".join("".join(c if c >= " " else " " for c in text).split()).replace("=?", "= ?")
+
+
+def parse_addresses(texts: list[str]) -> list[Address]:
+    """Parse texts that each list one or more addresses. Raises `StepError` for an invalid one."""
+    addresses = []
+    for text in texts:
+        is_plain = len(text.splitlines()) == 1 and "=?" not in text
+        for name, address in getaddresses([text]) or [("", "")]:
+            if not (is_plain and address.isprintable() and (match := ADDRESS.fullmatch(address))):
+                raise StepError("invalid_address", f'"{one_line(text):.200}" is not an email address.')
+            addresses.append(Address(one_line(name), *match.groups()))
+    return addresses
+
+
+def with_ascii_domain(address: Address) -> Address:
+    """Encode the domain as IDNA. Many servers lack SMTPUTF8, which then only the local part can need."""
+    with suppress(UnicodeError):
+        encoded = address.domain.encode("idna")
+        # Python implements IDNA 2003, which would send mail for straße.de to strasse.de.
+        if encoded.decode("idna") == address.domain.lower():
+            return Address(address.display_name, address.username, encoded.decode())
+    return address

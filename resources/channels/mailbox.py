@@ -1,4 +1,9 @@
-"""The connection kind `mailbox`. Its libraries are imported on first use, as validation needs none."""
+"""The connection kind `mailbox`, which tests an email account and sends mail from it.
+
+`mail_account` has the account's settings, `smtp` writes and sends a mail, `imap` reads a folder, and
+`mail_parser` turns a received mail into a run's input. The last three are imported on first use, because
+validation needs none of their libraries.
+"""
 
 from agent_nodes.connection_contract import Connection, ConnectionKind, Outgoing
 from agent_nodes.values import Json

@@ -1,4 +1,12 @@
-"""OAuth2 access tokens (RFC 6749), kept with their connection and refreshed when they run out."""
+"""Obtains OAuth2 access tokens (RFC 6749), caches them with their connection, and refreshes them.
+
+Many providers rotate the refresh token: each one works once, and using it again revokes the whole grant. So a
+refresh must happen exactly once, and its result must be stored:
+
+- Within a process, concurrent callers share one refresh.
+- Between processes, the connection's lock lets one refresh at a time, and the others find its token.
+- The refresh runs on its own thread, so cancelling the step that began it cannot lose the new token.
+"""
 
 import asyncio
 import re
@@ -21,14 +29,14 @@ from resources.redaction import Redactor, quiet_logs
 if TYPE_CHECKING:
     import httpx2
 
-SPARE_SECONDS = 60
+REFRESH_MARGIN_SECONDS = 60
 
 TIMEOUT_SECONDS = 30
-"""For the whole request, which must end well before the connection's lock lapses."""
+"""The limit on a whole token request. It must be well below the expiry of the connection's lock."""
 CONNECT_SECONDS = 10
 BUSY_STATUSES = (429, 503)
 BUSY_ERRORS = ("temporarily_unavailable", "slow_down")
-ASSUMED_LIFE_SECONDS = 3_600
+DEFAULT_LIFETIME_SECONDS = 3_600
 
 
 class OAuth2(Strict):
@@ -57,15 +65,15 @@ class OAuth2(Strict):
 
 
 async def access_token(connection: Connection, oauth: OAuth2, *, refused: str | None = None) -> str:
-    """Return a token that is still good, or raise `StepError`. `refused` is one that just got a 401."""
-    # Checked before a kept token is used or a refresh is joined, so that no key depends on another's rights.
+    """Return a valid access token, or raise `StepError`. Pass a token that just got a 401 as `refused`."""
+    # Check this first, or a key that may not reach the provider could use a token that another key fetched.
     connection.reach.check_host(urlsplit(oauth.token_url).hostname or "")
-    if token := _still_good(_kept(connection, oauth), refused):
+    if token := _valid_token(_cached(connection, oauth), refused):
         return token
-    # Steps, triggers and requests each have an event loop, and a refresh token may be good for one use only.
-    key, mine = ("oauth2", _grant(oauth)), Future[str]()
+    # Steps, triggers and requests run on different event loops, so they share a thread-safe future.
+    key, own = ("oauth2", _grant_id(oauth)), Future[str]()
     # A running future cannot be cancelled, so one caller that gives up does not fail the others.
-    mine.set_running_or_notify_cancel()
+    own.set_running_or_notify_cancel()
 
     def refresh() -> None:
         try:
@@ -74,13 +82,12 @@ async def access_token(connection: Connection, oauth: OAuth2, *, refused: str | 
             finally:
                 del connection.shared[key]
         except Exception as error:
-            mine.set_exception(error)
+            own.set_exception(error)
         else:
-            mine.set_result(token)
+            own.set_result(token)
 
-    shared: Future[str] = connection.shared.setdefault(key, mine)
-    if shared is mine:
-        # On a thread of its own, so that a cancelled step cannot lose a refresh token that was rotated.
+    shared: Future[str] = connection.shared.setdefault(key, own)
+    if shared is own:
         threading.Thread(target=refresh, name="oauth-refresh", daemon=True).start()
     return await asyncio.wrap_future(shared)
 
@@ -88,34 +95,34 @@ async def access_token(connection: Connection, oauth: OAuth2, *, refused: str | 
 async def _refresh(connection: Connection, oauth: OAuth2, refused: str | None) -> str:
     # A provider that sees a rotated refresh token again revokes the whole grant (RFC 9700, 4.14.2).
     async with connection.lock():
-        # Read under the lock, since whoever held it before has probably just refreshed.
-        kept = _kept(connection, oauth)
-        if token := _still_good(kept, refused):
+        # Read again under the lock, since its previous owner has probably just refreshed.
+        cached = _cached(connection, oauth)
+        if token := _valid_token(cached, refused):
             return token
-        refresh_token = kept.get("refresh_token") or _revealed(oauth.refresh_token)
-        issued = await request_token(connection, oauth, refresh_token)
-        kept = {
-            "grant": _grant(oauth),
+        refresh_token = cached.get("refresh_token") or _revealed(oauth.refresh_token)
+        issued = await _request_token(connection, oauth, refresh_token)
+        cached = {
+            "grant": _grant_id(oauth),
             "access_token": issued.access_token,
             "refresh_token": refresh_token and (issued.refresh_token or refresh_token),
-            "good_until": time.time() + max(issued.seconds - SPARE_SECONDS, issued.seconds / 2),
+            "good_until": time.time() + max(issued.seconds - REFRESH_MARGIN_SECONDS, issued.seconds / 2),
         }
-        await connection.remember(connection.recall() | {"oauth2": kept})
+        await connection.remember(connection.recall() | {"oauth2": cached})
     return issued.access_token
 
 
-def _kept(connection: Connection, oauth: OAuth2) -> dict[str, Json]:
-    # A secret that the connection names can be replaced without the connection being put again.
-    kept: dict[str, Json] = connection.recall().get("oauth2", {})
-    return kept if kept.get("grant") == _grant(oauth) else {}
+def _cached(connection: Connection, oauth: OAuth2) -> dict[str, Json]:
+    # A secret can be replaced while the connection stays the same. Tokens of the old grant are then ignored.
+    cached: dict[str, Json] = connection.recall().get("oauth2", {})
+    return cached if cached.get("grant") == _grant_id(oauth) else {}
 
 
-def _still_good(kept: dict[str, Json], refused: str | None) -> str | None:
-    is_good = kept and kept["good_until"] > time.time() and kept["access_token"] != refused
-    return kept["access_token"] if is_good else None
+def _valid_token(cached: dict[str, Json], refused: str | None) -> str | None:
+    is_valid = cached and cached["good_until"] > time.time() and cached["access_token"] != refused
+    return cached["access_token"] if is_valid else None
 
 
-def _grant(oauth: OAuth2) -> str:
+def _grant_id(oauth: OAuth2) -> str:
     return digest([oauth.token_url, oauth.client_id, oauth.scope, _revealed(oauth.refresh_token)])
 
 
@@ -123,23 +130,24 @@ def _revealed(secret: SecretStr | None) -> str | None:
     return secret.get_secret_value().strip() if secret else None
 
 
-class Issued(BaseModel):
-    # It goes into a header, or into a line of IMAP or SMTP.
+class _TokenResponse(BaseModel):
+    # Printable ASCII only, because it goes into an HTTP header or a line of IMAP or SMTP.
     access_token: str = Field(pattern=r"^[ -~]+$")
     refresh_token: str | None = None
     expires_in: float | None = Field(None, allow_inf_nan=False)
 
     @property
     def seconds(self) -> float:
-        return ASSUMED_LIFE_SECONDS if self.expires_in is None else self.expires_in
+        return DEFAULT_LIFETIME_SECONDS if self.expires_in is None else self.expires_in
 
 
-class _Refusal(BaseModel):
+class _ErrorResponse(BaseModel):
     error: str = "it gave neither a token nor a reason"
     error_description: str | None = None
 
 
-async def request_token(connection: Connection, oauth: OAuth2, refresh_token: str | None) -> Issued:
+async def _request_token(connection: Connection, oauth: OAuth2, refresh_token: str | None) -> _TokenResponse:
+    """Ask the token endpoint once. Loading certificates blocks, so this runs on the refresh's own loop."""
     # Validation imports this module, and has no use for an HTTP library.
     import httpx2
 
@@ -159,13 +167,13 @@ async def request_token(connection: Connection, oauth: OAuth2, refresh_token: st
             "connection_failed", f"{no_token}: {cause}.", retryable=True, busy=never_connected
         ) from None
 
-    refusal, status = _Refusal(), response.status_code
+    refusal, status = _ErrorResponse(), response.status_code
     # Some providers refuse with the status 200.
     with suppress(ValidationError):
         if response.is_success:
-            return Issued.model_validate_json(response.content)
+            return _TokenResponse.model_validate_json(response.content)
     with suppress(ValidationError):
-        refusal = _Refusal.model_validate_json(response.content)
+        refusal = _ErrorResponse.model_validate_json(response.content)
     cause = redactor.excerpt(": ".join(filter(None, (refusal.error, refusal.error_description))))
     message = f"{no_token}, which answered {status}: {' '.join(cause.split()).rstrip('.')}."
     if refusal.error == "invalid_grant" and refresh_token:

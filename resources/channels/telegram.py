@@ -1,4 +1,11 @@
-"""Calls of the Telegram Bot API. Every URL holds the token, so none may reach a log or an error."""
+"""The connection kind `telegram`: calls to the Bot API, and sending a message through it.
+
+One outgoing message may take several Telegram messages, since long text is split and each file is sent by
+itself. The engine can only retry a send as a whole. So once the first part is delivered, later parts are
+retried here, and a failure is final: a chat never gets a part twice.
+
+Every Bot API URL contains the bot's token, so no URL may reach a log or an error.
+"""
 
 import asyncio
 import re
@@ -27,7 +34,7 @@ TOKEN = re.compile(r"(\d+):[\w-]+", re.ASCII)
 
 CONNECT_SECONDS = 10
 REPLY_SECONDS = 60
-# The limits on a whole request. A server that trickles bytes never reaches `REPLY_SECONDS` of silence.
+# `REPLY_SECONDS` limits silence, which never stops a server that trickles bytes. These limit a whole request.
 REQUEST_SECONDS = 120
 UPLOAD_SECONDS = 600
 DOWNLOAD_SECONDS = 60
@@ -37,18 +44,61 @@ Upload = tuple[str, bytes, str]
 """A file's name, bytes and content type."""
 
 
-PATIENCE_SECONDS = 600
+MAX_RATE_LIMIT_WAIT_SECONDS = 600
 SEND_SECONDS = 1_800
-"""For all the parts to all the chats, with the waits between them."""
-PAUSES_BETWEEN_TRIES_SECONDS = (1, 2, 4, 8, 16, 32)
-BUTTONS_IN_A_ROW = 3
+"""The limit on one outgoing message: all its parts to all its chats, including the waits between them."""
+RETRY_DELAYS_SECONDS = (1, 2, 4, 8, 16, 32)
+MAX_BUTTONS_PER_ROW = 3
 MOVED_TO = "migrate_to_chat_id"
-"""In an error's details: the id that a group has had since it became a supergroup."""
+"""The key in an error's details for the new id of a group that has become a supergroup."""
 CONTENT_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
 
 
+class TelegramConnection(ConnectionKind):
+    """A Telegram bot."""
+
+    name = "telegram"
+    answered_through = "telegram"
+    has_own_timeout = True
+
+    class Config(ConnectionConfig):
+        token: SecretStr = Field(description="The bot's token, from @BotFather.")
+        api_url: str = Field(
+            "https://api.telegram.org",
+            pattern=r"^https?://[^\s/?#]+[^\s?#]*$",
+            description="Where the Bot API is served.",
+        )
+
+    def __init__(self) -> None:
+        self._bots = Bots()
+        self._chat_locks = WeakValueDictionary[tuple[str, str], asyncio.Lock]()
+
+    async def test(self, connection: Connection) -> str:
+        bot = await self._bots.open(connection)
+        # Asking for updates would prove more, but would cut off whoever is polling.
+        text = f"Reached the bot @{(await bot.call('getMe'))['username']}."
+        if (await bot.call("getWebhookInfo"))["url"]:
+            text += " It has a webhook, so it can send, but no message or button press will arrive here."
+        return text
+
+    async def send(self, connection: Connection, message: Outgoing) -> Json:
+        bot = await self._bots.open(connection)
+        return await send_message(
+            bot,
+            connection.files,
+            message,
+            lambda chat: self._chat_locks.setdefault((bot.id, chat), asyncio.Lock()),
+        )
+
+    async def close(self) -> None:
+        await self._bots.close()
+
+
 class Bot:
-    """Its errors are `busy` if Telegram did not act on the request, and `outcome_unknown` if it may have."""
+    """The Bot API for one token. Every failure is a `StepError`, with the token redacted.
+
+    The error is `busy` if Telegram did not act on the request, and `outcome_unknown` if it may have.
+    """
 
     def __init__(self, http: "httpx2.AsyncClient", connection: Connection) -> None:
         self._http = http
@@ -69,7 +119,7 @@ class Bot:
         uploads: dict[str, Upload] | None = None,
         patience_seconds: float = 0,
     ) -> Any:
-        """Return the method's result. A 429 is waited out, for at most `patience_seconds` in all."""
+        """Call an API method and return its result. A 429 is retried for up to `patience_seconds`."""
         import httpx2
 
         fields = fields or {}
@@ -79,7 +129,7 @@ class Bot:
         timeout = httpx2.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS)
         while True:
             try:
-                with self._requesting():
+                with self._translating_errors():
                     url = f"{self._url}/bot{self._token}/{method}"
                     async with asyncio.timeout(UPLOAD_SECONDS if uploads else REQUEST_SECONDS):
                         return self._result(await self._http.post(url, timeout=timeout, **body))
@@ -91,7 +141,7 @@ class Bot:
 
     async def download(self, file_id: str) -> bytes:
         content = bytearray()
-        with self._requesting():
+        with self._translating_errors():
             async with asyncio.timeout(DOWNLOAD_SECONDS):
                 found = await self.call(
                     "getFile", {"file_id": file_id}, patience_seconds=DOWNLOAD_SECONDS / 2
@@ -110,7 +160,7 @@ class Bot:
         return bytes(content)
 
     @contextmanager
-    def _requesting(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         import httpx2
 
         try:
@@ -190,6 +240,20 @@ class Bot:
         return StepError("login_failed", f'The token of "{self._name}" {why}. {fix}')
 
 
+class Bots:
+    """Creates `Bot` objects that share HTTP connections between uses."""
+
+    def __init__(self) -> None:
+        self._clients = Clients()
+
+    async def open(self, connection: Connection) -> Bot:
+        http = await self._clients.within(connection.reach)
+        return Bot(http, connection)
+
+    async def close(self) -> None:
+        await self._clients.close()
+
+
 @dataclass(frozen=True)
 class _Request:
     method: str
@@ -203,14 +267,18 @@ def telegram_names(names: Iterable[str]) -> set[str]:
 
 
 async def send_message(
-    bot: Bot, files: Files, message: Outgoing, turn_in: Callable[[str], asyncio.Lock]
+    bot: Bot, files: Files, message: Outgoing, chat_lock: Callable[[str], asyncio.Lock]
 ) -> Json:
-    """Holding a chat's turn keeps another run's message from coming between the parts."""
+    """Send the message to each of its chats, and return the ids of the Telegram messages.
+
+    `chat_lock` gives a lock for a chat, which keeps another run's message from arriving between the parts.
+    """
     styled = await asyncio.to_thread(read_markup, message.text, message.format)
-    uploads = [await _upload(files, file) for file in message.attachments]
+    uploads = [await _read_upload(files, file) for file in message.attachments]
     chats = message.to or ([str(message.reply["chat_id"])] if message.reply else [])
     planned = {
-        chat: await asyncio.to_thread(_plan, chat, message, styled, uploads) for chat in (*chats, *message.cc)
+        chat: await asyncio.to_thread(_plan_requests, chat, message, styled, uploads)
+        for chat in (*chats, *message.cc)
     }
     if not (total := sum(map(len, planned.values()))):
         raise StepError("empty_message", "Telegram takes no empty message. Give a text or an attachment.")
@@ -220,54 +288,55 @@ async def send_message(
     try:
         async with asyncio.timeout(SEND_SECONDS):
             for chat, requests in planned.items():
-                async with turn_in(chat):
+                async with chat_lock(chat):
                     has_begun = True
                     for request in requests:
-                        result = await (_send_later_part if sent else _send_wherever_it_is)(bot, request)
+                        result = await (_send_later_part if sent else _send_following_migration)(bot, request)
                         sent.append({"chat_id": result["chat"]["id"], "message_id": result["message_id"]})
         return {"messages": sent}
     except TimeoutError:
-        said = f"The message was not sent to Telegram within {SEND_SECONDS:,g} s."
-        failure = StepError("timeout", said, retryable=True, busy=not has_begun, outcome_unknown=has_begun)
+        text = f"The message was not sent to Telegram within {SEND_SECONDS:,g} s."
+        failure = StepError("timeout", text, retryable=True, busy=not has_begun, outcome_unknown=has_begun)
     except StepError as error:
         failure = error
     if not sent:
         raise failure
     # Not retryable, even for an idempotent node: another attempt would begin with the first part.
-    said = f"{failure.message} {len(sent)} of {total} messages had been delivered, so none is sent again."
-    raise StepError(failure.code, said, details=failure.details | {"messages": sent}, outcome_unknown=True)
+    text = f"{failure.message} {len(sent)} of {total} messages had been delivered, so none is sent again."
+    raise StepError(failure.code, text, details=failure.details | {"messages": sent}, outcome_unknown=True)
 
 
-async def _upload(files: Files, file: File) -> Upload:
+async def _read_upload(files: Files, file: File) -> Upload:
     content_type = CONTENT_TYPE.match(file.content_type)
     name = " ".join(file.name.split()) or "file"
     return name, await files.read(file), content_type[0] if content_type else "application/octet-stream"
 
 
-def _plan(chat: str, message: Outgoing, styled: Styled, uploads: list[Upload]) -> list[_Request]:
-    where: dict[str, Json] = {"chat_id": int(chat) if re.fullmatch(r"-?[0-9]{1,18}", chat) else chat}
+def _plan_requests(chat: str, message: Outgoing, styled: Styled, uploads: list[Upload]) -> list[_Request]:
+    """Return the calls that deliver the message to one chat: the parts of its text, and then its files."""
+    destination: dict[str, Json] = {"chat_id": int(chat) if re.fullmatch(r"-?[0-9]{1,18}", chat) else chat}
     reply = message.reply if message.reply and str(message.reply["chat_id"]) == chat else None
     if reply and reply.get("topic_id"):
-        where["message_thread_id"] = reply["topic_id"]
+        destination["message_thread_id"] = reply["topic_id"]
     if reply and reply.get("direct_topic_id"):
-        where["direct_messages_topic_id"] = reply["direct_topic_id"]
+        destination["direct_messages_topic_id"] = reply["direct_topic_id"]
     if message.link and message.has_form:
-        # Whoever has the link can answer, as the chat. In a group that would let in those who are not
-        # asked, and give a member who also presses a button two votes.
+        # Anyone with the link can answer in the name of the chat. In a group, members who were not asked
+        # could then decide, and one who also presses a button would vote twice.
         is_for_all = chat.isdecimal() or (message.quorum == 1 and not telegram_names(message.deciders))
         form = f"Fill in the form: {message.link}" if is_for_all else "To fill in the form, open Dagwright."
         styled = Styled(f"{styled.text}\n\n{form}", styled.entities)
         # To draw a preview, Telegram would fetch the form.
-        where["link_preview_options"] = {"is_disabled": True}
+        destination["link_preview_options"] = {"is_disabled": True}
     elif message.choices and not styled.text.strip():
         styled = Styled("Choose:", [])
 
-    requests = [_Request("sendMessage", where | part) for part in parts(styled)]
+    requests = [_Request("sendMessage", destination | part) for part in parts(styled)]
     if message.choices:
         buttons = [{"text": choice.label, "callback_data": choice.token} for choice in message.choices]
-        rows = [buttons] if len(buttons) <= BUTTONS_IN_A_ROW else [[button] for button in buttons]
+        rows = [buttons] if len(buttons) <= MAX_BUTTONS_PER_ROW else [[button] for button in buttons]
         requests[-1].fields["reply_markup"] = {"inline_keyboard": rows}
-    requests += [_Request("sendDocument", dict(where), {"document": upload}) for upload in uploads]
+    requests += [_Request("sendDocument", dict(destination), {"document": upload}) for upload in uploads]
     if reply and requests:
         # Its sender may have deleted the message by now.
         requests[0].fields["reply_parameters"] = {
@@ -278,92 +347,40 @@ def _plan(chat: str, message: Outgoing, styled: Styled, uploads: list[Upload]) -
 
 
 async def _send_later_part(bot: Bot, request: _Request) -> Json:
-    """The engine can only repeat a whole send, so a later part that Telegram turns away is retried here."""
-    for seconds in PAUSES_BETWEEN_TRIES_SECONDS:
+    """Send a part after the first, and retry it while Telegram is busy."""
+    for seconds in RETRY_DELAYS_SECONDS:
         try:
-            return await _send_wherever_it_is(bot, request)
+            return await _send_following_migration(bot, request)
         except StepError as error:
-            # A 429 that gets here asks for more patience than is left.
+            # `Bot.call` waits out a 429, so one that gets here asks for too long a wait.
             if not error.busy or error.retry_after_seconds:
                 raise
         await asyncio.sleep(seconds)
-    return await _send_wherever_it_is(bot, request)
+    return await _send_following_migration(bot, request)
 
 
-async def _send_wherever_it_is(bot: Bot, request: _Request) -> Json:
+async def _send_following_migration(bot: Bot, request: _Request) -> Json:
+    """Send the request. If the group has become a supergroup, send it to the new id."""
     try:
-        return await _send(bot, request)
+        return await _send_with_plain_fallback(bot, request)
     except StepError as error:
         if not (moved_to := error.details.get(MOVED_TO)):
             raise
-    # A supergroup numbers its messages anew, so the old number would name another.
+    # A supergroup renumbers its messages, so the reply would point to the wrong one.
     fields = {name: value for name, value in request.fields.items() if name != "reply_parameters"}
-    return await _send(bot, replace(request, fields=fields | {"chat_id": moved_to}))
+    return await _send_with_plain_fallback(bot, replace(request, fields=fields | {"chat_id": moved_to}))
 
 
-async def _send(bot: Bot, request: _Request) -> Json:
+async def _send_with_plain_fallback(bot: Bot, request: _Request) -> Json:
+    """Send the request. If Telegram refuses its entities, send the text without them."""
     fields = request.fields
     try:
         return await bot.call(
-            request.method, fields, uploads=request.uploads, patience_seconds=PATIENCE_SECONDS
+            request.method, fields, uploads=request.uploads, patience_seconds=MAX_RATE_LIMIT_WAIT_SECONDS
         )
     except StepError as error:
         if "entities" not in fields or error.details.get("status") != 400 or MOVED_TO in error.details:
             raise
     # Which links Telegram refuses is not documented, and the words matter more than their styles.
     plain = {name: value for name, value in fields.items() if name != "entities"}
-    return await bot.call(request.method, plain, patience_seconds=PATIENCE_SECONDS)
-
-
-class TelegramConnection(ConnectionKind):
-    """A Telegram bot."""
-
-    name = "telegram"
-    answered_through = "telegram"
-    has_own_timeout = True
-
-    class Config(ConnectionConfig):
-        token: SecretStr = Field(description="The bot's token, from @BotFather.")
-        api_url: str = Field(
-            "https://api.telegram.org",
-            pattern=r"^https?://[^\s/?#]+[^\s?#]*$",
-            description="Where the Bot API is served.",
-        )
-
-    def __init__(self) -> None:
-        self._bots = Bots()
-        self._turns = WeakValueDictionary[tuple[str, str], asyncio.Lock]()
-
-    async def test(self, connection: Connection) -> str:
-        bot = await self._bots.open(connection)
-        # Asking for updates would prove more, but would cut off whoever is polling.
-        said = f"Reached the bot @{(await bot.call('getMe'))['username']}."
-        if (await bot.call("getWebhookInfo"))["url"]:
-            said += " It has a webhook, so it can send, but no message or button press will arrive here."
-        return said
-
-    async def send(self, connection: Connection, message: Outgoing) -> Json:
-        bot = await self._bots.open(connection)
-        return await send_message(
-            bot,
-            connection.files,
-            message,
-            lambda chat: self._turns.setdefault((bot.id, chat), asyncio.Lock()),
-        )
-
-    async def close(self) -> None:
-        await self._bots.close()
-
-
-class Bots:
-    """Opens bots on HTTP connections that are kept between uses."""
-
-    def __init__(self) -> None:
-        self._clients = Clients()
-
-    async def open(self, connection: Connection) -> Bot:
-        http = await self._clients.within(connection.reach)
-        return Bot(http, connection)
-
-    async def close(self) -> None:
-        await self._clients.close()
+    return await bot.call(request.method, plain, patience_seconds=MAX_RATE_LIMIT_WAIT_SECONDS)

@@ -1,8 +1,10 @@
-"""Reads Markdown and HTML into text with entities.
+"""Converts Markdown and HTML to Telegram's text with entities, and splits that into messages.
 
-Telegram's own parsers refuse a whole message for one stray `_` or `<`. With entities, it parses nothing.
+An entity is a style, such as bold or a link, with the range of text that it covers. Telegram can parse markup
+itself, but it refuses the whole message for one stray `_` or `<`, which a model's text often has. Given
+entities, it parses nothing.
 
-Text with Telegram's entities, and cutting it into the parts that fit a message.
+`read_markup` does the conversion, and `parts` the splitting.
 """
 
 import re
@@ -14,8 +16,8 @@ from agent_nodes.values import Json
 
 MOST_UNITS = 4_096
 # Telegram ignores the entities after the hundredth, and refuses them when they take about 9,500 bytes.
-MOST_ENTITIES = 100
-MOST_URL_BYTES = 6_000
+MAX_ENTITIES = 100
+MAX_URL_BYTES = 6_000
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 STYLES = {
@@ -32,7 +34,7 @@ LINE_BREAKS = {
     **dict.fromkeys(("p", "pre", "blockquote", "table", "ul", "ol", "hr", *HEADINGS), 2),
     **dict.fromkeys(("div", "li", "tr"), 1),
 }
-HIDDEN = ("script", "style", "title")
+HIDDEN_TAGS = ("script", "style", "title")
 OUTERMOST_FIRST = ("blockquote", "expandable_blockquote", "pre", "text_link", "code")
 
 # Telegram refuses a link to a path, or to a host without a dot.
@@ -48,7 +50,7 @@ class Style:
 
 @dataclass
 class Entity:
-    """`start` and `end` are indexes into the text. Only Telegram counts in UTF-16."""
+    """A style over a range. `start` and `end` index the Python string, and are sent as UTF-16 offsets."""
 
     style: Style
     start: int
@@ -62,23 +64,41 @@ class Styled:
     """In order of their start, the outer before the inner."""
 
 
+def read_markup(text: str, format: str) -> Styled:
+    """Convert text whose `format` is "text", "markdown" or "html"."""
+    if format == "text":
+        return Styled(text, [])
+    if format == "markdown":
+        # Validation imports this module, and has no use for the parser.
+        from markdown_it import MarkdownIt
+
+        # This preset has tables and strikethrough, and escapes HTML such as `<b>`.
+        text = MarkdownIt("js-default").render(text).replace("<br>\n", "<br>")
+    reader = _HtmlReader()
+    reader.feed(text)
+    reader.close()
+    return Styled("".join(reader.pieces).rstrip(), reader.entities)
+
+
 def units(text: str) -> int:
+    """Return the text's length in UTF-16 code units, which is how Telegram counts."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
 def parts(styled: Styled) -> Iterator[dict[str, Json]]:
-    """Yield each message's `text` and `entities`. An entity that is cut goes on in the next part."""
+    """Yield the `text` and `entities` of each message. An entity that is split continues in the next one."""
     text, entities, start = styled.text, styled.entities, 0
     while start < len(text):
         entities = [entity for entity in entities if entity.end > start]
-        end = _cut(text, entities, start)
+        end = _end_of_part(text, entities, start)
         if (part := text[start:end]).strip():
             own = [_to_json(entity, part, start) for entity in entities if entity.start < end]
             yield {"text": part, "entities": own} if own else {"text": part}
         start = end
 
 
-def _cut(text: str, entities: list[Entity], start: int) -> int:
+def _end_of_part(text: str, entities: list[Entity], start: int) -> int:
+    """Return where to end the message that begins at `start`: within the limits, and at a gap if possible."""
     fitting = text[start : start + MOST_UNITS].encode("utf-16-le")[: 2 * MOST_UNITS]
     # Half a surrogate pair at the end is left for the next part.
     end = start + len(fitting.decode("utf-16-le", "ignore"))
@@ -87,7 +107,7 @@ def _cut(text: str, entities: list[Entity], start: int) -> int:
         if entity.start >= end:
             break
         url_bytes += len((entity.style.url or "").encode())
-        if (number > MOST_ENTITIES or url_bytes > MOST_URL_BYTES) and entity.start > start:
+        if (number > MAX_ENTITIES or url_bytes > MAX_URL_BYTES) and entity.start > start:
             end = entity.start
     if end == len(text):
         return end
@@ -99,7 +119,7 @@ def _cut(text: str, entities: list[Entity], start: int) -> int:
     for entity in entities:
         is_cut = start < entity.start < end < entity.end
         if is_cut and entity.style.type == "pre" and units(text[entity.start : entity.end]) <= MOST_UNITS:
-            # Code is for copying, so a block that fits one message gets into one.
+            # People copy code, so a block that fits in one message is not split.
             return entity.start
     return end
 
@@ -110,21 +130,6 @@ def _to_json(entity: Entity, part: str, part_start: int) -> dict[str, Json]:
     return style | {"offset": units(part[:start]), "length": units(part[start:end])}
 
 
-def read_markup(text: str, format: str) -> Styled:
-    if format == "text":
-        return Styled(text, [])
-    if format == "markdown":
-        # Validation imports this module, and has no use for the parser.
-        from markdown_it import MarkdownIt
-
-        # This preset has tables and strikethrough, and takes `<b>` for text.
-        text = MarkdownIt("js-default").render(text).replace("<br>\n", "<br>")
-    reader = _Reader()
-    reader.feed(text)
-    reader.close()
-    return Styled("".join(reader.pieces).rstrip(), reader.entities)
-
-
 @dataclass
 class _Element:
     tag: str
@@ -133,8 +138,8 @@ class _Element:
     next_number: int | None = None
 
 
-class _Reader(HTMLParser):
-    """Keeps spaces and line breaks as Telegram's HTML does, except around blocks."""
+class _HtmlReader(HTMLParser):
+    """Collects text and entities. As in Telegram's own HTML, whitespace is kept, except around blocks."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -142,8 +147,8 @@ class _Reader(HTMLParser):
         self.entities: list[Entity] = []
         self._length = 0
         self._elements: list[_Element] = []
-        self._growing: list[Entity] = []
-        # Held back until there is text to follow, so that no message or style ends in blank space.
+        self._open_entities: list[Entity] = []
+        # Whitespace is buffered until text follows, so that no message or style ends in it.
         self._gap = ""
         self._marker = ""
         self._is_block_start = True
@@ -173,7 +178,7 @@ class _Reader(HTMLParser):
             self._break(tag)
 
     def handle_data(self, data: str) -> None:
-        if self._innermost(*HIDDEN).tag:
+        if self._innermost(*HIDDEN_TAGS).tag:
             return
         if self._is_block_start:
             data = data.lstrip("\n") if self._innermost("pre").tag else data.lstrip()
@@ -207,11 +212,13 @@ class _Reader(HTMLParser):
         if self._marker:
             self._write("")
             self._break("li")
-        holder = self._innermost("ul", "ol")
+        parent_list = self._innermost("ul", "ol")
         depth = sum(element.tag == "li" for element in self._elements)
-        self._marker = "    " * depth + ("• " if holder.next_number is None else f"{holder.next_number}. ")
-        if holder.next_number is not None:
-            holder.next_number += 1
+        self._marker = "    " * depth + (
+            "• " if parent_list.next_number is None else f"{parent_list.next_number}. "
+        )
+        if parent_list.next_number is not None:
+            parent_list.next_number += 1
 
     def _break(self, tag: str) -> None:
         if tag in LINE_BREAKS:
@@ -223,26 +230,29 @@ class _Reader(HTMLParser):
         return next((element for element in reversed(self._elements) if element.tag in tags), _Element(""))
 
     def _write(self, text: str) -> None:
-        styles = _allowed([element.style for element in self._elements if element.style])
+        styles = _nestable([element.style for element in self._elements if element.style])
         kept = 0
-        for entity, style in zip(self._growing, styles, strict=False):
+        for entity, style in zip(self._open_entities, styles, strict=False):
             if entity.style != style or (self._is_block_start and style.type == "pre"):
                 break
             kept += 1
         lead = (self._gap if self.pieces else "") + self._marker
         start = self._length + len(lead)
-        begun = [Entity(style, start, start) for style in styles[kept:]] if text else []
-        self.entities += begun
-        self._growing = self._growing[:kept] + begun
+        started = [Entity(style, start, start) for style in styles[kept:]] if text else []
+        self.entities += started
+        self._open_entities = self._open_entities[:kept] + started
         self.pieces += lead, text
         self._length = start + len(text)
-        for entity in self._growing:
+        for entity in self._open_entities:
             entity.end = self._length
         self._gap, self._marker, self._is_block_start = "", "", False
 
 
-def _allowed(styles: list[Style]) -> list[Style]:
-    """Keep what Telegram lets nest: code holds nothing and sits only in a quote, and no type holds itself."""
+def _nestable(styles: list[Style]) -> list[Style]:
+    """Keep the styles that Telegram can nest.
+
+    Code contains no other style and may only be inside a quote, and no style may contain its own type.
+    """
     by_type = {style.type: style for style in styles}
     outer = [by_type.pop(type) for type in OUTERMOST_FIRST if type in by_type]
     quotes = [style for style in outer if style.type.endswith("blockquote")]

@@ -1,4 +1,9 @@
-"""Turns the files of a request into what a model can read: images and PDFs as such, the rest as text."""
+"""Turns the files attached to a request into content that the model can read.
+
+Images and PDFs are sent as they are if the model accepts them. Mails and text files are sent as text, and so
+is a PDF for any other model. Nothing is dropped silently: a file that cannot be read fails the step, and a
+page that seems to be a scan gives a warning.
+"""
 
 import asyncio
 import json
@@ -27,10 +32,10 @@ MAIL = "message/rfc822"
 
 Attached = dict[File, list[str | BinaryContent]]
 
-DEEPEST_FIELD = 32
+MAX_FIELD_DEPTH = 32
 """A damaged file can make a field its own ancestor."""
-LONGEST_STAMP = 200
-"""Scanners, fax servers and signing services print a line of their own on a scanned page."""
+MAX_STAMP_CHARACTERS = 200
+"""A page with this little text may be a scan, since scanners and signing services stamp a line on it."""
 
 
 async def read_attachments(
@@ -41,11 +46,14 @@ async def read_attachments(
     limits: Limits,
     warn: Callable[[str], None],
 ) -> Attached:
-    """`warn` is told of what the model does not get to see."""
+    """Return the content of each attached file. `warn` is told of what the model will not see."""
     attached: Attached = {}
     for file in dict.fromkeys(file for message in request.messages for file in message.attachments):
         data = await files.read(file)
-        kind, label = _kind(file, data), f"Attached file {json.dumps(file.name, ensure_ascii=False)}:"
+        kind, label = (
+            _media_type_of(file, data),
+            f"Attached file {json.dumps(file.name, ensure_ascii=False)}:",
+        )
         if kind == MAIL:
             attached[file] = [f"{label}\n{await asyncio.to_thread(_mail_text, file, data)}"]
         elif is_text(kind):
@@ -61,7 +69,7 @@ async def read_attachments(
                     "For scans, use a model that reads PDFs."
                 )
         elif kind == PDF:
-            typed = await asyncio.to_thread(_typed_into_pdf, data, limits)
+            typed = await asyncio.to_thread(_pdf_annotations, data, limits)
             attached[file] = [label, BinaryContent(data, media_type=kind), *([typed] if typed else [])]
         elif _reads_image(kind, profile):
             attached[file] = [label, BinaryContent(data, media_type=kind)]
@@ -72,8 +80,8 @@ async def read_attachments(
     return attached
 
 
-def _kind(file: File, data: bytes) -> str:
-    # A file's value may have been written by hand, so its type need not have been corrected when stored.
+def _media_type_of(file: File, data: bytes) -> str:
+    # A workflow can write a file value itself, so its type may not have been checked against the bytes.
     kind = media_type(content_type_for(data, file.name, file.content_type))
     return "image/jpeg" if kind == "image/jpg" else kind
 
@@ -101,7 +109,7 @@ def _mail_text(file: File, data: bytes) -> str:
 
     try:
         return mail_as_text(data)
-    except Exception as error:  # The parsers raise what they like.
+    except Exception as error:  # The parsers may raise any exception for a damaged mail.
         raise _unreadable(file, f"the mail is damaged ({error!s:.200})") from None
 
 
@@ -111,7 +119,7 @@ def _pdf_text(file: File, data: bytes, limits: Limits) -> tuple[str, list[str]]:
 
     texts, scanned_pages, length, has_text = [], [], 0, False
     try:
-        for number, page in enumerate(read_pages(data), 1):
+        for number, page in enumerate(_read_pages(data), 1):
             lines = [page.printed] if page.printed else []
             if page.may_be_a_scan:
                 scanned_pages.append(str(number))
@@ -125,31 +133,31 @@ def _pdf_text(file: File, data: bytes, limits: Limits) -> tuple[str, list[str]]:
                 break
     except FileNotDecryptedError:
         raise _unreadable(file, "the PDF is locked with a password") from None
-    except Exception as error:  # pypdf raises anything at all for a damaged file.
+    except Exception as error:  # pypdf may raise any exception for a damaged file.
         raise _unreadable(file, f"it is not a PDF, or is damaged ({error!s:.200})") from None
     if length > limits.max_value_bytes:
         raise limits.exceeded("max_value_bytes", f'The text of "{file.name:.200}" is too long')
     if not has_text:
         raise _unreadable(file, "the PDF has no text, so it may be a scan. Use a model that reads PDFs")
-    return _sendable("\n\n".join(texts)), scanned_pages
+    return _without_surrogates("\n\n".join(texts)), scanned_pages
 
 
-def _typed_into_pdf(data: bytes, limits: Limits) -> str:
-    """Many forms store a value without drawing it, so a model that looks at the pages would miss it."""
+def _pdf_annotations(data: bytes, limits: Limits) -> str:
+    """Return the PDF's form values and notes. Many forms store a value without drawing it on the page."""
     text = ""
-    # The model's own reader has the last word on a file that pypdf finds damaged.
+    # The model gets the PDF itself too, and may be able to read one that pypdf cannot.
     with suppress(Exception):
-        for page in read_pages(data, only_typed=True):
+        for page in _read_pages(data, only_annotations=True):
             text += "".join(f"{line}\n" for line in page.typed)
             if len(text) > limits.max_value_bytes:
                 break
     if len(text) > limits.max_value_bytes:
         raise limits.exceeded("max_value_bytes", "The values in the PDF's form are too long")
-    return _sendable(text)
+    return _without_surrogates(text)
 
 
-def _sendable(text: str) -> str:
-    # A font's own table can give half a surrogate pair, which no request could carry.
+def _without_surrogates(text: str) -> str:
+    # A font's character map can yield a lone surrogate, which cannot be encoded in a request.
     return text.encode(errors="replace").decode()
 
 
@@ -158,7 +166,7 @@ def _unreadable(file: File, why: str) -> StepError:
 
 
 @dataclass(frozen=True)
-class Page:
+class _PdfPage:
     printed: str
     typed: list[str]
     """A line for each form field and note. A PDF keeps these apart from the page's own text."""
@@ -166,71 +174,77 @@ class Page:
     """It has no text, or only a little beside a picture."""
 
 
-def read_pages(data: bytes, *, only_typed: bool = False) -> Iterator[Page]:
-    """For a damaged file, pypdf raises anything at all."""
+def _read_pages(data: bytes, *, only_annotations: bool = False) -> Iterator[_PdfPage]:
+    """Yield each page's text. pypdf may raise any exception for a damaged file."""
     from pypdf import PdfReader
 
     reader = PdfReader(BytesIO(data))
     for number, page in enumerate(reader.pages):
-        typed = list(dict.fromkeys(_typed(page)))
+        typed = list(dict.fromkeys(_annotation_lines(page)))
         # A dynamic XFA form has no fields on its pages. Its values are in one XML document.
         if number == 0 and not reader.get_fields() and (values := (reader.xfa or {}).get("datasets")):
             typed.append(f"Form data: {decode_text(values).strip()}")
-        printed = "" if only_typed else page.extract_text().strip()
-        yield Page(printed, typed, not printed or (len(printed) <= LONGEST_STAMP and _has_picture(page)))
+        printed = "" if only_annotations else page.extract_text().strip()
+        yield _PdfPage(
+            printed, typed, not printed or (len(printed) <= MAX_STAMP_CHARACTERS and _has_picture(page))
+        )
 
 
 def _has_picture(page: "PageObject") -> bool:
-    """`page.images` would decode pictures, and may fail on one. A scan is an XObject, or is inside one."""
+    """Say whether the page has an XObject, as a scan does. `page.images` would decode it, and may fail."""
     from pypdf.generic import DictionaryObject
 
     resources = page.get_inherited("/Resources")
     return isinstance(resources, DictionaryObject) and "/XObject" in resources and bool(resources["/XObject"])
 
 
-def _typed(page: "PageObject") -> Iterator[str]:
+def _annotation_lines(page: "PageObject") -> Iterator[str]:
     from pypdf.generic import DictionaryObject
 
     for reference in page.annotations or ():
         if not isinstance(annotation := reference.get_object(), DictionaryObject):
             continue
         kind = annotation.get("/Subtype")
-        if kind == "/Widget" and (line := _field(annotation)):
+        if kind == "/Widget" and (line := _field_line(annotation)):
             yield line
-        elif kind in ("/FreeText", "/Text") and (note := _text(annotation.get("/Contents"))):
+        elif kind in ("/FreeText", "/Text") and (note := _value_text(annotation.get("/Contents"))):
             yield f"Note: {note}"
 
 
-def _field(widget: "DictionaryObject") -> str | None:
-    """A field inherits its name and value: the buttons of a radio group have both on their parent."""
+def _field_line(widget: "DictionaryObject") -> str | None:
+    """Describe a filled-in form field. Its name and value may be on a parent, as in a radio group."""
     from pypdf.generic import ArrayObject
 
-    lineage: list[Any] = [widget]
-    while "/Parent" in lineage[-1] and len(lineage) < DEEPEST_FIELD:
-        lineage.append(lineage[-1]["/Parent"])
+    ancestry: list[Any] = [widget]
+    while "/Parent" in ancestry[-1] and len(ancestry) < MAX_FIELD_DEPTH:
+        ancestry.append(ancestry[-1]["/Parent"])
 
     def inherited(key: str) -> Any:
-        return next((field[key] for field in lineage if key in field), None)
+        return next((field[key] for field in ancestry if key in field), None)
 
-    if not (value := _text(inherited("/V"))):
+    if not (value := _value_text(inherited("/V"))):
         return None
-    name = ".".join(_text(field["/T"]) for field in reversed(lineage) if "/T" in field)
+    name = ".".join(_value_text(field["/T"]) for field in reversed(ancestry) if "/T" in field)
     # A list's value may be a code, for which the form shows a label.
     options = (option.get_object() for option in inherited("/Opt") or ())
-    labels = {_text(option[0]): _text(option[-1]) for option in options if isinstance(option, ArrayObject)}
+    labels = {
+        _value_text(option[0]): _value_text(option[-1])
+        for option in options
+        if isinstance(option, ArrayObject)
+    }
     shown = "not checked" if inherited("/FT") == "/Btn" and value == "Off" else labels.get(value, value)
-    tooltip = _text(inherited("/TU"))
+    tooltip = _value_text(inherited("/TU"))
     return f'Form field "{name}"{f" ({tooltip})" if tooltip else ""}: {shown}'
 
 
-def _text(value: Any) -> str:
+def _value_text(value: Any) -> str:
     from pypdf.generic import ArrayObject, DictionaryObject, NameObject, NullObject, StreamObject
 
     match value := value and value.get_object():
         case None | NullObject():
             return ""
         case ArrayObject():
-            return ", ".join(map(_text, value))
+            return ", ".join(map(_value_text, value))
         case StreamObject():
             return decode_text(value.get_data()).strip()
         case DictionaryObject():

@@ -1,4 +1,9 @@
-"""Chat Completions as compatible servers really speak it, where Pydantic AI expects OpenAI's own stream."""
+"""Repairs the Chat Completions streams of OpenAI-compatible servers.
+
+Pydantic AI expects OpenAI's own stream. Other servers number their tool calls wrongly, repeat a tool's name
+in every chunk, or send reasoning blocks that must be returned with the next turn. This is apart from
+`providers` because it imports OpenAI's SDK, which takes seconds.
+"""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
@@ -15,7 +20,7 @@ from resources.models.replies import is_json
 
 REASONING_DETAILS = "reasoning_details"
 STREAMED_FIELDS = {"reasoning.text": "text", "reasoning.summary": "summary"}
-"""By the type of a reasoning block, the field that arrives in pieces. Encrypted blocks arrive whole."""
+"""For each type of reasoning block, the field that arrives in pieces. Encrypted blocks arrive whole."""
 
 
 class CompatibleChatModel(OpenAIChatModel):
@@ -38,7 +43,7 @@ class CompatibleOllamaModel(CompatibleChatModel, OllamaModel):
 
 class _RepairedStream(OpenAIStreamedResponse):
     async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
-        calls = _CallNumbers()
+        calls = _CallNumbering()
         fragments: list[dict[str, Any]] = []
         async for chunk in super().validate_chunks():
             if chunk.choices and (delta := chunk.choices[0].delta):
@@ -49,7 +54,10 @@ class _RepairedStream(OpenAIStreamedResponse):
                 self.provider_details = {**(self.provider_details or {}), "is_ollama": True}
             yield chunk
         if fragments:
-            self.provider_details = {**(self.provider_details or {}), REASONING_DETAILS: _joined(fragments)}
+            self.provider_details = {
+                **(self.provider_details or {}),
+                REASONING_DETAILS: _join_reasoning(fragments),
+            }
 
 
 @dataclass
@@ -60,8 +68,8 @@ class _Call:
     arguments: list[str] = field(default_factory=list)
 
 
-class _CallNumbers:
-    """Tells a turn's tool calls apart. Gemini and others give them all the index 0, or none."""
+class _CallNumbering:
+    """Gives each of a turn's tool calls its own index. Gemini and others send them all with 0, or none."""
 
     def __init__(self) -> None:
         self._numbers = count()
@@ -73,7 +81,7 @@ class _CallNumbers:
         call = self._by_id.get((piece.index, piece.id)) if piece.id else None
         if call is None:
             call = self._latest.get(piece.index)
-            if call is None or (name and _begins_another(call, piece.id, name, arguments)):
+            if call is None or (name and _starts_new_call(call, piece.id, name, arguments)):
                 call = self._by_id[piece.index, piece.id] = _Call(next(self._numbers), piece.id)
         self._latest[piece.index] = call
         if piece.function and name == call.name:
@@ -84,15 +92,15 @@ class _CallNumbers:
         piece.index = call.number
 
 
-def _begins_another(call: _Call, id: str | None, name: str, arguments: str | None) -> bool:
+def _starts_new_call(call: _Call, id: str | None, name: str, arguments: str | None) -> bool:
     if id and call.id:
         return id != call.id
     # A last piece that only repeats the name must not become a second call.
     return (name != call.name or bool(arguments)) and is_json("".join(call.arguments))
 
 
-def _joined(fragments: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Put each reasoning block together again, since its signature covers the whole of its text."""
+def _join_reasoning(fragments: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Reassemble each reasoning block from its fragments, since its signature covers the whole text."""
     blocks: list[dict[str, Any]] = []
     for (kind, _), group in groupby(fragments, lambda each: (each.get("type", ""), each.get("index"))):
         pieces = list(group)

@@ -1,6 +1,7 @@
-"""Takes turns with models. A provider takes seconds to import, so it is loaded on first use, in a thread.
+"""The engine's entry point to models: take a turn, preload a provider, and check that a price is known.
 
-The provider that replays given replies. It keeps no position, since runs are concurrent and restart.
+A provider's SDK takes seconds to import, so it is loaded on first use, on a thread. The scripted model needs
+none, and is answered here.
 """
 
 import asyncio
@@ -17,44 +18,18 @@ from agent_nodes.models import Message, ModelReply, ModelRequest, ToolCall
 from agent_nodes.reach import ANYWHERE, Reach
 from agent_nodes.values import to_text
 from resources.models.config import SCRIPTED, ModelConfig, ScriptedReply
-from resources.models.replies import judge
+from resources.models.replies import check_reply
 from resources.store.usage import Allowance
 
 if TYPE_CHECKING:
     from resources.models.endpoint import Endpoint
 
 
-def reply(
-    config: ModelConfig, request: ModelRequest, on_text: Callable[[str], None], limits: Limits
-) -> ModelReply:
-    last = request.messages[-1].text
-    entry = next((entry for entry in config.replies if entry.when is None or entry.when in last), None)
-    if entry is None:
-        raise StepError(
-            "model_not_configured",
-            f'The scripted model "{request.model}" has no reply to "{last:.200}". '
-            'Add one to its "replies", with a "when" that this message contains or with none.',
-        )
-    calls = [
-        ToolCall(id=f"call_{len(request.messages)}_{index}", tool=call.tool, input=call.input)
-        for index, call in enumerate(entry.tool_calls)
-    ]
-    message = Message(role="assistant", text=_text(entry, request), tool_calls=calls)
-    if message.text:
-        on_text(message.text)
-    return judge(ModelReply(message=message, model=SCRIPTED, scripted=True), request, limits)
-
-
-def _text(entry: ScriptedReply, request: ModelRequest) -> str:
-    if entry.text is not None or entry.tool_calls:
-        return entry.text or ""
-    if request.output_schema is None:
-        return to_text(entry.output)
-    return json.dumps(entry.output, ensure_ascii=False)
-
-
 class Models:
-    """Keeps providers' connections between turns, so it belongs to one event loop."""
+    """Takes turns with any model, and keeps the providers' connections open between turns.
+
+    Use it from one event loop.
+    """
 
     def __init__(self) -> None:
         self._endpoints: dict[tuple[str, str | None, str | None, str | None, Reach], Endpoint] = {}
@@ -73,11 +48,11 @@ class Models:
     ) -> ModelReply:
         """Take one turn, passing its text to `on_text` as it arrives.
 
-        A whole reply is returned even if it is of no use, and then has a `problem`. Every other failure
-        is a `StepError`, and is not tried again here.
+        A reply that arrived but cannot be used is still returned, with a `problem`, since it has been paid
+        for. Any other failure raises `StepError`. Retrying is up to the engine.
         """
         if config.is_scripted:
-            return reply(config, request, on_text, limits)
+            return _scripted_reply(config, request, on_text, limits)
         endpoint = await self._endpoint(config, api_key, reach)
         return await endpoint.reply(config, request, on_text, limits, files)
 
@@ -91,7 +66,7 @@ class Models:
         if key not in self._endpoints:
             async with self._loading:
                 if key not in self._endpoints:
-                    endpoint = await asyncio.to_thread(_load, config, api_key, reach)
+                    endpoint = await asyncio.to_thread(_load_endpoint, config, api_key, reach)
                     self._connections.push_async_callback(endpoint.close)
                     await self._connections.enter_async_context(endpoint.model)
                     self._endpoints[key] = endpoint
@@ -101,21 +76,57 @@ class Models:
 def preload(config: ModelConfig, reach: Reach = ANYWHERE) -> None:
     """Import what the model needs, so that its first turn is quick. This blocks, and calls no address."""
     if not config.is_scripted:
-        # What is wrong with the model is for the step that uses it to report.
+        # A fault in the configuration is reported by the step that uses the model.
         with suppress(StepError):
-            _load(config, "never-sent", reach)
+            _load_endpoint(config, "never-sent", reach)
 
 
-def _load(config: ModelConfig, api_key: str | None, reach: Reach) -> "Endpoint":
+def _load_endpoint(config: ModelConfig, api_key: str | None, reach: Reach) -> "Endpoint":
     from resources.models.endpoint import Endpoint
 
     return Endpoint(config, api_key, reach)
 
 
+def _scripted_reply(
+    config: ModelConfig, request: ModelRequest, on_text: Callable[[str], None], limits: Limits
+) -> ModelReply:
+    """Return the first configured reply that matches the last message.
+
+    Replies are chosen by content and not by position, because runs are concurrent and can be restarted.
+    """
+    last = request.messages[-1].text
+    entry = next((entry for entry in config.replies if entry.when is None or entry.when in last), None)
+    if entry is None:
+        raise StepError(
+            "model_not_configured",
+            f'The scripted model "{request.model}" has no reply to "{last:.200}". '
+            'Add one to its "replies", with a "when" that this message contains or with none.',
+        )
+    calls = [
+        ToolCall(id=f"call_{len(request.messages)}_{index}", tool=call.tool, input=call.input)
+        for index, call in enumerate(entry.tool_calls)
+    ]
+    message = Message(role="assistant", text=_scripted_text(entry, request), tool_calls=calls)
+    if message.text:
+        on_text(message.text)
+    return check_reply(ModelReply(message=message, model=SCRIPTED, scripted=True), request, limits)
+
+
+def _scripted_text(entry: ScriptedReply, request: ModelRequest) -> str:
+    if entry.text is not None or entry.tool_calls:
+        return entry.text or ""
+    if request.output_schema is None:
+        return to_text(entry.output)
+    return json.dumps(entry.output, ensure_ascii=False)
+
+
 def check_priced(money_cap: Allowance, name: str, config: ModelConfig) -> None:
-    """This may block, to load the list of prices."""
+    """Refuse a model with no known price, whose turns could not be counted against a cap on cost.
+
+    This may block while it loads the price list.
+    """
     is_stated = config.is_scripted or config.input_price_per_million is not None
-    if not (is_stated or _is_listed(config.model, config.base_url)):
+    if not (is_stated or _has_listed_price(config.model, config.base_url)):
         fix = 'Give it an "input_price_per_million" and an "output_price_per_million", 0 if it is free'
         if name == "default":
             fix += (
@@ -131,7 +142,7 @@ def price_unknown(money_cap: Allowance, name: str, advice: str) -> RefusedError:
 
 
 @lru_cache(1_024)
-def _is_listed(model: str, base_url: str | None) -> bool:
+def _has_listed_price(model: str, base_url: str | None) -> bool:
     from genai_prices import Usage, calc_price
 
     provider, _, name = model.partition(":")

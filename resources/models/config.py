@@ -1,4 +1,4 @@
-"""An organisation's named model. Reading one imports no provider."""
+"""The configuration of a named model, as a user writes it. Importing this loads no provider's SDK."""
 
 from typing import Literal, Self
 from urllib.parse import urlsplit
@@ -40,7 +40,7 @@ class ScriptedReply(Strict):
 
 
 class ModelConfig(Strict):
-    # A key that is pasted into the wrong field must not come back in the refusal.
+    # An API key that is pasted into the wrong field must not be quoted in the validation error.
     model_config = ConfigDict(hide_input_in_errors=True)
 
     model: str = Field(

@@ -1,11 +1,12 @@
-"""One model at one provider, and a streamed turn with it.
+"""A streamed turn with one model at one provider.
 
-This uses Pydantic AI's direct requests, not its agents: each turn has to be one journaled call.
-Its banner and its version check belong to agents, so neither runs.
+This uses Pydantic AI's direct requests and not its agents, because each turn must be one journaled call. It
+also means that the agents' banner and version check never run.
 
-Cuts the tool results that are too large for a model.
-
-Only what is sent is cut. The journal, and so a turn's digest, has each result whole.
+Servers differ in what they accept, and often only a refusal shows it. A refused request costs nothing, so
+`Endpoint` sends it again in another form: with shorter tool results, through the Responses API, or without
+asking the server to enforce a schema. Only the request is changed. The journal keeps each tool result whole,
+so the turn's digest stays the same.
 """
 
 import asyncio
@@ -30,44 +31,7 @@ from resources.models.providers import COMPATIBLE, build_model, on_responses_api
 
 CHARACTERS_PER_TOKEN = 3
 LARGEST_CONTEXT_TOKENS = 1_000_000
-SHORTEST_CUT = 500
-
-
-def first_limit(request: ModelRequest, context_tokens: int | None) -> int | None:
-    """Return the most characters of one result to try sending, or None to send them all whole.
-
-    It starts where earlier turns ended, which spares their refusals and keeps the provider's cache valid.
-    """
-    limit = min(filter(None, (message.results_cut_at for message in request.messages)), default=None)
-    room = (context_tokens or LARGEST_CONTEXT_TOKENS) * CHARACTERS_PER_TOKEN - len(request.instructions or "")
-    while sum(len(message.text) for message in cut(request, limit).messages) > room:
-        if (lower := halve(request, limit)) is None:
-            break
-        limit = lower
-    return limit
-
-
-def halve(request: ModelRequest, limit: int | None) -> int | None:
-    """Return the next limit to try, or None if no result is long enough to be the cause."""
-    longest = max((len(message.text) for message in request.messages if message.answers), default=0)
-    half = min(longest, limit or longest) // 2
-    return half if half >= SHORTEST_CUT else None
-
-
-def cut(request: ModelRequest, limit: int | None) -> ModelRequest:
-    if limit is None:
-        return request
-    return request.model_copy(update={"messages": [_cut(message, limit) for message in request.messages]})
-
-
-def _cut(message: Message, limit: int) -> Message:
-    if not message.answers or len(message.text) <= limit:
-        return message
-    note = (
-        f"[This result was cut to fit your context. These are the first {limit:,} of its "
-        f"{len(message.text):,} characters. Ask the tool for less, or say that you saw only a part.]"
-    )
-    return message.model_copy(update={"text": f"{message.text[:limit]}\n\n{note}"})
+MIN_RESULT_CHARACTERS = 500
 
 
 @dataclass
@@ -85,18 +49,20 @@ class _Turn:
 
 
 class Endpoint:
+    """One model at one address with one API key. It owns the connections, and remembers which API worked."""
+
     def __init__(self, config: ModelConfig, api_key: str | None, reach: Reach) -> None:
         self.model = build_model(config, api_key, reach)
         provider = self.model.provider
         self._api_key = (api_key or "").strip() or (provider.credential_from_env() if provider else None)
-        self._has_our_client = bool(config.base_url) or reach.is_confined
+        self._owns_http_client = bool(config.base_url) or reach.is_confined
         may_switch = config.api is None and self.model.system in (COMPATIBLE, "azure")
         self._on_responses_api = on_responses_api(self.model) if may_switch else None
         self._preferred = self.model
 
     async def close(self) -> None:
-        """A provider closes only an HTTP client that it made itself."""
-        if self._has_our_client and self.model.provider:
+        """Close the HTTP client that we gave the provider, which closes only one that it made itself."""
+        if self._owns_http_client and self.model.provider:
             await self.model.provider.client.close()
 
     async def reply(
@@ -118,24 +84,24 @@ class Endpoint:
             self._preferred,
             enforce_schema=self._can_enforce_schema(config, request),
             enforce_tool_choice=bool(request.tools) and (request.require_tool or request.forbid_tools),
-            result_limit=first_limit(request, config.context_tokens),
+            result_limit=_initial_result_limit(request, config.context_tokens),
         )
         subject = f'The model "{config.model}"' + (f" at {config.base_url}" if config.base_url else "")
         deadline = asyncio.timeout(config.timeout_seconds)
         try:
             async with deadline:
-                response = await self._take(turn, on_text, limits)
+                response = await self._send_until_accepted(turn, on_text, limits)
             reply = translation.to_reply(response, config, request, limits)
         except StepError:
             raise
-        except Exception as error:  # An SDK raises anything at all for a reply of the wrong shape.
+        except Exception as error:  # An SDK may raise any exception for a malformed reply.
             if deadline.expired():
                 raise failures.timed_out(subject, config.timeout_seconds) from None
             raise failures.explain(
                 error, subject, self._api_key, had_output=turn.received_bytes > 0
             ) from None
         if (response.provider_details or {}).get("is_ollama"):
-            # Ollama drops what is over its context without an error. Only its count of tokens shows it.
+            # Ollama silently drops input that exceeds its context. Only its token count shows that.
             tokens, words = reply.usage.input_tokens, _words_sent(turn)
             if 0 < tokens < words:
                 reply.problem = failures.read_only_in_part(subject, tokens, words).to_json()
@@ -143,7 +109,9 @@ class Endpoint:
         reply.warnings = warnings
         return reply
 
-    async def _take(self, turn: _Turn, on_text: Callable[[str], None], limits: Limits) -> ai.ModelResponse:
+    async def _send_until_accepted(
+        self, turn: _Turn, on_text: Callable[[str], None], limits: Limits
+    ) -> ai.ModelResponse:
         while True:
             try:
                 response = await _stream(turn, on_text, limits)
@@ -159,7 +127,7 @@ class Endpoint:
     def _adapt(self, turn: _Turn, refusal: exceptions.ModelAPIError) -> bool:
         """Change what the server may have refused, or return False if there is nothing left to change."""
         if failures.is_too_large(refusal):
-            turn.result_limit = halve(turn.request, turn.result_limit)
+            turn.result_limit = _halved_result_limit(turn.request, turn.result_limit)
             return turn.result_limit is not None
         if self._on_responses_api and turn.model is self.model and failures.asks_for_responses_api(refusal):
             turn.model = self._on_responses_api
@@ -171,7 +139,7 @@ class Endpoint:
         return False
 
     def _can_enforce_schema(self, config: ModelConfig, request: ModelRequest) -> bool:
-        # A server that holds the reply to a schema leaves the model no way to call a tool.
+        # A server that constrains the reply to a schema leaves the model no way to call a tool.
         if request.output_schema is None or (request.tools and not request.forbid_tools):
             return False
         if config.base_url:
@@ -185,7 +153,7 @@ class Endpoint:
 
 
 async def _stream(turn: _Turn, on_text: Callable[[str], None], limits: Limits) -> ai.ModelResponse:
-    request = cut(turn.request, turn.result_limit)
+    request = _truncate_results(turn.request, turn.result_limit)
     async with model_request_stream(
         turn.model,
         translation.to_messages(request, turn.attached),
@@ -196,7 +164,7 @@ async def _stream(turn: _Turn, on_text: Callable[[str], None], limits: Limits) -
         instrument=False,
     ) as stream:
         async for event in stream:
-            piece, is_text = _added_by(event)
+            piece, is_text = _content_of(event)
             turn.received_bytes += len(piece.encode())
             if turn.received_bytes > limits.max_value_bytes:
                 raise limits.exceeded("max_value_bytes", f"The reply is over {turn.received_bytes:,} bytes")
@@ -209,22 +177,22 @@ async def _stream(turn: _Turn, on_text: Callable[[str], None], limits: Limits) -
 
 
 def _words_sent(turn: _Turn) -> int:
-    """A word is at least one token."""
-    request = cut(turn.request, turn.result_limit)
+    """Count the words in the request, as a lower bound on its tokens."""
+    request = _truncate_results(turn.request, turn.result_limit)
     texts = [request.instructions or "", *(message.text for message in request.messages)]
     texts += [part for parts in turn.attached.values() for part in parts if isinstance(part, str)]
     return sum(len(text.split()) for text in texts)
 
 
 def _may_be_about_enforcing(error: exceptions.ModelAPIError) -> bool:
-    if failures.lasting_cause(error) or error.in_stream:
+    if failures.permanent_cause(error) or error.in_stream:
         return False
     if isinstance(error, exceptions.ModelHTTPError):
         return error.status_code in (400, 422)
     return isinstance(error, exceptions.ModelFeatureUnsupportedError)
 
 
-def _added_by(event: ai.ModelResponseStreamEvent) -> tuple[str, bool]:
+def _content_of(event: ai.ModelResponseStreamEvent) -> tuple[str, bool]:
     """Return what the event adds to the reply, and whether that is text for a person to read."""
     match event:
         case ai.PartStartEvent(part=ai.TextPart(content=text)):
@@ -238,3 +206,43 @@ def _added_by(event: ai.ModelResponseStreamEvent) -> tuple[str, bool]:
         ):
             return to_text(more or ""), False
     return "", False
+
+
+def _initial_result_limit(request: ModelRequest, context_tokens: int | None) -> int | None:
+    """Return the length at which to truncate tool results on the first try, or None to send them whole.
+
+    It starts from the limit of earlier turns. That avoids their refusals, and keeps the provider's cache
+    valid.
+    """
+    limit = min(filter(None, (message.results_cut_at for message in request.messages)), default=None)
+    room = (context_tokens or LARGEST_CONTEXT_TOKENS) * CHARACTERS_PER_TOKEN - len(request.instructions or "")
+    while sum(len(message.text) for message in _truncate_results(request, limit).messages) > room:
+        if (lower := _halved_result_limit(request, limit)) is None:
+            break
+        limit = lower
+    return limit
+
+
+def _halved_result_limit(request: ModelRequest, limit: int | None) -> int | None:
+    """Return the next limit to try, or None if no result is long enough to be the cause."""
+    longest = max((len(message.text) for message in request.messages if message.answers), default=0)
+    half = min(longest, limit or longest) // 2
+    return half if half >= MIN_RESULT_CHARACTERS else None
+
+
+def _truncate_results(request: ModelRequest, limit: int | None) -> ModelRequest:
+    if limit is None:
+        return request
+    return request.model_copy(
+        update={"messages": [_truncate_message(message, limit) for message in request.messages]}
+    )
+
+
+def _truncate_message(message: Message, limit: int) -> Message:
+    if not message.answers or len(message.text) <= limit:
+        return message
+    note = (
+        f"[This result was cut to fit your context. These are the first {limit:,} of its "
+        f"{len(message.text):,} characters. Ask the tool for less, or say that you saw only a part.]"
+    )
+    return message.model_copy(update={"text": f"{message.text[:limit]}\n\n{note}"})

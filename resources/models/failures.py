@@ -1,4 +1,9 @@
-"""Says why a provider gave no reply, what to do about it, and whether to try again."""
+"""Turns a provider's failure into a `StepError` that gives the cause and the fix.
+
+The error's flags tell the engine what to do next. It is `busy` if the provider turned the request away before
+any output, so that waiting and asking again costs nothing. It is `retryable` if another attempt may succeed.
+A used-up quota, an oversized request and a content filter are permanent, whatever their status.
+"""
 
 import re
 from ssl import SSLCertVerificationError
@@ -12,7 +17,7 @@ from agent_nodes.values import to_text
 
 MODEL_ERROR = "model_error"
 MODEL_REFUSED = "model_refused"
-LONGEST_CAUSE = 500
+MAX_CAUSE_CHARACTERS = 500
 
 FIXES = {
     401: "Check its API key.",
@@ -29,19 +34,19 @@ E = TypeVar("E", bound=BaseException)
 
 
 def explain(error: Exception, subject: str, api_key: str | None, *, had_output: bool) -> StepError:
-    """`subject` names the model and its address. A server may quote the key, so it is taken out."""
-    # An SDK takes whatever its HTTP client raises for a lost connection, which would be tried again.
+    """Return the step's error, without the API key, which a server may quote. `subject` names the model."""
+    # An SDK reports any error of its HTTP client as a lost connection, which would be retried.
     if refusal := _caused_by(error, OutOfReachError):
         return OutOfReachError(refusal.code, f"{subject} was not asked. {refusal.message}")
     cause = _cause(error)
     if api_key:
         cause = cause.replace(api_key, "[key]")
-    cause = " ".join(cause.split())[:LONGEST_CAUSE].rstrip(".")
-    if isinstance(error, ai.ModelAPIError) and (lasting := lasting_cause(error)):
-        code, fix = lasting
+    cause = " ".join(cause.split())[:MAX_CAUSE_CHARACTERS].rstrip(".")
+    if isinstance(error, ai.ModelAPIError) and (permanent := permanent_cause(error)):
+        code, fix = permanent
         details = {"status": error.status_code} if isinstance(error, ai.ModelHTTPError) else None
         return StepError(code, f"{subject} refused the request: {cause}. {fix}", details=details)
-    # Output may be charged for, so a reply that had begun is asked for again only within `max_attempts`.
+    # Partial output may be charged for, so a retry after it must count against `max_attempts`.
     busy = not had_output and _is_busy(error)
     if isinstance(error, ai.ModelHTTPError):
         status = error.status_code
@@ -82,8 +87,8 @@ def read_only_in_part(subject: str, tokens: int, words: int) -> StepError:
     return StepError(MODEL_ERROR, message)
 
 
-def lasting_cause(error: ai.ModelAPIError) -> tuple[str, str] | None:
-    """Return a code and a fix if asking again cannot help, which the status may not show."""
+def permanent_cause(error: ai.ModelAPIError) -> tuple[str, str] | None:
+    """Return an error code and a fix if retrying cannot help. The status alone does not always show that."""
     # OpenAI answers 429 for an empty account as for a rate limit.
     if isinstance(error, ai.ModelQuotaExceededError):
         return MODEL_ERROR, "The account's credit or quota is used up. See to its billing at the provider."

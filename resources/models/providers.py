@@ -1,6 +1,8 @@
-"""Builds the Pydantic AI model that a configuration names. All here blocks, and nothing calls an address.
+"""Builds the Pydantic AI model for a configuration. Everything here blocks, but nothing makes a request.
 
-Keeps what the SDKs read from the server's environment away from those for whom it is not meant.
+The SDKs read API keys, addresses and headers from the server's environment, and those belong to the operator.
+They must not go to the server at a `base_url`, or be used by another organisation, whose reach is "confined".
+In both cases the SDK gets an HTTP client of ours, which sends only the configured key.
 """
 
 import os
@@ -43,28 +45,12 @@ Others take an address, an account or a sign-in from the server's variables, fil
 
 LAZY_SDK_PARTS = ("chat.completions", "responses", "beta.messages")
 COMPATIBLE = "custom"
-"""The provider of a `base_url`. A name with "openai" in it would get a local model OpenAI's prices."""
+"""The provider name for a `base_url`. With "openai" in it, a local model would be given OpenAI's prices."""
 WITHOUT_REASONING = re.compile(r"gpt-[34]|gpt-5-chat")
 
 
-def client_with_only(api_key: str, reach: Reach, *, is_anthropic: bool = False) -> httpx2.AsyncClient:
-    """Return a client whose requests carry this key, and no header that an SDK took from the environment."""
-    lines = "\n".join(os.environ.get(f"{sdk}_CUSTOM_HEADERS", "") for sdk in ("OPENAI", "ANTHROPIC"))
-    custom = {line.partition(":")[0].strip().lower() for line in lines.split("\n")}
-    ambient = (custom - NEEDED_HEADERS) | {"openai-organization", "openai-project"}
-    own = {"X-Api-Key": api_key} if is_anthropic else {"Authorization": f"Bearer {api_key}"}
-
-    async def sign(request: httpx2.Request) -> None:
-        for name in ambient:
-            request.headers.pop(name, None)
-        request.headers.update(own)
-
-    return open_client(
-        reach, timeout=TIMEOUT, headers={"User-Agent": get_user_agent()}, event_hooks={"request": [sign]}
-    )
-
-
 def build_model(config: ModelConfig, api_key: str | None, reach: Reach = ANYWHERE) -> Model:
+    """Return the model, or raise `StepError` if it is misconfigured or out of reach."""
     # A key that was read from a file ends in a line break.
     api_key = (api_key or "").strip() or None
     if api_key is not None and not (api_key.isascii() and api_key.isprintable()):
@@ -79,10 +65,10 @@ def build_model(config: ModelConfig, api_key: str | None, reach: Reach = ANYWHER
     except ImportError as error:
         raise _not_configured(config, f"Its provider is not installed. {error}") from None
     except UserError as error:
-        # What follows is advice for those who write Python against Pydantic AI.
+        # The rest of the message is advice for Pydantic AI's programmers, not for our users.
         raise _not_configured(config, str(error).partition(" To try Pydantic AI")[0]) from None
     reach.check_host(urlsplit(model.base_url or "").hostname or model.system)
-    model = on_responses_api(model) if config.api == "responses" else _with_repairs(model, config)
+    model = on_responses_api(model) if config.api == "responses" else _with_stream_repairs(model, config)
     stream_rules = OpenAIModelProfile(
         # Without this, a chat stream that was cut off reads as one that ended.
         openai_chat_streaming_requires_finish_reason=True,
@@ -91,7 +77,7 @@ def build_model(config: ModelConfig, api_key: str | None, reach: Reach = ANYWHER
     )
     model.profile = merge_profile(model.profile, stream_rules)
     for part in LAZY_SDK_PARTS:
-        # An SDK imports these on first use, which would hold up the event loop.
+        # An SDK imports these on first use, which would block the event loop.
         with suppress(AttributeError):
             attrgetter(f"provider.client.{part}")(model)
     return model
@@ -104,14 +90,15 @@ def on_responses_api(model: Model) -> Model:
     assert model.provider
     profile = OpenAIModelProfile()
     if model.system != "openai":
-        # A deployment may have any name. Its reasoning lasts across turns only if it is asked for.
+        # A deployment may have any name, so assume that it reasons. Only then is its reasoning kept for
+        # the next turn.
         reasons = not WITHOUT_REASONING.match(model.model_name)
         profile["openai_supports_encrypted_reasoning_content"] = reasons
     return OpenAIResponsesModel(model.model_name, provider=model.provider, profile=profile)
 
 
-def _with_repairs(model: Model, config: ModelConfig) -> Model:
-    """Other providers have a class of their own in Pydantic AI, which knows their streams."""
+def _with_stream_repairs(model: Model, config: ModelConfig) -> Model:
+    """Use `chat_completions` in place of the generic chat models. Other classes know their own streams."""
     # By name, since importing OpenAI's SDK to compare classes would cost every provider seconds.
     kind = type(model).__name__
     if not config.api and kind not in ("OpenAIChatModel", "OllamaModel"):
@@ -152,7 +139,7 @@ def _confined_provider(config: ModelConfig, api_key: str | None, reach: Reach, n
         why = "The server's own API keys are not for this organisation."
         raise _not_configured(config, f'{why} Name a secret in its "api_key_secret".')
     chosen: Any = infer_provider_class(name)
-    http = client_with_only(api_key, reach, is_anthropic=name == "anthropic")
+    http = _isolated_client(api_key, reach, is_anthropic=name == "anthropic")
     provider: Provider[Any] = chosen(api_key=api_key, http_client=http, **SELF_CONTAINED[name])
     return provider
 
@@ -175,10 +162,27 @@ def _on_compatible_server(name: str, base_url: str, api_key: str | None, reach: 
         COMPATIBLE,
         base_url=base_url,
         api_key=api_key,
-        http_client=client_with_only(api_key or "none", reach),
+        http_client=_isolated_client(api_key or "none", reach),
         profile=profile,
     )
     return OpenAIChatModel(name, provider=provider)
+
+
+def _isolated_client(api_key: str, reach: Reach, *, is_anthropic: bool = False) -> httpx2.AsyncClient:
+    """Return a client whose requests carry this key, and no header that an SDK took from the environment."""
+    lines = "\n".join(os.environ.get(f"{sdk}_CUSTOM_HEADERS", "") for sdk in ("OPENAI", "ANTHROPIC"))
+    custom = {line.partition(":")[0].strip().lower() for line in lines.split("\n")}
+    from_environment = (custom - NEEDED_HEADERS) | {"openai-organization", "openai-project"}
+    own = {"X-Api-Key": api_key} if is_anthropic else {"Authorization": f"Bearer {api_key}"}
+
+    async def sign(request: httpx2.Request) -> None:
+        for name in from_environment:
+            request.headers.pop(name, None)
+        request.headers.update(own)
+
+    return open_client(
+        reach, timeout=TIMEOUT, headers={"User-Agent": get_user_agent()}, event_hooks={"request": [sign]}
+    )
 
 
 def _not_configured(config: ModelConfig, why: str) -> StepError:

@@ -1,6 +1,7 @@
-"""Turns our requests into Pydantic AI's, and its responses into our replies.
+"""Converts our requests to Pydantic AI's, and its responses to our replies.
 
-What a reply cost, at the model's configured prices or else at its listed ones.
+On the way back, this separates a model's reasoning from its answer, detects a reply that was cut off, and
+works out the cost, at the configured prices or else at the provider's listed ones.
 """
 
 import json
@@ -26,65 +27,31 @@ from resources.models.attachments import Attached
 from resources.models.config import ModelConfig
 from resources.models.failures import MODEL_ERROR, MODEL_REFUSED
 from resources.models.providers import COMPATIBLE
-from resources.models.replies import is_json, judge
+from resources.models.replies import check_reply, is_json
 
 CACHE_WRITE_SHARE = 1.25
-"""Of the input price. Anthropic and OpenAI both charge this for their default cache."""
+"""The price of a cache write, as a multiple of the input price. Anthropic and OpenAI both charge this."""
 ANTHROPIC_CACHE_READ_SHARE = 0.1
 
-OTHER_ENDINGS = {
+OTHER_FINISH_REASONS = {
     **dict.fromkeys(("error", "abort", "aborted", "insufficient_system_resource", "network_error"), "error"),
     **dict.fromkeys(("model_length", "model_context_window_exceeded", "max_messages"), "length"),
     **dict.fromkeys(("sensitive", "guardrail_intervened"), "content_filter"),
 }
-"""Providers' own words for a reply that is not whole. Pydantic AI gives those no finish reason."""
+"""Providers' finish reasons for an incomplete reply that Pydantic AI does not know, and what each means."""
 
-OPENAIS_OWN_MODEL = re.compile(r"gpt-(?!oss)|o\d")
+OPENAI_MODEL_NAME = re.compile(r"gpt-(?!oss)|o\d")
 END_OF_THINKING = re.compile(r"""(?<![`"'])</think>|</think>(?![`"'])""")
-"""Between quotes, the tag is being talked about."""
+"""A tag between quotes does not count, since the model is only mentioning it."""
 END_OF_MORE_THINKING = re.compile(r"^</think>$|</think>(?=\s*[{\[])", re.MULTILINE)
 """A model may reason on after its first closing tag. By then, a tag in a sentence is part of the answer."""
-MOST_ROUNDS_OF_THINKING = 20
+MAX_THINKING_BLOCKS = 20
 OTHER_THINKING = re.compile(r"\s*(?:\[THINK\].*?\[/THINK\]|<thought>.*?</thought>)", re.DOTALL)
 """Mistral's and Google's tags, at the start of a reply."""
 
 
-def cost_of(response: ModelResponse, config: ModelConfig) -> float | None:
-    used = response.usage
-    if used.unmeasured_requests:
-        return None
-    input_price, output_price = config.input_price_per_million, config.output_price_per_million
-    if input_price is None or output_price is None:
-        return _listed_cost(response) if used.cost is None else float(used.cost)
-    cached_price = config.cached_input_price_per_million
-    if cached_price is None:
-        cached_price = input_price * _cache_read_share(response) if used.cache_read_tokens else 0
-    uncached_tokens = used.input_tokens - used.cache_read_tokens - used.cache_write_tokens
-    return (
-        (uncached_tokens + used.cache_write_tokens * CACHE_WRITE_SHARE) * input_price
-        + used.cache_read_tokens * cached_price
-        + used.output_tokens * output_price
-    ) / 1_000_000
-
-
-def _cache_read_share(response: ModelResponse) -> float:
-    """Return the share of the input price that the provider asks for a cached token."""
-    full = _listed_cost(replace(response, usage=RequestUsage(input_tokens=1000)))
-    cached = _listed_cost(replace(response, usage=RequestUsage(input_tokens=1000, cache_read_tokens=1000)))
-    if full and cached is not None:
-        return cached / full
-    return ANTHROPIC_CACHE_READ_SHARE if response.provider_name == "anthropic" else 1
-
-
-def _listed_cost(response: ModelResponse) -> float | None:
-    try:
-        return float(response.cost().total_price)
-    except (LookupError, ValueError):
-        return None
-
-
 def without_blanks(request: ModelRequest) -> ModelRequest:
-    """Anthropic refuses a blank message, and a sticker or a mail with only a subject gives one."""
+    """Fill in blank messages, which Anthropic refuses. A sticker or a mail with only a subject gives one."""
     messages = [
         message
         if message.text.strip() or message.attachments or message.tool_calls or message.answers
@@ -184,11 +151,11 @@ def to_settings(
 
 
 def _stores_prompts(model: Model) -> bool:
-    """Gemini and Mistral refuse `store`, so Chat Completions gets it only on the way to OpenAI."""
+    """Say whether to send `store: false`, which is meant for OpenAI. Gemini and Mistral refuse it."""
     return (
         type(model).__name__ == "OpenAIResponsesModel"
         or urlsplit(model.base_url or "").hostname == "api.openai.com"
-        or (model.system != "azure" and OPENAIS_OWN_MODEL.match(model.model_name) is not None)
+        or (model.system != "azure" and OPENAI_MODEL_NAME.match(model.model_name) is not None)
     )
 
 
@@ -199,7 +166,7 @@ def to_reply(
     message = Message(role="assistant", text=_text(response))
     used = response.usage
     usage = Usage(
-        input_tokens=used.input_tokens, output_tokens=used.output_tokens, cost=cost_of(response, config)
+        input_tokens=used.input_tokens, output_tokens=used.output_tokens, cost=_cost(response, config)
     )
     reply = ModelReply(message=message, model=config.model, usage=usage)
     if problem := _stopped_early(response):
@@ -210,7 +177,7 @@ def to_reply(
     ]
     if message.tool_calls:
         message.native = ai.ModelMessagesTypeAdapter.dump_python([response], mode="json")[0]
-    return judge(reply, request, limits)
+    return check_reply(reply, request, limits)
 
 
 def _text(response: ai.ModelResponse) -> str:
@@ -218,6 +185,7 @@ def _text(response: ai.ModelResponse) -> str:
 
 
 def _separate_thinking(response: ai.ModelResponse) -> None:
+    """Move reasoning that the server left in the text into a thinking part of the response."""
     if response.provider_name in ("anthropic", "openai"):
         return
     text = _text(response)
@@ -230,11 +198,14 @@ def _separate_thinking(response: ai.ModelResponse) -> None:
 
 
 def _start_of_answer(text: str, *, has_reasoned: bool) -> int:
-    """Where a chat template opens `<think>` itself, the reply has only the closing tag."""
+    """Return the index at which the reasoning ends, or 0 if there is none.
+
+    If the chat template opens `<think>` itself, the reply has only the closing tag.
+    """
     if other := OTHER_THINKING.match(text):
         return other.end()
     start = 0
-    for _ in range(MOST_ROUNDS_OF_THINKING):
+    for _ in range(MAX_THINKING_BLOCKS):
         end = (END_OF_MORE_THINKING if has_reasoned or start else END_OF_THINKING).search(text, start)
         if end is None or "<think>" in text[start : end.start()] or is_json(text[start:]):
             break
@@ -244,10 +215,10 @@ def _start_of_answer(text: str, *, has_reasoned: bool) -> int:
 
 def _stopped_early(response: ai.ModelResponse) -> StepError | None:
     details: dict[str, Any] = response.provider_details or {}
-    said = str(details.get("finish_reason") or response.finish_reason)
-    ending = response.finish_reason or OTHER_ENDINGS.get(said)
+    reason = str(details.get("finish_reason") or response.finish_reason)
+    ending = response.finish_reason or OTHER_FINISH_REASONS.get(reason)
     if ending == "error":
-        return StepError(MODEL_ERROR, f'The provider broke off the reply, with the reason "{said:.100}".')
+        return StepError(MODEL_ERROR, f'The provider broke off the reply, with the reason "{reason:.100}".')
     if ending == "length":
         return StepError(
             "token_limit",
@@ -257,3 +228,37 @@ def _stopped_early(response: ai.ModelResponse) -> StepError | None:
         why = str(details.get("refusal") or "it gave no reason")
         return StepError(MODEL_REFUSED, f"The model refused to answer: {why:.500}")
     return None
+
+
+def _cost(response: ModelResponse, config: ModelConfig) -> float | None:
+    used = response.usage
+    if used.unmeasured_requests:
+        return None
+    input_price, output_price = config.input_price_per_million, config.output_price_per_million
+    if input_price is None or output_price is None:
+        return _listed_cost(response) if used.cost is None else float(used.cost)
+    cached_price = config.cached_input_price_per_million
+    if cached_price is None:
+        cached_price = input_price * _cache_read_share(response) if used.cache_read_tokens else 0
+    uncached_tokens = used.input_tokens - used.cache_read_tokens - used.cache_write_tokens
+    return (
+        (uncached_tokens + used.cache_write_tokens * CACHE_WRITE_SHARE) * input_price
+        + used.cache_read_tokens * cached_price
+        + used.output_tokens * output_price
+    ) / 1_000_000
+
+
+def _cache_read_share(response: ModelResponse) -> float:
+    """Return the share of the input price that the provider asks for a cached token."""
+    full = _listed_cost(replace(response, usage=RequestUsage(input_tokens=1000)))
+    cached = _listed_cost(replace(response, usage=RequestUsage(input_tokens=1000, cache_read_tokens=1000)))
+    if full and cached is not None:
+        return cached / full
+    return ANTHROPIC_CACHE_READ_SHARE if response.provider_name == "anthropic" else 1
+
+
+def _listed_cost(response: ModelResponse) -> float | None:
+    try:
+        return float(response.cost().total_price)
+    except (LookupError, ValueError):
+        return None

@@ -1,4 +1,7 @@
-"""How metrics, traces and logs hear of a worker's work."""
+"""Metrics, traces and logs. None of them contains a run's inputs or outputs.
+
+Each of the three is an `Observer`, which the worker tells about the steps, calls and runs that have ended.
+"""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -6,11 +9,11 @@ from typing import Protocol
 from resources.store.records import CallRecord, RunRecord, StepRecord
 
 TypedStep = tuple[str, StepRecord]
-"""A step, after the name of its node's type."""
+"""The name of a node type, and a step of that type."""
 
 
 class Observer(Protocol):
-    """Called on the worker's event loop, after the commit, so it must return at once."""
+    """Is called on the worker's event loop after each commit, so its methods must return at once."""
 
     def work_ended(self, run_id: str, steps: Sequence[TypedStep], calls: Sequence[CallRecord]) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Keeps an HTTP client for each reach. Importing this loads no HTTP library, as validation needs none."""
+"""Keeps HTTP clients open between calls. It imports httpx2 only when the first one is needed."""
 
 import asyncio
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,10 @@ if TYPE_CHECKING:
 
 
 class Clients:
-    """Belongs to one event loop. `options` are those of `httpx2.AsyncClient`."""
+    """One HTTP client for each `Reach`, so that a connection opened for one reach never serves another.
+
+    Use it from one event loop. `options` are passed to `httpx2.AsyncClient`.
+    """
 
     def __init__(self, **options: Any) -> None:
         self._options = options
@@ -18,6 +21,7 @@ class Clients:
         self._opening = asyncio.Lock()
 
     async def within(self, reach: Reach) -> "httpx2.AsyncClient":
+        """Return the client for this reach. A new one is made on a thread, as loading certificates blocks."""
         if reach not in self._open:
             async with self._opening:
                 if reach not in self._open:

@@ -1,4 +1,8 @@
-"""Resolves a name once and connects to an address that was checked, so a second answer changes nothing."""
+"""Resolves a host, checks its addresses against a `Reach`, and connects to one of those that passed.
+
+The name is resolved only once. Otherwise a DNS server could give a public address for the check and a private
+one for the connection (DNS rebinding).
+"""
 
 import socket
 
@@ -6,9 +10,9 @@ from agent_nodes.reach import Reach
 
 
 def resolve(host: str, port: int, reach: Reach) -> list[str]:
-    """Return the addresses to try, in order. This blocks.
+    """Return the allowed addresses of the host, in the order in which to try them. This blocks.
 
-    The resolver also reads spellings such as 0x7f.1 or 2130706433, so only its answer is judged.
+    The check is on the resolver's answer, because a host such as 0x7f.1 or 2130706433 is an address too.
     """
     reach.check_host(host)
     try:
@@ -19,7 +23,7 @@ def resolve(host: str, port: int, reach: Reach) -> list[str]:
 
 
 def connect(host: str, port: int, timeout_seconds: float, reach: Reach) -> socket.socket:
-    """This blocks."""
+    """Return a socket to the first allowed address that accepts the connection. This blocks."""
     *others, last = resolve(host, port, reach)
     for address in others:
         try:

@@ -1,10 +1,7 @@
-"""The arguments and environment variables that a tool's definition hands to a program.
+"""The fields of the HTTP and MCP tools, and what the built-in tools share in applying their fields.
 
-The limit on one call, which holds also for a node that sets no timeout.
-
-The input of a tool that takes named arguments.
-
-The field by which a tool lets a URL from data lead to an address that is not public.
+Both the kinds and their clients import this, and so does validation. It must not import an HTTP library or
+the MCP SDK.
 """
 
 import asyncio
@@ -28,7 +25,7 @@ OFFSET_NAME = re.compile(
 
 
 def _network_entry(written: str) -> str:
-    # Validation imports this module, and has no other use for the store's libraries.
+    # Validation imports this module, and has no other use for `access` and its password hasher.
     from resources.access import network_entry
 
     return network_entry(written)
@@ -43,35 +40,11 @@ AllowedHosts = Annotated[
 ]
 
 
-def read_arguments(context: ToolContext) -> dict[str, Json]:
-    """Return the input, which must be an object. Null stands for no arguments."""
-    arguments = context.scope["input"]
-    if arguments is None:
-        return {}
-    if not isinstance(arguments, dict):
-        raise StepError(
-            "invalid_input",
-            f'The input of tool "{context.name}" must be an object of named arguments. '
-            'Build one with the edge\'s "data_mapping".',
-        )
-    return arguments
-
-
-@asynccontextmanager
-async def deadline(tool: str, seconds: float) -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(seconds):
-            yield
-    except TimeoutError:
-        message = f'Tool "{tool}" had no answer within {seconds:g} seconds (the tool\'s "timeout_seconds").'
-        raise StepError("timeout", message, retryable=True, outcome_unknown=True) from None
-
-
 def _scalar_text(value: Any) -> Any:
     return to_text(value) if isinstance(value, bool | int | float) else value
 
 
-def _reads_no_data(template: Template) -> Template:
+def _reads_no_run_data(template: Template) -> Template:
     # The program may be a shell, or may take a value that starts with "-" for an option.
     if any(reference.root not in ("vars", "secrets") for reference in template.references):
         raise ValueError('This may read only "vars" and "secrets". Pass a run\'s data in the tool\'s input.')
@@ -81,43 +54,34 @@ def _reads_no_data(template: Template) -> Template:
 Setting = Annotated[
     Template,
     BeforeValidator(_scalar_text, json_schema_input_type=str | bool | float),
-    AfterValidator(_reads_no_data),
+    AfterValidator(_reads_no_run_data),
 ]
-"""An argument or a variable's value. Numbers and booleans need no quotes."""
+"""A program's argument or environment variable. Numbers and booleans need no quotes."""
 
 Environment = dict[Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")], Setting]
 
 
-def require_own_machine(context: ToolContext) -> None:
-    """Publishing refuses such a tool too, but a program can read every file and secret of the server."""
-    if context.reach.is_confined:
-        problem = "runs a program on the server, which only the operator's own organisation may do"
-        raise StepError("forbidden", f'Tool "{context.name}" {problem}.')
-
-
-def evaluate_environment(environment: Environment, context: ToolContext) -> dict[str, str]:
-    return {name: value.evaluate(context.scope, context.limits) for name, value in environment.items()}
-
-
-def _in_capitals(method: Any) -> Any:
+def _uppercase(method: Any) -> Any:
     return method.upper() if isinstance(method, str) else method
 
 
 Method = Annotated[
-    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"], BeforeValidator(_in_capitals)
+    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"], BeforeValidator(_uppercase)
 ]
 
 
-OnAPage = Annotated[Mapping | None, Sees(("body", "headers", "status"))]
+PageMapping = Annotated[Mapping | None, Sees(("body", "headers", "status"))]
 
 
 class Paginate(Strict):
     """With neither `next` nor `param`, the `Link` header names the next page."""
 
-    items: OnAPage = Field(
+    items: PageMapping = Field(
         None, description="The list of items in a page, such as `$.body.data`. Defaults to the whole body."
     )
-    next: OnAPage = Field(None, description="The next page's URL. If `param` is set, the next page's cursor.")
+    next: PageMapping = Field(
+        None, description="The next page's URL. If `param` is set, the next page's cursor."
+    )
     param: str | None = Field(
         None,
         min_length=1,
@@ -225,3 +189,43 @@ class McpConfig(ToolConfig):
         if self.command and self.connection:
             raise ValueError('"connection" goes with "url", not with "command".')
         return self
+
+
+def read_arguments(context: ToolContext) -> dict[str, Json]:
+    """Return the input, which must be an object. Null stands for no arguments."""
+    arguments = context.scope["input"]
+    if arguments is None:
+        return {}
+    if not isinstance(arguments, dict):
+        raise StepError(
+            "invalid_input",
+            f'The input of tool "{context.name}" must be an object of named arguments. '
+            'Build one with the edge\'s "data_mapping".',
+        )
+    return arguments
+
+
+@asynccontextmanager
+async def deadline(tool: str, seconds: float) -> AsyncIterator[None]:
+    """Limit one call to the tool's `timeout_seconds`, which applies even if the node sets no timeout."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        message = f'Tool "{tool}" had no answer within {seconds:g} seconds (the tool\'s "timeout_seconds").'
+        raise StepError("timeout", message, retryable=True, outcome_unknown=True) from None
+
+
+def require_operator(context: ToolContext) -> None:
+    """Refuse to run a program for any organisation but the operator's.
+
+    Publishing already refuses such a tool. It is checked again because a program can read every file and
+    secret on the server.
+    """
+    if context.reach.is_confined:
+        problem = "runs a program on the server, which only the operator's own organisation may do"
+        raise StepError("forbidden", f'Tool "{context.name}" {problem}.')
+
+
+def evaluate_environment(environment: Environment, context: ToolContext) -> dict[str, str]:
+    return {name: value.evaluate(context.scope, context.limits) for name, value in environment.items()}

@@ -1,4 +1,11 @@
-"""Sends the HTTP tools' requests over kept connections, and follows their redirects."""
+"""Carries out a call of an HTTP tool: sends the request, follows redirects, and reads every page.
+
+Redirects are followed here and not by httpx2, which would carry a header such as `X-Api-Key` to any host. If
+a write fails after the server may have acted on it, the error says so, and the engine does not send it again
+by accident.
+
+`http_request` builds each request, and `http_reply` interprets what comes back.
+"""
 
 import re
 import time
@@ -38,40 +45,42 @@ from resources.tools.http_statuses import proxy_gave_up
 # Unlike httpx, this decompresses in bounded pieces, so that a reply's size can be checked as it grows.
 
 
-MOST_REDIRECTS = 20
+MAX_REDIRECTS = 20
 CONNECT_SECONDS = 30
-READS = ("GET", "HEAD")
+READ_METHODS = ("GET", "HEAD")
 
-# The library gives each hop its own Host, and a body that is sent again still needs its type.
+# These survive a redirect to another origin: httpx2 sets Host anew, and a resent body needs its type.
 HOP_HEADERS = ("host", "content-type")
 
 
-PAST_THE_END = (400, 404)
+PAST_LAST_PAGE_STATUSES = (400, 404)
 """What some servers, such as WordPress and Django's, answer for a page number that is too high."""
 
-LEAVES_ITEMS_OUT = re.compile(r"\[\s*\?|\|\s*(where|reject|compact|uniq)\b")
-"""A path's filter, or a template's."""
+FILTER_SYNTAX = re.compile(r"\[\s*\?|\|\s*(where|reject|compact|uniq)\b")
+"""Matches a filter in a path or a template, which may leave some of a page's items out."""
 
 
 class HttpClient:
+    """Serves all the HTTP tools of a worker, over connections that are kept open between calls."""
+
     def __init__(self) -> None:
         self._clients = Clients(timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS))
 
     async def call(self, config: HttpConfig, context: ToolContext) -> Json:
-        own_headers = evaluate_headers(config.headers, context)
-        first = evaluate_target(config, own_headers, context)
+        tool_headers = evaluate_headers(config.headers, context)
+        first = evaluate_target(config, tool_headers, context)
         auth = ConnectionAuth(first.url, context)
 
         async def fetch(target: Target) -> Reply:
-            request = await build_request(config, target, own_headers, context)
+            request = await build_request(config, target, tool_headers, context)
             if target != first:
-                # A server would answer the same key with the first page again.
+                # Each page needs its own key, or the server would replay the first page.
                 request.headers["Idempotency-Key"] += f"-{target.digest:.12}"
             async with deadline(context.name, config.timeout_seconds):
-                return await self._exchange(config, request, own_headers, auth)
+                return await self._exchange(config, request, tool_headers, auth)
 
         if config.paginate:
-            return await read_pages(config.paginate, first, fetch, context)
+            return await _read_pages(config.paginate, first, fetch, context)
         reply = await fetch(first)
         return reply.in_full() if config.response == "full" else reply.body
 
@@ -82,13 +91,14 @@ class HttpClient:
         self,
         config: HttpConfig,
         request: httpx2.Request,
-        own_headers: httpx2.Headers,
+        tool_headers: httpx2.Headers,
         auth: ConnectionAuth,
     ) -> Reply:
-        began, answered = time.monotonic(), list[int]()
+        """Send one request and read its reply. An error says whether it may have had an effect."""
+        started, statuses = time.monotonic(), list[int]()
         try:
             with quiet_logs():
-                response = await self._follow(config, request, own_headers, auth, answered)
+                response = await self._follow(config, request, tool_headers, auth, statuses)
                 async with aclosing(response):
                     context = auth.context
                     if response.status_code < 400:
@@ -100,7 +110,9 @@ class HttpClient:
             failure = transport_error(error, auth.context)
         except StepError as error:
             failure = error
-        if request.method not in READS and _may_have_acted(config, answered, time.monotonic() - began):
+        if request.method not in READ_METHODS and _may_have_acted(
+            config, statuses, time.monotonic() - started
+        ):
             raise failure.after_sending()
         raise failure
 
@@ -108,41 +120,41 @@ class HttpClient:
         self,
         config: HttpConfig,
         request: httpx2.Request,
-        own_headers: httpx2.Headers,
+        tool_headers: httpx2.Headers,
         auth: ConnectionAuth,
-        answered: list[int],
+        statuses: list[int],
     ) -> httpx2.Response:
-        """Adds the status of each reply to `answered`."""
+        """Send the request and follow its redirects. Each reply's status is appended to `statuses`."""
         client = await self._clients.within(auth.context.reach)
-        # The library would follow redirects too, but would carry a header such as X-Api-Key anywhere.
-        for _ in range(MOST_REDIRECTS + 1):
+        for _ in range(MAX_REDIRECTS + 1):
             response = await client.send(request, stream=True, auth=auth if auth.context.connection else None)
-            answered.append(response.status_code)
+            statuses.append(response.status_code)
             following = response.next_request
             if following is None:
                 return response
             await response.aclose()
-            if response.status_code in (301, 302) and request.method not in READS:
+            if response.status_code in (301, 302) and request.method not in READ_METHODS:
                 following = _as_get(config, response, following, auth.context)
             if following.url.origin != request.url.origin:
-                for name in {*own_headers, "authorization"}.difference(HOP_HEADERS):
+                for name in {*tool_headers, "authorization"}.difference(HOP_HEADERS):
                     following.headers.pop(name, None)
-                client = await self._clients.within(_reach_elsewhere(config, following, auth.context))
+                client = await self._clients.within(_cross_origin_reach(config, following, auth.context))
             elif "Cookie" in request.headers:
                 following.headers.update(httpx2.Headers({"Cookie": request.headers["Cookie"]}, "utf-8"))
             request = following
         raise StepError(
-            "invalid_reply", f'Tool "{auth.context.name}" was redirected over {MOST_REDIRECTS} times.'
+            "invalid_reply", f'Tool "{auth.context.name}" was redirected over {MAX_REDIRECTS} times.'
         )
 
 
 def _as_get(
     config: HttpConfig, redirect: httpx2.Response, following: httpx2.Request, context: ToolContext
 ) -> httpx2.Request:
-    """Servers mean two things by 301 and 302: "send it there", and "done, the result is there".
+    """Follow a 301 or 302 to a write with a GET, if the tool's `on_redirect` asks for that.
 
-    After the first, a GET would succeed with nothing done. After the second, sending it again would do
-    it twice.
+    Servers use these statuses both for "send it there instead" and for "done, the result is there". In the
+    first case a GET would succeed with nothing done, and in the second, resending would do it twice. Only the
+    tool's author knows which it is, so the default is to fail.
     """
     if config.on_redirect == "fail":
         url_is_secret = any(root == "secrets" for root, _ in config.url.references)
@@ -151,8 +163,8 @@ def _as_get(
     return httpx2.Request("GET", following.url, headers=following.headers)
 
 
-def _reach_elsewhere(config: HttpConfig, redirect: httpx2.Request, context: ToolContext) -> Reach:
-    # A root that is computed, and so None here, may turn out to be `secrets`.
+def _cross_origin_reach(config: HttpConfig, redirect: httpx2.Request, context: ToolContext) -> Reach:
+    # A reference with a computed root has None here, and may turn out to read `secrets`.
     in_body = config.body is not None and any(root in ("secrets", None) for root, _ in config.body.references)
     secrets = context.scope.get("secrets", {})
     return redirected_reach(context.reach, redirect, secrets, body_holds_secrets=in_body)
@@ -175,16 +187,17 @@ async def _read_error_body(response: httpx2.Response, context: ToolContext) -> J
 Fetch = Callable[[Target], Awaitable[Reply]]
 
 
-async def read_pages(paginate: Paginate, first: Target, fetch: Fetch, context: ToolContext) -> list[Json]:
-    items = await _Listing(paginate, first, fetch, context).read()
+async def _read_pages(paginate: Paginate, first: Target, fetch: Fetch, context: ToolContext) -> list[Json]:
+    items = await _Paginator(paginate, first, fetch, context).read()
     context.pages.clear()
     return items
 
 
-class _Listing:
-    """One call's way through its pages.
+class _Paginator:
+    """Reads the pages of one call, and collects their items.
 
-    A *position* says which page is next: the value of `param` if there is one, and otherwise a URL.
+    A *position* identifies the next page: the value of `param` if the tool has one, and otherwise a URL. Each
+    page is saved with the position after it, so a later attempt continues where this one stopped.
     """
 
     def __init__(self, paginate: Paginate, first: Target, fetch: Fetch, context: ToolContext) -> None:
@@ -196,7 +209,7 @@ class _Listing:
         self._size = 0
         self._pages_read = 0
         self._last_items_digest: str | None = None
-        self._asked = {first.digest}
+        self._requested = {first.digest}
         self._next = first
         self._number = self._read_first_number() if paginate.counts else 0
         """The next page's number or offset."""
@@ -206,7 +219,7 @@ class _Listing:
         paginate = self._paginate
         while self._pages_read < paginate.max_pages:
             found, position = await self._read_next()
-            self._take(found)
+            self._add_items(found)
             if position is None:
                 return self._items
             self._go_to(position)
@@ -224,13 +237,13 @@ class _Listing:
         return self._items
 
     def _resume(self) -> None:
-        """Take the pages of earlier attempts, unless an edit has since changed the request."""
+        """Load the pages that earlier attempts saved, unless an edit has changed the request since."""
         pages = self._context.pages.read()
         if pages and pages[0].position["first"] != self._first.digest:
             self._context.pages.clear()
             return
         for page in pages:
-            self._take(page.items)
+            self._add_items(page.items)
             self._go_to(page.position["next"])
             self._last_items_digest = page.position["items"]
 
@@ -241,7 +254,7 @@ class _Listing:
             reply = await self._fetch(self._next)
         except StepError as error:
             status = error.details.get("status")
-            if not (counts and self._pages_read and status in PAST_THE_END):
+            if not (counts and self._pages_read and status in PAST_LAST_PAGE_STATUSES):
                 raise
             self._context.step.log(
                 f'Tool "{self._context.name}" got {status} for page {self._pages_read + 1:,}, and took that'
@@ -250,31 +263,31 @@ class _Listing:
             return [], None
         found = self._items_of(reply)
         if not counts:
-            return found, self._said_to_be_next(reply)
-        whole_page = self._whole_page(reply, found)
-        if not whole_page:
+            return found, self._next_position(reply)
+        unfiltered = self._unfiltered_items(reply, found)
+        if not unfiltered:
             return [], None
-        before, self._last_items_digest = self._last_items_digest, digest(whole_page)
+        before, self._last_items_digest = self._last_items_digest, digest(unfiltered)
         if before == self._last_items_digest:
             raise self._invalid('it got the same page twice. Check "param" and "param_in"')
-        return found, self._number + (1 if counts == "page" else len(whole_page))
+        return found, self._number + (1 if counts == "page" else len(unfiltered))
 
-    def _whole_page(self, reply: Reply, found: list[Json]) -> list[Json]:
-        """Return the page before `items` left any out, since that is what the server counts."""
+    def _unfiltered_items(self, reply: Reply, found: list[Json]) -> list[Json]:
+        """Return the page's items before `items` filtered them, since the server's offset counts those."""
         mapping = self._paginate.items
         if mapping is None:
             return found
         if mapping.path and (path := mapping.path.picks_from):
             listed = path.look_up(self._context.scope | reply.in_full(), self._context.limits)
             return listed if isinstance(listed, list) else found
-        if LEAVES_ITEMS_OUT.search(to_text(mapping.source)):
+        if FILTER_SYNTAX.search(to_text(mapping.source)):
             raise self._invalid(
                 'its "items" leaves some out, so they cannot be counted. Filter in a later step, or in a'
                 ' path over one list, as in "$.body.results[?@.open]"'
             )
         return found
 
-    def _take(self, found: list[Json]) -> None:
+    def _add_items(self, found: list[Json]) -> None:
         self._items += found
         self._pages_read += 1
         self._size += len(to_text(found))
@@ -295,9 +308,9 @@ class _Listing:
             raise self._invalid("the address of its next page is not a URL") from None
         if target.url.origin != first.url.origin:
             raise self._invalid("its next page is on another scheme, host or port, and is not asked for")
-        if target.digest in self._asked:
+        if target.digest in self._requested:
             raise self._invalid('its next page is one that it has had. Check "next", "param" and "param_in"')
-        self._asked.add(target.digest)
+        self._requested.add(target.digest)
         self._next = target
         if self._paginate.counts:
             self._number = position
@@ -311,10 +324,10 @@ class _Listing:
             raise self._invalid('a page gave no list. Say where it is, as in "items: $.body.results"')
         return found or []
 
-    def _said_to_be_next(self, reply: Reply) -> Json:
+    def _next_position(self, reply: Reply) -> Json:
         paginate = self._paginate
         try:
-            said = (
+            position = (
                 _next_link(reply) if paginate.next is None else self._evaluate(paginate.next, reply.in_full())
             )
         except StepError as error:
@@ -324,17 +337,17 @@ class _Listing:
             if not self._pages_read:
                 self._context.step.log(f'Tool "{self._context.name}" read one page, since it had no "next".')
             return None
-        if said is None or said is False or said == "":
+        if position is None or position is False or position == "":
             return None
         if paginate.param:
             # A cursor in a body may be an object or a list, as DynamoDB's and Elasticsearch's are.
-            if said is True or (paginate.param_in == "query" and isinstance(said, dict | list)):
+            if position is True or (paginate.param_in == "query" and isinstance(position, dict | list)):
                 raise self._invalid('"next" must give a cursor, or nothing')
-            return said
-        if not isinstance(said, str):
+            return position
+        if not isinstance(position, str):
             raise self._invalid('"next" must give a URL, or nothing')
         try:
-            return str(reply.response.url.join(said))
+            return str(reply.response.url.join(position))
         except (httpx2.InvalidURL, ValueError):
             raise self._invalid("the address of its next page is not a URL") from None
 
@@ -380,7 +393,7 @@ def _next_link(reply: Reply) -> str | None:
 
 
 def _with_param(url: httpx2.URL, name: str, value: str) -> httpx2.URL:
-    """The other parameters stay byte for byte as they were."""
+    """Set one query parameter. The others stay byte for byte the same, in case the URL is signed."""
     pairs = url.query.decode().split("&")
     others = [pair for pair in pairs if pair and unquote_plus(pair.partition("=")[0]) != name]
     return url.copy_with(query="&".join([*others, f"{quote(name)}={quote(value, safe='')}"]).encode())

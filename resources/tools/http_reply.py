@@ -1,4 +1,8 @@
-"""Turns a reply, or the lack of one, into a result or an error."""
+"""Turns an HTTP response, or the lack of one, into a tool's result or a `StepError`.
+
+A body is checked against the size limits as it streams in. An error says whether the request can be retried
+and whether the server may have acted. It avoids quoting the URL's path and query, which often contain tokens.
+"""
 
 import os
 import re
@@ -20,7 +24,7 @@ from agent_nodes.values import Json, check_value, from_external_json, to_text
 from resources.redaction import EXCERPT_CHARACTERS, Redactor
 from resources.tools.http_statuses import http_error
 
-LONGEST_RETRY_AFTER_SECONDS = 30 * 86_400
+MAX_RETRY_AFTER_SECONDS = 30 * 86_400
 SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 
@@ -73,7 +77,11 @@ def status_error(response: httpx2.Response, body: Json, context: ToolContext) ->
 def redirect_error(
     response: httpx2.Response, to: httpx2.URL, url_is_secret: bool, context: ToolContext
 ) -> StepError:
-    """For a request that is not a GET or HEAD. The new address may be a secret's with one letter changed."""
+    """Return the error for a write that was redirected and not followed.
+
+    If the URL came from a secret, the new path is left out. It may be that secret with a small change, which
+    redaction would miss.
+    """
     address = (
         f"{to.scheme}://{_host(to, context)}{'' if url_is_secret else to.raw_path.decode().partition('?')[0]}"
     )
@@ -107,13 +115,13 @@ def reach_error(error: OutOfReachError, context: ToolContext) -> OutOfReachError
 
 
 async def _read_bytes(response: httpx2.Response, limit: str, context: ToolContext) -> bytearray:
-    most, length = getattr(context.limits, limit), int(response.headers.get("Content-Length", 0))
-    if length > most and response.request.method != "HEAD":
+    max_bytes, length = getattr(context.limits, limit), int(response.headers.get("Content-Length", 0))
+    if length > max_bytes and response.request.method != "HEAD":
         raise context.limits.exceeded(limit, f'The reply to "{context.name}" is {length:,} bytes')
     content = bytearray()
     async for chunk in response.aiter_bytes():
         content += chunk
-        if len(content) > most:
+        if len(content) > max_bytes:
             raise context.limits.exceeded(limit, f'The reply to "{context.name}" is too large')
     return content
 
@@ -140,34 +148,34 @@ def _parse(text: str, context: ToolContext) -> Json:
 
 
 def _retry_after_seconds(headers: httpx2.Headers) -> float | None:
-    said, now = headers.get("Retry-After", "").strip(), datetime.now(UTC)
+    header, now = headers.get("Retry-After", "").strip(), datetime.now(UTC)
     try:
-        if SECONDS.fullmatch(said):
-            seconds = float(said)
-        elif not said and headers.get("X-RateLimit-Remaining") == "0":
+        if SECONDS.fullmatch(header):
+            seconds = float(header)
+        elif not header and headers.get("X-RateLimit-Remaining") == "0":
             # GitHub refuses with 403 and no Retry-After, and gives the Unix time at which its limit ends.
             seconds = int(headers.get("X-RateLimit-Reset", "")) - now.timestamp()
         else:
-            instant = parsedate_to_datetime(said)
+            instant = parsedate_to_datetime(header)
             seconds = (instant.replace(tzinfo=instant.tzinfo or UTC) - now).total_seconds()
     except (ValueError, OverflowError):
         return None
-    return min(max(seconds, 0), LONGEST_RETRY_AFTER_SECONDS)
+    return min(max(seconds, 0), MAX_RETRY_AFTER_SECONDS)
 
 
 def _host(url: httpx2.URL, context: ToolContext) -> str:
-    """A message names only the host: paths and queries hold tokens, also ones that are not our secrets."""
+    """Return the host, for a message. Paths and queries may contain tokens that we do not know as secrets."""
     return _host_redactor(context).excerpt(url.netloc.decode())
 
 
 def _host_redactor(context: ToolContext) -> Redactor:
-    # The library has put the host in lower case, and with it any secret in it.
+    # httpx2 lowercases a URL's host, including any secret in it.
     secrets = context.scope.get("secrets", {})
     return Redactor({name: secret.lower() for name, secret in secrets.items()})
 
 
 def _cause(error: BaseException) -> str:
-    """The library's own words are often empty or vague, and the system's lie some layers down."""
+    """Prefer the operating system's error, further down the chain, as httpx2's is often empty or vague."""
     if isinstance(error, httpx2.TimeoutException):
         return "it took too long"
     for inner in _causes(error):

@@ -1,6 +1,8 @@
-"""Turns a tool's definition and input into a request, in which no value can become syntax.
+"""Builds an HTTP request from a tool's definition and input, and adds its connection's credentials.
 
-Signs a tool's requests with its connection's credentials, for that connection's origin alone.
+Two rules hold throughout. A value from a run stays a value: it is escaped for the URL, header or body that it
+goes into, or else refused. And a connection's credentials are sent only to the origin of its `base_url`, also
+after a redirect. The MCP tool uses the same functions for its URL and headers.
 """
 
 import json
@@ -36,79 +38,9 @@ FRAMING_HEADERS = ("content-length", "transfer-encoding")
 FORM = "application/x-www-form-urlencoded"
 
 
-def complete_url(text: str, context: ToolContext) -> str:
-    config = _config(context)
-    return text if config is None or ABSOLUTE.match(text) else join_url(config.base_url, text)
-
-
-class ConnectionAuth(httpx2.Auth):
-    """Serves one call of a tool whose address is `url`. Without a connection, it adds nothing."""
-
-    def __init__(self, url: httpx2.URL, context: ToolContext) -> None:
-        self._context = context
-        self._origin = url.origin
-        self._secrets: dict[str, str] = {}
-        if (config := _config(context)) and url.origin != httpx2.URL(config.base_url).origin:
-            raise StepError(
-                "invalid_request",
-                f'Tool "{context.name}" cannot send its request: its URL is not on the scheme, host and '
-                'port of its connection\'s "base_url", and the credentials go nowhere else.',
-            )
-
-    @property
-    def context(self) -> ToolContext:
-        """Knows the credentials as secrets, so that an error is not cut short in the middle of one."""
-        scope = self._context.scope
-        return replace(self._context, scope=scope | {"secrets": scope.get("secrets", {}) | self._secrets})
-
-    async def async_auth_flow(
-        self, request: httpx2.Request
-    ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
-        connection = self._context.connection
-        if connection is None or request.url.origin != self._origin:
-            yield request
-            return
-        # Where many sites share an address, this header alone says which of them gets the credentials.
-        if plain_host(host_header(request)) != plain_host(request.url.raw_host.decode()):
-            raise StepError(
-                "invalid_request",
-                f'Tool "{self._context.name}" cannot send its request: its "Host" header is not the host of '
-                'its connection\'s "base_url", and the credentials go nowhere else.',
-            )
-        credentials = await read_credentials(connection)
-        response = yield self._signed(request, credentials)
-        if response.status_code == 401 and connection.config.oauth2:
-            credentials = await read_credentials(connection, refused=credentials)
-            response = yield self._signed(request, credentials)
-        if response.next_request:
-            # Where a redirect leads is a request of its own, which is signed only if it may be.
-            for name in credentials.headers:
-                response.next_request.headers.pop(name, None)
-
-    def _signed(self, request: httpx2.Request, credentials: Credentials) -> httpx2.Request:
-        if credentials.secret not in self._secrets.values():
-            name = f"credentials.{len(self._secrets) + 1}"
-            self._secrets[name] = credentials.secret
-            self._context.also_secret(name, credentials.secret)
-        request.headers.update(credentials.headers)
-        return request
-
-
-def _config(context: ToolContext) -> ApiConnection.Config | None:
-    if (connection := context.connection) is None:
-        return None
-    if not isinstance(connection.config, ApiConnection.Config):
-        raise StepError(
-            "invalid_connection",
-            f'Tool "{context.name}" needs a connection of kind api, '
-            f'but "{connection.name}" is of kind {connection.config.kind}.',
-        )
-    return connection.config
-
-
 @dataclass(frozen=True)
 class Target:
-    """What a request asks for. It is all that differs between the pages of a list."""
+    """A request's URL and body, which are all that differs between the pages of a list."""
 
     url: httpx2.URL
     body: Json
@@ -118,29 +50,23 @@ class Target:
         return digest([str(self.url), self.body])
 
 
-def evaluate_target(config: HttpConfig, own_headers: httpx2.Headers, context: ToolContext) -> Target:
+def evaluate_target(config: HttpConfig, tool_headers: httpx2.Headers, context: ToolContext) -> Target:
     url = evaluate_url(config.url, context, _evaluate(config.query, context))
     if config.body is None:
         return Target(url, context.input)
-    source, declared = config.body.source, media_type(own_headers.get("Content-Type", ""))
+    source, declared = config.body.source, media_type(tool_headers.get("Content-Type", ""))
     is_document = (
         isinstance(source, str) and has_markup(source) and _body_format(config, source, declared) == "raw"
     )
-    if is_document and (syntax := _syntax_of(declared)):
+    if is_document and (syntax := _escaping_for(declared)):
         return Target(url, context.evaluate(escaped_template(source, syntax)))
     return Target(url, context.evaluate(config.body))
 
 
-def _syntax_of(declared: str) -> Syntax | None:
-    if declared.endswith(("xml", "html")):
-        return "markup"
-    return "form" if declared == FORM else "json" if "json" in declared else None
-
-
 async def build_request(
-    config: HttpConfig, target: Target, own_headers: httpx2.Headers, context: ToolContext
+    config: HttpConfig, target: Target, tool_headers: httpx2.Headers, context: ToolContext
 ) -> httpx2.Request:
-    """`own_headers` are the tool's, and replace the defaults of the same name."""
+    """Return the request. The tool's own headers replace the defaults of the same name."""
     defaults = {
         "Accept": "*/*",
         "Accept-Encoding": "gzip, deflate",
@@ -148,14 +74,14 @@ async def build_request(
         "Idempotency-Key": context.idempotency_key,
     }
     headers = httpx2.Headers(defaults, encoding="utf-8")
-    headers.update(own_headers)
+    headers.update(tool_headers)
     content = await _content(config, target.body, headers, context) if config.has_body else {}
     return httpx2.Request(config.method, target.url, headers=headers, **content)
 
 
 def evaluate_url(template: UrlTemplate, context: ToolContext, query: Json = None) -> httpx2.URL:
-    text = complete_url(context.evaluate(template).strip(), context)
-    added = urlencode(_fields(query, "query", context), quote_via=quote).encode()
+    text = _absolute_url(context.evaluate(template).strip(), context)
+    added = urlencode(_text_pairs(query, "query", context), quote_via=quote).encode()
     try:
         url = httpx2.URL(text)
         if added:
@@ -174,7 +100,7 @@ def evaluate_url(template: UrlTemplate, context: ToolContext, query: Json = None
 
 def evaluate_headers(mapping: Mapping | None, context: ToolContext) -> httpx2.Headers:
     headers = []
-    for name, text in _fields(_evaluate(mapping, context), "headers", context):
+    for name, text in _text_pairs(_evaluate(mapping, context), "headers", context):
         if not HEADER_NAME.fullmatch(name):
             raise _invalid(context, f"{json.dumps(name, ensure_ascii=False)} is not a header name")
         if CONTROL_CHARACTER.search(text):
@@ -182,6 +108,12 @@ def evaluate_headers(mapping: Mapping | None, context: ToolContext) -> httpx2.He
         if name.lower() not in FRAMING_HEADERS:
             headers.append((name, text.strip(" \t")))
     return httpx2.Headers(headers, encoding="utf-8")
+
+
+def _escaping_for(declared: str) -> Syntax | None:
+    if declared.endswith(("xml", "html")):
+        return "markup"
+    return "form" if declared == FORM else "json" if "json" in declared else None
 
 
 async def _content(
@@ -193,16 +125,20 @@ async def _content(
         return {"content": json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()}
     if body_format == "form":
         headers.setdefault("Content-Type", FORM)
-        return {"content": urlencode(_fields(body, "body", context)).encode()}
+        return {"content": urlencode(_text_pairs(body, "body", context)).encode()}
     if body_format == "raw":
-        return {"content": await _raw(body, headers, context)}
+        return {"content": await _raw_content(body, headers, context)}
     # Only the library's own Content-Type names the boundary that it puts between the parts.
     headers.pop("Content-Type", None)
-    return {"files": [(name, await _part(value, context)) for name, value in _values(body, "body", context)]}
+    return {
+        "files": [
+            (name, await _multipart_field(value, context)) for name, value in _pairs(body, "body", context)
+        ]
+    }
 
 
 def _body_format(config: HttpConfig, body: Json, declared: str) -> str:
-    """A body is what the tool's own Content-Type says, which JSON that quotes it would not be."""
+    """Return how to encode the body. The tool's own Content-Type overrides the default, which is JSON."""
     if config.body_format != "json" or not declared:
         return config.body_format
     if as_file(body) or (isinstance(body, str) and not is_json(declared)):
@@ -210,7 +146,7 @@ def _body_format(config: HttpConfig, body: Json, declared: str) -> str:
     return "form" if declared == FORM else "json"
 
 
-async def _raw(body: Json, headers: httpx2.Headers, context: ToolContext) -> bytes:
+async def _raw_content(body: Json, headers: httpx2.Headers, context: ToolContext) -> bytes:
     if file := as_file(body):
         headers.setdefault("Content-Type", _content_type(file, context))
         return await context.step.files.read(file)
@@ -225,7 +161,7 @@ async def _raw(body: Json, headers: httpx2.Headers, context: ToolContext) -> byt
         raise _invalid(context, f'its body cannot be written in the charset "{charset}"') from None
 
 
-async def _part(value: Json, context: ToolContext) -> tuple[str | None, bytes, str | None]:
+async def _multipart_field(value: Json, context: ToolContext) -> tuple[str | None, bytes, str | None]:
     if (file := as_file(value)) is None:
         return None, to_text(value).encode(), None
     return file.name or "file", await context.step.files.read(file), _content_type(file, context)
@@ -237,11 +173,12 @@ def _content_type(file: File, context: ToolContext) -> str:
     return file.content_type_header
 
 
-def _fields(value: Json, what: str, context: ToolContext) -> list[tuple[str, str]]:
-    return [(name, to_text(item)) for name, item in _values(value, what, context)]
+def _text_pairs(value: Json, what: str, context: ToolContext) -> list[tuple[str, str]]:
+    return [(name, to_text(item)) for name, item in _pairs(value, what, context)]
 
 
-def _values(value: Json, what: str, context: ToolContext) -> list[tuple[str, Json]]:
+def _pairs(value: Json, what: str, context: ToolContext) -> list[tuple[str, Json]]:
+    """Flatten an object into names and values. A list repeats its name, and null is left out."""
     if value is None:
         return []
     if not isinstance(value, dict):
@@ -252,6 +189,79 @@ def _values(value: Json, what: str, context: ToolContext) -> list[tuple[str, Jso
         for item in (field if isinstance(field, list) else [field])
         if item is not None
     ]
+
+
+def _absolute_url(text: str, context: ToolContext) -> str:
+    config = _api_config(context)
+    return text if config is None or ABSOLUTE.match(text) else join_url(config.base_url, text)
+
+
+class ConnectionAuth(httpx2.Auth):
+    """Adds the connection's credentials to the requests of one call, if they go to the origin of `url`.
+
+    After a 401 it refreshes an OAuth2 token and tries once more. Without a connection, it adds nothing.
+    """
+
+    def __init__(self, url: httpx2.URL, context: ToolContext) -> None:
+        self._context = context
+        self._origin = url.origin
+        self._secrets: dict[str, str] = {}
+        if (config := _api_config(context)) and url.origin != httpx2.URL(config.base_url).origin:
+            raise StepError(
+                "invalid_request",
+                f'Tool "{context.name}" cannot send its request: its URL is not on the scheme, host and '
+                'port of its connection\'s "base_url", and the credentials go nowhere else.',
+            )
+
+    @property
+    def context(self) -> ToolContext:
+        """The call's context with the credentials among its secrets, so that errors redact them too."""
+        scope = self._context.scope
+        return replace(self._context, scope=scope | {"secrets": scope.get("secrets", {}) | self._secrets})
+
+    async def async_auth_flow(
+        self, request: httpx2.Request
+    ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        connection = self._context.connection
+        if connection is None or request.url.origin != self._origin:
+            yield request
+            return
+        # On a shared address, the Host header decides which site gets the credentials.
+        if plain_host(host_header(request)) != plain_host(request.url.raw_host.decode()):
+            raise StepError(
+                "invalid_request",
+                f'Tool "{self._context.name}" cannot send its request: its "Host" header is not the host of '
+                'its connection\'s "base_url", and the credentials go nowhere else.',
+            )
+        credentials = await read_credentials(connection)
+        response = yield self._with_credentials(request, credentials)
+        if response.status_code == 401 and connection.config.oauth2:
+            credentials = await read_credentials(connection, refused=credentials)
+            response = yield self._with_credentials(request, credentials)
+        if response.next_request:
+            # The redirected request comes through here again, and gets the credentials only if it may.
+            for name in credentials.headers:
+                response.next_request.headers.pop(name, None)
+
+    def _with_credentials(self, request: httpx2.Request, credentials: Credentials) -> httpx2.Request:
+        if credentials.secret not in self._secrets.values():
+            name = f"credentials.{len(self._secrets) + 1}"
+            self._secrets[name] = credentials.secret
+            self._context.also_secret(name, credentials.secret)
+        request.headers.update(credentials.headers)
+        return request
+
+
+def _api_config(context: ToolContext) -> ApiConnection.Config | None:
+    if (connection := context.connection) is None:
+        return None
+    if not isinstance(connection.config, ApiConnection.Config):
+        raise StepError(
+            "invalid_connection",
+            f'Tool "{context.name}" needs a connection of kind api, '
+            f'but "{connection.name}" is of kind {connection.config.kind}.',
+        )
+    return connection.config
 
 
 def _evaluate(mapping: Mapping | None, context: ToolContext) -> Json:

@@ -1,4 +1,7 @@
-"""What the status of a failed HTTP request says about sending it again."""
+"""What the status of a failed HTTP request says about sending it again.
+
+This is apart from `http_reply` so that `python_worker` can use it without importing an HTTP library.
+"""
 
 import re
 
@@ -18,11 +21,12 @@ LOST_BEHIND_A_PROXY = re.compile("reset reason: (connection termination|remote r
 
 
 def proxy_gave_up(status: int, seconds: float) -> bool:
-    """Some proxies, such as Heroku's router, answer 503 when they give up waiting for the server."""
+    """Say whether a 503 was so slow that it is probably a proxy's timeout, as Heroku's router reports one."""
     return status == 503 and seconds >= SLOW_REFUSAL_SECONDS
 
 
 def http_error(status: int, message: str, body: Json, retry_after_seconds: float | None) -> StepError:
+    """Return the error for a status of 400 or more, with the flags that decide whether it is retried."""
     was_lost = status == 503 and LOST_BEHIND_A_PROXY.search(to_text(body)) is not None
     return StepError(
         "http_error",

@@ -1,3 +1,9 @@
+"""The tool kinds `http`, `mcp` and `workflow`.
+
+Validating a workflow loads these classes. So the first two only declare their fields, and import their
+clients on a thread when they are first called.
+"""
+
 import asyncio
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,8 @@
-"""A child process that talks in lines, and that outlives neither its `stop` nor this process."""
+"""A child process that exchanges lines with us. Python tools and MCP servers run in one.
+
+It never outlives its owner. `stop` kills it and everything that it started. If this process dies first, a
+small shell script, the watchdog, does the same.
+"""
 
 import asyncio
 import os
@@ -15,16 +19,16 @@ MOST_PROCESSES = 16
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 KEPT_STDERR_BYTES = 256 * 1024
 
-# The guard's input ends when this process does, even by `kill -9`. A thread in the child could not
-# do this job: it would wait behind code that holds the GIL, and an MCP server is not our code.
-GUARD = 'trap "" TERM INT; read -r line; kill -s KILL -- "-$0"'
+# The watchdog waits for its input to close, which happens when this process ends, even by `kill -9`. A thread
+# in the child could not do this: it would wait behind code that has the GIL, and an MCP server is not ours.
+WATCHDOG = 'trap "" TERM INT; read -r line; kill -s KILL -- "-$0"'
 
 
 class LineTooLongError(Exception):
     pass
 
 
-class _Tail(asyncio.Protocol):
+class _StderrTail(asyncio.Protocol):
     def __init__(self) -> None:
         self.kept = bytearray()
 
@@ -34,19 +38,19 @@ class _Tail(asyncio.Protocol):
 
 
 class Process:
-    """Leads a process group, so that what it starts is stopped with it.
+    """A child that leads its own process group, so that whatever it starts is killed with it.
 
-    asyncio's own subprocesses are of no use here: waiting for one also waits for its pipes, which a
-    daemon that it started can hold open for ever.
+    This does not use asyncio's subprocesses. Waiting for one of those also waits for its pipes to close, and
+    a daemon that it started can keep them open for ever.
     """
 
     _stdin: asyncio.WriteTransport
 
     def __init__(self, child: Popen[bytes], max_line_bytes: int) -> None:
         self._child = child
-        self._guard: Popen[bytes] | None = None
+        self._watchdog: Popen[bytes] | None = None
         self._stdout = asyncio.StreamReader(max_line_bytes)
-        self._stderr = _Tail()
+        self._stderr = _StderrTail()
         self._pipes: list[asyncio.BaseTransport] = []
         self._stopped: asyncio.Future[int] | None = None
 
@@ -58,7 +62,7 @@ class Process:
             process = cls(_spawn(command, folder, environment), max_line_bytes)
         try:
             with _stop_signals_blocked():
-                process._post_guard()
+                process._start_watchdog()
             await process._connect()
         except BaseException:
             await process.stop()
@@ -66,7 +70,7 @@ class Process:
         return process
 
     def write_line(self, line: bytes) -> None:
-        """A process that has ended takes no notice; `read_line` then tells."""
+        """Send a line. If the process has ended, this does nothing and `read_line` returns None."""
         if not self._stdin.is_closing():
             self._stdin.write(line + b"\n")
 
@@ -99,16 +103,16 @@ class Process:
             # macOS answers EPERM for a group in which all have exited.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._child.pid, signal.SIGKILL)
-            if self._guard:
-                self._guard.kill()
+            if self._watchdog:
+                self._watchdog.kill()
             for pipe in self._pipes:
                 pipe.close()
             self._stopped = asyncio.get_running_loop().run_in_executor(None, self._reap)
         return asyncio.shield(self._stopped)
 
-    def _post_guard(self) -> None:
-        command = ["/bin/sh", "-c", GUARD, str(self._child.pid)]
-        self._guard = Popen(
+    def _start_watchdog(self) -> None:
+        command = ["/bin/sh", "-c", WATCHDOG, str(self._child.pid)]
+        self._watchdog = Popen(
             command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env={}, start_new_session=True
         )
 
@@ -123,17 +127,17 @@ class Process:
         self._pipes.append(stdout)
 
     def _reap(self) -> int:
-        if self._guard:
-            self._guard.communicate()
+        if self._watchdog:
+            self._watchdog.communicate()
         return self._child.wait()
 
 
 @contextmanager
 def _stop_signals_blocked() -> Iterator[None]:
-    """A child that is started meanwhile inherits the block.
+    """Block SIGTERM and SIGINT, so that a child started in the block inherits that mask.
 
-    systemd sends SIGTERM to every process of a service at once. A tool's must go on until its call has
-    ended, or until the server's grace period has and `stop` kills it.
+    systemd sends SIGTERM to every process of a service at once. A tool's process must keep running until its
+    call ends, or until the server's grace period is over and `stop` kills it.
     """
     before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:

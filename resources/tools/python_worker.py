@@ -1,9 +1,10 @@
-"""The program in which one Python tool's function runs. The server never imports it.
+"""The program that runs one Python tool's function. The server starts it, and never imports it.
 
-Each line of input is `{"do": "describe"}` or `{"do": "call", "arguments"}`, and is answered by a line
-with `{"result"}` or `{"error", "retryable", "busy", "retry_after_seconds"}`.
+Run it as `python -m resources.tools.python_worker file.py:name`. Each line of input is a JSON request,
+`{"do": "describe"}` or `{"do": "call", "arguments": ...}`. Each is answered by one line, with either
+`result`, or `error`, `retryable`, `busy` and `retry_after_seconds`.
 
-What a function's signature and docstring say about the input that it takes.
+Every tool process pays for this module's imports, so keep them light.
 """
 
 import asyncio
@@ -28,11 +29,11 @@ from agent_nodes.errors import StepError, did_you_mean
 from resources.tools.http_statuses import GATEWAY_FAILURES
 from resources.tools.process import STOP_SIGNALS
 
-MOST_PROBLEMS = 10
+MAX_PROBLEMS = 10
 
-FUNCTIONS = "dagwright.functions"
+ENTRY_POINT_GROUP = "dagwright.functions"
 
-NO_ANSWER = {
+UNKNOWN_OUTCOME_ERRORS = {
     *("TimeoutError", "ConnectionResetError", "ConnectionAbortedError", "BrokenPipeError"),
     *("TimeoutExpired", "IncompleteRead", "SMTPServerDisconnected"),  # The standard library's modules.
     *("RemoteProtocolError", "ReadTimeout", "ReadError"),  # httpx
@@ -42,6 +43,8 @@ NO_ANSWER = {
 
 
 class Signature:
+    """A function's parameters as a Pydantic model, which gives its input schema and checks its input."""
+
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self._name = name
         self._description = inspect.getdoc(function) or ""
@@ -66,7 +69,7 @@ class Signature:
             # As JSON, so that even a strict model takes text for a date and a list for a tuple.
             values = self._model.model_validate_json(json.dumps(arguments))
         except ValidationError as error:
-            problems = " ".join(map(self._explain, error.errors()[:MOST_PROBLEMS]))
+            problems = " ".join(map(self._explain, error.errors()[:MAX_PROBLEMS]))
             raise StepError("invalid_input", f'The input does not fit "{self._name}". {problems}') from None
         positional, named = [], dict(values.model_extra or {})
         for key, parameter in self._parameters.items():
@@ -91,18 +94,20 @@ def _field(parameter: Parameter) -> tuple[Any, Any]:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedFunction:
     function: Callable[..., Any]
     signature: Signature
     source: bytes | None
 
 
 class Worker:
+    """Answers requests for one function, and loads it again whenever its file has changed."""
+
     def __init__(self, target: str) -> None:
         file, _, self._name = target.rpartition(":")
         self._folder = Path.cwd()
         self._path = self._folder / file if file else None
-        self._loaded: Loaded | None = None
+        self._loaded: LoadedFunction | None = None
         self._was_signalled = False
         # One loop for every call, since a client made at the top of the file stays tied to its first.
         self._runner = asyncio.Runner()
@@ -114,8 +119,8 @@ class Worker:
             flags = {name: getattr(error, name) for name in ("retryable", "busy", "retry_after_seconds")}
             return json.dumps({"error": error.to_json(), **flags}, default=str).encode()
 
-    def sit_out_stop_signals(self) -> None:
-        """Go on through SIGTERM, but let the processes that the function starts be stopped as usual."""
+    def survive_stop_signals(self) -> None:
+        """Keep running after SIGTERM or SIGINT, while the function's own children still stop as usual."""
 
         def note(*_: object) -> None:
             self._was_signalled = True
@@ -150,11 +155,11 @@ class Worker:
                 self._explain(error),
                 retryable=True,
                 details={"type": type(error).__name__},
-                # The same signal has killed any program that the function was running.
-                outcome_unknown=self._was_signalled or _lost_an_answer(error),
+                # A stop signal has also killed any program that the function was running.
+                outcome_unknown=self._was_signalled or _is_outcome_unknown(error),
             ) from None
 
-    def _load(self) -> Loaded:
+    def _load(self) -> LoadedFunction:
         if self._path and not self._path.is_file():
             hint = did_you_mean(self._path.name, (path.name for path in self._path.parent.glob("*.py")))
             raise StepError("not_found", f'There is no file "{self._path}".{hint}')
@@ -164,7 +169,7 @@ class Worker:
             function = (
                 _from_file(self._path, source or b"", self._name) if self._path else _from_plugin(self._name)
             )
-            self._loaded = Loaded(function, Signature(function, self._name), source)
+            self._loaded = LoadedFunction(function, Signature(function, self._name), source)
         return self._loaded
 
     def _explain(self, error: BaseException) -> str:
@@ -177,7 +182,7 @@ class Worker:
         return text.encode(errors="replace").decode()
 
 
-def _lost_an_answer(error: BaseException) -> bool:
+def _is_outcome_unknown(error: BaseException) -> bool:
     """Say whether a timeout, a broken connection or a gateway's failure lies behind the error."""
     seen, pending = set(), [error]
     while pending:
@@ -185,7 +190,10 @@ def _lost_an_answer(error: BaseException) -> bool:
         if id(error) in seen:
             continue
         seen.add(id(error))
-        if NO_ANSWER & {kind.__name__ for kind in type(error).__mro__} or _status(error) in GATEWAY_FAILURES:
+        if (
+            UNKNOWN_OUTCOME_ERRORS & {kind.__name__ for kind in type(error).__mro__}
+            or _status(error) in GATEWAY_FAILURES
+        ):
             return True
         pending += error.exceptions if isinstance(error, BaseExceptionGroup) else ()
         pending += filter(None, [error.__cause__ or error.__context__])
@@ -194,8 +202,8 @@ def _lost_an_answer(error: BaseException) -> bool:
 
 def _status(error: BaseException) -> object:
     """requests and httpx keep the HTTP status on the error's response, urllib and aiohttp on the error."""
-    holders = (error, getattr(error, "response", None))
-    statuses = (getattr(holder, name, None) for holder in holders for name in ("status_code", "status"))
+    sources = (error, getattr(error, "response", None))
+    statuses = (getattr(source, name, None) for source in sources for name in ("status_code", "status"))
     return next(filter(None, statuses), None)
 
 
@@ -214,7 +222,7 @@ def _from_file(path: Path, source: bytes, name: str) -> Any:
 
 
 def _from_plugin(name: str) -> Any:
-    plugins = entry_points(group=FUNCTIONS)
+    plugins = entry_points(group=ENTRY_POINT_GROUP)
     if name not in plugins.names:
         hint = did_you_mean(name, plugins.names) or f' For one in a file, write "file.py:{name}".'
         raise StepError("not_found", f'No installed plugin offers a function "{name}".{hint}')
@@ -245,7 +253,7 @@ def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
 def main() -> None:
     requests, replies = _take_standard_streams()
     worker = Worker(sys.argv[1])
-    worker.sit_out_stop_signals()
+    worker.survive_stop_signals()
     for line in requests:
         replies.write(worker.answer(json.loads(line)) + b"\n")
         replies.flush()

@@ -137,7 +137,7 @@ def test_a_mail_that_was_not_confirmed_has_an_unknown_outcome(reply):
 
 @pytest.mark.parametrize(("stage", "may_have_arrived"), [("greeting", False), ("RCPT", False), (".", True)])
 def test_a_server_that_trickles_its_answer_is_hung_up_on(monkeypatch, stage, may_have_arrived):
-    for name in ("COMMANDS_PATIENCE", "CONFIRMATION_PATIENCE"):
+    for name in ("COMMANDS_TIMEOUT_FACTOR", "CONFIRMATION_TIMEOUT_FACTOR"):
         monkeypatch.setattr(smtp_client, name, 1)
 
     error = error_with({stage: TRICKLE}, timeout_seconds=0.5)

@@ -129,7 +129,7 @@ def test_a_message_that_a_gateway_gave_up_on_is_not_sent_again(home, bot, status
 
 
 def test_a_later_part_that_is_turned_away_as_busy_is_sent_again_alone(home, bot, monkeypatch):
-    monkeypatch.setattr(channel, "PAUSES_BETWEEN_TRIES_SECONDS", (0, 0))
+    monkeypatch.setattr(channel, "RETRY_DELAYS_SECONDS", (0, 0))
     bot.fail("sendMessage", None, 503, 503)
 
     assert send(home, THREE_PARTS).status == "succeeded"
@@ -138,7 +138,7 @@ def test_a_later_part_that_is_turned_away_as_busy_is_sent_again_alone(home, bot,
 
 @pytest.mark.parametrize("statuses", [[500], [502], [503, 503]])
 def test_a_failure_after_the_first_part_never_repeats_that_part(home, bot, monkeypatch, statuses):
-    monkeypatch.setattr(channel, "PAUSES_BETWEEN_TRIES_SECONDS", (0,))
+    monkeypatch.setattr(channel, "RETRY_DELAYS_SECONDS", (0,))
     bot.fail("sendMessage", None, *statuses)
 
     error = send(home, THREE_PARTS, max_attempts=3, idempotent=True).error

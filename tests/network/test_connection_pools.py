@@ -1,12 +1,11 @@
 import asyncio
 
-from resources.network import http as lanes
-from resources.network.http import open_client
+from resources.network.http import REQUESTS_PER_POOL, open_client
 from tests.network.places import CONFINED
 
 
-def test_connections_are_used_again_after_more_requests_than_one_lane_takes(allowed):
-    at_once = 2 * lanes.LANE_WIDTH + 1
+def test_connections_are_used_again_after_more_requests_than_one_pool_takes(allowed):
+    at_once = 2 * REQUESTS_PER_POOL + 1
 
     async def use():
         async with open_client(CONFINED) as http:
