@@ -28,7 +28,7 @@ MAX_PASSWORD_LENGTH = 256
 
 Use = Literal["model", "tool", "connection", "host", "workflow"]
 USES: tuple[Use, ...] = get_args(Use)
-MOST_ENTRIES = 500
+MAX_POLICY_ENTRIES = 500
 
 Capability = Literal[
     "read", "runs", "workflows", "library", "threads", "decisions", "secrets", "marketplace", "admin"
@@ -36,11 +36,11 @@ Capability = Literal[
 Role = Literal["admin", "builder", "decider", "viewer"]
 
 CAPABILITIES: tuple[Capability, ...] = get_args(Capability)
-EVERYTHING = frozenset(CAPABILITIES)
-USUAL = EVERYTHING - {"admin"}
+ALL_CAPABILITIES = frozenset(CAPABILITIES)
+DEFAULT_CAPABILITIES = ALL_CAPABILITIES - {"admin"}
 """The default capabilities of a new key."""
 
-MEANING: dict[Capability, str] = {
+CAPABILITY_DESCRIPTIONS: dict[Capability, str] = {
     "read": "read workflows, runs, decisions and usage",
     "runs": "start, cancel and debug runs",
     "workflows": "edit and publish workflows and their triggers",
@@ -53,8 +53,8 @@ MEANING: dict[Capability, str] = {
 }
 
 ROLES: dict[Role, frozenset[Capability]] = {
-    "admin": EVERYTHING,
-    "builder": EVERYTHING - {"secrets", "admin"},
+    "admin": ALL_CAPABILITIES,
+    "builder": ALL_CAPABILITIES - {"secrets", "admin"},
     "decider": frozenset({"read", "decisions"}),
     "viewer": frozenset({"read"}),
 }
@@ -97,9 +97,9 @@ def network_entry(written: str) -> str:
 
 
 _Entry = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
-_Names = Annotated[tuple[_Entry, ...], Field(max_length=MOST_ENTRIES)]
+_Names = Annotated[tuple[_Entry, ...], Field(max_length=MAX_POLICY_ENTRIES)]
 _Hosts = Annotated[
-    tuple[Annotated[_Entry, AfterValidator(host_pattern)], ...], Field(max_length=MOST_ENTRIES)
+    tuple[Annotated[_Entry, AfterValidator(host_pattern)], ...], Field(max_length=MAX_POLICY_ENTRIES)
 ]
 
 
@@ -227,7 +227,8 @@ class Rights:
             cause = f'"{self.key.name}" has the role {self.role}, which does not give it.'
         else:
             cause = f'The key "{self.key.name}" does not have it.'
-        raise ForbiddenError(f'The capability "{capability}" is needed to {MEANING[capability]}. {cause}')
+        purpose = CAPABILITY_DESCRIPTIONS[capability]
+        raise ForbiddenError(f'The capability "{capability}" is needed to {purpose}. {cause}')
 
     def require_any(self, capabilities: Sequence[Capability]) -> None:
         """Require at least one of the capabilities, if any is given. The error names the first."""

@@ -20,7 +20,7 @@ from agent_nodes.values import check_value
 from resources.channels.mail_account import Access, off_loop, with_access
 
 if TYPE_CHECKING:
-    from resources.channels.imap import Folder, Place
+    from resources.channels.imap import Folder, FolderCursor
     from resources.channels.mail_parser import Attachment, Mail
 
 logger = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class EmailTrigger(TriggerKind):
 
 async def _collect_mail(feed: Feed, penalties: Counter[tuple[int, int]]) -> None:
     """Each poll signs in again, so there is no idle connection that could go stale."""
-    from resources.channels.imap import Place, open_folder
+    from resources.channels.imap import FolderCursor, open_folder
 
     config, connection = feed.config, feed.connection
     since = None if config.include_existing else feed.since
@@ -72,7 +72,7 @@ async def _collect_mail(feed: Feed, penalties: Counter[tuple[int, int]]) -> None
     async def collect(access: Access) -> None:
         source = f"{access.username}@{access.host}/{config.folder}"
         async with open_folder(access, config.folder) as folder:
-            place = await Place.find(folder, feed.cursor, source, since, feed.now())
+            place = await FolderCursor.find(folder, feed.cursor, source, since, feed.now())
             await feed.deliver([], place.model_dump())
             await _Poll(feed, connection, folder, place, penalties).deliver_new()
 
@@ -92,7 +92,7 @@ class _Poll:
     feed: Feed
     connection: Connection
     folder: "Folder"
-    place: "Place"
+    place: "FolderCursor"
     penalties: Counter[tuple[int, int]]
 
     async def deliver_new(self) -> None:

@@ -16,7 +16,7 @@ from agent_nodes.files import Files
 from agent_nodes.trigger_contract import Arrival, Asked, Feed, TriggerConfig, TriggerKind
 from agent_nodes.values import Json
 from resources.channels.telegram import MOVED_TO, Bots, TelegramConnection, telegram_names
-from resources.channels.telegram_markup import MOST_UNITS, units
+from resources.channels.telegram_markup import MAX_UNITS, units
 
 if TYPE_CHECKING:
     from resources.channels.telegram import Bot
@@ -335,7 +335,7 @@ async def _remove_buttons(bot: "Bot", message: dict[str, Any], footer: str) -> N
     which = {"chat_id": message["chat"]["id"], "message_id": message["message_id"]}
     text = f"{message.get('text')}\n\n{footer}"
     # An edit that names no buttons removes them.
-    if "text" in message and units(text) <= MOST_UNITS:
+    if "text" in message and units(text) <= MAX_UNITS:
         await _call_or_log(
             bot, "editMessageText", which | {"text": text, "link_preview_options": {"is_disabled": True}}
         )

@@ -34,7 +34,7 @@ from resources.store.decisions import close_decision, read_decision
 from resources.store.records import OPEN_CALL, CallRecord, Debugging, StepKey, StepRecord
 from resources.store.run_status import end_run
 from resources.store.runs import find_unknown_outcome
-from resources.tools.process import MOST_PROCESSES
+from resources.tools.process import MAX_PROCESSES
 
 SLOW_EXPRESSIONS_AT_ONCE = 2
 MOST_REQUESTS = 1_000
@@ -106,7 +106,7 @@ class SharedResources:
     def __init__(self, app: AppContext) -> None:
         self.requests = Slots(MOST_REQUESTS)
         """For calls to other servers: model turns, messages, and most tools."""
-        self.processes = defaultdict[str, Slots](lambda: Slots(MOST_PROCESSES))
+        self.processes = defaultdict[str, Slots](lambda: Slots(MAX_PROCESSES))
         """For tools that run a program on this machine, by their kind."""
         self.expression_threads = ThreadPoolExecutor(SLOW_EXPRESSIONS_AT_ONCE, "expression")
         """Few, since each competes with the event loop for the interpreter's lock."""

@@ -15,7 +15,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError
 from agent_nodes.fields import Name, Strict
 from agent_runtime.engine.app_context import AppContext
-from resources.access import OPERATOR, USUAL, Capability, Key, Policy, in_order
+from resources.access import DEFAULT_CAPABILITIES, OPERATOR, Capability, Key, Policy, in_order
 from resources.store import keys, locks
 from resources.store.database import Connection
 from resources.store.keys import member_roles, read_key
@@ -253,7 +253,7 @@ def add_inheriting_key(
         token,
         now,
         is_person=is_person,
-        capabilities=maker.capabilities & USUAL,
+        capabilities=maker.capabilities & DEFAULT_CAPABILITIES,
         policy=maker.policy,
         expires_at=maker.expires_at,
         made_by=maker.id,

@@ -32,7 +32,7 @@ from agent_runtime.services.keys import (
     rights_for_audit,
 )
 from resources.access import (
-    MOST_ENTRIES,
+    MAX_POLICY_ENTRIES,
     OPERATOR,
     ROLES,
     Key,
@@ -55,7 +55,9 @@ from resources.store.keys import (
 )
 from resources.store.organisations import audit, read_organisation, read_rights
 
-Networks = Annotated[list[Annotated[str, AfterValidator(network_entry)]], Field(max_length=MOST_ENTRIES)]
+Networks = Annotated[
+    list[Annotated[str, AfterValidator(network_entry)]], Field(max_length=MAX_POLICY_ENTRIES)
+]
 
 
 # Strict, because people type it to sign in, and because it prefixes the names of Dagster jobs, where two

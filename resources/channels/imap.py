@@ -206,7 +206,7 @@ def _server_message(error: Exception) -> str:
     return str(error)
 
 
-class Place(BaseModel):
+class FolderCursor(BaseModel):
     """An email trigger's cursor: how far it has read in a folder. Its fields are stored by name."""
 
     source: str

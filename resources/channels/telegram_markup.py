@@ -14,7 +14,7 @@ from html.parser import HTMLParser
 
 from agent_nodes.values import Json
 
-MOST_UNITS = 4_096
+MAX_UNITS = 4_096
 # Telegram ignores the entities after the hundredth, and refuses them when they take about 9,500 bytes.
 MAX_ENTITIES = 100
 MAX_URL_BYTES = 6_000
@@ -99,7 +99,7 @@ def parts(styled: Styled) -> Iterator[dict[str, Json]]:
 
 def _end_of_part(text: str, entities: list[Entity], start: int) -> int:
     """Return where to end the message that begins at `start`: within the limits, and at a gap if possible."""
-    fitting = text[start : start + MOST_UNITS].encode("utf-16-le")[: 2 * MOST_UNITS]
+    fitting = text[start : start + MAX_UNITS].encode("utf-16-le")[: 2 * MAX_UNITS]
     # Half a surrogate pair at the end is left for the next part.
     end = start + len(fitting.decode("utf-16-le", "ignore"))
     url_bytes = 0
@@ -118,7 +118,7 @@ def _end_of_part(text: str, entities: list[Entity], start: int) -> int:
             break
     for entity in entities:
         is_cut = start < entity.start < end < entity.end
-        if is_cut and entity.style.type == "pre" and units(text[entity.start : entity.end]) <= MOST_UNITS:
+        if is_cut and entity.style.type == "pre" and units(text[entity.start : entity.end]) <= MAX_UNITS:
             # People copy code, so a block that fits in one message is not split.
             return entity.start
     return end

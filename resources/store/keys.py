@@ -17,7 +17,7 @@ from sqlalchemy import Connection, RowMapping, bindparam, delete, select, update
 
 from agent_nodes.api_types import OPEN_RUN
 from agent_nodes.errors import ConflictError, DagwrightError, NotFoundError
-from resources.access import ANYTHING, USUAL, Capability, Key, Policy, Role, in_order
+from resources.access import ANYTHING, DEFAULT_CAPABILITIES, Capability, Key, Policy, Role, in_order
 from resources.store.tables.access import installation, members, sign_in_tries, sign_ins, trigger_keys
 from resources.store.tables.catalog import keys, organisations
 from resources.store.tables.journal import runs
@@ -90,7 +90,7 @@ def add_key(
     now: float,
     *,
     is_person: bool,
-    capabilities: Iterable[Capability] = USUAL,
+    capabilities: Iterable[Capability] = DEFAULT_CAPABILITIES,
     policy: Policy = ANYTHING,
     expires_at: float | None = None,
     made_by: int | None = None,

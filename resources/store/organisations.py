@@ -12,7 +12,7 @@ from sqlalchemy import Connection, RowMapping, bindparam, select, true, update
 from agent_nodes.errors import ConflictError, NotFoundError
 from agent_nodes.values import Json
 from resources.access import (
-    EVERYTHING,
+    ALL_CAPABILITIES,
     OPERATOR,
     Capability,
     Key,
@@ -84,9 +84,9 @@ def add_organisation(db: Connection, name: str, now: float) -> Organisation:
     """Add an organisation with every capability, and the key that the operator acts as in it."""
     if any(each.name.casefold() == name.casefold() for each in list_organisations(db)):
         raise ConflictError("name_taken", f'There is already an organisation "{name}".')
-    new = organisations.insert().values(name=name, created_at=now, capabilities=in_order(EVERYTHING))
+    new = organisations.insert().values(name=name, created_at=now, capabilities=in_order(ALL_CAPABILITIES))
     organisation_id = db.execute(new.returning(organisations.c.id)).scalar_one()
-    add_key(db, organisation_id, OPERATOR, None, now, is_person=True, capabilities=EVERYTHING)
+    add_key(db, organisation_id, OPERATOR, None, now, is_person=True, capabilities=ALL_CAPABILITIES)
     return read_organisation(db, organisation_id)
 
 

@@ -15,7 +15,7 @@ from typing import Self
 
 from agent_nodes.errors import StepError
 
-MOST_PROCESSES = 16
+MAX_PROCESSES = 16
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 KEPT_STDERR_BYTES = 256 * 1024
 

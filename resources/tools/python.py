@@ -21,7 +21,7 @@ from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json, check_value
 from resources.redaction import Redactor
 from resources.tools.config import Environment, evaluate_environment, read_arguments, require_operator
-from resources.tools.process import MOST_PROCESSES, LineTooLongError, Process
+from resources.tools.process import MAX_PROCESSES, LineTooLongError, Process
 
 IDLE_SECONDS = 30
 ENVELOPE_BYTES = 64 * 1024
@@ -138,7 +138,7 @@ class PythonPool:
         return None
 
     async def _start(self, setup: Setup) -> Process:
-        if self._idle and self._busy + len(self._idle) > MOST_PROCESSES:
+        if self._idle and self._busy + len(self._idle) > MAX_PROCESSES:
             await self._stop_idle(next(iter(self._idle)))
         # -P keeps the folder off sys.path, where a user's `resources` or `json.py` would hide ours.
         command = [sys.executable, "-P", "-u", "-m", "resources.tools.python_worker", setup.function]

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import select
 
-from resources.access import EVERYTHING, Policy
+from resources.access import ALL_CAPABILITIES, Policy
 from resources.store.tables import metadata
 from tests.access.site import PASSWORD, ok, refused, start
 from tests.support.building import chain, decision
@@ -115,7 +115,7 @@ def test_no_admin_gets_at_the_operators_key(site):
 
 
 def test_a_capped_key_cannot_take_over_one_that_is_outside_its_cap(site):
-    lead = site.key("lead", capabilities=sorted(EVERYTHING))
+    lead = site.key("lead", capabilities=sorted(ALL_CAPABILITIES))
     site.key("free")
     site.key("own", lead)
     ok(site.operator.put("/api/keys/lead/caps", json={"cost": 5}))

@@ -10,7 +10,7 @@ from agent_runtime.services.connections import put_connection, try_connection
 from agent_runtime.services.library import put_library_entry
 from agent_runtime.services.triggers import list_triggers
 from definitions.reader import Source
-from resources.access import EVERYTHING, Policy
+from resources.access import ALL_CAPABILITIES, Policy
 from resources.store import locks
 from resources.store.keys import add_key, named_key, new_token
 from resources.store.organisations import add_organisation, read_organisation, set_organisation
@@ -38,7 +38,7 @@ def as_customer(home, *networks):
 
 
 def as_key_for(home, *hosts):
-    rights = {"is_person": False, "capabilities": EVERYTHING, "policy": Policy(hosts=hosts)}
+    rights = {"is_person": False, "capabilities": ALL_CAPABILITIES, "policy": Policy(hosts=hosts)}
     home.key = home.app.store.write(
         lambda db: add_key(db, home.key.organisation_id, "narrow", new_token(), 0, **rights),
         locks.INSTALLATION,

@@ -2,7 +2,7 @@ import pytest
 
 from agent_nodes.errors import RefusedError
 from agent_runtime.services.dry_run import dry_run
-from resources.access import USUAL
+from resources.access import DEFAULT_CAPABILITIES
 from tests.support.building import call, chain, decision, each, graph, node, output, prompt, transform
 from tests.support.home import statuses, steps
 from tests.support.waiting import until
@@ -11,7 +11,7 @@ CLERK = {"clerk": {"instructions": "Help.", "tools": ["post"]}}
 CHANGES = {
     "key_revoked": lambda account: account.revoke(),
     "key_expired": lambda account: account.change(expires_at=account.app.clock()),
-    "not_allowed": lambda account: account.change(capabilities=USUAL - {"runs"}),
+    "not_allowed": lambda account: account.change(capabilities=DEFAULT_CAPABILITIES - {"runs"}),
 }
 
 
@@ -132,7 +132,7 @@ def test_what_the_policy_lists_is_allowed_and_another_workflow_does_not_start(ac
 
 
 def test_a_thread_needs_its_capability(account, remote):
-    account.change(capabilities=USUAL - {"threads"})
+    account.change(capabilities=DEFAULT_CAPABILITIES - {"threads"})
     definition = chain(node("chat", "agent", agent="clerk", thread="ada"), agents=CLERK)
 
     run = account.run(definition)

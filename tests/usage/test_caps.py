@@ -7,7 +7,7 @@ from agent_runtime.engine.policy import Permit
 from agent_runtime.services.dry_run import dry_run
 from agent_runtime.services.trials import NodeTrial, try_node
 from agent_runtime.services.usage import list_caps, set_key_caps, set_organisation_caps
-from resources.access import EVERYTHING
+from resources.access import ALL_CAPABILITIES
 from resources.store.usage import Caps, check_within_caps
 from tests.support.accounts import Account
 from tests.support.building import call, chain, each, graph, node, output, prompt, transform
@@ -135,7 +135,7 @@ def test_a_reply_whose_tokens_were_not_counted_is_not_free_under_a_money_cap(acc
 
 
 def test_an_organisations_cap_holds_for_all_its_keys_and_only_the_operator_sets_it(account, home):
-    admin, overview = Account(home, capabilities=EVERYTHING), list_caps(home.app, home.key)
+    admin, overview = Account(home, capabilities=ALL_CAPABILITIES), list_caps(home.app, home.key)
     caps = Caps(workflow_runs=overview.organisation.used.workflow_runs + 1)
     with pytest.raises(ForbiddenError):
         set_organisation_caps(home.app, admin.key, "default", caps)
@@ -151,8 +151,11 @@ def test_an_organisations_cap_holds_for_all_its_keys_and_only_the_operator_sets_
 
 
 def test_a_key_neither_raises_its_own_cap_nor_escapes_it_through_other_keys(account, home):
-    admin, other_admin = Account(home, capabilities=EVERYTHING), Account(home, capabilities=EVERYTHING)
-    made = Account(home, capabilities=EVERYTHING, made_by=admin.key.id)
+    admin, other_admin = (
+        Account(home, capabilities=ALL_CAPABILITIES),
+        Account(home, capabilities=ALL_CAPABILITIES),
+    )
+    made = Account(home, capabilities=ALL_CAPABILITIES, made_by=admin.key.id)
     admin.cap(workflow_runs=2, turns=5)
 
     for asker in (admin, made):
@@ -176,7 +179,7 @@ def test_a_key_neither_raises_its_own_cap_nor_escapes_it_through_other_keys(acco
 
 @pytest.mark.parametrize("caps", [Caps(), Caps(workflow_runs=0)])
 def test_nobody_sets_the_caps_of_a_stronger_key(account, home, caps):
-    capped, narrow = Account(home, capabilities=EVERYTHING), Account(home, capabilities=["admin"])
+    capped, narrow = Account(home, capabilities=ALL_CAPABILITIES), Account(home, capabilities=["admin"])
     for holder in (account, capped):
         holder.cap(workflow_runs=1)
 

@@ -26,7 +26,7 @@ from agent_runtime.services.organisations import (
     change_password,
     read_audit_log,
 )
-from resources.access import MEANING, ROLES, Capability, Policy, Role
+from resources.access import CAPABILITY_DESCRIPTIONS, ROLES, Capability, Policy, Role
 from resources.store.keys import key_for_token
 from ui_extensions.access.rules import allow
 from ui_extensions.access.sessions import address_of, start_session
@@ -114,7 +114,7 @@ async def read_capabilities(rights: CallersRights) -> Page[CapabilityDocument]:
                 roles=[role for role, given in ROLES.items() if name in given],
                 switched_on=name in rights.installed & rights.organisation.capabilities,
             )
-            for name, meaning in MEANING.items()
+            for name, meaning in CAPABILITY_DESCRIPTIONS.items()
         ]
     )
 

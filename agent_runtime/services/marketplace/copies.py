@@ -26,7 +26,7 @@ from agent_runtime.services.marketplace.needs import (
 from agent_runtime.services.marketplace.publications import Offer, Release
 from agent_runtime.services.secret_origins import add_origins, awaited_by_copy, may_approve
 from definitions.workflow import Workflow
-from resources.access import MOST_ENTRIES, Key, Rights
+from resources.access import MAX_POLICY_ENTRIES, Key, Rights
 from resources.store import credentials, locks, marketplace
 from resources.store.credentials import Binding, bindings_of, read_connection_names, secret_names
 from resources.store.database import Connection
@@ -48,7 +48,7 @@ class Approval(Strict):
     release: int | None = Field(None, ge=1, description="The one that was read. 409 if it is out of date.")
     approve: list[Destination] | None = Field(
         None,
-        max_length=MOST_ENTRIES,
+        max_length=MAX_POLICY_ENTRIES,
         description="All that the copy may call. As a rule, the release's `needs.destinations`.",
     )
 

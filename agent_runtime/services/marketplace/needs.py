@@ -24,7 +24,7 @@ from agent_runtime.engine.policy import links_of
 from agent_runtime.engine.triggering import starts_on
 from definitions.usage import find_usage
 from definitions.workflow import Workflow
-from resources.access import MOST_ENTRIES, host_pattern
+from resources.access import MAX_POLICY_ENTRIES, host_pattern
 
 ANY_HOST = "*"
 CONNECTION = "connection:"
@@ -46,7 +46,9 @@ class Destination(Strict):
     to: Annotated[str, Field(max_length=255), AfterValidator(_normalise_destination)] = Field(
         description="A host, `*.example.com`, `*` for any host, or `connection:NAME`."
     )
-    secrets: list[Name] = Field([], max_length=MOST_ENTRIES, description="Those that may be sent there.")
+    secrets: list[Name] = Field(
+        [], max_length=MAX_POLICY_ENTRIES, description="Those that may be sent there."
+    )
 
 
 class Requirements(BaseModel):
