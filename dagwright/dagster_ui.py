@@ -4,7 +4,6 @@ Only this UI needs every workflow compiled, so starting a server and publishing 
 """
 
 import asyncio
-from functools import partial
 
 import dagster as dg
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -17,10 +16,15 @@ from sensors.automations import TriggerAutomations
 from ui_extensions.access.rules import DAGSTER
 
 Shown = tuple[list[int], list[tuple[int, int]]]
+"""The ids of the current versions, and each trigger's id with that of its version."""
 
 
 class DagsterUi:
-    """A query sees each version that was stored before it, by whichever process."""
+    """The ASGI app under /dagster. It owns the webserver's workspace, and runs on the server's event loop.
+
+    Before each GraphQL request it reloads the definitions if they have changed. So a query sees every version
+    that was stored before it, by whichever process.
+    """
 
     def __init__(self, dagster: DagsterDeployment, automations: TriggerAutomations) -> None:
         self._dagster = dagster
@@ -34,7 +38,8 @@ class DagsterUi:
         async with self._loading:
             if self._webserver is None:
                 # On Dagster's own thread, because two threads could deadlock in its import cycles.
-                self._webserver = await self._dagster.run(partial(self._workspace.webserver, DAGSTER))
+                loading = self._dagster.thread.submit(self._workspace.webserver, DAGSTER)
+                self._webserver = await asyncio.wrap_future(loading)
             if scope["path"] == f"{DAGSTER}/graphql":
                 await asyncio.to_thread(self._refresh)
         await self._webserver(scope, receive, send)

@@ -248,7 +248,7 @@ def _split_op(
     for index in range(step.item_count or 0):
         yield dg.DynamicOutput(None, str(index), ITEMS)
     # Without this output, Dagster would skip the collect op of a map over an empty list.
-    yield dg.Output(None, RAN, metadata={"input": _display(step.input), "items": step.item_count or 0})
+    yield dg.Output(None, RAN, metadata={"input": shown_value(step.input), "items": step.item_count or 0})
 
 
 def _item_op(node: str, context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
@@ -270,8 +270,12 @@ def _failure(step: StepRecord) -> dg.Failure:
 
 
 def _metadata(step: StepRecord) -> dict[str, Any]:
-    shown: dict[str, Any] = {"input": _display(step.input)}
-    shown |= {"error": _display(step.error)} if step.status == "failed" else {"output": _display(step.output)}
+    shown: dict[str, Any] = {"input": shown_value(step.input)}
+    shown |= (
+        {"error": shown_value(step.error)}
+        if step.status == "failed"
+        else {"output": shown_value(step.output)}
+    )
     if step.input_tokens or step.output_tokens or step.scripted:
         shown |= {"input_tokens": step.input_tokens, "output_tokens": step.output_tokens}
         shown["cost_usd"] = "unknown" if step.cost is None else float(step.cost)
@@ -284,7 +288,7 @@ def _metadata(step: StepRecord) -> dict[str, Any]:
     return shown
 
 
-def _display(value: Json) -> dg.MetadataValue[Any]:
+def shown_value(value: Json) -> dg.MetadataValue[Any]:
     text = text_up_to(value, SHOWN_CHARACTERS + 1)
     if len(text) > SHOWN_CHARACTERS:
         return dg.MetadataValue.text(f"{text[:SHOWN_CHARACTERS]}… (cut at {SHOWN_CHARACTERS:,} characters)")

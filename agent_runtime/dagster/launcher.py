@@ -11,7 +11,7 @@ from typing import Protocol
 import dagster as dg
 
 from agent_nodes.errors import DagwrightError
-from agent_nodes.values import Json
+from agent_runtime.dagster.run_config import given_values
 from agent_runtime.dagster.run_writer import OWN_TAGS, run_tags
 from agent_runtime.dagster.stock_executor import start_as_tagged
 from agent_runtime.dagster.triggers import OCCURRENCE_TAG, trigger_id_in
@@ -20,7 +20,7 @@ from agent_runtime.engine.flow import downstream_of
 from agent_runtime.engine.intake import Start, start_run
 from agent_runtime.engine.restart import Restart
 from agent_runtime.engine.triggering import MOST_PENDING_AT_ONCE, start_pending
-from definitions.compiler import RUNNER, CompiledJob
+from definitions.compiler import CompiledJob
 from definitions.workflow import Version
 from resources.access import Key
 from resources.dagster_bridge.automations import automation_of, sensor_of
@@ -81,11 +81,8 @@ def launch(dagster: Deployment, run: dg.DagsterRun) -> None:
     if run.parent_run_id:
         _re_execute(dagster, key, version, run, run.parent_run_id)
         return
-    resources: Json = run.run_config.get("resources") or {}
-    config = (resources.get(RUNNER) or {}).get("config") or {}
-    start = Start(
-        version, config.get("input", {}), "manual", config.get("variables") or {}, run_id=run.run_id
-    )
+    given = given_values(app, version, run)
+    start = Start(version, given.get("input", {}), "manual", given.get("variables") or {}, run_id=run.run_id)
     start_run(app, key, start)
 
 

@@ -1,7 +1,8 @@
 """The step runner for Dagster's own executor, where Dagster picks the next op and each op does its work.
 
-It serves `execute_in_process` and a code location in another deployment. It holds its process while a
-timer runs or its `concurrency` key is busy, and cannot wait for a decision or a child run.
+It serves `execute_in_process`, and a code location in another deployment. Dagster's executor cannot suspend a
+run. So the process stays up while a timer runs or the run is queued behind its concurrency key, and a step
+that needs a decision or a child run fails.
 """
 
 import asyncio
@@ -9,7 +10,6 @@ import logging
 import time
 from collections.abc import Coroutine, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import dagster as dg
@@ -17,6 +17,7 @@ import dagster as dg
 from agent_nodes.api_types import RunStatus
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.values import Json
+from agent_runtime.dagster.run_config import CONFIG_SCHEMA, given_values
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.calls.step import Mapper
@@ -35,25 +36,32 @@ from resources.store.records import RunRecord, StepKey, StepRecord
 from resources.store.run_status import change_run, end_run, mark_running
 from resources.store.runs import read_run, read_values
 
-CONFIG = {
-    "input": dg.Field(dg.Any, default_value={}, description="The run's input."),
-    "variables": dg.Field(dg.Permissive(), description="Variables that override the workflow's."),
-}
 OPTION_TAGS = {"dagwright/again", "dagwright/repeat_calls"}
 
 
 def step_runner(app: AppContext, version: Version) -> dg.ResourceDefinition:
-    @dg.resource(config_schema=CONFIG, description="Runs the workflow's steps, and journals them.")
+    """Return the job's resource, which starts the run in the journal and ends it after the last op."""
+
+    @dg.resource(config_schema=CONFIG_SCHEMA, description="Runs the workflow's steps, and journals them.")
     def runner(context: dg.InitResourceContext) -> Iterator[InProcessSteps]:
         assert context.run and context.log and context.instance
-        config = context.resource_config
+        run_id = context.run.run_id
         with app.presence.present("command") as holder, asyncio.Runner() as loop:
-            start = Start(version, config["input"], "manual", config["variables"], run_id=context.run.run_id)
             try:
-                _start(app, replace(start, reserved_for=holder), context.instance, context.run)
+                # The resource's config adds the job's defaults to what was given.
+                config = context.resource_config | given_values(app, version, context.run)
+                start = Start(
+                    version,
+                    config["input"],
+                    "manual",
+                    config["variables"] or {},
+                    run_id=run_id,
+                    reserved_for=holder,
+                )
+                _start(app, start, context.instance, context.run)
             except DagwrightError as refusal:
                 raise dg.Failure(f"{refusal.code}: {refusal.message}", allow_retries=False) from None
-            journal = Journal(app, _wait_for_turn(app, start.run_id, context.log))
+            journal = Journal(app, _claim_when_unqueued(app, run_id, context.log))
             steps = InProcessSteps(Execution(app, SharedResources(app), version, journal), loop)
             try:
                 yield steps
@@ -64,7 +72,7 @@ def step_runner(app: AppContext, version: Version) -> dg.ResourceDefinition:
 
 
 def start_as_tagged(restart: Restart, run: dg.DagsterRun) -> None:
-    """Start Dagster's re-execution, whose tags stand for the options of a restart."""
+    """Start a restart for Dagster's re-execution, taking the restart's options from that run's tags."""
 
     def says(option: str) -> bool:
         return run.tags.get(f"dagwright/{option}", "").strip().lower() == "true"
@@ -77,6 +85,7 @@ def start_as_tagged(restart: Restart, run: dg.DagsterRun) -> None:
 
 
 def _start(app: AppContext, start: Start, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+    """Add Dagster's run to the journal: as a restart if it re-executes another, and else as a new run."""
     key = app.operator(start.version.organisation_id)
     if run.parent_run_id is None or not _has_input_of(app, run.parent_run_id, start):
         start_run(app, key, start)
@@ -91,21 +100,24 @@ def _start(app: AppContext, start: Start, instance: dg.DagsterInstance, run: dg.
     number, holder = start.version.number, start.reserved_for
     restart = Restart(app, key, run.parent_run_id, [""], number, new_id=start.run_id, reserved_for=holder)
     start_as_tagged(restart, run)
-    # Dagster hands a run's tags on to its re-executions, which must each be allowed anew.
+    # A re-execution inherits this run's tags, but must not inherit its permission to repeat calls.
     if given := OPTION_TAGS & run.tags.keys():
         instance.add_run_tags(run.run_id, dict.fromkeys(given, "used"))
 
 
 def _has_input_of(app: AppContext, run_id: str, start: Start) -> bool:
-    """A re-execution whose config was edited is a new run, as is that of a launch which was refused."""
+    """Return whether the journal has that run with the same input and variables.
+
+    It does not if the config was edited, or if the earlier launch was refused.
+    """
     with suppress(NotFoundError), app.store.read() as db:
         values = read_values(db, read_run(db, run_id).id)
         return (values.input, values.variables) == (start.input, start.variables)
     return False
 
 
-def _wait_for_turn(app: AppContext, run_id: str, log: logging.Logger) -> RunRecord:
-    """Lease the run that this process has reserved, once no earlier run with its concurrency key is open."""
+def _claim_when_unqueued(app: AppContext, run_id: str, log: logging.Logger) -> RunRecord:
+    """Claim the run that this process has reserved, once no earlier run with its concurrency key is open."""
 
     def read() -> RunRecord:
         with app.store.read() as db:
@@ -131,13 +143,20 @@ def _wait_for_turn(app: AppContext, run_id: str, log: logging.Logger) -> RunReco
             why = f"{run.error['code']}: {run.error['message']}" if run.error else "The run was cancelled."
             raise dg.Failure(why, allow_retries=False)
     except BaseException:
-        # Dagster's Terminate arrives as an interrupt. Left open, the run would be taken up by a server.
+        # Dagster's Terminate arrives as an interrupt. If the run stayed open, a server would claim it.
         app.store.write(give_up, locks.end_of(run_id))
         raise
     return run
 
 
 class InProcessSteps:
+    """Does the work of one run's steps, as Dagster's ops ask for them.
+
+    It owns the run's lease and a private event loop. The loop runs on the ops' thread, and only while an op
+    is waiting for its step. Steps use the same executor and journal as in a worker, so the run can be read
+    and restarted like any other. `end` records the run's status and releases the lease.
+    """
+
     failed_items_raise = False
 
     def __init__(self, execution: Execution, loop: asyncio.Runner) -> None:
@@ -156,6 +175,8 @@ class InProcessSteps:
         return step if step.status in ("succeeded", "failed") else None
 
     def open_map(self, node: str) -> StepRecord | None:
+        """Run the map until it has its items, and suspend it. Dagster then asks for each item itself."""
+
         async def hand_over(replay: Replay, items: list[Json], concurrency: int, stop_on_error: bool) -> Any:
             map_call(replay, items)
             self._maps[node] = items, stop_on_error
@@ -201,7 +222,7 @@ class InProcessSteps:
         return begin_node(self._execution, node)
 
     def _skip(self, nodes: set[str]) -> None:
-        """Journal the skips, of which Dagster tells no op."""
+        """Journal the nodes that the flow rules skip. Dagster never calls the op of a skipped node."""
         execution = self._execution
         for node in execution.workflow.nodes.values():
             unstarted = node.id in nodes and StepKey(node.id) not in execution.steps
@@ -244,6 +265,8 @@ class InProcessSteps:
                 fail(execution, step, StepError("needs_worker", message))
 
     def _do(self, work: Coroutine[Any, Any, object]) -> None:
+        """Run the loop until the work is done. If a commit fails, raise: the work would wait forever."""
+
         async def unless_the_journal_fails() -> None:
             task = asyncio.ensure_future(work)
             done, _ = await asyncio.wait([task, self._writing], return_when=asyncio.FIRST_COMPLETED)

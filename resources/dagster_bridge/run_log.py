@@ -1,6 +1,6 @@
-"""Executes a run's steps through Dagster's step machinery, in any order, and stores events in batches.
+"""Writes a run's event log through Dagster's step machinery, in any order of steps and in batches.
 
-What Dagster works out anew for every run of a job, worked out once.
+`JobPlan` is what all runs of a job share, and `RunLog` writes one run.
 """
 
 import json
@@ -8,6 +8,7 @@ import logging
 import os
 import re
 import weakref
+from collections import Counter
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cached_property
@@ -27,7 +28,12 @@ from dagster._core.execution.context.system import (
 )
 from dagster._core.execution.plan.execute_step import core_dagster_event_sequence_for_step
 from dagster._core.execution.plan.inputs import UnresolvedCollectStepInput
-from dagster._core.execution.plan.objects import StepFailureData, StepSuccessData, UserFailureData
+from dagster._core.execution.plan.objects import (
+    StepFailureData,
+    StepRetryData,
+    StepSuccessData,
+    UserFailureData,
+)
 from dagster._core.execution.plan.plan import ExecutionPlan
 from dagster._core.execution.plan.state import KnownExecutionState
 from dagster._core.execution.plan.step import (
@@ -51,18 +57,29 @@ SERDES_KEY = re.compile(r'"__\w+__":')
 Op = tuple[str, int | None]
 """An op's name, and the index if it is a map's item."""
 
-StepState = Literal["started", "succeeded", "failed", "skipped"]
+StepState = Literal["started", "up_for_retry", "succeeded", "failed", "skipped"]
 
 STATE_AFTER: dict[str | None, StepState] = {
     DagsterEventType.STEP_START.value: "started",
     DagsterEventType.STEP_RESTARTED.value: "started",
+    DagsterEventType.STEP_UP_FOR_RETRY.value: "up_for_retry",
     DagsterEventType.STEP_SUCCESS.value: "succeeded",
     DagsterEventType.STEP_FAILURE.value: "failed",
     DagsterEventType.STEP_SKIPPED.value: "skipped",
 }
 
 
+def can_store(value: object) -> bool:
+    """Return whether Dagster would read this JSON value back from a run's config as it was written."""
+    return not SERDES_KEY.search(json.dumps(value))
+
+
 class JobPlan:
+    """A job's execution plan and stored snapshots, which stock Dagster computes again for every run.
+
+    It does not change once it is made, so the projector and the launcher share it between their threads.
+    """
+
     def __init__(self, instance: Instance, job: JobDefinition) -> None:
         self.instance = instance
         self.job = InMemoryJob(job)
@@ -97,7 +114,7 @@ class JobPlan:
         tags: dict[str, str],
         repeats: str | None,
     ) -> DagsterRun:
-        """Add a run. `repeats` is the run that it re-executes, if any."""
+        """Add a run that Dagwright has started. `repeats` is the id of the run that it restarts, if any."""
         job = self.job.get_definition()
         earlier = self.instance.get_run_by_id(repeats) if repeats else None
         root_id = (earlier.root_run_id or earlier.run_id) if earlier else None
@@ -106,7 +123,7 @@ class JobPlan:
         run = DagsterRun(
             job_name=job.name,
             run_id=run_id,
-            run_config={} if SERDES_KEY.search(json.dumps(config)) else config,
+            run_config=config,
             status=DagsterRunStatus.STARTING,
             tags={**job.run_tags, **tags},
             parent_run_id=earlier.run_id if earlier else None,
@@ -118,9 +135,9 @@ class JobPlan:
         return self.instance.runs.add_historical_run(run, datetime.fromtimestamp(created_at, UTC))
 
     def adopt_run(self, run: DagsterRun, prefix: str, tags: Mapping[str, str]) -> None:
-        """Make a run that Dagster's UI has added like one of ours: of the whole job, with its own tags.
+        """Give a run that Dagster has created the whole plan, and replace its tags that have the prefix.
 
-        A re-execution comes with the earlier run's tags, and with only the steps that were chosen.
+        A re-execution arrives with the earlier run's tags, and with only the steps that were selected.
         """
         whole = run._replace(
             step_keys_to_execute=None,
@@ -131,7 +148,7 @@ class JobPlan:
 
 
 class _Silent(DagsterLogManager):
-    """The stock manager turns each event into a log record and back, and stores it alone. We do without."""
+    """Logs nothing. The stock manager would store each event in its own transaction, at the current time."""
 
     def __init__(self) -> None:
         self._managed_loggers = []
@@ -153,7 +170,7 @@ class _Silent(DagsterLogManager):
 
 
 class SharedResources(ScopedResourcesBuilder):
-    """For every step of every run. The stock builder makes a new class for each step."""
+    """Builds the resources once for all steps and runs. The stock builder makes a new class for each step."""
 
     def build(self, required_resource_keys: Any) -> Any:
         return self._built
@@ -164,7 +181,12 @@ class SharedResources(ScopedResourcesBuilder):
 
 
 class RunLog:
-    """A method does nothing if the log already says so, so replaying a whole journal puts the log right."""
+    """One run's event log, and what it already says of each step. Use it from one thread.
+
+    Events carry the time that the caller gives, and are kept in memory until `flush` stores them in one
+    transaction. Every method but `log` does nothing if the log already has its event. So after a crash, the
+    caller can replay the whole journal, and only what is missing is added.
+    """
 
     def __init__(self, plan: JobPlan, run: dg.DagsterRun, resources: SharedResources) -> None:
         self._plan = plan
@@ -176,6 +198,7 @@ class RunLog:
         self._contexts: dict[Op, StepExecutionContext] = {}
         logged = instance.events.kinds_logged(run.run_id)
         self._states = {key: STATE_AFTER[kind] for key, kind in logged if kind in STATE_AFTER}
+        self._attempts = Counter(key for key, kind in logged if STATE_AFTER.get(kind) == "started")
         self._kinds = {kind for _, kind in logged}
         self._notes = self._stored_notes() if DagsterEventType.ENGINE_EVENT.value in self._kinds else set()
         self._context = PlanExecutionContext(
@@ -188,6 +211,14 @@ class RunLog:
 
     def state(self, op: Op) -> StepState | None:
         return self._states.get(_step_key(op))
+
+    def attempts(self, op: Op) -> int:
+        return self._attempts[_step_key(op)]
+
+    def set_config(self, config: Mapping[str, Any]) -> None:
+        if self._run.run_config != config:
+            self._instance.runs.replace_config(self._reread(), config)
+            self._reread()
 
     def start(self, at: float) -> None:
         if self._run.status in (DagsterRunStatus.NOT_STARTED, DagsterRunStatus.STARTING):
@@ -208,20 +239,27 @@ class RunLog:
         if self._run.status != wanted:
             self._change_status(event, at)
 
-    def start_step(self, op: Op, at: float) -> None:
-        if (state := self.state(op)) is None:
-            self._keep(DagsterEvent.step_start_event(self._for(op)), at)
-        elif state in ("failed", "skipped"):
-            self._keep(DagsterEvent.step_restarted_event(self._for(op), 1), at)
+    def start_step(self, op: Op, at: float, attempt: int = 1) -> None:
+        if attempt > self.attempts(op):
+            step = self._for(op)
+            if attempt == 1:
+                self._keep(DagsterEvent.step_start_event(step), at)
+            else:
+                self._keep(DagsterEvent.step_restarted_event(step, attempt - 1), at)
+
+    def fail_attempt(self, op: Op, reason: str, at: float, attempt: int) -> None:
+        """Log that an attempt has failed, and that the step is up for a retry."""
+        if self.state(op) == "started" and self.attempts(op) == attempt:
+            retry = StepRetryData(SerializableErrorInfo(reason, stack=[], cls_name=None))  # type: ignore[no-untyped-call]
+            self._keep(DagsterEvent.step_retry_event(self._for(op), retry), at)
 
     def execute_step(self, op: Op, started_at: float, at: float) -> None:
-        """Run the op's body, which tells of work that is already done. The times are that work's."""
+        """Run the op's body, which reports work that is already done, and log it with that work's times."""
         if self.state(op) != "started":
             return
         context = self._for(op)
         try:
-            # The first and last events are the step's start and success, as of now.
-            for event in list(core_dagster_event_sequence_for_step(context))[1:-1]:
+            for event in _events_of_body(context):
                 self._keep(event, at)
         except dg.Failure as failure:
             self.fail_step(op, failure.description or "", at, failure.metadata)
@@ -231,6 +269,13 @@ class RunLog:
             )
         self._contexts.pop(op, None)
 
+    def repeat_outputs(self, op: Op, at: float) -> None:
+        """Run the body of a step that has succeeded again, and log only the outputs that it now reports."""
+        for event in _events_of_body(self._for(op)):
+            if event.is_successful_output:
+                self._keep(event, at)
+        self._contexts.pop(op)
+
     def fail_step(self, op: Op, reason: str, at: float, metadata: Mapping[str, Any] | None = None) -> None:
         if self.state(op) == "started":
             error = SerializableErrorInfo(reason, stack=[], cls_name=None)
@@ -238,7 +283,7 @@ class RunLog:
             self._keep(DagsterEvent.step_failure_event(self._for(op), failure), at)
 
     def skip_step(self, op: Op, at: float) -> None:
-        if self.state(op) in (None, "started"):
+        if self.state(op) in (None, "started", "up_for_retry"):
             self._keep(DagsterEvent.step_skipped_event(self._for(op)), at)
 
     def materialize(self, op: Op, assets: list[dg.AssetMaterialization], at: float) -> None:
@@ -246,17 +291,22 @@ class RunLog:
             for asset in assets:
                 self._keep(DagsterEvent.asset_materialization(self._for(op), asset), at)
 
-    def note(self, op: Op | None, message: str, links: Mapping[str, Any], at: float) -> None:
+    def note(self, op: Op | None, message: str, metadata: Mapping[str, Any], at: float) -> bool:
+        """Log an engine event for a step, or for the run. Return False if it already has this message."""
         key = _step_key(op) if op else None
-        if (key, message) not in self._notes:
-            self._notes.add((key, message))
-            kind, data = DagsterEventType.ENGINE_EVENT.value, EngineEventData(links)
-            self._keep(
-                DagsterEvent(
-                    kind, self._run.job_name, None, None, None, None, data, message, os.getpid(), key
-                ),
-                at,
-            )
+        if (key, message) in self._notes:
+            return False
+        self._notes.add((key, message))
+        event = DagsterEvent(
+            DagsterEventType.ENGINE_EVENT.value,
+            self._run.job_name,
+            event_specific_data=EngineEventData(metadata),
+            message=message,
+            pid=os.getpid(),
+            step_key=key,
+        )
+        self._keep(event, at)
+        return True
 
     def log(self, op: Op, message: str, at: float) -> None:
         run = self._run
@@ -265,7 +315,7 @@ class RunLog:
         )
 
     def set_tags(self, prefixes: tuple[str, ...], tags: Mapping[str, str]) -> None:
-        # A tag must not tell of a step that is not in the log yet.
+        # A tag must not name a step that is not in the log yet.
         self.flush()
         if {key: value for key, value in self._run.tags.items() if key.startswith(prefixes)} != tags:
             self._instance.runs.replace_tags(self._reread(), prefixes, tags)
@@ -291,8 +341,10 @@ class RunLog:
 
     def _keep(self, event: DagsterEvent, at: float) -> None:
         self._entries.append(self._entry(event, at))
-        if event.event_type_value in STATE_AFTER:
-            self._states[event.step_key] = STATE_AFTER[event.event_type_value]
+        if state := STATE_AFTER.get(event.event_type_value):
+            self._states[event.step_key] = state
+            if state == "started":
+                self._attempts[event.step_key] += 1
 
     def _change_status(self, event: DagsterEvent, at: float) -> None:
         entry = self._entry(event, at)
@@ -307,6 +359,11 @@ class RunLog:
     def _stored_notes(self) -> set[tuple[str | None, str | None]]:
         entries = self._instance.all_logs(self._run.run_id, of_type=DagsterEventType.ENGINE_EVENT)
         return {(entry.step_key, entry.get_dagster_event().message) for entry in entries}
+
+
+def _events_of_body(context: StepExecutionContext) -> list[DagsterEvent]:
+    """Run the op, and drop its first and last events: a start and a success that are timed as of now."""
+    return list(core_dagster_event_sequence_for_step(context))[1:-1]
 
 
 def _step_key(op: Op) -> str:

@@ -56,6 +56,11 @@ class Runs(SqlRunStorage):
         for fixed in ("has_run_stats_index_cols", "has_backfill_id_column", "has_bulk_actions_selector_cols"):
             setattr(self, fixed, cache(getattr(self, fixed)))
 
+    def replace_config(self, run: DagsterRun, config: Mapping[str, Any]) -> None:
+        body = serialize_value(run._replace(run_config=config))
+        with self.connect() as db:
+            db.execute(RunsTable.update().where(RunsTable.c.run_id == run.run_id).values(run_body=body))
+
     def replace_tags(self, run: DagsterRun, prefixes: tuple[str, ...], tags: Mapping[str, str]) -> None:
         """Store the run with these in place of its tags with a prefix. Dagster can only add tags."""
         kept = {key: value for key, value in run.tags.items() if not key.startswith(prefixes)}

@@ -12,9 +12,11 @@ METADATA = """metadataEntries { label
   ... on TextMetadataEntry { value: text } ... on UrlMetadataEntry { value: url }
   ... on PipelineRunMetadataEntry { value: runId } ... on IntMetadataEntry { number: intValue } }"""
 RUN = f"""query($id: ID!) {{ runOrError(runId: $id) {{ ... on Run {{
-  status parentRunId rootRunId runConfig stepKeysToExecute tags {{ key value }} stepStats {{ stepKey status }}
+  status parentRunId rootRunId runConfig runConfigYaml stepKeysToExecute tags {{ key value }}
+  stepStats {{ stepKey status attempts {{ startTime endTime }} }}
   eventConnection {{ events {{ __typename ... on MessageEvent {{ stepKey message }}
     ... on DisplayableEvent {{ {METADATA} }} ... on ExecutionStepFailureEvent {{ error {{ message stack }} }}
+    ... on ExecutionStepUpForRetryEvent {{ error {{ message }} }}
   }} }} }} }} }}"""
 LAUNCHED = """__typename ... on LaunchRunSuccess { run { id } } ... on Error { message }
   ... on PythonError { stack }"""
@@ -50,8 +52,14 @@ class DagsterUi:
         return until(lambda: (run := self.run(id)) and "dagwright/waiting_for" in run.tags and run)
 
     def launch(self, job, config, ops=None):
-        params = {"selector": REPOSITORY | {"jobName": job, "solidSelection": ops}}
-        params["runConfigData"] = {"resources": {"workflow": {"config": config}}}
+        return self._launch(job, {"resources": {"workflow": {"config": config}}}, ops)
+
+    def launch_again(self, job, id):
+        """Choose "Open in Launchpad" for the run, and launch the YAML that it shows."""
+        return self._launch(job, self.ended(id).fields["runConfigYaml"])
+
+    def _launch(self, job, config, ops=None):
+        params = {"selector": REPOSITORY | {"jobName": job, "solidSelection": ops}, "runConfigData": config}
         query = f"mutation($p: ExecutionParams!) {{ launchRun(executionParams: $p) {{ {LAUNCHED} }} }}"
         return self.server.graphql(query, p=params)["launchRun"]
 
@@ -86,10 +94,28 @@ class ShownRun:
         self.status = fields["status"]
         self.tags = {tag["key"]: tag["value"] for tag in fields["tags"]}
         self.steps = {step["stepKey"]: step["status"] for step in fields["stepStats"]}
+        self.attempts = {step["stepKey"]: step["attempts"] for step in fields["stepStats"]}
 
     def events(self, step, kind):
         events = self.fields["eventConnection"]["events"]
         return [event for event in events if (event.get("stepKey"), event["__typename"]) == (step, kind)]
+
+    def errors(self, step):
+        """Return the error of each failed attempt, in order."""
+        events = self.fields["eventConnection"]["events"]
+        return [
+            event["error"]["message"] for event in events if event.get("stepKey") == step and "error" in event
+        ]
+
+    def outputs(self, step):
+        """Return each output that the step's log shows, in order."""
+        events = self.events(step, "ExecutionStepOutputEvent")
+        return [
+            each["value"]
+            for event in events
+            for each in event["metadataEntries"]
+            if each["label"] == "output"
+        ]
 
     def metadata(self, step, kind="ExecutionStepOutputEvent"):
         entries = [entry for event in self.events(step, kind) for entry in event["metadataEntries"]]
