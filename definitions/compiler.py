@@ -20,7 +20,7 @@ from agent_nodes.fields import Link, walk
 from agent_nodes.values import Json, text_up_to
 from definitions.format import Edge
 from definitions.workflow import Node, Version, dagster_name
-from resources.dagster_bridge.internals import Dependency, collecting
+from resources.dagster_bridge.definitions import Dependency, collecting
 from resources.store.records import StepRecord
 
 RUNNER = "workflow"

@@ -139,7 +139,7 @@ def spelled_out(config: CronTrigger.Config) -> str:
 
 
 def is_tick(config: CronTrigger.Config, instant: float) -> bool:
-    from resources.dagster_bridge.internals import cron_ticks
+    from resources.dagster_bridge.definitions import cron_ticks
 
     return next(cron_ticks(spelled_out(config), config.timezone.key, instant)).timestamp() == instant
 

@@ -32,7 +32,7 @@ def open_storages(app: AppContext) -> "Storages":
         from resources.dagster_bridge.postgres import PostgresStorages
 
         return PostgresStorages(url.get_secret_value(), app.settings.lease_seconds)
-    from resources.dagster_bridge.sqlite import SqliteStorages
+    from resources.dagster_bridge.storage import SqliteStorages
 
     return SqliteStorages(app.folder / FOLDER)
 

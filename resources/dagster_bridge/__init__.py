@@ -1,1 +1,8 @@
-"""The only place that imports Dagster's private modules."""
+"""The only package that imports Dagster's private modules.
+
+- `instance`: the Dagster instance, its run launcher, and deleting old runs.
+- `storage` and `postgres`: its storages, on SQLite and on PostgreSQL.
+- `run_log`: writing a run's events.
+- `definitions`: what defining our jobs and schedules needs.
+- `automations`, `workspace` and `daemons`: sensors and schedules, the webserver, and the daemons.
+"""

@@ -24,7 +24,7 @@ from dagster._core.storage.schedules.schema import JobTickTable
 from dagster._core.storage.tags import SCHEDULE_NAME_TAG, SENSOR_NAME_TAG
 
 from agent_nodes.errors import DagwrightError
-from resources.dagster_bridge.internals import automation_origin
+from resources.dagster_bridge.definitions import automation_origin
 
 SENSOR_INTERVAL_SECONDS = 5
 """The period of Dagster's sensor loop, which no setting shortens."""

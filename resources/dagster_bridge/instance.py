@@ -72,6 +72,8 @@ class Launcher(RunLauncher[DagsterInstance]):
 
 
 class Storages(Protocol):
+    """Dagster's three storages, on SQLite or on PostgreSQL."""
+
     runs: Runs
     events: Events
     automations: Automations
@@ -165,7 +167,7 @@ class Instance(DagsterInstance):
         return self.automations.switch(super().reset_schedule(remote_schedule))
 
     def create_reexecuted_run(self, *, strategy: ReexecutionStrategy, **given: Any) -> DagsterRun:
-        """Leave what is left to do to the journal: Dagster takes a cancelled step for one that is done."""
+        """Let the journal decide which steps to run again. Dagster would take a cancelled step for done."""
         if strategy == ReexecutionStrategy.FROM_FAILURE:
             strategy = ReexecutionStrategy.ALL_STEPS
             given["extra_tags"] = {**(given.get("extra_tags") or {}), RESUME_RETRY_TAG: "true"}
@@ -206,7 +208,7 @@ def _runs_before(instance: Instance, before: float, condition: sa.ColumnElement[
 
 
 def delete_runs(instance: Instance, run_ids: list[str]) -> None:
-    """The runs' own rows go last, so that what is cut off is found again. Our assets have no event tags."""
+    """Delete the runs' rows last, so that an interrupted deletion is resumed. Our events have no tags."""
     some = sa.select(EventsTable.c.id).where(EventsTable.c.run_id.in_(run_ids)).limit(ROWS_AT_ONCE)
     while True:
         with instance.events.index_connection() as db:
@@ -218,7 +220,7 @@ def delete_runs(instance: Instance, run_ids: list[str]) -> None:
 
 
 def delete_some_ticks(instance: Instance, before: float) -> bool:
-    """Return whether there may be more."""
+    """Delete one batch of old ticks, and return whether there may be more."""
     some = sa.select(JobTickTable.c.id).where(JobTickTable.c.timestamp < _naive(before)).limit(ROWS_AT_ONCE)
     with instance.automations.connect() as db:
         return bool(db.execute(JobTickTable.delete().where(JobTickTable.c.id.in_(some))).rowcount)

@@ -1,7 +1,4 @@
-"""Copying Dagster's runs, events and ticks from a home's folder into PostgreSQL.
-
-Dagster's PostgreSQL storages on one pool of connections, with a run's writes fenced by its lease.
-"""
+"""Dagster's storages on PostgreSQL, and moving a home's Dagster history there from SQLite."""
 
 import threading
 from collections.abc import Iterator
@@ -18,8 +15,7 @@ from dagster_postgres import PostgresEventLogStorage, PostgresRunStorage, Postgr
 from dagster_postgres.utils import pg_alembic_config
 
 from resources.dagster_bridge.automations import Automations
-from resources.dagster_bridge.sqlite import MADE
-from resources.dagster_bridge.storage import Events, Runs
+from resources.dagster_bridge.storage import MADE, Events, Runs
 from resources.store import postgres
 from resources.store.leases import Lease, LeaseLostError
 from resources.store.postgres import DAGSTER_RUN, DAGSTER_SCHEMA, DAGSTER_SETUP, SCHEMA, replace_rows
@@ -31,7 +27,7 @@ TABLES = {
     "event_log.db": SqlEventLogStorageMetadata,
     "schedules.db": ScheduleStorageSqlMetadata,
 }
-"""By the file that has them in a home's folder."""
+"""Dagster's tables, by the SQLite file that has them."""
 
 # The lock makes a new holder's first read wait for the last write that the old holder got in.
 _FENCE = (
@@ -39,7 +35,7 @@ _FENCE = (
     f" SELECT lease_epoch = %(epoch)s FROM {SCHEMA}.runs WHERE id = %(run_id)s"
 )
 
-# These tell of a database or a process, and not of what was run.
+# These describe a database or a process, not what was run, so they are not moved.
 LEFT_OUT = ("secondary_indexes", "instance_info", "daemon_heartbeats")
 
 
@@ -102,6 +98,12 @@ class _Automations(Automations, PostgresScheduleStorage):
 
 
 class PostgresStorages:
+    """Dagster's three storages in one schema, on one pool of connections. Any thread may use them.
+
+    Inside `fenced`, each of that thread's transactions first checks the run's lease. So a worker that has
+    lost a run cannot overwrite what its new holder has written.
+    """
+
     def __init__(self, url: str, lease_seconds: float) -> None:
         self._engine = postgres.postgres_engine(
             url, DAGSTER_SCHEMA, longest_idle_seconds=lease_seconds / 2, isolation_level="AUTOCOMMIT"
@@ -131,7 +133,7 @@ class PostgresStorages:
         self._engine.dispose()
 
     def _make_tables(self) -> None:
-        """In one transaction: the stock storages race each other, and never complete what was cut off."""
+        """Use one transaction. The stock storages race each other, and never finish an interrupted setup."""
         with self._connections.transaction() as db:
             postgres.lock(db, DAGSTER_SETUP)
             postgres.disable_idle_timeout(db)
@@ -149,7 +151,7 @@ class PostgresStorages:
 
 
 def copy_history(folder: Path, target: sa.Connection) -> None:
-    """The target is a transaction of our own store, so that both copies are committed together."""
+    """Move Dagster's rows in `target`, the transaction that moves our store, so that both commit together."""
     if not (folder / MADE).exists():
         return
     target.exec_driver_sql(f"SET LOCAL search_path = {DAGSTER_SCHEMA}")

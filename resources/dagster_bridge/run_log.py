@@ -48,8 +48,8 @@ from dagster._core.storage.tags import PARENT_RUN_ID_TAG, ROOT_RUN_ID_TAG
 from dagster._core.system_config.objects import ResolvedRunConfig
 from dagster_shared.error import SerializableErrorInfo
 
+from resources.dagster_bridge.definitions import job_origin
 from resources.dagster_bridge.instance import Instance
-from resources.dagster_bridge.internals import job_origin
 
 # Dagster reads an object with a key such as "__class__" back as one of its own classes, or not at all.
 SERDES_KEY = re.compile(r'"__\w+__":')
@@ -250,7 +250,7 @@ class RunLog:
     def fail_attempt(self, op: Op, reason: str, at: float, attempt: int) -> None:
         """Log that an attempt has failed, and that the step is up for a retry."""
         if self.state(op) == "started" and self.attempts(op) == attempt:
-            retry = StepRetryData(SerializableErrorInfo(reason, stack=[], cls_name=None))  # type: ignore[no-untyped-call]
+            retry = StepRetryData(SerializableErrorInfo(reason, stack=[], cls_name=None))
             self._keep(DagsterEvent.step_retry_event(self._for(op), retry), at)
 
     def execute_step(self, op: Op, started_at: float, at: float) -> None:

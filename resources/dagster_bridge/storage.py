@@ -1,22 +1,39 @@
-"""What we add to Dagster's storages on either database. Stock, they inspect their tables on every call."""
+"""Dagster's run and event storages with our additions, and their SQLite versions.
 
-from collections.abc import Mapping, Sequence
+The stock storages inspect their tables on every call, and on SQLite also build a new engine each time. These
+cache the first and pool their connections. The PostgreSQL versions are in `postgres`, which needs an extra.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from dagster import DagsterRun, EventLogEntry
-from dagster._core.storage.event_log import SqlEventLogStorage
+from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage, SqlEventLogStorage
+from dagster._core.storage.event_log.polling_event_watcher import SqlPollingEventWatcher
 from dagster._core.storage.event_log.schema import AssetKeyTable
 from dagster._core.storage.event_log.schema import SqlEventLogStorageTable as EventsTable
-from dagster._core.storage.runs import SqlRunStorage
+from dagster._core.storage.runs import SqliteRunStorage, SqlRunStorage
 from dagster._core.storage.runs.schema import RunsTable, RunTagsTable
+from dagster._core.storage.schedules import SqliteScheduleStorage
+from dagster._core.storage.sqlite import create_db_conn_string
 from dagster._serdes import serialize_value
+from filelock import FileLock
+
+from resources.dagster_bridge.automations import Automations
+from resources.store.leases import Lease
+from resources.store.sqlite import DELETE_IN_LITTLE_ROOM, make_shrinkable, translate_outage_errors
 
 _CHANGE_ASSET = AssetKeyTable.update().where(AssetKeyTable.c.asset_key == sa.bindparam("key"))
 
 
 class Events(SqlEventLogStorage):
+    """The event log on either database, with writes in batches."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)  # type: ignore[no-untyped-call]
         self.has_table = cache(self.has_table)  # type: ignore[method-assign]
@@ -36,7 +53,7 @@ class Events(SqlEventLogStorage):
                     self._store_asset_event(db, entry, event_id)
 
     def _store_asset_event(self, conn: sa.Connection, event: EventLogEntry, event_id: int) -> None:
-        """The stock one first tries to insert, and its error's traceback keeps the whole run in memory."""
+        """Update first. The stock method inserts first, and that error's traceback retains the run."""
         values = self._get_asset_entry_values(event, event_id, has_asset_key_index_cols=True)
         key = event.get_dagster_event().asset_key
         if not (key and values and conn.execute(_CHANGE_ASSET, values | {"key": key.to_string()}).rowcount):
@@ -51,6 +68,8 @@ class Events(SqlEventLogStorage):
 
 
 class Runs(SqlRunStorage):
+    """The runs on either database, with ways to change a stored run that Dagster lacks."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)  # type: ignore[no-untyped-call]
         for fixed in ("has_run_stats_index_cols", "has_backfill_id_column", "has_bulk_actions_selector_cols"):
@@ -62,7 +81,7 @@ class Runs(SqlRunStorage):
             db.execute(RunsTable.update().where(RunsTable.c.run_id == run.run_id).values(run_body=body))
 
     def replace_tags(self, run: DagsterRun, prefixes: tuple[str, ...], tags: Mapping[str, str]) -> None:
-        """Store the run with these in place of its tags with a prefix. Dagster can only add tags."""
+        """Store the run, with `tags` in place of those that have a prefix. Dagster can only add tags."""
         kept = {key: value for key, value in run.tags.items() if not key.startswith(prefixes)}
         body = serialize_value(run.with_tags({**kept, **tags}))
         row = {"run_body": body, "snapshot_id": run.job_snapshot_id}
@@ -72,3 +91,96 @@ class Runs(SqlRunStorage):
             db.execute(RunTagsTable.delete().where(RunTagsTable.c.run_id == run.run_id, replaced))
             for key, value in tags.items():
                 db.execute(RunTagsTable.insert(), {"run_id": run.run_id, "key": key, "value": value})
+
+
+MADE = "made"
+
+
+def _pooled(url: str) -> sa.Engine:
+    engine = sa.create_engine(url, connect_args={"timeout": 60}, max_overflow=-1)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        # These databases are a projection of the journal, so a commit need not wait for the disk.
+        connection.execute("PRAGMA synchronous=NORMAL")
+        connection.execute(DELETE_IN_LITTLE_ROOM)
+
+    translate_outage_errors(engine)
+    return engine
+
+
+class _Events(Events, ConsolidatedSqliteEventLogStorage):
+    def __init__(self, folder: str) -> None:
+        self._engine = cache(lambda: _pooled(self._conn_string))
+        super().__init__(folder)
+        self._watcher = SqlPollingEventWatcher(self)
+
+    @contextmanager
+    def _connect(self) -> Iterator[sa.Connection]:
+        with self._engine().begin() as connection:
+            yield connection
+
+    # The stock watcher looks at the database file, which in WAL mode changes only at checkpoints.
+    def watch(self, run_id: str, cursor: str | None, callback: Callable[..., Any]) -> None:
+        self._watcher.watch_run(run_id, cursor, callback)
+
+    def end_watch(self, run_id: str, handler: Callable[..., Any]) -> None:
+        self._watcher.unwatch_run(run_id, handler)
+
+    def dispose(self) -> None:
+        self._watcher.close()
+        self._engine().dispose()
+
+
+class _Pooled:
+    def __init__(self, conn_string: str, inst_data: Any = None) -> None:
+        self._engine = _pooled(conn_string)
+        super().__init__(conn_string, inst_data)  # type: ignore[call-arg]
+
+    @contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        with self._engine.begin() as connection:
+            yield connection
+
+    def dispose(self) -> None:
+        self._engine.dispose()
+
+
+class _Runs(_Pooled, Runs, SqliteRunStorage):
+    pass
+
+
+class _Automations(_Pooled, Automations, SqliteScheduleStorage):
+    pass
+
+
+def _make(folder: Path) -> None:
+    # Dagster never completes a database whose creation was interrupted, so start again. Nothing is stored
+    # until the marker file exists.
+    for half_made in folder.glob("*.db*"):
+        half_made.unlink()
+    for make in (_Runs.from_local, _Events, _Automations.from_local):
+        make(str(folder)).dispose()
+    for database in folder.glob("*.db"):
+        make_shrinkable(database)
+    (folder / MADE).touch()
+
+
+class SqliteStorages:
+    """Dagster's three databases in a folder of the home, created on first use. Any thread may use them."""
+
+    def __init__(self, folder: Path) -> None:
+        with FileLock(folder / "setup.lock"):
+            if not (folder / MADE).exists():
+                _make(folder)
+        # Not with `from_local`, which reads all of Dagster's migrations each time.
+        self.runs: Runs = _Runs(create_db_conn_string(str(folder), "runs"))
+        self.events: Events = _Events(str(folder))
+        self.automations: Automations = _Automations(create_db_conn_string(str(folder), "schedules"))
+
+    def fenced(self, lease: Lease) -> AbstractContextManager[None]:
+        """No fence is needed: on one machine, a run is taken over only from a process that is dead."""
+        return nullcontext()
+
+    def close(self) -> None:
+        """Each storage has its own connections, which the instance closes."""

@@ -24,8 +24,7 @@ from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import InProcessWorkspaceLoadTarget
 from starlette.types import ASGIApp
 
-from resources.dagster_bridge.instance import Instance
-from resources.dagster_bridge.internals import (
+from resources.dagster_bridge.definitions import (
     ATTRIBUTE,
     LOCATION,
     MODULE,
@@ -33,6 +32,7 @@ from resources.dagster_bridge.internals import (
     cron_ticks,
     location_origin,
 )
+from resources.dagster_bridge.instance import Instance
 
 WRITTEN_CRON = "cron"
 """The key of a schedule's metadata that has its expression as the author wrote it."""
@@ -125,8 +125,14 @@ class Workspace:
             raise RuntimeError(f"Dagster could not load the workflows: {error}")
 
     def webserver(self, prefix: str) -> ASGIApp:
-        """This blocks for a second, to import it."""
-        from resources.dagster_bridge.webserver import Webserver
+        """Return Dagster's UI and GraphQL API. This blocks for a second, to import them."""
+        from dagster_webserver.webserver import DagsterWebserver
+
+        class Webserver(DagsterWebserver[WorkspaceProcessContext, Any]):
+            def make_csp_header(self, nonce: str) -> str:
+                """Let the UI load only from this server: a description's Markdown can name any image."""
+                own = "default-src 'self' data: blob:; worker-src 'self' blob:; frame-ancestors 'none'"
+                return f"{super().make_csp_header(nonce).rstrip('; ')}; {own}"
 
         return Webserver(self.context, prefix).create_asgi_app()
 

@@ -8,7 +8,7 @@ from dagster._scheduler import scheduler
 
 from definitions.problems import InvalidWorkflowError
 from definitions.validation import load_workflow
-from resources.dagster_bridge.internals import cron_ticks
+from resources.dagster_bridge.definitions import cron_ticks
 from resources.store.database import StoreUnavailableError
 from sensors.cron import CronTrigger, spelled_out
 from tests.support.building import output

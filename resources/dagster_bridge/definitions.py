@@ -1,4 +1,7 @@
-"""Small private parts of Dagster: the origin of our jobs, a kind of dependency, and its cron iterator."""
+"""The private parts of Dagster that our jobs and schedules are defined with.
+
+These are their origin, the dependency that collects a map's results, and the cron iterator.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime
