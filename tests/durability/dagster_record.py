@@ -39,23 +39,26 @@ def dagster_disagreements(home):
         found = statuses.get(run_id), logs[run_id].pop(None, [])
         if found != (wanted, ["PIPELINE_START", f"PIPELINE_{wanted}"]):
             yield f"Run {run_id} reads {ours.get(run_id)}, and Dagster has {found}."
-    query = "SELECT run_id, node, item, status, started_at IS NOT NULL, item_count FROM steps"
-    for run_id, node, item, status, began, item_count in rows(home, query):
+    query = "SELECT run_id, node, item, status, started_at IS NOT NULL, item_count, attempts FROM steps"
+    for run_id, node, item, status, began, item_count, attempts in rows(home, query):
         found = logs[run_id].pop(node if item < 0 else f"{node}_item[{item}]", [])
-        if found not in _tellings(status, began, item_count is not None):
+        if found not in _tellings(status, began, item_count is not None, attempts):
             yield f"Step {node}[{item}] of run {run_id} reads {status}, and Dagster has {found}."
         if item_count is not None:
             found = logs[run_id].pop(f"{node}_results", [])
-            if found not in _tellings(status, status != "cancelled", False):
+            if found not in _tellings(status, status != "cancelled", False, attempts):
                 yield f"Map {node} of run {run_id} reads {status}, and Dagster's collector has {found}."
     for run_id, left in logs.items():
         if extra := [step for step, kinds in left.items() if kinds != ["STEP_SKIPPED"]]:
             yield f"Dagster has steps of run {run_id} that we have not: {extra}."
 
 
-def _tellings(status, began, gave_items):
+def _tellings(status, began, gave_items, attempts):
     if not began:
         return [["STEP_SKIPPED"]]
+    if gave_items:
+        return [["STEP_START", "STEP_SUCCESS"]]
     # In Dagster a failure with an error edge is a success, which gives the `error` output.
     ends = {"succeeded": ["SUCCESS"], "failed": ["FAILURE", "SUCCESS"], "cancelled": ["SKIPPED"]}
-    return [["STEP_START", f"STEP_{end}"] for end in (["SUCCESS"] if gave_items else ends.get(status, []))]
+    restarts = ["STEP_RESTARTED"] * (attempts - 1)
+    return [["STEP_START", *restarts, f"STEP_{end}"] for end in ends.get(status, [])]

@@ -40,18 +40,22 @@ def wanted_histories(steps, workflow, ops):
     wanted = {}
     for step in steps:
         names, ending = ops[step.node], ENDINGS[step.status]
+        attempts = ["start", *["restart"] * (step.attempts - 1)]
         if step.item is not None:
-            wanted[f"{names.item}[{step.item}]"] = ["start", ending]
+            wanted[f"{names.item}[{step.item}]"] = [*attempts, ending]
         elif step.started_at is None:
             wanted |= {names.first: ["skip"], names.last: ["skip"]}
         elif step.status == "cancelled":
             gave_items = step.item_count is not None
-            wanted |= {names.last: ["skip"], names.first: ["start", "success" if gave_items else "skip"]}
+            wanted |= {
+                names.last: ["skip"],
+                names.first: ["start", "success"] if gave_items else [*attempts, "skip"],
+            }
         else:
             handled = any(edge.condition == "error" for edge in workflow.outgoing[step.node])
             wanted |= {
                 names.first: ["start", "success"],
-                names.last: ["start", "success" if handled else ending],
+                names.last: [*attempts, "success" if handled else ending],
             }
     return wanted
 
