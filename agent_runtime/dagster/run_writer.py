@@ -244,11 +244,11 @@ class DagsterRunWriter:
 
     def _note_variables(self, edit: Edit, number: int) -> None:
         message = f"Variables were changed in the debugger (edit {number})."
-        self._log.note(None, message, {"variables": shown_value(edit.variables)}, self._app.clock())
+        self._log.note(None, message, {"variables": shown_value(edit.variables)}, edit.edited_at)
 
     def _edit_output(self, step: StepRecord, edit: Edit, number: int) -> None:
         """Dagster's log cannot be changed, so the edited output follows the one that the step gave."""
-        op, at, output = self._last_op(step.key), self._app.clock(), edit.outputs[step.node]
+        op, at, output = self._last_op(step.key), edit.edited_at, edit.outputs[step.node]
         change = {"before": shown_value((edit.replaced or {})[step.node]), "after": shown_value(output)}
         if self._log.note(op, f"The output was changed in the debugger (edit {number}).", change, at):
             with JOURNALED.giving(replace(step, output=output)):

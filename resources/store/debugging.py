@@ -84,7 +84,7 @@ def add_edit(db: Connection, stop: Stop, key_id: int, variables: Json, outputs: 
 
 
 def read_edits(db: Connection, run_id: str, *, applied: bool) -> list[Edit]:
-    columns = select(edits.c.id, edits.c.variables, edits.c.outputs, edits.c.position, edits.c.replaced)
+    columns = select(*edits.c["id", "edited_at", "variables", "outputs", "position", "replaced"])
     query = columns.where(edits.c.run_id == run_id, edits.c.position.is_(None) != applied)
     return [Edit(**row) for row in db.execute(query.order_by(edits.c.id)).mappings()]
 

@@ -238,6 +238,7 @@ class Edit:
     """Values that were changed in the debugger."""
 
     id: int
+    edited_at: float
     variables: dict[str, Json]
     outputs: dict[str, Json]
     position: int | None
