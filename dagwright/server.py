@@ -1,4 +1,8 @@
-"""One process: Dagster's webserver and daemons, our routes and, unless there is a broker, the worker."""
+"""The composition root: `serve` starts the parts of a server in order, and stops them in reverse.
+
+One process has the trigger listeners, Dagster's daemons and webserver, our routes and, unless there is a
+broker, the worker. The worker starts first, so that open runs continue while the rest is still loading.
+"""
 
 import asyncio
 import gc
@@ -47,7 +51,7 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         asyncio.get_running_loop().set_default_executor(started_pool(REQUEST_THREADS, "request"))
-        # What is loaded by now stays, so the garbage collector need not go through it again and again.
+        # What is loaded by now lives as long as the process, so the garbage collector can skip it.
         gc.freeze()
         await super().startup(sockets)
 
@@ -74,9 +78,9 @@ def serve(app: AppContext, listener: socket.socket, on_ready: Callable[[], None]
         app.home.note_address(app.link(""))
         keep_room_to_prune(app.settings)
         dagster = stack.enter_context(DagsterDeployment(app))
-        # Open runs go on while Dagster loads. It does so on its own thread, because two threads could
-        # meet in its import cycles.
-        loading = dagster.thread.submit(_load, app.default_model if _has_runs_to_move(app) else None)
+        # Dagster is imported on its own thread only, because two threads could deadlock in its import
+        # cycles.
+        loading = dagster.thread.submit(_load, app.default_model if _has_due_runs(app) else None)
         # From here on calls may be under way, long before uvicorn listens for signals.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: app.closing.set())
@@ -105,13 +109,28 @@ def serve(app: AppContext, listener: socket.socket, on_ready: Callable[[], None]
         logger.warning("Stopping. Calls under way may finish; press Ctrl-C again to cut them off.")
 
 
-def _has_runs_to_move(app: AppContext) -> bool:
+def build_worker_app(app: AppContext) -> ASGIApp:
+    """Return the monitoring routes of a worker process, behind the same gate as a server's."""
+    from fastapi import FastAPI
+
+    from ui_extensions.access.gate import Gate
+    from ui_extensions.errors import handle_errors, handle_outages
+    from ui_extensions.routes.server import monitoring_router
+
+    api = FastAPI(openapi_url=None)
+    handle_errors(api)
+    api.include_router(monitoring_router, prefix="/api")
+    api.state.app, api.state.metrics = app, start_metrics(app, with_home_metrics=False)
+    return handle_outages(Gate(api, app, api))
+
+
+def _has_due_runs(app: AppContext) -> bool:
     with app.store.read() as db:
         return has_work(db, app.clock())
 
 
 def _load(model: ModelConfig | None) -> None:
-    # Each import takes seconds, and at once they would slow each other. Runs wait only for the first.
+    # Each import takes seconds. Runs need only the model's client, so that goes first.
     if model:
         preload(model)
     import_module("resources.dagster_bridge.workspace")

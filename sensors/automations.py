@@ -9,7 +9,7 @@ from agent_nodes.errors import DagwrightError
 from agent_nodes.values import Json
 from agent_runtime.dagster.deployment import DagsterDeployment
 from agent_runtime.dagster.run_config import run_config
-from agent_runtime.dagster.triggers import OCCURRENCE_TAG, automation_name, trigger_id_in
+from agent_runtime.dagster.tags import OCCURRENCE_TAG, automation_name, trigger_id_in
 from agent_runtime.engine.triggering import (
     MOST_PENDING_AT_ONCE,
     SCHEDULER,

@@ -12,9 +12,8 @@ import dagster as dg
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.dagster.run_config import given_values
-from agent_runtime.dagster.run_writer import OWN_TAGS, run_tags
 from agent_runtime.dagster.stock_executor import start_as_tagged
-from agent_runtime.dagster.triggers import OCCURRENCE_TAG, trigger_id_in
+from agent_runtime.dagster.tags import OCCURRENCE_TAG, OWN_TAGS, run_tags, trigger_id_in
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.flow import downstream_of
 from agent_runtime.engine.intake import Start, start_run

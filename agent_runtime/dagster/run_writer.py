@@ -13,7 +13,7 @@ import dagster as dg
 from agent_nodes.values import Json
 from agent_runtime.dagster.deployment import DagsterDeployment
 from agent_runtime.dagster.run_config import run_config
-from agent_runtime.dagster.triggers import trigger_tags
+from agent_runtime.dagster.tags import IDLE_TAGS, PAUSED_TAG, WAITING_TAGS, run_tags, trigger_tags
 from agent_runtime.engine.app_context import AppContext
 from definitions.compiler import RUNNER, asset_key, shown_value
 from definitions.workflow import Version
@@ -28,16 +28,6 @@ Placed = tuple[float, float, Action]
 """An action, after what orders it: a position in the journal, and then a time."""
 
 EVENTS_PER_READ = 1_000
-
-OWN_TAGS = "dagwright/"
-WAITING_TAGS = f"{OWN_TAGS}waiting"
-PAUSED_TAG = f"{OWN_TAGS}paused"
-IDLE_TAGS = (WAITING_TAGS, PAUSED_TAG)
-
-
-def run_tags(started_via: str, parent_id: str | None = None) -> dict[str, str]:
-    parent = {f"{OWN_TAGS}parent_run": parent_id} if parent_id else {}
-    return {f"{OWN_TAGS}started_via": started_via, **parent}
 
 
 class JournaledSteps(threading.local):

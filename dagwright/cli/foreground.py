@@ -131,7 +131,7 @@ def _print_result(run: RunDocument, open_decisions: list[DecisionDocument], as_j
         say("The scripted model replied: its text was written beforehand, not by a language model.", "yellow")
     if run.error:
         say(f"{run.error.node or run.workflow}: {run.error.message} [{run.error.code}]", "red")
-        say(f"To go on from there, reusing what succeeded: dagwright runs restart {run.id[:8]}", "dim")
+        say(f"To continue from there, reusing what succeeded: dagwright runs restart {run.id[:8]}", "dim")
     for decision in open_decisions:
         say(f"{decision.node}: {decision.question}")
         if note := deadline_note(decision):

@@ -50,7 +50,7 @@ def doctor(
         return failures
 
     if failures := asyncio.run(report()):
-        console.print(plain(f"{failures} to mend.", "bold"))
+        console.print(plain(f"{failures} to fix.", "bold"))
         raise typer.Exit(FAILED)
     console.print(plain("Nothing to fix.", "bold"))
 

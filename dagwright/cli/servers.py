@@ -154,8 +154,7 @@ def _announce_ready(app: "AppContext", *, with_link: bool) -> None:
 
 def _monitoring_server(stack: ExitStack, app: "AppContext", host: str, port: int) -> Callable[[], object]:
     """Bind the port, and return a function that serves health and metrics until the worker stops."""
-    from dagwright.server import answer_until_closing, listen
-    from dagwright.worker_app import build_worker_app
+    from dagwright.server import answer_until_closing, build_worker_app, listen
 
     listener = stack.enter_context(listen(host, port))
     return partial(answer_until_closing, app, build_worker_app(app), listener)

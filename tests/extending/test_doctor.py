@@ -65,7 +65,7 @@ def test_every_fault_is_told_with_its_remedy_and_no_secret(call, put, remote, mo
     assert "dagwright connections put crm FILE" in failed['connection "crm"']
     assert "Check its API key" in failed['model "default"']
     assert "dagwright secrets set absent" in failed['model "keyless"']
-    assert (done.exit_code, done.stdout.splitlines()[-1]) == (1, "3 to mend.")
+    assert (done.exit_code, done.stdout.splitlines()[-1]) == (1, "3 to fix.")
     assert SECRET not in done.output
 
 

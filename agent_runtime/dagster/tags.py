@@ -1,4 +1,4 @@
-"""How Dagster names a trigger's sensor or schedule, and tags its runs."""
+"""The tags of a run in Dagster, and the names of the sensors and schedules that they refer to."""
 
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.triggering import SCHEDULER, daemon_for
@@ -6,8 +6,17 @@ from definitions.workflow import dagster_name
 from resources.dagster_bridge.automations import automation_tags
 from resources.store.triggers import TriggerRecord, read_trigger
 
-OCCURRENCE_TAG = "dagwright/occurrence"
+OWN_TAGS = "dagwright/"
+WAITING_TAGS = f"{OWN_TAGS}waiting"
+PAUSED_TAG = f"{OWN_TAGS}paused"
+IDLE_TAGS = (WAITING_TAGS, PAUSED_TAG)
+OCCURRENCE_TAG = f"{OWN_TAGS}occurrence"
 """On a run that a sensor or schedule has requested: the id of the occurrence that it is for."""
+
+
+def run_tags(started_via: str, parent_id: str | None = None) -> dict[str, str]:
+    parent = {f"{OWN_TAGS}parent_run": parent_id} if parent_id else {}
+    return {f"{OWN_TAGS}started_via": started_via, **parent}
 
 
 def automation_name(job_name: str, trigger: TriggerRecord) -> str:
