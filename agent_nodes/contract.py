@@ -23,6 +23,7 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar
 from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from agent_nodes import plugins
+from agent_nodes.code import Program
 from agent_nodes.connection_contract import Outgoing
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Expression, Mapping
@@ -253,6 +254,9 @@ class Step(Protocol):
         self, workflow: str, input: Json, version: int | None = None, *, started_via: str = "workflow"
     ) -> Json:
         """Start a child run, wait for it, and return its output."""
+
+    async def run_code(self, program: Program, input: Json) -> Json:
+        """Run Python in the sandbox, and return what its `main(input)` returns."""
 
     async def map(
         self, items: list[Json], concurrency: int, *, stop_on_error: bool

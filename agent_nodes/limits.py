@@ -18,6 +18,9 @@ class Limits(BaseModel):
     max_template_iterations: PositiveInt = 1_000_000
     max_template_seconds: PositiveFloat = 5
     max_match_seconds: PositiveFloat = 1
+    max_code_seconds: PositiveFloat = 10
+    max_code_memory_bytes: PositiveInt = 256 * MEGABYTE
+    max_code_calls: PositiveInt = 10_000
     call_timeout_seconds: PositiveFloat = 300
 
     def exceeded(self, limit: str, what: str) -> StepError:

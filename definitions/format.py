@@ -24,6 +24,7 @@ from pydantic import (
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from agent_nodes import plugins
+from agent_nodes.code import Code
 from agent_nodes.contract import NodeConfig, parse_node
 from agent_nodes.expressions import Condition, Expression, JsonTemplate, Mapping, Template, UrlTemplate
 from agent_nodes.fields import Link, Name, NodeName, Outcome, Sees, Strict
@@ -304,6 +305,8 @@ def _form_hints(parse: Any) -> dict[str, Any]:
         return {"x-text": True}
     if not isinstance(parsed_into, type):
         return {}
+    if parsed_into is Code:
+        return {"x-code": "python"}
     if issubclass(parsed_into, Link):
         return {"x-names": parsed_into.kind}
     kind = next((name for name, each in EXPRESSIONS.items() if issubclass(parsed_into, each)), None)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from agent_nodes.code import Code
 from agent_nodes.contract import NodeConfig
 from agent_nodes.expressions import Expression, Mapping, Reference, Template
 from agent_nodes.expressions.templates import has_markup
@@ -56,6 +57,10 @@ def find_usage(config: Any) -> ConfigUsage:
             _add_read(usage, Read(Reference("nodes", str(part.value)), part))
         elif isinstance(part.value, Link):
             usage.links.setdefault((part.value.kind, str(part.value)), part.path)
+        elif isinstance(part.value, Code):
+            # Its tools are links already, in the `tools` field beside it.
+            for kind, name, _ in (each for each in part.value.mentions if each.kind != "tool"):
+                usage.links.setdefault((kind, name), part.path)
         elif isinstance(part.value, NodeConfig) and isinstance(part.value.set, dict):
             usage.sets.update(part.value.set)
     return usage

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent_nodes.connection_contract import ConnectionKind
 from agent_nodes.contract import NodeConfig
@@ -35,6 +35,9 @@ from resources.store.records import OPEN_CALL, CallRecord, Debugging, StepKey, S
 from resources.store.run_status import end_run
 from resources.store.runs import find_unknown_outcome
 from resources.tools.process import MAX_PROCESSES
+
+if TYPE_CHECKING:
+    from resources.sandbox.interpreter import Sandbox
 
 SLOW_EXPRESSIONS_AT_ONCE = 2
 MOST_REQUESTS = 1_000
@@ -116,6 +119,8 @@ class SharedResources:
         self._prepared: set[int] = set()
         self._tools: dict[str, ToolKind] = {}
         self._connections: dict[str, ConnectionKind] = {}
+        self._sandbox: Sandbox | None = None
+        self._opening_sandbox = asyncio.Lock()
 
     @property
     def draining(self) -> bool:
@@ -169,13 +174,29 @@ class SharedResources:
             self._connections[kind] = connection_kind(kind)()
         return self._connections[kind]
 
+    async def sandbox(self) -> "Sandbox":
+        async with self._opening_sandbox:
+            if self._sandbox is None:
+                sandbox = await asyncio.to_thread(_load_sandbox, self._app)
+                await sandbox.open()
+                self._sandbox = sandbox
+        return self._sandbox
+
     async def close(self) -> None:
+        if self._sandbox:
+            await self._sandbox.close()
         self.expression_threads.shutdown(wait=False, cancel_futures=True)
         await self._models.close()
         for tool in self._tools.values():
             await tool.close()
         for connection in self._connections.values():
             await connection.close()
+
+
+def _load_sandbox(app: AppContext) -> "Sandbox":
+    from resources.sandbox.interpreter import Sandbox
+
+    return Sandbox(app.settings)
 
 
 class Execution:
@@ -210,6 +231,8 @@ class Execution:
         self.tasks = StepTasks()
         self.item_tasks: dict[str, StepTasks] = {}
         self.map_progress: dict[str, object] = {}
+        self.suspended_code: dict[StepKey, dict[str, object]] = {}
+        """The state of code that waits, by its step and the prefix of its calls."""
         self.due_items: defaultdict[str, set[int]] = defaultdict(set)
         self.needs_poll = False
         """Whether the driver should read the store, because a wait may be over."""
@@ -283,6 +306,7 @@ class Execution:
         With a prefix, cancel only the calls of that nested node.
         """
         now, calls = self.app.clock(), self.journal.calls[step.key].values()
+        self.suspended_code.pop(step.key, None)
         for call in [call for call in calls if call.status in OPEN_CALL and call.key.startswith(prefix)]:
             call.status, call.discarded, call.due_at, call.ended_at = "cancelled", True, None, now
             self.journal.save_call(call)

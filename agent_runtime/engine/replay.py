@@ -25,7 +25,7 @@ from agent_runtime.engine.execution import Execution
 from agent_runtime.engine.policy import NOTHING, Clearance, Needs
 from agent_runtime.engine.scopes import LocalChanges
 from resources.concurrency import Slots
-from resources.store.call_kinds import CallKind
+from resources.store.call_kinds import CallKind, Trait
 from resources.store.database import Connection
 from resources.store.records import OPEN_CALL, CallRecord, StepRecord
 from resources.store.runs import save_calls
@@ -92,13 +92,17 @@ class Replay:
         self.prefix = ""
         self._calls = 0
         self._logs: Counter[str] = Counter()
-        self._raised: dict[StepError, CallRecord] = {}
+        self._raised: dict[StepError, list[CallRecord]] = {}
         self._trunk: Replay | None = None
 
-    def branch(self) -> "Replay":
-        """Begin a pass through a parallel branch, which numbers its calls separately."""
+    def branch(self, prefix: str | None = None) -> "Replay":
+        """Begin a pass through a parallel branch, which numbers its calls separately.
+
+        A caller that enters its branches in no fixed order gives each a `prefix` for its calls' keys.
+        """
         branch = Replay(self.execution, self.step, self.config)
-        branch.prefix, branch.local, branch._raised = f"{self._next_key()}.", self.local, self._raised
+        branch.prefix = prefix or f"{self._next_key()}."
+        branch.local, branch._raised = self.local, self._raised
         branch.deadline, branch._trunk = self.deadline, self
         return branch
 
@@ -213,7 +217,7 @@ class Replay:
                 result = await (
                     work() if has_own_timeout else self.with_deadline(call.name or call.kind, work)
                 )
-                self._check_reply(result)
+                self.check_reply(result)
             except StepError as error:
                 self._fail_or_pause(call, error)
             finally:
@@ -303,12 +307,12 @@ class Replay:
             for call in calls
             if (call.status == "failed" and (call.ended_position or 0) > last_success)
             or is_refusal(call.error)
-            or call is self._raised.get(error)
+            or any(call is raiser for raiser in self._raised.get(error, ()))
         ]
 
     def _own_calls(self) -> list[CallRecord]:
         made = self._journal.calls[self.step.key].values()
-        return [call for call in made if call.kind != CallKind.LOG and call.key.startswith(self.prefix)]
+        return [call for call in made if not call.kind.has(Trait.NOTE) and call.key.startswith(self.prefix)]
 
     async def with_deadline(self, name: str, work: Callable[[], Awaitable[Json]]) -> Json:
         """Give a call the default deadline, unless its node has a timeout."""
@@ -325,7 +329,7 @@ class Replay:
             )
             raise StepError("timeout", message, retryable=True, outcome_unknown=True) from None
 
-    def _check_reply(self, result: Json) -> None:
+    def check_reply(self, result: Json) -> None:
         try:
             check_value(result, "The reply", self.execution.limits)
         except StepError as error:
@@ -386,5 +390,5 @@ class Replay:
             self._journal.spend(self.step, call)
 
     def _raise(self, call: CallRecord, error: StepError) -> NoReturn:
-        self._raised[error] = call
+        self._raised.setdefault(error, []).append(call)
         raise error

@@ -150,8 +150,9 @@ class Reuse:
         made = [
             call for call in self._past.calls if call.step_key in continuing and call.kind != CallKind.LOG
         ]
-        last, carried = {call.step_key: call for call in made}, []
-        last_success = {call.step_key: call.position for call in made if call.status == "succeeded"}
+        real = [call for call in made if not call.kind.has(Trait.NOTE)]
+        last, carried = {call.step_key: call for call in real}, []
+        last_success = {call.step_key: call.position for call in real if call.status == "succeeded"}
         for call in made:
             is_interrupted = call.error is not None and call.error["code"] == "interrupted"
             # A failure that a later call has used, as a model's next turn does, is replayed as it was.

@@ -19,11 +19,13 @@ class Trait(Flag):
     FIXED_NAME = auto()
     """Its name comes from the definition and never from a run's data, so a trace may show it."""
     STORED_ANSWER = auto()
-    """Its answer can be read from the store again after a crash, so saving it needs no commit of its own."""
+    """Its answer can be had again after a crash, so saving it needs no commit of its own."""
     HAS_DEADLINE = auto()
     """An empty result means that its deadline passed. A restart then waits again."""
     ENDS_BY_ITSELF = auto()
     """Its wait can end with no person's help, so a run that waits for it is not only awaiting decisions."""
+    NOTE = auto()
+    """It uses no earlier call's result, so a failure before it can still be retried."""
     REPEATABLE_IN_TESTS = auto()
     """A test that is exported from a run can make it again, and so needs no stand-in for its step."""
 
@@ -56,10 +58,14 @@ class CallKind(StrEnum):
     """One page of a paginated tool call."""
     NODE = "node", Trait.AUXILIARY | Trait.REPEATABLE_IN_TESTS
     """A node that runs inside another's step, such as a state of a state machine."""
+    CODE = "code", Trait.AUXILIARY | Trait.REPEATABLE_IN_TESTS
+    """The result of a code tool."""
+    CHOICE = "choice", Trait.BOOKKEEPING | Trait.NOTE | Trait.STORED_ANSWER
+    """What code was told that no call decides: the time, a random seed, or which call ended first."""
     MAP = "map", Trait.BOOKKEEPING | Trait.REPEATABLE_IN_TESTS
     """Where an attempt of a map began."""
     CHECKPOINT = "checkpoint", Trait.BOOKKEEPING | Trait.REPEATABLE_IN_TESTS
-    LOG = "log", Trait.BOOKKEEPING | Trait.REPEATABLE_IN_TESTS
+    LOG = "log", Trait.BOOKKEEPING | Trait.NOTE | Trait.REPEATABLE_IN_TESTS
 
     def has(self, traits: Trait) -> bool:
         """Return whether the kind has any of the traits."""

@@ -11,6 +11,7 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
+from agent_nodes.code import Program
 from agent_nodes.connection_contract import Outgoing
 from agent_nodes.contract import MAX_DURATION_SECONDS, Answer, NodeConfig, Point, Question, Result, Step
 from agent_nodes.errors import StepError
@@ -164,6 +165,15 @@ class JournaledStep:
     async def run_nested(self, config: NodeConfig, input: Json) -> Result:
         return await run_nested(
             self._replay, config, input, lambda inner: JournaledStep(inner, self._mapper, input)
+        )
+
+    async def run_code(self, program: Program, input: Json) -> Json:
+        # This loads Monty on a thread, so the import below is quick. Most workers never need it.
+        await self._execution.shared.sandbox()
+        from agent_runtime.engine.calls.code import run_code
+
+        return await run_code(
+            self._replay, partial(JournaledStep, mapper=self._mapper, input=input), program, input
         )
 
     async def checkpoint(self, point: Point, **names: Json) -> None:

@@ -16,6 +16,7 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
 
+from agent_nodes.code import Code
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, StepError
 from agent_nodes.fields import Strict, WorkflowName, walk
 from agent_nodes.tool_contract import tool_kind
@@ -285,6 +286,9 @@ def _with_children_renamed(workflow: Workflow, rename: Callable[[str, int | None
                 holder = reduce(getitem, part.path[:-1], written)
                 number = holder.pop("version", None) if isinstance(holder, dict) else None
                 holder[part.path[-1]] = rename(str(part.value), number and int(number))
+            elif isinstance(part.value, Code):
+                holder = reduce(getitem, part.path[:-1], written)
+                holder[part.path[-1]] = part.value.with_workflows_renamed(lambda name: rename(name, None))
     return document
 
 

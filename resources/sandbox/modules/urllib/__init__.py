@@ -1,0 +1,1 @@
+"""Only `urllib.parse` exists, since the sandbox has no network."""

@@ -1,0 +1,103 @@
+"""Rewrites the few things in ordinary Python that would not work in the sandbox as they are written.
+
+`ZoneInfo` and `gather(return_exceptions=True)` cannot be supplied as modules alone, because Monty's own
+`datetime` and `asyncio` cannot be extended. Code that mentions none of `TRIGGERS` runs unchanged.
+"""
+
+import ast
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+TRIGGERS = ("zoneinfo", "return_exceptions", "__future__", "__main__")
+ZONE_METHODS = frozenset({"astimezone", "combine", "fromtimestamp", "now", "replace"})
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    source: str
+    imports: str = ""
+    """What must run before the source."""
+    lines: dict[int, int] = field(default_factory=dict)
+    """The original line of each line of the source, unless it is unchanged."""
+
+
+@lru_cache(maxsize=256)
+def rewrite(source: str) -> Rewritten:
+    if not any(word in source for word in TRIGGERS):
+        return Rewritten(source)
+    tree = _Idioms().visit(ast.parse(source))
+    imports = "import _dagwright as _dw_support\n"
+    if "zoneinfo" in source:
+        tree, imports = _Zones().visit(tree), f"{imports}import zoneinfo as _dw_zones\n"
+    text = ast.unparse(ast.fix_missing_locations(tree))
+    pairs = zip(_statements(ast.parse(text)), _statements(tree), strict=True)
+    return Rewritten(text, imports, {new.lineno: old.lineno for new, old in pairs})
+
+
+def _statements(tree: ast.AST) -> list[ast.stmt]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
+
+
+def _expression(source: str) -> ast.expr:
+    return ast.parse(source, mode="eval").body
+
+
+class _Idioms(ast.NodeTransformer):
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt:
+        """A future import must come first, where the prelude is. Monty needs none."""
+        return ast.copy_location(ast.Pass(), node) if node.module == "__future__" else node
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        """Skip `if __name__ == "__main__"`, as an import would. Otherwise `main` would run twice."""
+        return ast.Constant("code") if node.id == "__name__" and isinstance(node.ctx, ast.Load) else node
+
+    def visit_Call(self, node: ast.Call) -> ast.Call:
+        self.generic_visit(node)
+        if node.keywords and ast.unparse(node.func) in ("gather", "asyncio.gather"):
+            node.func = _expression("_dw_support.gather")
+        return node
+
+
+class _Zones(ast.NodeTransformer):
+    """Passes each operation that might make a datetime to modules/zoneinfo.py."""
+
+    def visit_Call(self, node: ast.Call) -> ast.Call:
+        self.generic_visit(node)
+        function = node.func
+        if isinstance(function, ast.Attribute) and function.attr in ZONE_METHODS:
+            # Monty's built-in methods can be called, but not passed around.
+            owner, name, invoke = function.value, function.attr, f"o.{function.attr}(*a, **k)"
+        elif ast.unparse(function).endswith("datetime") or any(k.arg == "tzinfo" for k in node.keywords):
+            owner, name, invoke = function, "", "o(*a, **k)"
+        else:
+            return node
+        first = [owner, ast.Constant(name), _expression(f"lambda o, /, *a, **k: {invoke}")]
+        return ast.Call(_expression("_dw_zones.call"), [*first, *node.args], node.keywords)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        if not _may_be_on_dates(node.op, node.left, node.right):
+            return node
+        name = "add" if isinstance(node.op, ast.Add) else "subtract"
+        return ast.Call(_expression(f"_dw_zones.{name}"), [node.left, node.right], [])
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        """Turn `x += y` into `x = x + y` if x is a datetime. For a list, the two differ."""
+        has_effects = any(
+            isinstance(part, ast.Call | ast.Await | ast.NamedExpr) for part in ast.walk(node.target)
+        )
+        self.generic_visit(node)
+        if has_effects or not _may_be_on_dates(node.op, node.value):
+            return node
+        target, name = ast.unparse(node.target), "add" if isinstance(node.op, ast.Add) else "subtract"
+        moved = ast.Call(_expression(f"_dw_zones.{name}"), [_expression(target), node.value], [])
+        assign = ast.copy_location(ast.Assign([node.target], moved), node)
+        is_a_datetime = _expression(f"isinstance({target}, _dw_zones.datetime)")
+        return ast.copy_location(ast.If(is_a_datetime, [assign], [node]), node)
+
+
+def _may_be_on_dates(operator: ast.operator, *operands: ast.expr) -> bool:
+    literals = ast.Constant | ast.JoinedStr | ast.List | ast.Tuple
+    return isinstance(operator, ast.Add | ast.Sub) and not any(
+        isinstance(each, literals) for each in operands
+    )
