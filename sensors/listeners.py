@@ -28,7 +28,7 @@ from resources.store import locks
 from resources.store.database import Changes, StoreUnavailableError
 from resources.store.database import Connection as Database
 from resources.store.decisions import DecisionRecord, NoticeRecord
-from resources.store.events import Signal, signals_after, trigger_of_feed
+from resources.store.events import Signal, newest_signal_id, signals_after, trigger_of_feed
 from resources.store.home import read_hold
 from resources.store.occurrences import add_pending
 from resources.store.organisations import read_rights
@@ -92,8 +92,8 @@ class FastPath:
 CHECK_FOR_CHANGES_SECONDS = 0.4
 LONGEST_PAUSE_AFTER_ERRORS_SECONDS = 30
 RECORD_HEALTH_EVERY_SECONDS = 60
-POLL_FOR_EVENTS_SECONDS = 1
-"""On SQLite, an event that another process has posted is found only by polling."""
+LONGEST_WAIT_FOR_EVENTS_SECONDS = 30
+"""Only a safety net: a commit in this process, or the `Listeners`' check for new events, ends the wait."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,7 @@ class StoredFeed:
         self.source = source
         self.config = config
         self.now = app.clock
+        self.event_posted = asyncio.Event()
         self._fast_path = fast_path
         with app.store.read() as db:
             self.cursor = read_feed(db, source.organisation_id, source.name).cursor
@@ -199,7 +200,8 @@ class StoredFeed:
 
 async def deliver_events(feed: StoredFeed, name: str) -> None:
     """Deliver the next events of this name. If there are none, wait until one may have been posted."""
-    loop, posted = asyncio.get_running_loop(), asyncio.Event()
+    loop, posted = asyncio.get_running_loop(), feed.event_posted
+    posted.clear()
 
     def notice(changes: Changes) -> None:
         if changes.has_signals:
@@ -210,7 +212,7 @@ async def deliver_events(feed: StoredFeed, name: str) -> None:
         await feed.deliver(arrivals, cursor)
         if not arrivals:
             with suppress(TimeoutError):
-                await asyncio.wait_for(posted.wait(), POLL_FOR_EVENTS_SECONDS)
+                await asyncio.wait_for(posted.wait(), LONGEST_WAIT_FOR_EVENTS_SECONDS)
 
 
 def _next_events(feed: StoredFeed, name: str) -> tuple[list[Arrival], int | None]:
@@ -247,6 +249,8 @@ class Listeners:
         self._fast_path = fast_path
         self._unloadable: set[int] = set()
         self._tasks: dict[Source, asyncio.Task[None]] = {}
+        self._feeds: dict[Source, StoredFeed] = {}
+        self._newest_event_id = 0
 
     async def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -263,10 +267,22 @@ class Listeners:
         wanted = self._wanted() if self._leads() else {}
         await self._stop([source for source in self._tasks if source not in wanted])
         for source in wanted.keys() - self._tasks.keys():
-            feed = StoredFeed(self._app, source, wanted[source], self._fast_path)
+            feed = self._feeds[source] = StoredFeed(self._app, source, wanted[source], self._fast_path)
             self._tasks[source] = asyncio.create_task(self._poll_forever(trigger_kind(source.kind)(), feed))
+        self._wake_on_new_events()
+
+    def _wake_on_new_events(self) -> None:
+        """On SQLite, only polling finds an event from another process. One query does that for all feeds."""
+        with self._app.store.read() as db:
+            newest = newest_signal_id(db)
+        if newest != self._newest_event_id:
+            self._newest_event_id = newest
+            for feed in self._feeds.values():
+                feed.event_posted.set()
 
     async def _stop(self, sources: list[Source]) -> None:
+        for source in sources:
+            del self._feeds[source]
         tasks = [self._tasks.pop(source) for source in sources]
         for task in tasks:
             task.cancel()

@@ -106,6 +106,10 @@ def waits_for(db: Connection, signal: Signal) -> list[tuple[str, str]]:
     return [(row.run_id, row.awaits) for row in db.execute(waiting.distinct())]
 
 
+def newest_signal_id(db: Connection) -> int:
+    return int(db.scalar(select(func.max(signals.c.id))) or 0)
+
+
 def signals_after(db: Connection, organisation_id: int, name: str, after: int) -> dict[int, Signal]:
     later = select(signals).where(signals.c.id > after)
     query = later.filter_by(organisation_id=organisation_id, name=name, address=None).order_by(signals.c.id)

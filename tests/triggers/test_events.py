@@ -1,5 +1,6 @@
 import pytest
 
+from agent_runtime.services.app import open_app
 from agent_runtime.services.triggers import post_event
 from definitions.problems import InvalidWorkflowError
 from resources.store import locks
@@ -28,6 +29,16 @@ def test_an_event_starts_each_workflow_that_listens_for_it(home, listener):
     assert inputs_of(home, 1, "large") == [{"total": 500}]
     assert inputs_of(home, 3) == [{"total": 5}, "no total", {"total": 500}]
     assert runs_of(home)[0].finished().started_via == "event"
+
+
+def test_an_event_that_another_process_posts_wakes_its_listener(home, listener, monkeypatch):
+    monkeypatch.setattr("sensors.listeners.LONGEST_WAIT_FOR_EVENTS_SECONDS", 3_600)
+    home.publish(on(PAID))
+
+    with open_app(home.app.settings) as other:
+        for count in (1, 2):
+            post_event(other, other.operator(), "paid", count)
+            assert inputs_of(home, count)[-1] == count
 
 
 def test_events_start_one_run_each_across_downtime_and_republishing(home):
