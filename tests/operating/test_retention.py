@@ -7,7 +7,6 @@ from agent_nodes.errors import NotFoundError
 from agent_runtime.engine.restart import Restart
 from agent_runtime.services.maintenance import retention
 from agent_runtime.services.maintenance.retention import Pruned, prune
-from resources.dagster_bridge.automations import Automation
 from resources.store import maintenance
 from resources.store.tables import metadata
 from resources.store.tables.journal import runs
@@ -15,8 +14,9 @@ from resources.store.tables.triggers import signals
 from tests.access.site import hooked, ok, trigger_of
 from tests.support.building import chain, decision, each, node, prompt, transform
 from tests.support.home import Run
-from tests.support.triggers import listening
+from tests.support.triggers import Daemons, listening
 from tests.support.waiting import until
+from tests.triggers.helpers import on
 
 pytestmark = pytest.mark.usefixtures("with_dagster")
 
@@ -190,13 +190,14 @@ def test_events_go_once_no_trigger_or_wait_can_use_them(home, site):
 
 
 def test_old_ticks_go(home):
-    automations, sensor = home.dagster.instance.automations, Automation("flow_email_1", None, True)
-    automations.note_failure(sensor, "refused", "No.")
+    home.publish(on({"kind": "event", "event": "paid"}))
+    with Daemons(home) as daemons:
+        daemons.evaluate_sensors()
 
-    prune_after(home, 6)
-    assert automations.last_failure(sensor) == "No."
-    prune_after(home, 2)
-    assert automations.last_failure(sensor) is None
+        prune_after(home, 6)
+        assert len(daemons.ticks()) == 1
+        prune_after(home, 2)
+        assert daemons.ticks() == []
 
 
 @pytest.mark.settings(keep_runs_days=7)

@@ -8,6 +8,7 @@ import pytest
 from dagster._daemon.daemon import SensorDaemon
 
 from agent_runtime.services.triggers import list_triggers
+from dagwright import demo
 from sensors import daemons as supervising
 from sensors.daemons import DaemonSupervisor
 from tests.support.building import chain
@@ -130,3 +131,11 @@ def test_a_running_scheduler_goes_on_after_the_clock_was_a_day_ahead(home, super
         "01-05T01:00",
         "01-06T00:00",
     ]
+
+
+def test_the_demo_has_a_schedule_and_a_sensor(home, daemons):
+    home.stop_worker()
+    demo.set_up(home.app, home.remote.url)
+
+    definitions = daemons.automations.definitions()
+    assert [each.job.name for each in (*definitions.schedules, *definitions.sensors)] == ["front_desk"] * 2

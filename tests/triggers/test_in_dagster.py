@@ -243,7 +243,7 @@ def test_the_automation_page_lists_a_trigger_and_switches_it_off(server):
         page.context.set_extra_http_headers({"Authorization": f"Bearer {KEY}"})
         page.goto("/dagster/automation")
         page.get_by_role("link", name=sensor).click()
-        page.get_by_role("tab", name="Runs").click()
+        page.get_by_role("button", name="Runs", exact=True).click()
         page.get_by_role("link", name=run["id"][:8]).wait_for()
         page.get_by_role("row", name="Running").locator("label").click()
 
