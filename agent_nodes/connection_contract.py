@@ -15,6 +15,7 @@ from agent_nodes.errors import StepError
 from agent_nodes.fields import Strict
 from agent_nodes.files import File, Files
 from agent_nodes.limits import Limits
+from agent_nodes.rate_limit import RateLimit, no_wait
 from agent_nodes.reach import ANYWHERE, Reach
 from agent_nodes.values import Json
 
@@ -29,6 +30,9 @@ class ConnectionConfig(Strict):
 
     kind: str
     description: str | None = Field(None, description="What the connection is for.")
+    rate_limit: RateLimit | None = Field(
+        None, description="How often all runs together may use the connection. Further calls wait."
+    )
 
 
 class ConnectionKind(ABC):
@@ -77,6 +81,8 @@ class Connection:
     """An in-memory cache, shared by all uses of this connection on any thread of the process."""
     lock: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
     """Excludes other processes while credentials are refreshed. It expires after a minute."""
+    before_next_request: Callable[[], Awaitable[None]] = no_wait
+    """In `send`, await this before each request after the first, so that the rate limit counts it."""
 
 
 class Choice(BaseModel):

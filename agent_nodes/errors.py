@@ -92,6 +92,10 @@ class CapReachedError(RefusedError):
         super().__init__("cap_reached", message, details={"measure": measure})
 
 
+class OutOfCreditError(StepError):
+    """A provider's account has no credit or quota left. No retry helps, but another model may answer."""
+
+
 def is_refusal(error: dict[str, Any] | None) -> bool:
     """Return whether a stored error came from a `RefusedError`.
 

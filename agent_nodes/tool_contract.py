@@ -5,7 +5,7 @@ A workflow defines a tool by choosing a kind and filling in its config. Each cal
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar, cast
@@ -20,6 +20,7 @@ from agent_nodes.expressions.templating.outputs import Provenance
 from agent_nodes.fields import Strict, walk
 from agent_nodes.limits import Limits
 from agent_nodes.models import ToolDescription
+from agent_nodes.rate_limit import RateLimit, no_wait
 from agent_nodes.reach import ANYWHERE, Reach
 from agent_nodes.schemas import JsonSchema
 from agent_nodes.values import Json
@@ -35,6 +36,9 @@ class ToolConfig(Strict):
     input_schema: JsonSchema | None = Field(None, description="The schema that the tool's input must fit.")
     idempotent: bool | None = Field(
         None, description="Whether it is safe to repeat a call that may have taken effect."
+    )
+    rate_limit: RateLimit | None = Field(
+        None, description="How often the tool may be called, by all runs together. Further calls wait."
     )
 
 
@@ -140,6 +144,8 @@ class ToolContext:
     pages: PageJournal = field(default_factory=PageJournal)
     data_variables: dict[str, Provenance] = field(default_factory=dict)
     """The variables that a `set` has filled with the run's data. A URL template must encode those."""
+    before_next_request: Callable[[], Awaitable[None]] = no_wait
+    """Await this before each request after a call's first, so that rate limits count it. Pages need none."""
 
     @property
     def input(self) -> Json:

@@ -223,7 +223,9 @@ def _behaviour(workflow: Workflow, node: Node, *, with_limits: bool = True) -> J
 
 
 def _is_cosmetic(path: tuple[str | int, ...]) -> bool:
-    return len(path) == 2 and path[0] == 0 and path[1] in COSMETIC_FIELDS
+    # A tool's rate limit changes only when a call is made, so adding one after a 429 redoes nothing.
+    is_rate_limit = path[0] == 1 and path[2:3] == ("rate_limit",)
+    return is_rate_limit or (len(path) == 2 and path[0] == 0 and path[1] in COSMETIC_FIELDS)
 
 
 def _plain(value: object) -> Json:

@@ -10,7 +10,7 @@ from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.conversation import converse
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Mapping, Template
-from agent_nodes.fields import AgentName, PromptName
+from agent_nodes.fields import AgentName, ModelName, PromptName
 from agent_nodes.files import as_files
 from agent_nodes.models import Agent, Message, ModelChoice
 from agent_nodes.schemas import JsonSchema
@@ -60,6 +60,7 @@ class AgentNode(NodeType):
         attachments: Mapping | None = Field(
             None, description="A file, or a list of files, to send with the message."
         )
+        model: ModelName | None = Field(None, description="Overrides the agent's model.")
         output_schema: JsonSchema | None = Field(None, description="Overrides the agent's output schema.")
         thread: Template | None = Field(
             None, description="The name of a conversation to continue across runs."
@@ -75,6 +76,7 @@ class AgentNode(NodeType):
         message = step.evaluate(config.message) if config.message else to_text(step.input)
         attachments = as_files(step.evaluate(config.attachments)) if config.attachments else []
         agent = step.agent(config.agent)
+        agent = agent.model_copy(update={"model": config.model or agent.model})
         ask = partial(converse, step, agent, message, name=config.agent, output_schema=config.output_schema)
         if config.thread is None:
             return Result(await ask(attachments=attachments))

@@ -18,7 +18,7 @@ from agent_runtime.engine.app_context import AppContext
 from definitions.compiler import RUNNER, asset_key, shown_value
 from definitions.workflow import Version
 from resources.dagster_bridge.run_log import Op, RunLog, SharedResources
-from resources.store.call_kinds import CallKind
+from resources.store.call_kinds import RATE_LIMIT, CallKind
 from resources.store.debugging import read_edits
 from resources.store.records import CallRecord, Edit, Event, RunRecord, RunValues, StepKey, StepRecord
 from resources.store.runs import called_names, read_events, read_run
@@ -325,6 +325,8 @@ def _may_be_retried(step: StepRecord) -> bool:
 
 
 def _awaited(call: CallRecord) -> str:
+    if call.kind == CallKind.TOOL or (call.kind, call.name) == (CallKind.TIMER, RATE_LIMIT):
+        return "a rate limit"
     if call.kind == CallKind.DECISION:
         return f'an answer to "{call.name}"'
     if call.kind == CallKind.CHILD:

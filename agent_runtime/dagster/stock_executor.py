@@ -252,8 +252,10 @@ class InProcessSteps:
             ]
             if execution.failure:
                 execution.cancel_step(step)
-            elif all(call.kind == CallKind.TIMER for call in waits):
-                await asyncio.sleep(min(call.due_at or 0 for call in waits) - execution.app.clock())
+            elif all(call.kind in (CallKind.TIMER, CallKind.TOOL) for call in waits):
+                # Only the store knows when a rate limit has room, for a tool's call or for its next page.
+                now = execution.app.clock()
+                await asyncio.sleep(min(call.due_at or now + POLL_SECONDS for call in waits) - now)
                 execution.due_items[step.node] |= {call.item for call in waits if call.item is not None}
                 await execute_step(execution, step, mapper)
             else:

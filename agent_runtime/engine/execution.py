@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +15,7 @@ from agent_nodes.errors import StepError
 from agent_nodes.expressions.offload import event_loop_limits
 from agent_nodes.fields import walk
 from agent_nodes.models import ModelReply, ModelRequest
+from agent_nodes.rate_limit import no_wait
 from agent_nodes.reach import Reach
 from agent_nodes.tool_contract import ToolKind, tool_kind
 from agent_nodes.values import Json
@@ -27,8 +28,8 @@ from agent_runtime.engine.scopes import Scopes
 from definitions.workflow import Version
 from resources.concurrency import Slots
 from resources.models.client import Models, preload
-from resources.store import locks
-from resources.store.call_kinds import CallKind
+from resources.store import locks, rate_limits
+from resources.store.call_kinds import RATE_LIMIT, CallKind
 from resources.store.database import Connection
 from resources.store.decisions import close_decision, read_decision
 from resources.store.records import OPEN_CALL, CallRecord, Debugging, StepKey, StepRecord
@@ -137,13 +138,16 @@ class SharedResources:
         on_text: Callable[[str], None],
         reach: Reach,
         policy: Policy | None = None,
+        before_next_request: Callable[[], Awaitable[None]] = no_wait,
     ) -> ModelReply:
         config, api_key = find_model(self._app, organisation_id, request.model, policy)
         files = self._app.files(organisation_id)
         reach = model_reach(self._app, config, reach)
         if policy and (refusal := policy.model_refusal(request.model, config, reach)):
             raise refusal
-        return await self._models.request(config, api_key, request, on_text, self._app.settings, files, reach)
+        return await self._models.request(
+            config, api_key, request, on_text, self._app.settings, files, reach, before_next_request
+        )
 
     def prepare(self, version: Version) -> None:
         """Import a workflow's model providers in advance, if one of its nodes has a timeout. This blocks.
@@ -322,3 +326,5 @@ class Execution:
             close_decision(db, read_decision(db, call.awaits, self.run.organisation_id), "cancelled", now)
         elif call.awaits and call.kind == CallKind.CHILD:
             end_run(db, call.awaits, "cancelled", now)
+        elif (call.kind, call.name) == (CallKind.TIMER, RATE_LIMIT):
+            rate_limits.leave(db, rate_limits.Waiter(self.run.id, call.position), now)

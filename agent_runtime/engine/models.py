@@ -24,7 +24,7 @@ def find_model(
     app: AppContext, organisation_id: int, name: str, policy: Policy | None = None
 ) -> tuple[ModelConfig, str | None]:
     """Return the model and its API key. `policy` is that of the workflow which asks."""
-    config = _choose(app, organisation_id, name, policy)
+    config = choose_model(app, organisation_id, name, policy)
     if config is None:
         raise StepError("model_not_configured", _no_model(app, organisation_id, name))
     if config is app.default_model:
@@ -38,7 +38,7 @@ def find_model(
 
 def default_model(app: AppContext, key: Key) -> DefaultModel:
     """Describe the model that is used where a workflow names none."""
-    config = _choose(app, key.organisation_id, DEFAULT)
+    config = choose_model(app, key.organisation_id, DEFAULT)
     if config is None:
         return DefaultModel(model=None, base_url=None, from_settings=False)
     from_settings = config is app.default_model
@@ -48,7 +48,7 @@ def default_model(app: AppContext, key: Key) -> DefaultModel:
 
 
 def has_scripted_default(app: AppContext, organisation_id: int) -> bool:
-    config = _choose(app, organisation_id, DEFAULT)
+    config = choose_model(app, organisation_id, DEFAULT)
     return config is not None and config.is_scripted
 
 
@@ -57,7 +57,7 @@ def model_reach(app: AppContext, config: ModelConfig, reach: Reach) -> Reach:
     return ANYWHERE if config is app.default_model else reach
 
 
-def _choose(
+def choose_model(
     app: AppContext, organisation_id: int, name: str, policy: Policy | None = None
 ) -> ModelConfig | None:
     """An organisation's own `default` takes precedence over the installation's, if the policy allows it."""

@@ -12,6 +12,7 @@ import asyncio
 import random
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -149,14 +150,18 @@ class Replay:
     @property
     def is_caught_up(self) -> bool:
         """Whether the replay has reached the end of the journal, so that the next call is new."""
-        return f"{self.prefix}{self._calls + 1}" not in self._journal.calls[self.step.key]
+        return self.upcoming_key not in self._journal.calls[self.step.key]
+
+    @property
+    def upcoming_key(self) -> str:
+        return f"{self.prefix}{self._calls + 1}"
 
     @property
     def _continued_before_upgrade(self) -> bool:
         """Whether an earlier release had made the call after this pass's branches, so that they had all
         ended.
         """
-        call = self.recorded(f"{self.prefix}{self._calls + 1}")
+        call = self.recorded(self.upcoming_key)
         return (
             call is not None
             and call.digest.startswith(BEFORE_UPGRADE)
@@ -189,17 +194,18 @@ class Replay:
         needs: Needs = NOTHING,
         slots: Slots | None = None,
         has_own_timeout: bool = False,
+        admission: AbstractAsyncContextManager[object] | None = None,
     ) -> Json:
         """Make a call that reaches outside the run, unless the journal has its result.
 
-        The call first waits for a free slot. Only then is it checked against the run's key, committed as
-        started, and made. So a call that is still queued at a shutdown is made later as if for the first
-        time.
+        The call first waits for a free slot, and for its `admission` by rate limits. Only then is it checked
+        against the run's key, committed as started, and made. So a call that is still queued at a shutdown is
+        made later as if for the first time.
         """
-        if call.status != "started":
+        if call.status not in OPEN_CALL:
             return self.recorded_result(call)
         call.idempotent = idempotent
-        if not is_new and not idempotent:
+        if call.status == "started" and not (is_new or idempotent):
             cause = f'The call of "{call.name or call.kind}" was under way when its worker stopped.'
             self.fail(call, not_repeated(StepError("interrupted", cause)))
         self._wait_while_busy(call)
@@ -208,15 +214,17 @@ class Replay:
         async with (slots or execution.shared.requests).take(run.workflow_id, run.parent_id or run.id):
             if execution.shared.draining or execution.has_expired:
                 raise Stopped
-            call.started_at = execution.app.clock() if is_new else call.started_at
-            self._journal.save_call(call)
             try:
-                self.clearance = await execution.permit.clear(
-                    needs, self._journal.transact, partial(self._store_refused, call)
-                )
-                result = await (
-                    work() if has_own_timeout else self.with_deadline(call.name or call.kind, work)
-                )
+                async with admission or nullcontext():
+                    call.status = "started"
+                    call.started_at = execution.app.clock() if is_new else call.started_at
+                    self._journal.save_call(call)
+                    self.clearance = await execution.permit.clear(
+                        needs, self._journal.transact, partial(self._store_refused, call)
+                    )
+                    result = await (
+                        work() if has_own_timeout else self.with_deadline(call.name or call.kind, work)
+                    )
                 self.check_reply(result)
             except StepError as error:
                 self._fail_or_pause(call, error)
@@ -263,6 +271,11 @@ class Replay:
         call.status, call.error, call.retryable = "failed", error.to_json(), error.retryable
         self._end(call)
         self._raise(call, error)
+
+    def discard(self, call: CallRecord, error: StepError) -> None:
+        """Record that the call failed, and free its key for another try."""
+        call.status, call.error, call.retryable, call.discarded = "failed", error.to_json(), True, True
+        self._end(call)
 
     def log(self, message: str) -> None:
         # A log line is keyed by its text and not its order, since a replay skips lines logged inside a call.
@@ -359,8 +372,7 @@ class Replay:
             if error.busy and retries:
                 error.message += f" The call was tried {retries + 1} times."
             self.fail(call, error)
-        call.status, call.error, call.retryable, call.discarded = "failed", error.to_json(), True, True
-        self._end(call)
+        self.discard(call, error)
         # Add jitter, or calls that were refused together would come back together and be refused again.
         backoff_seconds = min(2**retries, LONGEST_BUSY_BACKOFF_SECONDS)
         seconds = max(backoff_seconds, asked_seconds) + random.uniform(0, backoff_seconds / 2)

@@ -35,6 +35,7 @@ from resources.store import locks
 from resources.store.credentials import ConnectionRecord, find_connection, remove_connection, save_connection
 from resources.store.database import Connection
 from resources.store.organisations import audit, read_rights
+from resources.store.rate_limits import Queue, wake_waiters
 
 MASK = str(SecretStr("any"))
 ADDRESS_FIELDS = ("url", "host", "port", "security", "ca_certificate")
@@ -81,8 +82,9 @@ def put_connection(
             db, key.organisation_id, name, ConnectionRecord(kind, ciphertext, learned, app.clock())
         )
         audit(db, key, "connection.set", name, app.clock(), kind=kind)
+        wake_waiters(db, Queue.of(key.organisation_id, "connection", name))
 
-    app.store.write(put, locks.catalog(key.organisation_id))
+    app.store.write(put, locks.catalog(key.organisation_id) | locks.rate_limits(key.organisation_id))
 
 
 def delete_connection(app: AppContext, key: Key, name: str) -> None:

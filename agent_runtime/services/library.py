@@ -13,14 +13,16 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from agent_nodes import plugins
-from agent_nodes.errors import DagwrightError, ForbiddenError
+from agent_nodes.errors import DagwrightError, ForbiddenError, did_you_mean
 from agent_nodes.fields import Name
 from agent_nodes.models import Agent, Prompt
 from agent_nodes.tool_contract import ToolConfig, tool_kind
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.models import DEFAULT
 from agent_runtime.services.documents import Page
 from agent_runtime.services.secret_origins import approve_library_tool
 from definitions.format import FormSchemaGenerator
+from definitions.problems import fatal_error
 from definitions.reader import Source
 from definitions.validation import parse_entry
 from resources.access import Key
@@ -29,6 +31,7 @@ from resources.store import credentials, library, locks
 from resources.store.credentials import delete_approvals
 from resources.store.database import Connection
 from resources.store.organisations import audit, read_rights
+from resources.store.rate_limits import Queue, wake_waiters
 
 Schema = dict[str, Any]
 
@@ -111,6 +114,8 @@ def put_library_entry(
     with app.store.read() as db:
         names = partial(stored_names, db, key.organisation_id)
         entry = parse_entry(kind, source, ModelConfig if kind == "model" else None, names)
+        if isinstance(entry, ModelConfig):
+            _check_fallbacks(name, entry, [*names("model"), *[DEFAULT] * bool(app.default_model)], source)
     if isinstance(entry, ToolConfig) and tool_kind(entry.kind).needs_operator(entry) and not key.is_operator:
         raise operator_only_error(name)
 
@@ -122,8 +127,21 @@ def put_library_entry(
         library.put_entry(db, key.organisation_id, kind, name, source.document, now, source.yaml)
         if isinstance(entry, ToolConfig):
             approve_library_tool(db, key, name, entry, now)
+        elif isinstance(entry, ModelConfig):
+            wake_waiters(db, Queue.of(key.organisation_id, kind, name))
 
-    app.store.write(put, locks.catalog(key.organisation_id))
+    app.store.write(put, locks.catalog(key.organisation_id) | locks.rate_limits(key.organisation_id))
+
+
+def _check_fallbacks(name: str, model: ModelConfig, known: list[str], source: Source) -> None:
+    """Refuse a wrong name now. Otherwise it would first show during an outage."""
+    for index, other in enumerate(model.fallback):
+        line = source.line(("fallback", index))
+        if other == name:
+            raise fatal_error("invalid_field", f'The model "{name}" cannot be its own fallback.', line)
+        if other not in known:
+            hint = did_you_mean(other, known) or " Add that model first."
+            raise fatal_error("invalid_field", f'There is no model "{other}" to fall back to.{hint}', line)
 
 
 def delete_library_entry(app: AppContext, key: Key, kind: str, name: str) -> None:

@@ -194,6 +194,7 @@ class Said(BaseModel):
 class TurnContent(BaseModel):
     agent: str | None = None
     model: str | None = None
+    fallback_for: str | None = Field(None, description="The named model that failed to take this turn.")
     prompt: list[Said] = Field([], description="The messages that are new since the model's previous turn.")
     tool_calls: list[Said] = []
     request: Excerpt | None = None
@@ -248,6 +249,7 @@ def _model_turn_content(request: dict[str, Any], reply: ModelReply | None) -> Tu
         prompt.append((message.answers.tool if message.answers else message.role, message.text))
         prompt += [("attachment", file.model_dump()) for file in message.attachments]
     content = TurnContent(agent=request.get("agent"), prompt=[_message_excerpt(*each) for each in prompt])
+    content.fallback_for = request.get("fallback_for")
     if reply:
         said = reply.message.text if reply.output is None else reply.output
         content.model, content.result = reply.model, None if said == "" else excerpt(said, PAGE_CHARACTERS)
@@ -274,6 +276,12 @@ class PendingRetry(BaseModel):
     due_at: datetime
 
 
+class RateLimitWait(BaseModel):
+    node: str
+    calls: int = Field(description="How many of the node's calls wait.")
+    reason: str = Field(description="The limits that apply to them.")
+
+
 class RunOverview(RunSummary):
     parent_path: list[str] = Field(description="The steps that led from the root to this run.")
     debugged: bool
@@ -283,6 +291,7 @@ class RunOverview(RunSummary):
     child_count: int
     restarts: list[RestartedAs]
     pending_retries: list[PendingRetry] = Field(description="The first few that are due.")
+    rate_limit_waits: list[RateLimitWait]
     turns_under_way: list[TurnSummary]
     events_after: int = Field(description="Follow events from here to get all the text of those turns.")
 
@@ -309,6 +318,7 @@ def run_overview(app: AppContext, key: Key, run_id: str) -> RunOverview:
             "child_count": run_views.count_children(db, run_id),
             "restarts": [vars(restart) for restart in read_restarts(db, run_id)],
             "pending_retries": [] if hidden else _pending_retries(db, run_id),
+            "rate_limit_waits": [] if hidden else run_views.count_rate_limit_waits(db, run_id),
             "turns_under_way": turns,
             "events_after": _event_before_turns(db, run_id, turns),
         }

@@ -104,6 +104,8 @@ class Bot:
         self._http = http
         self._name = connection.name
         self._limits = connection.limits
+        self._before_next_request = connection.before_next_request
+        self._has_called = False
         self._url = connection.config.api_url.rstrip("/")
         self._token = connection.config.token.get_secret_value().strip()
         self._redactor = Redactor({"token": self._token})
@@ -128,6 +130,9 @@ class Bot:
             body = {"data": {name: to_text(value) for name, value in fields.items()}, "files": uploads}
         timeout = httpx2.Timeout(REPLY_SECONDS, connect=CONNECT_SECONDS)
         while True:
+            if self._has_called:
+                await self._before_next_request()
+            self._has_called = True
             try:
                 with self._translating_errors():
                     url = f"{self._url}/bot{self._token}/{method}"

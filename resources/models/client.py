@@ -6,7 +6,7 @@ none, and is answered here.
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from agent_nodes.errors import RefusedError, StepError
 from agent_nodes.files import Files
 from agent_nodes.limits import Limits
 from agent_nodes.models import Message, ModelReply, ModelRequest, ToolCall
+from agent_nodes.rate_limit import no_wait
 from agent_nodes.reach import ANYWHERE, Reach
 from agent_nodes.values import to_text
 from resources.models.config import SCRIPTED, ModelConfig, ScriptedReply
@@ -45,16 +46,18 @@ class Models:
         limits: Limits,
         files: Files,
         reach: Reach = ANYWHERE,
+        before_next_request: Callable[[], Awaitable[None]] = no_wait,
     ) -> ModelReply:
         """Take one turn, passing its text to `on_text` as it arrives.
 
         A reply that arrived but cannot be used is still returned, with a `problem`, since it has been paid
-        for. Any other failure raises `StepError`. Retrying is up to the engine.
+        for. Any other failure raises `StepError`. Retrying is up to the engine. `before_next_request` is
+        awaited before a refused request is sent again in another form.
         """
         if config.is_scripted:
             return _scripted_reply(config, request, on_text, limits)
         endpoint = await self._endpoint(config, api_key, reach)
-        return await endpoint.reply(config, request, on_text, limits, files)
+        return await endpoint.reply(config, request, on_text, limits, files, before_next_request)
 
     async def close(self) -> None:
         self._endpoints.clear()

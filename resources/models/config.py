@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, JsonValue, field_validator, model_validator
 
-from agent_nodes.fields import Name, SecretName, Strict
+from agent_nodes.fields import ModelName, Name, SecretName, Strict
+from agent_nodes.rate_limit import RateLimit
 
 SCRIPTED = "scripted"
 DEFAULT_TIMEOUT_SECONDS = 900
@@ -65,6 +66,13 @@ class ModelConfig(Strict):
     )
     timeout_seconds: float = Field(
         DEFAULT_TIMEOUT_SECONDS, gt=0, description="The total time allowed for one call."
+    )
+    rate_limit: RateLimit | None = Field(
+        None, description="How often the model may be asked, by all runs together. Further calls wait."
+    )
+    fallback: list[ModelName] = Field(
+        default_factory=list,
+        description="Other named models to ask, in order, if this one is down, busy or out of credit.",
     )
     context_tokens: int | None = Field(
         None, gt=0, description="The model's context size. Set it if the server silently drops the excess."

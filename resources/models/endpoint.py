@@ -10,7 +10,7 @@ so the turn's digest stays the same.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from pydantic_ai import exceptions
@@ -72,6 +72,7 @@ class Endpoint:
         on_text: Callable[[str], None],
         limits: Limits,
         files: Files,
+        before_next_request: Callable[[], Awaitable[None]],
     ) -> ModelReply:
         if not config.base_url:
             request = translation.without_blanks(request)
@@ -90,7 +91,7 @@ class Endpoint:
         deadline = asyncio.timeout(config.timeout_seconds)
         try:
             async with deadline:
-                response = await self._send_until_accepted(turn, on_text, limits)
+                response = await self._send_until_accepted(turn, on_text, limits, before_next_request)
             reply = translation.to_reply(response, config, request, limits)
         except StepError:
             raise
@@ -110,7 +111,11 @@ class Endpoint:
         return reply
 
     async def _send_until_accepted(
-        self, turn: _Turn, on_text: Callable[[str], None], limits: Limits
+        self,
+        turn: _Turn,
+        on_text: Callable[[str], None],
+        limits: Limits,
+        before_next_request: Callable[[], Awaitable[None]],
     ) -> ai.ModelResponse:
         while True:
             try:
@@ -119,6 +124,7 @@ class Endpoint:
                 # A refused request generated nothing and cost nothing, so it may be sent in another form.
                 if turn.received_bytes or not self._adapt(turn, error):
                     raise
+                await before_next_request()
             else:
                 if turn.model is self._on_responses_api:
                     self._preferred = turn.model

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from pydantic_ai import exceptions as ai
 
-from agent_nodes.errors import StepError
+from agent_nodes.errors import OutOfCreditError, StepError
 from agent_nodes.reach import OutOfReachError
 from agent_nodes.values import to_text
 
@@ -45,7 +45,8 @@ def explain(error: Exception, subject: str, api_key: str | None, *, had_output: 
     if isinstance(error, ai.ModelAPIError) and (permanent := permanent_cause(error)):
         code, fix = permanent
         details = {"status": error.status_code} if isinstance(error, ai.ModelHTTPError) else None
-        return StepError(code, f"{subject} refused the request: {cause}. {fix}", details=details)
+        kind = OutOfCreditError if isinstance(error, ai.ModelQuotaExceededError) else StepError
+        return kind(code, f"{subject} refused the request: {cause}. {fix}", details=details)
     # Partial output may be charged for, so a retry after it must count against `max_attempts`.
     busy = not had_output and _is_busy(error)
     if isinstance(error, ai.ModelHTTPError):

@@ -7,6 +7,9 @@ To add a kind, add a member here with its traits, and write the function that ma
 from enum import Flag, StrEnum, auto
 from typing import Self
 
+RATE_LIMIT = "rate_limit"
+"""The name of the timer with which a call waits for room in a rate limit."""
+
 
 class Trait(Flag):
     NONE = 0
@@ -64,6 +67,8 @@ class CallKind(StrEnum):
     """What code was told that no call decides: the time, a random seed, or which call ended first."""
     MAP = "map", Trait.BOOKKEEPING | Trait.REPEATABLE_IN_TESTS
     """Where an attempt of a map began."""
+    FALLBACK = "fallback", Trait.BOOKKEEPING | Trait.REPEATABLE_IN_TESTS
+    """Which models have failed to take a turn, while their fallbacks are being asked."""
     CHECKPOINT = "checkpoint", Trait.BOOKKEEPING | Trait.REPEATABLE_IN_TESTS
     LOG = "log", Trait.BOOKKEEPING | Trait.NOTE | Trait.REPEATABLE_IN_TESTS
 

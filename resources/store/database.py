@@ -34,6 +34,10 @@ Connection = sqlalchemy.Connection
 MAX_WRITES_PER_COMMIT = 200
 RETRY_SECONDS = 0.5
 WARN_EVERY_SECONDS = 60
+
+AT_ONCE = 1.0
+"""A `due_at` that is in the past, whatever the clock is set to."""
+
 POLL_SECONDS = 0.25
 
 

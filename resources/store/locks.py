@@ -9,8 +9,8 @@ Name a lock for what the transaction changes, and for what it reads to make a de
 write that overlaps a revocation counts as having come before it. Nor does adding to usage totals, which
 is one atomic statement.
 
-Four locks reach rows that are only found inside the transaction, as their docstrings say: `RUN_QUEUE`,
-`run_tree`, `end_of` and `events`.
+Five locks reach rows that are only found inside the transaction, as their docstrings say: `RUN_QUEUE`,
+`run_tree`, `end_of`, `events` and `rate_limits`.
 """
 
 from collections.abc import Hashable
@@ -80,6 +80,15 @@ def events(organisation_id: int) -> Locks:
 def memory(organisation_id: int) -> Locks:
     """What runs share with later runs: stored state, seen items and agents' threads."""
     return _lock("memory", organisation_id)
+
+
+def rate_limits(organisation_id: int) -> Locks:
+    """The counts and queues of an organisation's rate limits, with the timers of the calls that they wake.
+
+    It is one lock for all of them, because a call may need room in several at once. Pausing or ending a run
+    takes it too, if the run has a place in a queue.
+    """
+    return _lock("rate limits", organisation_id)
 
 
 def feed(organisation_id: int, name: str) -> Locks:

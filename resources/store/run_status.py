@@ -12,16 +12,14 @@ from sqlalchemy import Connection, bindparam, exists, select, update
 
 from agent_nodes.api_types import OPEN_RUN, RunStatus
 from agent_nodes.values import Json
+from resources.store import rate_limits
 from resources.store.call_kinds import CallKind, Trait
-from resources.store.database import Changes
+from resources.store.database import AT_ONCE, Changes
 from resources.store.events import tell_of_end
 from resources.store.memory import mark_items_acted_on, move_seen_items_to_parent
 from resources.store.records import OPEN_CALL, OPEN_STEP, Event, RunRecord, Spending
 from resources.store.runs import add_events, next_in_queue, read_run, run_tree
 from resources.store.tables.journal import calls, decisions, run_values, runs, steps
-
-AT_ONCE = 1.0
-"""A `due_at` that is in the past, whatever the clock is set to."""
 
 _CHANGE = update(runs).where(runs.c.id == bindparam("run"))
 _HAS_ACTIVE_CHILD = select(
@@ -114,6 +112,7 @@ def pause_tree(db: Connection, root_id: str, now: float) -> None:
         if run.status != "paused":
             _set_status(db, run, "paused", now, only_decisions_left=False)
             wake(db, run, now)
+            rate_limits.leave_for_pause(db, run.id, now)
 
 
 def resume_tree(db: Connection, root_id: str, now: float) -> None:
@@ -163,6 +162,7 @@ def end_run(
     if status != "succeeded":
         _cancel_open_work(db, run, now)
         mark_items_acted_on(db, run)
+    rate_limits.leave_for_good(db, run.id, now)
     if output is not None:
         db.execute(update(run_values).where(run_values.c.run_id == run_id).values(output=output))
     _set_status(db, run, status, now, error=error, ended_at=now, only_decisions_left=False, recoveries=0)

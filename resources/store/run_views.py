@@ -15,7 +15,7 @@ from sqlalchemy import Connection, bindparam, func, select
 from agent_nodes.api_types import OPEN_RUN, RunStatus, StepStatus
 from agent_nodes.errors import NotFoundError
 from agent_nodes.values import Json
-from resources.store.call_kinds import CallKind
+from resources.store.call_kinds import RATE_LIMIT, CallKind
 from resources.store.paging import (
     AnyRow,
     AnySelect,
@@ -241,6 +241,14 @@ def read_waiting_timers(db: Connection, run_id: str, name: str, limit: int) -> l
     query = _CALLS_WITHOUT_VALUES.add_columns(calls.c.request)
     query = query.filter_by(run_id=run_id, status="waiting", kind=CallKind.TIMER, name=name)
     return [_call(row) for row in db.execute(query.order_by(None).order_by(calls.c.due_at).limit(limit))]
+
+
+def count_rate_limit_waits(db: Connection, run_id: str) -> list[dict[str, Json]]:
+    """Return how many `calls` wait for rate limits, by `node` and `reason`."""
+    query = select(calls.c.node, calls.c.request, func.count())
+    query = query.filter_by(run_id=run_id, status="waiting", kind=CallKind.TIMER, name=RATE_LIMIT)
+    rows = db.execute(query.group_by(calls.c.node, calls.c.request).order_by(calls.c.node))
+    return [{"node": node, "reason": request["reason"], "calls": count} for node, request, count in rows]
 
 
 def read_call(db: Connection, run_id: str, position: int) -> CallRecord:

@@ -126,6 +126,7 @@ class HttpClient:
     ) -> httpx2.Response:
         """Send the request and follow its redirects. Each reply's status is appended to `statuses`."""
         client = await self._clients.within(auth.context.reach)
+        first_origin = request.url.origin
         for _ in range(MAX_REDIRECTS + 1):
             response = await client.send(request, stream=True, auth=auth if auth.context.connection else None)
             statuses.append(response.status_code)
@@ -141,6 +142,8 @@ class HttpClient:
                 client = await self._clients.within(_cross_origin_reach(config, following, auth.context))
             elif "Cookie" in request.headers:
                 following.headers.update(httpx2.Headers({"Cookie": request.headers["Cookie"]}, "utf-8"))
+            if following.url.origin == first_origin:
+                await auth.context.before_next_request()
             request = following
         raise StepError(
             "invalid_reply", f'Tool "{auth.context.name}" was redirected over {MAX_REDIRECTS} times.'

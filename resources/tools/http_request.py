@@ -237,6 +237,7 @@ class ConnectionAuth(httpx2.Auth):
         response = yield self._with_credentials(request, credentials)
         if response.status_code == 401 and connection.config.oauth2:
             credentials = await read_credentials(connection, refused=credentials)
+            await self._context.before_next_request()
             response = yield self._with_credentials(request, credentials)
         if response.next_request:
             # The redirected request comes through here again, and gets the credentials only if it may.

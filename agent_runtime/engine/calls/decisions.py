@@ -10,6 +10,7 @@ from agent_nodes.contract import Answer, Question
 from agent_nodes.errors import NotFoundError, StepError
 from agent_nodes.values import Json
 from agent_runtime.engine.calls.messages import send_notice
+from agent_runtime.engine.calls.rate_limits import stop_waiting
 from agent_runtime.engine.quorum import Tally, person_at
 from agent_runtime.engine.replay import Replay, Suspended
 from resources.store import decisions
@@ -36,9 +37,15 @@ async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:
         look = partial(_poll, call, execution.run.organisation_id, execution.app.clock())
         decision, notice = await execution.journal.transact(look)
         if notice:
-            await _send_unless_it_closes(replay, decision, notice)
+            try:
+                await _send_unless_it_closes(replay, decision, notice, call.key)
+            except Suspended:
+                if await execution.journal.transact(partial(_put_off_notices, call, decision)):
+                    raise
         elif decision.status == "open":
+            stop_waiting(replay, call.key)
             raise Suspended
+    stop_waiting(replay, call.key)
     if decision.status == "split":
         message = f"The answers differ, so no outcome can get the {question.quorum} that it needs."
         replay.fail(call, StepError("no_quorum", message))
@@ -56,11 +63,16 @@ def _if_closed(replay: Replay, decision_id: str) -> DecisionRecord | None:
     return None
 
 
-async def _send_unless_it_closes(replay: Replay, decision: DecisionRecord, notice: NoticeRecord) -> None:
+async def _send_unless_it_closes(
+    replay: Replay, decision: DecisionRecord, notice: NoticeRecord, call_key: str
+) -> None:
     """Send a notice, but give up if the decision closes: a slow server must not delay an answer or the
     deadline.
     """
-    clock, sending = replay.execution.app.clock, asyncio.create_task(send_notice(replay, decision, notice))
+    clock, sending = (
+        replay.execution.app.clock,
+        asyncio.create_task(send_notice(replay, decision, notice, call_key)),
+    )
     try:
         while not (await asyncio.wait([sending], timeout=POLL_SECONDS))[0]:
             if _if_closed(replay, decision.id) or (decision.deadline_at and decision.deadline_at <= clock()):
@@ -68,6 +80,14 @@ async def _send_unless_it_closes(replay: Replay, decision: DecisionRecord, notic
         sending.result()
     finally:
         sending.cancel()
+
+
+def _put_off_notices(call: CallRecord, polled: DecisionRecord, db: Connection) -> bool:
+    """Leave it to a rate limit to wake the step for its notices. Return False if an answer came meanwhile."""
+    if decisions.read_decision(db, polled.id, polled.organisation_id) != polled:
+        return False
+    reschedule_call(db, polled.run_id, call.position, polled.deadline_at)
+    return True
 
 
 def _open_decision(replay: Replay, call: CallRecord, question: Question, given: Answer | None) -> Json:

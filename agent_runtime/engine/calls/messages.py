@@ -6,6 +6,7 @@ from functools import partial
 from agent_nodes.connection_contract import Choice, Outgoing
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json, digest
+from agent_runtime.engine.calls.rate_limits import Admission, connection_limits
 from agent_runtime.engine.connections import open_connection, redacting
 from agent_runtime.engine.execution import Execution
 from agent_runtime.engine.notices import choice_token, notice_link, notice_text
@@ -29,6 +30,7 @@ async def send(replay: Replay, message: Outgoing) -> Json:
     reply = origin["reply"] if origin and origin["connection"] == name else None
     call, is_new = replay.next_call(CallKind.SEND, message.model_dump(exclude_defaults=True), name=name)
     call.request = message.model_dump(exclude_defaults=True)
+    admission = Admission(replay, call.key, partial(connection_limits, execution, name))
 
     async def deliver() -> Json:
         if execution.app.tool_stand_ins is not None:
@@ -39,17 +41,23 @@ async def send(replay: Replay, message: Outgoing) -> Json:
             )
         id = digest([execution.run.id, str(call.step_key), call.key])[:32]
         return await _send(
-            replay, replay.clearance, name, message.model_copy(update={"reply": reply, "id": id})
+            replay, replay.clearance, name, message.model_copy(update={"reply": reply, "id": id}), admission
         )
 
     needs = Needs((("connection", name),) if name else ())
     return await replay.perform(
-        call, is_new, deliver, idempotent=bool(replay.config.idempotent), needs=needs, has_own_timeout=True
+        call,
+        is_new,
+        deliver,
+        idempotent=bool(replay.config.idempotent),
+        needs=needs,
+        has_own_timeout=True,
+        admission=admission,
     )
 
 
-async def send_notice(replay: Replay, decision: DecisionRecord, notice: NoticeRecord) -> None:
-    """Send one notice.
+async def send_notice(replay: Replay, decision: DecisionRecord, notice: NoticeRecord, call_key: str) -> None:
+    """Send one notice, or raise `Suspended` while its connection's rate limit has no room.
 
     If that fails it is retried later, and the decision can still be answered meanwhile.
     """
@@ -75,11 +83,13 @@ async def send_notice(replay: Replay, decision: DecisionRecord, notice: NoticeRe
     failure = None
     try:
         if execution.app.tool_stand_ins is None:
-            clearance = await execution.permit.clear(
-                Needs((("connection", notice.connection),)), execution.journal.transact
-            )
-            await _listen_for_answers(execution, notice.connection)
-            await _send(replay, clearance, notice.connection, message)
+            limits = partial(connection_limits, execution, notice.connection)
+            async with Admission(replay, call_key, limits) as admission:
+                clearance = await execution.permit.clear(
+                    Needs((("connection", notice.connection),)), execution.journal.transact
+                )
+                await _listen_for_answers(execution, notice.connection)
+                await _send(replay, clearance, notice.connection, message, admission)
     except StepError as error:
         failure = error
     if failure and (replay.config.idempotent or not failure.outcome_unknown):
@@ -101,9 +111,12 @@ async def send_notice(replay: Replay, decision: DecisionRecord, notice: NoticeRe
     execution.journal.defer(partial(save_notice, notice=notice))
 
 
-async def _send(replay: Replay, clearance: Clearance, name: str, message: Outgoing) -> Json:
+async def _send(
+    replay: Replay, clearance: Clearance, name: str, message: Outgoing, admission: Admission
+) -> Json:
     execution, hosts = replay.execution, clearance.reach.hosts
     connection = open_connection(execution.app, execution.run.organisation_id, name, hosts=hosts)
+    connection = replace(connection, before_next_request=admission.next_request)
     with redacting(connection.config) as redactor:
         kind = execution.shared.connection(connection.config.kind)
         work = partial(kind.send, connection, message)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, takewhile
 from typing import Any
 
@@ -14,6 +15,7 @@ from agent_nodes.models import ToolDescription
 from agent_nodes.schemas import violations
 from agent_nodes.tool_contract import Page, PageJournal, ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json, digest
+from agent_runtime.engine.calls.rate_limits import Admission, tool_limits
 from agent_runtime.engine.calls.secret_origins import reach_of_call, without_parts_of_secrets
 from agent_runtime.engine.connections import open_connection, secrets_of
 from agent_runtime.engine.policy import TOOL_CALL, Authorization, Needs, key_reach
@@ -36,8 +38,11 @@ class JournaledPages(PageJournal):
     instead.
     """
 
-    def __init__(self, replay: Replay, call: CallRecord, secrets: dict[str, str]) -> None:
+    def __init__(
+        self, replay: Replay, call: CallRecord, secrets: dict[str, str], admission: Admission
+    ) -> None:
         self._replay = replay
+        self._admission = admission
         self._call = call
         self._secrets = secrets
         self._cipher = replay.execution.app.cipher
@@ -55,6 +60,7 @@ class JournaledPages(PageJournal):
         # A long list may hit a rate limit many times. Each page is progress, so the retries start again.
         self._replay.reset_busy_retries(self._call)
         await self._replay.execution.journal.commit()
+        await self._admission.next_page(self._call)
 
     def clear(self) -> None:
         for entry in self._entries:
@@ -113,7 +119,8 @@ class ToolUse:
         stand_ins = execution.app.tool_stand_ins
         if kind.journals_itself and not (stand_ins is not None and self.name in stand_ins):
             if self.replay.is_caught_up:
-                await execution.permit.clear(Needs(self._uses, TOOL_CALL), execution.journal.transact)
+                async with self._admission(f"{self.replay.upcoming_key}:{CallKind.TOOL}"):
+                    await execution.permit.clear(Needs(self._uses, TOOL_CALL), execution.journal.transact)
             result = await self._use(
                 kind.call, self._context(input, ""), execution.permit.read_authorization()
             )
@@ -136,15 +143,20 @@ class ToolUse:
         # A call is counted as it begins, since one that times out was still made. After a crash it is not
         # counted again.
         needs = Needs(self._uses, TOOL_CALL, ONE_CALL) if is_new else Needs(self._uses)
+        admission = self._admission(call.key)
         return await self.replay.perform(
             call,
             is_new,
-            lambda: self._use(kind.call, context, self.replay.clearance.authorization, call),
+            lambda: self._use(kind.call, context, self.replay.clearance.authorization, call, admission),
+            admission=admission,
             idempotent=idempotent,
             needs=needs,
             slots=self._slots,
             has_own_timeout=self._has_own_timeout,
         )
+
+    def _admission(self, call_key: str) -> Admission:
+        return Admission(self.replay, call_key, partial(tool_limits, self.replay.execution, self.name))
 
     @property
     def _slots(self) -> Slots:
@@ -185,6 +197,7 @@ class ToolUse:
         context: ToolContext,
         authorization: Authorization,
         call: CallRecord | None = None,
+        admission: Admission | None = None,
     ) -> Json:
         execution, secrets = self.replay.execution, self._secrets()
         context = replace(
@@ -192,8 +205,10 @@ class ToolUse:
             scope=context.scope | {"secrets": secrets.copy()},
             also_secret=secrets.__setitem__,
             reach=key_reach(authorization.rights),
-            pages=JournaledPages(self.replay, call, secrets) if call else context.pages,
         )
+        if call and admission:
+            pages = JournaledPages(self.replay, call, secrets, admission)
+            context = replace(context, pages=pages, before_next_request=admission.next_request)
         if named := getattr(self._config, "connection", None):
             connection = open_connection(
                 execution.app, execution.run.organisation_id, named, hosts=context.reach.hosts

@@ -4,7 +4,7 @@ import { Alert, Anchor, Box, Button, Group, Splitter, Stack, Tabs, Text } from "
 import { useDocumentTitle, useMediaQuery } from "@mantine/hooks";
 import {
   IconBug,
-  IconPlugConnectedX,
+  IconHourglass, IconPlugConnectedX,
   IconRepeat,
   IconSearchOff,
   IconUserQuestion,
@@ -147,9 +147,9 @@ function OpenDecisions() {
   );
 }
 
-/** The run's failure, pending retries and open decisions. `refetchError` is why the page is out of date. */
+/** The run's failure, retries, rate limits and open decisions. `refetchError` is why the page is out of date. */
 function Notices({ refetchError }: { refetchError: Error | null }) {
-  const { error, status, pending_retries } = useRun().run;
+  const { error, status, pending_retries, rate_limit_waits } = useRun().run;
   const { showStep } = useFocus();
   const node = error?.node;
   return (
@@ -173,6 +173,14 @@ function Notices({ refetchError }: { refetchError: Error | null }) {
           <Text size="sm" lineClamp={2} style={{ overflowWrap: "anywhere" }}>
             <b>{stepName(retry)}</b> will be tried again at {new Date(retry.due_at).toLocaleString()}.{" "}
             {retry.reason}
+          </Text>
+        </Alert>
+      ))}
+      {rate_limit_waits.map((wait, index) => (
+        <Alert key={index} color="yellow" icon={<IconHourglass size={18} />} py={8}>
+          <Text size="sm" style={{ overflowWrap: "anywhere" }}>
+            <b>{wait.node}</b> has {wait.calls === 1 ? "a call" : `${wait.calls.toLocaleString()} calls`}{" "}
+            waiting for a rate limit. {wait.reason}
           </Text>
         </Alert>
       ))}

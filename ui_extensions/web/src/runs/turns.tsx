@@ -57,12 +57,14 @@ function Passage({ label, value, url }: { label: string; value: Excerpt; url: st
 function TurnCard({ turn }: { turn: Turn }) {
   const { id } = useRun().run;
   const content = useQuery({ ...runQueries.turn(id, turn), placeholderData: keepPreviousData });
-  const { agent, model, prompt = [], tool_calls = [], request, result } = content.data ?? {};
+  const { agent, model, fallback_for, prompt = [], tool_calls = [], request, result } = content.data ?? {};
   const isModel = turn.kind === "model";
+  const isRateLimit = turn.kind === "timer" && turn.name === "rate_limit";
   const Icon = isModel ? IconSparkles : turn.kind === "tool" ? IconTool : IconArrowsExchange;
   const { Tokens, Cost } = spending(turn.usage);
   const details = [
     isModel ? model : turn.name && turn.kind,
+    fallback_for && `${turn.name} as a fallback for ${fallback_for}`,
     Tokens,
     turn.usage.cost && Cost,
     turn.attempt > 1 && `attempt ${turn.attempt}`,
@@ -74,7 +76,7 @@ function TurnCard({ turn }: { turn: Turn }) {
       <Group gap="2px 8px">
         <Icon size={15} aria-hidden />
         <Text size="sm" fw={600} truncate>
-          {isModel ? (agent ?? "Model") : (turn.name ?? turn.kind)}
+          {isModel ? (agent ?? "Model") : isRateLimit ? "Wait for a rate limit" : (turn.name ?? turn.kind)}
         </Text>
         {turn.status !== "succeeded" && (
           <StatusBadge status={turn.status === "started" ? "running" : turn.status} />
