@@ -1,7 +1,6 @@
 import gc
 import logging
 import os
-import shutil
 import signal
 from contextlib import nullcontext
 
@@ -13,7 +12,7 @@ from agent_runtime.engine.settings import Settings
 from agent_runtime.services.app import open_app
 from dagwright.interpreter import tune_interpreter
 from tests.durability.disk import URL_FILE
-from tests.support.home import Home
+from tests.support.home import Home, copy_blank_home
 from tests.support.postgres import PostgresServer
 from tests.support.remote import Remote
 from tests.support.server import Command, Server
@@ -112,7 +111,7 @@ def blank_home(tmp_path_factory):
 def tables(tmp_path, database, blank_home):
     """Copies an empty home into place, since running the migrations takes longer than most tests."""
     if not database:
-        shutil.copytree(blank_home, tmp_path / "home", ignore=shutil.ignore_patterns("encryption.key"))
+        copy_blank_home(blank_home, tmp_path / "home")
 
 
 @pytest.fixture
@@ -146,7 +145,14 @@ def home(request, tmp_path, remote, database, tables, caplog, monkeypatch):
 
 
 @pytest.fixture
-def dagwright(tmp_path, remote, database):
+def without_a_home():
+    """Makes `dagwright` start with no home, as after an install. Creating one takes most of a second."""
+
+
+@pytest.fixture
+def dagwright(request, tmp_path, remote, database):
+    if "without_a_home" not in request.fixturenames:
+        request.getfixturevalue("tables")
     return Command(tmp_path, remote, **database)
 
 

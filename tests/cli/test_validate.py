@@ -16,7 +16,7 @@ edges: [{source: start, target: summary}, {source: summary, target: end}]
 """
 
 
-def test_the_examples_are_valid_and_checking_them_makes_no_home(dagwright):
+def test_the_examples_are_valid_and_checking_them_makes_no_home(dagwright, without_a_home):
     done = dagwright("validate", *EXAMPLES)
 
     assert (done.returncode, done.stdout.splitlines()) == (0, [f"{file}: valid" for file in EXAMPLES])

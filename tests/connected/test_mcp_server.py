@@ -64,7 +64,7 @@ def test_the_example_lists_runs_reads_and_validates(server):
 
     tools, result, format, problem = said.splitlines()
     assert "mcp-greet," in tools
-    assert (result, format) == ("Result: Hello, Ada!", "Format: # Workflows: format and execution")
+    assert (result, format) == ("Result: Hello, Ada!", "Format: # Workflow files")
     assert re.fullmatch(r'Line 4: .*"vaule".* Did you mean "value"\?', problem)
 
 

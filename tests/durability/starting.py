@@ -3,4 +3,6 @@
 
 def spawn(server):
     with server.log.open("a") as log:
-        server.process = server.command.spawn("serve", "--port", server.port, stdout=log, stderr=log)
+        server.process = server.command.spawn_installed(
+            "serve", "--port", server.port, stdout=log, stderr=log
+        )

@@ -6,6 +6,8 @@ from tests.access.site import Site, hooked, ok, refused, start, trigger_of
 from tests.marketplace.market import Market, code
 from tests.support.building import call, chain, node, output, prompt, transform
 
+WITH_DAGSTER = True
+
 
 def child(id, workflow, **fields):
     return node(id, "workflow", workflow=workflow, **fields)

@@ -14,6 +14,7 @@ from tests.support.waiting import until
 from ui_extensions.access.rules import allow
 from ui_extensions.mcp_server import BUILTIN_TOOLS
 
+WITH_DAGSTER = True
 MARKER = "zq7marker"
 HIDDEN = {
     "variables": {"recipe": MARKER},

@@ -139,7 +139,7 @@ def test_a_server_prunes_nothing_meanwhile(home):
     run = home.start(chain()).parked()
     hold(home)
 
-    assert not retention._has_pruned(home.dagster, 0)
+    assert not retention._try_pruning(home.dagster, 0)
 
     assert Run(home, run.id).read().status == "succeeded"
 

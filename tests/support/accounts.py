@@ -15,7 +15,7 @@ from resources.store import locks
 from resources.store.keys import add_key, new_token, read_key, revoke_key, set_rights
 from resources.store.tables.triggers import triggers
 from resources.store.usage import Caps
-from tests.support.home import Home, Run
+from tests.support.home import Home, Run, copy_blank_home
 from tests.support.remote import Remote, echo_last_message
 
 NUMBERS = itertools.count()
@@ -71,12 +71,10 @@ class Account:
 
 
 @pytest.fixture(scope="module")
-def shared_home(tmp_path_factory):
+def shared_home(tmp_path_factory, blank_home):
     """A turn of its model "priced" costs 10 cents. Its default model has no known price."""
-    with (
-        Remote() as remote,
-        Home(tmp_path_factory.mktemp("shared") / "home", remote, with_dagster=False) as home,
-    ):
+    folder = copy_blank_home(blank_home, tmp_path_factory.mktemp("shared") / "home")
+    with Remote() as remote, Home(folder, remote, with_dagster=False) as home:
         prices = {"input_price_per_million": 8_000, "output_price_per_million": 10_000}
         priced = Source.of({"model": "stand-in", "base_url": f"{remote.url}/v1", **prices})
         put_library_entry(home.app, home.key, "model", "priced", priced)

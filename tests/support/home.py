@@ -1,6 +1,7 @@
 """A real store, worker and Dagster instance in this process, with a clock that a test can advance."""
 
 import asyncio
+import shutil
 import time
 from contextlib import ExitStack
 
@@ -19,6 +20,11 @@ from resources.store.keys import add_key, named_key, new_token
 from resources.store.records import StepKey
 from resources.store.runs import read_run
 from tests.support.waiting import until
+
+
+def copy_blank_home(blank_home, folder):
+    """Each copy makes its own encryption key."""
+    return shutil.copytree(blank_home, folder, ignore=shutil.ignore_patterns("encryption.key"))
 
 
 class Home(ExitStack):

@@ -1,24 +1,41 @@
 """The base of the servers that stand in for services."""
 
+import selectors
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-# Shutting down takes up to this long, which by default is half a second.
-POLL_SECONDS = 0.01
-
 
 class Serving:
-    """Has a socket server serve for the length of a `with` block."""
+    """Has a socket server serve for the length of a `with` block.
+
+    Not with `serve_forever`, which polls: it either wakes all the time or is slow to stop.
+    """
 
     daemon_threads = True
+    # `handle_request` is called only when a connection is waiting.
+    timeout = 0
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[POLL_SECONDS], daemon=True).start()
+        self._stop, stopped = socket.socketpair()
+        self._thread = threading.Thread(target=self._serve, args=[stopped], daemon=True)
+        self._thread.start()
         return self
+
+    def shutdown(self):
+        self._stop.close()
+        self._thread.join()
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+    def _serve(self, stopped):
+        with stopped, selectors.PollSelector() as selector:
+            for each in (self, stopped):
+                selector.register(each, selectors.EVENT_READ)
+            while all(key.fileobj is self for key, _ in selector.select()):
+                self.handle_request()
 
 
 class LocalServer(Serving, ThreadingHTTPServer):

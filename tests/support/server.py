@@ -85,17 +85,20 @@ class Command:
         return self._start(arguments, Path(os.devnull), log, log)
 
     def spawn(self, *arguments, **options):
-        """Start the installed program with `Popen`, for a test of its pipes, terminal or start-up."""
+        """Start a command with `Popen`'s streams, for a test of its pipes or its terminal."""
+        if self.installed or _interpreter_variables(self.env) != INTERPRETER_VARIABLES:
+            return self.spawn_installed(*arguments, **options)
+        return Fork([DAGWRIGHT, *map(str, arguments)], env=self.env, **options)
+
+    def spawn_installed(self, *arguments, **options):
+        """Start the installed program in a new interpreter, for a test of its start-up."""
         return subprocess.Popen(
             [DAGWRIGHT, *map(str, arguments)], env=self.env, start_new_session=True, **options
         )
 
     def _start(self, arguments, stdin, stdout, stderr, cwd=None):
-        if self.installed or _interpreter_variables(self.env) != INTERPRETER_VARIABLES:
-            with stdin.open() as reads, stdout.open("a") as prints, stderr.open("a") as logs:
-                return self.spawn(*arguments, stdin=reads, stdout=prints, stderr=logs, cwd=cwd)
-        command = [DAGWRIGHT, *map(str, arguments)]
-        return Fork(command, env=self.env, stdin=stdin, stdout=stdout, stderr=stderr, cwd=cwd)
+        with stdin.open() as reads, stdout.open("a") as prints, stderr.open("a") as logs:
+            return self.spawn(*arguments, stdin=reads, stdout=prints, stderr=logs, cwd=cwd)
 
 
 class Server:

@@ -80,7 +80,7 @@ def test_folders_are_searched_for_test_files_but_not_hidden_ones(folder):
         find_test_files(folder.write("empty/notes.txt", "").parent)
 
 
-def test_every_example_has_a_test_that_passes_with_no_home_and_no_dagster(dagwright):
+def test_every_example_has_a_test_that_passes_with_no_home_and_no_dagster(dagwright, without_a_home):
     dagwright.env["PYTHONPROFILEIMPORTTIME"] = "1"
 
     done = dagwright("test", EXAMPLES)
