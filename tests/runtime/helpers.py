@@ -77,9 +77,9 @@ def seconds_until_due(run):
     """Wait until the run is parked with nothing due, and return for how long, to the nearest minute."""
 
     def parked_for():
-        record = run.record()
-        assert record.is_open, run.read()
-        return record.lease_holder is None and max(record.due_at - run.home.app.clock(), 0)
+        assert run.record().is_open, run.read()
+        record = run.released()
+        return record and record.is_open and max(record.due_at - run.home.app.clock(), 0)
 
     return round(until(parked_for) / 60) * 60
 

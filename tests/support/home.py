@@ -18,6 +18,7 @@ from resources.store import locks
 from resources.store.credentials import put_secret
 from resources.store.keys import add_key, named_key, new_token
 from resources.store.records import StepKey
+from resources.store.run_status import has_active_child
 from resources.store.runs import read_run
 from tests.support.waiting import until
 
@@ -106,13 +107,15 @@ class Run:
         return self.read()
 
     def parked(self):
-        """Wait until the worker has released the run. By then it is fully projected into Dagster."""
-        until(
-            lambda: (
-                (run := self.record()).lease_holder is None and (run.idle if run.is_open else not run.due_at)
-            )
-        )
+        """Wait until the worker has released the run, which by then is fully projected into Dagster."""
+        until(lambda: (run := self.released()) and (run.idle if run.is_open else not run.due_at))
         return self.read()
+
+    def released(self):
+        """Return the run's record if no worker has it, and no child is about to wake it."""
+        with self.home.app.store.read() as db:
+            run = read_run(db, self.id)
+            return None if run.lease_holder or (run.is_open and has_active_child(db, run.id)) else run
 
     def record(self):
         with self.home.app.store.read() as db:
