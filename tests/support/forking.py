@@ -4,6 +4,7 @@ Imports are most of the time that a command or a starting server takes. The fork
 its own environment, signals and exit code, so it can be killed and leaves nothing behind in the tests' own.
 """
 
+import io
 import multiprocessing
 import os
 import signal
@@ -87,6 +88,12 @@ def _ends(stream, our_mode):
     return None, os.dup(stream if isinstance(stream, int) else stream.fileno())
 
 
+def _reopened(old):
+    """The old object remembers whether its first file could seek, and a pipe or a terminal cannot."""
+    buffer = os.fdopen(old.fileno(), "wb", buffering=0 if old.write_through else -1, closefd=False)
+    return io.TextIOWrapper(buffer, old.encoding, old.errors, None, old.line_buffering, old.write_through)
+
+
 def _main(command, env, cwd, streams):
     os.setsid()
     os.chdir(cwd or os.curdir)
@@ -97,6 +104,7 @@ def _main(command, env, cwd, streams):
             os.dup2(stream.fileno(), descriptor)
     # multiprocessing has replaced it with the null device.
     sys.stdin = os.fdopen(0)
+    sys.stdout, sys.stderr = _reopened(sys.stdout), _reopened(sys.stderr)
     sys.argv = command
 
     from dagwright.cli import main
