@@ -144,6 +144,14 @@ def home(request, tmp_path, remote, database, tables, caplog, monkeypatch):
         assert not [record.getMessage() for record in logged if record.levelno >= logging.ERROR]
 
 
+@pytest.fixture(scope="session")
+def api():
+    """The routes, which take most of a second to build. A test points `api.state.app` at its own home."""
+    from ui_extensions.app import build_api
+
+    return build_api()
+
+
 @pytest.fixture
 def without_a_home():
     """Makes `dagwright` start with no home, as after an install. Creating one takes most of a second."""

@@ -6,12 +6,6 @@ from argon2.profiles import CHEAPEST
 
 from resources import access
 from tests.access.site import Site
-from ui_extensions.app import build_api
-
-
-@pytest.fixture(scope="session")
-def api():
-    return build_api()
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from starlette.testclient import TestClient
 from tests.email.office import Office
 from tests.support.mail import Dovecot, Inbox, Smtp, mailbox
 from tests.support.triggers import listening
-from ui_extensions.app import build_app
+from ui_extensions.access.gate import Gate
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,8 @@ def outbox(home, smtp):
 
 
 @pytest.fixture
-def visitor(home):
+def visitor(home, api):
     """A browser that is not signed in, at the server's own gate."""
-    web = build_app(home.app, None)
+    api.state.app = home.app
+    web = Gate(api, home.app, api)
     return TestClient(web, base_url=home.app.link(""), headers={"Accept": "text/html"})

@@ -1,6 +1,5 @@
 import pytest
 
-from tests.access.conftest import api  # noqa: F401
 from tests.access.site import Site
 from tests.conftest import DATABASE, new_database
 from tests.marketplace.market import Market
@@ -9,7 +8,7 @@ from tests.support.remote import Remote, echo_last_message
 
 
 @pytest.fixture(scope="module")
-def shared_site(request, tmp_path_factory, blank_home, api):  # noqa: F811
+def shared_site(request, tmp_path_factory, blank_home, api):
     """Its runs are projected into Dagster only if the module sets `WITH_DAGSTER`."""
     folder = tmp_path_factory.mktemp("market") / "home"
     if DATABASE == "sqlite":

@@ -1,3 +1,3 @@
-from tests.access.conftest import api, site
+from tests.access.conftest import site
 
-__all__ = ["api", "site"]
+__all__ = ["site"]

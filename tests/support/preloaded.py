@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 PACKAGES = ("agent_nodes", "agent_runtime", "definitions", "resources", "sensors", "ui_extensions")
-# Not `dagwright.cli`, which looks at its terminal and environment when it is imported.
+# What a fork would import later. Not `dagwright.cli`, which looks at its terminal when it is imported.
 ON_FIRST_USE = (
     "alembic.command",
     "dagster_webserver.app",
@@ -16,8 +16,11 @@ ON_FIRST_USE = (
     "dagwright.settings",
     "openai.resources.chat",
     "pydantic_ai.models.openai",
+    # multiprocessing runs the tests' main script again in each fork.
+    "pytest",
     "rich.status",
     "rich.table",
+    "tests.support.forking",
     "typer",
     "uvicorn.protocols.http.auto",
     "uvicorn.protocols.websockets.auto",
