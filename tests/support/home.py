@@ -18,8 +18,8 @@ from resources.store import locks
 from resources.store.credentials import put_secret
 from resources.store.keys import add_key, named_key, new_token
 from resources.store.records import StepKey
-from resources.store.run_status import has_active_child
 from resources.store.runs import read_run
+from resources.store.tables.journal import runs
 from tests.support.waiting import until
 
 
@@ -113,9 +113,12 @@ class Run:
 
     def released(self):
         """Return the run's record if no worker has it, and no child is about to wake it."""
+        busy_children = runs.select().where(
+            runs.c.parent_id == self.id, runs.c.status.in_(("queued", "running"))
+        )
         with self.home.app.store.read() as db:
             run = read_run(db, self.id)
-            return None if run.lease_holder or (run.is_open and has_active_child(db, run.id)) else run
+            return None if run.lease_holder or (run.is_open and db.execute(busy_children).all()) else run
 
     def record(self):
         with self.home.app.store.read() as db:
