@@ -1,6 +1,5 @@
 """The REST API of the in-process home, behind its gate."""
 
-from anyio.from_thread import start_blocking_portal
 from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
@@ -45,15 +44,11 @@ class Site:
             )
 
         self._gate = Gate(either, home.app, api)
-        # Without it, a client starts a thread and an event loop for each request.
-        self._portal = home.enter_context(start_blocking_portal())
         self.operator = self.client(KEY)
 
     def client(self, token=None, address="192.0.2.1", **headers):
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
-        client = TestClient(self._gate, headers=headers, follow_redirects=False, client=(address, 1))
-        client.portal = self._portal
-        return client
+        return TestClient(self._gate, headers=headers, follow_redirects=False, client=(address, 1))
 
     def organisation(self, name, **fields):
         """Make one, and return a client with a key that has every right in it."""
