@@ -58,6 +58,11 @@ class ConnectionKind(ABC):
             "cannot_send", f'"{connection.name}" is a connection of kind {self.name}, which cannot send.'
         )
 
+    @classmethod
+    def needs_operator(cls, config: Any) -> bool:
+        """Return whether the connection opens a file on this machine. Then only the operator may save it."""
+        return False
+
     async def close(self) -> None:  # noqa: B027
         """Close any open sockets."""
 

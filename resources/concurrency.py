@@ -1,14 +1,16 @@
-"""Bounds on what runs at once: a semaphore that is fair between runs, and thread pools of a fixed size."""
+"""What runs at once: a semaphore that is fair between runs, and threads for calls that block."""
 
 import asyncio
 import threading
 from collections import Counter, deque
-from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 SPARE_SLOTS = 16
 
+T = TypeVar("T")
 Waiters = deque[asyncio.Future[None]]
 
 
@@ -73,3 +75,21 @@ def started_pool(size: int, name: str) -> ThreadPoolExecutor:
         pool.submit(all_started.wait)
     all_started.wait()
     return pool
+
+
+async def off_loop(call: Callable[..., T], *arguments: object) -> T:
+    """Run a blocking call on a daemon thread.
+
+    With `asyncio.to_thread`, a call that waits on a silent server would delay the process's shutdown.
+    """
+    done = Future[T]()
+
+    def run() -> None:
+        if done.set_running_or_notify_cancel():
+            try:
+                done.set_result(call(*arguments))
+            except Exception as error:
+                done.set_exception(error)
+
+    threading.Thread(target=run, name="off-loop", daemon=True).start()
+    return await asyncio.wrap_future(done)

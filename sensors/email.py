@@ -17,7 +17,8 @@ from agent_nodes.fields import ConnectionName
 from agent_nodes.files import File
 from agent_nodes.trigger_contract import Arrival, Feed, TriggerConfig, TriggerKind
 from agent_nodes.values import check_value
-from resources.channels.mail_account import Access, off_loop, with_access
+from resources.channels.mail_account import Access, with_access
+from resources.concurrency import off_loop
 
 if TYPE_CHECKING:
     from resources.channels.imap import Folder, FolderCursor

@@ -51,12 +51,17 @@ def open_connection(
         fix = fix or f" Add it with: dagwright connections put {name} FILE"
         raise StepError("missing_connection", f'There is no connection "{name}".{fix}')
     filled = _with_secrets(app, organisation_id, document)
+    kind = connection_kind(document["kind"])
     try:
-        config = connection_kind(document["kind"]).Config.model_validate(filled)
+        config = kind.Config.model_validate(filled)
     except ValidationError as error:
         fields = ", ".join(dotted(found["loc"]) or "its fields" for found in error.errors())
         message = f'The connection "{name}" is not valid once its secrets are filled in. Check: {fields}.'
         raise StepError("invalid_connection", message) from None
+    # Who saved the connection was checked against what it said then. Others can change a secret.
+    if kind.needs_operator(config) and not kind.needs_operator(kind.Config.model_validate(document)):
+        message = f'A secret makes the connection "{name}" open a file on the server.'
+        raise StepError("forbidden", f"{message} The operator must write that into the connection itself.")
 
     async def remember(learned: dict[str, Json]) -> None:
         await app.store.awrite(

@@ -13,7 +13,7 @@ from pydantic import SecretStr, ValidationError
 
 from agent_nodes import plugins
 from agent_nodes.connection_contract import ConnectionConfig
-from agent_nodes.errors import NotFoundError, did_you_mean
+from agent_nodes.errors import ForbiddenError, NotFoundError, did_you_mean
 from agent_nodes.fields import walk
 from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
@@ -66,6 +66,8 @@ def put_connection(
         )
     config = parse_entry("connection", source, model)
     assert isinstance(config, ConnectionConfig)
+    if connection_kind(kind).needs_operator(config) and not key.is_operator:
+        raise ForbiddenError("This connection opens a file on the server, so only the operator may save it.")
     for part in walk(config):
         if isinstance(part.value, SecretStr) and part.value.get_secret_value() == MASK:
             message = f'"{dotted(part.path)}" holds the stars that it is shown as. Give its value again.'

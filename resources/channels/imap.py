@@ -24,7 +24,8 @@ from pydantic import BaseModel
 
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.values import Json
-from resources.channels.mail_account import Access, off_loop
+from resources.channels.mail_account import Access
+from resources.concurrency import off_loop
 
 T = TypeVar("T")
 

@@ -5,13 +5,10 @@ two servers, which has the port, the TLS mode and the credentials. The functions
 run safe to put in a header.
 """
 
-import asyncio
 import re
 import socket
 import ssl
-import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from email.headerregistry import Address
@@ -174,24 +171,6 @@ def _access(connection: Connection, protocol: Literal["imap", "smtp"]) -> Access
         username=server.username or account.username or account.sender.addr_spec,
         password=password.get_secret_value() if password else None,
     )
-
-
-async def off_loop(call: Callable[..., T], *arguments: object) -> T:
-    """Run a blocking call on a daemon thread.
-
-    With `asyncio.to_thread`, a call that waits on a silent server would delay the process's shutdown.
-    """
-    done = Future[T]()
-
-    def run() -> None:
-        if done.set_running_or_notify_cancel():
-            try:
-                done.set_result(call(*arguments))
-            except Exception as error:
-                done.set_exception(error)
-
-    threading.Thread(target=run, name="mail", daemon=True).start()
-    return await asyncio.wrap_future(done)
 
 
 def one_line(text: str) -> str:

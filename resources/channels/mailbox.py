@@ -7,7 +7,8 @@ validation needs none of their libraries.
 
 from agent_nodes.connection_contract import Connection, ConnectionKind, Outgoing
 from agent_nodes.values import Json
-from resources.channels.mail_account import Access, Account, off_loop, with_access
+from resources.channels.mail_account import Access, Account, with_access
+from resources.concurrency import off_loop
 
 
 class MailboxConnection(ConnectionKind):

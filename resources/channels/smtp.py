@@ -28,8 +28,9 @@ from markdown_it import MarkdownIt
 from agent_nodes.connection_contract import Outgoing
 from agent_nodes.errors import StepError
 from agent_nodes.values import Json
-from resources.channels.mail_account import Access, off_loop, one_line, parse_addresses, with_ascii_domain
+from resources.channels.mail_account import Access, one_line, parse_addresses, with_ascii_domain
 from resources.channels.mail_parser import MAILER, OWN_ID_PREFIX, OWN_REPLY_ID_PREFIX, plain_text
+from resources.concurrency import off_loop
 
 T = TypeVar("T")
 
