@@ -129,6 +129,19 @@ class Notice(BaseModel):
     every_seconds: float | None = None
 
 
+class ConversationEntry(BaseModel):
+    title: str = Field(description="Who spoke, or which tool was called or gave a result.")
+    text: str
+
+
+class ProposedCall(BaseModel):
+    """The call of a tool that a decision approves or rejects."""
+
+    tool: str
+    conversation: list[ConversationEntry] = Field(description="What led an agent to the call, oldest first.")
+    left_out: int = Field(description="How many earlier entries the conversation omits.")
+
+
 class Question(BaseModel):
     text: str
     outcomes: list[str]
@@ -146,6 +159,8 @@ class Question(BaseModel):
     """The outcome that the node takes at the deadline. It is here so that deciders can be shown it."""
     fails_at_deadline: bool = False
     notices: list[Notice] = []
+    call: ProposedCall | None = None
+    """Set for a tool's approval. The call's input is in `values`."""
 
     @property
     def names_and_addresses(self) -> list[str]:
@@ -225,7 +240,10 @@ class Step(Protocol):
 
     async def describe_workflow(self, name: str, version: int | None = None) -> ToolDescription: ...
 
-    async def call_tool(self, name: str, input: Json, *, by_agent: bool = False) -> Json: ...
+    async def call_tool(
+        self, name: str, input: Json, *, by_agent: bool = False, conversation: Sequence[Message] = ()
+    ) -> Json:
+        """Call a tool. If the call needs approval, wait for that, and show the approver `conversation`."""
 
     async def read_thread(self, thread: str, most_messages: int) -> list[Message]:
         """Return the latest messages of a conversation that is kept across runs, oldest first."""

@@ -118,8 +118,9 @@ async def converse(
             return reply.output
         elif turns_left:  # On the last turn, skip the tools: the model could never read their results.
             budget.check()
+            so_far = [*request.messages, reply.message]
             results = await step.parallel(
-                [partial(_tool_result, call, agent.tools, offered) for call in calls]
+                [partial(_tool_result, call, agent.tools, offered, so_far) for call in calls]
             )
             request = _with_results(request, reply.message, results)
     raise StepError(
@@ -148,10 +149,10 @@ def _with_results(request: ModelRequest, asked: Message, results: list[Message])
 
 
 async def _tool_result(
-    call: ToolCall, tools: Sequence[str], actions: Mapping[str, Action], step: Step
+    call: ToolCall, tools: Sequence[str], actions: Mapping[str, Action], so_far: list[Message], step: Step
 ) -> Message:
     try:
-        result = await _call_tool(call, tools, actions, step)
+        result = await _call_tool(call, tools, actions, so_far, step)
     except StepError as error:
         # Never show the model an unknown outcome: told that a payment timed out, it might pay again.
         if error.outcome_unknown or error.code in FATAL_TOOL_ERRORS or isinstance(error, BudgetSpentError):
@@ -160,14 +161,16 @@ async def _tool_result(
     return Message(role="tool", text=to_text(result), answers=call)
 
 
-async def _call_tool(call: ToolCall, tools: Sequence[str], actions: Mapping[str, Action], step: Step) -> Json:
+async def _call_tool(
+    call: ToolCall, tools: Sequence[str], actions: Mapping[str, Action], so_far: list[Message], step: Step
+) -> Json:
     # The step can call every tool of the workflow, but the agent may use only its own.
     if call.tool not in (offered := [*tools, *actions]):
         raise StepError("unknown_tool", f'You have no tool "{call.tool}".{did_you_mean(call.tool, offered)}')
     if call.malformed:
         raise StepError("invalid_input", call.malformed)
     if call.tool not in actions:
-        return await step.call_tool(call.tool, call.input, by_agent=True)
+        return await step.call_tool(call.tool, call.input, by_agent=True, conversation=so_far)
     action = actions[call.tool]
     if broken := "; ".join(violations(call.input, action.tool.input_schema)):
         raise StepError("invalid_input", f'The input does not fit the tool "{call.tool}": {broken}.')

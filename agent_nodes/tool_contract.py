@@ -8,18 +8,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar, cast
+from typing import Annotated, Any, ClassVar, Self, TypeVar, cast
 
-from pydantic import AnyUrl, Field, PlainValidator, WithJsonSchema
+from pydantic import AnyUrl, Field, PlainValidator, WithJsonSchema, model_validator
 
 from agent_nodes import plugins
 from agent_nodes.connection_contract import Connection
 from agent_nodes.contract import Step
+from agent_nodes.errors import did_you_mean
 from agent_nodes.expressions import Expression, Template, UrlTemplate
 from agent_nodes.expressions.templating.outputs import Provenance
 from agent_nodes.fields import Strict, walk
 from agent_nodes.limits import Limits
 from agent_nodes.models import ToolDescription
+from agent_nodes.questions import Approval
 from agent_nodes.rate_limit import RateLimit, no_wait
 from agent_nodes.reach import ANYWHERE, Reach
 from agent_nodes.schemas import JsonSchema
@@ -40,6 +42,18 @@ class ToolConfig(Strict):
     rate_limit: RateLimit | None = Field(
         None, description="How often the tool may be called, by all runs together. Further calls wait."
     )
+    approval: Approval | None = Field(None, description="Makes calls wait until someone approves them.")
+
+    @model_validator(mode="after")
+    def _approval_names_known_fields(self) -> Self:
+        """A limit on a misspelt field would leave the real one without a limit."""
+        known = (self.input_schema or {}).get("properties")
+        form = self.approval and self.approval.fields
+        for name in (form or {}).get("properties", ()):
+            if known and name not in known:
+                hint = did_you_mean(name, known)
+                raise ValueError(f'"approval.fields" has "{name}", which "input_schema" does not.{hint}')
+        return self
 
 
 class ToolKind(ABC):
@@ -79,7 +93,7 @@ class ToolKind(ABC):
         your code.
         """
         found = []
-        for part in walk(config):
+        for part in walk(config.model_copy(update={"approval": None})):
             is_address_field = part.path and str(part.path[-1]).endswith(("url", "uri", "endpoint", "host"))
             if isinstance(part.value, UrlTemplate) or (is_address_field and isinstance(part.value, Template)):
                 found.append(part.value.source)

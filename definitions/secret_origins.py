@@ -109,7 +109,7 @@ def addresses_for_program(config: ToolConfig, scope: dict[str, Json], limits: Li
     A program's own requests cannot be checked. But the operator chose the program, so only variables can
     redirect it.
     """
-    for part in walk(config):
+    for part in walk(config.model_copy(update={"approval": None})):
         if isinstance(part.value, Template) and any(root == "vars" for root, _ in part.value.references):
             try:
                 text = part.value.evaluate(scope, limits)

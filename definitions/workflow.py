@@ -189,7 +189,8 @@ def varies_by_run(workflow: Workflow, node: Node, *, nested: bool) -> bool:
     """Return whether the node's calls may get other arguments in a restart, from `run.id` or the time.
 
     Unless `nested`, only its edges and its own fields count, which is what it passes to its items or states.
-    A tool's definition never counts, because it is not among a call's arguments.
+    A tool's definition never counts, because it is not among a call's arguments. The exception is the
+    condition of its approval, which decides the calls' places in the journal.
     """
     parts = _parts(workflow, node)
     excluded = {(0, "set")} | {part.path for part in parts if isinstance(part.value, ToolConfig)}
@@ -199,7 +200,8 @@ def varies_by_run(workflow: Workflow, node: Node, *, nested: bool) -> bool:
         part.value.references & PER_RUN_REFERENCES or _reads_clock(part.value)
         for part in parts
         if isinstance(part.value, Expression)
-        if not any(part.path[:length] in excluded for length in range(len(part.path)))
+        if part.path[-2:] == ("approval", "when")
+        or not any(part.path[:length] in excluded for length in range(len(part.path)))
     )
 
 

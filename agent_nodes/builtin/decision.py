@@ -11,7 +11,6 @@ from agent_nodes.contract import (
     Decider,
     NodeConfig,
     NodeType,
-    Notice,
     Question,
     Result,
     Step,
@@ -20,34 +19,14 @@ from agent_nodes.contract import (
 from agent_nodes.conversation import converse
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.expressions import Mapping, Template
-from agent_nodes.fields import AgentName, ConnectionName, Outcome, Strict
-from agent_nodes.schemas import JsonSchema
+from agent_nodes.fields import AgentName, Outcome
+from agent_nodes.forms import Form, evaluate_form
+from agent_nodes.questions import Approvers, Notify
 from agent_nodes.values import Json, as_names, to_text
 
 
-class By(Strict):
-    humans: Mapping | None = Field(None, description="The names of the people who may answer.")
-    key: Mapping | None = Field(None, description="The name of the key that may answer.")
+class By(Approvers):
     agent: AgentName | None = Field(None, description="The agent that answers.")
-
-    @model_validator(mode="after")
-    def _names_one_kind(self) -> Self:
-        if sum(kind is not None for kind in (self.humans, self.key, self.agent)) != 1:
-            raise ValueError('"by" is "human", or holds one of "humans", "key" and "agent".')
-        return self
-
-
-class Notify(Strict):
-    connection: ConnectionName = Field(description="The mailbox or bot to send the notice with.")
-    to: Mapping = Field(description="One or more email addresses or chat ids. Each recipient may answer.")
-    subject: Template | None = Field(
-        None, description="The email's subject. Defaults to the start of the question."
-    )
-    text: Template | None = Field(None, description="The text to send. Defaults to the question.")
-    after_seconds: float = Field(0, ge=0, description="How long after the decision opens to send the notice.")
-    every_seconds: float | None = Field(
-        None, gt=0, description="Repeat the notice at this interval until there is an answer."
-    )
 
 
 class DecisionNode(NodeType):
@@ -63,7 +42,11 @@ class DecisionNode(NodeType):
             description="Who may answer: `human` for any person, or an object with `humans`, `key` or "
             "`agent`.",
         )
-        fields: JsonSchema | None = Field(None, description="A form to fill in with the answer.")
+        fields: Form | None = Field(
+            None,
+            description="A form to fill in with the answer. A limit may be a path, as in "
+            "`maximum: $.input.amount`.",
+        )
         values: Mapping | None = Field(None, description="The form's initial values.")
         quorum: int = Field(
             1, ge=1, description="How many people must choose the same outcome with the same form values."
@@ -115,7 +98,7 @@ def _build_question(config: DecisionNode.Config, step: Step) -> Question:
     question = Question(
         text=step.evaluate(config.question),
         outcomes=config.outcomes,
-        form=config.fields,
+        form=config.fields and evaluate_form(config.fields, step.evaluate),
         values=values,
         quorum=config.quorum,
         people=_read_people(step.evaluate(config.people)) if config.people else {},
@@ -125,7 +108,7 @@ def _build_question(config: DecisionNode.Config, step: Step) -> Question:
         question.fails_at_deadline = config.on_deadline is None and not step.has_edge(TIMEOUT)
         if not question.fails_at_deadline:
             question.on_deadline = TIMEOUT if config.on_deadline is None else config.on_deadline
-    question.notices = [_build_notice(notify, question.text, step) for notify in config.notify]
+    question.notices = [notify.notice(question.text, step.evaluate) for notify in config.notify]
     if isinstance(by := config.by, By):
         question.kind = "agent" if by.agent else "key" if by.key else "human"
         named = by.humans or by.key
@@ -140,17 +123,6 @@ def _read_people(given: Json) -> dict[str, list[str]]:
         wanted = 'an object such as {"ada": ["ada@example.com"]}'
         raise StepError("type_mismatch", f'"people" must give {wanted}, but gave: {to_text(given):.100}')
     return {name: as_names(addresses, f"people.{name}") for name, addresses in given.items()}
-
-
-def _build_notice(notify: Notify, question: str, step: Step) -> Notice:
-    return Notice(
-        connection=notify.connection,
-        to=as_names(step.evaluate(notify.to), "to"),
-        subject=step.evaluate(notify.subject) if notify.subject else " ".join(question[:80].split()),
-        text=step.evaluate(notify.text) if notify.text else question,
-        after_seconds=notify.after_seconds,
-        every_seconds=notify.every_seconds,
-    )
 
 
 async def _ask_agent(question: Question, step: Step) -> Answer:

@@ -147,6 +147,10 @@ def find_wrong_names(case: Case, target: WorkflowUnderTest) -> Iterator[WrongNam
 
 def config_at(label: str, target: WorkflowUnderTest) -> NodeConfig:
     """Return the config of the node that a label such as "triage[*]/review" refers to."""
+    return _resolve_label(label, target)[1]
+
+
+def _resolve_label(label: str, target: WorkflowUnderTest) -> tuple[Node, NodeConfig]:
     *parents, last = label.split("/")
     workflows = [target.root]
     for segment in parents:
@@ -156,7 +160,7 @@ def config_at(label: str, target: WorkflowUnderTest) -> NodeConfig:
         if not workflows:
             why = f'starts "{min(names)}", which was not found' if names else "starts no child run"
             raise DagwrightError("unknown_step", f'In "{label:.300}", the node "{node.id}" {why}.')
-    return _resolve_segment(last, workflows, needs_item=False)[1]
+    return _resolve_segment(last, workflows, needs_item=False)
 
 
 def _resolve_segment(segment: str, workflows: list[Workflow], *, needs_item: bool) -> tuple[Node, NodeConfig]:
@@ -194,13 +198,22 @@ def _check_answer(label: str, case: Case, target: WorkflowUnderTest) -> None:
     # A plugin's node may ask a question too, so reject only built-in nodes that contain no decision.
     if config.type == "map":
         raise _missing_item_error(label)
-    if all(type(each).__module__.startswith("agent_nodes.") and each.type != "decision" for each in inside):
+    is_silent = all(
+        type(each).__module__.startswith("agent_nodes.") and each.type != "decision" for each in inside
+    )
+    if is_silent and not _may_need_approval(label, target):
         raise DagwrightError("unknown_step", f'The step "{label}" asks for no decision.')
     if config.type == "decision":
         given = case.answers[label]
         for answer in given if isinstance(given, list) else [given]:
             if (outcome := answer if isinstance(answer, str) else answer.outcome) is not None:
                 choose_outcome(label, config, outcome, None)
+
+
+def _may_need_approval(label: str, target: WorkflowUnderTest) -> bool:
+    node, _ = _resolve_label(label, target)
+    tools = next(each.tools for each in target.workflows if each.nodes.get(node.id) is node)
+    return any(tools[name].approval for kind, name in node.links if kind == "tool")
 
 
 def _check_step(label: str, _: Case, target: WorkflowUnderTest) -> None:

@@ -23,12 +23,17 @@ from resources.store.runs import reschedule_call
 
 async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:
     """Return the deciding answer as JSON, or None if the deadline passed."""
-    execution = replay.execution
     # What the deadline does is only displayed, so it is left out of the call's digest.
     asked = question.model_dump(exclude_defaults=True, exclude={"on_deadline", "fails_at_deadline"})
     call, is_new = replay.next_call(CallKind.DECISION, asked, name=question.text[:200])
     if is_new:
-        return _open_decision(replay, call, question, given)
+        return open_decision(replay, call, question, given)
+    return await wait_for_answer(replay, call)
+
+
+async def wait_for_answer(replay: Replay, call: CallRecord) -> Json:
+    """Return the result of a decision that was opened earlier, or suspend the step while it is open."""
+    execution = replay.execution
     if call.status != "waiting" or call.awaits is None:
         return replay.recorded_result(call)
 
@@ -47,7 +52,7 @@ async def ask(replay: Replay, question: Question, given: Answer | None) -> Json:
             raise Suspended
     stop_waiting(replay, call.key)
     if decision.status == "split":
-        message = f"The answers differ, so no outcome can get the {question.quorum} that it needs."
+        message = f"The answers differ, so no outcome can get the {decision.question.quorum} that it needs."
         replay.fail(call, StepError("no_quorum", message))
     return replay.succeed(
         call, decision.answers[-1].answer.model_dump() if decision.status == "answered" else None
@@ -90,7 +95,8 @@ def _put_off_notices(call: CallRecord, polled: DecisionRecord, db: Connection) -
     return True
 
 
-def _open_decision(replay: Replay, call: CallRecord, question: Question, given: Answer | None) -> Json:
+def open_decision(replay: Replay, call: CallRecord, question: Question, given: Answer | None = None) -> Json:
+    """Store the decision. Suspend the step, unless the answer is `given`."""
     run, journal, now = replay.execution.run, replay.execution.journal, call.started_at
     for notice in question.notices:
         replay.execution.permit.check_use("connection", notice.connection)

@@ -122,8 +122,10 @@ class JournaledStep:
         any_object = {"type": "object", "additionalProperties": True}
         return ToolDescription(name=name, description=about or "", input_schema=schema or any_object)
 
-    async def call_tool(self, name: str, input: Json, *, by_agent: bool = False) -> Json:
-        return await ToolUse(self._replay, self, name, by_agent).call(input)
+    async def call_tool(
+        self, name: str, input: Json, *, by_agent: bool = False, conversation: Sequence[Message] = ()
+    ) -> Json:
+        return await ToolUse(self._replay, self, name, by_agent).call(input, conversation)
 
     async def read_thread(self, thread: str, most_messages: int) -> list[Message]:
         return await self.memory.read_thread(thread, most_messages)

@@ -1,7 +1,7 @@
 """The call of a tool: checks its input, gives it its secrets, and keeps those out of the journal."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, takewhile
@@ -11,10 +11,11 @@ from agent_nodes.contract import Step
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Expression
 from agent_nodes.fields import walk
-from agent_nodes.models import ToolDescription
+from agent_nodes.models import Message, ToolDescription
 from agent_nodes.schemas import violations
 from agent_nodes.tool_contract import Page, PageJournal, ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json, digest
+from agent_runtime.engine.calls.approvals import ApprovalRequest, Approved
 from agent_runtime.engine.calls.rate_limits import Admission, tool_limits
 from agent_runtime.engine.calls.secret_origins import reach_of_call, without_parts_of_secrets
 from agent_runtime.engine.connections import open_connection, secrets_of
@@ -106,9 +107,8 @@ class ToolUse:
         )
         return ToolDescription.model_validate(described)
 
-    async def call(self, input: Json) -> Json:
-        config, execution = self._config, self.replay.execution
-        kind = execution.shared.tool(config.kind)
+    async def call(self, input: Json, conversation: Sequence[Message] = ()) -> Json:
+        config = self._config
         # An agent's input comes from a model, so formats are checked, unless the call is only being replayed.
         check_formats = self.by_agent and self.replay.is_caught_up
         schema = config.input_schema
@@ -116,6 +116,33 @@ class ToolUse:
             raise StepError(
                 "invalid_input", f'The input does not fit the tool "{self.name}": {"; ".join(broken)}.'
             )
+        request = config.approval and ApprovalRequest(
+            self.replay, self.step, self.name, config.approval, input, conversation
+        )
+        if not (request and request.is_needed()):
+            return await self._call(input)
+        if self.replay.is_caught_up:
+            # Nobody should be asked about a call that the run's key may not make.
+            for use in self._uses:
+                self.replay.execution.permit.check_use(*use)
+        # An MCP server, a Python function and a child workflow have schemas of their own.
+        if schema is None and isinstance(input, dict):
+            schema = (await self.describe()).input_schema
+        return await self._call_as_approved(await request.wait(schema))
+
+    async def _call_as_approved(self, approved: Approved) -> Json:
+        """Tell an agent of an edit. Otherwise it would report a refund of 150 when 120 was paid."""
+        told: dict[str, Json] = {"approval": approved.edit} if approved.edit and self.by_agent else {}
+        try:
+            result = await self._call(approved.input)
+        except StepError as error:
+            error.details = error.details | told
+            raise
+        return told | {"result": result} if told else result
+
+    async def _call(self, input: Json) -> Json:
+        config, execution = self._config, self.replay.execution
+        kind = execution.shared.tool(config.kind)
         stand_ins = execution.app.tool_stand_ins
         if kind.journals_itself and not (stand_ins is not None and self.name in stand_ins):
             if self.replay.is_caught_up:

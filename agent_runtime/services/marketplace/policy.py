@@ -30,7 +30,7 @@ from resources.store.workflows import StoredVersion
 
 VISIBLE_ERROR_CODES = REFUSALS | {
     *("missing_secret", "missing_connection", "invalid_connection", "model_not_configured", "sealed_model"),
-    *("forbidden_host", "forbidden_address", "unapproved_host", "deadline_passed", "no_quorum"),
+    *("forbidden_host", "forbidden_address", "unapproved_host", "deadline_passed", "no_quorum", "rejected"),
 }
 """Their messages quote only names from the definition, and tell the subscriber what to fix."""
 KEPT_DETAILS = ("status", "item", "child_run_id", "measure", OUTCOME_UNKNOWN)
