@@ -13,6 +13,8 @@ class Limits(BaseModel):
     max_value_bytes: PositiveInt = 32 * MEGABYTE
     max_value_depth: PositiveInt = 100
     max_file_bytes: PositiveInt = 32 * MEGABYTE
+    max_unpacked_bytes: PositiveInt = 256 * MEGABYTE
+    max_conversion_memory_bytes: PositiveInt = 2_048 * MEGABYTE
     max_map_items: PositiveInt = 10_000
     max_child_depth: PositiveInt = 8
     max_template_iterations: PositiveInt = 1_000_000

@@ -1,7 +1,7 @@
 """Users' JSON Schemas: `JsonSchema` validates a schema, and `violations` applies it to a value.
 
-This wraps the jsonschema library, and changes four things: patterns have a timeout, `multipleOf` is exact,
-OpenAPI's `nullable` is honoured, and remote `$ref`s are never fetched.
+This wraps the jsonschema library, and changes five things: patterns have a timeout, `multipleOf` is exact,
+OpenAPI's `nullable` is honoured, `format: file` asks for a file, and remote `$ref`s are never fetched.
 """
 
 import math
@@ -20,6 +20,7 @@ from pydantic import AfterValidator
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from agent_nodes.files import as_file
 from agent_nodes.values import Json, to_digits
 
 TIME = r"\d\d:\d\d:\d\d(?:\.\d++)?(?:Z|[+-]\d\d:[0-5]\d)"
@@ -128,7 +129,11 @@ def _format_checker() -> FormatChecker:
 
 @cache
 def _extend_validator(stock: Any) -> Any:
-    keywords = stock.VALIDATORS | _timed_patterns(stock) | {"multipleOf": _multiple_of}
+    keywords = (
+        stock.VALIDATORS
+        | _timed_patterns(stock)
+        | {"multipleOf": _multiple_of, "format": _file_or(stock.VALIDATORS["format"])}
+    )
     return extend(stock, {name: _unless_nullable(keyword) for name, keyword in keywords.items()})
 
 
@@ -136,6 +141,23 @@ def _unless_nullable(keyword: Keyword) -> Keyword:
     def check(validator: Any, setting: Json, value: Json, schema: Json) -> Iterator[ValidationError]:
         is_allowed = value is None and schema.get("nullable") is True
         return iter(()) if is_allowed else keyword(validator, setting, value, schema)
+
+    return check
+
+
+def is_file_schema(schema: Json) -> bool:
+    """Return whether the schema asks for a file. Some APIs use the same format for text, such as a path."""
+    return (
+        isinstance(schema, dict) and schema.get("format") == "file" and "string" not in schema.get("type", "")
+    )
+
+
+def _file_or(other_format: Keyword) -> Keyword:
+    def check(validator: Any, format: Json, value: Json, schema: Json) -> Iterator[ValidationError]:
+        if not is_file_schema(schema):
+            yield from other_format(validator, format, value, schema)
+        elif as_file(value) is None and not (value is None and "null" in schema.get("type", "")):
+            yield ValidationError(f"{value!r} is not a file. Upload the file, and give the reply here")
 
     return check
 

@@ -131,7 +131,7 @@ def _measure(server: Server, trial: Trial) -> bool:
     definition, body = trial.definition(), b'{"input": %s}' % trial.input()
     text = definition if isinstance(definition, bytes) else json.dumps(definition).encode()
     Meter(server.process.pid).settle()
-    with _small_runs(server) as waits:
+    with small_runs(server) as waits:
         began = time.perf_counter()
         error = _error_of(server, text, body)
         seconds = time.perf_counter() - began
@@ -152,7 +152,7 @@ def _error_of(server: Server, definition: bytes, body: bytes) -> str | None:
 
 
 @contextmanager
-def _small_runs(server: Server) -> Iterator[list[float]]:
+def small_runs(server: Server) -> Iterator[list[float]]:
     """Give the seconds that each took, from its request to its reply."""
     waits: list[float] = []
     is_over = threading.Event()

@@ -8,12 +8,14 @@ from agent_nodes.contract import Answer, NodeConfig, NodeType, Question, Result,
 from agent_nodes.errors import DagwrightError, StepError
 from agent_nodes.expressions import Condition, Mapping, Template, UrlTemplate
 from agent_nodes.fields import ConnectionName, ModelName, Sees, ToolName, WorkflowName
+from agent_nodes.files import File
 from agent_nodes.models import Message, ModelRequest
 from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.trigger_contract import Arrival, Feed, TriggerConfig, TriggerKind
 from agent_nodes.values import Json
 from dagwright.client import ApiError, Client
 from dagwright.network import http_client
+from resources.tools.python_files import ToolFiles
 
 __all__ = [
     "Answer",
@@ -27,6 +29,7 @@ __all__ = [
     "ConnectionName",
     "DagwrightError",
     "Feed",
+    "File",
     "Json",
     "Mapping",
     "Message",
@@ -43,6 +46,7 @@ __all__ = [
     "Template",
     "ToolConfig",
     "ToolContext",
+    "ToolFiles",
     "ToolKind",
     "ToolName",
     "TriggerConfig",

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from agent_nodes.api_types import Problem
 from agent_nodes.errors import DagwrightError
+from agent_nodes.files import BINARY, File
 from agent_nodes.values import Json
 from agent_runtime.services.documents import (
     DecisionDocument,
@@ -161,6 +162,20 @@ class Client:
         """Return False if the event's name and id were seen before. The payload defaults to `{}`."""
         body = {"event": event, "payload": {} if payload is ... else payload, "key": key, "id": id}
         return self._call(Posted, "POST", "/events", json=body).is_new
+
+    def upload(self, source: Path | bytes, name: str | None = None) -> dict[str, Json]:
+        """Store a file, and return the value to put in a run's input or a decision's fields.
+
+        The name's extension gives the file its type. It defaults to that of the path.
+        """
+        data, own_name = (source, None) if isinstance(source, bytes) else (source.read_bytes(), source.name)
+        options = {"params": {"name": name or own_name or "file"}, "headers": {"Content-Type": BINARY}}
+        return self._call(File, "POST", "/files", content=data, **options).model_dump()
+
+    def download(self, file: Mapping[str, Json]) -> bytes:
+        """Return the bytes of a file value, such as a run's output."""
+        with self._request("GET", _path("files", file["file"])) as reply:
+            return reply.read()
 
     def close(self) -> None:
         self._http.close()

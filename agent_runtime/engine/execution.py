@@ -27,6 +27,7 @@ from agent_runtime.engine.policy import Permit, Policy, links_of, organisation_r
 from agent_runtime.engine.scopes import Scopes
 from definitions.workflow import Version
 from resources.concurrency import Slots
+from resources.formats.converter import Converter
 from resources.models.client import Models, preload
 from resources.store import locks, rate_limits
 from resources.store.call_kinds import RATE_LIMIT, CallKind
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from resources.sandbox.interpreter import Sandbox
 
 SLOW_EXPRESSIONS_AT_ONCE = 2
+CONVERSIONS_AT_ONCE = 4
 MOST_REQUESTS = 1_000
 
 
@@ -112,6 +114,9 @@ class SharedResources:
         """For calls to other servers: model turns, messages, and most tools."""
         self.processes = defaultdict[str, Slots](lambda: Slots(MAX_PROCESSES))
         """For tools that run a program on this machine, by their kind."""
+        self.conversions = Slots(CONVERSIONS_AT_ONCE)
+        """For reading and writing files, which takes a whole processor and may take much memory."""
+        self.converter = Converter()
         self.expression_threads = ThreadPoolExecutor(SLOW_EXPRESSIONS_AT_ONCE, "expression")
         """Few, since each competes with the event loop for the interpreter's lock."""
         self._app = app
@@ -191,6 +196,7 @@ class SharedResources:
             await self._sandbox.close()
         self.expression_threads.shutdown(wait=False, cancel_futures=True)
         await self._models.close()
+        await self.converter.close()
         for tool in self._tools.values():
             await tool.close()
         for connection in self._connections.values():

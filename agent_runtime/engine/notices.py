@@ -9,6 +9,7 @@ from cryptography.fernet import InvalidToken
 
 from agent_nodes.contract import TIMEOUT
 from agent_nodes.errors import ForbiddenError
+from agent_nodes.files import as_file
 from agent_nodes.values import Json, to_text
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.quorum import Tally, edits
@@ -55,7 +56,13 @@ def notice_text(text: str, decision: DecisionRecord) -> str:
 
 
 def list_values(values: dict[str, Json]) -> str:
-    return "\n".join(f"{name}: {'(empty)' if v in (None, '') else to_text(v)}" for name, v in values.items())
+    return "\n".join(f"{name}: {_shown(value)}" for name, value in values.items())
+
+
+def _shown(value: Json) -> str:
+    if file := as_file(value):
+        return file.name
+    return "(empty)" if value in (None, "") else to_text(value)
 
 
 def after_deadline(asked: Deadline) -> str:

@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field
 from agent_nodes.api_types import DecisionStatus
 from agent_nodes.contract import Answer, Decider, Question, read_only_fields
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, did_you_mean
-from agent_nodes.schemas import violations
+from agent_nodes.schemas import is_file_schema, violations
 from agent_nodes.values import Json, check_value, digest, to_text
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.notices import CHOICE_TOKEN, after_deadline, before_deadline, find_notice
@@ -352,6 +352,9 @@ class FormField:
     """If False, the user types JSON."""
     choices: dict[str, Json]
     """The allowed values by their text, or empty if any value is allowed."""
+    takes_file: bool
+    takes_files: bool
+    """It is a list of files."""
 
 
 def form_fields(decision: DecisionDocument) -> list[FormField]:
@@ -372,8 +375,10 @@ def _form_field(name: str, schema: Json, values: dict[str, Json], is_required: b
         text,
         is_required,
         bool(schema.get("readOnly")),
-        "string" in types,
+        "string" in types and not is_file_schema(schema),
         {to_text(each): each for each in choices},
+        is_file_schema(schema),
+        is_file_schema(schema.get("items")),
     )
 
 

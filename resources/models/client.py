@@ -18,6 +18,7 @@ from agent_nodes.models import Message, ModelReply, ModelRequest, ToolCall
 from agent_nodes.rate_limit import no_wait
 from agent_nodes.reach import ANYWHERE, Reach
 from agent_nodes.values import to_text
+from resources.formats.converter import Converter
 from resources.models.config import SCRIPTED, ModelConfig, ScriptedReply
 from resources.models.replies import check_reply
 from resources.store.usage import Allowance
@@ -34,6 +35,7 @@ class Models:
 
     def __init__(self) -> None:
         self._endpoints: dict[tuple[str, str | None, str | None, str | None, Reach], Endpoint] = {}
+        self._converter = Converter()
         self._loading = asyncio.Lock()
         self._connections = AsyncExitStack()
 
@@ -57,10 +59,13 @@ class Models:
         if config.is_scripted:
             return _scripted_reply(config, request, on_text, limits)
         endpoint = await self._endpoint(config, api_key, reach)
-        return await endpoint.reply(config, request, on_text, limits, files, before_next_request)
+        return await endpoint.reply(
+            config, request, on_text, limits, files, self._converter, before_next_request
+        )
 
     async def close(self) -> None:
         self._endpoints.clear()
+        await self._converter.close()
         await self._connections.aclose()
 
     async def _endpoint(self, config: ModelConfig, api_key: str | None, reach: Reach) -> "Endpoint":

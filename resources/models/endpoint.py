@@ -24,6 +24,7 @@ from agent_nodes.limits import Limits
 from agent_nodes.models import Message, ModelReply, ModelRequest
 from agent_nodes.reach import Reach
 from agent_nodes.values import to_text
+from resources.formats.converter import Converter
 from resources.models import failures, translation
 from resources.models.attachments import Attached, read_attachments
 from resources.models.config import ModelConfig
@@ -72,12 +73,15 @@ class Endpoint:
         on_text: Callable[[str], None],
         limits: Limits,
         files: Files,
+        converter: Converter,
         before_next_request: Callable[[], Awaitable[None]],
     ) -> ModelReply:
         if not config.base_url:
             request = translation.without_blanks(request)
         warnings: list[str] = []
-        attached = await read_attachments(request, files, config, self.model.profile, limits, warnings.append)
+        attached = await read_attachments(
+            request, files, converter, config, self.model.profile, limits, warnings.append
+        )
         turn = _Turn(
             config,
             request,

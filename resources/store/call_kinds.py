@@ -55,6 +55,8 @@ class CallKind(StrEnum):
     STATE = "state", Trait.NONE
     """A read or write of the workflow's memory."""
     THREAD = "thread", Trait.NONE
+    FILE = "file", Trait.FIXED_NAME
+    """Reading a file as rows or text, or making one."""
     DESCRIPTION = "description", Trait.AUXILIARY
     """What a tool or a child workflow says about itself to an agent."""
     PAGE = "page", Trait.AUXILIARY

@@ -16,12 +16,14 @@ from pathlib import Path
 from pydantic import Field, field_validator
 
 from agent_nodes.errors import StepError
+from agent_nodes.limits import Limits
 from agent_nodes.models import ToolDescription
 from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.values import Json, check_value
 from resources.redaction import Redactor
 from resources.tools.config import Environment, evaluate_environment, read_arguments, require_operator
 from resources.tools.process import MAX_PROCESSES, LineTooLongError, Process
+from resources.tools.python_files import answer_file_request
 
 IDLE_SECONDS = 30
 ENVELOPE_BYTES = 64 * 1024
@@ -40,7 +42,7 @@ class Setup:
     function: str
     folder: Path
     environment: dict[str, str] = field(repr=False)
-    max_value_bytes: int
+    max_line_bytes: int
 
 
 class PythonTool(ToolKind):
@@ -66,7 +68,8 @@ class PythonTool(ToolKind):
         self._pool = PythonPool()
 
     async def call(self, config: Config, context: ToolContext) -> Json:
-        request = {"do": "call", "arguments": read_arguments(context)}
+        limits = context.limits.model_dump(include=set(Limits.model_fields))
+        request = {"do": "call", "arguments": read_arguments(context), "limits": limits}
         return await self._pool.ask(_setup(config, context), request, context)
 
     async def describe(self, config: Config, context: ToolContext) -> ToolDescription:
@@ -94,7 +97,8 @@ def _setup(config: PythonTool.Config, context: ToolContext) -> Setup:
         function=config.function,
         folder=context.folder or Path.cwd(),
         environment=inherited | evaluate_environment(config.env, context),
-        max_value_bytes=context.limits.max_value_bytes,
+        # A file travels as Base64, which is a third longer.
+        max_line_bytes=max(context.limits.max_value_bytes, context.limits.max_file_bytes * 4 // 3),
     )
 
 
@@ -143,7 +147,7 @@ class PythonPool:
         # -P keeps the folder off sys.path, where a user's `resources` or `json.py` would hide ours.
         command = [sys.executable, "-P", "-u", "-m", "resources.tools.python_worker", setup.function]
         return await Process.start(
-            command, setup.folder, setup.environment, setup.max_value_bytes + ENVELOPE_BYTES
+            command, setup.folder, setup.environment, setup.max_line_bytes + ENVELOPE_BYTES
         )
 
     def _stop_idle(self, process: Process) -> asyncio.Future[int]:
@@ -155,7 +159,9 @@ class PythonPool:
 async def _exchange(process: Process, request: Json, context: ToolContext) -> bytes:
     process.write_line(json.dumps(request).encode())
     try:
-        reply = await process.read_line()
+        while (reply := await process.read_line()) and reply.startswith(b'{"files"'):
+            answer = await answer_file_request(json.loads(reply)["files"], context.step.files)
+            process.write_line(json.dumps(answer).encode())
     except LineTooLongError:
         too_large = context.limits.exceeded("max_value_bytes", f'The result of "{context.name}" is too large')
         raise too_large.after_sending() from None

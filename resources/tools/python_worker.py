@@ -2,7 +2,8 @@
 
 Run it as `python -m resources.tools.python_worker file.py:name`. Each line of input is a JSON request,
 `{"do": "describe"}` or `{"do": "call", "arguments": ...}`. Each is answered by one line, with either
-`result`, or `error`, `retryable`, `busy` and `retry_after_seconds`.
+`result`, or `error`, `retryable`, `busy` and `retry_after_seconds`. Before that, a call may send lines of
+`{"files": ...}` to read or store a file, each of which the server answers.
 
 Every tool process pays for this module's imports, so keep them light.
 """
@@ -13,6 +14,7 @@ import json
 import os
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -26,8 +28,10 @@ from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic_core import to_json
 
 from agent_nodes.errors import StepError, did_you_mean
+from agent_nodes.limits import Limits
 from resources.tools.http_statuses import GATEWAY_FAILURES
 from resources.tools.process import STOP_SIGNALS
+from resources.tools.python_files import ToolFiles
 
 MAX_PROBLEMS = 10
 
@@ -49,11 +53,13 @@ class Signature:
         self._name = name
         self._description = inspect.getdoc(function) or ""
         parameters = inspect.signature(function, eval_str=True).parameters.values()
+        self._files_parameter = next((each.name for each in parameters if each.annotation is ToolFiles), None)
         # Fields are numbered, since a model cannot have one called `_id`, `schema` or `model_config`.
         self._parameters = {
             f"p{index}": parameter
             for index, parameter in enumerate(parameters)
             if parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+            and parameter.name != self._files_parameter
         }
         takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters)
         fields: dict[str, Any] = {key: _field(parameter) for key, parameter in self._parameters.items()}
@@ -63,7 +69,7 @@ class Signature:
     def describe(self) -> dict[str, Any]:
         return {"description": self._description, "input_schema": self._model.model_json_schema()}
 
-    def bind(self, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    def bind(self, arguments: dict[str, Any], files: ToolFiles) -> tuple[list[Any], dict[str, Any]]:
         """Return the positional and the named arguments, each turned into the type that it is declared as."""
         try:
             # As JSON, so that even a strict model takes text for a date and a list for a tuple.
@@ -77,7 +83,7 @@ class Signature:
                 positional.append(getattr(values, key))
             else:
                 named[parameter.name] = getattr(values, key)
-        return positional, named
+        return positional, named | ({self._files_parameter: files} if self._files_parameter else {})
 
     def _explain(self, problem: Any) -> str:
         path = ".".join(map(str, problem["loc"]))
@@ -103,7 +109,8 @@ class LoadedFunction:
 class Worker:
     """Answers requests for one function, and loads it again whenever its file has changed."""
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: str, ask_server: Callable[[Any], Any]) -> None:
+        self._ask_server = ask_server
         file, _, self._name = target.rpartition(":")
         self._folder = Path.cwd()
         self._path = self._folder / file if file else None
@@ -142,7 +149,8 @@ class Worker:
             message = f'The function "{self._name}" could not be loaded. {self._explain(error)}'
             raise StepError("invalid_tool", message) from None
         try:
-            positional, named = loaded.signature.bind(request["arguments"])
+            files = ToolFiles(self._ask_server, Limits(**request["limits"]))
+            positional, named = loaded.signature.bind(request["arguments"], files)
             result = loaded.function(*positional, **named)
             if inspect.isawaitable(result):
                 result = self._runner.run(_wait_for(result))
@@ -252,7 +260,15 @@ def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
 
 def main() -> None:
     requests, replies = _take_standard_streams()
-    worker = Worker(sys.argv[1])
+    one_at_a_time = threading.Lock()
+
+    def ask_server(request: Any) -> Any:
+        with one_at_a_time:
+            replies.write(json.dumps({"files": request}).encode() + b"\n")
+            replies.flush()
+            return json.loads(requests.readline())
+
+    worker = Worker(sys.argv[1], ask_server)
     worker.survive_stop_signals()
     for line in requests:
         replies.write(worker.answer(json.loads(line)) + b"\n")

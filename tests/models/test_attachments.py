@@ -7,6 +7,7 @@ import pytest
 from agent_nodes.errors import StepError
 from agent_nodes.files import File
 from agent_nodes.models import Message
+from tests.files.samples import paragraph, word
 from tests.models.pdf import pdf
 from tests.models.stand_ins import ask
 from tests.support.mail import mail
@@ -56,6 +57,10 @@ def test_a_text_file_is_read_in_the_charset_that_its_mail_gave_or_that_its_bom_s
         stand_in, "Šiauliai;ąčę".encode("iso-8859-4"), "text/csv", charset="iso-8859-4"
     )
     assert "Müller;20 €" in sent(stand_in, "Müller;20 €".encode("utf-16"), "text/csv")
+
+
+def test_an_office_file_goes_as_its_text(stand_in):
+    assert "Pay 120" in sent(stand_in, word(paragraph("Pay 120")), "application/octet-stream", "terms.docx")
 
 
 def test_a_csv_that_windows_calls_a_workbook_goes_as_text(stand_in):

@@ -3,6 +3,7 @@
 The link is the credential, so the page needs no sign-in.
 """
 
+import json
 from asyncio import to_thread
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from agent_nodes.errors import DagwrightError
+from agent_nodes.files import Files, as_file, media_type
 from agent_nodes.limits import Limits
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.notices import find_notice, list_values, notice_for_link
@@ -29,6 +31,7 @@ from ui_extensions.access.rules import allow
 from ui_extensions.errors import status_of
 from ui_extensions.inputs import App
 from ui_extensions.pages.rendering import page
+from ui_extensions.payloads import MULTIPART, Part, read_parts, read_payload
 
 router = APIRouter(include_in_schema=False)
 
@@ -40,6 +43,7 @@ class DecisionForm:
     answer: Callable[[Submission], None]
     recipient: str
     has_answered: bool
+    files: Files
 
     async def show(
         self, typed: dict[str, str] | None = None, error: DagwrightError | None = None
@@ -63,6 +67,7 @@ class DecisionForm:
             typed=typed,
             set_aside=list_values(set_aside),
             list_values=list_values,
+            file_names=_file_names,
             deadline=deadline_note(decision),
             mixed_channels=MIXED_CHANNELS,
             has_answered=self.has_answered,
@@ -71,11 +76,12 @@ class DecisionForm:
         )
 
     async def submit(self, request: Request, limits: Limits) -> Response:
-        form = await request.form(max_files=0, max_part_size=limits.max_value_bytes)
-        # Browsers send every line break as CRLF.
-        typed = {name: str(value).replace("\r\n", "\n") for name, value in form.items()}
-        decision = await to_thread(self.read)
+        typed: dict[str, str] = {}
         try:
+            typed, uploads = await _read_submission(request, limits)
+            decision = await to_thread(self.read)
+            if decision.status == "open":
+                typed |= await self._store(uploads, decision)
             fields = read_form(
                 decision, {name.removeprefix("field."): typed[name] for name in typed if "." in name}
             )
@@ -86,6 +92,54 @@ class DecisionForm:
         except DagwrightError as error:
             return await self.show(typed, error)
         return RedirectResponse(self.path, 303)
+
+    async def _store(self, uploads: list[Part], decision: DecisionDocument) -> dict[str, str]:
+        """Store the chosen files, and return their fields as JSON, as if typed.
+
+        A browser forgets a chosen file. In this form it survives if the answer is refused and shown again.
+        """
+        texts = {}
+        for field in form_fields(decision):
+            own = [part for part in uploads if part.name == f"file.{field.name}".encode()]
+            if own and (field.takes_file or field.takes_files):
+                stored = [
+                    await self.files.put(
+                        part.data, (part.file_name or b"").decode(errors="replace"), part.content_type
+                    )
+                    for part in own
+                ]
+                values = [file.model_dump() for file in stored]
+                texts[f"field.{field.name}"] = json.dumps(values if field.takes_files else values[0])
+        return texts
+
+
+async def _read_submission(request: Request, limits: Limits) -> tuple[dict[str, str], list[Part]]:
+    """Return the form's texts by name, and its uploads."""
+    content_type, parts = request.headers.get("content-type", ""), []
+    if media_type(content_type) == MULTIPART:
+        parts = await to_thread(read_parts, content_type, await read_payload(request))
+        texts = {
+            part.name.decode(errors="replace"): part.data.decode(errors="replace")
+            for part in parts
+            if part.file_name is None
+        }
+    else:
+        form = await request.form(max_files=0, max_part_size=limits.max_value_bytes)
+        texts = {name: str(value) for name, value in form.items()}
+    # Browsers send every line break as CRLF.
+    typed = {name: text.replace("\r\n", "\n") for name, text in texts.items()}
+    return typed, [part for part in parts if part.file_name]
+
+
+def _file_names(text: str) -> str:
+    """List the files that a field's JSON has."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return ""
+    return ", ".join(
+        file.name for each in (value if isinstance(value, list) else [value]) if (file := as_file(each))
+    )
 
 
 def _revision(typed: dict[str, str]) -> int | None:
@@ -115,4 +169,5 @@ async def _form(app: AppContext, ticket: str) -> DecisionForm:
         answer=partial(answer_notice, app, notice, notice.recipient),
         recipient=person.name,
         has_answered=Tally.of(decision).answer_of(person) is not None,
+        files=app.files(decision.organisation_id),
     )

@@ -7,6 +7,7 @@ import { IconArrowUp, IconChevronDown, IconChevronRight, IconTrash } from "@tabl
 import { useState } from "react";
 
 import { checkFinished, type FieldProps, FormContext, type FormSettings, useForm } from "./context";
+import { FileField } from "./FileField";
 import classes from "./form.module.css";
 import {
   CheckboxField,
@@ -403,6 +404,8 @@ function Field(props: FieldProps) {
   const names = schema.format === "zoneinfo" ? "timezone" : schema["x-names"];
   if (names === "secret") return <SecretField {...props} />;
   if (names) return <NameField {...props} kind={names} />;
+  const item = schema.type === "array" ? resolve(schema.items, root) : schema;
+  if (item.format === "file" && item.type !== "string") return <FileField {...props} />;
   const choices = choicesOf(schema);
   if (choices) return <ChoiceField {...props} choices={choices} />;
   if (hasVariants(schema)) return <VariantField {...props} />;

@@ -3,6 +3,8 @@
  * from users and may be `__proto__` or `constructor`, so only own properties are read.
  */
 
+import type { Schemas } from "@/api/client";
+
 export type Fields = Record<string, unknown>;
 
 export function isObject(value: unknown): value is Fields {
@@ -13,6 +15,10 @@ export function own(value: unknown, key: string): unknown {
   return typeof value === "object" && value !== null && Object.hasOwn(value, key)
     ? (value as Fields)[key]
     : undefined;
+}
+
+export function isFile(value: unknown): value is Schemas["File"] {
+  return ["file", "name", "content_type"].every((key) => typeof own(value, key) === "string");
 }
 
 export function fieldsOf(value: unknown): Fields {

@@ -9,7 +9,7 @@ import { create } from "zustand";
 
 import { api, body, type Schemas } from "@/api/client";
 import { labelOf, typeOf } from "@/forms/schema";
-import { isEqual } from "@/forms/values";
+import { isEqual, isFile } from "@/forms/values";
 
 export type Decision = Schemas["DecisionDocument"];
 type Values = Decision["values"];
@@ -32,12 +32,17 @@ export function decisionQuery(id: string) {
   });
 }
 
+function schemaOf(value: unknown) {
+  if (isFile(value)) return { format: "file" };
+  return typeof value === "object" ? {} : { type: typeOf(value) };
+}
+
 /** The decision's form, with a field added for each value that it does not describe. Null if it has neither. */
 export function formOf({ fields, values }: Decision) {
   const described = (fields?.properties ?? {}) as Record<string, unknown>;
   const others = Object.entries(values)
     .filter(([name]) => !Object.hasOwn(described, name))
-    .map(([name, value]) => [name, typeof value === "object" ? {} : { type: typeOf(value) }]);
+    .map(([name, value]) => [name, schemaOf(value)]);
   if (!fields && others.length === 0) return null;
   return { type: "object", ...fields, properties: { ...described, ...Object.fromEntries(others) } };
 }
@@ -51,6 +56,7 @@ export function readOnlyFields({ fields }: Decision): { name: string; title: str
 }
 
 export function shownValue(value: unknown): string {
+  if (isFile(value)) return value.name;
   return typeof value === "string" && value ? value : JSON.stringify(value);
 }
 
