@@ -75,12 +75,8 @@ def check_with_children(app: "AppContext", key: "Key", file: Path) -> dict[str, 
     root = check_file(app, key, file)
     found, pending = {root.workflow.name: root}, [root]
     while pending:
-        for kind, name in sorted(pending.pop().workflow.links):
-            if (
-                kind == "workflow"
-                and name not in found
-                and (path := next(files_named(name, file.parent), None))
-            ):
+        for name in pending.pop().workflow.called_workflows:
+            if name not in found and (path := next(files_named(name, file.parent), None)):
                 found[name] = check_file(app, key, path, name)
                 pending.append(found[name])
     return found

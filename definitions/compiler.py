@@ -319,7 +319,8 @@ def lineage(versions: Sequence[Version]) -> list[dg.AssetSpec]:
         summary[user] = kind, description
         uses.setdefault(user, set())
         for link in (part.value for part in walk(config) if isinstance(part.value, Link)):
-            if link.kind in ASSET_KINDS:
+            is_private = link.kind == "workflow" and link in version.workflow.children
+            if link.kind in ASSET_KINDS and not is_private:
                 used = asset_key(version, link.kind, name_of(version, link))
                 summary.setdefault(used, (link.kind, "No workflow of this name is published."))
                 # Workflows may call each other recursively, but assets may not form a cycle.
@@ -328,17 +329,14 @@ def lineage(versions: Sequence[Version]) -> list[dg.AssetSpec]:
 
     for version in versions:
         workflow = version.workflow
-        add(
-            version,
-            "workflow",
-            workflow.name,
-            workflow.description,
-            [n.config for n in workflow.nodes.values()],
-        )
-        for kind, entries in (("agent", workflow.agents), ("tool", workflow.tools)):
-            for name, entry in entries.items():
-                if (kind, name) in workflow.links:
-                    add(version, kind, str(name), entry.description, entry)
+        # A private child has no asset. What it uses counts as used by its file.
+        configs = [node.config for each in workflow.family for node in each.nodes.values()]
+        add(version, "workflow", workflow.name, workflow.description, configs)
+        for each in workflow.family:
+            for kind, entries in (("agent", each.agents), ("tool", each.tools)):
+                for name, entry in entries.items():
+                    if (kind, name) in each.links:
+                        add(version, kind, str(name), entry.description, entry)
 
     return [
         dg.AssetSpec(key, deps=uses.get(key), description=description, group_name=ASSET_GROUP, kinds={kind})

@@ -6,9 +6,11 @@ The checks run on the draft, so one pass can report every problem. Its configs m
 The shorthand `mode: orchestrator` is expanded here, into trigger → orchestrator → output.
 """
 
+from collections import ChainMap
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel
@@ -27,11 +29,12 @@ from definitions.format import (
     SECTIONS,
     Edge,
     Placement,
+    PrivateChild,
     WorkflowFile,
     parse_placed,
 )
 from definitions.partial_validation import UNREADABLE, PartialValidator, Reading, field_names
-from definitions.problems import Place, Report, misspellings, respell
+from definitions.problems import Path, Place, Report, misspellings, respell
 from definitions.usage import ConfigUsage, find_usage
 
 Library = Callable[[str, str], Json | None]
@@ -105,23 +108,72 @@ class DraftEntry:
 @dataclass(frozen=True)
 class Draft:
     header: Any
-    """The file's `WorkflowFile`, without its nodes, edges and entries."""
+    """Its `WorkflowFile` or `PrivateChild`, without its nodes, edges, entries and children."""
     nodes: list[DraftNode]
     edges: list[DraftEdge]
     entries: dict[tuple[str, str], DraftEntry]
     unread: frozenset[str]
     """The sections that are missing or have the wrong type. Checks must assume nothing about them."""
+    path: Path
+    """Where a private child is in its file. Empty for the file's own workflow."""
+    parent: "Draft | None"
+    children: "dict[str, Draft]"
+
+    @property
+    def file(self) -> "Draft":
+        return self.parent or self
+
+    @property
+    def family(self) -> "list[Draft]":
+        """The file's own workflow, and then its private children."""
+        return [self.file, *self.file.children.values()]
+
+    @property
+    def by_prefix(self) -> "dict[str, Draft]":
+        """It and its children, by what precedes their nodes' ids in pins and in the editor."""
+        return {"": self} | {f"{name}.": child for name, child in self.children.items()}
+
+    @cached_property
+    def node_ids_in_file(self) -> frozenset[str | None]:
+        if self.parent:
+            return self.parent.node_ids_in_file
+        return frozenset(node.id for each in self.family for node in each.nodes)
+
+    @cached_property
+    def variables_set_in_file(self) -> frozenset[str]:
+        if self.parent:
+            return self.parent.variables_set_in_file
+        return frozenset(name for each in self.family for node in each.nodes for name in node.usage.sets)
+
+    @cached_property
+    def visible_entries(self) -> ChainMap[tuple[str, str], DraftEntry]:
+        """Its own entries, and for a private child also the file's."""
+        return ChainMap(self.entries, self.file.entries)
 
 
 def read_draft(document: Json, report: Report, library: Library | None) -> Draft:
     """Read a document, and add the problems in its fields to `report`."""
-    validator, whole = PartialValidator(report), Place("The workflow")
     if not isinstance(document, dict):
-        validator.read(WorkflowFile, document, whole)
+        PartialValidator(report).read(WorkflowFile, document, Place("The workflow"))
         report.raise_errors()
-    meant = misspellings(document, field_names(WorkflowFile))
+    draft = _read_workflow(document, report, (), None)
+    if library:
+        _add_library_entries(draft, PartialValidator(report), library)
+    return draft
+
+
+def _read_workflow(document: dict[str, Json], report: Report, path: Path, parent: Draft | None) -> Draft:
+    """Read the file's own workflow with its private children or, given a `parent`, one of those children."""
+    validator, whole = PartialValidator(report), Place("The workflow")
+    model = PrivateChild if parent else WorkflowFile
+    if parent and "workflows" in document:
+        message = 'A private child cannot have "workflows". Define them beside it, where it can start them.'
+        report.error("unknown_field", message, whole, "workflows")
+        document = {field: value for field, value in document.items() if field != "workflows"}
+    meant = misspellings(document, field_names(model))
     keys = {field: field for field in document} | {field: key for key, field in meant.items()}
     shapes: dict[str, Any] = {"nodes": list, "edges": list} | dict.fromkeys(SECTIONS.values(), dict)
+    shapes["workflows"] = dict
     given = {field: document[keys[field]] for field in shapes if field in keys}
     well_formed = {field: value for field, value in given.items() if isinstance(value, shapes[field])}
     unread = frozenset({"nodes", "edges", *given} - well_formed.keys())
@@ -141,16 +193,21 @@ def read_draft(document: Json, report: Report, library: Library | None) -> Draft
             _read_edge(validator, part, keys["edges"], at)
             for at, part in enumerate(well_formed.get("edges", []))
         ]
-    header = validator.read(WorkflowFile, document | emptied, whole).value
+    header = validator.read(model, document | emptied, whole).value
     entries = {}
     for kind, section in SECTIONS.items():
         for name, written in well_formed.get(section, {}).items():
             place = Place(f'{kind.capitalize()} "{name:.140}"', (keys[section], name))
             check_name(name, report, place)
             entries[kind, name] = read_entry(validator, kind, name, written, place)
-    draft = Draft(header, nodes, edges, entries, unread)
-    if library:
-        _add_library_entries(draft, validator, library)
+    draft = Draft(header, nodes, edges, entries, unread, path, parent, {})
+    for name, written in well_formed.get("workflows", {}).items():
+        place = Place(f'The private child "{name:.140}"', (keys["workflows"], name))
+        check_name(name, report, place)
+        if isinstance(written, dict):
+            draft.children[name] = _read_workflow(written, report.of_child(place.path), place.path, draft)
+        else:
+            validator.read(PrivateChild, written, place)
     return draft
 
 
@@ -208,21 +265,29 @@ def _as_id(name: Json) -> str | None:
 
 
 def _add_library_entries(draft: Draft, validator: PartialValidator, library: Library) -> None:
-    """Add the library's agents, prompts and tools that the draft uses, directly or indirectly."""
-    users = [(user.usage, user.place) for user in draft.nodes]
-    users += [(user.usage, user.place) for user in draft.entries.values()]
-    asked = set(draft.entries)
-    for usage, user in users:
+    """Add the library's agents, prompts and tools that the file uses, directly or indirectly.
+
+    They become the file's entries, even if only a private child uses them.
+    """
+    users = [
+        (user.usage, user.place, owner)
+        for owner in draft.family
+        for group in (owner.nodes, owner.entries.values())
+        for user in group
+    ]
+    asked: set[tuple[str, str]] = set()
+    for usage, user, owner in users:
         for (kind, name), path in usage.links.items():
-            if kind not in SECTIONS or (kind, name) in asked:
+            if kind not in SECTIONS or (kind, name) in asked or (kind, name) in owner.visible_entries:
                 continue
             asked.add((kind, name))
             written = library(kind, name)
             if written is not None:
-                at = (*user.path, *path) if user.is_written else user.path
-                place = replace(user, subject=f'The library\'s {kind} "{name}"', path=at, is_written=False)
+                at = (*owner.path, *user.path, *path) if user.is_written else user.path
+                node = user.node if owner is draft else None
+                place = Place(f'The library\'s {kind} "{name}"', at, node, is_written=False)
                 entry = draft.entries[kind, name] = read_entry(validator, kind, name, written, place)
-                users.append((entry.usage, place))
+                users.append((entry.usage, place, draft))
 
 
 def _is_orchestrator_mode(document: dict[str, Json], keys: dict[str, str]) -> bool:

@@ -13,7 +13,9 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from itertools import count
+from operator import getitem
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -230,16 +232,22 @@ class NodeTraits:
 
 
 def traits_of_nodes(document: Json) -> dict[str, NodeTraits] | None:
-    """Return the traits by id, or None if any id is invalid or duplicated, as while one is being typed."""
+    """Return the traits by id, or None if any id is invalid or duplicated, as while one is being typed.
+
+    A private child's node is named after the child, as in "enrich.classify".
+    """
     if not isinstance(document, dict) or not isinstance(document.get("nodes"), list):
         return None
+    file = read_draft(document, Report(Source.of(document)), None)
     traits: dict[str, NodeTraits] = {}
-    for index, node in enumerate(read_draft(document, Report(Source.of(document)), None).nodes):
-        if node.id is None or node.id in traits or not NAME.fullmatch(node.id) or "mode" in node.place.path:
-            return None
-        written = document["nodes"][index]
-        settings = digest(written | {"id": None, "position": None})
-        traits[node.id] = NodeTraits(index, written.get("type"), settings, node.outcomes())
+    for prefix, draft in file.by_prefix.items():
+        listed = reduce(getitem, draft.path, document).get("nodes")
+        for written, node in zip(listed if isinstance(listed, list) else (), draft.nodes, strict=False):
+            id = node.id or ""
+            if prefix + id in traits or not NAME.fullmatch(id) or "mode" in node.place.path:
+                return None
+            settings = digest(written | {"id": None, "position": None})
+            traits[prefix + id] = NodeTraits(len(traits), written.get("type"), settings, node.outcomes())
     return traits
 
 

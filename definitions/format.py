@@ -192,6 +192,11 @@ class WorkflowFile(Strict):
         default_factory=dict,
         description="Definitions by name. They take precedence over those in the library.",
     )
+    workflows: dict[Name, Annotated[Any, WithJsonSchema({"x-private-child": True})]] = Field(
+        default_factory=dict,
+        description="Private children by name. Only this file can start them, and they take precedence over "
+        "published workflows.",
+    )
     mode: Literal["orchestrator"] | None = Field(
         None,
         description="Set to `orchestrator` to use the `orchestrator` block instead of `nodes` and `edges`.",
@@ -208,12 +213,25 @@ class WorkflowFile(Strict):
     viewport: Viewport | None = Field(None, description="The editor's position and zoom.")
 
 
+_CHILD_FIELDS: dict[str, Any] = {
+    name: (field.annotation, field)
+    for name, field in WorkflowFile.model_fields.items()
+    if name not in ("schema_hint", "format", "name", "expires_after_seconds", "concurrency", "workflows")
+}
+PrivateChild = create_model(
+    "PrivateChild",
+    __base__=Strict,
+    __doc__="A workflow inside another's file. It shares that file's agents, prompts, tools and variables.",
+    **_CHILD_FIELDS,
+)
+
 MARKERS = {
     "x-node": "Node",
     "x-nested-node": "NestedNode",
     "x-tool": "Tool",
     "x-trigger": "Trigger",
     "x-orchestrator": "Orchestrator",
+    "x-private-child": "PrivateChild",
 }
 """Fields whose model depends on a plugin carry one of these keys, which is replaced by a `$ref`."""
 
@@ -237,7 +255,8 @@ def workflow_schema() -> dict[str, Any]:
     tools = {name: _plugin_model("tool", "kind", name, it, it.Config) for name, it in kinds.items()}
     starts = plugins.usable(plugins.TRIGGER_KINDS)
     triggers = {name: _plugin_model("trigger", "kind", name, it, it.Config) for name, it in starts.items()}
-    models: list[type[BaseModel]] = [WorkflowFile, *nodes.values(), *tools.values(), *triggers.values()]
+    models: list[type[BaseModel]] = [WorkflowFile, PrivateChild]
+    models += [*nodes.values(), *tools.values(), *triggers.values()]
     references, schema = models_json_schema(
         [(model, "validation") for model in models],
         schema_generator=FormSchemaGenerator,
@@ -265,7 +284,8 @@ def workflow_schema() -> dict[str, Any]:
             definitions.pop(parsed.__name__, None)
 
     top = definitions.pop("WorkflowFile") | {"title": "Dagwright workflow"}
-    top |= _by_mode(top.pop("required"))
+    for workflow in (top, definitions["PrivateChild"]):
+        workflow.update(_by_mode(workflow.pop("required")))
     whole = {"$schema": GenerateJsonSchema.schema_dialect, **top, "$defs": dict(sorted(definitions.items()))}
     resolved: dict[str, Any] = _replace_markers(whole)
     return resolved

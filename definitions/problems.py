@@ -5,8 +5,10 @@ correctly, so that one typo is reported as one problem.
 """
 
 from collections.abc import Collection, Iterable
+from copy import copy
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import count
 from typing import Literal, Protocol, TypeAlias
 
 from agent_nodes.api_types import Problem
@@ -82,7 +84,14 @@ class Report:
     def __init__(self, source: _Source) -> None:
         self.problems = list(source.problems)
         self._source = source
-        self._searches = 0
+        self._searches = count(1)
+        self._child: Path = ()
+
+    def of_child(self, path: Path) -> "Report":
+        """Return a view that adds to this report, and whose paths start at the private child at `path`."""
+        view = copy(self)
+        view._child = path
+        return view
 
     def error(self, code: str, message: str, place: Place, *within: str | int) -> None:
         self._add(code, message, place, within, "error")
@@ -93,15 +102,14 @@ class Report:
     def nearest(self, name: str, known: Iterable[str]) -> str | None:
         """Return the known name that was likely meant."""
         # Each search is linear, so thousands of bad names among thousands of nodes would take minutes.
-        self._searches += 1
-        return nearest_name(name, known) if self._searches <= MAX_SUGGESTION_SEARCHES else None
+        return nearest_name(name, known) if next(self._searches) <= MAX_SUGGESTION_SEARCHES else None
 
     def suggest(self, name: str, known: Iterable[str]) -> str:
         meant = self.nearest(name, known)
         return did_you_mean(name, [meant]) if meant else ""
 
     def line(self, path: Path) -> int | None:
-        return self._source.line(path)
+        return self._source.line((*self._child, *path))
 
     def raise_errors(self) -> None:
         if any(problem.severity == "error" for problem in self.problems):
@@ -111,10 +119,13 @@ class Report:
         self, code: str, message: str, place: Place, within: Path, severity: Literal["error", "warning"]
     ) -> None:
         path = (*place.path, *within) if place.is_written else place.path
-        field = dotted(path[2:] if place.node is not None and path[:1] == ("nodes",) else path) or None
-        line = self.line(path)
+        node, line = place.node, self.line(path)
+        if self._child:
+            # `node` is always one of the file's own, so a child's node is located by `field` alone.
+            node, path, message = None, (*self._child, *path), f'In "{self._child[-1]:.140}": {message}'
+        field = dotted(path[2:] if node is not None and path[:1] == ("nodes",) else path) or None
         self.problems.append(
-            Problem(code=code, message=message, node=place.node, field=field, line=line, severity=severity)
+            Problem(code=code, message=message, node=node, field=field, line=line, severity=severity)
         )
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from agent_nodes.contract import ERROR, NodeConfig
 from agent_nodes.expressions import Condition, Expression, Reference
-from agent_nodes.fields import SECRET_ADVICE, Part, looks_like_a_key, walk
+from agent_nodes.fields import SECRET_ADVICE, Part, WorkflowName, looks_like_a_key, walk
 from definitions.draft import Draft, DraftEdge, DraftEntry, DraftNode
 from definitions.format import SECTIONS
 from definitions.graph import Wiring
@@ -53,22 +53,61 @@ def check_references(
     users = [(node.usage, node.place, ()) for node in draft.nodes]
     users += [(edge.usage, _at_target(edge.place, edge.target, wiring), ()) for edge in draft.edges]
     entries = [(entry.usage, entry.place, entry_names(entry.kind)) for entry in draft.entries.values()]
-    entries += [(find_usage(draft.header.concurrency), Place("The concurrency", ("concurrency",)), ())]
-    variables = _variables(draft)
+    if not draft.parent:
+        entries += [(find_usage(draft.header.concurrency), Place("The concurrency", ("concurrency",)), ())]
     for usage, place, more in (*users, *entries):
         check_names(usage, place, more, report, wiring.nodes)
         _check_links(usage, place, draft, report, library_names)
         check_secret_names(usage, place, report, library_names)
-        if variables is not None:
-            _check_variables(usage, place, variables, report)
+    _check_variables(users, [draft], report)
+    # The file's entries also serve its private children, and may read the variables of those.
+    _check_variables(entries, [draft, *draft.children.values()], report)
     if "nodes" in draft.unread:
         return
     for node in draft.nodes:
         _check_upstream(node, draft, wiring, report)
     for edge in draft.edges:
-        _check_reads(edge.usage, _at_target(edge.place, edge.target, wiring), edge.target, wiring, report)
+        place = _at_target(edge.place, edge.target, wiring)
+        _check_reads(edge.usage, place, edge.target, draft, wiring, report)
     for entry in draft.entries.values():
-        _check_reads(entry.usage, entry.place, None, wiring, report)
+        # If the id is that of a node elsewhere in the file, each node that uses the entry is checked.
+        unknown = [read for read in entry.usage.reads if read.reference.key not in draft.node_ids_in_file]
+        _check_reads(ConfigUsage(unknown), entry.place, None, draft, wiring, report)
+
+
+def check_private_children(draft: Draft, report: Report) -> None:
+    """Check that a private child has no trigger, and how this workflow names the file's children."""
+    children = draft.file.children
+    for node in draft.nodes if draft.parent else ():
+        if node.is_a("trigger") and getattr(node.config, "starts_on", None):
+            message = f'{node.place.subject} has "starts_on", but only its own file starts a private child.'
+            report.error("private_trigger", message, node.place, "starts_on")
+    for user in (user for group in (draft.nodes, draft.entries.values()) for user in group if children):
+        for part in walk(user.config):
+            name = getattr(part.value, "workflow", None)
+            if isinstance(name, WorkflowName) and name in children and getattr(part.value, "version", None):
+                message = (
+                    f'{user.place.subject} asks for a version of "{name}", which is a private child and is '
+                    'always in the version of its file. Remove "version".'
+                )
+                report.error("invalid_field", message, user.place, *part.path, "version")
+
+
+def warn_of_misspelt_children(file: Draft, report: Report) -> None:
+    """Warn of a name that is close to that of an unused private child, as it would start another workflow."""
+    calls = [
+        (name, owner, user.place, path)
+        for owner in file.family
+        for group in (owner.nodes, owner.entries.values())
+        for user in group
+        for (kind, name), path in user.usage.links.items()
+        if kind == "workflow"
+    ]
+    unused = file.children.keys() - {name for name, *_ in calls}
+    for name, owner, place, path in calls:
+        if unused and name not in file.children and (hint := report.suggest(name, unused)):
+            message = f'{place.subject} starts "{name}", which is not in this file.{hint}'
+            report.of_child(owner.path).warn("unknown_workflow", message, place, *path)
 
 
 def entry_names(kind: str) -> tuple[str, ...]:
@@ -120,12 +159,13 @@ def check_secret_names(
 
 def entries_used(usage: ConfigUsage, draft: Draft) -> Iterator[tuple[tuple[str, str], DraftEntry]]:
     """Yield `(link, entry)` for each entry used directly or indirectly. `link` is the direct one."""
-    queue = [(link, link) for link in usage.links if link in draft.entries]
+    entries = draft.visible_entries
+    queue = [(link, link) for link in usage.links if link in entries]
     seen = set(usage.links)
     for first, link in queue:
-        entry = draft.entries[link]
+        entry = entries[link]
         yield first, entry
-        queue += [(first, more) for more in entry.usage.links if more in draft.entries and more not in seen]
+        queue += [(first, more) for more in entry.usage.links if more in entries and more not in seen]
         seen.update(entry.usage.links)
 
 
@@ -137,7 +177,9 @@ def _check_links(
     usage: ConfigUsage, place: Place, draft: Draft, report: Report, library_names: LibraryNames | None
 ) -> None:
     for (kind, name), path in usage.links.items():
-        if kind in SECTIONS and (kind, name) not in draft.entries and SECTIONS[kind] not in draft.unread:
+        if kind not in SECTIONS or SECTIONS[kind] in draft.unread | draft.file.unread:
+            continue
+        if (kind, name) not in draft.visible_entries:
             hint = report.suggest(name, _known_names(kind, draft, library_names))
             hint = hint or f' Define it under "{SECTIONS[kind]}", or add it to the library.'
             message = f'{place.subject} uses the {kind} "{name}", which is not defined.{hint}'
@@ -145,18 +187,21 @@ def _check_links(
 
 
 def _known_names(kind: str, draft: Draft, library_names: LibraryNames | None) -> Iterator[str]:
-    yield from (entry.name for entry in draft.entries.values() if entry.kind == kind)
+    yield from (entry.name for entry in draft.visible_entries.values() if entry.kind == kind)
     yield from library_names(kind) if library_names else ()
 
 
-def _variables(draft: Draft) -> set[str] | None:
-    if not isinstance(draft.header.variables, dict) or "nodes" in draft.unread:
-        return None
-    return set(draft.header.variables).union(*(node.usage.sets for node in draft.nodes))
-
-
-def _check_variables(usage: ConfigUsage, place: Place, variables: set[str], report: Report) -> None:
-    for read in usage.reads:
+def _check_variables(
+    users: Iterable[tuple[ConfigUsage, Place, object]], owners: list[Draft], report: Report
+) -> None:
+    """Warn of each variable that neither the file nor one of `owners` has."""
+    file = owners[0].file
+    if any(not isinstance(it.header.variables, dict) or "nodes" in it.unread for it in (file, *owners)):
+        return
+    variables = set(file.header.variables).union(*(owner.header.variables for owner in owners))
+    # A private child starts with the variables of the step that calls it, which may be in another child.
+    variables |= file.variables_set_in_file
+    for place, read in ((place, read) for usage, place, _ in users for read in usage.reads):
         root, key = read.reference
         if root == "vars" and key is not None and key not in variables:
             hint = report.suggest(key, variables) or " A run must then be started with it."
@@ -166,37 +211,40 @@ def _check_variables(usage: ConfigUsage, place: Place, variables: set[str], repo
 
 def _check_upstream(node: DraftNode, draft: Draft, wiring: Wiring, report: Report) -> None:
     place = node.place
-    _check_reads(node.usage, place, node.id, wiring, report)
+    _check_reads(node.usage, place, node.id, draft, wiring, report)
     for id, index in node.required_sources.items():
         if not wiring.may_be_upstream(id, node.id):
-            message = f'{place.subject} requires "{id}", {_explain_not_upstream(id, node.id, wiring, report)}'
+            rest = _explain_not_upstream(id, node.id, draft, wiring, report)
+            message = f'{place.subject} requires "{id}", {rest}'
             report.error("not_upstream", message, place, "required_sources", index)
     for link, entry in entries_used(node.usage, draft):
         for id in dict.fromkeys(entry.usage.nodes):
             # An id that names no node at all is reported once, at the entry.
-            if id in wiring.nodes and not wiring.may_be_upstream(id, node.id):
-                rest = _explain_not_upstream(id, node.id, wiring, report)
+            if id in draft.node_ids_in_file and not wiring.may_be_upstream(id, node.id):
+                rest = _explain_not_upstream(id, node.id, draft, wiring, report)
                 message = f'{place.subject} uses the {entry.kind} "{entry.name}". That reads "{id}", {rest}'
                 report.error("not_upstream", message, place, *node.usage.links[link])
 
 
 def _check_reads(
-    usage: ConfigUsage, place: Place, reader: str | None, wiring: Wiring, report: Report
+    usage: ConfigUsage, place: Place, reader: str | None, draft: Draft, wiring: Wiring, report: Report
 ) -> None:
     for read in usage.reads:
         root, id = read.reference
         if root == "nodes" and id is not None and not wiring.may_be_upstream(id, reader):
-            message = f'{place.subject} reads "{id}", {_explain_not_upstream(id, reader, wiring, report)}'
-            report.error("not_upstream", message, place, *read.path)
+            rest = _explain_not_upstream(id, reader, draft, wiring, report)
+            report.error("not_upstream", f'{place.subject} reads "{id}", {rest}', place, *read.path)
 
 
-def _explain_not_upstream(id: str, reader: str | None, wiring: Wiring, report: Report) -> str:
+def _explain_not_upstream(id: str, reader: str | None, draft: Draft, wiring: Wiring, report: Report) -> str:
     if id == reader:
         return "which is the node itself, and so is not upstream."
     if reader is not None and id in wiring.nodes:
         if wiring.graph.is_upstream(reader, id):
             return f'which is not upstream: it runs after "{reader}".'
         return f'which is not upstream. Add an edge from "{id}" to "{reader}", or to a node before that.'
+    if id in draft.node_ids_in_file:
+        return "which is in another workflow of this file. Pass its value in the child's input or output."
     hint = report.suggest(id, (known for known in wiring.nodes if wiring.may_be_upstream(known, reader)))
     return f"which is not upstream.{hint or ' No node has that id.'}"
 

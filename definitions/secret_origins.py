@@ -65,12 +65,15 @@ def destination(written: str) -> str:
 
 
 def secret_uses(workflow: Workflow) -> list[SecretUse]:
-    return [
+    """Return the uses in the whole file. A private child may give a shared tool other variables."""
+    uses = (
         use
-        for kind, name in sorted(workflow.links)
+        for each in workflow.family
+        for kind, name in sorted(each.links)
         if kind == "tool"
-        for use in uses_of_tool(name, workflow.tools[name], workflow.variables)
-    ]
+        for use in uses_of_tool(name, each.tools[name], each.variables)
+    )
+    return list(dict.fromkeys(uses))
 
 
 def uses_of_tool(name: str, config: ToolConfig, variables: dict[str, Json]) -> list[SecretUse]:

@@ -5,6 +5,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import regex
@@ -26,10 +27,12 @@ from definitions.reference_checks import (
     LibraryNames,
     check_names,
     check_outcome_comparisons,
+    check_private_children,
     check_references,
     check_secret_names,
     entries_used,
     entry_names,
+    warn_of_misspelt_children,
 )
 from definitions.usage import find_usage
 from definitions.workflow import Node, Workflow
@@ -59,13 +62,10 @@ def parse_workflow(
     report = Report(source)
     draft = read_draft(source.document, report, library)
     chosen = _choose_name(draft, name, default_name, report)
-    wiring = wire(draft, report)
-    check_graph(draft, wiring, report)
-    check_references(draft, wiring, report, library_names)
-    check_outcome_comparisons(draft, report)
-    warn_of_flow(wiring, report)
+    wirings = [_check(each, report.of_child(each.path), library_names) for each in draft.family]
+    warn_of_misspelt_children(draft, report)
     report.raise_errors()
-    return _build_workflow(draft, wiring, chosen, source.document, report.problems)
+    return _build_file(draft, wirings, chosen, source.document, report.problems)
 
 
 def load_workflow(document: Json) -> Workflow:
@@ -73,7 +73,7 @@ def load_workflow(document: Json) -> Workflow:
     report = Report(Source.of(document))
     draft = read_draft(document, report, None)
     report.raise_errors()
-    return _build_workflow(draft, wire(draft, report), document["name"], document, ())
+    return _build_file(draft, [wire(each, report) for each in draft.family], document["name"], document, ())
 
 
 def parse_entry(
@@ -94,6 +94,16 @@ def parse_entry(
     return entry
 
 
+def _check(draft: Draft, report: Report, library_names: LibraryNames | None) -> Wiring:
+    wiring = wire(draft, report)
+    check_graph(draft, wiring, report)
+    check_references(draft, wiring, report, library_names)
+    check_private_children(draft, report)
+    check_outcome_comparisons(draft, report)
+    warn_of_flow(wiring, report)
+    return wiring
+
+
 def _check_limits(source: Source, limits: Limits) -> None:
     document = source.document
     if source.source_map is None:
@@ -102,9 +112,16 @@ def _check_limits(source: Source, limits: Limits) -> None:
         size = len(json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode())
         if size > limits.max_definition_bytes:
             raise limits.exceeded("max_definition_bytes", f"The definition is {size:,} bytes")
-    nodes = document.get("nodes") if isinstance(document, dict) else None
-    if isinstance(nodes, list) and len(nodes) > limits.max_nodes:
-        raise limits.exceeded("max_nodes", f"The workflow has {len(nodes):,} nodes")
+    children = document.get("workflows") if isinstance(document, dict) else None
+    count = sum(map(_count_nodes, [document, *(children.values() if isinstance(children, dict) else ())]))
+    if count > limits.max_nodes:
+        raise limits.exceeded("max_nodes", f"The workflow has {count:,} nodes")
+
+
+def _count_nodes(workflow: Json) -> int:
+    """Count at least one, so that the limit also bounds the number of private children."""
+    nodes = workflow.get("nodes") if isinstance(workflow, dict) else None
+    return max(len(nodes), 1) if isinstance(nodes, list) else 1
 
 
 def _choose_name(draft: Draft, name: str | None, default_name: str | None, report: Report) -> str:
@@ -126,17 +143,34 @@ def _choose_name(draft: Draft, name: str | None, default_name: str | None, repor
     return derived
 
 
-def _build_workflow(
-    draft: Draft, wiring: Wiring, name: str, document: dict[str, Json], warnings: Iterable[Problem]
+def _build_file(
+    draft: Draft, wirings: list[Wiring], name: str, document: dict[str, Json], warnings: Iterable[Problem]
 ) -> Workflow:
+    """Build the file's workflow with its private children. `wirings` is in the order of `draft.family`."""
+    own = _build_workflow(draft, wirings[0], name, document)
+    children = {
+        key: replace(_build_workflow(child, wiring, name, document["workflows"][key]), private_name=key)
+        for (key, child), wiring in zip(draft.children.items(), wirings[1:], strict=True)
+    }
+    return replace(
+        own,
+        warnings=in_line_order(warnings),
+        operator_tools=tuple(tool for each in (own, *children.values()) for tool in each.operator_tools),
+        defined_children=children,
+    )
+
+
+def _build_workflow(draft: Draft, wiring: Wiring, name: str, document: dict[str, Json]) -> Workflow:
     nodes = {id: _build_node(id, draft, wiring) for id in wiring.graph.order()}
     written = [entry for entry in draft.entries.values() if entry.place.is_written]
+    variables = draft.file.header.variables | draft.header.variables
     return Workflow(
         name=name,
         description=draft.header.description,
-        variables={str(key): value for key, value in draft.header.variables.items()},
+        variables={str(key): value for key, value in variables.items()},
+        own_variables=frozenset(draft.header.variables),
         input_schema=draft.header.input_schema,
-        expires_after_seconds=draft.header.expires_after_seconds,
+        expires_after_seconds=draft.file.header.expires_after_seconds,
         agents=_configs("agent", draft),
         prompts=_configs("prompt", draft),
         tools=_configs("tool", draft),
@@ -147,13 +181,13 @@ def _build_workflow(
         trigger=next(id for id in nodes if wiring.nodes[id].is_a("trigger")),
         outputs=tuple(id for id in nodes if wiring.nodes[id].is_a("output")),
         links=frozenset(link for node in nodes.values() for link in node.links),
-        concurrency=draft.header.concurrency,
+        concurrency=None if draft.parent else draft.header.concurrency,
         operator_tools=tuple(
             entry.name
             for entry in written
             if entry.kind == "tool" and tool_kind(entry.config.kind).needs_operator(entry.config)
         ),
-        warnings=in_line_order(warnings),
+        warnings=(),
         document=_self_contained(document, name, draft),
     )
 
@@ -174,13 +208,13 @@ def _build_node(id: str, draft: Draft, wiring: Wiring) -> Node:
 
 
 def _configs(kind: str, draft: Draft) -> dict[str, Any]:
-    return {entry.name: entry.config for entry in draft.entries.values() if entry.kind == kind}
+    return {entry.name: entry.config for entry in draft.visible_entries.values() if entry.kind == kind}
 
 
 def _self_contained(document: dict[str, Json], name: str, draft: Draft) -> dict[str, Json]:
     """Return the document to store: with its name, and with the library entries that it uses inlined."""
     result = {"name": name} | document if "name" not in document else document | {"name": name}
     for kind, section in SECTIONS.items():
-        if entries := {entry.name: entry.written for entry in draft.entries.values() if entry.kind == kind}:
+        if entries := {it.name: it.written for it in draft.visible_entries.values() if it.kind == kind}:
             result[section] = entries
     return result

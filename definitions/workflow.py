@@ -10,7 +10,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -59,9 +59,16 @@ class Copied:
 
 @dataclass(frozen=True)
 class Workflow:
+    """A file's workflow, or one of its private children.
+
+    A child has the file's `name`, since keys' policies, usage and memory all count it as a part of the file.
+    """
+
     name: str
     description: str | None
     variables: dict[str, Json]
+    own_variables: frozenset[str]
+    """The names that it defines itself. A private child takes the others from the step that starts it."""
     input_schema: dict[str, Any] | None
     expires_after_seconds: float
     agents: dict[str, Agent]
@@ -85,6 +92,46 @@ class Workflow:
     For a sealed workflow, this is only a placeholder without its steps.
     """
     copied: Copied | None = None
+    private_name: str = ""
+    """A private child's name in its file."""
+    defined_children: "dict[str, Workflow]" = field(default_factory=dict)
+    """The private children as validation built them. Use `children`."""
+    parent: "Workflow | None" = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def children(self) -> "dict[str, Workflow]":
+        """The private children that it can start. For a child, those are itself and its siblings."""
+        if self.parent:
+            return self.parent.children
+        return {
+            name: replace(child, name=self.name, copied=self.copied, parent=self)
+            for name, child in self.defined_children.items()
+        }
+
+    @property
+    def family(self) -> "list[Workflow]":
+        """The file's own workflow, and then its private children."""
+        return [self.parent or self, *self.children.values()]
+
+    @cached_property
+    def called_workflows(self) -> list[str]:
+        """The names of the workflows outside the file that any part of it starts."""
+        called = {name for each in self.family for kind, name in each.links if kind == "workflow"}
+        return sorted(called - self.children.keys())
+
+    def inherited_variables(self, values: dict[str, Json]) -> dict[str, Json]:
+        """Return what this private child is started with, given the variables of the step that starts it.
+
+        Each child stores them. So those that no child reads are left out, or a map would store a large list
+        once for each of its items.
+        """
+        read = self.family[0]._read_by_children
+        return {
+            name: value
+            for name, value in values.items()
+            if name not in self.own_variables and read & _references_to_variable(name)
+            if name not in self.variables or digest(value) != digest(self.variables[name])
+        }
 
     @property
     def is_sealed(self) -> bool:
@@ -100,7 +147,14 @@ class Workflow:
 
     @cached_property
     def _set_from_data(self) -> dict[str, Provenance]:
-        return find_data_variables(node.config for node in self.nodes.values())
+        if self.parent:
+            return self.parent._set_from_data
+        return find_data_variables(node.config for each in self.family for node in each.nodes.values())
+
+    @cached_property
+    def _read_by_children(self) -> set[Reference]:
+        nodes = ((child, node) for child in self.children.values() for node in child.nodes.values())
+        return {reference for child, node in nodes for reference in names_read(child, node)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +170,20 @@ class Version:
     borrowed: frozenset[tuple[str, str]]
     """The `(kind, name)` of each entry that was inlined from the library at publication."""
     workflow: Workflow
+
+    @cached_property
+    def children(self) -> "dict[str, Version]":
+        """This version as each of its private children runs it. Each has its own job in Dagster."""
+        versions: dict[str, Version] = {}
+        taken = set()
+        for name, child in self.workflow.children.items():
+            # Another job has at most one double underscore, which ends its organisation's prefix.
+            job_name = f"{self.job_name}__child__{dagster_name(name)}"
+            while job_name in taken:
+                job_name += "_"
+            taken.add(job_name)
+            versions[name] = replace(self, workflow=child, job_name=job_name)
+        return versions
 
     def as_written(self) -> dict[str, Json]:
         """Return the definition as its author wrote it, without the inlined library entries."""
@@ -153,11 +221,37 @@ def changed_nodes(old: Workflow, new: Workflow) -> set[str]:
     """Return the new version's nodes that are new, or differ in their fields, edges or what they use."""
     if old is new:
         return set()
+    children = _changed_children(old, new)
     return {
         id
         for id, node in new.nodes.items()
-        if id not in old.nodes or digest(_behaviour(old, old.nodes[id])) != digest(_behaviour(new, node))
+        if id not in old.nodes
+        or digest(_behaviour(old, old.nodes[id])) != digest(_behaviour(new, node))
+        or _starts_any(node, children)
     }
+
+
+def _changed_children(old: Workflow, new: Workflow) -> set[str]:
+    """Return the private children that would behave differently, or that start one which would.
+
+    Only `changed_nodes` counts them. An unfinished step continues its child in the new version, and that
+    child then finds its own changes.
+    """
+
+    def child_digest(workflow: Workflow, name: str) -> str | None:
+        child = workflow.children.get(name)
+        return digest({id: _behaviour(child, node) for id, node in child.nodes.items()}) if child else None
+
+    names = old.children.keys() | new.children.keys()
+    changed = [name for name in names if child_digest(old, name) != child_digest(new, name)]
+    for name in changed:
+        callers = (each for each, child in new.children.items() if ("workflow", name) in child.links)
+        changed.extend(caller for caller in callers if caller not in changed)
+    return set(changed)
+
+
+def _starts_any(node: Node, workflows: set[str]) -> bool:
+    return any(kind == "workflow" and name in workflows for kind, name in node.links)
 
 
 def changed_items(old: Workflow, new: Workflow, nodes: set[str]) -> set[str]:
@@ -209,9 +303,7 @@ def _behaviour(workflow: Workflow, node: Node, *, with_limits: bool = True) -> J
     """Return everything that affects what the node does, in a form that can be hashed."""
     parts, read = _parts(workflow, node), names_read(workflow, node)
     variables = {
-        name: value
-        for name, value in workflow.variables.items()
-        if read & {("vars", name), ("vars", None), (None, None)}
+        name: value for name, value in workflow.variables.items() if read & _references_to_variable(name)
     }
     leaves = {
         repr(part.path): [type(part.value).__name__, _plain(part.value)]
@@ -222,6 +314,10 @@ def _behaviour(workflow: Workflow, node: Node, *, with_limits: bool = True) -> J
     # An explicit null can differ from an omitted field, as with an output's `value`.
     nulls = sorted(name for name in node.config.model_fields_set if getattr(node.config, name) is None)
     return [leaves, variables, sorted(node.required_sources), nulls]
+
+
+def _references_to_variable(name: str) -> set[Reference]:
+    return {Reference("vars", name), Reference("vars", None), Reference(None, None)}
 
 
 def _is_cosmetic(path: tuple[str | int, ...]) -> bool:

@@ -301,7 +301,7 @@ class DagsterRunWriter:
             with self._app.store.read() as db:
                 used |= {("tool", name) for name in called_names(db, run.id, CallKind.TOOL)}
         assets = [dg.AssetMaterialization(asset_key(self._version, *link)) for link in sorted(used)]
-        if run.status == "succeeded":
+        if run.status == "succeeded" and not run.private_child:
             usage = {"input_tokens": run.input_tokens, "output_tokens": run.output_tokens}
             key = asset_key(self._version, "workflow", workflow.name)
             assets.append(dg.AssetMaterialization(key, metadata={"version": self._version.number, **usage}))

@@ -17,6 +17,7 @@ from resources.monitoring import Observer
 from resources.store.database import Store
 from resources.store.keys import named_key, operator_key
 from resources.store.memory import StoredFiles
+from resources.store.records import RunRecord
 
 HOOKS = "/api/hooks"
 CACHED_VERSIONS = 1_024
@@ -54,6 +55,11 @@ class AppContext:
         """Notified of the steps, calls and runs that this process finishes."""
         self.closing = threading.Event()
         """Set when the process begins to shut down, so that requests which wait for a run return."""
+
+    def version_of(self, run: RunRecord) -> Version:
+        """Return what the run executes: its version, or one of that version's private children."""
+        version = self.version(run.version_id)
+        return version.children[run.private_child] if run.private_child else version
 
     def operator(self, organisation_id: int | None = None) -> Key:
         """Return the operator's key, or the key that stands for the operator in an organisation."""

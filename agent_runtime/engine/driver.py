@@ -116,7 +116,7 @@ class LeasedRun:
         return False
 
     def _load(self) -> tuple[Version, Journal]:
-        version = self._app.version(self.run.version_id)
+        version = self._app.version_of(self.run)
         self._shared.prepare(version)
         return version, Journal(self._app, self.run)
 

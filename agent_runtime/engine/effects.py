@@ -224,8 +224,10 @@ class Forecast:
             app, organisation_id = self._app, self._past.run.organisation_id
             past = read_ended_run(app, organisation_id, call.awaits)
             workflow = past.workflow
-            # A call that named no version starts the one that is current by then.
-            if call.digest == digest([call.name, [past.values.input, None]]):
+            if call.name in self._workflow.children:
+                workflow = self._workflow.children[call.name]
+            elif call.digest == digest([call.name, [past.values.input, None]]):
+                # A call that named no version starts the one that is current by then.
                 number = self._pinned_versions.get(call.name)
                 with suppress(NotFoundError):
                     workflow = choose_child(app, organisation_id, self._workflow, call.name, number).workflow

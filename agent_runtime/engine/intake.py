@@ -78,8 +78,10 @@ def prepare_run(app: AppContext, key_id: int, start: Start) -> tuple[RunRecord, 
     """Check the input, and return the rows of a run that is not stored yet."""
     workflow = start.version.workflow
     policy = app.policy(workflow)
+    # A private child's variables come from its parent, which has passed this check.
+    has_variables = start.variables and not workflow.private_name
     policy.check_request(
-        start.started_via, has_overrides=bool(start.variables or start.debug or start.stand_ins)
+        start.started_via, has_overrides=bool(has_variables or start.debug or start.stand_ins)
     )
     check_input(app, workflow.input_schema, start.input)
     check_value(start.variables, "The value of the variables", app.settings)
@@ -108,6 +110,7 @@ def new_run(app: AppContext, key_id: int, start: Start) -> tuple[RunRecord, RunV
         key_id=key_id,
         workflow_id=start.version.workflow_id,
         version_id=start.version.id,
+        private_child=workflow.private_name,
         started_via=start.started_via,
         reserved_for=start.reserved_for,
         created_at=now,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, did_you_mean
+from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, did_you_mean
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.effects import Effect, Family, Forecast
 from agent_runtime.engine.intake import (
@@ -318,13 +318,17 @@ def _would_repeat(effects: list[Effect]) -> str:
 
 def _chosen_version(app: AppContext, past: EndedRun, wanted: WantedVersion) -> Version:
     if wanted is None:
-        return app.version(past.run.version_id)
+        return app.version_of(past.run)
     number = None if wanted == "latest" else wanted
     chosen = choose_version(app, past.run.organisation_id, past.workflow.name, number)
     if chosen.workflow_id != past.run.workflow_id:
         # The workflow was removed, and another now has its name. That one must not get the old run's data.
         raise ConflictError("withdrawn", "The workflow of this run was removed.")
-    return chosen
+    if not (child := past.run.private_child):
+        return chosen
+    if child not in chosen.children:
+        raise NotFoundError(f"private child in version {chosen.number} named", child, chosen.children)
+    return chosen.children[child]
 
 
 def _chosen_step(past: EndedRun, label: str) -> StepKey:

@@ -51,7 +51,7 @@ def read_ended_run(app: AppContext, organisation_id: int, run_id: str) -> EndedR
         steps[key] = StepRecord(
             node=key.node, item=key.item, status="cancelled", position=position, started_at=run.created_at
         )
-    return EndedRun(run, values, app.version(run.version_id).workflow, steps, calls, edits)
+    return EndedRun(run, values, app.version_of(run).workflow, steps, calls, edits)
 
 
 class Reuse:

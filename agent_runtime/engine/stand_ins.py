@@ -2,7 +2,7 @@
 test or a trial with pins.
 """
 
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel
 
@@ -11,6 +11,8 @@ from agent_nodes.errors import DagwrightError, StepError, did_you_mean
 from agent_nodes.fields import walk
 from agent_nodes.values import Json
 from resources.store.records import RunValues, StepKey, StepRecord
+
+T = TypeVar("T")
 
 FOR_EVER_SECONDS = 1_000 * 365 * 86_400
 
@@ -66,6 +68,19 @@ def stand_ins_below(step: StepRecord, values: RunValues) -> dict[str, StandIn]:
         for label, given in values.stand_ins.items()
         if label.startswith(f"{own}/")
     }
+
+
+def pins_of(private_child: str, pins: dict[str, T]) -> dict[str, T]:
+    """Return the pins for a run of this private child, or with "" of the file's own workflow.
+
+    In the child "enrich", "enrich.classify" is also "classify". The children's pins are all kept, since one
+    child may start another.
+    """
+    if not private_child:
+        return pins
+    of_children = {label: pin for label, pin in pins.items() if "." in label}
+    own = (label for label in of_children if label.startswith(f"{private_child}."))
+    return of_children | {label.partition(".")[2]: pins[label] for label in own}
 
 
 def choose_outcome(label: str, config: NodeConfig, outcome: str | None, output: Json) -> str | None:

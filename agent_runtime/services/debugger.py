@@ -223,7 +223,7 @@ def _next_input(app: AppContext, db: Connection, stop: Stop, context: dict[str, 
         if step.item is None
     }
     scopes = Scopes(
-        app.version(run.version_id).workflow,
+        app.version_of(run).workflow,
         run,
         values,
         steps,

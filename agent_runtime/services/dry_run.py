@@ -78,10 +78,10 @@ class _NeedsFinder:
         """Check one workflow, and return those of its children that are still to be checked."""
         with self._recording_refusal("subscription", policy.installed_name(workflow)):
             policy.require_subscription(self._app, workflow)
-        if keeps_threads(workflow):
+        if any(map(keeps_threads, workflow.family)):
             with self._recording_refusal("capability", "threads"):
                 self._rights.require("threads")
-        for measure in measures_of(workflow):
+        for measure in {measure: None for each in workflow.family for measure in measures_of(each)}:
             with self._recording_refusal("cap", measure):
                 for allowance in self._allowances:
                     allowance.check([measure])
@@ -91,7 +91,8 @@ class _NeedsFinder:
         lacking |= missing_copy_approvals(self._app, workflow)
         for name, problem in lacking.items():
             self._missing["origin", name] = Need(kind="origin", name=name, problem=problem)
-        links, children = links_of(workflow), []
+        links, children = frozenset().union(*map(links_of, workflow.family)), []
+        links -= {("workflow", name) for name in workflow.children}
         if bundle := self._app.policy(workflow).fixed_children.values():
             links = frozenset(link for link in links if link[0] != "workflow")
             unseen = [id for id in bundle if id not in self._bundled]

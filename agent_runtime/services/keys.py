@@ -360,7 +360,7 @@ def _descendant_workflows(app: AppContext, db: Connection, version_id: int) -> s
         version = app.version(unread.pop())
         if app.policy(version.workflow).fixed_children:
             continue
-        for name in {name for kind, name in version.workflow.links if kind == "workflow"} - called:
+        for name in set(version.workflow.called_workflows) - called:
             called.add(name)
             with suppress(NotFoundError):
                 unread.append(find_version(db, version.organisation_id, name))

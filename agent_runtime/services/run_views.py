@@ -328,7 +328,7 @@ def run_overview(app: AppContext, key: Key, run_id: str) -> RunOverview:
         )
         for step in steps
     ]
-    edges = () if hidden else app.version(run.version_id).workflow.edges
+    edges = () if hidden else app.version_of(run).workflow.edges
     by_key = {step.key: step for step in steps}
     details["taken_edges"] = [index for index, edge in enumerate(edges) if flow.is_taken(edge, by_key)]
     return RunOverview.model_validate(summary | details)
@@ -353,7 +353,7 @@ def run_graph(app: AppContext, key: Key, run_id: str) -> RunGraph:
     with reading_run(app, key, run_id) as (db, run):
         if hides_run(db, key, run_id):
             return RunGraph(definition=None)
-        return RunGraph(definition=app.version(run.version_id).workflow.document)
+        return RunGraph(definition=app.version_of(run).workflow.document)
 
 
 def run_excerpts(app: AppContext, key: Key, run_id: str) -> RunValueExcerpts:

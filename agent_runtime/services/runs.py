@@ -211,4 +211,5 @@ def reading_run(app: AppContext, key: Key, run_id: str) -> Iterator[tuple[Connec
 
 def document_fields(record: Spending) -> dict[str, Any]:
     """Return the fields of a run, step or call as documents have them, with tokens and cost under `usage`."""
-    return vars(record) | {"usage": record.usage}
+    fields = vars(record) | {"usage": record.usage}
+    return fields | {"private_child": None} if fields.get("private_child") == "" else fields

@@ -7,6 +7,7 @@ The engine enforces the lists on each call.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -18,6 +19,7 @@ from agent_nodes.api_types import Problem
 from agent_nodes.errors import DagwrightError, NotFoundError
 from agent_nodes.reach import Approvers
 from agent_nodes.tool_contract import ToolConfig
+from agent_nodes.values import Json
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.calls.secret_origins import OriginLists, approvers
 from agent_runtime.services.marketplace.policy import is_approved_at_install, is_shut_down
@@ -182,8 +184,19 @@ class WantedOrigins:
         ]
 
     def _warning(self, code: str, message: str, use: SecretUse) -> Problem:
-        line = self.source.line(("tools", use.tool, "url")) if self.source else None
-        return Problem(code=code, message=message, field=f"tools.{use.tool}", line=line, severity="warning")
+        path = _path_of_tool(self.source.document if self.source else {}, use.tool)
+        line = self.source.line((*path, "url")) if self.source else None
+        return Problem(code=code, message=message, field=".".join(path), line=line, severity="warning")
+
+
+def _path_of_tool(document: Json, name: str) -> tuple[str, ...]:
+    """Return where the file defines the tool, which may be in a private child. The file may be invalid."""
+    with suppress(AttributeError, TypeError):
+        if name not in document.get("tools", ()):
+            for child, written in document.get("workflows", {}).items():
+                if name in written.get("tools", ()):
+                    return "workflows", child, "tools", name
+    return "tools", name
 
 
 def wanted_origins(

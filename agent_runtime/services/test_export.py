@@ -130,10 +130,12 @@ def _read_past_run(app: AppContext, key: Key, run_id: str) -> _PastRun:
             calls[call.step_key].append(call)
             if call.kind == CallKind.DECISION and call.awaits:
                 decisions[call.step_key].append(read_decision(db, call.awaits, run.organisation_id))
-    return _PastRun(app.version(run.version_id).workflow, run, values, steps, calls, decisions)
+    return _PastRun(app.version_of(run).workflow, run, values, steps, calls, decisions)
 
 
 def _reason_not_exportable(run: RunRecord, values: RunValues, *, was_edited: bool) -> str | None:
+    if run.private_child:
+        return "it is of a private child, which a test cannot start by itself. Export its parent"
     if run.status not in ("succeeded", "failed"):
         return f'its status is "{run.status}", and only one that has succeeded or failed can be'
     if run.error and run.error.get("node") is None:

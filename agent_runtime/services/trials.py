@@ -2,6 +2,8 @@
 
 A pin is a stored output for a node, so that a trial need not pay for that step again. A trial runs either the
 whole workflow with its pins (`as_trial`) or one node alone (`try_node`). No other run reads pins.
+
+A private child's node is named after the child, as in "enrich.classify".
 """
 
 from collections.abc import Collection
@@ -19,7 +21,7 @@ from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import TRIAL, Start, admit, new_run, require_may_try
 from agent_runtime.engine.scopes import Scopes
-from agent_runtime.engine.stand_ins import StandIn, choose_outcome, stand_in_from
+from agent_runtime.engine.stand_ins import StandIn, choose_outcome, pins_of, stand_in_from
 from definitions.editing import NodeTraits, new_id, new_outcome, traits_of_nodes
 from definitions.reader import read_source
 from definitions.workflow import Node, Version, Workflow
@@ -48,14 +50,14 @@ def pin_value(
 
 
 def pin_from_run(app: AppContext, key: Key, version: Version, node: str, run_id: str) -> PinDocument:
-    config = _node_of(version, node).config
+    owner, found = _locate(version, node)
     with app.store.read() as db:
-        _read_run_of(db, key, version, run_id)
-        step = next((step for step in read_steps(db, run_id) if step.key == StepKey(node)), None)
+        _read_run_of(db, key, owner, run_id)
+        step = next((step for step in read_steps(db, run_id) if step.key == StepKey(found.id)), None)
     if step is None or step.status != "succeeded":
         message = f'The step "{node}" did not succeed in run {run_id[:8]}, so it has no output to pin.'
         raise DagwrightError("step_did_not_run", message)
-    return _pin(app, key, version, node, stand_in_from(step, config))
+    return _pin(app, key, version, node, stand_in_from(step, found.config))
 
 
 def list_pins(app: AppContext, version: Version) -> list[PinDocument]:
@@ -85,7 +87,7 @@ def pinned_stand_ins(app: AppContext, version: Version) -> dict[str, StandIn]:
     fitting = {}
     for pin in list_pins(app, version):
         with suppress(DagwrightError):
-            choose_outcome(pin.node, _node_of(version, pin.node).config, pin.outcome, None)
+            choose_outcome(pin.node, _locate(version, pin.node)[1].config, pin.outcome, None)
             fitting[pin.node] = StandIn(output=pin.output, outcome=pin.outcome, assigned=pin.assigned)
     return fitting
 
@@ -135,7 +137,10 @@ class NodeTrial:
 
 def try_node(app: AppContext, key: Key, wanted: NodeTrial) -> str:
     """Start a run in which only this node works, and whose output is the node's. Return its id."""
-    workflow, node = wanted.version.workflow, _node_of(wanted.version, wanted.node).id
+    version, tried = _locate(wanted.version, wanted.node)
+    workflow, node = version.workflow, tried.id
+    pins = pins_of(workflow.private_name, pinned_stand_ins(app, wanted.version))
+    wanted = replace(wanted, version=version, node=node)
     check_value([*wanted.input, wanted.run_input, wanted.variables], "The input", app.settings)
     upstream = _upstream_of(workflow, node)
     given = wanted.run_input
@@ -149,6 +154,8 @@ def try_node(app: AppContext, key: Key, wanted: NodeTrial) -> str:
 
     # The input is the node's, so the workflow's input_schema and concurrency key do not apply.
     start = Start(wanted.version, context.run_input, TRIAL, context.variables | wanted.variables)
+    # The private children that the node starts are trials too, and use their pins.
+    start = replace(start, stand_ins={label: pin for label, pin in pins.items() if "." in label})
     run, values = new_run(
         app,
         key.id,
@@ -156,7 +163,6 @@ def try_node(app: AppContext, key: Key, wanted: NodeTrial) -> str:
     )
     values.only_node = node
     initial = _InitialSteps(app, workflow, run, values)
-    pins = pinned_stand_ins(app, wanted.version)
     for other in (other for other in workflow.nodes if other != node):
         if other in context.steps:
             initial.reuse(context.steps[other])
@@ -178,7 +184,8 @@ def try_node(app: AppContext, key: Key, wanted: NodeTrial) -> str:
 
 
 def _pin(app: AppContext, key: Key, version: Version, node: str, stand_in: StandIn) -> PinDocument:
-    stand_in.outcome = choose_outcome(node, _node_of(version, node).config, stand_in.outcome, stand_in.output)
+    config = _locate(version, node)[1].config
+    stand_in.outcome = choose_outcome(node, config, stand_in.outcome, stand_in.output)
     now, stored = app.clock(), stand_in.model_dump()
     app.store.write(
         lambda db: workflows.put_pin(db, key, version.workflow_id, node, stored, now),
@@ -191,16 +198,28 @@ def _pin_document(pin: workflows.PinRecord) -> PinDocument:
     return PinDocument.model_validate(pin.stand_in | vars(pin))
 
 
-def _node_of(version: Version, node: str) -> Node:
-    if node not in version.workflow.nodes:
-        raise NotFoundError("node", node, version.workflow.nodes)
-    return version.workflow.nodes[node]
+def _nodes_in_file(version: Version) -> dict[str, tuple[Version, Node]]:
+    """Return each node by the name that pins and trials use, with the workflow that it belongs to."""
+    owners = {"": version} | {f"{name}.": child for name, child in version.children.items()}
+    return {
+        prefix + id: (owner, node)
+        for prefix, owner in owners.items()
+        for id, node in owner.workflow.nodes.items()
+    }
+
+
+def _locate(version: Version, node: str) -> tuple[Version, Node]:
+    if node not in (nodes := _nodes_in_file(version)):
+        raise NotFoundError("node", node, nodes)
+    return nodes[node]
 
 
 def _read_run_of(db: Connection, key: Key, version: Version, run_id: str) -> RunRecord:
     run = read_run(db, run_id, key.organisation_id)
-    if run.workflow_id != version.workflow_id:
-        raise DagwrightError("other_workflow", f'Run {run_id[:8]} is not one of "{version.workflow.name}".')
+    workflow = version.workflow
+    if (run.workflow_id, run.private_child) != (version.workflow_id, workflow.private_name):
+        message = f'Run {run_id[:8]} is not one of "{workflow.private_name or workflow.name}".'
+        raise DagwrightError("other_workflow", message)
     return run
 
 
@@ -209,7 +228,7 @@ def _require_all_pins(app: AppContext, version: Version) -> dict[str, StandIn]:
     fitting = pinned_stand_ins(app, version)
     faults = [
         f'"{pin.node}" is pinned with an outcome that does not fit it'
-        if pin.node in version.workflow.nodes
+        if pin.node in _nodes_in_file(version)
         else f'"{pin.node}" is pinned, but there is no such node'
         for pin in list_pins(app, version)
         if pin.node not in fitting

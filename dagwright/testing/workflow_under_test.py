@@ -48,7 +48,8 @@ class WorkflowUnderTest:
 
     @property
     def workflows(self) -> list[Workflow]:
-        return [*(checked.workflow for checked in self.files.values()), *self.stored.values()]
+        files = [*(checked.workflow for checked in self.files.values()), *self.stored.values()]
+        return [workflow for file in files for workflow in file.family]
 
     def install(self, app: AppContext, key: Key) -> tuple[Version, dict[str, int]]:
         """Store everything in an empty home. Return the version to run, and each file's version number."""
@@ -115,10 +116,11 @@ def _add_stored(app: AppContext, key: Key, target: WorkflowUnderTest, name: str,
 
 
 def _children(workflow: Workflow) -> Iterator[tuple[str, int | None]]:
-    configs = [node.config for node in workflow.nodes.values()]
-    yield from ((name, None) for kind, name in sorted(workflow.links) if kind == "workflow")
-    for part in walk([configs, workflow.tools]):
-        if isinstance(name := getattr(part.value, "workflow", None), WorkflowName):
+    yield from ((name, None) for name in workflow.called_workflows)
+    configs = [[each.tools, *(node.config for node in each.nodes.values())] for each in workflow.family]
+    for part in walk(configs):
+        name = getattr(part.value, "workflow", None)
+        if isinstance(name, WorkflowName) and name not in workflow.children:
             yield str(name), getattr(part.value, "version", None)
 
 
@@ -156,7 +158,10 @@ def _resolve_label(label: str, target: WorkflowUnderTest) -> tuple[Node, NodeCon
     for segment in parents:
         node, _ = _resolve_segment(segment, workflows, needs_item=True)
         names = {name for kind, name in node.links if kind == "workflow"}
-        workflows = [workflow for workflow in target.workflows if workflow.name in names]
+        caller = next(each for each in workflows if node.id in each.nodes)
+        workflows = [child for name, child in caller.children.items() if name in names]
+        outside = names - caller.children.keys()
+        workflows += [each for each in target.workflows if each.name in outside and not each.private_name]
         if not workflows:
             why = f'starts "{min(names)}", which was not found' if names else "starts no child run"
             raise DagwrightError("unknown_step", f'In "{label:.300}", the node "{node.id}" {why}.')
@@ -179,7 +184,8 @@ def _resolve_segment(segment: str, workflows: list[Workflow], *, needs_item: boo
 
 def _unknown_node_error(name: str, workflows: list[Workflow]) -> DagwrightError:
     hint = did_you_mean(name[:200], [node for workflow in workflows for node in workflow.nodes])
-    return DagwrightError("unknown_step", f'"{workflows[0].name}" has no node "{name:.140}".{hint}')
+    owner = workflows[0].private_name or workflows[0].name
+    return DagwrightError("unknown_step", f'"{owner}" has no node "{name:.140}".{hint}')
 
 
 def _missing_item_error(label: str) -> DagwrightError:

@@ -82,7 +82,7 @@ def add_signal(db: Connection, signal: Signal) -> bool:
 def tell_of_end(db: Connection, run: RunRecord, status: str, now: float) -> None:
     # Nobody chose that a run should expire, so an alert on failures must hear of it.
     event = {"succeeded": "run.succeeded", "failed": "run.failed", "expired": "run.failed"}.get(status)
-    counts = not run.is_echo and run.started_via != "trial"
+    counts = not (run.is_echo or run.private_child) and run.started_via != "trial"
     if event and counts and db.scalar(_IS_HEARD, {"organisation_id": run.organisation_id}):
         add_signal(db, Signal(run.organisation_id, event, None, now, about_run_id=run.id))
 

@@ -71,6 +71,8 @@ class RunRecord(Spending):
     started_via: str
     created_at: float
     expires_at: float
+    private_child: str = ""
+    """The private child of its version that it executes. Empty if it executes the file's own workflow."""
     status: RunStatus = "queued"
     parent_id: str | None = None
     parent_node: str | None = None

@@ -134,6 +134,8 @@ def page_of_runs(
     ):
         if wanted is not None:
             query = query.where(column == wanted)
+    if workflow and not parent_id:
+        query = query.where(runs.c.private_child == "")
     if only_roots:
         query = query.where(runs.c.parent_id.is_(None))
     if since is not None:

@@ -261,7 +261,7 @@ _WORKFLOWS: AnySelect = select(
 ).select_from(_WITH_TEXTS)
 _RECENT_RUNS = (
     select(runs.c.id, runs.c.status, runs.c.created_at)
-    .where(runs.c.workflow_id == bindparam("workflow_id"))
+    .where(runs.c.workflow_id == bindparam("workflow_id"), runs.c.private_child == "")
     .order_by(runs.c.created_at.desc())
     .limit(bindparam("limit"))
 )

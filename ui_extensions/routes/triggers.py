@@ -198,7 +198,7 @@ def _result_reply(app: AppContext, run_id: str) -> Response | None:
 def _failure_reply(app: AppContext, run: RunRecord) -> Response:
     if run.status != "failed" or run.error is None:
         return error_reply(409, f"run_{run.status}", f"The run ended as {run.status}.")
-    node = app.version(run.version_id).workflow.nodes.get(run.error["node"])
+    node = app.version_of(run).workflow.nodes.get(run.error["node"])
     # A step's error can reveal internal systems. Only an output node's `fail` is meant for the sender.
     if (fail := getattr(node and node.config, "fail", None)) and fail.code == run.error["code"]:
         return error_reply(500, run.error["code"], run.error["message"])

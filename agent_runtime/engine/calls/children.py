@@ -11,7 +11,7 @@ from agent_runtime.engine.intake import Start, choose_child, prepare_run
 from agent_runtime.engine.replay import Replay, not_repeated
 from agent_runtime.engine.restart import NewRun
 from agent_runtime.engine.reuse import read_ended_run
-from agent_runtime.engine.stand_ins import stand_ins_below
+from agent_runtime.engine.stand_ins import StandIn, pins_of, stand_ins_below
 from definitions.workflow import Version
 from resources.store import locks
 from resources.store.call_kinds import CallKind
@@ -48,6 +48,8 @@ async def run_child(replay: Replay, workflow: str, input: Json, number: int | No
 def child_version(replay: Replay, workflow: str, number: int | None) -> Version:
     execution = replay.execution
     parent = execution.workflow
+    if workflow in parent.children:
+        return execution.app.version(execution.version.id).children[workflow]
     if not execution.policy.fixed_children:
         execution.permit.check_use("workflow", workflow)
     number = number or execution.journal.values.pinned_versions.get(workflow)
@@ -61,13 +63,19 @@ def _prepare(replay: Replay, call: CallRecord, version: Version, input: Json, st
     execution, parent, given = replay.execution, replay.execution.run, replay.execution.journal.values
     if parent.depth >= execution.limits.max_child_depth:
         raise execution.limits.exceeded("max_child_depth", f"Child runs would be {parent.depth + 1} deep")
+    variables, stand_ins = {}, stand_ins_below(replay.step, given)
+    if name := version.workflow.private_name:
+        scope = replay.local.applied_to(execution.scopes.for_step(replay.step))
+        variables = version.workflow.inherited_variables(scope["vars"])
+        stand_ins |= {label: StandIn(**pin) for label, pin in pins_of(name, given.stand_ins).items()}
     start = Start(
         version,
         input,
         started_via,
+        variables,
         pinned_versions=given.pinned_versions,
         reserved_for=parent.reserved_for,
-        stand_ins=stand_ins_below(replay.step, given),
+        stand_ins=stand_ins,
     )
     run, values = prepare_run(execution.app, parent.key_id, start)
     run.parent_id, run.parent_node, run.depth = parent.id, replay.step.node, parent.depth + 1

@@ -18,6 +18,8 @@ from resources.access import Key
 from resources.store import home, locks
 from resources.store.database import Connection, StoreUnavailableError
 from resources.store.organisations import audit
+from resources.store.records import RunRecord
+from resources.store.runs import read_run
 
 logger = logging.getLogger(__name__)
 
@@ -119,8 +121,7 @@ def review_hold(app: AppContext, after: str = "", limit: int | None = RUNS_PER_P
             return HoldReview(on_hold=False)
         found = home.open_runs(db, after, limit and limit + 1)
         runs = [
-            OpenRun(**run, pending=_pending_steps(app, db, run["version_id"], run["id"]))
-            for run in found[:limit]
+            OpenRun(**run, pending=_pending_steps(app, db, read_run(db, run["id"]))) for run in found[:limit]
         ]
         return HoldReview(
             on_hold=True,
@@ -172,9 +173,9 @@ def hold_home(app: AppContext, operator: Key) -> None:
     app.store.write(place, locks.INSTALLATION)
 
 
-def _pending_steps(app: AppContext, db: Connection, version_id: int, run_id: str) -> list[PendingStep] | None:
+def _pending_steps(app: AppContext, db: Connection, run: RunRecord) -> list[PendingStep] | None:
     try:
-        workflow = app.version(version_id).workflow
+        workflow = app.version_of(run).workflow
     except StoreUnavailableError:
         raise
     except DagwrightError:
@@ -182,7 +183,7 @@ def _pending_steps(app: AppContext, db: Connection, version_id: int, run_id: str
         return None
     if app.policy(workflow).is_confidential:
         return None
-    ended = home.ended_nodes(db, run_id)
+    ended = home.ended_nodes(db, run.id)
     return [step for step in _steps_with_effects(workflow) if step.node not in ended]
 
 

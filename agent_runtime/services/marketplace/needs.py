@@ -70,8 +70,9 @@ class Requirements(BaseModel):
         return Requirements(**new) if any(new.values()) else None
 
 
-def needs_of(workflows: Sequence[Workflow]) -> Requirements:
+def needs_of(bundle: Sequence[Workflow]) -> Requirements:
     """Return the needs of a bundle. Only the triggers of its root, which comes first, are ever enabled."""
+    workflows = [each for file in bundle for each in file.family]
     links = {link for workflow in workflows for link in links_of(workflow)}
     named = {
         f"{kind}s": sorted(name for of, name in links if of == kind)

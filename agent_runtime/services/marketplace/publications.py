@@ -277,7 +277,16 @@ def _make_bundle(app: AppContext, rights: Rights, root: Version) -> Bundle:
 
 
 def _with_children_renamed(workflow: Workflow, rename: Callable[[str, int | None], str]) -> dict[str, Json]:
-    """Return the definition with each child workflow renamed, and its version number removed."""
+    """Return the definition with each outside workflow that it starts renamed, and without its version."""
+
+    def new_name(name: str, number: int | None = None) -> str:
+        if name in workflow.children:
+            return name
+        if (renamed := rename(name, number)) in workflow.children:
+            message = f'"{name}" would be bundled as "{renamed}". Rename the private child of that name.'
+            raise DagwrightError("name_taken", message)
+        return renamed
+
     # Copied through JSON, which separates objects that YAML aliases share. Each must be renamed only once.
     document: dict[str, Json] = json.loads(json.dumps(workflow.document))
     for config, written in _configs(workflow, document):
@@ -285,20 +294,22 @@ def _with_children_renamed(workflow: Workflow, rename: Callable[[str, int | None
             if isinstance(part.value, WorkflowName):
                 holder = reduce(getitem, part.path[:-1], written)
                 number = holder.pop("version", None) if isinstance(holder, dict) else None
-                holder[part.path[-1]] = rename(str(part.value), number and int(number))
+                holder[part.path[-1]] = new_name(str(part.value), number and int(number))
             elif isinstance(part.value, Code):
                 holder = reduce(getitem, part.path[:-1], written)
-                holder[part.path[-1]] = part.value.with_workflows_renamed(lambda name: rename(name, None))
+                holder[part.path[-1]] = part.value.with_workflows_renamed(new_name)
     return document
 
 
 def _configs(workflow: Workflow, document: dict[str, Json]) -> Iterator[tuple[Any, Any]]:
     """Pair each parsed config that may name a workflow with its part of the document."""
-    written = {str(node["id"]): node for node in document.get("nodes") or ()}
-    for node in workflow.nodes.values():
-        yield node.config, written.get(node.id, document.get("orchestrator"))
-    for name, tool in workflow.tools.items():
-        yield tool, document["tools"][name]
+    for each in workflow.family:
+        own = document["workflows"][each.private_name] if each.private_name else document
+        written = {str(node["id"]): node for node in own.get("nodes") or ()}
+        for node in each.nodes.values():
+            yield node.config, written.get(node.id, own.get("orchestrator"))
+        for name, tool in own.get("tools", {}).items():
+            yield each.tools[name], tool
 
 
 def _require_shareable(app: AppContext, rights: Rights, workflow: Workflow) -> None:
@@ -309,7 +320,7 @@ def _require_shareable(app: AppContext, rights: Rights, workflow: Workflow) -> N
                 raise ForbiddenError(
                     f'"{workflow.name}" is a copy from the marketplace, so it cannot be published there.'
                 )
-    for name, tool in workflow.tools.items():
+    for name, tool in (item for each in workflow.family for item in each.tools.items()):
         if tool_kind(tool.kind).needs_operator(tool):
             raise ForbiddenError(
                 f'The tool "{name}" of "{workflow.name}" runs code on the server, '
@@ -399,12 +410,16 @@ def detach_copy(db: Connection, key: Key, copy: CopyRecord, now: float) -> None:
     marketplace.mark_detached(db, copy.id)
     root, *children = bundle = read_bundle(db, copy.publication_id, copy.release)
     names = {root["name"]: copy.name}
+    private = {name for document in bundle for name in document.get("workflows", ())}
     for child in (each["name"] for each in children):
-        names[child] = free_name(f"{copy.name}-{child}"[:128], partial(is_taken, db, copy.organisation_id))
+        names[child] = free_name(
+            f"{copy.name}-{child}"[:128],
+            lambda name: name in private or is_taken(db, copy.organisation_id, name),
+        )
         rename_workflow(db, copy.organisation_id, copy.name + PRIVATE + child, names[child])
     for document in bundle:
         workflow = load_workflow(document)
-        if any(kind == "workflow" for kind, _ in workflow.links) or document is not root:
+        if workflow.called_workflows or document is not root:
             name = names[document["name"]]
             own = _with_children_renamed(workflow, lambda child, _: names[child]) | {"name": name}
             version_id = _add_copied_version(db, key, copy, name, own, now, publish=True)

@@ -228,14 +228,12 @@ def _is_taken(app: AppContext, key: Key, name: str) -> bool:
 
 
 def _missing_children(app: AppContext, key: Key, workflow: Workflow) -> list[str]:
-    children = sorted(name for kind, name in workflow.links if kind == "workflow")
-    return [name for name in children if not _is_taken(app, key, name)]
+    return [name for name in workflow.called_workflows if not _is_taken(app, key, name)]
 
 
 def _example_needs(workflow: Workflow) -> list[str]:
-    needs = [
-        f'the {kind} "{name}"' for kind, name in sorted(workflow.links) if kind in ("connection", "secret")
-    ]
+    links = sorted({link for each in workflow.family for link in each.links})
+    needs = [f'the {kind} "{name}"' for kind, name in links if kind in ("connection", "secret")]
     if "crm" in workflow.variables:
         needs.append('the customer records that "dagwright demo" serves, or your own in the variable "crm"')
     elif any("example.com" in str(value) for value in workflow.variables.values()):

@@ -38,6 +38,7 @@ runs = Table(
     required("key_id", Integer, ForeignKey("keys.id")),
     required("workflow_id", Integer, ForeignKey("workflows.id")),
     required("version_id", Integer, ForeignKey("versions.id")),
+    required("private_child", Text, server_default=""),
     required("status", Text),
     required("started_via", Text),
     Column("parent_id", Text, ForeignKey("runs.id")),
@@ -74,7 +75,7 @@ runs = Table(
     Index("ix_runs_newest", "organisation_id", "created_at"),
     Index("ix_runs_of_status", "organisation_id", "status", "created_at"),
     Index("ix_runs_started_via", "organisation_id", "started_via", "created_at"),
-    Index("ix_runs_of_workflow", "workflow_id", "created_at"),
+    Index("ix_runs_of_workflow", "workflow_id", "private_child", "created_at"),
 )
 
 # Separate from `runs`, because every change to a row rewrites all of it, and these can be megabytes.
