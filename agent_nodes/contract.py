@@ -28,7 +28,7 @@ from agent_nodes.connection_contract import Outgoing
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import Expression, Mapping
 from agent_nodes.fields import Name, Sees, Strict
-from agent_nodes.files import Files
+from agent_nodes.files import File, Files, Reading
 from agent_nodes.models import Agent, Message, ModelReply, ModelRequest, Prompt, ToolDescription
 from agent_nodes.values import Json
 
@@ -254,6 +254,12 @@ class Step(Protocol):
 
     async def send(self, message: Outgoing) -> Json:
         """Send an email or a chat message, and return what identifies it."""
+
+    async def read_file(self, file: File, reading: Reading) -> Json:
+        """Return a table's rows or a document's text, as the `read_file` node does."""
+
+    async def write_file(self, name: str, value: Json, columns: list[str] | None = None) -> File:
+        """Make a file in the format that its name's extension says, as the `write_file` node does."""
 
     async def wait_for_event(self, name: str, key: str | None, deadline_seconds: float | None) -> list[Json]:
         """Wait for an event. Return `[payload]`, or `[]` at the deadline, since a payload may be null."""

@@ -1,7 +1,7 @@
 """Reads and makes files in child processes, so that no file can stall or crash the server.
 
 A thread would not do. The parsers hold the interpreter's lock and cannot be cancelled, and a small workbook
-with one far-off cell makes calamine ask for 500 GB, which aborts its process.
+with one far-off cell makes calamine ask for gigabytes, and abort its process if it cannot have them.
 """
 
 import asyncio

@@ -11,6 +11,7 @@ from io import BytesIO, StringIO
 from itertools import islice
 
 from python_calamine import (
+    CalamineError,
     CalamineSheet,
     CalamineWorkbook,
     CellError,
@@ -148,7 +149,14 @@ class Workbook:
                 yield self._load(sheet.name)
 
     def _load(self, name: str) -> CalamineSheet:
-        return self._book.get_sheet_by_name(name, load_merged_cells=not self._is_open_document)
+        try:
+            return self._book.get_sheet_by_name(name, load_merged_cells=not self._is_open_document)
+        except CalamineError as error:
+            if "Cell limit exceeded" not in str(error):
+                raise
+            raise UnreadableError(
+                f'the sheet "{name:.100}" spans too many cells. Delete any stray cell far from its table'
+            ) from None
 
     def _read(self, sheet: CalamineSheet) -> Sheet:
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)

@@ -83,6 +83,7 @@ REFUSED = {
     b"\x89PNG\0\0\0": "it is not text",
     word(""): 'it is a Word file, which has no rows. Use "as: text"',
     workbook(May=TABLE, June=TABLE): 'several sheets: "May", "June"',
+    workbook(lambda _, sheet: sheet.write("XFD1048576", 1), Leads=TABLE): "stray cell",
     workbook(Leads=TABLE)[:900]: "it is damaged",
 }
 

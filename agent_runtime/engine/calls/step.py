@@ -17,11 +17,12 @@ from agent_nodes.contract import MAX_DURATION_SECONDS, Answer, NodeConfig, Point
 from agent_nodes.errors import StepError
 from agent_nodes.expressions import CLOCK, Expression
 from agent_nodes.expressions.offload import with_offloading
-from agent_nodes.files import Files
+from agent_nodes.files import File, Files, Reading
 from agent_nodes.models import Agent, Message, ModelReply, ModelRequest, Prompt, ToolDescription
 from agent_nodes.values import Json, check_value, digest, to_text
 from agent_runtime.engine import flow
 from agent_runtime.engine.calls import children, decisions, models
+from agent_runtime.engine.calls.files import read_file, write_file
 from agent_runtime.engine.calls.messages import send
 from agent_runtime.engine.calls.tools import ToolUse
 from agent_runtime.engine.checkpoints import pass_inner_checkpoint
@@ -138,6 +139,12 @@ class JournaledStep:
 
     async def send(self, message: Outgoing) -> Json:
         return await send(self._replay, message)
+
+    async def read_file(self, file: File, reading: Reading) -> Json:
+        return await read_file(self._replay, file, reading)
+
+    async def write_file(self, name: str, value: Json, columns: list[str] | None = None) -> File:
+        return await write_file(self._replay, name, value, columns)
 
     async def wait_for_event(self, name: str, key: str | None, deadline_seconds: float | None) -> list[Json]:
         return list(await wait_for_event(self._replay, name, key, deadline_seconds))
