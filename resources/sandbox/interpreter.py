@@ -5,11 +5,13 @@ reach nothing but what this module answers: the calls in modules/prelude.py, a c
 source of the modules that we supply.
 """
 
+import asyncio
+import json
 import re
 import sys
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,17 +21,17 @@ import pydantic_monty as monty
 
 from agent_nodes.errors import StepError
 from agent_nodes.limits import Limits
-from agent_nodes.values import Json, from_json, shorten, to_json_text
+from agent_nodes.values import Json, from_json, shorten
 from resources.concurrency import SPARE_SLOTS
 from resources.sandbox.look_ups import LOOK_UPS
-from resources.sandbox.rewriting import rewrite
+from resources.sandbox.rewriting import Rewritten, needs_rewriting, rewrite
 from resources.tools.process import MAX_PROCESSES
 
 MODULES = Path(__file__).with_name("modules")
 PRELUDE = (MODULES / "prelude.py").read_text(encoding="utf-8")
 EPILOGUE = """
 _dw_output = main(_dw_json.loads(_dw_input))
-if type(_dw_output).__name__ == "coroutine":
+if _dw_type(_dw_output).__name__ == "coroutine":
     _dw_output = await _dw_output
 _dw_dumps(_dw_output)
 """
@@ -82,6 +84,8 @@ class Sandbox:
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
+        self.queued = 0
+        """How many interpreters are waiting for a process."""
         self._pool = monty.AsyncMonty(
             min_processes=0,
             max_processes=MAX_PROCESSES + SPARE_SLOTS,
@@ -130,7 +134,7 @@ class Interpreter:
     ) -> None:
         self._sandbox = sandbox
         self._limits = sandbox.limits
-        self._code = rewrite(source)
+        self._code = Rewritten(source)
         self._host = host
         self._slot = slot
         self._policy = _policy_for(source, host)
@@ -146,11 +150,13 @@ class Interpreter:
             session = await self._take_process()
             return await session.feed_start(
                 PRELUDE + self._code.imports + self._code.source + EPILOGUE,
-                inputs={"_dw_input": to_json_text(input)},
+                inputs={"_dw_input": json.dumps(input, ensure_ascii=False)},
                 print_callback=self._print,
                 os=self._sandbox.modules,
             )
 
+        if needs_rewriting(self._code.source):
+            self._code = await asyncio.to_thread(rewrite, self._code.source)
         return await self._run(feed)
 
     async def resume(self, results: Mapping[int, Json | StepError]) -> Blocked | Returned:
@@ -172,19 +178,30 @@ class Interpreter:
         return await self._run(deliver)
 
     async def release(self) -> None:
-        """Save the blocked code's state in memory, and free its process. `resume` takes another."""
-        if not isinstance(self._paused, bytes):
-            try:
-                self._paused = await self._session.dump()
-            except monty.MontyError as error:
-                raise self._failure(error) from None
+        """Free the process of blocked code, and save its state in memory unless that is too large.
+
+        Saving needs room for a copy within the code's own memory limit, so it can fail. See `can_resume`.
+        """
+        if self.can_resume and not isinstance(self._paused, bytes):
+            self._paused = None
+            with suppress(monty.MontyError):
+                saved = await self._session.dump()
+                self._paused = saved if len(saved) <= self._limits.max_value_bytes else None
         await self.close()
+
+    @property
+    def can_resume(self) -> bool:
+        return self._paused is not None
 
     async def close(self) -> None:
         await self._process.aclose()
 
     async def _take_process(self) -> monty.AsyncMontySession:
-        await self._process.enter_async_context(self._slot())
+        self._sandbox.queued += 1
+        try:
+            await self._process.enter_async_context(self._slot())
+        finally:
+            self._sandbox.queued -= 1
         self._session = await self._process.enter_async_context(self._sandbox.session(self._policy))
         return self._session
 
@@ -323,5 +340,7 @@ def _describe(error: StepError) -> str:
 def _settled(result: Json | StepError) -> monty.ExternalSettledResult:
     if isinstance(result, StepError):
         return {"exception": RuntimeError(_describe(result))}
+    if isinstance(result, bytes):
+        return {"return_value": result}
     # A fresh result may contain one list twice, which a replayed one never does. Code could tell them apart.
-    return {"return_value": from_json(to_json_text(result))}
+    return {"return_value": from_json(json.dumps(result))}

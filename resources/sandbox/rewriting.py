@@ -21,10 +21,12 @@ class Rewritten:
     """The original line of each line of the source, unless it is unchanged."""
 
 
+def needs_rewriting(source: str) -> bool:
+    return any(word in source for word in TRIGGERS)
+
+
 @lru_cache(maxsize=256)
 def rewrite(source: str) -> Rewritten:
-    if not any(word in source for word in TRIGGERS):
-        return Rewritten(source)
     tree = _Idioms().visit(ast.parse(source))
     imports = "import _dagwright as _dw_support\n"
     if "zoneinfo" in source:

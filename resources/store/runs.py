@@ -258,6 +258,12 @@ def due_steps(db: Connection, run_id: str, now: float) -> tuple[list[StepKey], f
     return [StepKey(*row) for row in db.execute(_DUE, arguments)], db.scalar(_NEXT_DUE, arguments)
 
 
+def due_call_keys(db: Connection, run_id: str, step: StepKey, now: float) -> list[str]:
+    """Return the keys of the step's calls whose wait is over."""
+    rows = db.execute(_DUE.add_columns(calls.c.key), {"run_id": run_id, "now": now})
+    return [key for node, item, key in rows if StepKey(node, item) == step]
+
+
 def called_names(db: Connection, run_id: str, kind: str) -> set[str]:
     """Return the names, such as those of tools, in the run's successful calls of one kind."""
     succeeded = (calls.c.run_id == run_id, calls.c.status == "succeeded", calls.c.kind == kind)

@@ -272,3 +272,24 @@ def test_more_steps_can_wait_for_calls_than_there_are_processes(home, remote):
     gate.set()
 
     assert run.finished().output == list(range(40))
+
+
+@pytest.mark.settings(max_code_memory_bytes=20_000_000)
+def test_code_can_wait_with_a_state_that_is_too_large_to_save(home, remote):
+    gate = remote.hold("slow")
+    work = code(
+        """
+        async def main(n):
+            kept = [str(digit) * 1_500_000 for digit in range(10)]
+            await call_tool("post", {"path": "slow"})
+            await sleep(0.01)
+            return len(kept)
+        """,
+        tools=["post"],
+    )
+    run = home.start(chain(mapped("all", work, concurrency=18)), list(range(18)))
+    until(lambda: len(remote.calls("slow")) == 18 or run.read().error)
+    gate.set()
+
+    assert run.finished().output == [10] * 18
+    assert len(remote.requests) == 18

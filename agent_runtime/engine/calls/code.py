@@ -8,6 +8,7 @@ and random numbers. Each such *choice* is journaled when it is first made, and a
 import asyncio
 import hashlib
 import secrets
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -24,9 +25,10 @@ from agent_nodes.values import Json, digest, shorten
 from agent_runtime.engine.replay import Paused, Replay, Stopped, Suspended
 from resources.sandbox.interpreter import CRASHED, Blocked, Call, CodeError, Interpreter, Returned, Sandbox
 from resources.store.call_kinds import CallKind
+from resources.store.runs import due_call_keys
 
-# Code that waits for a call keeps its process this long, which spares quick calls the saving of its state.
-KEEP_PROCESS_SECONDS = 0.05
+# While calls are under way, this is how often to look for waits that are over, and for a wanted process.
+CHECK_SECONDS = 0.1
 MAX_NESTING = 32
 MAX_PRINTED_LINES = 1_000
 MAX_PRINTED_CHARACTERS = 100_000
@@ -56,14 +58,21 @@ async def _enter(root: Replay, step_of: StepOf, program: Program, input: Json, o
     """Continue the code from where it was suspended, if the run has stayed in memory. Otherwise replay it."""
     execution = root.execution
     run = execution.suspended_code.get(root.step.key, {}).pop(root.prefix, None)
-    # A debugger's edits are applied by replaying the checkpoints at which they were made.
-    if not isinstance(run, _CodeRun) or execution.debugging:
-        run = _CodeRun(await execution.shared.sandbox(), root, program, input, origin)
-    try:
-        return await run.advance(root, step_of)
-    except Suspended:
-        execution.suspended_code.setdefault(root.step.key, {})[root.prefix] = run
-        raise
+    while True:
+        # A debugger's edits are applied by replaying the checkpoints at which they were made.
+        if not isinstance(run, _CodeRun) or not run.can_resume or execution.debugging:
+            run = _CodeRun(await execution.shared.sandbox(), root, program, input, origin)
+        try:
+            return await run.advance(root, step_of)
+        except _MustReplay:
+            continue
+        except Suspended:
+            execution.suspended_code.setdefault(root.step.key, {})[root.prefix] = run
+            raise
+
+
+class _MustReplay(Exception):
+    """The code had to give up its process, and its state was too large to save."""
 
 
 class _History:
@@ -139,6 +148,7 @@ class _CodeRun:
     """
 
     def __init__(self, sandbox: Sandbox, root: Replay, program: Program, input: Json, origin: str) -> None:
+        self._sandbox = sandbox
         self._program = program
         self._input = input
         self._execution = execution = root.execution
@@ -155,6 +165,11 @@ class _CodeRun:
         self._halts: list[BaseException] = []
         """Reasons to go no further, which the code cannot catch."""
         self._changed = asyncio.Event()
+        self._next_check_at = 0.0
+
+    @property
+    def can_resume(self) -> bool:
+        return self._interpreter.can_resume
 
     async def advance(self, root: Replay, step_of: StepOf) -> Json:
         """Return the code's output, raise its error, or suspend the step."""
@@ -174,7 +189,7 @@ class _CodeRun:
             await self._interpreter.close()
 
     async def _run_to_the_end(self) -> Json:
-        self._start(list(self._waiting.values()))
+        await self._start_due()
         stop = self._blocked or await self._interpret(self._interpreter.start(self._input))
         while isinstance(stop, Blocked):
             self._blocked = Blocked([], stop.awaited)
@@ -228,25 +243,33 @@ class _CodeRun:
         return list(takewhile(lambda n: not isinstance(self._ended[n], StepError), ended)) or ended[:1]
 
     async def _wait_for_a_change(self) -> None:
-        """Return when a call has stopped. Meanwhile, end the sleeps that are over."""
+        """Return when a call has stopped, or when it is time to check on the others."""
         self._changed.clear()
-        if await self._changes_within(KEEP_PROCESS_SECONDS):
-            return
-        await self._interpreter.release()
-        clock = self._execution.app.clock
-        due_at = {call.number: at for call in self._waiting.values() if (at := self._end_of_sleep(call))}
-        if not await self._changes_within(min(due_at.values()) - clock() if due_at else None):
-            self._start([self._waiting[number] for number, at in due_at.items() if at <= clock()])
-
-    async def _changes_within(self, seconds: float | None) -> bool:
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(self._next_check_at - time.monotonic()):
                 await self._changed.wait()
-        return self._changed.is_set()
+        if time.monotonic() >= self._next_check_at:
+            # Saving a large state is slow, so the code keeps its process unless other code needs one.
+            if self._sandbox.queued and not self._changed.is_set():
+                await self._interpreter.release()
+            if not self.can_resume:
+                await self._finish_running()
+                self._raise_halt()
+                raise _MustReplay
+            await self._start_due()
 
-    def _end_of_sleep(self, call: Call) -> float | None:
-        timer = self._root.recorded(f"{self._prefix(call)}1") if call.function == "sleep" else None
-        return timer.due_at if timer else None
+    async def _start_due(self) -> None:
+        """Enter the waiting calls again whose wait is over. There may be thousands of others."""
+        self._next_check_at = time.monotonic() + CHECK_SECONDS
+        if self._waiting:
+            keys, prefix = await asyncio.to_thread(self._read_due_keys), self._root.prefix
+            due = {int(key.removeprefix(prefix).partition(".")[0]) for key in keys if key.startswith(prefix)}
+            self._start([call for call in self._waiting.values() if call.number in due])
+
+    def _read_due_keys(self) -> list[str]:
+        app = self._execution.app
+        with app.store.read() as db:
+            return due_call_keys(db, self._execution.run.id, self._root.step.key, app.clock())
 
     def _start(self, calls: list[Call]) -> None:
         for call in calls:

@@ -2,6 +2,8 @@
 # It is parsed for every step: keep it short.
 import json as _dw_json
 
+_dw_type = type
+
 
 def _dw_dumps(value):
     try:
