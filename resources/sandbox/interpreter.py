@@ -37,8 +37,6 @@ _dw_dumps(_dw_output)
 """
 MAIN_FILE = "<python-input-0>"
 
-CRASHED = "sandbox_crashed"
-
 MAX_RANDOM_BYTES = 65_536
 MAX_MESSAGE_CHARACTERS = 2_000
 
@@ -281,7 +279,7 @@ class Interpreter:
 
     def _failure(self, error: monty.MontyError) -> StepError:
         if isinstance(error, monty.MontyCrashedError) and not error.timed_out:
-            return StepError(CRASHED, f"The sandbox's process ended: {error}", retryable=True)
+            return CrashError("sandbox_crashed", f"The sandbox's process ended: {error}", retryable=True)
         if not isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError):
             return self._out_of_time()
         exception, line = error.exception(), self._line_of(error.traceback())
@@ -303,6 +301,10 @@ class Interpreter:
         lines = [frame.line - before for frame in frames if frame.filename == MAIN_FILE]
         line = next((line for line in reversed(lines) if 0 < line <= length), None)
         return line and self._code.lines.get(line, line)
+
+
+class CrashError(StepError):
+    """The process ended under the code."""
 
 
 class CodeError(StepError):

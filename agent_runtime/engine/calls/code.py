@@ -23,12 +23,13 @@ from agent_nodes.errors import StepError
 from agent_nodes.expressions.offload import with_offloading
 from agent_nodes.values import Json, digest, shorten
 from agent_runtime.engine.replay import Paused, Replay, Stopped, Suspended
-from resources.sandbox.interpreter import CRASHED, Blocked, Call, CodeError, Interpreter, Returned, Sandbox
+from resources.sandbox.interpreter import Blocked, Call, CodeError, CrashError, Interpreter, Returned, Sandbox
 from resources.store.call_kinds import CallKind
 from resources.store.runs import due_call_keys
 
 # While calls are under way, this is how often to look for waits that are over, and for a wanted process.
 CHECK_SECONDS = 0.1
+MAX_CRASHES = 2
 MAX_NESTING = 32
 MAX_PRINTED_LINES = 1_000
 MAX_PRINTED_CHARACTERS = 100_000
@@ -58,6 +59,7 @@ async def _enter(root: Replay, step_of: StepOf, program: Program, input: Json, o
     """Continue the code from where it was suspended, if the run has stayed in memory. Otherwise replay it."""
     execution = root.execution
     run = execution.suspended_code.get(root.step.key, {}).pop(root.prefix, None)
+    crashes = 0
     while True:
         # A debugger's edits are applied by replaying the checkpoints at which they were made.
         if not isinstance(run, _CodeRun) or not run.can_resume or execution.debugging:
@@ -66,6 +68,11 @@ async def _enter(root: Replay, step_of: StepOf, program: Program, input: Json, o
             return await run.advance(root, step_of)
         except _MustReplay:
             continue
+        except CrashError:
+            # It is seldom the code's fault: the signal that stops a server reaches its child processes too.
+            if (crashes := crashes + 1) > MAX_CRASHES:
+                raise
+            run = None
         except Suspended:
             execution.suspended_code.setdefault(root.step.key, {})[root.prefix] = run
             raise
@@ -177,6 +184,10 @@ class _CodeRun:
         try:
             try:
                 output = await self._run_to_the_end()
+            except (CrashError, _MustReplay):
+                await self._finish_running()
+                self._raise_halt()
+                raise
             except StepError:
                 await self._wind_down()
                 raise
@@ -208,12 +219,6 @@ class _CodeRun:
     async def _interpret(self, work: Awaitable[Blocked | Returned]) -> Blocked | Returned:
         try:
             return await work
-        except StepError as error:
-            # The signal that stops a server often reaches its child processes too.
-            if error.code == CRASHED and self._execution.shared.draining:
-                await self._finish_running()
-                raise Stopped from None
-            raise
         finally:
             self._history.log_prints()
 
@@ -253,8 +258,6 @@ class _CodeRun:
             if self._sandbox.queued and not self._changed.is_set():
                 await self._interpreter.release()
             if not self.can_resume:
-                await self._finish_running()
-                self._raise_halt()
                 raise _MustReplay
             await self._start_due()
 
