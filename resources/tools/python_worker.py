@@ -9,6 +9,7 @@ Every tool process pays for this module's imports, so keep them light.
 """
 
 import asyncio
+import importlib
 import inspect
 import json
 import os
@@ -17,6 +18,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from inspect import Parameter
@@ -106,14 +108,54 @@ class LoadedFunction:
     source: bytes | None
 
 
+class Siblings:
+    """Lets a tool's file import the modules and packages beside it, and notices when those are edited."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._ours = set(sys.modules)
+        self._sources: dict[str, bytes | None] = {}
+        # Last, or a file such as email.py would hide the standard library's module from other libraries.
+        sys.path.append(str(folder))
+
+    def note_imports(self) -> None:
+        for name in sys.modules.keys() - self._ours - self._sources.keys():
+            # Libraries can be under the folder too, in a virtual environment.
+            prefix = str(self._folder / name.partition(".")[0])
+            if _file_of(name).startswith((f"{prefix}.py", prefix + os.sep)):
+                self._sources[name] = _source_of(name)
+
+    def unload_if_edited(self) -> bool:
+        """Unload all of them if any has changed, because the others may hold its old functions."""
+        if all(_source_of(name) == source for name, source in self._sources.items()):
+            return False
+        for name in self._sources:
+            # Python trusts its bytecode if the file's size and its time, in seconds, are unchanged.
+            with suppress(AttributeError, KeyError, OSError):
+                Path(sys.modules.pop(name).__cached__).unlink()
+        self._sources.clear()
+        return True
+
+
+def _file_of(module: str) -> str:
+    return str(inspect.getattr_static(sys.modules.get(module), "__file__", ""))
+
+
+def _source_of(module: str) -> bytes | None:
+    with suppress(OSError):
+        return Path(_file_of(module)).read_bytes()
+    return None
+
+
 class Worker:
-    """Answers requests for one function, and loads it again whenever its file has changed."""
+    """Answers requests for one function, and loads it again whenever its code has changed."""
 
     def __init__(self, target: str, ask_server: Callable[[Any], Any]) -> None:
         self._ask_server = ask_server
         file, _, self._name = target.rpartition(":")
         self._folder = Path.cwd()
         self._path = self._folder / file if file else None
+        self._siblings = Siblings(self._path.parent) if self._path else None
         self._loaded: LoadedFunction | None = None
         self._was_signalled = False
         # One loop for every call, since a client made at the top of the file stays tied to its first.
@@ -125,6 +167,9 @@ class Worker:
         except StepError as error:
             flags = {name: getattr(error, name) for name in ("retryable", "busy", "retry_after_seconds")}
             return json.dumps({"error": error.to_json(), **flags}, default=str).encode()
+        finally:
+            if self._siblings:
+                self._siblings.note_imports()
 
     def survive_stop_signals(self) -> None:
         """Keep running after SIGTERM or SIGINT, while the function's own children still stop as usual."""
@@ -173,7 +218,10 @@ class Worker:
             raise StepError("not_found", f'There is no file "{self._path}".{hint}')
         # The content is compared, as a quick edit can leave the file's time and size as they were.
         source = self._path.read_bytes() if self._path else None
+        if self._siblings and self._siblings.unload_if_edited():
+            self._loaded = None
         if self._loaded is None or self._loaded.source != source:
+            importlib.invalidate_caches()
             function = (
                 _from_file(self._path, source or b"", self._name) if self._path else _from_plugin(self._name)
             )

@@ -63,7 +63,7 @@ def test_a_version_opens_without_what_it_borrowed_from_the_library(http, name):
     assert again.json() == {"version": 1}
 
 
-def test_a_version_with_a_python_tool_keeps_its_folder_when_a_draft_is_published(server, http, tmp_path):
+def test_a_version_with_a_python_tool_keeps_its_folder_when_a_text_is_published(server, http, tmp_path):
     (tmp_path / "sums.py").write_text("def double(n: int) -> int:\n    return 2 * n\n")
     (tmp_path / "doubling.yaml").write_text(
         'tools: {double: {kind: python, function: "sums.py:double"}}\n'
@@ -77,6 +77,17 @@ def test_a_version_with_a_python_tool_keeps_its_folder_when_a_draft_is_published
 
     run = http.post("/api/workflows/doubling/runs?wait=50", json={"input": {"n": 4}}).json()
     assert (run["version"], run["output"]) == (2, 8)
+
+    assert http.put("/api/workflows/doubling", content=text + "variables: {a: 1}").json()["warnings"] == []
+    run = http.post("/api/workflows/doubling/runs?wait=50", json={"input": {"n": 5}}).json()
+    assert (run["version"], run["output"]) == (3, 10)
+
+    (warning,) = http.put("/api/workflows/doubling-anew", content=text).json()["warnings"]
+    assert (warning["code"], warning["field"], warning["line"]) == (
+        "missing_file",
+        "tools.double.function",
+        1,
+    )
 
 
 def test_a_check_gives_the_outcomes_of_the_nodes_that_can_be_read(http, name):

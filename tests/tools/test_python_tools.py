@@ -97,15 +97,32 @@ def test_what_is_printed_goes_to_the_steps_log_without_secrets(tool):
     assert lines == ["loading\n[secret key]"]
 
 
-def test_dagwrights_variables_and_the_folder_stay_out_of_the_process(tool, tmp_path, monkeypatch):
+def test_dagwrights_variables_stay_out_of_the_process(tool, monkeypatch):
     monkeypatch.setenv("DAGWRIGHT_OPERATOR_KEY", "operator")
-    (tmp_path / "json.py").write_text("raise SystemExit")
 
-    names, path = tool("import os, sys\ndef run(): return list(os.environ), sys.path").call()
+    names = tool("import os\ndef run(): return list(os.environ)").call()
 
     assert "PATH" in names
     assert "DAGWRIGHT_OPERATOR_KEY" not in names
-    assert not {"", str(tmp_path)} & set(path)
+
+
+def test_a_function_imports_the_files_beside_it_and_sees_their_edits(tool, tmp_path):
+    (tmp_path / "billing" / "tax").mkdir(parents=True)
+    for name, source in {
+        "invoice.py": "import smtplib, prices\ndef run(): return prices.GROSS",
+        "prices.py": "from tax.rates import VAT\nGROSS = 100 + VAT",
+        "tax/rates.py": "VAT = 19",
+        "smtplib.py": "raise SystemExit",
+    }.items():
+        (tmp_path / "billing" / name).write_text(source)
+
+    async def calls():
+        async with tool("", "billing/invoice.py:run").open() as call:
+            assert await call() == 119
+            (tmp_path / "billing" / "tax" / "rates.py").write_text("VAT = 21")
+            assert await call() == 121
+
+    asyncio.run(calls())
 
 
 def test_an_exception_names_its_type_and_the_users_line(tool):

@@ -179,13 +179,7 @@ def _check_text(app: AppContext, key: Key, name: str, text: str) -> Checked:
 
 def _check(app: AppContext, key: Key, name: str, source: Source) -> Checked:
     check_name(name)
-    checked = check_workflow(app, key, source, name=name)
-    with app.store.read() as db:
-        current = workflows.current_version(db, key.organisation_id, name)
-    # A text has no folder of its own, so its Python tools are looked for in the current version's.
-    if current and checked.workflow.operator_tools and (folder := app.version(current.id).folder):
-        return replace(checked, content=replace(checked.content, folder=str(folder)))
-    return checked
+    return check_workflow(app, key, source, name=name)
 
 
 def _partial_findings(app: AppContext, key: Key, source: Source, problems: list[Problem]) -> Findings:

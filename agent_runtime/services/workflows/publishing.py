@@ -30,6 +30,7 @@ from resources.store.database import Connection
 from resources.store.organisations import audit, read_rights
 from resources.store.triggers import declare_triggers
 from resources.store.workflows import find_text, keep_text
+from resources.tools.python import PythonTool
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,11 @@ class Checked:
     origins: WantedOrigins
     text: str | None = None
     """The YAML as it was written, with its comments."""
+    missing_files: tuple[Problem, ...] = ()
 
     @property
     def warnings(self) -> list[Problem]:
-        return [*self.workflow.warnings, *self.origins.warnings]
+        return [*self.workflow.warnings, *self.origins.warnings, *self.missing_files]
 
 
 def check_workflow(
@@ -77,10 +79,43 @@ def check_workflow(
         for kind, entry in sorted(workflow.links)
         if kind in ("agent", "prompt", "tool") and entry not in (source.document.get(f"{kind}s") or {})
     ]
-    folder = str(file.resolve().parent) if file and workflow.operator_tools else None
+    folder = _tools_folder(app, key, workflow, file)
     library_tools = [entry for kind, entry in borrowed if kind == "tool"]
     origins = wanted_origins(app, key, workflow, source, vouches=vouches, from_library=library_tools)
-    return Checked(workflow, workflows.Content(workflow.document, folder, borrowed), origins, source.yaml)
+    content = workflows.Content(workflow.document, folder, borrowed)
+    return Checked(workflow, content, origins, source.yaml, _missing_files(workflow, folder, source))
+
+
+def _tools_folder(app: AppContext, key: Key, workflow: Workflow, file: Path | None) -> str | None:
+    """Return the folder in which the workflow's programs run. A text keeps that of the current version."""
+    if not workflow.operator_tools:
+        return None
+    if file:
+        return str(file.resolve().parent)
+    with app.store.read() as db:
+        current = workflows.current_version(db, key.organisation_id, workflow.name)
+    folder = current and app.version(current.id).folder
+    return str(folder) if folder else None
+
+
+def _missing_files(workflow: Workflow, folder: str | None, source: Source) -> tuple[Problem, ...]:
+    """These are only warnings, because the workers may be on machines that do have the files."""
+    warnings = []
+    for name in workflow.operator_tools:
+        tool = workflow.tools[name]
+        file = tool.function.rpartition(":")[0] if isinstance(tool, PythonTool.Config) else None
+        if file and not (path := Path(folder or Path.cwd(), file)).is_file():
+            fix = "" if folder else " Give its absolute path, or use: dagwright publish FILE"
+            warnings.append(
+                Problem(
+                    code="missing_file",
+                    message=f'The tool "{name}" needs the file "{path}", which does not exist.{fix}',
+                    field=f"tools.{name}.function",
+                    line=source.line(("tools", name, "function")),
+                    severity="warning",
+                )
+            )
+    return tuple(warnings)
 
 
 def store_version(app: AppContext, key: Key, checked: Checked, *, publish: bool) -> Version:
@@ -163,9 +198,12 @@ def restore_version(app: AppContext, key: Key, name: str, number: int) -> Publis
                 "so it cannot be restored. To publish it all the same, export it and publish the file.",
             )
         text = find_text(db, old.id)
-    checked = check_workflow(app, key, Source.of(old.workflow.document), name=name, vouches=False)
+    source = Source.of(old.workflow.document)
+    checked = check_workflow(app, key, source, name=name, vouches=False)
     # Keep what the definition does not say: where its Python files are, and what came from the library.
     folder = str(old.folder) if old.folder else None
     content = workflows.Content(old.workflow.document, folder, sorted(map(list, old.borrowed)))
-    restored = store_version(app, key, replace(checked, content=content, text=text), publish=True)
+    missing_files = _missing_files(checked.workflow, folder, source)
+    checked = replace(checked, content=content, text=text, missing_files=missing_files)
+    restored = store_version(app, key, checked, publish=True)
     return Published(name=name, version=restored.number, warnings=checked.warnings)
