@@ -162,7 +162,7 @@ def secrets_revoke(name: str, origin: Origin, only_for: OnlyFor = None) -> None:
 
 
 connections_group = typer.Typer(
-    name="connections", help="Manage mailboxes, bots and API credentials.", no_args_is_help=True
+    name="connections", help="Manage APIs, databases, mailboxes and bots.", no_args_is_help=True
 )
 
 

@@ -100,7 +100,7 @@ export const CONNECTIONS: EntryKind = {
   kind: "connection",
   title: "Connections",
   Icon: IconPlugConnected,
-  about: "Mailboxes, Telegram bots and the credentials of APIs. Passwords and tokens are never shown again.",
+  about: "APIs, databases, mailboxes and Telegram bots. Passwords and tokens are never shown again.",
   detail: "Kind",
   afterDeleting: LOOKED_UP,
   blank: { kind: "api" },
