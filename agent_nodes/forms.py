@@ -30,6 +30,9 @@ BOUNDS = {
 }
 """The type that each keyword applies to, and how to say it. JSON Schema lets any other type pass."""
 
+REJECTING_OUTCOMES = frozenset({"reject", "decline", "deny", "discard"})
+"""Outcomes that reject the proposed values. They are accepted even if those do not fit the form."""
+
 LIMITS = (*BOUNDS, "enum")
 NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 NOT_SCHEMAS = ("const", "default", "enum", "examples")
@@ -136,8 +139,13 @@ def _as_object(schema: Schema | bool) -> Schema:
 
 
 def _both(first: Schema | bool, second: Schema, combined: Schema | None = None) -> Schema:
-    """Merge two schemas. Where they disagree the second is shown, and the first is enforced as well."""
-    first, combined = _as_object(first), combined or {}
+    """Merge two schemas. Of two bounds, the stricter is kept. Other clashes go into `allOf`."""
+    first = _as_object(first)
+    stricter = {
+        keyword: (min if "max" in keyword.lower() else max)(first[keyword], second[keyword])
+        for keyword in BOUNDS.keys() & first.keys() & second.keys()
+    }
+    combined = stricter | (combined or {})
     merged = first | second | combined
     hidden = {k: v for k, v in first.items() if k not in combined and merged[k] != v}
     return merged | {"allOf": [*merged.get("allOf", ()), hidden]} if hidden else merged

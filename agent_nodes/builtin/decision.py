@@ -20,8 +20,9 @@ from agent_nodes.conversation import converse
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.expressions import Mapping, Template
 from agent_nodes.fields import AgentName, Outcome
-from agent_nodes.forms import Form, evaluate_form
+from agent_nodes.forms import REJECTING_OUTCOMES, Form, evaluate_form
 from agent_nodes.questions import Approvers, Notify
+from agent_nodes.schemas import violations
 from agent_nodes.values import Json, as_names, to_text
 
 
@@ -142,11 +143,17 @@ async def _ask_agent(question: Question, step: Step) -> Answer:
     name = question.names[0]
     reply = await converse(step, step.agent(name), message, name=name, output_schema=schema)
     edited, read_only = reply.get("fields", {}) if question.form else {}, read_only_fields(question.form)
+    fields = question.values | {field: value for field, value in edited.items() if field not in read_only}
+    # The reply's schema covers only the edits. A value that the agent left alone may be over its limit.
+    broken = violations(fields, question.form) if question.form else []
+    if broken and reply["outcome"].casefold() not in REJECTING_OUTCOMES:
+        problem = f"the fields do not fit the form: {'; '.join(broken)}"
+        raise StepError("invalid_fields", f'The agent chose "{reply["outcome"]}", but {problem}.')
     return Answer(
         outcome=reply["outcome"],
         by=Decider(kind="agent", name=name),
         comment=reply.get("comment"),
-        fields=question.values | {field: value for field, value in edited.items() if field not in read_only},
+        fields=fields,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from cryptography.fernet import InvalidToken
 
-from agent_nodes.contract import TIMEOUT
+from agent_nodes.contract import TIMEOUT, ProposedCall
 from agent_nodes.errors import ForbiddenError
 from agent_nodes.files import as_file
 from agent_nodes.values import Json, to_text
@@ -35,6 +35,9 @@ class Deadline(Protocol):
 
     @property
     def fails_at_deadline(self) -> bool: ...
+
+    @property
+    def call(self) -> ProposedCall | None: ...
 
 
 def notice_text(text: str, decision: DecisionRecord) -> str:
@@ -66,6 +69,8 @@ def _shown(value: Json) -> str:
 
 
 def after_deadline(asked: Deadline) -> str:
+    if asked.call:
+        return "The deadline passed, so the call was not made."
     if asked.fails_at_deadline:
         return "The deadline passed, so the step failed."
     if asked.on_deadline is None:
@@ -75,6 +80,8 @@ def after_deadline(asked: Deadline) -> str:
 
 def before_deadline(asked: Deadline, deadline_at: datetime, revision: int) -> str:
     when = f"{deadline_at:%Y-%m-%d %H:%M} UTC"
+    if asked.call:
+        return f"If this is not approved by {when}, the call is not made."
     if asked.fails_at_deadline:
         return f"If this is not decided by {when}, the step fails."
     if asked.on_deadline is None:

@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field
 from agent_nodes.api_types import DecisionStatus
 from agent_nodes.contract import Answer, Decider, Question, read_only_fields
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, did_you_mean
+from agent_nodes.forms import REJECTING_OUTCOMES, describe_limits
 from agent_nodes.schemas import is_file_schema, violations
 from agent_nodes.values import Json, check_value, digest, to_text
 from agent_runtime.engine.app_context import AppContext
@@ -47,8 +48,6 @@ from resources.store.workflows import workflow_name
 
 LINE_BREAK = re.compile(r"\r\n?|\n")
 MISSING_PROPERTY = re.compile(r"(?P<parent>.*): ['\"](?P<name>.*)['\"] is a required property")
-REJECTING_OUTCOMES = frozenset({"reject", "decline", "deny", "discard"})
-"""Outcomes that reject the proposed values. They are accepted even if a required field was emptied."""
 
 
 class DecisionContext(BaseModel):
@@ -120,6 +119,8 @@ def _build_document(db: Connection, decision: DecisionRecord) -> DecisionDocumen
             "outcomes": question.outcomes,
             "asked": [Decider(kind=question.kind, name=name) for name in names],
             "fields": question.form,
+            "limits": describe_limits(question.form),
+            "call": question.call,
             "values": tally.values,
             "revision": tally.revision,
             "quorum": question.quorum,
@@ -197,8 +198,12 @@ def _record_answer(
     _check_open(decision, person, app.clock())
     _check_revision(seen, sent)
     _check_outcome(question, sent.outcome)
-    # Outside the transaction, since a form's patterns can be slow.
-    fields = fill_form(question.form, seen.values, sent.fields, sent.outcome)
+    if question.call and sent.outcome in REJECTING_OUTCOMES:
+        # No call is made, so nothing about its input may stand in the way of a rejection.
+        fields = seen.values
+    else:
+        # Outside the transaction, since a form's patterns can be slow.
+        fields = fill_form(question.form, seen.values, sent.fields, sent.outcome)
     answer = Answer(outcome=sent.outcome, by=by, comment=sent.comment, fields=fields)
 
     def record(db: Connection) -> None:
@@ -315,7 +320,11 @@ def fill_form(
                 keeps_value = is_rejection and name in values and name in form.get("required", ())
                 fields = fields | {name: values[name]} if keeps_value else without
     broken = violations(fields, form)
-    if not is_rejection:
+    if is_rejection:
+        # A request that is over its limit can be rejected as it stands.
+        as_asked = {each for each in violations(values, form) if not MISSING_PROPERTY.fullmatch(each)}
+        broken = [each for each in broken if each not in as_asked]
+    else:
         # JSON Schema counts "" as a value. To the person who fills in a form it is none.
         broken += filter(MISSING_PROPERTY.fullmatch, violations(_without_blanks(fields), form))
     if broken:
@@ -345,6 +354,8 @@ def _in_plain_words(violation: str) -> str:
 class FormField:
     name: str
     title: str
+    limits: str
+    """Its bounds in words, or empty if it has none."""
     text: str
     is_required: bool
     is_read_only: bool
@@ -360,10 +371,15 @@ class FormField:
 def form_fields(decision: DecisionDocument) -> list[FormField]:
     form, values = decision.fields or {}, decision.values
     schemas, required = form.get("properties", {}), form.get("required", ())
-    return [_form_field(name, schemas.get(name), values, name in required) for name in {**schemas, **values}]
+    return [
+        _form_field(name, schemas.get(name), values, name in required, decision.limits.get(name, ""))
+        for name in {**schemas, **values}
+    ]
 
 
-def _form_field(name: str, schema: Json, values: dict[str, Json], is_required: bool) -> FormField:
+def _form_field(
+    name: str, schema: Json, values: dict[str, Json], is_required: bool, limits: str
+) -> FormField:
     schema = schema if isinstance(schema, dict) else {}
     choices = schema.get("enum") or ([True, False] if schema.get("type") == "boolean" else [])
     sample = choices[0] if choices else values.get(name, "")
@@ -372,6 +388,7 @@ def _form_field(name: str, schema: Json, values: dict[str, Json], is_required: b
     return FormField(
         name,
         schema.get("title", name),
+        limits,
         text,
         is_required,
         bool(schema.get("readOnly")),

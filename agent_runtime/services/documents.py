@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from agent_nodes.api_types import OPEN_RUN, CallStatus, DecisionStatus, Problem, RunStatus, StepStatus
-from agent_nodes.contract import Answer, Decider
+from agent_nodes.contract import Answer, Decider, ProposedCall
 from agent_nodes.models import Usage
 from agent_runtime.engine.breakpoints import Breakpoint, Position
 
@@ -161,6 +161,10 @@ class DecisionDocument(BaseModel):
     outcomes: list[str]
     asked: list[Decider] = Field(description="Who may answer. A name of null stands for any person.")
     fields: dict[str, Any] | None = Field(description="The form, as a JSON Schema.")
+    limits: dict[str, str] = Field(description="The bounds of the form's fields in words, by field.")
+    call: ProposedCall | None = Field(
+        description="For a tool's approval: the call. Its input is in `values`."
+    )
     values: dict[str, Any] = Field(description="What the form holds. In a quorum, that includes every edit.")
     revision: int = Field(description="How often a quorum's values were edited. Send it with the answer.")
     quorum: int

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from textwrap import indent
 from typing import Self
 
 from rich.text import Text
@@ -255,7 +256,14 @@ def _may_answer(key: Key, decision: DecisionDocument) -> bool:
 
 def show_decision(decision: DecisionDocument) -> None:
     """Print the question, the answers so far with their edits, and what happens at the deadline."""
+    if call := decision.call:
+        if call.left_out:
+            say(f"\n({call.left_out} earlier entries of the conversation are left out.)")
+        for entry in call.conversation:
+            say(f"\n{entry.title}:\n{indent(entry.text, '  ')}")
     say(f"\n{decision.node}: {decision.question}", "bold")
+    if call:
+        say(f'Approving calls the tool "{call.tool}" with the values of the form.')
     for answer in decision.answers:
         note_if_superseded = (
             " It does not count: the values were changed afterwards." if answer.superseded else ""
@@ -309,6 +317,7 @@ def _ask_field(field: FormField, text: str) -> str:
         say(f"{field.title}: {text}")
         return text
     title = f"{field.title} ({', '.join(field.choices)})" if field.choices else field.title
+    title += f" ({field.limits.lower()})" if field.limits else ""
     return (
         read_line(f"{title}: {text}\n  Enter keeps this, or type another: " if text else f"{title}: ") or text
     )

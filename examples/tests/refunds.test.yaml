@@ -18,6 +18,17 @@ cases:
     tools: {refund: {when: {order: A7, amount: 120}, output: {id: re_1}}}
     expect: {output: Your refund is on its way.}
 
+  - name: asks about each refund of one turn
+    input: {message: Orders B2 and C3 are lost.}
+    replies:
+      - when: lost
+        tool_calls:
+          - {tool: refund, input: {order: B2, amount: 200}}
+          - {tool: refund, input: {order: C3, amount: 300}}
+    answers: {support: [reject, approve]}
+    tools: {refund: {when: {order: C3}, output: {id: re_1}}}
+    expect: {output: Your refund is on its way.}
+
   - name: tells the agent of a rejection
     answers: {support: {outcome: reject, comment: It was refunded last week.}}
     expect: {output: We cannot refund this order.}

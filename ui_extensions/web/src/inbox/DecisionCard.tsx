@@ -11,6 +11,7 @@ import {
   IconKey,
   IconRobot,
   IconScale,
+  IconTool,
 } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
@@ -138,6 +139,45 @@ function StepInput({ decision, opened = false }: { decision: Decision; opened?: 
   );
 }
 
+/** What an agent was told and has said, up to the call. It is plain text, since outsiders wrote some of it. */
+function Conversation({ call }: { call: NonNullable<Decision["call"]> }) {
+  if (call.conversation.length === 0) return null;
+  return (
+    <Stack
+      component="section"
+      aria-label="Conversation"
+      tabIndex={0}
+      ref={scrollToEnd}
+      gap="xs"
+      p="xs"
+      bg="var(--page)"
+      bdrs="md"
+      mah={320}
+      style={{ overflowY: "auto" }}
+    >
+      {call.left_out > 0 && (
+        <Text size="xs" c="dimmed">
+          {call.left_out} earlier entries are left out. The run's page has them.
+        </Text>
+      )}
+      {call.conversation.map(({ title, text }, index) => (
+        <Box key={index}>
+          <Text size="xs" c="dimmed" fw={600}>
+            {title}
+          </Text>
+          <Text size="sm" style={{ whiteSpace: "pre-wrap" }}>
+            {text}
+          </Text>
+        </Box>
+      ))}
+    </Stack>
+  );
+}
+
+function scrollToEnd(element: HTMLElement | null) {
+  element?.scrollTo({ top: element.scrollHeight });
+}
+
 const CLOSED = {
   answered: { word: "Decided", color: "teal", Icon: IconCircleCheck },
   expired: { word: "Deadline passed", color: "orange", Icon: IconClockX },
@@ -154,7 +194,7 @@ type DecisionCardProps = {
 };
 
 export function DecisionCard({ decision, alone, onDone }: DecisionCardProps) {
-  const { workflow, status, deadline_at } = decision;
+  const { workflow, status, deadline_at, call } = decision;
   const step = stepName(decision);
   const closed = status !== "open" && CLOSED[status];
   const asked = decision.asked.flatMap(({ name }) => name ?? []);
@@ -196,10 +236,23 @@ export function DecisionCard({ decision, alone, onDone }: DecisionCardProps) {
           )}
         </Group>
         <Divider />
-        <Box style={{ overflowX: "auto" }} mb={-4}>
-          <Markdown>{decision.question}</Markdown>
-        </Box>
-        <StepInput decision={decision} opened={alone} />
+        {call ? (
+          <>
+            <Badge color="gray" tt="none" leftSection={<IconTool size={13} aria-hidden />}>
+              Approval of {call.tool}
+            </Badge>
+            {/* Not Markdown, which could hide part of what a model wrote in the call's input. */}
+            <Text size="sm" fw={500} style={{ whiteSpace: "pre-wrap" }}>
+              {decision.question}
+            </Text>
+            <Conversation call={call} />
+          </>
+        ) : (
+          <Box style={{ overflowX: "auto" }} mb={-4}>
+            <Markdown>{decision.question}</Markdown>
+          </Box>
+        )}
+        <StepInput decision={decision} opened={alone && !call?.conversation.length} />
         {decision.quorum > 1 && <Quorum decision={decision} />}
         <Answers decision={decision} />
         <Deadline decision={decision} />

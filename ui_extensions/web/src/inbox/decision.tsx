@@ -37,9 +37,16 @@ function schemaOf(value: unknown) {
   return typeof value === "object" ? {} : { type: typeOf(value) };
 }
 
-/** The decision's form, with a field added for each value that it does not describe. Null if it has neither. */
-export function formOf({ fields, values }: Decision) {
-  const described = (fields?.properties ?? {}) as Record<string, unknown>;
+/**
+ * The decision's form, with its limits in words, and a field added for each value that it does not describe.
+ * Null if it has neither fields nor values.
+ */
+export function formOf({ fields, values, limits }: Decision) {
+  const described = { ...(fields?.properties as Record<string, { description?: string }> | undefined) };
+  for (const [name, words] of Object.entries(limits)) {
+    const field = described[name];
+    described[name] = { ...field, description: `${field?.description ?? ""} ${words}.`.trim() };
+  }
   const others = Object.entries(values)
     .filter(([name]) => !Object.hasOwn(described, name))
     .map(([name, value]) => [name, schemaOf(value)]);
@@ -107,14 +114,16 @@ export function noteLayoutShift() {
 
 /** What the deadline will do, or what it did. */
 export function Deadline({ decision }: { decision: Decision }) {
-  const { status, on_deadline, fails_at_deadline, revision } = decision;
-  if ((status !== "open" && status !== "expired") || (on_deadline === null && !fails_at_deadline))
-    return null;
+  const { status, on_deadline, fails_at_deadline, revision, call, deadline_at } = decision;
+  const hasEffect = call ? deadline_at !== null : on_deadline !== null || fails_at_deadline;
+  if ((status !== "open" && status !== "expired") || !hasEffect) return null;
   const way = on_deadline === "timeout" ? "without an answer" : `with "${on_deadline}"`;
   const values = revision > 0 ? ", and with the values as first asked" : "";
-  const [before, after] = fails_at_deadline
-    ? ["the step fails", "the step failed"]
-    : [`the run goes on ${way}${values}`, `the run went on ${way}${values}`];
+  const [before, after] = call
+    ? ["the call is not made", "the call was not made"]
+    : fails_at_deadline
+      ? ["the step fails", "the step failed"]
+      : [`the run goes on ${way}${values}`, `the run went on ${way}${values}`];
   return (
     <Text size="sm" fw={500}>
       {status === "open" ? `If this is not decided in time, ${before}.` : `The deadline passed, so ${after}.`}
