@@ -129,6 +129,11 @@ class Draft:
         return [self.file, *self.file.children.values()]
 
     @property
+    def configured(self) -> list[DraftNode | DraftEntry]:
+        """Its nodes and its own entries, which are all that can link to something."""
+        return [*self.nodes, *self.entries.values()]
+
+    @property
     def by_prefix(self) -> "dict[str, Draft]":
         """It and its children, by what precedes their nodes' ids in pins and in the editor."""
         return {"": self} | {f"{name}.": child for name, child in self.children.items()}
@@ -269,12 +274,7 @@ def _add_library_entries(draft: Draft, validator: PartialValidator, library: Lib
 
     They become the file's entries, even if only a private child uses them.
     """
-    users = [
-        (user.usage, user.place, owner)
-        for owner in draft.family
-        for group in (owner.nodes, owner.entries.values())
-        for user in group
-    ]
+    users = [(user.usage, user.place, owner) for owner in draft.family for user in owner.configured]
     asked: set[tuple[str, str]] = set()
     for usage, user, owner in users:
         for (kind, name), path in usage.links.items():

@@ -4,8 +4,8 @@
 meant to be edited by hand, and reads back as the same value. ruamel's writer is not used, because it folds
 long lines, and disagrees with our reader about what needs quotes.
 
-`rewrites` and `outcome_rewrites` update the expressions that mention a renamed node or outcome. `new_id` and
-`new_outcome` work the other way: they detect a rename by comparing a draft before and after an edit.
+`rewrites`, `outcome_rewrites` and `child_rewrites` update the fields that mention something renamed. `new_id`
+and `new_outcome` work the other way: they detect a rename by comparing a draft before and after an edit.
 """
 
 import json
@@ -23,9 +23,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode
 
+from agent_nodes.code import Code
 from agent_nodes.contract import NodeConfig
 from agent_nodes.expressions import Expression, JsonTemplate, Mapping, Reference
-from agent_nodes.fields import NAME, NodeName, walk
+from agent_nodes.fields import NAME, NodeName, WorkflowName, walk
 from agent_nodes.limits import Limits
 from agent_nodes.values import Json, digest
 from definitions.draft import Draft, read_draft
@@ -218,6 +219,26 @@ def outcome_rewrites(document: Json, outcomes: dict[str, dict[str, str]]) -> lis
             text = texts.get(path, found.text)
             texts[path] = f"{text[:start]}{quotes[0]}{new}{quotes[0]}{text[end:]}"
     return [Rewrite(path=list(path), text=text) for path, text in texts.items()]
+
+
+def child_rewrites(document: Json, names: dict[str, str]) -> list[Rewrite]:
+    """Return the new text of each field that starts a renamed private child, anywhere in the file."""
+    found = []
+    for draft in read_draft(document, Report(Source.of(document)), None).family:
+        for user in draft.configured:
+            for part in walk(user.config):
+                if isinstance(part.value, WorkflowName):
+                    old, new = str(part.value), names.get(part.value, part.value)
+                elif isinstance(part.value, Code) and any(it.name in names for it in part.value.mentions):
+                    old, new = (
+                        part.value.source,
+                        part.value.with_workflows_renamed(lambda it: names.get(it, it)),
+                    )
+                else:
+                    continue
+                if new != old:
+                    found.append(Rewrite(path=[*draft.path, *user.place.path, *part.path], text=new))
+    return found
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ RUN_KEYS = ("id", "input", "started_via", "started_at", "callback_url")
 SOMETIMES_IN_SCOPE = {
     "output": 'in an edge\'s mapping, in a transition and in "set"',
     "visits": "in a state machine's transitions",
-    "item": 'in a map\'s "each"',
+    "item": 'in a map\'s "each". A child workflow has it as "run.input"',
     "index": 'in a map\'s "each"',
     "secrets": "in a tool's definition",
 }
@@ -82,7 +82,7 @@ def check_private_children(draft: Draft, report: Report) -> None:
         if node.is_a("trigger") and getattr(node.config, "starts_on", None):
             message = f'{node.place.subject} has "starts_on", but only its own file starts a private child.'
             report.error("private_trigger", message, node.place, "starts_on")
-    for user in (user for group in (draft.nodes, draft.entries.values()) for user in group if children):
+    for user in draft.configured if children else ():
         for part in walk(user.config):
             name = getattr(part.value, "workflow", None)
             if isinstance(name, WorkflowName) and name in children and getattr(part.value, "version", None):
@@ -98,8 +98,7 @@ def warn_of_misspelt_children(file: Draft, report: Report) -> None:
     calls = [
         (name, owner, user.place, path)
         for owner in file.family
-        for group in (owner.nodes, owner.entries.values())
-        for user in group
+        for user in owner.configured
         for (kind, name), path in user.usage.links.items()
         if kind == "workflow"
     ]
@@ -200,7 +199,10 @@ def _check_variables(
         return
     variables = set(file.header.variables).union(*(owner.header.variables for owner in owners))
     # A private child starts with the variables of the step that calls it, which may be in another child.
-    variables |= file.variables_set_in_file
+    is_for_a_child = any(owner.parent for owner in owners)
+    variables |= (
+        file.variables_set_in_file if is_for_a_child else {n for it in file.nodes for n in it.usage.sets}
+    )
     for place, read in ((place, read) for usage, place, _ in users for read in usage.reads):
         root, key = read.reference
         if root == "vars" and key is not None and key not in variables:

@@ -84,7 +84,7 @@ class Workflow:
     links: frozenset[tuple[str, str]]
     concurrency: Concurrency | None
     operator_tools: tuple[str, ...]
-    """The tools in the file itself that only the operator may define."""
+    """The tools in the file itself, its children included, that only the operator may define."""
     warnings: tuple[Problem, ...]
     document: dict[str, Json]
     """The definition as written, plus its name and the library entries that it uses.
@@ -103,10 +103,10 @@ class Workflow:
         """The private children that it can start. For a child, those are itself and its siblings."""
         if self.parent:
             return self.parent.children
-        return {
-            name: replace(child, name=self.name, copied=self.copied, parent=self)
-            for name, child in self.defined_children.items()
-        }
+        shared: dict[str, Any] = {"name": self.name, "copied": self.copied, "parent": self}
+        if self.is_sealed:
+            shared["document"] = self.document
+        return {name: replace(child, **shared) for name, child in self.defined_children.items()}
 
     @property
     def family(self) -> "list[Workflow]":
@@ -118,6 +118,11 @@ class Workflow:
         """The names of the workflows outside the file that any part of it starts."""
         called = {name for each in self.family for kind, name in each.links if kind == "workflow"}
         return sorted(called - self.children.keys())
+
+    def path_of_tool(self, name: str) -> tuple[str, ...]:
+        """Return where the file defines the tool that this workflow knows by that name."""
+        is_own = self.parent and self.parent.tools.get(name) is not self.tools[name]
+        return ("workflows", self.private_name, "tools", name) if is_own else ("tools", name)
 
     def inherited_variables(self, values: dict[str, Json]) -> dict[str, Json]:
         """Return what this private child is started with, given the variables of the step that starts it.

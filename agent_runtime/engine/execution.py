@@ -122,7 +122,7 @@ class SharedResources:
         self._app = app
         self._is_stopping = False
         self._models = Models()
-        self._prepared: set[int] = set()
+        self._prepared: set[tuple[int, str]] = set()
         self._tools: dict[str, ToolKind] = {}
         self._connections: dict[str, ConnectionKind] = {}
         self._sandbox: Sandbox | None = None
@@ -160,7 +160,7 @@ class SharedResources:
         An import takes seconds, which would otherwise count against that timeout.
         """
         workflow = version.workflow
-        if version.id in self._prepared:
+        if (version.id, workflow.private_name) in self._prepared:
             return
         parts = walk([node.config for node in workflow.nodes.values()])
         if any(isinstance(part.value, NodeConfig) and part.value.timeout_seconds for part in parts):
@@ -171,7 +171,7 @@ class SharedResources:
                     )
                     reach = organisation_reach(self._app.store, version.organisation_id)
                     preload(config, model_reach(self._app, config, reach))
-        self._prepared.add(version.id)
+        self._prepared.add((version.id, workflow.private_name))
 
     def tool(self, kind: str) -> ToolKind:
         if kind not in self._tools:

@@ -292,12 +292,14 @@ def read_effects(db: Connection, run_id: str) -> list[CallRecord]:
     return [call for call in found if call.may_have_taken_effect]
 
 
-def last_run_through(db: Connection, workflow_id: int, nodes: Collection[str]) -> str | None:
+def last_run_through(
+    db: Connection, workflow_id: int, private_child: str, nodes: Collection[str]
+) -> str | None:
     """Return the newest recent run in which one of the nodes ended.
 
     A run that tried a single node counts only if that node is one of them.
     """
-    own = select(runs.c.id, runs.c.created_at).where(runs.c.workflow_id == workflow_id)
+    own = select(runs.c.id, runs.c.created_at).filter_by(workflow_id=workflow_id, private_child=private_child)
     recent = own.order_by(runs.c.created_at.desc()).limit(RECENT_RUNS).subquery()
     query = (
         select(recent.c.id)

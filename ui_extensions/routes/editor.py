@@ -12,7 +12,7 @@ from agent_runtime.services.workflows import drafts
 from agent_runtime.services.workflows.catalog import Copy, Example, copy_example, list_examples
 from agent_runtime.services.workflows.drafts import DraftDocument, DraftSummary, Edit, Findings, find_problems
 from agent_runtime.services.workflows.previews import Place, Preview, ScopeSample, preview, sample_scope
-from definitions.editing import Rewrite, outcome_rewrites, rewrites
+from definitions.editing import Rewrite, child_rewrites, outcome_rewrites, rewrites
 from definitions.reader import read_source
 from ui_extensions.access.rules import allow
 from ui_extensions.inputs import App, Caller, JsonRoute
@@ -40,6 +40,7 @@ class TextToRun(DraftText):
 class Renaming(DraftText):
     ids: dict[str, Name] = Field({}, description="The new id of each node, by its old one.")
     outcomes: dict[str, dict[str, str]] = Field({}, description="By node id, each outcome's new name.")
+    workflows: dict[str, Name] = Field({}, description="The new name of each private child, by its old one.")
 
 
 class StoredVersion(Strict):
@@ -97,8 +98,10 @@ def check_draft(app: App, key: Caller, name: str, draft: DraftText) -> Findings:
 @drafts_router.post("/{name}/renaming")
 @allow("read", "workflows", about="workflow")
 def plan_renaming(app: App, name: str, renaming: Renaming) -> Page[Rewrite]:
-    """List the expressions to rewrite when nodes or outcomes are renamed. Nothing is stored."""
+    """List the expressions to rewrite when nodes, outcomes or children are renamed. Nothing is stored."""
     document = read_source(renaming.text.encode(), app.settings).document
+    if renaming.workflows:
+        return Page(items=child_rewrites(document, dict(renaming.workflows)))
     if renaming.outcomes:
         return Page(items=outcome_rewrites(document, renaming.outcomes))
     return Page(items=rewrites(document, dict(renaming.ids)))

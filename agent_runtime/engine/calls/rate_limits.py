@@ -41,6 +41,9 @@ class Limit:
 def tool_limits(execution: Execution, name: str) -> list[Limit]:
     """Return the tool's own limit and then its connection's, so that all calls queue in the same order."""
     config, version = execution.workflow.tools[name], execution.version
+    if (path := execution.workflow.path_of_tool(name))[0] == "workflows":
+        # A private child's own tool is counted apart from any other of its name in the file.
+        name = f"{path[1]}.{name}"
     owner = None if ("tool", name) in version.borrowed else version.workflow_id
     own = [Limit("tool", name, config.rate_limit, owner)] if config.rate_limit else []
     return own + connection_limits(execution, getattr(config, "connection", None))

@@ -28,7 +28,7 @@ from definitions.editing import to_yaml
 from definitions.problems import InvalidWorkflowError, Report
 from definitions.reader import Source, normalise_text, read_source
 from definitions.reference_checks import entries_used
-from definitions.secret_origins import uses_of_tool
+from definitions.secret_origins import SecretUse, uses_of_tool
 from definitions.workflow import Version
 from resources.access import Key
 from resources.store import locks, workflows
@@ -63,7 +63,9 @@ class Edit(Strict):
 
 class Findings(BaseModel):
     problems: list[Problem]
-    outcomes: dict[str, list[str]] = Field(description="By node id, for the nodes that could be read.")
+    outcomes: dict[str, list[str]] = Field(
+        description="By node, as pins name it, for those that could be read."
+    )
 
 
 def list_drafts(app: AppContext, key: Key) -> list[DraftSummary]:
@@ -164,7 +166,11 @@ def find_problems(app: AppContext, key: Key, name: str, text: str) -> Findings:
     except DagwrightError as error:
         problems = [Problem(code=error.code, message=error.message)]
     else:
-        outcomes = {id: list(node.type.outcomes(node.config)) for id, node in checked.workflow.nodes.items()}
+        outcomes = {
+            f"{each.private_name}.{id}".removeprefix("."): list(node.type.outcomes(node.config))
+            for each in checked.workflow.family
+            for id, node in each.nodes.items()
+        }
         return Findings(problems=[*checked.warnings, *checked.origins.notices], outcomes=outcomes)
     if source and problems[0].code != "limit_exceeded":
         with suppress(InvalidWorkflowError):
@@ -188,21 +194,27 @@ def _partial_findings(app: AppContext, key: Key, source: Source, problems: list[
         library = partial(find_entry, db, key.organisation_id)
         draft = read_draft(source.document, Report(Source.of(source.document)), library)
     outcomes = {
-        node.id: list(found) for node in draft.nodes if node.id and (found := node.outcomes()) is not None
+        prefix + node.id: list(found)
+        for prefix, each in draft.by_prefix.items()
+        for node in each.nodes
+        if node.id and (found := node.outcomes()) is not None
     }
     return Findings(problems=[*problems, *_origin_notices(app, key, draft, source)], outcomes=outcomes)
 
 
 def _origin_notices(app: AppContext, key: Key, draft: Draft, source: Source) -> list[Problem]:
     """Return the origins that trying a node would approve, which is possible despite errors elsewhere."""
-    used = (entry for node in draft.nodes for _, entry in entries_used(node.usage, draft))
-    tools = {entry.name: entry for entry in used if entry.kind == "tool"}
-    variables = draft.header.variables if isinstance(draft.header.variables, dict) else {}
-    uses = []
-    for name, entry in tools.items():
-        with suppress(ValueError):
-            uses += uses_of_tool(name, parse_tool(entry.written), variables)
-    from_library = [name for name, entry in tools.items() if not entry.place.is_written]
+    uses: list[SecretUse] = []
+    for each in draft.family:
+        used = (entry for node in each.nodes for _, entry in entries_used(node.usage, each))
+        defined = (it.header.variables for it in (draft, each) if isinstance(it.header.variables, dict))
+        variables = {name: value for own in defined for name, value in own.items()}
+        for name, entry in {entry.name: entry for entry in used if entry.kind == "tool"}.items():
+            with suppress(ValueError):
+                uses += [
+                    it for it in uses_of_tool(name, parse_tool(entry.written), variables) if it not in uses
+                ]
+    from_library = [it.name for it in draft.entries.values() if it.kind == "tool" and not it.place.is_written]
     return origins_of_uses(app, key, uses, source, vouches=True, from_library=from_library).notices
 
 

@@ -21,6 +21,7 @@ from agent_nodes.values import Json, check_value, shorten, to_json_text
 from agent_runtime.engine import flow
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import choose_version
+from agent_runtime.engine.stand_ins import pins_of
 from agent_runtime.services.trials import pinned_stand_ins
 from definitions.format import EXPRESSIONS, Edge
 from resources.access import Key
@@ -39,6 +40,7 @@ class Place(Strict):
     """Where an expression is. The editor describes this itself, since its draft may not be valid."""
 
     node: str = Field(description="The node that holds the expression, or that its edge leads to.")
+    private_child: str = Field("", description="The private child that the node is in, if any.")
     upstream: list[str] = Field(default_factory=list, max_length=10_000)
     edges: list[dict[str, Any]] = Field(default_factory=list, description="Those that lead to the node.")
     on_edge: bool = Field(False, description="Whether it stands on the first of `edges`.")
@@ -110,9 +112,10 @@ def _read_sample_data(app: AppContext, key: Key, workflow: str, place: Place) ->
     with suppress(NotFoundError):
         version = choose_version(app, key.organisation_id, workflow)
         sources = [str(edge.get("source")) for edge in place.edges] or [place.node]
+        child = place.private_child
         with app.store.read() as db:
-            run_id = last_run_through(db, version.workflow_id, sources) or last_run_through(
-                db, version.workflow_id, place.upstream
+            run_id = last_run_through(db, version.workflow_id, child, sources) or last_run_through(
+                db, version.workflow_id, child, place.upstream
             )
             if run_id:
                 record, values = read_run(db, run_id, key.organisation_id), read_values(db, run_id)
@@ -121,7 +124,7 @@ def _read_sample_data(app: AppContext, key: Key, workflow: str, place: Place) ->
                 data.run["started_at"] = _iso_time(record.created_at)
                 data.steps = {s.key: s for s in read_steps_of(db, run_id, [place.node, *place.upstream])}
                 data.variables |= values.variables
-        for node, pin in pinned_stand_ins(app, version).items():
+        for node, pin in pins_of(child, pinned_stand_ins(app, version)).items():
             if node in (place.node, *place.upstream) and StepKey(node) not in data.steps:
                 data.steps[StepKey(node)] = _succeeded_step(node, pin.output, pin.outcome)
                 data.basis = data.basis or "pins"

@@ -21,6 +21,7 @@ from agent_runtime.services.keys import reapply_assigned_keys, require_no_strong
 from agent_runtime.services.library import operator_only_error, stored_names
 from agent_runtime.services.marketplace.policy import require_changeable
 from agent_runtime.services.secret_origins import WantedOrigins, record_origins, wanted_origins
+from definitions.format import SECTIONS
 from definitions.reader import Source
 from definitions.validation import parse_workflow
 from definitions.workflow import Version, Workflow, dagster_name
@@ -76,8 +77,9 @@ def check_workflow(
         raise operator_only_error(workflow.operator_tools[0])
     borrowed = [
         [kind, entry]
-        for kind, entry in sorted(workflow.links)
-        if kind in ("agent", "prompt", "tool") and entry not in (source.document.get(f"{kind}s") or {})
+        for kind, section in SECTIONS.items()
+        for entry in sorted(workflow.document.get(section, ()))
+        if entry not in source.document.get(section, ())
     ]
     folder = _tools_folder(app, key, workflow, file)
     library_tools = [entry for kind, entry in borrowed if kind == "tool"]
@@ -101,17 +103,22 @@ def _tools_folder(app: AppContext, key: Key, workflow: Workflow, file: Path | No
 def _missing_files(workflow: Workflow, folder: str | None, source: Source) -> tuple[Problem, ...]:
     """These are only warnings, because the workers may be on machines that do have the files."""
     warnings = []
-    for name in workflow.operator_tools:
-        tool = workflow.tools[name]
+    written = (
+        (each.path_of_tool(name), tool)
+        for each in workflow.family
+        for name, tool in each.tools.items()
+        if name in each.operator_tools
+    )
+    for at, tool in dict(written).items():
         file = tool.function.rpartition(":")[0] if isinstance(tool, PythonTool.Config) else None
         if file and not (path := Path(folder or Path.cwd(), file)).is_file():
             fix = "" if folder else " Give its absolute path, or use: dagwright publish FILE"
             warnings.append(
                 Problem(
                     code="missing_file",
-                    message=f'The tool "{name}" needs the file "{path}", which does not exist.{fix}',
-                    field=f"tools.{name}.function",
-                    line=source.line(("tools", name, "function")),
+                    message=f'The tool "{at[-1]}" needs the file "{path}", which does not exist.{fix}',
+                    field=".".join([*at, "function"]),
+                    line=source.line((*at, "function")),
                     severity="warning",
                 )
             )
