@@ -33,6 +33,7 @@ CSV_ALIASES = frozenset(
     | {"text/comma-separated-values", "text/x-comma-separated-values"}
 )
 OLE_SIGNATURE, ZIP_SIGNATURE = WORKBOOK_SIGNATURES = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
+POUNDS_IN_WINDOWS_1252 = re.compile(rb"\xa3[\d)]")
 
 EXCEL_2007 = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 OFFICE_TYPES = {
@@ -196,7 +197,9 @@ def decode_text(data: bytes, content_type: str | None = None) -> str:
     """
     from w3lib.encoding import html_to_unicode
 
-    return html_to_unicode(content_type, data)[1]
+    # The guess goes by letters, and would read a price list's £5 as the Polish Ł5. A domain is its only hint.
+    hint = "https://example.uk" if POUNDS_IN_WINDOWS_1252.search(data) else None
+    return html_to_unicode(content_type, data, url=hint)[1]
 
 
 def as_file(value: Json) -> File | None:

@@ -8,7 +8,7 @@ from agent_nodes.contract import Answer, NodeConfig, NodeType, Question, Result,
 from agent_nodes.errors import DagwrightError, StepError
 from agent_nodes.expressions import Condition, Mapping, Template, UrlTemplate
 from agent_nodes.fields import ConnectionName, ModelName, Sees, ToolName, WorkflowName
-from agent_nodes.files import File
+from agent_nodes.files import File, Reading
 from agent_nodes.models import Message, ModelRequest
 from agent_nodes.tool_contract import ToolConfig, ToolContext, ToolKind
 from agent_nodes.trigger_contract import Arrival, Feed, TriggerConfig, TriggerKind
@@ -39,6 +39,7 @@ __all__ = [
     "NodeType",
     "Outgoing",
     "Question",
+    "Reading",
     "Result",
     "Sees",
     "Step",

@@ -53,6 +53,7 @@ nodes:
     starts_on:
       - kind: email
         connection: sales
+        # Anyone can forge "from", but the result then goes to that address and not to them.
         when: $.input.from matches '@example\.com$' && size($.input.attachments) > 0
   - id: sheet
     type: read_file

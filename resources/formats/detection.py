@@ -5,6 +5,7 @@ systems export text as .xls.
 """
 
 import posixpath
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -64,12 +65,18 @@ def detect_format(file: File, data: bytes, limits: Limits) -> Format:
 
 def open_text(file: File, data: bytes, encoding: str | None = None) -> str:
     text = decode_text(data, f"text/plain; charset={encoding}" if encoding else file.content_type_header)
+    is_utf16 = data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+    if not (encoding or is_utf16 or "charset" in file.content_type_header):
+        # One line from another system would make the whole of a UTF-8 file read as "ZoÃ«".
+        as_utf8 = data.decode("utf-8-sig", "replace")
+        if 0 < 2 * as_utf8.count(REPLACEMENT) < len(as_utf8) - len(as_utf8.encode("ascii", "ignore")):
+            text = as_utf8
     # Some exports pad a value with NULs. Text never has one in its first line.
     if "\0" in text[:1_000].partition("\n")[0]:
         raise UnreadableError(
             f"it is not text, or any other format that can be read ({file.media_type:.100})"
         )
-    if REPLACEMENT in text and REPLACEMENT.encode() not in data:
+    if REPLACEMENT in text and REPLACEMENT.encode() not in data and not is_utf16:
         line = text.count("\n", 0, text.index(REPLACEMENT)) + 1
         raise UnreadableError(
             f'line {line:,} is not valid in its encoding. Save it as UTF-8, or set "encoding"'

@@ -107,7 +107,13 @@ def _text_of(element: Element) -> str:
     text = "".join(map(_text_of, element))
     if name != "p" or not text:
         return text
-    return f"- {text}\n" if element.find("{*}pPr/{*}numPr") is not None else f"{text}\n"
+    return f"- {text}\n" if _is_list_item(element) else f"{text}\n"
+
+
+def _is_list_item(paragraph: Element) -> bool:
+    styles = (name for style in paragraph.iterfind("{*}pPr/{*}pStyle") for name in style.attrib.values())
+    is_numbered = paragraph.find("{*}pPr/{*}numPr") is not None
+    return is_numbered or any(name.startswith(("ListBullet", "ListNumber")) for name in styles)
 
 
 def _is_hidden(run: Element) -> bool:

@@ -35,6 +35,7 @@ Grid = list[list[Cell]]
 SEPARATORS = "\t;,|"
 SEPARATOR_HINT = re.compile(r'"?sep=(.)"?(?:\r\n?|\n)', re.IGNORECASE)
 """A first line that tells Excel the separator. Excel does not show or count it."""
+TEXT_AS_FORMULA = re.compile(r'="([^"]*)"')
 SAMPLE_ROWS = 50
 SAMPLE_CHARACTERS = 200_000
 
@@ -99,6 +100,9 @@ def _tidy(text: str) -> str:
 
 
 def _unescaped(text: str) -> str:
+    """Undo the two ways in which a CSV tells Excel that a cell is text: '=1+1 and ="01067", for example."""
+    if text.startswith('="') and (quoted := TEXT_AS_FORMULA.fullmatch(text)):
+        return quoted[1]
     return text[1:] if text.startswith("'") and ESCAPED_FORMULA.match(text) else text
 
 

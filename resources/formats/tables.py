@@ -8,7 +8,9 @@ file is refused with the row's number, because a guess would be a wrong result t
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
@@ -25,11 +27,11 @@ YEAR = re.compile(r"(19|20)\d\d")
 DATA = re.compile(r"[-+]?\d[\d.,/:T -]*|\S+@\S+\.\w+")
 """A number, a date or an email address, none of which is likely to be a column's name."""
 TOTAL = re.compile(
-    r"((grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|totaal|totale|total général"
+    r"((.+ |sub-?)?totals?|sum|(zwischen)?summe|gesamt(summe|ergebnis)?|totaal|totale|total général"
     r"|suma|итого|合计|合計):?",
     re.IGNORECASE,
 )
-JSON_START = re.compile(r"\s*(\{|\[\s*[{\]])")
+JSON_START = re.compile(r"\s*(\{\s*[\"'}]|\[\s*[{\]])")
 MARKUP_START = re.compile(r"\s*<(!doctype|html|table|\?xml)", re.IGNORECASE)
 
 Note = Callable[[str], None]
@@ -72,17 +74,27 @@ def _read_grid(grid: Grid, reading: Reading, note: Note) -> dict[int, dict[str, 
         note(f"The header is in row {header.number}. The rows above it were left out.")
     body = _without_repeats([row for row in rows if row.number > header.number], header, note)
     body = _without_totals(_without_footnotes(body, note), note)
+    if reading.header_row is None:
+        _require_one_table(body)
     columns = _name_columns(header, body, reading)
-    for row in body:
-        if len(row.cells) == 1 < len(columns):
-            raise UnreadableError(
-                f'row {row.number:,} ("{row.cells[0]!s:.60}") has one cell, but the table has '
-                f"{len(columns)} columns. A cell with a line break must be in quotes"
-            )
+    _require_whole_rows([row for row in body if len(row.cells) <= max(columns)], body)
     return {
         number: {name: cells[index] if index < len(cells) else "" for index, name in columns.items()}
         for number, cells in body
     }
+
+
+def _require_whole_rows(short: list[Row], body: list[Row]) -> None:
+    """Some programs leave out a CSV row's last cells if they are empty. Other short rows mean damage."""
+    if lone := next((row for row in short if len(row.cells) == 1), None):
+        raise UnreadableError(
+            f'row {lone.number:,} ("{lone.cells[0]!s:.60}") has one cell, but the table has several columns. '
+            "A cell with a line break must be in quotes"
+        )
+    if len(body) > 1 and short == body[-1:]:
+        raise UnreadableError(
+            f"row {short[0].number:,} has fewer cells than the rest, so the file may be cut off"
+        )
 
 
 def _row_numbered(rows: list[Row], number: int) -> Row:
@@ -146,18 +158,58 @@ def _without_footnotes(body: list[Row], note: Note) -> list[Row]:
 
 
 def _without_totals(body: list[Row], note: Note) -> list[Row]:
-    """Leave out a last row that is called "Total", if it has a column's sum. Total is a company too."""
-    if len(body) < 2 or not TOTAL.fullmatch(_label(last := body[-1])):
+    """Leave out each row that is called a total and has a column's sum. Total is also a company."""
+    labelled = {row.number for row in body if TOTAL.fullmatch(_label(row))}
+    if not labelled:
         return body
-    for index, cell in enumerate(last.cells):
-        for mark, total in number_readings(cell).items():
-            cells = (row.cells[index] for row in body[:-1] if index < len(row.cells))
-            if total and math.isclose(
-                sum(number_readings(each).get(mark, 0) for each in cells), total, rel_tol=1e-3
-            ):
-                note(f"Row {last.number:,} has the totals, and was left out.")
-                return body[:-1]
-    return body
+    kept, totals = [], []
+    overall, since_last_total = Counter[tuple[int, str]](), Counter[tuple[int, str]]()
+    for row in body:
+        numbers = {
+            (index, mark): number
+            for index, cell in enumerate(row.cells)
+            for mark, number in number_readings(cell).items()
+        }
+        has_only_numbers = len({index for index, _ in numbers}) == row.filled - 1
+        if row.number in labelled and has_only_numbers and _has_a_sum(numbers, overall, since_last_total):
+            totals.append(row.number)
+            since_last_total.clear()
+        else:
+            kept.append(row)
+            overall.update(numbers)
+            since_last_total.update(numbers)
+    if totals:
+        note(f"Rows of totals were left out: {', '.join(map(str, totals)):.200}.")
+    return kept
+
+
+def _has_a_sum(numbers: dict[tuple[int, str], Json], *sums: Counter[tuple[int, str]]) -> bool:
+    """The keys are a column and a decimal mark. The cells may have been rounded after they were summed."""
+    return any(
+        number and math.isclose(number, each[key], rel_tol=1e-3)
+        for key, number in numbers.items()
+        for each in sums
+    )
+
+
+def _require_one_table(body: list[Row]) -> None:
+    """Refuse a row of words, after an empty row, below columns that have only numbers or dates."""
+    numeric = (
+        {index for index, cell in enumerate(body[0].cells) if DATA.fullmatch(to_text(cell))}
+        if body
+        else set()
+    )
+    gaps = {later.number for earlier, later in pairwise(body) if not _follows(earlier, later)}
+    for row in body if gaps else ():
+        words = {
+            index for index, cell in enumerate(row.cells) if cell != "" and not DATA.fullmatch(to_text(cell))
+        }
+        if row.number in gaps and len(words) == row.filled > 1 and words & numeric:
+            raise UnreadableError(
+                f"a second table seems to begin in row {row.number:,}. Give each table its own sheet, "
+                'or set "header_row" to read all the rows below it as one'
+            )
+        numeric -= words
 
 
 def _label(row: Row) -> str:

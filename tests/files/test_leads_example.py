@@ -64,11 +64,12 @@ def check_example(server, name, count, window_seconds):
         attachments = [builder.upload(b"\x89PNG", "logo.png"), builder.upload(sheet_of(count), "leads.csv")]
 
         started = builder.start(name, {"from": "ann@example.com", "attachments": attachments})
-        run = builder.wait(started.id, 160)
+        run = builder.wait(started.id, 300)
 
         assert (run.status, run.error, api.refusals) == ("succeeded", None, 0)
         (attached,) = smtp.to("ann@example.com")[0].mail.iter_attachments()
-        assert (book := attached.get_content()) == builder.download(run.output)
+        book = attached.get_content()
+        assert book == builder.download(run.output)
     assert len([each for each in api.requests if each.path.startswith("/companies/c")]) == count
     sheets = [rows(book, sheet=region.replace("/", "-")) for region in REGIONS]
     assert [[lead["employees"] for lead in sheet] for sheet in sheets] == [

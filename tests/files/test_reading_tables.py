@@ -32,6 +32,8 @@ UNTIDY = {
     "a header on every page": HEADER + ZOE + HEADER + JORG,
     "two files joined": "\ufeff" + HEADER + ZOE + "\ufeff" + HEADER + JORG,
     "totals and a footnote": CLEAN + "Total,,1212.5\n\nSource: the CRM\n",
+    "subtotals": HEADER + ZOE + "North Total,,12.5\n" + JORG + "Subtotal,,1200\nGrand Total,,1212.5",
+    "zeros kept by a formula": CLEAN.replace("01067", '="01067"'),
     "a typed column in capitals": CLEAN.replace("amount", "AMOUNT "),
     "a workbook named .csv": workbook(Leads=TABLE),
     "a sheet with a title, beside notes": workbook(
@@ -48,10 +50,15 @@ def test_a_sheet_as_people_save_it_reads_as_a_clean_one(data):
 
 
 def test_a_csvs_cells_stay_text():
-    assert rows('id,note,paid\n007,"a, ""b""\r\nc",\n1e5,=A1') == [
+    assert rows('id,note,paid\n007,"a, ""b""\r\nc",\n1e5,=A1,') == [
         {"id": "007", "note": 'a, "b"\nc', "paid": ""},
         {"id": "1e5", "note": "=A1", "paid": ""},
     ]
+
+
+def test_a_pound_sign_and_a_polish_letter_are_told_apart():
+    assert rows("item,price\nTea,£5\nCake,£12.50".encode("cp1252"))[0]["price"] == "£5"
+    assert rows("name;city\nŁukasz;Łódź\nMałgorzata;Gdańsk".encode("cp1250"))[0]["city"] == "Łódź"
 
 
 def test_every_row_that_is_left_out_is_noted():
@@ -77,6 +84,9 @@ REFUSED = {
     HEADER + '"Ann,01067,3\n' + JORG: "row 2 has a quote that is not closed",
     HEADER + "Ann\nLee,01067,3\n": r'row 2 \("Ann"\) has one cell',
     "phone,name,phone\n1,Ann,2": 'columns A and C are both called "phone"',
+    HEADER + ZOE + "Jörg,803": "row 3 has fewer cells than the rest",
+    CLEAN + "\nregion,code,target\nNorth,1,5": "a second table seems to begin in row 5",
+    CLEAN.encode() + b"Ren\xe9,1,2": "line 4 is not valid in its encoding",
     ZOE + JORG: 'row 1 has "01067", so it seems not to be a header',
     '{"a": 1}\n{"a": 2,}': "line 2 is not JSON",
     "<html><table>": "it is HTML",
