@@ -17,7 +17,7 @@ from agent_runtime.engine.driver import LeasedRun
 from agent_runtime.engine.execution import SharedResources
 from agent_runtime.engine.projection import Projector
 from resources.concurrency import started_pool
-from resources.store import leases, locks
+from resources.store import leases, locks, rate_limits
 from resources.store.database import POLL_SECONDS, Changes, Connection, StoreUnavailableError
 from resources.store.records import RunRecord
 
@@ -272,6 +272,17 @@ class Claims:
                 logger.info("Worker %s is gone, and its runs are taken over", other)
                 app.presence.forget(other)
         await self._recover_stranded()
+        if self._claimant.reserved_for:
+            await self._pass_unattended_waiters()
+
+    async def _pass_unattended_waiters(self) -> None:
+        """A command executes only its own runs. With no server, it would wait behind the others for ever."""
+        store, now = self._app.store, self._app.clock()
+        with store.read() as db:
+            queues = rate_limits.find_unattended(db, now)
+        for queue in queues:
+            remove = partial(rate_limits.remove_unattended, queue=queue, now=now)
+            await store.awrite(remove, locks.rate_limits(queue.organisation_id))
 
     async def _recover_stranded(self) -> None:
         """Make runs due that were started or woken while a clock was ahead, and so are dated in the future.

@@ -84,7 +84,7 @@ def put_connection(
             db, key.organisation_id, name, ConnectionRecord(kind, ciphertext, learned, app.clock())
         )
         audit(db, key, "connection.set", name, app.clock(), kind=kind)
-        wake_waiters(db, Queue.of(key.organisation_id, "connection", name))
+        wake_waiters(db, Queue.of(key.organisation_id, "connection", name), app.clock())
 
     app.store.write(put, locks.catalog(key.organisation_id) | locks.rate_limits(key.organisation_id))
 

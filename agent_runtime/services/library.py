@@ -128,7 +128,7 @@ def put_library_entry(
         if isinstance(entry, ToolConfig):
             approve_library_tool(db, key, name, entry, now)
         elif isinstance(entry, ModelConfig):
-            wake_waiters(db, Queue.of(key.organisation_id, kind, name))
+            wake_waiters(db, Queue.of(key.organisation_id, kind, name), now)
 
     app.store.write(put, locks.catalog(key.organisation_id) | locks.rate_limits(key.organisation_id))
 

@@ -69,7 +69,9 @@ class CallKind(StrEnum):
     """What code was told that no call decides: the time, a random seed, or which call ended first."""
     MAP = "map", Trait.BOOKKEEPING | Trait.REPEATABLE_IN_TESTS
     """Where an attempt of a map began."""
-    FALLBACK = "fallback", Trait.BOOKKEEPING | Trait.REPEATABLE_IN_TESTS
+    ADMISSION = "admission", Trait.BOOKKEEPING | Trait.NOTE
+    """Marks that a rate limit has counted the call of a code or workflow tool."""
+    FALLBACK = "fallback", Trait.BOOKKEEPING | Trait.NOTE | Trait.REPEATABLE_IN_TESTS
     """Which models have failed to take a turn, while their fallbacks are being asked."""
     CHECKPOINT = "checkpoint", Trait.BOOKKEEPING | Trait.REPEATABLE_IN_TESTS
     LOG = "log", Trait.BOOKKEEPING | Trait.NOTE | Trait.REPEATABLE_IN_TESTS

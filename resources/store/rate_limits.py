@@ -27,7 +27,11 @@ ARRIVAL_SECONDS = 30
 CANCELLING_SECONDS = 2
 """How long after a run's end its worker may still be sending a request."""
 
+UNATTENDED_SECONDS = 5
+"""A waiter that has been due for this long, and whose run nobody has claimed, has no worker."""
+
 SCHEDULED_WAITERS = 25
+"""How many waiters at the front of a queue get a due time. More would only make each change slower."""
 
 
 class Queue(NamedTuple):
@@ -78,6 +82,9 @@ _FORGET_OLD = delete(requests).where(
 _IS_INVOLVED = select(
     exists().where(waiters.c.run_id == bindparam("run"))
     | exists().where(requests.c.run_id == bindparam("run"))
+)
+_HAS_NO_WORKER = exists().where(
+    runs.c.id == waiters.c.run_id, runs.c.lease_holder.is_(None), runs.c.reserved_for.is_(None)
 )
 _TIMER = (calls.c.run_id == bindparam("run"), calls.c.position == bindparam("timer"))
 _DUE_AT = select(calls.c.due_at).where(*_TIMER)
@@ -185,10 +192,26 @@ def leave_for_good(db: Connection, run_id: str, now: float) -> None:
     _schedule(db, queues, now)
 
 
-def wake_waiters(db: Connection, queue: Queue) -> None:
+def find_unattended(db: Connection, now: float) -> list[Queue]:
+    """Return the queues that are held up by a run which no worker executes."""
+    its_timer = (calls.c.run_id == waiters.c.run_id) & (calls.c.position == waiters.c.position)
+    overdue = exists().where(its_timer, calls.c.due_at < now - UNATTENDED_SECONDS)
+    query = select(waiters.c.organisation_id, waiters.c.name).where(_HAS_NO_WORKER, overdue)
+    return [Queue(*row) for row in db.execute(query.distinct())]
+
+
+def remove_unattended(db: Connection, queue: Queue, now: float) -> None:
+    """Take the runs that have no worker out of a queue. They queue again when they get one."""
+    unattended = db.execute(_FRONT.limit(None).where(_HAS_NO_WORKER), queue._asdict()).all()
+    for row in unattended:
+        _bring_forward(db, row, now, now)
+    _remove_waiters(db, now, waiters.c.id.in_([row.id for row in unattended]))
+
+
+def wake_waiters(db: Connection, queue: Queue, now: float) -> None:
     """Make all that wait read their limit again, because it may have been changed or removed."""
     for row in db.execute(_FRONT.limit(None), queue._asdict()).all():
-        _bring_forward(db, row, AT_ONCE, AT_ONCE)
+        _bring_forward(db, row, now, now)
 
 
 def _is(waiter: Waiter) -> tuple[ColumnElement[bool], ...]:

@@ -5,14 +5,26 @@ import pytest
 from agent_nodes.errors import DagwrightError
 from agent_runtime.services.run_views import list_turns, turn_content
 from resources.store.paging import Span
+from resources.store.runs import read_events
 from tests.runtime.helpers import HOUR, agent, failure, helper, put_in_library, saying
 from tests.support.accounts import Account
 from tests.support.building import chain, decision, prompt
-from tests.support.remote import MODEL
+from tests.support.local_server import LocalServer, QuietHandler
+from tests.support.remote import MODEL, completion
 
 pytestmark = pytest.mark.databases("sqlite")
 
 ASK = chain(prompt("ask", model="main"))
+
+
+class BreaksOff(QuietHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Length", "10000")
+        self.end_headers()
+        self.wfile.write(completion("Half").replace('"stop"', "null").partition("data: [DONE]")[0].encode())
 
 
 def add_model(home, name, **fields):
@@ -121,6 +133,27 @@ def test_a_key_is_never_given_a_fallback_that_it_may_not_use(home, remote, model
 def test_a_wrong_fallback_is_refused_when_the_model_is_saved(home, models, fallback, message):
     with pytest.raises(DagwrightError, match=message):
         add_model(home, "main", fallback=[fallback])
+
+
+def test_text_from_a_model_that_broke_off_is_not_joined_to_its_fallbacks(home, remote, models):
+    with LocalServer(BreaksOff) as server:
+        put_in_library(home, "model", "main", model="main", base_url=server.url, fallback=["spare"])
+        run = home.run(ASK)
+
+    with home.app.store.read() as db:
+        streamed = [event.data for event in read_events(db, run.id, 0, 100) if event.kind == "text"]
+    assert (run.output, [piece["text"] for piece in streamed]) == ("ask", ["Half", "ask"])
+    assert streamed[0]["turn"] != streamed[1]["turn"]
+
+
+def test_under_a_cap_on_cost_a_fallback_with_no_price_is_skipped(home, remote, models):
+    add_model(home, "main", fallback=["last", "spare"], input_price_per_million=0, output_price_per_million=0)
+    account = Account(home)
+    account.cap(cost=100)
+    remote.fail(MODEL, 500)
+
+    assert (account.run(ASK).output, asked(remote)) == ("ask", ["main", "spare"])
+    assert (account.used()["cost"], account.used()["turns"]) == (10, 1)
 
 
 def test_a_node_overrides_its_agents_model(home, remote, models):

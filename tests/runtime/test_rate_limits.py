@@ -8,12 +8,17 @@ import time
 
 import pytest
 
+from agent_runtime.services import debugger
 from agent_runtime.services.connections import put_connection
 from agent_runtime.services.run_views import run_overview
 from definitions.reader import Source
-from tests.runtime.helpers import HOUR, agent, calling_each, helper, mapped, put_in_library, saying
-from tests.support.building import TOOLS, call, chain, decision, node, prompt
+from tests.code.writing import code_tool
+from tests.durability.disk import rows
+from tests.runtime.helpers import DAY, HOUR, agent, calling_each, helper, mapped, put_in_library, saying
+from tests.support.building import TOOLS, call, chain, decision, edge, graph, node, output, prompt
 from tests.support.local_server import LocalServer, QuietHandler
+from tests.support.server import kill_group
+from tests.support.telegram import Telegram
 from tests.support.waiting import until
 
 on_sqlite = pytest.mark.databases("sqlite")
@@ -101,16 +106,12 @@ def test_a_cancelled_run_gives_its_places_to_the_calls_behind_it(home, remote):
 @on_sqlite
 def test_a_step_that_is_cancelled_gives_up_its_place_while_its_run_goes_on(home, remote):
     home.run(limited(call("first"), rate_limit=hourly(1)))
-    race = limited(rate_limit=hourly(1))
-    race["nodes"][1:1] = [
-        call("lost"),
-        decision("won"),
-        node("either", "merge", mode="any", cancel_rest=True),
-        decision("later"),
-    ]
-    pairs = [("start", "won"), ("lost", "either"), ("won", "either"), ("either", "later"), ("later", "end")]
-    race["edges"] = [{"source": source, "target": target} for source, target in pairs]
-    race["edges"].append({"source": "start", "target": "lost", "data_mapping": {"path": "lost"}})
+    either = node("either", "merge", mode="any", cancel_rest=True)
+    race = graph(
+        [call("lost"), decision("won"), either, decision("later"), output()],
+        ["start > lost", "start > won", "lost > either", "won > either", "either > later", "later > end"],
+        tools={"post": TOOLS["post"] | {"rate_limit": hourly(1)}},
+    )
     ahead = waiting(home.start(race))
     behind = waiting(home.start(limited(call("behind"), rate_limit=hourly(1))))
 
@@ -186,6 +187,64 @@ def test_a_workflow_tool_starts_its_children_within_its_limit(home):
     assert (run.finished().status, len(run.children())) == ("succeeded", 2)
 
 
+@on_sqlite
+def test_a_code_tool_counts_once_however_often_it_waits_and_its_own_calls_wait_too(home, remote):
+    both = """
+        import asyncio
+        async def main(input):
+            return len(await asyncio.gather(*[call_tool("post", {"path": path}) for path in "ab"]))
+    """
+    definition = limited(call("run", "both"), rate_limit=hourly(1))
+    definition["tools"]["both"] = code_tool(
+        both, tools=["post"], rate_limit={"requests": 1, "per_seconds": DAY}
+    )
+    run = waiting(home.start(definition))
+
+    home.pass_time(HOUR)
+
+    assert (run.finished().output, remote.paths) == (2, ["a", "b"])
+
+
+@on_sqlite
+def test_a_paused_run_holds_nobody_up_and_queues_again_when_it_continues(home, remote):
+    home.run(limited(call("first"), rate_limit=hourly(1)))
+    definition = limited(call("paused"), rate_limit=hourly(1))
+    definition["nodes"] += [decision("ask"), output("other")]
+    definition["edges"] += [edge("start > ask"), edge("ask > other")]
+    paused = waiting(home.start(definition))
+    behind = waiting(home.start(limited(call("behind"), rate_limit=hourly(1))))
+    debugger.pause(home.app, home.key, paused.id)
+    paused.answer("ask", "approve")
+    until(lambda: paused.record().status == "paused")
+
+    home.pass_time(HOUR)
+    behind.finished()
+    debugger.resume(home.app, home.key, paused.id)
+    home.pass_time(HOUR)
+
+    assert (paused.finished().status, remote.paths) == ("succeeded", ["first", "behind", "paused"])
+
+
+@on_sqlite
+def test_messages_and_notices_share_a_limit_and_a_waiting_notice_delays_no_answer(home):
+    with Telegram() as bot:
+        put_connection(home.app, home.key, "bot", Source.of(bot.connection | {"rate_limit": hourly(1)}))
+        tell = node("tell", "send", connection="bot", to="1", text="Hello")
+        review = decision("review", notify=[{"connection": "bot", "to": chat} for chat in (2, 3)])
+        asking = waiting(home.start(chain(tell, review)))
+        home.pass_time(HOUR)
+        until(lambda: len(bot.calls("sendMessage")) == 2)
+        waiting(asking)
+        behind = waiting(home.start(chain(tell)))
+
+        asking.answer("review", "approve")
+        assert asking.finished().status == "succeeded"
+        home.pass_time(HOUR)
+
+        assert (behind.finished().status, len(bot.calls("sendMessage"))) == ("succeeded", 3)
+        assert bot.texts(1) == ["Hello", "Hello"]
+
+
 class Pages(QuietHandler):
     """Serves three pages at /1, /2 and /3, and redirects /moved to the last."""
 
@@ -233,4 +292,66 @@ def test_a_redirect_to_the_same_server_counts_as_a_request(home, pages):
     tool = {"kind": "http", "method": "POST", "url": f"{pages.url}/moved", "rate_limit": rate_limit}
 
     assert home.run(chain(call("read", "get"), tools={"get": tool})).output == [3]
-    assert pages.arrivals[1][1] - pages.arrivals[0][1] >= 0.2
+    assert min(gaps(pages)) >= 0.2
+
+
+def gaps(server, requests=1):
+    """Return the seconds from each arrival to the one that is so many requests later."""
+    times = sorted(at for _, at in server.arrivals)
+    return [later - earlier for earlier, later in zip(times, times[requests:], strict=False)]
+
+
+@on_sqlite
+@pytest.mark.usefixtures("with_dagster")
+def test_dagsters_own_executor_keeps_the_limit(home, pages):
+    tool = {"kind": "http", "method": "POST", "url": f"{pages.url}/1", "paginate": {}}
+    tool["rate_limit"] = {"requests": 1, "per_seconds": 0.2}
+    job = home.dagster.compiled(home.publish(chain(call("read", "list"), tools={"list": tool}))).job
+
+    assert job.execute_in_process().success
+    assert len(pages.arrivals) == 3
+    assert min(gaps(pages)) >= 0.2
+
+
+@pytest.mark.cluster
+def test_processes_that_race_for_one_limit_never_exceed_it(home, dagwright, pages, tmp_path):
+    rate_limit = {"requests": 4, "per_seconds": 0.3}
+    put_in_library(
+        home, "tool", "shared", kind="http", method="POST", url=f"{pages.url}/3", rate_limit=rate_limit
+    )
+    file = tmp_path / "race.json"
+    file.write_text(json.dumps(chain(mapped("all", call("item", "shared"), list(range(16)), concurrency=16))))
+    home.publish(json.loads(file.read_text()), "race")
+
+    commands = [dagwright.start("run", file, log=tmp_path / f"{number}.log") for number in range(2)]
+    until(lambda: pages.arrivals, 120)
+    home.run("race")
+
+    assert [command.wait(120) for command in commands] == [0, 0]
+    assert len(pages.arrivals) == 48
+    assert min(gaps(pages, 4)) >= 0.3
+
+
+@on_sqlite
+@pytest.mark.kills
+def test_a_command_does_not_wait_behind_a_killed_one_whose_calls_are_then_made_once(
+    home, remote, dagwright, tmp_path
+):
+    home.stop_worker()
+    tool = TOOLS["post"] | {"url": f"{remote.url}/{{{{ input.path }}}}"}
+    put_in_library(home, "tool", "shared", **tool, rate_limit={"requests": 1, "per_seconds": 3})
+    files = {name: tmp_path / f"{name}.json" for name in ("abc", "z")}
+    for paths, file in files.items():
+        items = [{"path": path} for path in paths]
+        file.write_text(json.dumps(chain(mapped("all", call("item", "shared"), items, concurrency=3))))
+    killed = dagwright.start("run", files["abc"], log=tmp_path / "killed.log")
+    until(
+        lambda: rows(dagwright.home, "SELECT 1 FROM calls WHERE kind = 'tool' AND status = 'succeeded'"), 60
+    )
+    kill_group(killed)
+
+    assert dagwright("run", files["z"]).returncode == 0
+    home.start_worker()
+
+    until(lambda: home.pass_time(0.1) or len(remote.paths) == 4)
+    assert sorted(remote.paths) == list("abcz")

@@ -172,11 +172,9 @@ class Fallbacks:
             config = choose_model(
                 execution.app, execution.run.organisation_id, self._asked_for, execution.policy
             )
-            flags = {name: getattr(error, name) for name in ("retryable", "busy", "retry_after_seconds")}
             state = {
                 "left": [*dict.fromkeys(config.fallback if config else ())],
-                "error": error.to_json(),
-                "flags": flags,
+                "first_error": {**vars(error)},
             }
         else:
             return False
@@ -196,8 +194,7 @@ class Fallbacks:
         self.end()
         if progress is None or _is_final(last):
             return last
-        first = StepError.from_json(progress.request["error"])
-        vars(first).update(progress.request["flags"])
+        first = StepError(**progress.request["first_error"])
         chosen = last if last.busy or not first.retryable else first
         chosen.message = f'{first.message} Its fallback "{name}" failed too. {last.message}'
         return chosen

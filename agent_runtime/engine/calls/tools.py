@@ -146,8 +146,8 @@ class ToolUse:
         stand_ins = execution.app.tool_stand_ins
         if kind.journals_itself and not (stand_ins is not None and self.name in stand_ins):
             if self.replay.is_caught_up:
-                async with self._admission(f"{self.replay.upcoming_key}:{CallKind.TOOL}"):
-                    await execution.permit.clear(Needs(self._uses, TOOL_CALL), execution.journal.transact)
+                await execution.permit.clear(Needs(self._uses, TOOL_CALL), execution.journal.transact)
+                await self._admit_once()
             result = await self._use(
                 kind.call, self._context(input, ""), execution.permit.read_authorization()
             )
@@ -181,6 +181,14 @@ class ToolUse:
             slots=self._slots,
             has_own_timeout=self._has_own_timeout,
         )
+
+    async def _admit_once(self) -> None:
+        """Count a tool that journals itself as one request, however often it resumes after a wait."""
+        replay = self.replay
+        key = f"{replay.upcoming_key}:{replay.execution.run.id}:{replay.step.attempts}"
+        if self._config.rate_limit and replay.recorded(key) is None:
+            async with self._admission(key):
+                replay.succeed(replay.new_call(key, CallKind.ADMISSION), None)
 
     def _admission(self, call_key: str) -> Admission:
         return Admission(self.replay, call_key, partial(tool_limits, self.replay.execution, self.name))
