@@ -14,7 +14,17 @@ from agent_runtime.services.run_views import run_overview
 from definitions.reader import Source
 from tests.code.writing import code_tool
 from tests.durability.disk import rows
-from tests.runtime.helpers import DAY, HOUR, agent, calling_each, helper, mapped, put_in_library, saying
+from tests.runtime.helpers import (
+    DAY,
+    HOUR,
+    agent,
+    calling_each,
+    child,
+    helper,
+    mapped,
+    put_in_library,
+    saying,
+)
 from tests.support.building import TOOLS, call, chain, decision, edge, graph, node, output, prompt
 from tests.support.local_server import LocalServer, QuietHandler
 from tests.support.server import kill_group
@@ -148,6 +158,19 @@ def test_a_library_tool_has_one_limit_and_a_workflows_own_tool_has_its_own(home,
     assert [step for step, *_ in waits(waiting(home.start("two")))] == ["shared"]
 
 
+@on_sqlite
+@pytest.mark.parametrize("is_in_library", [True, False])
+def test_private_children_share_a_tools_limit_with_their_file(home, remote, is_in_library):
+    tool = {"kind": "http", "url": f"{remote.url}/x", "rate_limit": hourly(1)}
+    put_in_library(home, "tool", "shared", **tool)
+    inner = {key: value for key, value in chain(call("again", "shared")).items() if key != "tools"}
+    tools = {} if is_in_library else {"shared": tool}
+    run = home.start(chain(call("first", "shared"), child("inner"), workflows={"inner": inner}, tools=tools))
+
+    waiting(until(run.children)[0])
+    assert remote.paths == ["x"]
+
+
 def test_a_tight_tool_does_not_hold_up_its_connection_and_a_changed_limit_applies_at_once(home, remote):
     connect(home, rate_limit=hourly(2))
     free = {"kind": "http", "connection": "crm", "url": "free"}
@@ -157,6 +180,8 @@ def test_a_tight_tool_does_not_hold_up_its_connection_and_a_changed_limit_applie
     run = waiting(home.start(chain(call("a", "free"), call("b", "free"), tools=tools)))
     assert waits(run) == [("b", 1, 'The connection "crm" allows 2 requests per 3,600 s.')]
 
+    connect(home, rate_limit=hourly(1))
+    until(lambda: "allows 1 request per" in waits(run)[0][2])
     connect(home)
     assert (run.finished().status, remote.paths) == ("succeeded", ["tight", "free", "free"])
 

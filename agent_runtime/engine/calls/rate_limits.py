@@ -157,8 +157,10 @@ class Admission:
             if await self._transact(partial(rate_limits.admit_at_once, request=request)):
                 return
             timer = replay.new_call(_timer_key(self._call_key), CallKind.TIMER, name=RATE_LIMIT)
-            timer.request = {"reason": " ".join(map(str, found))}
-            replay.wait(timer)
+        # This is what the run page shows. Saving it clears the timer's due time, which `admit` sets again.
+        if (shown := {"reason": " ".join(map(str, found))}) != timer.request:
+            timer.status, timer.request = "waiting", shown
+            self._journal.save_call(timer)
         if await self._transact(partial(rate_limits.admit, request=request, waiter=self._waiter(timer))):
             _end_wait(replay, timer)
         else:
