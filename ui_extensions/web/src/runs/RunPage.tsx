@@ -4,7 +4,8 @@ import { Alert, Anchor, Box, Button, Group, Splitter, Stack, Tabs, Text } from "
 import { useDocumentTitle, useMediaQuery } from "@mantine/hooks";
 import {
   IconBug,
-  IconHourglass, IconPlugConnectedX,
+  IconHourglass,
+  IconPlugConnectedX,
   IconRepeat,
   IconSearchOff,
   IconUserQuestion,
