@@ -1,6 +1,6 @@
 /** What the fields of a `SchemaForm` share: their props, the form's settings, and the unfinished texts. */
 
-import { type ComponentType, createContext, use } from "react";
+import { type ComponentType, createContext, type ReactNode, use } from "react";
 import { createStore } from "zustand";
 import { createJSONStorage, persist } from "zustand/middleware";
 
@@ -29,6 +29,8 @@ export type FormSettings = {
   names?: Record<string, string[]>;
   /** Replaces the plain editor for mappings, templates and conditions. */
   Expression?: ComponentType<FieldProps>;
+  /** Shown beside the expanded Python editor, to try the code. */
+  trial?: ReactNode;
   /** An emptied text becomes `""`. By default its field is removed. */
   keepsEmptyText?: boolean;
   size?: "xs" | "sm" | "md";

@@ -27,6 +27,7 @@ export type Schema = {
   if?: Schema;
   then?: Schema;
   "x-expression"?: ExpressionKind;
+  "x-code"?: "python";
   "x-names"?: string;
   "x-sees"?: string[];
   "x-common"?: boolean;

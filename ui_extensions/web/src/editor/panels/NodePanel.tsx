@@ -47,6 +47,7 @@ export function NodePanel(props: Props) {
     .filter((problem) => problem.node === nodeId)
     .map((problem) => ({ ...problem, message: problem.message.replace(NODE_PREFIX, "") }));
   const place = placeOf(definition, nodeId);
+  const trial = <NodeTrial key={nodeId} workflow={workflow} draft={{ definition, storeVersion }} place={place} />;
   // A new field is written before the position, which matters least to a reader.
   const put = ({ position, ...next }: NodeDefinition, typedAt?: string, changed?: Definition) =>
     onChange(
@@ -113,20 +114,14 @@ export function NodePanel(props: Props) {
                     formKey={nodeFormKey(workflow, nodeId)}
                     names={{ ...inlineNames(definition), node: place.upstream ?? [] }}
                     Expression={ExpressionField}
+ trial={mayOverride && trial}
                     problems={problemsOutside(mine, ["id", "label"])}
                     value={node}
                     onChange={edit}
                   />
                 </PlaceContext>
               </Tabs.Panel>
-              <Tabs.Panel value="try">
-                <NodeTrial
-                  key={nodeId}
-                  workflow={workflow}
-                  draft={{ definition, storeVersion }}
-                  place={place}
-                />
-              </Tabs.Panel>
+              <Tabs.Panel value="try">{trial}</Tabs.Panel>
             </Tabs>
           </PanelFrame>
         );

@@ -110,6 +110,25 @@ function Pin({ workflow, draft, node }: PinProps) {
   );
 }
 
+const MAX_LOG_LINES = 200;
+
+/** What the node has logged, such as the prints of its code. */
+function TrialLog({ id, status }: Pick<Schemas["RunDocument"], "id" | "status">) {
+  const query = { offset: 0, limit: MAX_LOG_LINES, only_messages: true };
+  const { data } = useQuery({
+    queryKey: ["runs", id, "tried", "log", status],
+    queryFn: () => body(api.GET("/api/runs/{id}/log", { params: { path: { id }, query } })),
+  });
+  if (!data?.items.length) return null;
+  const more = data.total > data.items.length ? ["… Open the run for the rest."] : [];
+  return (
+    <div>
+      <Text size="xs" c="dimmed">Log</Text>
+      <Value label="Log" value={[...data.items.map((line) => line.message), ...more].join("\n")} />
+    </div>
+  );
+}
+
 /** The result of trying a node. It polls the run until that ends. */
 function TrialResult({ started, node }: { started: Schemas["RunDocument"]; node: string }) {
   const { id, workflow, version } = started;
@@ -153,6 +172,7 @@ function TrialResult({ started, node }: { started: Schemas["RunDocument"]; node:
           </Button>
         </>
       )}
+      <TrialLog id={id} status={run.status} />
     </Stack>
   );
 }
