@@ -5,9 +5,9 @@ template.
 """
 
 from abc import abstractmethod
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field, StringConstraints, ValidationError
 
 from agent_nodes.code import Program
 from agent_nodes.contract import MAX_DURATION_SECONDS, Question, Step
@@ -15,11 +15,13 @@ from agent_nodes.conversation import converse
 from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.expressions import Expression
 from agent_nodes.fields import ModelName, Outcome, Strict, WorkflowName
-from agent_nodes.files import as_files
+from agent_nodes.files import Reading, as_files, one_file
 from agent_nodes.limits import Limits
 from agent_nodes.models import Agent
 from agent_nodes.schemas import JsonSchema
 from agent_nodes.values import Json, as_names
+
+FileName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
 
 
 class _Call(Strict):
@@ -104,12 +106,50 @@ class _Sleep(_Call):
         await step.sleep(self.seconds)
 
 
+class _ReadFile(Reading, _Call):
+    file: Json
+
+    async def make(self, step: Step, program: Program) -> Json:
+        reading = Reading.model_validate(self.model_dump(exclude={"file"}, by_alias=True))
+        return await step.read_file(one_file(self.file), reading)
+
+
+class _WriteFile(_Call):
+    name: FileName
+    value: Json
+    columns: list[str] | None = Field(None, min_length=1)
+
+    async def make(self, step: Step, program: Program) -> Json:
+        return (await step.write_file(self.name, self.value, self.columns)).model_dump()
+
+
+class _ReadBytes(_Call):
+    """This and `_WriteBytes` need no journal: files are stored by their hash, so both always give the same."""
+
+    file: Json
+
+    async def make(self, step: Step, program: Program) -> bytes:
+        return await step.files.read(one_file(self.file))
+
+
+class _WriteBytes(_Call):
+    name: FileName
+    data: bytes
+
+    async def make(self, step: Step, program: Program) -> Json:
+        return (await step.files.put(self.data, self.name, "")).model_dump()
+
+
 CALLS: dict[str, type[_Call]] = {
     "call_tool": _CallTool,
     "run_workflow": _RunWorkflow,
     "prompt": _Prompt,
     "ask": _Ask,
     "sleep": _Sleep,
+    "read_file": _ReadFile,
+    "write_file": _WriteFile,
+    "read_bytes": _ReadBytes,
+    "write_bytes": _WriteBytes,
 }
 
 
@@ -124,5 +164,6 @@ async def make_call(step: Step, program: Program, function: str, arguments: Json
         reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
         if fault["type"] == "extra_forbidden":
             reason = f"It takes {', '.join(CALLS[function].model_fields)}"
-        raise StepError("invalid_input", f'{function}() cannot use its "{name:.100}". {reason}.') from None
+        what = f'its "{name:.100}"' if name else "its arguments"
+        raise StepError("invalid_input", f"{function}() cannot use {what}. {reason}.") from None
     return await call.make(step, program)

@@ -241,6 +241,8 @@ class Interpreter:
                 return Call(number, "sleep", {"seconds": seconds})
             case [str(function), arguments]:
                 return Call(number, function, self._parse(arguments, f"An argument of {function:.40}()"))
+            case ["write_bytes", str(name), bytes(data)]:
+                return Call(number, "write_bytes", {"name": name, "data": data})
         raise StepError("code_error", 'Names that begin with "_dw_" are reserved.')
 
     async def _answer(self, at: monty.AsyncFunctionSnapshot) -> monty.AsyncSnapshot:

@@ -1,4 +1,4 @@
-"""Code beside the product's other parts: the library, Dagster, the debugger, limits on tools, and kills."""
+"""Code beside the product's other parts: the library, files, Dagster, limits on tools, and kills."""
 
 import os
 import signal
@@ -41,6 +41,35 @@ def test_gathered_calls_wait_for_a_tools_rate_limit_and_approval(home, remote):
 
     assert run.finished().output == [0, 1, 2, 3]
     assert len(remote.requests) == 4
+
+
+def test_code_reads_and_makes_files(home):
+    work = code(
+        """
+        async def main(input):
+            sheet = await write_file("leads.csv", "name;amount\\nZoë;12,5".encode() + b"\\n")
+            rows = await read_file(sheet, "rows", types={"amount": "number"})
+            book = await write_file("leads.xlsx", rows, columns=["amount", "name"])
+            start = (await read_file(book, "bytes"))[:2].decode()
+            return [sheet["content_type"], rows, start, await read_file(book)]
+        """
+    )
+
+    assert home.run(chain(work)).output == [
+        "text/csv",
+        [{"name": "Zoë", "amount": 12.5}],
+        "PK",
+        'Sheet "Sheet1":\namount,name\n12.5,Zoë',
+    ]
+
+
+def test_code_runs_a_private_child(home):
+    work = code("async def main(input): return [await run_workflow('inner', n) for n in range(2)]")
+
+    assert home.run(chain(work, workflows={"inner": chain(transform("wrap", ["$.input"]))})).output == [
+        [0],
+        [1],
+    ]
 
 
 def test_dagsters_own_executor_runs_code(with_dagster, home):

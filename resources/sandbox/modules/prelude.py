@@ -32,3 +32,15 @@ def ask(question, outcomes, **options):
 
 def sleep(seconds):
     return _dw_call("sleep", _dw_dumps({"seconds": seconds}))
+
+
+def read_file(file, as_="text", **options):
+    if as_ == "bytes":
+        return _dw_call("read_bytes", _dw_dumps({"file": file, **options}))
+    return _dw_call("read_file", _dw_dumps({"file": file, "as": as_, **options}))
+
+
+def write_file(name, value, **options):
+    if _dw_type(value).__name__ == "bytes":
+        return _dw_call("write_bytes", f"{name}", value)
+    return _dw_call("write_file", _dw_dumps({"name": name, "value": value, **options}))
