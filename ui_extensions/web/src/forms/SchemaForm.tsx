@@ -20,6 +20,7 @@ import {
   TextField,
 } from "./inputs";
 import { Fold, Grouped, ProblemLines, RenameInput, RowButton } from "./layout";
+import { PythonField } from "./PythonField";
 import {
   blank,
   choicesOf,
@@ -400,6 +401,7 @@ function Field(props: FieldProps) {
   if (needsCode && !neededCode) setNeededCode(true);
   if (needsCode || neededCode || schema["x-raw"]) return <CodeField {...props} kind="json" />;
 
+  if (schema["x-code"]) return <PythonField {...props} />;
   if (kind) return Expression ? <Expression {...props} /> : <CodeField {...props} kind={kind} />;
   const names = schema.format === "zoneinfo" ? "timezone" : schema["x-names"];
   if (names === "secret") return <SecretField {...props} />;

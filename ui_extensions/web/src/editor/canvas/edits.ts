@@ -20,6 +20,7 @@ export type Link = Exit & { target: string };
 
 /** The fields that a new node needs for its outcome handles to appear. */
 const INITIAL_FIELDS = new Map<string, object>([
+  ["code", { code: "async def main(input):\n    return input\n" }],
   ["condition", { when: "" }],
   ["decision", { question: "Go on?", outcomes: ["approve", "reject"] }],
 ]);

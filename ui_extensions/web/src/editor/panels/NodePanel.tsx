@@ -47,7 +47,9 @@ export function NodePanel(props: Props) {
     .filter((problem) => problem.node === nodeId)
     .map((problem) => ({ ...problem, message: problem.message.replace(NODE_PREFIX, "") }));
   const place = placeOf(definition, nodeId);
-  const trial = <NodeTrial key={nodeId} workflow={workflow} draft={{ definition, storeVersion }} place={place} />;
+  const trial = (
+    <NodeTrial key={nodeId} workflow={workflow} draft={{ definition, storeVersion }} place={place} />
+  );
   // A new field is written before the position, which matters least to a reader.
   const put = ({ position, ...next }: NodeDefinition, typedAt?: string, changed?: Definition) =>
     onChange(
@@ -114,7 +116,7 @@ export function NodePanel(props: Props) {
                     formKey={nodeFormKey(workflow, nodeId)}
                     names={{ ...inlineNames(definition), node: place.upstream ?? [] }}
                     Expression={ExpressionField}
- trial={mayOverride && trial}
+                    trial={mayOverride && trial}
                     problems={problemsOutside(mine, ["id", "label"])}
                     value={node}
                     onChange={edit}

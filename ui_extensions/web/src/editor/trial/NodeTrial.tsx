@@ -123,7 +123,9 @@ function TrialLog({ id, status }: Pick<Schemas["RunDocument"], "id" | "status">)
   const more = data.total > data.items.length ? ["… Open the run for the rest."] : [];
   return (
     <div>
-      <Text size="xs" c="dimmed">Log</Text>
+      <Text size="xs" c="dimmed">
+        Log
+      </Text>
       <Value label="Log" value={[...data.items.map((line) => line.message), ...more].join("\n")} />
     </div>
   );
