@@ -124,7 +124,7 @@ class _WriteFile(_Call):
 
 
 class _ReadBytes(_Call):
-    """This and `_WriteBytes` need no journal: files are stored by their hash, so both always give the same."""
+    """This and `_WriteBytes` need no journal: files are stored by hash, so a replay gets the same."""
 
     file: Json
 

@@ -23,6 +23,7 @@ def test_a_code_node_is_added_corrected_at_its_line_tried_and_published(page, se
     expect(dialog.locator(".cm-lintRange-error").first).to_contain_text("import")
     python.press("Shift+Home")
     python.press_sequentially('return input["n"] * 2')
+    python.press("Escape")
     expect(dialog.get_by_role("alert")).to_have_count(0)
     dialog.get_by_role("button", name="Try this node").click()
 

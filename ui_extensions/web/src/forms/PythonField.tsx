@@ -5,7 +5,7 @@ import { indentWithTab } from "@codemirror/commands";
 import { python, pythonLanguage } from "@codemirror/lang-python";
 import { indentUnit } from "@codemirror/language";
 import { type Diagnostic, setDiagnostics } from "@codemirror/lint";
-import { type EditorView, keymap } from "@codemirror/view";
+import { EditorView, keymap } from "@codemirror/view";
 import { Anchor, type BoxProps, Grid, Modal, Text } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
 import { useEffect, useState } from "react";
@@ -36,6 +36,8 @@ const EXTENSIONS = [
   closeBrackets(),
   indentUnit.of("    "),
   keymap.of([indentWithTab]),
+  // Escape closes the completions and lets Tab leave, so it must not also close a dialog around the editor.
+  EditorView.contentAttributes.of({ "data-mantine-stop-propagation": "true" }),
 ];
 
 /** How the server's messages place a fault. */
@@ -84,8 +86,7 @@ export function PythonField(props: FieldProps) {
       <Labelled {...props} aside={expand}>
         {() => <PythonEditor {...props} size={{ mih: 140, mah: 420 }} />}
       </Labelled>
-      {/* In the editor, Escape closes the completions, and lets Tab leave. */}
-      <Modal opened={isExpanded} onClose={close} closeOnEscape={false} title={props.label} size={1280}>
+      <Modal opened={isExpanded} onClose={close} title={props.label} size={1280}>
         <Grid>
           <Grid.Col span={{ base: 12, sm: trial ? 8 : 12 }}>
             <PythonEditor {...props} size={{ h: "65vh" }} />
