@@ -37,7 +37,7 @@ TEMPLATE = re.compile(r"\{\{-?\s*(input|vars|nodes|secrets|run)\b|\$\.(input|var
 
 
 class DatabaseConnection(ConnectionKind):
-    """A PostgreSQL, MySQL or MariaDB database, for the `sql` tools that name it."""
+    """A PostgreSQL, MySQL or MariaDB database, for the SQL tools that name it."""
 
     name = "database"
 

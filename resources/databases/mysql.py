@@ -20,6 +20,7 @@ from agent_nodes.errors import StepError
 from agent_nodes.values import Json, to_text
 from resources.databases.queries import Statement
 from resources.databases.session import (
+    CONNECT_SECONDS,
     ServerSession,
     read_bytes,
     read_decimal,
@@ -27,6 +28,7 @@ from resources.databases.session import (
     read_timestamp,
 )
 
+MAX_DECIMAL_DIGITS = 65
 CLIENT_ERRORS = range(2000, 3000)
 READ_ONLY_TRANSACTION = 1792
 CONNECTION_KILLED = 1927
@@ -72,10 +74,10 @@ class MysqlSession(ServerSession):
             user=self.url.user,
             password=self.url.password.encode(),
             database=self.url.database,
-            ssl=self._required_tls(),
+            ssl=self.tls_context,
             ssl_disabled=self._tls_mode == "disable",
-            read_timeout=stream.gettimeout(),
-            write_timeout=stream.gettimeout(),
+            read_timeout=CONNECT_SECONDS,
+            write_timeout=self._silence_seconds,
             conv={**converters.encoders, **READERS},
             cursorclass=SSCursor,
             # An UPDATE then counts the rows that it matched, as it does in the other databases.
@@ -85,6 +87,10 @@ class MysqlSession(ServerSession):
             defer_connect=True,
         )
         driver.will_read = self.will_read
+        if self._tls_mode == "prefer":
+            # PyMySQL has this mode only with a context of its own, which it would build on every call.
+            driver._ssl_required = False
+            driver.client_flag &= ~CLIENT.SSL
         driver.connect(stream)
         try:
             yield driver
@@ -92,6 +98,7 @@ class MysqlSession(ServerSession):
             driver.hang_up()
 
     def _begin(self, driver: "_Driver") -> None:
+        driver._read_timeout = self._silence_seconds
         version, seconds = driver.get_server_info(), self._server_timeout_seconds
         is_mariadb = "MariaDB" in version
         server = f"{'MariaDB' if is_mariadb else 'MySQL'} {version.removeprefix('5.5.5-').partition('-')[0]}"
@@ -173,6 +180,7 @@ class _Driver(pymysql.Connection):  # type: ignore[misc]
 def _write_value(value: Json) -> str:
     if value is None:
         return "NULL"
-    if isinstance(value, bool | int | float):
-        return to_text(value)
+    # MySQL would clip a literal with more digits than a DECIMAL has. With an exponent, it is a DOUBLE.
+    if isinstance(value, float) or (isinstance(value, int) and abs(value) < 10**MAX_DECIMAL_DIGITS):
+        return repr(value)
     return f"_utf8mb4 X'{to_text(value).encode().hex()}'"

@@ -31,6 +31,7 @@ from resources.databases.session import (
 UNNAMED = NULL_BYTE
 INFERRED = 0
 CANCEL_REQUEST = 80_877_102
+TLS_REQUEST = 80_877_103
 MAX_TIMEOUT_MILLISECONDS = 2**31 - 1
 
 READ_ONLY_TRANSACTION = "25006"
@@ -95,11 +96,10 @@ class PostgresSession(ServerSession):
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         try:
-            with self._connected() as stream:
-                tls = False if self._tls_mode == "disable" else self._required_tls()
-                self._driver = driver = _Driver(self, stream, tls)
+            with self._connected() as plain, self._start_tls(plain) as stream:
+                self._driver = driver = _Driver(self, stream)
                 try:
-                    self._begin(driver)
+                    self._begin(driver, stream)
                     yield
                 finally:
                     with suppress(InterfaceError):
@@ -107,15 +107,29 @@ class PostgresSession(ServerSession):
         except DatabaseError as error:
             raise self._explain(error.args[0]) from None
         except (InterfaceError, OSError) as error:
-            if str(error) == "Server refuses SSL":
-                raise self._no_tls_error() from None
             if str(error).startswith("Authentication method"):
                 raise self._sign_in_error(str(error), is_busy=False) from None
             raise self._connection_error(error.__cause__ or error) from None
 
-    def _begin(self, driver: "_Driver") -> None:
+    def _start_tls(self, stream: socket.socket) -> socket.socket:
+        if self._tls_mode == "disable":
+            return stream
+        stream.sendall(struct.pack("!ii", 8, TLS_REQUEST))
+        answer = stream.recv(1)
+        if answer == b"S":
+            return self.tls_context.wrap_socket(stream, server_hostname=self.url.host)
+        if not answer:
+            raise self._connection_error("it hung up")
+        if answer != b"N":
+            raise self._wrong_protocol_error()
+        if self._tls_mode != "prefer":
+            raise self._no_tls_error()
+        return stream
+
+    def _begin(self, driver: "_Driver", stream: socket.socket) -> None:
+        stream.settimeout(self._silence_seconds)
         version = driver.parameter_statuses.get("server_version", "").partition(" ")[0]
-        self._signed_in(f"PostgreSQL {version}", is_encrypted=driver.channel_binding is not None)
+        self._signed_in(f"PostgreSQL {version}", is_encrypted=isinstance(stream, ssl.SSLSocket))
         timeout = min(round(self._server_timeout_seconds * 1000), MAX_TIMEOUT_MILLISECONDS)
         begin = "BEGIN" if self.options.writes else "BEGIN READ ONLY"
         driver.execute_simple(f"{begin}; {SETTINGS}; SET LOCAL statement_timeout = {timeout}")
@@ -152,16 +166,15 @@ class PostgresSession(ServerSession):
 class _Driver(CoreConnection):  # type: ignore[misc]
     """Passes each row on as it arrives, where pg8000 would first collect them all."""
 
-    def __init__(self, session: PostgresSession, stream: socket.socket, tls: ssl.SSLContext | bool | None):
+    def __init__(self, session: PostgresSession, stream: socket.socket) -> None:
         self._session = session
         self._parameter_types: list[int] = []
         super().__init__(
             session.url.user,
             password=session.url.password,
             database=session.url.database,
-            host=session.url.host,
             sock=stream,
-            ssl_context=tls,
+            ssl_context=False,
             application_name="dagwright",
             startup_params={"client_encoding": "UTF8"},
         )

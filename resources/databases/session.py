@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from itertools import count
 
 from agent_nodes.errors import StepError
@@ -170,7 +171,7 @@ class ServerSession(Session):
         """Raise before the driver reads more than any result may hold, such as one value of a gigabyte."""
         self._bytes_left -= size
         if self._bytes_left < 0:
-            raise self.result.too_large()
+            raise self.result.too_large() if self.description else self._wrong_protocol_error()
 
     @abstractmethod
     def _cancel_statement(self, other: socket.socket) -> None:
@@ -186,7 +187,6 @@ class ServerSession(Session):
         with own, own.dup() as for_driver:
             self._address = own.getpeername()[0]
             own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            for_driver.settimeout(self._server_timeout_seconds + CONNECT_SECONDS)
             self._socket = own
             yield for_driver
 
@@ -195,20 +195,20 @@ class ServerSession(Session):
         return self.options.timeout_seconds + SERVER_GRACE_SECONDS
 
     @property
+    def _silence_seconds(self) -> float:
+        """How long a read may take once we have signed in. Before that, it is `CONNECT_SECONDS`."""
+        return self._server_timeout_seconds + CONNECT_SECONDS
+
+    @property
     def _tls_mode(self) -> TlsMode:
         if self.url.tls_mode == "require" and self._ca_certificate:
             return "verify-ca"
         crosses_internet = PUBLIC_ADDRESSES.allows(self.url.host, self._address)
         return self.url.tls_mode or ("verify-full" if crosses_internet or self._ca_certificate else "prefer")
 
-    def _required_tls(self) -> ssl.SSLContext | None:
-        """Return None if the session may go without TLS."""
-        if (mode := self._tls_mode) in ("disable", "prefer"):
-            return None
-        context = ssl.create_default_context(cadata=self._ca_certificate)
-        context.check_hostname = mode == "verify-full"
-        context.verify_mode = ssl.CERT_NONE if mode == "require" else ssl.CERT_REQUIRED
-        return context
+    @property
+    def tls_context(self) -> ssl.SSLContext:
+        return _tls_context(self._tls_mode, self._ca_certificate)
 
     def _signed_in(self, server: str, *, is_encrypted: bool) -> None:
         self.description = (
@@ -223,7 +223,8 @@ class ServerSession(Session):
             return StepError("untrusted_certificate", f'{message}. For a private one, set "ca_certificate".')
         cause = str(cause).rstrip(".")
         if not self.description:
-            return StepError("connection_failed", f"Could not reach {server}: {cause}.", busy=True)
+            hint = " Check the URL's scheme and port." if self._address else ""
+            return StepError("connection_failed", f"Could not reach {server}: {cause}.{hint}", busy=True)
         message = f"The connection to {server} was lost: {cause}."
         return StepError("connection_failed", message, retryable=True, outcome_unknown=self.may_have_written)
 
@@ -231,12 +232,25 @@ class ServerSession(Session):
         message = f'The database at {self.url.host}:{self.url.port} refused to sign "{self.url.user}" in'
         return StepError("sign_in_refused", f"{message}: {reason.rstrip('.')}.", busy=is_busy)
 
+    def _wrong_protocol_error(self) -> StepError:
+        message = f"{self.url.host}:{self.url.port} does not answer as a {self.url.dialect}:// server"
+        return StepError("invalid_connection", f"{message}. Check the URL's scheme and port.")
+
     def _no_tls_error(self) -> StepError:
         return StepError(
             "invalid_connection",
             f"The database at {self.url.host}:{self.url.port} does not offer TLS. To connect without "
             'encryption, end the URL with "?sslmode=disable".',
         )
+
+
+@lru_cache(maxsize=32)
+def _tls_context(mode: TlsMode, ca_certificate: str | None) -> ssl.SSLContext:
+    """Cached, because loading the system's certificates takes ten times as long as a simple query."""
+    context = ssl.create_default_context(cadata=ca_certificate)
+    context.check_hostname = mode == "verify-full"
+    context.verify_mode = ssl.CERT_REQUIRED if mode.startswith("verify") else ssl.CERT_NONE
+    return context
 
 
 def _unique(columns: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ process. So a query can neither open another file nor change a setting.
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from agent_nodes.errors import StepError
@@ -15,6 +15,7 @@ from resources.databases.queries import Statement
 from resources.databases.session import Options, Session, read_bytes, read_float
 
 LOCK_WAIT_SECONDS = 5
+INSTRUCTIONS_BETWEEN_CHECKS = 100_000
 MAX_LENGTH = 2**31 - 1
 HARMLESS_PRAGMAS = (
     *("table_info", "table_xinfo", "table_list", "index_list", "index_info", "foreign_key_list"),
@@ -30,9 +31,7 @@ class SqliteSession(Session):
         self._file = file
 
     def interrupt(self) -> None:
-        if self._database:
-            with suppress(sqlite3.ProgrammingError):
-                self._database.interrupt()
+        """There is nothing to do, because the progress handler stops an abandoned session's statement."""
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -53,6 +52,7 @@ class SqliteSession(Session):
         database.execute("PRAGMA schema_version")
         database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(self.options.limits.max_value_bytes, MAX_LENGTH))
         database.set_authorizer(_authorize)
+        database.set_progress_handler(lambda: self._is_abandoned, INSTRUCTIONS_BETWEEN_CHECKS)
         self.description = f"Opened {self._file} with SQLite {sqlite3.sqlite_version}."
 
     def _execute(self, statement: Statement) -> None:
