@@ -25,6 +25,7 @@ ON_BOTH_DATABASES = ("runtime", "store")
 # `make test` leaves out the tests that have one of these markers. Being slow is no reason to be among them.
 SECOND_TIER = {
     "postgres": "uses PostgreSQL; added to each test that has the fixture, or a database on it",
+    "mariadb": "uses MariaDB; added to each test that has the fixture",
     "browser": "uses Chromium; added to each test that has the `page` fixture",
     "cluster": "uses several servers and workers with a broker",
     "kills": "kills or terminates a server, worker or command, and checks what survives",
@@ -48,6 +49,8 @@ def pytest_collection_modifyitems(items):
         parameters = test.callspec.params if hasattr(test, "callspec") else {}
         if "postgres" in test.fixturenames or parameters.get("database") == "postgres":
             test.add_marker("postgres")
+        if "mariadb" in test.fixturenames:
+            test.add_marker("mariadb")
         if "page" in test.fixturenames:
             test.add_marker("browser")
         if any(marker.name in SECOND_TIER for marker in test.iter_markers()):

@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 
-from tests.databases.mariadb import MariadbServer
 from tests.databases.querying import Database
+from tests.support.mariadb import MariadbServer
 
 PEOPLE = (
     "DROP TABLE IF EXISTS people",

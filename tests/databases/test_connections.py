@@ -14,10 +14,10 @@ from definitions.reader import Source
 from resources.databases import session
 from resources.databases.kinds import DatabaseConnection
 from resources.databases.urls import ServerUrl, parse_url
-from tests.databases.mariadb import PASSWORD
 from tests.databases.querying import Database
 from tests.support.building import chain, node
 from tests.support.mail import Certificate
+from tests.support.mariadb import PASSWORD
 from tests.support.postgres import PostgresServer
 from tests.support.waiting import until
 
@@ -112,6 +112,12 @@ def test_mariadb_checks_the_password_and_we_check_its_certificate(on_mariadb, ma
     assert tried(bare).startswith("sign_in_refused")
     assert "MariaDB 1" in tried(bare.but(fields={"password": PASSWORD}))
     check_tls(on_mariadb, mariadb.certificate)
+
+
+def test_a_server_of_another_kind_gets_a_hint(on_mariadb):
+    db = on_mariadb.but(url=on_mariadb.url.replace("mysql", "postgresql"))
+
+    assert "Check the URL's scheme and port." in tried(db)
 
 
 def check_tls(db, certificate):

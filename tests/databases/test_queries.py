@@ -123,6 +123,7 @@ def test_mariadbs_values_are_kept(on_mariadb):
         "decimal(30, 2)": "12345678901234567.89",
         "bigint unsigned": 2**64 - 1,
         "double": 0.1 + 0.2,
+        "double precision": 1.5e300,
         "date": "0000-00-00",
         "datetime(6)": "2026-02-28T23:59:59.000001",
         "time": "-838:59:59",
