@@ -13,8 +13,10 @@ from typing import Any, get_args
 
 from agent_nodes.api_types import RunStatus
 from agent_nodes.errors import ConflictError
+from agent_nodes.values import digest
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.effects import Effect
+from agent_runtime.engine.intake import choose_version, require_builder
 from agent_runtime.engine.restart import Restart, WantedVersion
 from agent_runtime.services.documents import (
     CallDocument,
@@ -27,6 +29,7 @@ from agent_runtime.services.documents import (
     RunSummary,
 )
 from agent_runtime.services.marketplace.policy import hides_run, visible_event_kinds
+from definitions.workflow import Version, Workflow
 from resources.access import Key
 from resources.store import locks
 from resources.store.call_kinds import Trait
@@ -43,6 +46,27 @@ EVENT_BATCH_SIZE = 500
 EVENT_KINDS = get_args(EventDocument.model_fields["kind"].annotation)
 
 MAX_CALLS_SHOWN = 50
+
+
+def choose_version_to_start(app: AppContext, key: Key, name: str, number: int | None) -> Version:
+    """Return the version that a caller asks for. Naming an earlier one must not get round an approval."""
+    version = choose_version(app, key.organisation_id, name, number)
+    if number is not None:
+        current = choose_version(app, key.organisation_id, name)
+        if skipped := _approvals(current.workflow) - _approvals(version.workflow):
+            why = f'Version {number} lacks the approval that the tool "{min(skipped)[0]}" now has.'
+            with app.store.read() as db:
+                require_builder(db, key, app.clock(), why)
+    return version
+
+
+def _approvals(workflow: Workflow) -> set[tuple[str, str]]:
+    return {
+        (name, digest(tool.approval.model_dump(mode="json")))
+        for each in workflow.family
+        for name, tool in each.tools.items()
+        if tool.approval
+    }
 
 
 def list_runs(

@@ -13,6 +13,7 @@ from agent_runtime.engine.breakpoints import DebugOptions
 from agent_runtime.engine.intake import Start, choose_version, start_run
 from agent_runtime.services.documents import DryRun, Page, Published, RunDocument, WorkflowSummary
 from agent_runtime.services.dry_run import dry_run
+from agent_runtime.services.runs import choose_version_to_start
 from agent_runtime.services.trials import as_trial
 from agent_runtime.services.workflows.catalog import (
     FileFormat,
@@ -135,7 +136,7 @@ async def start_workflow(
     """Start a run. Repeating an `Idempotency-Key` returns the run that it first started."""
 
     def start() -> str | DryRun:
-        version = choose_version(app, key.organisation_id, name, request.version)
+        version = choose_version_to_start(app, key, name, request.version)
         if request.dry_run:
             return dry_run(app, key, version.workflow, request.input)
         occurrence = Occurrence(f"key:{key.id}", idempotency_key) if idempotency_key else None
