@@ -17,13 +17,14 @@ test("a cleared field is sent as empty, or the server would keep its value", () 
   expect(changedFields(given, { amount: undefined })).toEqual({ note: "", tags: [], amount: null });
 });
 
-test("a value that the form does not describe still gets a field", () => {
-  const decision = { fields: { properties: { a: { title: "A" } } }, values: { a: 1, b: true } };
+test("a value that the form does not describe still gets a field, and limits are shown", () => {
+  const fields = { properties: { a: { title: "A" } } };
+  const decision = { fields, values: { a: 1, b: true }, limits: { a: "At most 1" } };
   expect(formOf(decision as unknown as Decision)!.properties).toEqual({
-    a: { title: "A" },
+    a: { title: "A", description: "At most 1." },
     b: { type: "boolean" },
   });
-  expect(formOf({ fields: null, values: {} } as Decision)).toBeNull();
+  expect(formOf({ fields: null, values: {}, limits: {} } as Decision)).toBeNull();
 });
 
 test("an answer is the draft's only if it has the same outcome, comment and fields", () => {
