@@ -23,6 +23,7 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar
 from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from agent_nodes import plugins
+from agent_nodes.chat import Chat
 from agent_nodes.code import Program
 from agent_nodes.connection_contract import Outgoing
 from agent_nodes.errors import StepError
@@ -206,6 +207,9 @@ class Step(Protocol):
 
     @property
     def memory(self) -> "Memory": ...
+
+    @property
+    def chat(self) -> Chat: ...
 
     @property
     def files(self) -> Files: ...

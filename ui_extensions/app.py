@@ -26,10 +26,11 @@ from agent_runtime.services.library import LIBRARY_KINDS
 from ui_extensions.access.gate import Gate
 from ui_extensions.access.rules import DAGSTER, allow
 from ui_extensions.errors import ErrorReply, handle_errors
-from ui_extensions.pages import answer, sign_in, web_app
+from ui_extensions.pages import answer, sign_in, visitors, web_app
 from ui_extensions.pages.web_app import INTERNAL_TAG, add_web_app
 from ui_extensions.routes import (
     accounts,
+    chats,
     debugging,
     decisions,
     editor,
@@ -61,6 +62,9 @@ def api_router() -> APIRouter:
         triggers.triggers_router,
         triggers.hooks_router,
         triggers.events_router,
+        chats.visitor_router,
+        visitors.router,
+        chats.inbox_router,
         marketplace.router,
         library.router,
         library.connections_router,
@@ -93,7 +97,7 @@ def build_api() -> FastAPI:
     api = FastAPI(
         title="Dagwright",
         version=version("dagwright"),
-        description='All but health, ready and hooks need "Authorization: Bearer KEY" or a sign-in.',
+        description='All but health, ready, hooks and pages need "Authorization: Bearer KEY" or a sign-in.',
         openapi_url="/api/openapi.json",
         openapi_tags=[INTERNAL_TAG],
         docs_url=None,
@@ -104,7 +108,7 @@ def build_api() -> FastAPI:
     allow("signed_in")(openapi_route.endpoint)
     handle_errors(api)
 
-    for router in (api_router(), sign_in.router, web_app.reference_router, answer.router):
+    for router in (api_router(), sign_in.router, web_app.reference_router, answer.router, chats.page_router):
         api.include_router(router)
     api.add_api_route(DAGSTER, _open_dagster, include_in_schema=False)
     add_web_app(api)

@@ -44,9 +44,15 @@ DEFINITION_BODY = {
 async def read_body(request: Request, limit: str, spare_bytes: int = 0) -> bytes:
     """Read the body. Raise `TooLargeError` as soon as it exceeds the setting that `limit` names."""
     limits: Limits = request.app.state.app.settings
-    max_bytes, body = getattr(limits, limit) + spare_bytes, bytearray()
-    exceeded = limits.exceeded(limit, "The request's body is too large")
-    size = int(request.headers.get("content-length", 0))
+    if (body := await read_at_most(request, getattr(limits, limit) + spare_bytes)) is None:
+        exceeded = limits.exceeded(limit, "The request's body is too large")
+        raise TooLargeError(exceeded.code, exceeded.message)
+    return body
+
+
+async def read_at_most(request: Request, max_bytes: int) -> bytes | None:
+    """Read the body. Return None as soon as it is known to be larger."""
+    body, size = bytearray(), int(request.headers.get("content-length", 0))
     if size <= max_bytes:
         size = 0
         async for chunk in request.stream():
@@ -55,9 +61,7 @@ async def read_body(request: Request, limit: str, spare_bytes: int = 0) -> bytes
                 break
     elif "expect" not in request.headers:
         await _drain_body(request)
-    if size > max_bytes:
-        raise TooLargeError(exceeded.code, exceeded.message)
-    return bytes(body)
+    return None if size > max_bytes else bytes(body)
 
 
 async def _drain_body(request: Request) -> None:

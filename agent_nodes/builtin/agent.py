@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from agent_nodes.chat import ChatMessage
 from agent_nodes.contract import NodeConfig, NodeType, Result, Step
 from agent_nodes.conversation import converse
 from agent_nodes.errors import StepError
@@ -55,7 +56,8 @@ class AgentNode(NodeType):
     class Config(NodeConfig):
         agent: AgentName = Field(description="The agent to use, from this workflow or the library.")
         message: Template | None = Field(
-            None, description="The text to send. Defaults to the input, as text."
+            None,
+            description="The text to send. Defaults to the input as text, or to a chat's message.",
         )
         attachments: Mapping | None = Field(
             None, description="A file, or a list of files, to send with the message."
@@ -68,27 +70,35 @@ class AgentNode(NodeType):
         max_history_messages: int = Field(
             20,
             ge=2,
-            description="How many of the thread's latest messages to send. A question and its answer count "
-            "as two.",
+            description="How many of the thread's or chat's latest messages to send. A question and its "
+            "answer count as two.",
+        )
+        sees_chat: bool = Field(
+            True, description="Whether to send a chat's earlier messages. A `thread` takes their place."
         )
 
     async def run(self, config: Config, step: Step) -> Result:
-        message = step.evaluate(config.message) if config.message else to_text(step.input)
-        attachments = as_files(step.evaluate(config.attachments)) if config.attachments else []
+        given = step.chat.message or ChatMessage(text="" if config.message else to_text(step.input))
+        message = step.evaluate(config.message) if config.message else given.text
+        attachments = as_files(step.evaluate(config.attachments)) if config.attachments else given.attachments
         agent = step.agent(config.agent)
         agent = agent.model_copy(update={"model": config.model or agent.model})
         ask = partial(converse, step, agent, message, name=config.agent, output_schema=config.output_schema)
         if config.thread is None:
-            return Result(await ask(attachments=attachments))
+            latest = await step.chat.history(config.max_history_messages) if config.sees_chat else []
+            return Result(await ask(attachments=attachments, history=_from_a_question(latest)))
 
         thread = step.evaluate(config.thread)
         if not thread.strip():
             # Otherwise all users with a blank id would read each other's conversation.
             raise StepError("missing_value", f'The thread "{config.thread.source}" gave an empty name.')
         latest = await step.read_thread(thread, config.max_history_messages)
-        # The limit may split an exchange, and some models reject a history that starts with an answer.
-        history = list(dropwhile(lambda earlier: earlier.role != "user", latest))
-        answer = await ask(attachments=attachments, history=history)
+        answer = await ask(attachments=attachments, history=_from_a_question(latest))
         asked = Message(role="user", text=message, attachments=attachments)
         await step.extend_thread(thread, [asked, Message(role="assistant", text=to_text(answer))])
         return Result(answer)
+
+
+def _from_a_question(history: list[Message]) -> list[Message]:
+    """A limit may split an exchange, and some models reject a history that starts with an answer."""
+    return list(dropwhile(lambda earlier: earlier.role != "user", history))

@@ -195,7 +195,7 @@ def admit(db: Connection, policy: Policy, run: RunRecord, values: RunValues) -> 
     ancestors = read_ancestry(db, run.parent_id) if run.concurrency_key is not None and run.parent_id else []
     # A child that queued behind its own parent, which waits for it, would never start.
     ancestor_has_key = any(share_queue(each, run) for each in ancestors)
-    if run.concurrency_key is None or workflow.concurrency is None or ancestor_has_key:
+    if run.concurrency_key is None or ancestor_has_key:
         add_run(db, replace(run, concurrency_key=None), values)
         return
     ahead = last_queue_position(db, run)
@@ -210,7 +210,7 @@ def admit(db: Connection, policy: Policy, run: RunRecord, values: RunValues) -> 
         ),
         values,
     )
-    if is_behind and workflow.concurrency.on_busy == "skip":
+    if is_behind and workflow.concurrency and workflow.concurrency.on_busy == "skip":
         error = {"code": "skipped", "message": "Another run with its concurrency key was open.", "node": None}
         end_run(db, run.id, "cancelled", run.created_at, error=error)
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
+from html import escape
 
 from agent_nodes.errors import DagwrightError, NotFoundError, StepError
 from agent_nodes.trigger_contract import trigger_kind
 from agent_nodes.values import Json, check_value
+from agent_nodes.visitor_pages import PageConfig
 from agent_runtime.engine.app_context import HOOKS, AppContext
 from agent_runtime.engine.intake import choose_version
 from agent_runtime.engine.triggering import SCHEDULER, daemon_for, switch, trigger_config, trigger_refusal
 from agent_runtime.services.documents import TriggerDocument
 from agent_runtime.services.keys import assign_trigger_key, extra_run_rights
+from agent_runtime.services.visits import daily_limit_error
 from definitions.usage import find_usage
 from resources.access import Key
 from resources.store import locks
@@ -29,6 +32,7 @@ from resources.store.triggers import (
     read_heartbeat,
     read_skips,
     read_triggers,
+    renew_token,
 )
 
 
@@ -102,7 +106,8 @@ def list_triggers(app: AppContext, key: Key, workflow: str) -> list[TriggerDocum
         )
         known = {each.id for each in found if may_start and not extra_run_rights(db, key, each.key_id)}
     described = [describe_trigger(app, trigger) for trigger in found]
-    return [each if each.id in known else each.model_copy(update={"url": None}) for each in described]
+    hidden = {"url": None, "embed": None}
+    return [each if each.id in known else each.model_copy(update=hidden) for each in described]
 
 
 def describe_trigger(app: AppContext, trigger: TriggerRecord) -> TriggerDocument:
@@ -115,7 +120,7 @@ def describe_trigger(app: AppContext, trigger: TriggerRecord) -> TriggerDocument
         heartbeat_at = read_heartbeat(db, daemon) if daemon else None
     checked_at = heartbeat_at if daemon == SCHEDULER else feed.checked_at
     if daemon is None:
-        is_up, error = True, _wrong_secret(app, trigger)
+        is_up, error = True, _wrong_secret(app, trigger) or daily_limit_error(app, trigger)
     elif _is_recent(app, heartbeat_at):
         is_up, error = checked_at is not None, feed.error
     else:
@@ -125,9 +130,20 @@ def describe_trigger(app: AppContext, trigger: TriggerRecord) -> TriggerDocument
     if hold:
         error = {"code": "on_hold", "message": OnHoldError(hold).message}
     state = "off" if not trigger.enabled else "error" if error else "ok" if is_up else "starting"
-    url = app.link(f"{HOOKS}/{trigger.token}") if trigger.kind == "webhook" else None
-    shown = {"state": state, "error": error, "checked_at": checked_at, "url": url, "key": acts_as}
-    return TriggerDocument.model_validate(vars(trigger) | shown | {"skipped": skipped})
+    shown = {"state": state, "error": error, "checked_at": checked_at, "key": acts_as, "skipped": skipped}
+    return TriggerDocument.model_validate(vars(trigger) | shown | _address_fields(app, trigger, daemon))
+
+
+def _address_fields(app: AppContext, trigger: TriggerRecord, daemon: str | None) -> dict[str, Json]:
+    if daemon or not isinstance(config := trigger_config(app, trigger), PageConfig):
+        return {"url": app.link(f"{HOOKS}/{trigger.token}") if trigger.kind == "webhook" else None}
+    url = app.link(f"/{trigger.kind}/{trigger.token}")
+    if trigger.kind == "chat":
+        embed = f'<script src="{escape(url)}/embed.js" async></script>'
+    else:
+        title = escape(config.title or trigger.kind)
+        embed = f'<iframe src="{escape(url)}" title="{title}" width="100%" height="640"></iframe>'
+    return {"url": url, "embed": embed, "access": config.access, "allowed_origins": config.allowed_origins}
 
 
 def _is_recent(app: AppContext, instant: float | None) -> bool:
@@ -170,6 +186,20 @@ def change_trigger(
 
     name = _find(app, key, workflow, trigger_id).name
     app.store.write(change, locks.catalog(key.organisation_id) | locks.events(key.organisation_id))
+    return _find(app, key, workflow, trigger_id)
+
+
+def renew_address(app: AppContext, key: Key, workflow: str, trigger_id: int) -> TriggerDocument:
+    """Give a webhook or a page a new address. The old one stops working at once."""
+    trigger = _find(app, key, workflow, trigger_id)
+    if trigger.kind not in ("webhook", "chat", "form"):
+        raise DagwrightError("no_address", f"A trigger of the kind {trigger.kind} has no address.")
+
+    def renew(db: Connection) -> None:
+        renew_token(db, trigger_id)
+        audit(db, key, "trigger.address", workflow, app.clock(), trigger=trigger.name)
+
+    app.store.write(renew, locks.catalog(key.organisation_id))
     return _find(app, key, workflow, trigger_id)
 
 

@@ -36,6 +36,7 @@ What starts and wakes runs
     triggers        published triggers and their feeds
     occurrences     what has already started a run, so that it starts only one
     events          posted events and callbacks
+    visitors        the uses of triggers' pages, and chats' conversations
 
 What an organisation owns
     organisations   organisations, their rights and the audit log

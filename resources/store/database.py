@@ -86,6 +86,8 @@ class Changes:
     """Runs that the debugger has attached to."""
     with_events: set[str] = field(default_factory=set)
     """Runs that have new events for the clients that follow them."""
+    conversations: set[str] = field(default_factory=set)
+    """Chats' conversations that have a new message or state."""
     has_signals: bool = False
     """Whether an event was posted that a trigger may be listening for."""
     is_own: bool = True

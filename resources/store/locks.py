@@ -96,6 +96,16 @@ def feed(organisation_id: int, name: str) -> Locks:
     return _lock("feed", organisation_id, name)
 
 
+def page(trigger_id: int) -> Locks:
+    """The uses that count against the limits of a trigger's page."""
+    return _lock("page", trigger_id)
+
+
+def conversation(conversation_id: str) -> Locks:
+    """A chat's conversation: who answers, and its messages, whose numbers serve as cursors."""
+    return _lock("conversation", conversation_id)
+
+
 def file(organisation_id: int, digest: str) -> Locks:
     return _lock("file", organisation_id, digest)
 

@@ -112,6 +112,10 @@ def switch_trigger(db: Connection, trigger_id: int, enabled: bool, now: float) -
     db.execute(other_way.values(enabled=enabled, **_starting(now)))
 
 
+def renew_token(db: Connection, trigger_id: int) -> None:
+    db.execute(update(triggers).filter_by(id=trigger_id).values(token=secrets.token_urlsafe(24)))
+
+
 def _starting(now: float) -> dict[str, Any]:
     return {"since": now, "after_signal_id": NEWEST_SIGNAL_ID}
 

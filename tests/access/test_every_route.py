@@ -13,7 +13,7 @@ from ui_extensions.access.rules import allow, declared_rule
 
 MARKER = "only-in-acme"
 NAME = "acmes-own"
-OPEN = ("/api/health", "/api/ready", "/api/hooks/")
+OPEN = ("/api/health", "/api/ready", "/api/hooks/", "/api/pages/")
 # What is not a GET, and that a viewer may call all the same.
 HARMLESS = {("POST", "/api/mcp"), ("PUT", "/api/me/password")}
 HARMLESS |= {("POST", f"/api/drafts/{{name}}/{part}") for part in ("check", "renaming")}
@@ -34,6 +34,7 @@ BODIES = {
     "/answer": {"outcome": "approve"},
     "/preview": {"place": PLACE, "kind": "mapping", "source": "$.input"},
     "/scope": PLACE,
+    "/messages": {"id": "1", "text": "Hello"},
     "/breakpoints": {"breakpoints": []},
     "/triggers/{id}": {"enabled": False},
     "/pins/{node}": {"output": 1},

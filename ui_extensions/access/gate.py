@@ -11,9 +11,17 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from agent_nodes.errors import DagwrightError
+from agent_nodes.errors import DagwrightError, ForbiddenError
 from agent_runtime.engine.app_context import HOOKS, AppContext
 from agent_runtime.services.organisations import operator_key_in
+from agent_runtime.services.visits import (
+    VISITOR_HEADER,
+    Visit,
+    Visitor,
+    admit_member,
+    admit_stranger,
+    find_page,
+)
 from resources.access import Key
 from resources.store.home import OnHoldError, read_hold
 from resources.store.keys import key_for_token
@@ -22,6 +30,7 @@ from ui_extensions.access.rules import Requirement, Rulebook
 from ui_extensions.access.sessions import key_for_session
 from ui_extensions.errors import error_reply, refusal_for, status_of
 from ui_extensions.pages.rendering import is_for_programs, wants_page
+from ui_extensions.pages.visitors import closed_page, is_in_frame
 
 SLASH = r"(?:\\*/|%2[Ff])"
 CALLBACK_ADDRESS = re.compile(f"({HOOKS}/runs/)".replace("/", SLASH).encode() + rb"([\w-]+)")
@@ -66,6 +75,8 @@ class Gate:
     3. While the home is on hold, it refuses all but the operator and the routes marked `even_on_hold`.
     4. It refuses a cookie that another site's page sent (CSRF), except to open a page.
     5. It checks the key's rights against the rule, and leaves both in `request.state` for the route.
+
+    For a trigger's page, the trigger says who may come in, and the route gets a `Visit` instead of a key.
 
     Two duties last for the whole reply:
 
@@ -163,8 +174,12 @@ class Gate:
             if requirement.rule.who == "anyone":
                 self._require_no_hold()
                 return None
+            if requirement.rule.who == "visitor":
+                return self._admit_visitor(connection, requirement.page_token)
             return self._authorise(connection, requirement)
         except DagwrightError as error:
+            if requirement.rule.who == "visitor":
+                return _visitor_refusal(connection, error)
             return refusal_for(connection, status_of(error), error.code, error.message)
 
     def _authorise(self, connection: HTTPConnection, requirement: Requirement) -> Response | None:
@@ -190,6 +205,29 @@ class Gate:
             rights = read_rights(db, key.id, now)
             requirement.check(db, rights)
         connection.state.key, connection.state.rights = rights.key, rights
+        return None
+
+    def _admit_visitor(self, connection: HTTPConnection, token: str) -> Response | None:
+        """Record the visit in the request's state. To refuse, return a reply or raise."""
+        self._require_no_hold()
+        page, is_page = find_page(self._app, token), not is_for_programs(connection.scope["path"])
+        # Even in a frame of another site, the page's own calls come from our origin.
+        if "authorization" not in connection.headers and not is_page and self._is_cross_site(connection):
+            raise ForbiddenError("Another site may embed this page, but not call it.")
+        address = connection.client.host if connection.client else ""
+        if page.config.access == "anyone" and is_page:
+            # A browser can say who it is only once the page's script runs.
+            visit = Visit(page.trigger, page.config, Visitor(""))
+        elif page.config.access == "anyone":
+            visit = admit_stranger(page, connection.headers.get(VISITOR_HEADER, ""), address)
+        elif (key := self._key(connection)) and key.state(self._app.clock()) == "active":
+            visit = admit_member(self._app, page, key, address)
+        elif is_in_frame(connection):
+            # The sign-in page refuses to be framed.
+            return closed_page(401, "This page is for signed-in members.", offers_own_tab=True)
+        else:
+            return _unauthenticated(connection, "This page is for signed-in members.")
+        connection.state.visit = visit
         return None
 
     def _require_no_hold(self) -> None:
@@ -233,6 +271,15 @@ def _unauthenticated(connection: HTTPConnection, message: str) -> Response:
     reply = error_reply(401, "unauthorized", message)
     reply.headers["WWW-Authenticate"] = "Bearer"
     return reply
+
+
+def _visitor_refusal(connection: HTTPConnection, error: DagwrightError) -> Response:
+    status = status_of(error)
+    # The cause of an outage or a hold is for the operator.
+    message = "This page is not available at present." if status >= 500 else error.message
+    return (
+        closed_page(status, message) if wants_page(connection) else error_reply(status, error.code, message)
+    )
 
 
 def _cross_site_refusal(connection: HTTPConnection) -> Response:

@@ -15,7 +15,7 @@ A route without a rule admits only the operator, and is refused for a sealed cop
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar, cast
+from typing import Literal, NamedTuple, TypeVar, cast, get_args
 
 from fastapi import FastAPI
 from fastapi.routing import RouteContext, iter_route_contexts
@@ -28,7 +28,7 @@ from resources.store.database import Connection
 DAGSTER = "/dagster"
 """The path prefix of Dagster's webserver. Everything under it is for the operator."""
 
-Audience = Literal["anyone", "signed_in", "operator"]
+Audience = Literal["anyone", "visitor", "signed_in", "operator"]
 SubjectKind = Literal["workflow", "run", "connection"]
 
 _Endpoint = TypeVar("_Endpoint")
@@ -64,6 +64,7 @@ def allow(
 
     Args:
         who: "anyone", "signed_in" (any valid key), "operator", or a capability that the caller needs.
+            Or "visitor": whoever may use the trigger's page whose token is the first path parameter.
         alternatives: Other capabilities. Any one of those listed is enough.
         about: What the first path parameter names. The gate then refuses a sealed workflow or its run.
             Unless the method is GET or HEAD, it also refuses a workflow or connection that the key's policy
@@ -71,7 +72,7 @@ def allow(
         even_if_sealed: Answer for a sealed copy too. The reply must show nothing of its definition.
         even_on_hold: For "anyone": answer while the home is on hold too.
     """
-    is_audience = who in ("anyone", "signed_in", "operator")
+    is_audience = who in get_args(Audience)
     if is_audience and alternatives:
         raise ValueError(f'"{who}" cannot be combined with capabilities.')
     callers = cast("Audience | tuple[Capability, ...]", who if is_audience else (who, *alternatives))
@@ -102,6 +103,7 @@ class Requirement:
     rule: Rule
     subject: Subject | None = None
     is_read: bool = False
+    page_token: str = ""
 
     def check(self, db: Connection, rights: Rights) -> None:
         """Raise `ForbiddenError` unless a caller with these rights may make the request."""
@@ -145,6 +147,8 @@ class Rulebook:
                 if methods is None and not is_read:
                     # A mount matches every method, but its rule only covers reading.
                     return Requirement(_OPERATOR_ONLY)
+                if rule.who == "visitor":
+                    return Requirement(rule, page_token=match[1])
                 kind = rule.about or implied_kind
                 return Requirement(rule, Subject(kind, match[1]) if kind else None, is_read)
         # No route matches, so the reply will be a 404 or 405. Callers of hooks and answer links have no key,

@@ -24,7 +24,9 @@ from agent_runtime.services.triggers import (
     change_trigger,
     list_triggers,
     post_event,
+    renew_address,
 )
+from agent_runtime.services.visits import public_failure
 from resources.store.database import StoreUnavailableError
 from resources.store.records import RunRecord
 from resources.store.runs import read_run, read_values
@@ -86,6 +88,13 @@ async def switch_trigger(
 ) -> TriggerDocument:
     """Switch a trigger on or off, or set the key that it acts as. Publishing keeps the switch as it is."""
     return await to_thread(change_trigger, app, key, name, id, enabled=request.enabled, acts_as=request.key)
+
+
+@triggers_router.post("/{id}/new-address")
+@allow("workflows", about="workflow", even_if_sealed=True)
+async def give_new_address(app: App, key: Caller, name: str, id: int) -> TriggerDocument:
+    """Give a webhook or a page a new `url`. The old one stops working at once."""
+    return await to_thread(renew_address, app, key, name, id)
 
 
 @hooks_router.head("/runs/{token}", include_in_schema=False)
@@ -198,10 +207,8 @@ def _result_reply(app: AppContext, run_id: str) -> Response | None:
 def _failure_reply(app: AppContext, run: RunRecord) -> Response:
     if run.status != "failed" or run.error is None:
         return error_reply(409, f"run_{run.status}", f"The run ended as {run.status}.")
-    node = app.version_of(run).workflow.nodes.get(run.error["node"])
-    # A step's error can reveal internal systems. Only an output node's `fail` is meant for the sender.
-    if (fail := getattr(node and node.config, "fail", None)) and fail.code == run.error["code"]:
-        return error_reply(500, run.error["code"], run.error["message"])
+    if (message := public_failure(app, run)) is not None:
+        return error_reply(500, run.error["code"], message)
     return error_reply(500, "run_failed", "The run failed.")
 
 

@@ -22,6 +22,7 @@ from agent_nodes.models import Agent, Message, ModelReply, ModelRequest, Prompt,
 from agent_nodes.values import Json, check_value, digest, to_text
 from agent_runtime.engine import flow
 from agent_runtime.engine.calls import children, decisions, models
+from agent_runtime.engine.calls.chat import JournaledChat
 from agent_runtime.engine.calls.files import read_file, write_file
 from agent_runtime.engine.calls.messages import send
 from agent_runtime.engine.calls.tools import ToolUse
@@ -70,6 +71,10 @@ class JournaledStep:
     @property
     def memory(self) -> "JournaledMemory":
         return JournaledMemory(self._replay)
+
+    @property
+    def chat(self) -> JournaledChat:
+        return JournaledChat(self._replay, self.input)
 
     @property
     def files(self) -> Files:

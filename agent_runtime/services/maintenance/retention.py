@@ -22,6 +22,7 @@ from resources.store.home import read_hold
 from resources.store.organisations import list_organisations
 from resources.store.sqlite import ensure_reserve, shrink, using_reserve
 from resources.store.triggers import read_feed, read_triggers
+from resources.store.visitors import delete_old_visits
 
 logger = logging.getLogger(__name__)
 
@@ -147,6 +148,7 @@ class _Pruner:
             while self._delete_roots(owner, spared):
                 pass
         self._delete_signals(set(pending))
+        self._delete_visits()
         self._delete_in_dagster()
         self._delete_files()
 
@@ -205,6 +207,11 @@ class _Pruner:
                 return
             after = ids[-1]
             self._store.write(partial(maintenance.delete_signals, ids=set(ids) - pending), locks.INSTALLATION)
+            self._pause()
+
+    def _delete_visits(self) -> None:
+        delete_some = partial(delete_old_visits, before=self._before, most=self._batch_size)
+        while self._should_continue() and self._store.write(delete_some, locks.INSTALLATION):
             self._pause()
 
     def _delete_in_dagster(self) -> None:

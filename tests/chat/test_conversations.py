@@ -1,0 +1,151 @@
+"""A chat's messages, their runs, and what a visitor is shown of those."""
+
+from functools import partial
+
+import pytest
+
+from agent_runtime.engine.conversations import streaming_nodes
+from agent_runtime.services.chats import chat_of_key, post_message, read_conversation
+from agent_runtime.services.markdown import render_markdown
+from agent_runtime.services.transcripts import FAILED
+from resources.store import locks
+from resources.store.maintenance import delete_roots
+from resources.store.visitors import delete_old_visits
+from tests.access.site import ok, open_decision
+from tests.chat.chatting import ANSWER, chat, said
+from tests.support.building import decision, graph, output, prompt, transform
+from tests.support.remote import MODEL
+from tests.support.waiting import until
+
+
+def runs(site):
+    return ok(site.operator.get("/api/runs"))["items"][::-1]
+
+
+def test_a_message_starts_one_run_however_often_it_is_sent(site, open_chat):
+    visitor = open_chat()
+
+    ok(visitor.post("Hello", id="first"))
+    ok(visitor.post("Hello", id="first"))
+
+    assert said(visitor.settled()) == [("user", "Hello"), ("assistant", "Hello")]
+    [run] = runs(site)
+    input = ok(site.operator.get(f"/api/runs/{run['id']}"))["input"]
+    user = {"id": input["user"]["id"], "name": None}
+    assert input == {"text": "Hello", "attachments": [], "conversation": visitor.conversation, "user": user}
+    assert run["started_via"] == "chat"
+    assert visitor.post("Something else", id="first").status_code == 409
+    assert (
+        said(ok(visitor.client.get(f"{visitor.api}/conversations"))["items"][0]["messages"])[0][1] == "Hello"
+    )
+
+
+@pytest.mark.databases("sqlite", "postgres")
+def test_messages_run_in_order_and_the_agent_has_the_history(site, open_chat, remote):
+    remote.model = lambda request: f"Answer {len(request['messages'])}"
+    visitor, gate = open_chat(), remote.hold(MODEL)
+
+    for text in ("One", "Two", "Three"):
+        ok(visitor.post(text))
+    until(lambda: remote.turns)
+    assert [run["status"] for run in runs(site)] == ["running", "queued", "queued"]
+    gate.set()
+
+    whole = ["One", "Answer 1", "Two", "Answer 3", "Three", "Answer 5"]
+    assert [each["text"] for each in visitor.settled()] == whole
+    assert said(remote.turns[-1]["messages"]) == said(visitor.read()["messages"])[:-1]
+
+
+def test_a_workflows_own_concurrency_key_cannot_reorder_messages(site, open_chat, remote):
+    visitor = open_chat()
+    ok(site.publish(site.operator, chat() | {"concurrency": {"key": "$.input.text"}}))
+    remote.hold(MODEL)
+
+    ok(visitor.post("One"))
+
+    assert visitor.post("Two").json()["error"]["code"] == "still_answering"
+
+
+def test_naming_a_conversation_in_the_input_does_not_open_it(home, open_chat, remote):
+    visitor = open_chat()
+    visitor.ask("My secret")
+
+    home.run("flow", {"text": "What was said?", "conversation": visitor.conversation})
+
+    assert said(remote.turns[-1]["messages"]) == [("user", "What was said?")]
+
+
+def test_a_failure_shows_no_details_and_a_restart_mends_the_reply(site, open_chat, remote):
+    visitor = open_chat()
+    remote.fail(MODEL, 400)
+
+    reply = visitor.ask("Hello")
+
+    assert (reply["status"], reply["text"], reply["run_id"]) == ("failed", FAILED, None)
+    ok(site.operator.post(f"/api/runs/{runs(site)[0]['id']}/restart-from-step?wait=30", json={}))
+    assert said(visitor.settled())[1] == ("assistant", "Hello")
+
+
+def test_only_text_is_a_reply(open_chat):
+    def reply(**fields):
+        return tuple(map(open_chat(output(**fields)).ask("Hello").get, ("status", "text")))
+
+    assert reply(value={"text": "Hi", "score": 0.3}) == ("done", "Hi")
+    assert reply(value={"customer": 7}) == ("failed", FAILED)
+    assert reply(fail={"message": "We are closed."}) == ("failed", "We are closed.")
+
+
+def test_only_a_step_whose_text_is_sure_to_be_the_reply_streams(home):
+    def streams(*nodes, **options):
+        return streaming_nodes(home.publish(chat(*nodes, **options)).workflow)
+
+    assert streams(prompt("classify"), ANSWER) == ["answer"]
+    assert streams(ANSWER, output(value={"text": "{{ nodes.answer.output }}"})) == ["answer"]
+    assert streams(ANSWER, output(value="{{ input | truncate: 9 }}")) == []
+    assert streams(ANSWER, transform("censor")) == []
+    assert streams(ANSWER, agent={"output_schema": {"type": "object"}}) == []
+    checked = partial(graph, edges=["start > answer", "answer > end", "answer > review", "review > end"])
+    nodes = [ANSWER, decision("review"), output(value="$.nodes.answer.output")]
+    assert streams(nodes, build=checked) == []
+
+
+def test_a_draft_is_not_shown_while_it_waits_for_approval(site, open_chat):
+    visitor = open_chat(ANSWER, decision("review"), output(value="$.nodes.answer.output"))
+
+    assert tuple(map(visitor.ask("A draft").get, ("status", "text"))) == ("waiting", "")
+
+    question = open_decision(site.operator, runs(site)[0])
+    ok(site.operator.post(f"/api/decisions/{question['id']}/answer", json={"outcome": "approve"}))
+    until(lambda: visitor.read()["messages"][1]["text"] == "A draft")
+
+
+def test_a_key_chats_as_itself_with_an_earlier_history(home, remote):
+    own = chat_of_key(home.app, home.key, home.publish(chat()))
+
+    post_message(home.app, own, "talk", "1", "And now?", earlier=[("user", "Hi"), ("assistant", "Hello")])
+
+    until(lambda: read_conversation(home.app, own, "talk").messages[-1].status == "done")
+    assert read_conversation(home.app, own, "talk").messages[-1].run_id
+    assert said(remote.turns[0]["messages"]) == [("user", "Hi"), ("assistant", "Hello"), ("user", "And now?")]
+
+
+def test_markup_in_a_reply_stays_text_and_loads_nothing():
+    text = "<img src=x> ![a](https://example.com/a) [b](javascript:go()) [c](/sign-out) **d** [1] [2] `[1]`"
+
+    html = render_markdown(text, [1])
+
+    assert "<img" not in html and "<strong>d</strong>" in html
+    assert html.count("href=") == 1 and 'href="https://example.com/a"' in html
+    assert html.count("data-citation") == 1 and "[2]" in html
+
+
+def test_retention_deletes_a_conversation_with_its_runs(site, home, open_chat):
+    visitor = open_chat()
+    visitor.ask("Hello")
+    [run], later = runs(site), home.app.clock() + 10 * 86_400
+
+    def prune(db):
+        return delete_roots(db, [run["id"]], later, ())[1] and delete_old_visits(db, later, 100)
+
+    assert until(lambda: home.app.store.write(prune, locks.INSTALLATION)) == 2
+    assert visitor.client.get(visitor.path).status_code == 404
