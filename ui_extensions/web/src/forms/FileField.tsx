@@ -1,6 +1,6 @@
 /** The picker for a field with `format: file`, or a list of them. A file is uploaded as soon as it is chosen. */
 
-import { Button, CloseButton, FileButton, Group, Stack } from "@mantine/core";
+import { Box, Button, CloseButton, FileButton, Group, Stack } from "@mantine/core";
 import { IconUpload } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
 import { useEffect, useEffectEvent, useRef } from "react";
@@ -49,7 +49,9 @@ export function FileField(props: FieldProps) {
         <Stack gap={6} align="flex-start">
           {files.map((file, index) => (
             <Group key={index} gap={4} wrap="nowrap" maw="100%">
-              <FileLinks files={[file]} />
+              <Box miw={0}>
+                <FileLinks files={[file]} />
+              </Box>
               <CloseButton
                 aria-label={`Remove ${file.name}`}
                 onClick={() => put(files.toSpliced(index, 1))}
