@@ -55,6 +55,7 @@ class StepDocument(BaseModel):
 class RunSummary(BaseModel):
     id: str = Field(description="Also the id of its Dagster run.")
     workflow: str
+    private_child: str | None = Field(None, description="The workflow's private child that it executes.")
     version: int
     status: RunStatus
     started_via: str

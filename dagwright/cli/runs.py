@@ -159,7 +159,17 @@ def runs_list(
     if as_json:
         print_json(page)
         return
-    rows = [(r.id[:8], r.workflow, r.version, r.status, r.started_via, r.created_at) for r in page.items]
+    rows = [
+        (
+            r.id[:8],
+            ".".join(filter(None, [r.workflow, r.private_child])),
+            r.version,
+            r.status,
+            r.started_via,
+            r.created_at,
+        )
+        for r in page.items
+    ]
     print_table(("id", "workflow", "version", "status", "via", "started"), rows, "There are no runs.")
 
 

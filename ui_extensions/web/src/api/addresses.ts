@@ -4,6 +4,7 @@ const part = encodeURIComponent;
 
 export const addresses = {
   workflow: (name: string) => `/workflows/${part(name)}`,
+  privateChild: (name: string, child: string) => `/workflows/${part(name)}?child=${part(child)}`,
   versions: (name: string) => `/workflows/${part(name)}/versions`,
   version: (name: string, number: number) => `/workflows/${part(name)}/versions?version=${number}`,
   triggers: (name: string) => `/workflows/${part(name)}/triggers`,

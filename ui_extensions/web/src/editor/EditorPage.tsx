@@ -6,7 +6,8 @@ import { IconLayoutSidebar, IconLayoutSidebarRight } from "@tabler/icons-react";
 import { useQuery, useQueryClient } from "@tanstack/react-query";
 import { ReactFlowProvider } from "@xyflow/react";
 import { useEffect, useId, useState } from "react";
-import { useBeforeUnload, useBlocker, useParams } from "react-router";
+import { useBeforeUnload, useBlocker, useParams, useSearchParams } from "react-router";
+import { useStore } from "zustand";
 
 import { ApiError } from "@/api/client";
 import { useMay } from "@/api/permissions";
@@ -23,7 +24,10 @@ import { createSession, openDraft, type Opened, type Session, SessionContext } f
 
 /** Saves before the user leaves the page, and asks for confirmation if the save fails. */
 function useSaveOnLeave({ draft }: Session) {
-  const blocker = useBlocker(() => !draft.isSaved());
+  const blocker = useBlocker(
+    ({ currentLocation, nextLocation }) =>
+      currentLocation.pathname !== nextLocation.pathname && !draft.isSaved(),
+  );
 
   useBeforeUnload((event) => {
     if (draft.isSaved()) return;
@@ -105,9 +109,25 @@ function useAutosave({ name, document, draft, requests }: Session) {
   }, [name, document, draft, requests, queryClient]);
 }
 
+/** Returns the open private child, and keeps it in the URL so that a reload or a link opens it again. */
+function useChildInUrl({ document }: Session) {
+  const [search, setSearch] = useSearchParams();
+  const child = useStore(document, (state) => state.child);
+  useEffect(() => {
+    if (child !== (search.get("child") ?? "")) setSearch(child ? { child } : {}, { replace: true });
+  }, [child, search, setSearch]);
+  return child;
+}
+
 function Editor({ opened }: { opened: Opened }) {
   const may = useMay();
-  const [session] = useState(() => createSession(opened, !may("workflows")));
+  const [search] = useSearchParams();
+  const [session] = useState(() => {
+    const created = createSession(opened, !may("workflows"));
+    created.document.open(search.get("child") ?? "");
+    return created;
+  });
+  const child = useChildInUrl(session);
   const [hasPalette, palette] = useDisclosure(innerWidth >= 1_000 && !session.isReadOnly);
   const [hasPanel, panel] = useDisclosure(innerWidth >= 760);
   useDocumentTitle(`${session.name} · Dagwright`);
@@ -121,7 +141,7 @@ function Editor({ opened }: { opened: Opened }) {
           <div className={classes.columns}>
             {hasPalette && <Palette />}
             <WithSourcePane>
-              <Canvas onOpen={panel.open}>
+              <Canvas key={child} onOpen={panel.open}>
                 <Toolbar>
                   <Tool
                     label="Palette"

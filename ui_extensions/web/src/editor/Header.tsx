@@ -1,6 +1,18 @@
 /** The editor's header: save state, the Run and Publish buttons, the menu, and notices such as conflicts. */
 
-import { ActionIcon, Alert, Badge, Button, Group, Menu, Modal, Text, Title } from "@mantine/core";
+import {
+  ActionIcon,
+  Alert,
+  Anchor,
+  Badge,
+  Breadcrumbs,
+  Button,
+  Group,
+  Menu,
+  Modal,
+  Text,
+  Title,
+} from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
 import { modals } from "@mantine/modals";
 import { notifications } from "@mantine/notifications";
@@ -33,7 +45,14 @@ import { ErrorAlert } from "@/parts/Loaded";
 
 import classes from "./Editor.module.css";
 import type { Conflict } from "./state/draft";
-import { checkAllFinished, unfinishedFields, useDocument, useDraft, useSession } from "./state/session";
+import {
+  checkAllFinished,
+  openChild,
+  unfinishedFields,
+  useDocument,
+  useDraft,
+  useSession,
+} from "./state/session";
 import { RunDialog } from "./trial/RunDialog";
 
 /** The text being edited, marked where it differs from another. */
@@ -177,7 +196,7 @@ const CHECK_EVERY_MS = 5_000;
 
 /** Warns that the draft would send a secret to a new origin. It shows even if the source pane is closed. */
 function OriginNotice() {
-  const problems = useDocument((state) => state.problems);
+  const problems = useDocument((state) => state.fileProblems);
   const messages = new Set(
     problems.filter(({ code }) => ORIGIN_CODES.includes(code)).map(({ message }) => message),
   );
@@ -214,7 +233,7 @@ function OriginNotice() {
 function RunButton({ isPublished }: { isPublished: boolean }) {
   const session = useSession();
   const { name, draft } = session;
-  const definition = useDocument((state) => state.definition);
+  const definition = useDocument((state) => state.file);
   const [opened, { open, close }] = useDisclosure();
   const unpublished = isPublished ? undefined : { definition, storeVersion: () => draft.storeVersion() };
   return (
@@ -237,7 +256,7 @@ function SavedState() {
   const isSaved = useDocument((state) => state.text === stored.text);
   const { name } = useSession();
   const { texts } = useStore(unfinishedTexts);
-  const isUnfinished = useDocument((state) => unfinishedFields(name, state.definition, texts).length > 0);
+  const isUnfinished = useDocument((state) => unfinishedFields(name, state.file, texts).length > 0);
   const warning =
     (!isSaved && (conflict || failure) && "Not saved") ||
     (conflict && "Out of date") ||
@@ -266,6 +285,28 @@ function SavedState() {
   );
 }
 
+/** The workflow's name. While a private child is open, it is a breadcrumb that leads back. */
+function Name() {
+  const session = useSession();
+  const child = useDocument((state) => state.child);
+  const title = (
+    <Title order={1} className={classes.name}>
+      {child || session.name}
+    </Title>
+  );
+  if (!child) return title;
+  return (
+    <nav aria-label="Breadcrumb">
+      <Breadcrumbs separator="›" separatorMargin={8}>
+        <Anchor component="button" className={classes.name} onClick={() => openChild(session, "")}>
+          {session.name}
+        </Anchor>
+        {title}
+      </Breadcrumbs>
+    </nav>
+  );
+}
+
 export function Header() {
   const session = useSession();
   const { name, draft, isReadOnly } = session;
@@ -291,9 +332,7 @@ export function Header() {
   return (
     <>
       <header className={classes.header}>
-        <Title order={1} className={classes.name}>
-          {name}
-        </Title>
+        <Name />
         <Badge color="gray" flex="none">
           {stored.published_version ? `Version ${stored.published_version}` : "Not published"}
         </Badge>

@@ -17,24 +17,32 @@ import {
 import { type ReactNode, useEffect, useState } from "react";
 
 import type { Problem } from "@/api/client";
-import type { Definition } from "@/api/definition";
 import { Code } from "@/code/Code";
 import { count } from "@/parts/format";
 
 import { edgeAt, useCommands } from "./canvas/commands";
 import classes from "./Editor.module.css";
-import type { Selection } from "./state/document";
+import type { DocumentState } from "./state/document";
+import { asOwnProblem, childAt } from "./state/privateChildren";
 import { useDocument, useSession } from "./state/session";
 
-/** The offset in the source of the selected node or edge, if exactly one is selected. */
-function offsetOf(state: EditorState, definition: Definition, { nodes, edges }: Selection) {
-  if (nodes.length + edges.length !== 1) return undefined;
-  const section = nodes.length ? "nodes" : "edges";
-  const index = edges[0] ?? definition.nodes!.findIndex(({ id }) => id === nodes[0]);
+/** The offset in the source of the one selected node or edge, or with none of the open private child. */
+function offsetOf(state: EditorState, { definition, child, selection: { nodes, edges } }: DocumentState) {
+  const selected = nodes.length + edges.length;
+  if (selected > 1 || (selected === 0 && !child)) return undefined;
+  const path = [
+    ...(child ? ["workflows", child] : []),
+    ...(selected ? [nodes.length ? "nodes" : "edges"] : []),
+  ];
   // A parse that runs out of time gives no tree at all.
-  const tree = ensureSyntaxTree(state, state.doc.length, Infinity);
-  const pairs = tree?.topNode.getChild("Document")?.getChild("BlockMapping")?.getChildren("Pair");
-  const pair = pairs?.find(({ from }) => state.sliceDoc(from, from + section.length + 1) === `${section}:`);
+  let pair = ensureSyntaxTree(state, state.doc.length, Infinity)?.topNode.getChild("Document");
+  for (const key of path)
+    pair = pair
+      ?.getChild("BlockMapping")
+      ?.getChildren("Pair")
+      .find(({ from }) => state.sliceDoc(from, from + key.length + 1) === `${key}:`);
+  if (selected === 0) return pair?.from;
+  const index = edges[0] ?? definition.nodes!.findIndex(({ id }) => id === nodes[0]);
   return pair?.getChild("BlockSequence")?.getChildren("Item")[index]?.from;
 }
 
@@ -53,8 +61,9 @@ type Jump = { line: number; focus: boolean };
 function Source({ jump }: { jump: Jump | null }) {
   const { document, isReadOnly } = useSession();
   const text = useDocument((state) => state.text);
-  const problems = useDocument((state) => state.problems);
+  const problems = useDocument((state) => state.fileProblems);
   const selection = useDocument((state) => state.selection);
+  const child = useDocument((state) => state.child);
   const [view, setView] = useState<EditorView>();
 
   useEffect(() => {
@@ -70,9 +79,9 @@ function Source({ jump }: { jump: Jump | null }) {
 
   useEffect(() => {
     if (!view || view.hasFocus) return;
-    const offset = offsetOf(view.state, document.getState().definition, selection);
+    const offset = offsetOf(view.state, document.getState());
     if (offset !== undefined) show(view, view.state.doc.lineAt(offset).number);
-  }, [view, selection, document]);
+  }, [view, selection, child, document]);
 
   useEffect(() => {
     if (!view || !jump) return;
@@ -115,11 +124,13 @@ const MAX_SHOWN = 100;
 function ProblemList({ onJump }: { onJump: (jump: Jump) => void }) {
   const { document } = useSession();
   const commands = useCommands();
-  const problems = useDocument((state) => state.problems);
+  const problems = useDocument((state) => state.fileProblems);
   if (problems.length === 0) return null;
 
-  function go(problem: Problem) {
+  function go(inFile: Problem) {
+    document.open(childAt(inFile));
     const { definition, diagram, isBroken } = document.flush();
+    const problem = asOwnProblem(inFile, definition);
     const index = edgeAt(problem);
     const edge = index === undefined ? undefined : definition.edges![index];
     const node = problem.node && diagram.shapes.has(problem.node) ? problem.node : undefined;
@@ -162,7 +173,7 @@ const BAR_HEIGHT = 34;
 const plural = (number: number, what: string) => `${count(number)} ${what}${number === 1 ? "" : "s"}`;
 
 function SourceBar({ isOpen, onToggle }: { isOpen: boolean; onToggle: () => void }) {
-  const problems = useDocument((state) => state.problems);
+  const problems = useDocument((state) => state.fileProblems);
   const warnings = problems.filter(({ severity }) => severity === "warning").length;
   const errors = problems.length - warnings;
   const Chevron = isOpen ? IconChevronDown : IconChevronUp;

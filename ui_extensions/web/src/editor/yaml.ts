@@ -32,7 +32,7 @@ import {
 
 import type { Definition } from "@/api/definition";
 import { narrowInteger } from "@/api/json";
-import { isObject } from "@/forms/values";
+import { type Fields, fieldsOf, isObject } from "@/forms/values";
 
 /** A value and the YAML node that it came from. Both are treated as immutable. */
 type Origin = { value: unknown; node: Node };
@@ -126,9 +126,13 @@ export function parseYaml(text: string): ParsedYaml {
   const document = parseDocument(text.replace(/\n---\s*$/, "\n"), { ...DIALECT, prettyErrors: false });
   if (document.errors[0]) throw document.errors[0];
   const data = valueOf(document.contents, new Map());
-  if (!isObject(data) || !allHave(data.nodes, "id", "type") || !allHave(data.edges, "source", "target"))
+  if (!isObject(data) || ![data, ...Object.values(fieldsOf(data.workflows)).filter(isObject)].every(isGraph))
     throw new Error("This is not a graph.");
   return { text, document, data };
+}
+
+function isGraph({ nodes, edges }: Fields): boolean {
+  return allHave(nodes, "id", "type") && allHave(edges, "source", "target");
 }
 
 function allHave(list: unknown, ...fields: string[]): boolean {

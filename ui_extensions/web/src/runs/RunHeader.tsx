@@ -22,7 +22,7 @@ import { shortId, spending, startedVia } from "./words";
 const PLAIN = { variant: "default", size: "xs" };
 
 function RunActions() {
-  const { id, workflow, status, hidden } = useRun().run;
+  const { id, workflow, private_child: child, status, hidden } = useRun().run;
   const may = useMay();
   const queryClient = useQueryClient();
   const cancel = useMutation({
@@ -55,7 +55,7 @@ function RunActions() {
       <Button
         {...PLAIN}
         component={Link}
-        to={addresses.workflow(workflow)}
+        to={child ? addresses.privateChild(workflow, child) : addresses.workflow(workflow)}
         leftSection={<IconSchema size={15} />}
       >
         Workflow
@@ -70,7 +70,7 @@ function RunActions() {
           Open in Dagster
         </Button>
       )}
-      {may("workflows") && !hidden && (status === "succeeded" || status === "failed") && (
+      {may("workflows") && !hidden && !child && (status === "succeeded" || status === "failed") && (
         <Button
           {...PLAIN}
           leftSection={<IconTestPipe size={15} />}
@@ -113,6 +113,7 @@ export function RunHeader() {
             >
               {run.workflow}
             </Anchor>{" "}
+            {run.private_child && `› ${run.private_child} `}
             <Text span c="dimmed" size="sm" ff="monospace" title={run.id}>
               {shortId(run.id)}
             </Text>

@@ -18,7 +18,7 @@ import { runQueries, type StepFilter } from "./queries";
 import classes from "./runs.module.css";
 import { StepFilters, StepsTable } from "./StepsTable";
 import { TurnList } from "./turns";
-import { shortId, stepName, timeOfDay } from "./words";
+import { shortId, stepName, timeOfDay, workflowOf } from "./words";
 
 function ChildRuns() {
   const { id } = useRun().run;
@@ -33,7 +33,7 @@ function ChildRuns() {
         <>
           <Table.Td>
             <Anchor component={Link} to={addresses.run(child.id)} inherit truncate display="block">
-              {child.workflow}{" "}
+              {workflowOf(child)}{" "}
               <Text span size="xs" c="dimmed" ff="monospace">
                 {shortId(child.id)}
               </Text>

@@ -14,7 +14,7 @@ import { StatusBadge, STATUSES } from "@/parts/statuses";
 import { Ago, Elapsed } from "@/parts/time";
 
 import { Scripted } from "./parts";
-import { shortId, STARTED_VIA, startedVia } from "./words";
+import { shortId, STARTED_VIA, startedVia, workflowOf } from "./words";
 
 const FILTERS = ["workflow", "status", "started_via", "within", "only_roots", "parent_id"] as const;
 
@@ -141,7 +141,7 @@ function RunsTable({ runs }: { runs: Schemas["RunSummary"][] }) {
                 <Table.Td>
                   <Group gap="xs" wrap="nowrap">
                     <Anchor component={Link} to={addresses.run(run.id)} inherit fw={550} truncate>
-                      {run.workflow}{" "}
+                      {workflowOf(run)}{" "}
                       <Text span size="xs" c="dimmed" ff="monospace">
                         v{run.version} · {shortId(run.id)}
                       </Text>

@@ -18,6 +18,11 @@ export const STARTED_VIA: Record<string, string> = {
   restart: "Restart",
 };
 
+/** What a run executes: a workflow, or one of its private children. */
+export function workflowOf({ workflow, private_child }: Schemas["RunSummary"]): string {
+  return private_child ? `${workflow} › ${private_child}` : workflow;
+}
+
 export const POINTS: Record<Schemas["Position"]["point"], string> = {
   before_step: "Before",
   after_step: "After",

@@ -23,7 +23,8 @@ import { CARD_WIDTH, conditionAt, HEADER_HEIGHT } from "@/graph/shapes";
 import { FIT, Surface } from "@/graph/Surface";
 
 import classes from "../Editor.module.css";
-import { useDocument, useLocked, useSession } from "../state/session";
+import { childrenOf, workflowsNamedIn } from "../state/privateChildren";
+import { graphFormKey, openChild, useDocument, useLocked, useSession } from "../state/session";
 import { useCommands, useElements } from "./commands";
 import { connectionError, type Exit } from "./edits";
 import { DRAGGED_TYPE, searchTypes, useNodeTypes } from "./Palette";
@@ -120,7 +121,7 @@ function useViewport() {
   const { name, document } = useSession();
   const flow = useReactFlow();
   const { viewportStore } = useReactFlowStoreApi();
-  const key = `viewport ${name}`;
+  const key = `viewport ${graphFormKey(name, document.getState().child)}`;
   const [first] = useState(() => {
     const kept: Viewport | undefined =
       JSON.parse(localStorage.getItem(key) ?? "null") ?? document.getState().definition.viewport;
@@ -154,9 +155,10 @@ function useViewport() {
 
 const MULTI_SELECT_KEYS = ["Shift", "Control", "Meta"];
 
-/** `onOpen` is called for a double click on a node or an edge. */
+/** `onOpen` is called for a double click on an edge, or on a node that starts no private child. */
 export function Canvas({ children, onOpen }: { children: ReactNode; onOpen: () => void }) {
-  const { document } = useSession();
+  const session = useSession();
+  const { document } = session;
   const commands = useCommands();
   const flow = useReactFlow();
   const { cards, lines } = useElements();
@@ -203,6 +205,13 @@ export function Canvas({ children, onOpen }: { children: ReactNode; onOpen: () =
     [document],
   );
 
+  function openNode(_: unknown, { id }: Card) {
+    const { file, diagram } = document.flush();
+    const child = workflowsNamedIn(diagram.shapes.get(id)?.node).find((name) => childrenOf(file).has(name));
+    if (child) openChild(session, child);
+    else onOpen();
+  }
+
   function drop(event: DragEvent) {
     const type = event.dataTransfer.getData(DRAGGED_TYPE);
     if (!type) return;
@@ -226,7 +235,7 @@ export function Canvas({ children, onOpen }: { children: ReactNode; onOpen: () =
       selectionMode={SelectionMode.Partial}
       onDragOver={(event) => event.dataTransfer.types.includes(DRAGGED_TYPE) && event.preventDefault()}
       onDrop={drop}
-      onNodeDoubleClick={onOpen}
+      onNodeDoubleClick={openNode}
       onEdgeDoubleClick={onOpen}
       {...useConnecting(setLooseEnd)}
       {...useViewport()}

@@ -13,7 +13,7 @@ import { FIT } from "@/graph/Surface";
 
 import type { Selection } from "../state/document";
 import { useDocument, useSession } from "../state/session";
-import { freeIds, parseFragment, pasteFragment } from "./clipboard";
+import { freeIds, newChildren, parseFragment, pasteFragment } from "./clipboard";
 import {
   addToGraph,
   connectionError,
@@ -76,11 +76,17 @@ export function useCommands() {
       change: (definition: Definition) => Definition,
       selection?: Partial<Selection>,
       mergeKey?: string,
+      children?: [string, Definition][],
     ) {
       const { definition, diagram } = document.flush();
       const seen = flow.getViewport();
       const viewport = { ...rounded(seen), zoom: Number(seen.zoom.toFixed(3)) };
-      document.change({ ...change(moveNodes(definition, diagram.positions)), viewport }, mergeKey, selection);
+      document.change(
+        { ...change(moveNodes(definition, diagram.positions)), viewport },
+        mergeKey,
+        selection,
+        children,
+      );
     }
 
     function inView() {
@@ -177,7 +183,13 @@ export function useCommands() {
           const piece = await renameNodes(given, freeIds(given, state), requests);
           if (freeIds(piece, document.flush()).size > 0) return await this.paste(text);
           const nodes = piece.nodes!.map(({ id }) => id);
-          edit((whole) => pasteFragment(whole, piece, nearMiddle), { nodes });
+          const { file } = document.flush();
+          edit(
+            (whole) => pasteFragment(whole, piece, nearMiddle, file),
+            { nodes },
+            undefined,
+            newChildren(piece, file),
+          );
           reveal(nodes[0]!);
         } catch (error) {
           notifications.show({ color: "red", message: (error as Error).message });

@@ -6,7 +6,7 @@
 import type { Schemas } from "@/api/client";
 import type { Definition, EdgeDefinition, NodeDefinition, Position } from "@/api/definition";
 import { resolve, type Schema } from "@/forms/schema";
-import { isEqual, own } from "@/forms/values";
+import { fieldsOf, isEqual, own } from "@/forms/values";
 import { COLUMN_WIDTH } from "@/graph/layout";
 import { conditionOf, ERROR, TIMEOUT } from "@/graph/shapes";
 
@@ -164,6 +164,26 @@ export function renameNode({ document, draft, requests }: Session, old: string, 
       const { definition: present, selection } = document.flush();
       const nodes = selection.nodes.map((each) => (each === old ? id : each));
       if (present === definition) return document.change(next, undefined, { ...selection, nodes });
+    }
+  });
+}
+
+/** Renames a private child and every call of it, and opens it under its new name. */
+export function renameChild(
+  { document, draft, requests }: Session,
+  old: string,
+  name: string,
+): Promise<void> {
+  return draft.enqueue(async () => {
+    for (;;) {
+      const { parsed } = document.flush();
+      const next = await rewriteExpressions(parsed.data, { workflows: { [old]: name } }, requests);
+      const children = Object.entries(fieldsOf(next.workflows)).map(([key, child]) => [
+        key === old ? name : key,
+        child,
+      ]);
+      if (document.flush().parsed === parsed)
+        return document.changeFile({ ...next, workflows: Object.fromEntries(children) }, name);
     }
   });
 }

@@ -9,7 +9,7 @@ import type { Schema } from "@/forms/schema";
 import { SchemaForm } from "@/forms/SchemaForm";
 import { type FieldProblem, type Fields, problemsIn, problemsOutside, withFields } from "@/forms/values";
 
-import { edgeFormKey } from "../state/session";
+import { edgeFormKey, graphFormKey } from "../state/session";
 import { ExpressionField, Preview } from "./ExpressionField";
 import { PanelFrame, type PanelProps, PlaceContext, placeOf } from "./PanelFrame";
 
@@ -141,6 +141,8 @@ type EdgePanelProps = PanelProps & {
 
 export function EdgePanel({
   workflow,
+  file,
+  child,
   definition,
   edgeIndex,
   outcomes = [],
@@ -182,10 +184,10 @@ export function EdgePanel({
         error={problemsIn(mine, "condition")[0]?.message}
         onChange={(chosen) => put(withFields(edge, { condition: chosen!.slice(1) || undefined }))}
       />
-      <PlaceContext value={{ workflow, place: placeOf(definition, edge.target, edge) }}>
+      <PlaceContext value={{ workflow, place: placeOf({ file, child, definition }, edge.target, edge) }}>
         <EdgeData
           key={`${edgeIndex} ${name}`}
-          formKey={edgeFormKey(workflow, edge)}
+          formKey={edgeFormKey(graphFormKey(workflow, child), edge)}
           edge={edge}
           problems={mine}
           onChange={put}

@@ -15,13 +15,13 @@ import { NodeIcon } from "@/graph/nodeTypes";
 import { Loaded } from "@/parts/Loaded";
 
 import { followOutcome, type OutcomeTyping } from "../canvas/edits";
-import { nodeFormKey, workflowSchemaQuery } from "../state/session";
+import { graphFormKey, nodeFormKey, workflowSchemaQuery } from "../state/session";
 import { NodeTrial } from "../trial/NodeTrial";
 import type { Draft } from "../trial/pins";
 import { ExpressionField } from "./ExpressionField";
-import { inlineNames, PanelFrame, type PanelProps, PlaceContext, placeOf } from "./PanelFrame";
+import { inlineNames, nameFault, PanelFrame, type PanelProps, PlaceContext, placeOf } from "./PanelFrame";
+import { ChildrenOfNode } from "./PrivateChildren";
 
-const NAME = /^[\p{L}\p{M}\p{Nd}_-]{1,128}$/u;
 /** The prefix of a problem that names its node, which is redundant in that node's panel. */
 const NODE_PREFIX = /^Node "[^"]*"(?: in "[^"]*")?: /;
 const UNKNOWN_TYPE: Schema = { properties: { type: { type: "string" } } };
@@ -46,7 +46,7 @@ export function NodePanel(props: Props) {
   const mine = problems
     .filter((problem) => problem.node === nodeId)
     .map((problem) => ({ ...problem, message: problem.message.replace(NODE_PREFIX, "") }));
-  const place = placeOf(definition, nodeId);
+  const place = placeOf(props, nodeId);
   const trial = (
     <NodeTrial key={nodeId} workflow={workflow} draft={{ definition, storeVersion }} place={place} />
   );
@@ -68,8 +68,7 @@ export function NodePanel(props: Props) {
 
   // Renaming rewrites other nodes' expressions, which a bad name would break.
   function refuse(id: string) {
-    if (!NAME.test(id)) return 'Use letters, digits, "_" and "-".';
-    if (nodes.some((each) => each.id === id)) return "Another node has that id.";
+    return nodes.some((each) => each.id === id) ? "Another node has that id." : nameFault(id);
   }
 
   return (
@@ -100,6 +99,7 @@ export function NodePanel(props: Props) {
                 onChange={(event) => put(withFields(node, { label: TEXT.read(event.target.value) }), "label")}
               />
             </SimpleGrid>
+            <ChildrenOfNode node={node} />
             <Tabs value={tab} onChange={setTab} keepMounted={false}>
               <Tabs.List mb={14}>
                 <Tabs.Tab value="settings">Settings</Tabs.Tab>
@@ -113,8 +113,8 @@ export function NodePanel(props: Props) {
                     schema={schema ?? UNKNOWN_TYPE}
                     root={root}
                     hidden={["id", "label", "position", ...(schema ? ["type"] : [])]}
-                    formKey={nodeFormKey(workflow, nodeId)}
-                    names={{ ...inlineNames(definition), node: place.upstream ?? [] }}
+                    formKey={nodeFormKey(graphFormKey(workflow, props.child), nodeId)}
+                    names={{ ...inlineNames(props), node: place.upstream ?? [] }}
                     Expression={ExpressionField}
                     trial={mayOverride && trial}
                     problems={problemsOutside(mine, ["id", "label"])}

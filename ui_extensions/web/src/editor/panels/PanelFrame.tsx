@@ -9,9 +9,12 @@ import { Prose } from "@/forms/layout";
 import { firstExample } from "@/forms/schema";
 import { fieldsOf } from "@/forms/values";
 
-export type PanelProps = {
+import type { DocumentState } from "../state/document";
+
+type Graph = Pick<DocumentState, "file" | "child" | "definition">;
+
+export type PanelProps = Graph & {
   workflow: string;
-  definition: Definition;
   problems: Problem[];
   onChange: (next: Definition, mergeKey?: string) => void;
 };
@@ -28,10 +31,15 @@ export function upstreamOf({ edges = [] }: Definition, node: string): string[] {
   return [...found].slice(1);
 }
 
-export function placeOf(definition: Definition, node: string, edge?: EdgeDefinition): Schemas["Place"] {
+export function placeOf(
+  { file, child, definition }: Graph,
+  node: string,
+  edge?: EdgeDefinition,
+): Schemas["Place"] {
   const { nodes = [], edges = [] } = definition;
   return {
     node,
+    private_child: child,
     upstream: upstreamOf(definition, node),
     edges: edge
       ? [{ source: edge.source, target: node, condition: edge.condition }]
@@ -40,15 +48,26 @@ export function placeOf(definition: Definition, node: string, edge?: EdgeDefinit
     items: edge ? undefined : nodes.find((each) => each.id === node)?.items,
     trigger: nodes.find((each) => each.type === "trigger")?.id,
     example: firstExample(definition.input_schema),
-    variables: fieldsOf(definition.variables),
+    variables: { ...fieldsOf(file.variables), ...fieldsOf(definition.variables) },
   };
 }
 
-/** The agents, prompts and tools that the workflow defines itself. */
-export function inlineNames({ agents, prompts, tools }: Definition): Record<string, string[]> {
-  const names = (entries: unknown) => Object.keys(fieldsOf(entries));
-  return { agent: names(agents), prompt: names(prompts), tool: names(tools) };
+/** The agents, prompts, tools and private children that the graph or its file defines. */
+export function inlineNames({ file, definition }: Graph): Record<string, string[]> {
+  const names = (section: string) =>
+    Object.keys({ ...fieldsOf(definition[section]), ...fieldsOf(file[section]) });
+  return {
+    agent: names("agents"),
+    prompt: names("prompts"),
+    tool: names("tools"),
+    workflow: names("workflows"),
+  };
 }
+
+const NAME = /^[\p{L}\p{M}\p{Nd}_-]{1,128}$/u;
+
+export const nameFault = (name: string) =>
+  NAME.test(name) ? undefined : 'Use letters, digits, "_" and "-".';
 
 type PanelFrameProps = { title: string; about?: string; icon?: ReactNode; children: ReactNode };
 

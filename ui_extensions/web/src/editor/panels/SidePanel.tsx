@@ -4,56 +4,97 @@ import { notifications } from "@mantine/notifications";
 import { IconBoxMultiple } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 
-import { INLINE_SECTIONS } from "@/api/definition";
+import { type Definition, INLINE_SECTIONS } from "@/api/definition";
 import { Fold, ProblemLines } from "@/forms/layout";
+import type { Schema } from "@/forms/schema";
 import { SchemaForm } from "@/forms/SchemaForm";
-import { fieldsOf, problemsIn, problemsOutside } from "@/forms/values";
+import { fieldsOf, own, problemsIn, problemsOutside } from "@/forms/values";
 import { Empty, Loaded } from "@/parts/Loaded";
 
 import { addToGraph, freeId, removeFromGraph, renameNode, renameOutcome } from "../canvas/edits";
 import classes from "../Editor.module.css";
 import type { DocumentState } from "../state/document";
-import { checkAllFinished, useDocument, useSession, workflowSchemaQuery } from "../state/session";
+import { childAt, childrenOf, childrenStartedBy, withChildren } from "../state/privateChildren";
+import {
+  checkAllFinished,
+  graphFormKey,
+  useDocument,
+  useSession,
+  workflowSchemaQuery,
+} from "../state/session";
 import { writeYaml } from "../yaml";
 import { EdgePanel } from "./EdgePanel";
 import { ExpressionField } from "./ExpressionField";
 import { NodePanel } from "./NodePanel";
 import { inlineNames, PanelFrame, type PanelProps, PlaceContext, placeOf, upstreamOf } from "./PanelFrame";
+import { ChildList, ChildName } from "./PrivateChildren";
 
 /**
  * Only a valid workflow can run. If the draft has errors, returns YAML with just the node and its upstream
  * nodes, so that the node can still be tried. Returns undefined if the whole draft will do.
  */
-export function fragmentToTry(
-  { definition, diagram, problems }: DocumentState,
-  node: string,
-): string | undefined {
-  if (problems.every(({ severity }) => severity === "warning")) return undefined;
+export function fragmentToTry(state: DocumentState, node: string): string | undefined {
+  const { file, child, fileProblems } = state;
+  const errors = fileProblems.filter(({ severity }) => severity !== "warning");
+  if (errors.length === 0) return undefined;
+  const part = leadingTo(state, node);
+  const whole = child ? withChildren({ ...file, ...EMPTY_GRAPH }, [[child, part]]) : part;
+  // A child that may be started stays even with errors. Otherwise a published namesake would run in its place.
+  const started = childrenStartedBy([whole.tools, part.tools, part.nodes], whole);
+  const faulty = new Set(errors.map(childAt));
+  const kept = [...childrenOf(whole)].filter(
+    ([name]) => name === child || started.has(name) || !faulty.has(name),
+  );
+  return writeYaml({ ...whole, workflows: kept.length > 0 ? Object.fromEntries(kept) : undefined }).text;
+}
+
+const EMPTY_GRAPH = {
+  nodes: [
+    { id: "start", type: "trigger" },
+    { id: "done", type: "output" },
+  ],
+  edges: [{ source: "start", target: "done" }],
+};
+
+function leadingTo({ definition, diagram }: DocumentState, node: string): Definition {
   const kept = new Set([node, ...upstreamOf(definition, node)]);
   const part = removeFromGraph(definition, {
     nodes: [...diagram.shapes.keys()].filter((id) => !kept.has(id)),
     edges: [],
   });
-  if (part.nodes!.some(({ type }) => type === "output")) return writeYaml(part).text;
+  if (part.nodes!.some(({ type }) => type === "output")) return part;
   const id = freeId("output", (each) => diagram.shapes.has(each));
-  return writeYaml(addToGraph(part, [{ id, type: "output" }], [{ source: node, target: id }])).text;
+  return addToGraph(part, [{ id, type: "output" }], [{ source: node, target: id }]);
 }
 
-const EDITED_ELSEWHERE = ["$schema", "format", "name", "mode", "orchestrator", "nodes", "edges", "viewport"];
+const EDITED_ELSEWHERE = [
+  "$schema",
+  "format",
+  "name",
+  "mode",
+  "orchestrator",
+  "nodes",
+  "edges",
+  "viewport",
+  "workflows",
+];
 const RUN_LIMITS = ["concurrency", "expires_after_seconds"];
 
-/** The workflow's own fields, shown while nothing is selected. */
-function WorkflowPanel({ workflow, definition, problems, onChange }: PanelProps) {
+/** The fields of the workflow or of its open private child, shown while nothing is selected. */
+function WorkflowPanel(props: PanelProps) {
+  const { workflow, child, definition, problems, onChange } = props;
+  const children = [...childrenOf(definition).keys()];
   const schemas = useQuery(workflowSchemaQuery);
   const mine = problemsOutside(
     problems.filter((problem) => !problem.node),
     ["nodes", "edges"],
   );
   return (
-    <PlaceContext value={{ workflow, place: placeOf(definition, "") }}>
+    <PlaceContext value={{ workflow, place: placeOf(props, "") }}>
       <Loaded query={schemas}>
         {(root) => {
-          const all = [...new Set([...Object.keys(root.properties!), ...Object.keys(definition)])];
+          const schema = child ? (own(root.$defs, "PrivateChild") as Schema) : root;
+          const all = [...new Set([...Object.keys(schema.properties!), ...Object.keys(definition)])];
           const others = [...EDITED_ELSEWHERE, ...INLINE_SECTIONS, ...RUN_LIMITS];
           const main = all.filter((name) => !others.includes(name));
           const problemsOf = (names: string[]) =>
@@ -62,11 +103,12 @@ function WorkflowPanel({ workflow, definition, problems, onChange }: PanelProps)
             <SchemaForm
               key={workflow}
               size="xs"
-              schema={root}
+              schema={schema}
+              root={root}
               hidden={all.filter((name) => !names.includes(name))}
-              formKey={workflow}
+              formKey={graphFormKey(workflow, child)}
               Expression={ExpressionField}
-              names={inlineNames(definition)}
+              names={inlineNames(props)}
               problems={problemsOf(names)}
               value={definition}
               onChange={(next, typedAt) => onChange(next, typedAt && `workflow ${typedAt}`)}
@@ -74,7 +116,11 @@ function WorkflowPanel({ workflow, definition, problems, onChange }: PanelProps)
           );
           const entries = INLINE_SECTIONS.flatMap((kind) => Object.keys(fieldsOf(definition[kind])));
           return (
-            <PanelFrame title="Workflow" about="Select a node or an edge to edit it.">
+            <PanelFrame
+              title={child ? "Private child" : "Workflow"}
+              about={child ? schema.description : "Select a node or an edge to edit it."}
+            >
+              {child && <ChildName name={child} />}
               <ProblemLines problems={problemsOutside(mine, [...main, ...INLINE_SECTIONS, ...RUN_LIMITS])} />
               {form(main)}
               <Fold
@@ -84,9 +130,16 @@ function WorkflowPanel({ workflow, definition, problems, onChange }: PanelProps)
               >
                 {form(INLINE_SECTIONS)}
               </Fold>
-              <Fold title="Concurrency and expiry" opens={problemsOf(RUN_LIMITS).length > 0}>
-                {form(RUN_LIMITS)}
-              </Fold>
+              {!child && children.length > 0 && (
+                <Fold title="Private children" summary={children.join(", ")} opens>
+                  <ChildList />
+                </Fold>
+              )}
+              {(!child || problemsOf(RUN_LIMITS).length > 0) && (
+                <Fold title="Concurrency and expiry" opens={problemsOf(RUN_LIMITS).length > 0}>
+                  {form(RUN_LIMITS)}
+                </Fold>
+              )}
             </PanelFrame>
           );
         }}
@@ -97,12 +150,21 @@ function WorkflowPanel({ workflow, definition, problems, onChange }: PanelProps)
 
 export function SidePanel() {
   const session = useSession();
+  const file = useDocument((state) => state.file);
+  const child = useDocument((state) => state.child);
   const definition = useDocument((state) => state.definition);
   const problems = useDocument((state) => state.problems);
   const outcomes = useDocument((state) => state.outcomes);
   const isBroken = useDocument((state) => state.isBroken);
   const { nodes, edges } = useDocument((state) => state.selection);
-  const shared = { workflow: session.name, definition, problems, onChange: session.document.change };
+  const shared = {
+    workflow: session.name,
+    file,
+    child,
+    definition,
+    problems,
+    onChange: session.document.change,
+  };
 
   function rename(id: string) {
     renameNode(session, nodes[0]!, id).catch(({ message }: Error) =>
@@ -146,7 +208,7 @@ export function SidePanel() {
   }
 
   // Keyed by index, not id: a rename completes asynchronously, and a remount would interrupt typing.
-  const subject = `${nodes.map((id) => definition.nodes!.findIndex((node) => node.id === id))} ${edges}`;
+  const subject = `${child} ${nodes.map((id) => definition.nodes!.findIndex((node) => node.id === id))} ${edges}`;
   return (
     <aside key={subject} className={classes.panel} aria-label="Side panel">
       <div inert={isBroken || session.isReadOnly} data-faded={isBroken || undefined}>

@@ -139,7 +139,7 @@ test("in a draft with errors, a node is tried with only what leads to it", () =>
   const document = open(SOURCE.replace("type: output", "type: unknown"));
   expect(fragmentToTry(document.getState(), "write")).toBeUndefined();
   const problems = [{ code: "unknown_type", message: "No such type.", severity: "error" as const }];
-  const { data } = parseYaml(fragmentToTry({ ...document.getState(), problems }, "write")!);
+  const { data } = parseYaml(fragmentToTry({ ...document.getState(), fileProblems: problems }, "write")!);
   expect(data.nodes!.map(({ id }) => id)).toEqual(["start", "write", "output"]);
   expect(data.edges!.at(-1)).toEqual({ source: "write", target: "output" });
 });
@@ -154,4 +154,47 @@ test("an unfinished text counts until its node is deleted or its field gets anot
       texts,
     ).length;
   expect([count("a", 1), count("a", 2), count("b", 1)]).toEqual([1, 0, 0]);
+});
+
+describe("private children", () => {
+  const FILE = `tools:
+  search: {kind: http}
+nodes:
+  - {id: start, type: trigger}
+  - {id: call, type: workflow, workflow: body}
+workflows:
+  body: # for each lead
+    nodes:
+      - {id: start, type: trigger}
+      - {id: look, type: tool, tool: search}
+    edges:
+      - {source: start, target: look}
+  faulty: {}
+`;
+
+  test("a copied node brings its child, and the tools that the child uses", () => {
+    const document = open(FILE);
+    document.select({ nodes: ["call"] });
+    const { workflows, tools } = parseYaml(copySelection(document.getState())).data;
+    expect([Object.keys(workflows!), Object.keys(tools!)]).toEqual([["body"], ["search"]]);
+  });
+
+  test("a child's node is tried without the parts of the file that have errors", () => {
+    const document = open(FILE);
+    const problems = [{ code: "missing_field", message: "It needs nodes.", field: "workflows.faulty" }];
+    document.setFindings(FILE, { problems, outcomes: {} });
+    document.open("body");
+    const { data } = parseYaml(fragmentToTry(document.getState(), "look")!);
+    expect(data.nodes!.map(({ type }) => type)).toEqual(["trigger", "output"]);
+    expect(Object.keys(data.workflows!)).toEqual(["body"]);
+  });
+
+  test("the file's own graph opens when the source no longer has the open child", () => {
+    const document = open(FILE);
+    document.open("body");
+    document.type(FILE.replace("  body:", "  other:"));
+    expect(document.flush().child).toBe("");
+    document.undo();
+    expect(document.getState().child).toBe("body");
+  });
 });

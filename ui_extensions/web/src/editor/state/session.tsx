@@ -15,31 +15,45 @@ import { checkFinished, discardText, type UnfinishedText, unfinishedTexts } from
 import type { Schema } from "@/forms/schema";
 import { isEqual, own } from "@/forms/values";
 
-import { createDocument, type DocumentState, type Selection } from "./document";
+import { createDocument, type DocumentState, expandShorthand, type Selection } from "./document";
 import { createDraft, draftRequests, type DraftState } from "./draft";
+import { childrenOf, nodeLabel } from "./privateChildren";
 
 type Form = {
   formKey: string;
   title: string;
   value: unknown;
+  child: string;
   selection: Partial<Selection>;
   /** The node that the form affects. It is absent for the workflow's own form, which affects every node. */
   node?: string;
 };
 
-type UnfinishedField = UnfinishedText & Pick<Form, "title" | "selection" | "node">;
+type UnfinishedField = UnfinishedText & Pick<Form, "title" | "child" | "selection" | "node">;
+
+/** The key of a graph's own form, with which the keys of its nodes' and edges' forms begin. */
+export const graphFormKey = (workflow: string, child: string) => (child ? `${workflow}.${child}` : workflow);
 
 export const nodeFormKey = (workflow: string, id: string) => `${workflow} node ${id}`;
 
 export const edgeFormKey = (workflow: string, { source, target, condition }: EdgeDefinition) =>
   `${workflow} edge ${source} ${target} ${condition ?? ""}`;
 
-function formsOf(workflow: string, definition: Definition): Form[] {
+function formsOf(workflow: string, file: Definition): Form[] {
+  return [["", file] as const, ...childrenOf(file)].flatMap(([child, graph]) =>
+    formsOfGraph(graphFormKey(workflow, child), child, expandShorthand(graph)).map((form) => ({
+      ...form,
+      child,
+    })),
+  );
+}
+
+function formsOfGraph(workflow: string, child: string, definition: Definition): Omit<Form, "child">[] {
   return [
-    { formKey: workflow, title: "the workflow", value: definition, selection: {} },
+    { formKey: workflow, title: child ? `“${child}”` : "the workflow", value: definition, selection: {} },
     ...definition.nodes!.map((node) => ({
       formKey: nodeFormKey(workflow, node.id),
-      title: `the node “${node.id}”`,
+      title: `the node “${nodeLabel(child, node.id)}”`,
       value: node,
       selection: { nodes: [node.id] },
       node: node.id,
@@ -67,15 +81,15 @@ function valueAt(value: unknown, path: string): unknown {
 /**
  * The unfinished texts that still apply: their node exists, and their field's value has not changed since.
  */
-export function unfinishedFields(workflow: string, definition: Definition, texts: UnfinishedText[]) {
-  const forms = texts.length ? formsOf(workflow, definition) : [];
+export function unfinishedFields(workflow: string, file: Definition, texts: UnfinishedText[]) {
+  const forms = texts.length ? formsOf(workflow, file) : [];
   return texts.flatMap((text): UnfinishedField[] => {
     const form = forms.find(({ formKey }) => formKey === text.form);
     return form && isEqual(valueAt(form.value, text.path), text.value) ? [{ ...form, ...text }] : [];
   });
 }
 
-/** Moves unfinished texts to the new form key when their node or edge is renamed. */
+/** Moves unfinished texts to the new form key when their node, edge or private child is renamed. */
 function followRenames(workflow: string, before: Definition, after: Definition) {
   const { texts } = unfinishedTexts.getState();
   if (!texts.length || before.nodes!.length !== after.nodes!.length) return;
@@ -106,13 +120,21 @@ export function createSession({ stored, findings }: Opened, isReadOnly: boolean)
   const document = createDocument(stored.text, findings, isReadOnly);
   const draft = createDraft(stored, document, requests);
   document.subscribe((now, before) => {
-    if (now.definition !== before.definition) followRenames(stored.name, before.definition, now.definition);
+    if (now.file !== before.file) followRenames(stored.name, before.file, now.file);
   });
   return { name: stored.name, isReadOnly, requests, document, draft };
 }
 
 /** One workflow, open in the editor. */
 export type Session = ReturnType<typeof createSession>;
+
+/**
+ * Opens a private child, or with "" the file's own graph. It waits for the draft's queue, because the click
+ * that asks for it may just have begun a rename in the graph that is open now.
+ */
+export function openChild({ document, draft }: Session, child: string) {
+  void draft.enqueue(async () => document.open(child));
+}
 
 export const SessionContext = createContext<Session | null>(null);
 
@@ -136,15 +158,13 @@ const DIALOG = "unfinished fields";
 
 /**
  * Returns true if no field is unfinished. Otherwise shows the user the first one and returns false. With
- * `nodes`, only the fields of those nodes and of the workflow count.
+ * `nodes`, the fields of the open graph's other nodes do not count.
  */
 export function checkAllFinished(session: Session, nodes?: string[]): boolean {
-  const { definition } = session.document.flush();
-  const [first, ...others] = unfinishedFields(
-    session.name,
-    definition,
-    unfinishedTexts.getState().texts,
-  ).filter(({ node }) => !nodes || !node || nodes.includes(node));
+  const { file, child: open } = session.document.flush();
+  const [first, ...others] = unfinishedFields(session.name, file, unfinishedTexts.getState().texts).filter(
+    ({ child, node }) => !nodes || !node || child !== open || nodes.includes(node),
+  );
   const panel = document.querySelector('aside[aria-label="Side panel"]');
   // Invalid names are not stored, so look for them in the open panel. Skip the forms of "Try and pin".
   if (!first) return checkFinished(panel, "input:not(form *)");
@@ -169,6 +189,12 @@ function UnfinishedFieldDialog({
     action();
     modals.close(DIALOG);
   };
+
+  function goToField() {
+    session.document.open(field.child);
+    session.document.select(field.selection);
+  }
+
   return (
     <Stack gap="sm">
       <Text size="sm">
@@ -185,7 +211,7 @@ function UnfinishedFieldDialog({
         <Button variant="default" onClick={closing(() => discardText(field))}>
           Discard the text
         </Button>
-        <Button data-autofocus onClick={closing(() => session.document.select(field.selection))}>
+        <Button data-autofocus onClick={closing(goToField)}>
           Go to the field
         </Button>
       </Group>

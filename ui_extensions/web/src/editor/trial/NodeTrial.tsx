@@ -14,6 +14,7 @@ import { ErrorAlert } from "@/parts/Loaded";
 import { StatusBadge } from "@/parts/statuses";
 import { Ago } from "@/parts/time";
 
+import { nodeLabel } from "../state/privateChildren";
 import { type Draft, usePinning, usePins } from "./pins";
 
 function Value({ label, value }: { label: string; value: unknown }) {
@@ -24,9 +25,12 @@ function Value({ label, value }: { label: string; value: unknown }) {
 
 const OUTPUT = { title: "Output to pin" };
 
-type PinProps = { workflow: string; draft: Draft; node: string };
+const labelAt = ({ private_child = "", node }: Schemas["Place"]) => nodeLabel(private_child, node);
 
-function Pin({ workflow, draft, node }: PinProps) {
+type NodeTrialProps = { workflow: string; draft: Draft; place: Schemas["Place"] };
+
+function Pin({ workflow, draft, place }: NodeTrialProps) {
+  const node = labelAt(place);
   const pins = usePins(workflow);
   const pin = pins.data?.find((each) => each.node === node);
   const [typed, setTyped] = useState<Schemas["PinRequest"]>();
@@ -35,7 +39,7 @@ function Pin({ workflow, draft, node }: PinProps) {
     ...typed,
     version: await draft.storeVersion(),
   }));
-  const leaving = (draft.definition.edges ?? []).filter((edge) => edge.source === node);
+  const leaving = (draft.definition.edges ?? []).filter((edge) => edge.source === place.node);
   const outcomes = new Set(leaving.map((edge) => String(edge.condition ?? "")));
   const choices = [...outcomes].filter((outcome) => outcome && outcome !== "error");
   const properties = { output: OUTPUT, ...(choices.length > 0 && { outcome: { enum: choices } }) };
@@ -132,7 +136,7 @@ function TrialLog({ id, status }: Pick<Schemas["RunDocument"], "id" | "status">)
 }
 
 /** The result of trying a node. It polls the run until that ends. */
-function TrialResult({ started, node }: { started: Schemas["RunDocument"]; node: string }) {
+function TrialResult({ started, place }: { started: Schemas["RunDocument"]; place: Schemas["Place"] }) {
   const { id, workflow, version } = started;
   const { data: run, error } = useQuery({
     queryKey: ["runs", id, "tried"],
@@ -141,8 +145,8 @@ function TrialResult({ started, node }: { started: Schemas["RunDocument"]; node:
     initialData: started,
     refetchInterval: ({ state }) => (state.data?.ended_at ? false : 1_000),
   });
-  const pinning = usePinning(workflow, node, async () => ({ version, from_run: id }));
-  const step = run.steps.find((each) => each.node === node && each.item === null);
+  const pinning = usePinning(workflow, labelAt(place), async () => ({ version, from_run: id }));
+  const step = run.steps.find((each) => each.node === place.node && each.item === null);
   const failure = step?.error ?? run.error;
   return (
     <Stack component="section" aria-label="Result" gap="xs">
@@ -181,10 +185,7 @@ function TrialResult({ started, node }: { started: Schemas["RunDocument"]; node:
 
 const INPUT = { description: "Left empty, it comes from the last run, pinned outputs or the example input." };
 
-type NodeTrialProps = { workflow: string; draft: Draft; place: Schemas["Place"] };
-
 export function NodeTrial({ workflow: name, draft, place }: NodeTrialProps) {
-  const { node } = place;
   const queryClient = useQueryClient();
   const [input, setInput] = useState<unknown>();
   const trying = useMutation({
@@ -196,7 +197,7 @@ export function NodeTrial({ workflow: name, draft, place }: NodeTrialProps) {
       );
       return body(
         api.POST("/api/workflows/{name}/nodes/{node}/try", {
-          params: { path: { name, node } },
+          params: { path: { name, node: labelAt(place) } },
           body: { version, input, from_run: sample.run_id, run_input: place.example },
         }),
       );
@@ -228,9 +229,9 @@ export function NodeTrial({ workflow: name, draft, place }: NodeTrialProps) {
         </Stack>
       </form>
       <ErrorAlert error={trying.error} />
-      {trying.data && <TrialResult key={trying.data.id} started={trying.data} node={node} />}
+      {trying.data && <TrialResult key={trying.data.id} started={trying.data} place={place} />}
       <Divider />
-      <Pin workflow={name} draft={draft} node={node} />
+      <Pin workflow={name} draft={draft} place={place} />
     </Stack>
   );
 }

@@ -34,6 +34,7 @@ import { type FieldProblem, type Fields, fieldsOf, isEqual, own } from "@/forms/
 import { expandOrchestratorMode } from "@/graph/shapes";
 import { ErrorAlert, Loaded } from "@/parts/Loaded";
 
+import { childrenOf, nodeLabel } from "../state/privateChildren";
 import { type Draft, usePinning, usePins } from "./pins";
 import { RunInput } from "./RunInput";
 
@@ -142,7 +143,11 @@ function RunForm({ workflow: name, current, draft }: RunFormProps) {
   const [input, setInput] = useState<unknown>(firstExample(definition.input_schema) ?? {});
   const [variables, setVariables] = useState<Fields>();
   const [options, setOptions] = useState({ debug: false, onEntry: false, onError: false, trial: false });
-  const ids = new Set(expandOrchestratorMode(definition).nodes?.map(({ id }) => id));
+  const ids = new Set(
+    [["", definition] as const, ...childrenOf(definition)].flatMap(([child, graph]) =>
+      (expandOrchestratorMode(graph).nodes ?? []).map(({ id }) => nodeLabel(child, id)),
+    ),
+  );
   const strays = pins.filter(({ node }) => !ids.has(node));
   const defaults = fieldsOf(definition.variables);
   const changed = Object.entries(variables ?? {}).filter(
