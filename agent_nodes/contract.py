@@ -30,6 +30,7 @@ from agent_nodes.errors import StepError
 from agent_nodes.expressions import Expression, Mapping
 from agent_nodes.fields import Name, Sees, Strict
 from agent_nodes.files import File, Files, Reading
+from agent_nodes.knowledge import Knowledge
 from agent_nodes.models import Agent, Message, ModelReply, ModelRequest, Prompt, ToolDescription
 from agent_nodes.values import Json
 
@@ -213,6 +214,9 @@ class Step(Protocol):
 
     @property
     def files(self) -> Files: ...
+
+    def knowledge(self, name: str) -> Knowledge:
+        """Return a knowledge base that the config names in a `KnowledgeName` field."""
 
     def evaluate(self, expression: Expression[T], **names: Json) -> T:
         """Evaluate an expression in `scope`, extended with `names`."""

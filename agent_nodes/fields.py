@@ -82,6 +82,10 @@ class ConnectionName(Link):
     kind = "connection"
 
 
+class KnowledgeName(Link):
+    kind = "knowledge"
+
+
 class SecretName(Link):
     kind = "secret"
 

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 import dagster as dg
 
+from agent_nodes.builtin.knowledge import KnowledgeConfig
 from agent_nodes.contract import ERROR, TIMEOUT
 from agent_nodes.errors import is_refusal
 from agent_nodes.fields import Link, walk
@@ -297,13 +298,18 @@ def shown_value(value: Json) -> dg.MetadataValue[Any]:
 
 def asset_key(version: Version, kind: str, name: str) -> dg.AssetKey:
     """Return an asset's key. A library entry is one asset for all workflows; an inline one is not shared."""
+    if kind == "knowledge":
+        return dg.AssetKey([kind, version.prefix + name])
     if kind == "workflow" or (kind, name) in version.borrowed:
         return dg.AssetKey([f"{kind}s", version.prefix + name])
     return dg.AssetKey([f"{kind}s", version.prefix + version.workflow.name, name])
 
 
 def lineage(versions: Sequence[Version]) -> list[dg.AssetSpec]:
-    """Return an asset for each workflow, agent and tool, downstream of those that it uses."""
+    """Return an asset for each workflow, agent, tool and knowledge base, downstream of those that it uses.
+
+    A knowledge base is downstream of the workflows that change its documents.
+    """
     uses: dict[dg.AssetKey, set[dg.AssetKey]] = {}
     summary: dict[dg.AssetKey, tuple[str, str | None]] = {}
     names = {version.id: version.workflow.name for version in versions}
@@ -318,6 +324,13 @@ def lineage(versions: Sequence[Version]) -> list[dg.AssetSpec]:
         user = asset_key(version, kind, name)
         summary[user] = kind, description
         uses.setdefault(user, set())
+        if isinstance(config, KnowledgeConfig):
+            base = asset_key(version, "knowledge", config.base)
+            summary[base] = "knowledge", "A knowledge base."
+            writer = asset_key(version, "workflow", version.workflow.name)
+            later, earlier = (base, writer) if config.changes_documents else (user, base)
+            if not _reaches(uses, earlier, later):
+                uses.setdefault(later, set()).add(earlier)
         for link in (part.value for part in walk(config) if isinstance(part.value, Link)):
             is_private = link.kind == "workflow" and link in version.workflow.children
             if link.kind in ASSET_KINDS and not is_private:

@@ -18,6 +18,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from agent_nodes.api_types import Problem
+from agent_nodes.builtin.knowledge import KnowledgeConfig
 from agent_nodes.contract import NodeConfig, NodeType
 from agent_nodes.expressions import Expression, Reference
 from agent_nodes.expressions.templating.outputs import Provenance
@@ -123,6 +124,12 @@ class Workflow:
         """Return where the file defines the tool that this workflow knows by that name."""
         is_own = self.parent and self.parent.tools.get(name) is not self.tools[name]
         return ("workflows", self.private_name, "tools", name) if is_own else ("tools", name)
+
+    @property
+    def changed_knowledge(self) -> set[str]:
+        """The knowledge bases in which its tools add or remove documents."""
+        tools = (self.tools[name] for kind, name in self.links if kind == "tool" and name in self.tools)
+        return {tool.base for tool in tools if isinstance(tool, KnowledgeConfig) and tool.changes_documents}
 
     def inherited_variables(self, values: dict[str, Json]) -> dict[str, Json]:
         """Return what this private child is started with, given the variables of the step that starts it.

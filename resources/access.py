@@ -4,7 +4,7 @@ Every request and every run acts as one `Key`, and two things limit it:
 
 - A capability is a kind of action, such as starting runs. The installation, the organisation and the key must
   all have it. A member's role is a named set of capabilities.
-- A policy lists the models, tools, connections, hosts and workflows that the key may use.
+- A policy lists the models, tools, connections, hosts, workflows and knowledge bases that the key may use.
 
 `Rights` combines the two, and raises an error that says which of them is in the way.
 """
@@ -26,7 +26,7 @@ from agent_nodes.reach import HOST_NAME, host_matches, plain_host
 MIN_PASSWORD_LENGTH = 10
 MAX_PASSWORD_LENGTH = 256
 
-Use = Literal["model", "tool", "connection", "host", "workflow"]
+Use = Literal["model", "tool", "connection", "host", "workflow", "knowledge"]
 USES: tuple[Use, ...] = get_args(Use)
 MAX_POLICY_ENTRIES = 500
 
@@ -44,7 +44,7 @@ CAPABILITY_DESCRIPTIONS: dict[Capability, str] = {
     "read": "read workflows, runs, decisions and usage",
     "runs": "start, cancel and debug runs",
     "workflows": "edit and publish workflows and their triggers",
-    "library": "change the library's agents, prompts and tools",
+    "library": "change the library's agents, prompts, tools and knowledge bases",
     "threads": "keep conversations in threads",
     "decisions": "answer decisions",
     "secrets": "change secrets, connections and models",
@@ -113,9 +113,10 @@ class Policy(BaseModel):
     connections: _Names | None = None
     hosts: _Hosts | None = None
     workflows: _Names | None = None
+    knowledge: _Names | None = None
 
     def listed(self, kind: Use) -> tuple[str, ...] | None:
-        names: tuple[str, ...] | None = getattr(self, f"{kind}s")
+        names: tuple[str, ...] | None = getattr(self, kind if kind == "knowledge" else f"{kind}s")
         return names
 
     def allows(self, kind: Use, name: str) -> bool:
@@ -129,9 +130,9 @@ class Policy(BaseModel):
         found = []
         for kind in USES:
             if (listed := self.listed(kind)) is not None:
-                found += [f'the {kind} "{name}"' for name in listed if not other._covers(kind, name)]
+                found += [f'the {_noun(kind)} "{name}"' for name in listed if not other._covers(kind, name)]
             elif other.listed(kind) is not None:
-                found.append(f"any {kind}")
+                found.append(f"any {_noun(kind)}")
         return found
 
     def _covers(self, kind: Use, entry: str) -> bool:
@@ -140,6 +141,10 @@ class Policy(BaseModel):
         if kind == "host" and listed and entry.startswith("*."):
             return any(wider.startswith("*.") and entry.endswith(wider[1:]) for wider in listed)
         return self.allows(kind, entry)
+
+
+def _noun(kind: Use) -> str:
+    return "knowledge base" if kind == "knowledge" else kind
 
 
 ANYTHING = Policy()
@@ -240,7 +245,7 @@ class Rights:
         if not self.key.policy.allows(kind, name):
             allowed = ", ".join(self.key.policy.listed(kind) or ()) or "none"
             raise ForbiddenError(
-                f'The key "{self.key.name}" may not use the {kind} "{name}". '
+                f'The key "{self.key.name}" may not use the {_noun(kind)} "{name}". '
                 f"Its policy allows: {allowed:.300}."
             )
 

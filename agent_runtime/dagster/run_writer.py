@@ -300,6 +300,10 @@ class DagsterRunWriter:
         if workflow.tools:
             with self._app.store.read() as db:
                 used |= {("tool", name) for name in called_names(db, run.id, CallKind.TOOL)}
+                changed = workflow.changed_knowledge.intersection(
+                    called_names(db, run.id, CallKind.KNOWLEDGE)
+                )
+            used |= {("knowledge", name) for name in changed}
         assets = [dg.AssetMaterialization(asset_key(self._version, *link)) for link in sorted(used)]
         if run.status == "succeeded" and not run.private_child:
             usage = {"input_tokens": run.input_tokens, "output_tokens": run.output_tokens}

@@ -3,8 +3,8 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import Any, Self
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, Self
 
 from agent_runtime.engine.homes import open_home
 from agent_runtime.engine.policy import Policy
@@ -12,12 +12,16 @@ from agent_runtime.engine.settings import Settings
 from agent_runtime.engine.stand_ins import ToolStandIns
 from definitions.workflow import Version, Workflow
 from resources.access import Key
+from resources.knowledge.embeddings import Embedder
 from resources.models.config import ModelConfig
 from resources.monitoring import Observer
 from resources.store.database import Store
 from resources.store.keys import named_key, operator_key
 from resources.store.memory import StoredFiles
 from resources.store.records import RunRecord
+
+if TYPE_CHECKING:
+    from resources.knowledge.index import Indexes
 
 HOOKS = "/api/hooks"
 CACHED_VERSIONS = 1_024
@@ -51,10 +55,18 @@ class AppContext:
         self.policy = policy_for
         self.shared_by_connection = defaultdict[tuple[int, str], dict[Any, Any]](dict)
         """State that all uses of a connection in this process share, by organisation and connection name."""
+        self.embedder = Embedder()
         self.observers: list[Observer] = []
         """Notified of the steps, calls and runs that this process finishes."""
         self.closing = threading.Event()
         """Set when the process begins to shut down, so that requests which wait for a run return."""
+
+    @cached_property
+    def indexes(self) -> "Indexes":
+        """The knowledge bases that this process has searched. The first use imports NumPy."""
+        from resources.knowledge.index import Indexes
+
+        return Indexes()
 
     def version_of(self, run: RunRecord) -> Version:
         """Return what the run executes: its version, or one of that version's private children."""

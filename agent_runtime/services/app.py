@@ -3,15 +3,18 @@
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from agent_nodes.errors import DagwrightError
 from agent_runtime.engine.app_context import AppContext
+from agent_runtime.engine.policy import Policy
 from agent_runtime.engine.settings import Settings
 from agent_runtime.engine.stand_ins import ToolStandIns
+from agent_runtime.services.indexing import IndexingPolicy, is_indexing_workflow
 from agent_runtime.services.marketplace.policy import load_stored_workflow, policy_for
 from definitions.secret_origins import secret_uses
-from definitions.workflow import Version
+from definitions.workflow import Version, Workflow
 from resources.models.config import ModelConfig
 from resources.store import credentials, locks
 from resources.store.credentials import Binding
@@ -36,15 +39,20 @@ def open_app(
 
     `default_model` is used only if the settings name none. With `tool_stand_ins`, no real tool is called.
     """
-    app = AppContext(settings, clock, _load_version, policy_for, default_model, tool_stand_ins)
+    app = AppContext(settings, clock, _load_version, _policy_for, default_model, tool_stand_ins)
     _backfill_secret_origins(app.store, app.version, clock())
     return app
+
+
+def _policy_for(workflow: Workflow) -> Policy:
+    return IndexingPolicy(workflow) if is_indexing_workflow(workflow.name) else policy_for(workflow)
 
 
 def _load_version(store: Store, version_id: int) -> Version:
     with store.read() as db:
         stored = read_stored_version(db, version_id)
         organisation = read_organisation(db, stored.organisation_id)
+    workflow = load_stored_workflow(stored)
     return Version(
         id=stored.id,
         organisation_id=stored.organisation_id,
@@ -54,7 +62,7 @@ def _load_version(store: Store, version_id: int) -> Version:
         prefix=organisation.prefix,
         folder=Path(stored.folder) if stored.folder else None,
         borrowed=frozenset((kind, name) for kind, name in stored.borrowed),
-        workflow=load_stored_workflow(stored),
+        workflow=replace(workflow, name=stored.name) if is_indexing_workflow(stored.name) else workflow,
     )
 
 

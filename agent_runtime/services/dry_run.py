@@ -18,6 +18,7 @@ from definitions.workflow import Workflow
 from resources.access import USES, Key
 from resources.models.client import check_priced
 from resources.store.credentials import reveal
+from resources.store.knowledge import read_base
 from resources.store.organisations import read_rights
 from resources.store.usage import allowances_over
 
@@ -110,6 +111,10 @@ class _NeedsFinder:
                     children.append(
                         self._from_files.get(name) or choose_version(self._app, self._owner, name).workflow
                     )
+                elif kind == "knowledge":
+                    with self._app.store.read() as db:
+                        if model := read_base(db, self._owner, name).embedding_model:
+                            self._rights.require_use("model", model)
                 elif kind == "secret":
                     with self._app.store.read() as db:
                         reveal(db, self._app.cipher, self._owner, [name])

@@ -20,6 +20,7 @@ import typer
 from agent_nodes.errors import DagwrightError
 from dagwright.cli import (
     access,
+    knowledge,
     library,
     maintenance,
     marketplace,
@@ -69,6 +70,7 @@ for group in (
     runs.runs_group,
     trials.pins_group,
     library.library_group,
+    knowledge.knowledge_group,
     library.secrets_group,
     library.connections_group,
     access.organisations_group,

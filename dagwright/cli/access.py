@@ -35,7 +35,8 @@ Allow = Annotated[
     list[str] | None,
     typer.Option(
         metavar="KIND=A,B",
-        help="Limit the models, tools, connections, hosts or workflows. KIND=* allows any, KIND= none.",
+        help="Limit the models, tools, connections, hosts, workflows or knowledge. "
+        "KIND=* allows any, KIND= none.",
     ),
 ]
 

@@ -280,9 +280,9 @@ def _format_terms(offer: "Offer") -> str:
 def _show_requirements(needs: "Requirements") -> None:
     from agent_runtime.services.marketplace.needs import describe_destination
 
-    for kind in ("models", "connections", "secrets", "triggers"):
+    for kind in ("models", "connections", "secrets", "triggers", "knowledge", "changed_knowledge"):
         if names := getattr(needs, kind):
-            say(f"  {kind}: {', '.join(names)}")
+            say(f"  {kind.replace('_', ' ')}: {', '.join(names)}")
     if needs.threads:
         say("  keeps threads")
     for destination in needs.destinations:

@@ -43,6 +43,8 @@ What an organisation owns
     keys            keys, members and sign-ins
     workflows       workflows, versions, drafts and pins
     library         shared agents, prompts, tools and models
+    knowledge       knowledge bases, their documents and passages, and runs' citations
+    pgvector        the index of passages' vectors, where PostgreSQL has that extension
     credentials     secrets, their approved origins, and connections
     marketplace     publications and the copies that were installed from them
     usage           usage totals and monthly caps

@@ -57,6 +57,9 @@ class CallKind(StrEnum):
     THREAD = "thread", Trait.NONE
     FILE = "file", Trait.FIXED_NAME
     """Reading a file as rows or text, or making one."""
+    KNOWLEDGE = "knowledge", Trait.FIXED_NAME
+    """A search of a knowledge base, or a change to one of its documents."""
+    EMBEDDING = "embedding", Trait.OUTBOUND | Trait.FIXED_NAME
     DESCRIPTION = "description", Trait.AUXILIARY
     """What a tool or a child workflow says about itself to an agent."""
     PAGE = "page", Trait.AUXILIARY

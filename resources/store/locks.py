@@ -82,6 +82,11 @@ def memory(organisation_id: int) -> Locks:
     return _lock("memory", organisation_id)
 
 
+def knowledge(organisation_id: int, name: str) -> Locks:
+    """A knowledge base with its documents and passages."""
+    return _lock("knowledge", organisation_id, name)
+
+
 def rate_limits(organisation_id: int) -> Locks:
     """The counts and queues of an organisation's rate limits, with the timers of the calls that they wake.
 

@@ -82,7 +82,13 @@ def month_of(instant: float) -> str:
 def add_usage(
     db: Connection, run: RunRecord, workflow: str, now: float, amounts: Amounts, model: str = NO_MODEL
 ) -> None:
-    row = {"organisation_id": run.organisation_id, "key_id": run.key_id, **vars(amounts)}
+    add_key_usage(db, run.organisation_id, run.key_id, workflow, now, amounts, model)
+
+
+def add_key_usage(
+    db: Connection, organisation_id: int, key_id: int, workflow: str, now: float, amounts: Amounts, model: str
+) -> None:
+    row = {"organisation_id": organisation_id, "key_id": key_id, **vars(amounts)}
     of_day = row | {"day": day_of(now), "workflow": workflow, "model": model}
     upsert(db, usage_days, [of_day], adding=AMOUNTS)
     upsert(db, usage_months, [row | {"month": month_of(now)}], adding=AMOUNTS)

@@ -24,6 +24,7 @@ from agent_runtime.engine import flow
 from agent_runtime.engine.calls import children, decisions, models
 from agent_runtime.engine.calls.chat import JournaledChat
 from agent_runtime.engine.calls.files import read_file, write_file
+from agent_runtime.engine.calls.knowledge import JournaledKnowledge
 from agent_runtime.engine.calls.messages import send
 from agent_runtime.engine.calls.tools import ToolUse
 from agent_runtime.engine.checkpoints import pass_inner_checkpoint
@@ -79,6 +80,9 @@ class JournaledStep:
     @property
     def files(self) -> Files:
         return self._execution.app.files(self._execution.run.organisation_id)
+
+    def knowledge(self, name: str) -> JournaledKnowledge:
+        return JournaledKnowledge(self._replay, name)
 
     def evaluate(self, expression: Expression[T], **names: Json) -> T:
         limits, deadline = self._execution.limits, self._replay.deadline

@@ -30,6 +30,7 @@ from resources.access import MAX_POLICY_ENTRIES, Key, Rights
 from resources.store import credentials, locks, marketplace
 from resources.store.credentials import Binding, bindings_of, read_connection_names, secret_names
 from resources.store.database import Connection
+from resources.store.knowledge import read_bases
 from resources.store.library import entry_names
 from resources.store.marketplace import (
     CopyRecord,
@@ -231,7 +232,7 @@ def missing_copy_approvals(app: AppContext, workflow: Workflow) -> dict[str, str
 
 
 class _Inventory:
-    """The names of an organisation's models, connections and secrets."""
+    """The names of an organisation's models, connections, secrets and knowledge bases."""
 
     def __init__(self, app: AppContext, db: Connection, organisation_id: int) -> None:
         default = ["default"] if app.default_model else []
@@ -239,13 +240,14 @@ class _Inventory:
             "model": {*entry_names(db, organisation_id, "model"), *default},
             "connection": set(read_connection_names(db, organisation_id)),
             "secret": set(secret_names(db, organisation_id)),
+            "knowledge": {base.name for base in read_bases(db, organisation_id)},
         }
 
     def missing(self, needs: Requirements) -> list[Lack]:
         return [
             Lack(kind=kind, name=name)
             for kind, known in self._names.items()
-            for name in getattr(needs, f"{kind}s")
+            for name in getattr(needs, kind if kind == "knowledge" else f"{kind}s")
             if name not in known
         ]
 

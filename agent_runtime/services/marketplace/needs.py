@@ -57,11 +57,13 @@ class Requirements(BaseModel):
     secrets: list[str]
     destinations: list[Destination] = Field(description="Where it calls, and which secrets go there.")
     triggers: list[str] = Field(description="What starts it by itself, and the events that it waits for.")
+    knowledge: list[str] = Field([], description="The knowledge bases that it reads or changes.")
+    changed_knowledge: list[str] = Field([], description="Those in which it adds or removes documents.")
     threads: bool = Field(description="Whether it keeps conversations in threads.")
 
     def added_since(self, known: "Requirements") -> "Requirements | None":
         """Return what this needs beyond `known`, or None if there is nothing."""
-        lists = ("models", "connections", "secrets", "triggers")
+        lists = ("models", "connections", "secrets", "triggers", "knowledge", "changed_knowledge")
         new: dict[str, Json] = {
             name: sorted(set(getattr(self, name)) - set(getattr(known, name))) for name in lists
         }
@@ -90,6 +92,8 @@ def needs_of(bundle: Sequence[Workflow]) -> Requirements:
         **named,
         destinations=merge_destinations(through + called),
         triggers=sorted(triggers.union(*map(_awaited_by, workflows))),
+        knowledge=sorted(name for kind, name in links if kind == "knowledge"),
+        changed_knowledge=sorted({name for workflow in workflows for name in workflow.changed_knowledge}),
         threads=any(map(keeps_threads, workflows)),
     )
 

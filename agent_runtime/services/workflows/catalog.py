@@ -234,6 +234,7 @@ def _missing_children(app: AppContext, key: Key, workflow: Workflow) -> list[str
 def _example_needs(workflow: Workflow) -> list[str]:
     links = sorted({link for each in workflow.family for link in each.links})
     needs = [f'the {kind} "{name}"' for kind, name in links if kind in ("connection", "secret")]
+    needs += [f'the knowledge base "{name}"' for kind, name in links if kind == "knowledge"]
     if "crm" in workflow.variables:
         needs.append('the customer records that "dagwright demo" serves, or your own in the variable "crm"')
     elif any("example.com" in str(value) for value in workflow.variables.values()):
