@@ -5,14 +5,17 @@ import time
 from pathlib import Path
 from statistics import median
 
+import psutil
+
 from benchmarks.figures import machine, show
+from benchmarks.measuring import cpu_seconds
 from tests.durability.disk import is_at_rest
 from tests.support.building import chain, node, transform
 from tests.support.server import Server
 from tests.support.waiting import until
 
-STEPS = 200
-SAMPLES = 7
+STEPS = 100
+SAMPLES = 5
 MOST_EXTRA_MILLISECONDS = 5
 
 ADD_ONE = "def main(input): return {'n': input['n'] + 1}"
@@ -37,16 +40,27 @@ def _compare_steps(server: Server) -> float:
     plus_one = {"n": {"$json": "{{ input.n | plus: 1 }}"}}
     server.publish(chain(*(transform(f"n{n}", plus_one) for n in range(STEPS))), "transform")
     server.publish(chain(*(node(f"n{n}", "code", code=ADD_ONE) for n in range(STEPS))), "code")
-    times: dict[str, list[float]] = {"transform": [], "code": []}
+    walls: dict[str, list[float]] = {"transform": [], "code": []}
+    cpus: dict[str, list[float]] = {"transform": [], "code": []}
     for _ in range(SAMPLES + 1):
-        for name, samples in times.items():
-            until(lambda: is_at_rest(server.command.home), 300)
-            samples.append(_time_run(server, name, STEPS) / STEPS)
+        for name in walls:
+            cpu_before = _cpu_milliseconds_at_rest(server)
+            walls[name].append(_time_run(server, name, STEPS) / STEPS)
+            cpus[name].append((_cpu_milliseconds_at_rest(server) - cpu_before) / STEPS)
     # The first run of each warms the server up.
-    plain, code = (median(samples[1:]) for samples in times.values())
-    figures = {"transform": plain, "code": code, "code adds": code - plain}
-    show(f"One step, in a chain of {STEPS}", {name: f"{ms:.2f} ms" for name, ms in figures.items()})
-    return code - plain
+    wall, cpu = ({name: median(each[1:]) for name, each in kind.items()} for kind in (walls, cpus))
+    for kind in (wall, cpu):
+        kind["code adds"] = kind["code"] - kind["transform"]
+    figures = {name: f"{wall[name]:.2f} ms, and {cpu[name]:.2f} ms of CPU" for name in wall}
+    show(f"One step, in a chain of {STEPS}", figures)
+    return wall["code adds"]
+
+
+def _cpu_milliseconds_at_rest(server: Server) -> float:
+    """Return the CPU time of the server and its sandboxes, once Dagster has caught up."""
+    until(lambda: is_at_rest(server.command.home), 300)
+    process = psutil.Process(server.process.pid)
+    return 1_000 * sum(cpu_seconds(each.pid) for each in [process, *process.children()])
 
 
 def _run_beside_runaways(server: Server) -> None:

@@ -205,9 +205,10 @@ def _check_answer(label: str, case: Case, target: WorkflowUnderTest) -> None:
     if config.type == "map":
         raise _missing_item_error(label)
     is_silent = all(
-        type(each).__module__.startswith("agent_nodes.") and each.type != "decision" for each in inside
+        type(each).__module__.startswith("agent_nodes.") and each.type not in ("code", "decision")
+        for each in inside
     )
-    if is_silent and not _may_need_approval(label, target):
+    if is_silent and not _has_a_tool_that_asks(label, target):
         raise DagwrightError("unknown_step", f'The step "{label}" asks for no decision.')
     if config.type == "decision":
         given = case.answers[label]
@@ -216,10 +217,12 @@ def _check_answer(label: str, case: Case, target: WorkflowUnderTest) -> None:
                 choose_outcome(label, config, outcome, None)
 
 
-def _may_need_approval(label: str, target: WorkflowUnderTest) -> bool:
+def _has_a_tool_that_asks(label: str, target: WorkflowUnderTest) -> bool:
     node, _ = _resolve_label(label, target)
     tools = next(each.tools for each in target.workflows if each.nodes.get(node.id) is node)
-    return any(tools[name].approval for kind, name in node.links if kind == "tool")
+    return any(
+        tools[name].approval or tools[name].kind == "code" for kind, name in node.links if kind == "tool"
+    )
 
 
 def _check_step(label: str, _: Case, target: WorkflowUnderTest) -> None:

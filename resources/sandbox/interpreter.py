@@ -103,6 +103,8 @@ class Sandbox:
 
     async def close(self) -> None:
         await self._pool.__aexit__(None, None, None)
+        # Monty's thread is still inside the call that woke us. If Python exits before it leaves, it aborts.
+        await asyncio.sleep(0.02)
 
     def session(self, policy: monty.OSPolicy) -> monty.AsyncMontySession:
         return self._pool.checkout(
@@ -135,6 +137,7 @@ class Interpreter:
         self._code = Rewritten(source)
         self._host = host
         self._slot = slot
+        self._printed_characters = 0
         self._policy = _policy_for(source, host)
         self._process = AsyncExitStack()
         self._paused: Any = None
@@ -204,9 +207,23 @@ class Interpreter:
         return self._session
 
     def _print(self, stream: str, text: str) -> None:
+        # Receiving a flood of text is our work and not the code's, so its time limit would end it too late.
+        self._printed_characters += len(text)
+        if self._printed_characters > self._limits.max_value_bytes and self._cut_off.when() is None:
+            self._cut_off.reschedule(0)
         self._host.print(text)
 
     async def _run(self, begin: Callable[[], Awaitable[monty.AsyncSnapshot]]) -> Blocked | Returned:
+        try:
+            # Monty ignores an exception from the print callback until the code stops, so cancel it instead.
+            async with asyncio.timeout(None) as self._cut_off:
+                return await self._run_until_blocked(begin)
+        except TimeoutError:
+            raise self._limits.exceeded("max_value_bytes", "The code printed too many bytes") from None
+
+    async def _run_until_blocked(
+        self, begin: Callable[[], Awaitable[monty.AsyncSnapshot]]
+    ) -> Blocked | Returned:
         calls: list[Call] = []
         try:
             at = await begin()

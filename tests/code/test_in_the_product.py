@@ -1,5 +1,6 @@
 """Code beside the product's other parts: the library, files, Dagster, limits on tools, and kills."""
 
+import json
 import os
 import signal
 
@@ -7,9 +8,11 @@ import psutil
 import pytest
 
 from tests.code.writing import code, code_tool
+from tests.debugger.driving import at, debug
 from tests.runtime.helpers import put_in_library
 from tests.support.building import TOOLS, call, chain, transform
 from tests.support.home import Run
+from tests.support.server import Command
 from tests.support.waiting import until
 
 
@@ -70,6 +73,35 @@ def test_code_runs_a_private_child(home):
         [0],
         [1],
     ]
+
+
+def test_a_workflow_test_stands_in_for_the_tools_answers_and_waits_of_code(tmp_path):
+    work = code(
+        """
+        async def main(input):
+            await sleep(86_400)
+            return [await call_tool("post", {"path": "pay"}), (await ask("Again?", ["yes", "no"]))["outcome"]]
+        """,
+        tools=["post"],
+    )
+    case = {"name": "a", "tools": {"post": {"output": 1}}, "answers": {"work": "no"}}
+    cases = {"workflow": "flow.yaml", "cases": [case | {"expect": {"output": [1, "no"]}}]}
+    (tmp_path / "flow.yaml").write_text(json.dumps(chain(work, variables={"remote": "http://127.0.0.1"})))
+    (tmp_path / "flow.test.yaml").write_text(json.dumps(cases))
+
+    tested = Command(tmp_path)("test", str(tmp_path / "flow.test.yaml"))
+
+    assert tested.returncode == 0, tested.stdout + tested.stderr
+
+
+def test_the_debugger_stops_once_at_each_child_of_code(home):
+    home.publish(chain(), "child")
+    work = code("async def main(input): return [await run_workflow('child', n) for n in range(2)]")
+
+    paused = debug(home, chain(work), at("sub_workflow_entry"), at("sub_workflow_exit"))
+
+    assert paused.stops() == ["sub_workflow_entry work", "sub_workflow_exit work"] * 2
+    assert paused.run.read().output == [0, 1]
 
 
 def test_dagsters_own_executor_runs_code(with_dagster, home):

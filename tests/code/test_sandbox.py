@@ -126,7 +126,7 @@ def test_code_sees_no_file_environment_or_earlier_run(home, tmp_path, monkeypatc
     assert [home.run("flow", str(tmp_path / "private.txt")).output for _ in range(2)] == [["refused"] * 6] * 2
 
 
-@pytest.mark.settings(max_code_seconds=0.2, max_code_calls=30)
+@pytest.mark.settings(max_code_seconds=0.3, max_code_calls=30, max_value_bytes=2_000_000)
 @pytest.mark.parametrize(
     ("body", "limit"),
     [
@@ -134,9 +134,10 @@ def test_code_sees_no_file_environment_or_earlier_run(home, tmp_path, monkeypatc
         ("import os\n  while True: os.urandom(1)", "CODE_SECONDS"),
         ("while True: await sleep(0)", "CODE_CALLS"),
         ("return 'x' * 10**10", "CODE_MEMORY_BYTES"),
-        ("return 'x' * 40_000_000", "VALUE_BYTES"),
+        ("return 'x' * 3_000_000", "VALUE_BYTES"),
+        ("while True:\n    try: print('x' * 10**6)\n    except BaseException: pass", "VALUE_BYTES"),
     ],
-    ids=["loop", "asking", "calling", "memory", "output"],
+    ids=["loop", "asking", "calling", "memory", "output", "printing"],
 )
 def test_code_past_a_limit_fails_naming_the_limit(home, body, limit):
     run = home.run(chain(code(f"async def main(input):\n  {body}")))
