@@ -35,7 +35,8 @@ def test_two_people_never_overwrite_each_other_without_choosing_to(page, server,
     other.page.close()
 
     page.request.put(f"/api/workflows/{name}", data=f"description: Second\n{TEXT}")
-    one.button("Publish").click()
+    # The page may notice the new version by itself first, and then disables the button.
+    one.button("Publish").click(force=True)
     expect(page.get_by_text("Version 2 was published meanwhile")).to_be_visible()
     one.open()
     one.button("Keep mine").click()
