@@ -25,6 +25,7 @@ from resources.store import locks
 from resources.store.database import Connection, StoreUnavailableError
 from resources.store.home import require_no_hold
 from resources.store.occurrences import Occurrence, add_pending, find_consumed, read_backlogs, read_pending
+from resources.store.organisations import audit
 from resources.store.triggers import (
     FeedRecord,
     TriggerRecord,
@@ -101,12 +102,18 @@ class TriggerAutomations:
         return self._state(trigger, feed, has_pending)
 
     def switch(self, name: str, is_on: bool) -> None:
+        """Switch the trigger as the operator, who is the only one that can open Dagster's UI."""
         with self._app.store.read() as db:
             trigger = read_trigger(db, trigger_id_in(name))
-        self._app.store.write(
-            lambda db: switch(db, trigger.id, is_on, self._app.clock()),
-            locks.catalog(trigger.organisation_id) | locks.events(trigger.organisation_id),
-        )
+        owner, workflow = trigger.organisation_id, self._app.version(trigger.version_id).workflow.name
+        operator = self._app.operator(owner)
+
+        def change(db: Connection) -> None:
+            now = self._app.clock()
+            switch(db, trigger.id, is_on, now)
+            audit(db, operator, "trigger.switch", workflow, now, trigger=trigger.name, enabled=is_on)
+
+        self._app.store.write(change, locks.catalog(owner) | locks.events(owner))
 
     def record_tick(self, name: str, tick_at: float) -> None:
         """Store the tick as pending, and move the trigger's cursor to it.

@@ -133,6 +133,8 @@ def test_dagster_and_the_api_share_one_switch(server, name, trigger):
     assert both() == ("STOPPED", False)
     flip(server, shown, True)
     assert both() == ("RUNNING", True)
+    logged = server.http.get("/api/audit", params={"action": "trigger.switch", "subject": name}).json()
+    assert [entry["details"]["enabled"] for entry in logged["items"]] == [True, False, True, False]
 
 
 def test_previewing_a_tick_shows_its_run_requests_and_starts_nothing(home, daemons, ui):
