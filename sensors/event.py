@@ -22,6 +22,7 @@ class EventTrigger(TriggerKind):
     """Start a run when an event is posted or a run ends. The input is the payload, or the ended run."""
 
     name = "event"
+    _has_polled = False
 
     class Config(TriggerConfig):
         event: Annotated[str, AfterValidator(_can_happen)] = Field(
@@ -36,5 +37,7 @@ class EventTrigger(TriggerKind):
         # Imported here, because validation imports this module and must not load the store.
         from sensors.listeners import deliver_events
 
-        await deliver_events(cast("StoredFeed", feed), feed.config.event)
+        # The trigger's state is "starting" until the first poll returns, so that one waits for no event.
+        await deliver_events(cast("StoredFeed", feed), feed.config.event, may_wait=self._has_polled)
+        self._has_polled = True
         return 0

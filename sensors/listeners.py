@@ -45,6 +45,7 @@ from resources.store.triggers import (
 logger = logging.getLogger(__name__)
 
 FAST_KINDS = ("telegram", "event")
+SWITCHED_OFF = "switched_off"
 
 
 class FastPath:
@@ -158,7 +159,7 @@ class StoredFeed:
             awaits_answers = (read_feed(db, owner, name).listen_until or 0) > self.now()
         if not listening and not awaits_answers:
             # Moving the cursor would lose what has arrived for when it is switched on again.
-            raise StepError("switched_off", "The trigger was switched off.")
+            raise StepError(SWITCHED_OFF, "The trigger was switched off.")
         collected = {trigger: sort_arrivals(self.app, trigger, arrivals) for trigger in listening}
 
         def store(db: Database) -> None:
@@ -198,7 +199,7 @@ class StoredFeed:
         return notice, decision, chosen
 
 
-async def deliver_events(feed: StoredFeed, name: str) -> None:
+async def deliver_events(feed: StoredFeed, name: str, *, may_wait: bool = True) -> None:
     """Deliver the next events of this name. If there are none, wait until one may have been posted."""
     loop, posted = asyncio.get_running_loop(), feed.event_posted
     posted.clear()
@@ -210,7 +211,7 @@ async def deliver_events(feed: StoredFeed, name: str) -> None:
     with feed.app.store.listeners.listening(notice):
         arrivals, cursor = await asyncio.to_thread(_next_events, feed, name)
         await feed.deliver(arrivals, cursor)
-        if not arrivals:
+        if may_wait and not arrivals:
             with suppress(TimeoutError):
                 await asyncio.wait_for(posted.wait(), LONGEST_WAIT_FOR_EVENTS_SECONDS)
 
@@ -337,6 +338,10 @@ class Listeners:
                     with redacting(config):
                         pause_seconds, failures = _seconds(await kind.poll(feed)), 0
                 except StepError as failure:
+                    if failure.code == SWITCHED_OFF:
+                        # The source is fine. If recorded, this would show as an error after switching on.
+                        await asyncio.sleep(CHECK_FOR_CHANGES_SECONDS)
+                        continue
                     error, failures = failure.to_json(), failures + 1
                     backoff = min(2 ** min(failures - 1, 10), LONGEST_PAUSE_AFTER_ERRORS_SECONDS)
                     pause_seconds = max(backoff, failure.retry_after_seconds or 0)

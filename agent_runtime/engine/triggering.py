@@ -112,7 +112,8 @@ def to_pending(app: AppContext, trigger: TriggerRecord, arrival: Arrival) -> Pen
         input, error = None, error or too_much
     can_reply = arrival.reply is not None and trigger.connection
     return Pending(
-        occurrence=arrival.id or str(uuid.uuid4()),
+        # A plugin may pass on its source's number as it is, and 0 is an id like any other.
+        occurrence=str(uuid.uuid4() if arrival.id in (None, "") else arrival.id),
         input=input,
         collected_at=app.clock(),
         origin={"connection": trigger.connection, "reply": arrival.reply} if can_reply else None,

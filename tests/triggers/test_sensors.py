@@ -6,7 +6,7 @@ import dagster as dg
 import pytest
 from dagster._daemon import sensor as sensor_daemon
 
-from agent_nodes.trigger_contract import Arrival
+from agent_nodes.trigger_contract import Arrival, TriggerKind
 from agent_runtime.engine.triggering import start_all_pending
 from agent_runtime.services.maintenance.hold import hold_home, release_home
 from agent_runtime.services.triggers import list_triggers, post_event
@@ -14,7 +14,8 @@ from resources.dagster_bridge import automations
 from resources.store import locks
 from resources.store.database import StoreUnavailableError
 from resources.store.triggers import change_feed, read_triggers
-from sensors.listeners import Source, StoredFeed, deliver_events
+from sensors import listeners
+from sensors.listeners import Listeners, Source, StoredFeed, deliver_events
 from tests.support.building import output
 from tests.support.waiting import until
 from tests.triggers.helpers import inputs_of, kill_at, on, runs_of, switch
@@ -81,6 +82,15 @@ def test_any_json_is_an_input_and_one_past_a_limit_blocks_nothing(home, daemons,
 
     assert inputs_of(home, len(odd) + 1) == [None, *odd]
     assert [run.finished().status for run in runs_of(home)] == ["failed", *["succeeded"] * len(odd)]
+
+
+@on_both
+def test_a_number_is_an_id_too(home, daemons, feed):
+    asyncio.run(feed.deliver([Arrival(number, number) for number in (0, 7, 0, 7)], None))
+
+    daemons.evaluate_sensors()
+
+    assert inputs_of(home, 2) == [0, 7]
 
 
 def test_an_occurrence_that_is_delivered_again_is_requested_once_even_if_dagster_has_forgotten_it(
@@ -182,6 +192,34 @@ def test_a_source_that_cannot_be_read_fails_one_tick_and_its_recovery_skips_one(
     failed, recovered = daemons.ticks()
     assert (failed.status.value, recovered.status.value) == ("FAILURE", "SKIPPED")
     assert "The password is wrong." in failed.error.to_string()
+
+
+def test_an_event_trigger_is_ok_before_any_event_comes(home, listener, monkeypatch):
+    monkeypatch.setattr(listeners, "LONGEST_WAIT_FOR_EVENTS_SECONDS", 3_600)
+
+    home.publish(on(PAID))
+
+    until(lambda: list_triggers(home.app, home.key, "flow")[0].state == "ok")
+
+
+def test_a_poll_that_finds_its_trigger_switched_off_leaves_no_error_behind(home, daemons, feed):
+    class Late(TriggerKind):
+        polls = 0
+
+        async def poll(self, feed):
+            self.polls += 1
+            if self.polls > 1:
+                raise asyncio.CancelledError
+            await feed.deliver([Arrival("1", "late")], 1)
+
+    switch(home, False)
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(Listeners(home.app, daemons.fast_path, lambda: True)._poll_forever(Late(), feed))
+    switch(home, True)
+    daemons.evaluate_sensors()
+
+    assert list_triggers(home.app, home.key, "flow")[0].error is None
+    assert [tick.status.value for tick in daemons.ticks()] == ["SKIPPED"]
 
 
 def test_a_daemon_that_writes_the_state_it_read_earlier_does_not_switch_the_trigger_back_on(
