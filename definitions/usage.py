@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from agent_nodes.builtin.agent import AgentNode, PromptNode
 from agent_nodes.code import Code
 from agent_nodes.contract import NodeConfig
 from agent_nodes.expressions import Expression, Mapping, Reference, Template
 from agent_nodes.expressions.templates import has_markup
 from agent_nodes.expressions.templating.outputs import Provenance, variable_provenance
-from agent_nodes.fields import Link, Part, walk
+from agent_nodes.fields import AgentName, Link, Part, PromptName, walk
 from agent_nodes.values import Json
 from definitions.problems import Path
 
@@ -75,6 +76,19 @@ def _add_read(usage: ConfigUsage, read: Read) -> None:
         usage.nodes.append(key)
     elif root == "secrets" and key is not None:
         usage.links.setdefault(("secret", key), read.part.path)
+
+
+def find_overridden(config: Any) -> set[tuple[str, str]]:
+    """Return the agents and prompts whose own model is never asked, because each use names another."""
+    parts = list(walk(config))
+    nodes = (part for part in parts if isinstance(part.value, AgentNode.Config | PromptNode.Config))
+    overriding = {node.path for node in nodes if node.value.model}
+    uses = [
+        ((part.value.kind, str(part.value)), part.path[:-1] in overriding)
+        for part in parts
+        if isinstance(part.value, AgentName | PromptName)
+    ]
+    return {link for link, _ in uses} - {link for link, overrides in uses if not overrides}
 
 
 def find_data_variables(configs: Iterable[NodeConfig]) -> dict[str, Provenance]:

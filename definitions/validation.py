@@ -34,7 +34,7 @@ from definitions.reference_checks import (
     entry_names,
     warn_of_misspelt_children,
 )
-from definitions.usage import find_usage
+from definitions.usage import find_overridden, find_usage
 from definitions.workflow import Node, Workflow
 
 
@@ -195,7 +195,12 @@ def _build_workflow(draft: Draft, wiring: Wiring, name: str, document: dict[str,
 def _build_node(id: str, draft: Draft, wiring: Wiring) -> Node:
     node = wiring.nodes[id]
     usages = [node.usage, *(edge.usage for edge in wiring.incoming[id])]
-    usages += [entry.usage for _, entry in entries_used(node.usage, draft)]
+    overridden = find_overridden(node.config)
+    for _, entry in entries_used(node.usage, draft):
+        used = dict(entry.usage.links)
+        if (entry.kind, entry.name) in overridden:
+            used.pop(("model", entry.config.model), None)
+        usages.append(replace(entry.usage, links=used))
     if any(usage.reads_any_node for usage in usages):
         reads = frozenset(wiring.graph.upstream(id))
     else:

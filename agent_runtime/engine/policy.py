@@ -19,6 +19,7 @@ from agent_nodes.errors import ForbiddenError, RefusedError, StepError
 from agent_nodes.fields import PromptName, walk
 from agent_nodes.models import ModelChoice
 from agent_nodes.reach import Reach
+from definitions.usage import find_overridden
 from definitions.workflow import Workflow
 from resources.access import Capability, Organisation, Rights, Use
 from resources.models.config import ModelConfig
@@ -141,8 +142,10 @@ def measures_of(workflow: Workflow) -> tuple[Measure, ...]:
 
 def links_of(workflow: Workflow) -> frozenset[tuple[str, str]]:
     """Return all that the workflow uses, including the default model if some step names no other."""
-    choices = [workflow.agents[name].model for kind, name in workflow.links if kind == "agent"]
-    for part in walk([node.config for node in workflow.nodes.values()]):
+    configs = [node.config for node in workflow.nodes.values()]
+    as_defined = workflow.links - find_overridden(configs)
+    choices = [workflow.agents[name].model for kind, name in as_defined if kind == "agent"]
+    for part in walk(configs):
         if isinstance(part.value, ModelChoice):
             prompts = (workflow.prompts[value] for _, value in part.value if isinstance(value, PromptName))
             choices.append(part.value.model or next((prompt.model for prompt in prompts), None))

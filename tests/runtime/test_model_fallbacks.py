@@ -3,10 +3,11 @@
 import pytest
 
 from agent_nodes.errors import DagwrightError
+from agent_runtime.services.marketplace.needs import needs_of
 from agent_runtime.services.run_views import list_turns, turn_content
 from resources.store.paging import Span
 from resources.store.runs import read_events
-from tests.runtime.helpers import HOUR, agent, failure, helper, put_in_library, saying
+from tests.runtime.helpers import HOUR, agent, failure, helper, mapped, put_in_library, saying
 from tests.support.accounts import Account
 from tests.support.building import chain, decision, prompt
 from tests.support.local_server import LocalServer, QuietHandler
@@ -160,3 +161,16 @@ def test_a_node_overrides_its_agents_model(home, remote, models):
     home.run(chain(agent("a", model="spare"), agent("b"), agents=helper(model="main")))
 
     assert asked(remote) == ["spare", "main"]
+
+
+def test_a_model_that_every_node_overrides_is_not_needed(home):
+    def needed(*nodes, **entries):
+        return needs_of([home.publish(chain(*nodes, **entries)).workflow]).models
+
+    overriding = agent("a", model="spare")
+    assert needed(overriding, agents=helper(model="main")) == ["spare"]
+    assert needed(mapped("all", overriding), agents=helper()) == ["spare"]
+    assert needed(overriding, agent("b"), agents=helper(model="main")) == ["main", "spare"]
+    assert needed(overriding, agent("b"), agents=helper()) == ["default", "spare"]
+    greeting = {"greeting": {"message": "Hello", "model": "main"}}
+    assert needed(prompt("a", prompt="greeting", model="spare"), prompts=greeting) == ["spare"]
