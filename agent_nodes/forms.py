@@ -123,15 +123,47 @@ def _typed(schema: Schema) -> Schema:
 
 def narrow(schema: Schema, form: Schema, values: dict[str, Json]) -> Schema:
     """Return a form for the values, whose answers fit both schemas. It shows each field once."""
-    fields, added = schema.get("properties", {}), form.get("properties", {})
+    form = _binding(form, [values])
+    fields = schema.get("properties", {})
     merged = {
-        name: _both(fields.get(name, schema.get("additionalProperties", {})), _typed(_as_object(field)))
-        for name, field in added.items()
+        name: _both(fields.get(name, schema.get("additionalProperties", {})), field)
+        for name, field in form.get("properties", {}).items()
     }
-    # Emptying a field must not get round its limit: without an amount, a refund may be for the whole sum.
-    limited = [name for name in added if name in values and _as_object(added[name]).keys() & set(LIMITS)]
-    required = list(dict.fromkeys([*schema.get("required", ()), *form.get("required", ()), *limited]))
+    required = list(dict.fromkeys([*schema.get("required", ()), *form.get("required", ())]))
     return _both(schema, form, {"properties": fields | merged} | ({"required": required} if required else {}))
+
+
+def _binding(form: Schema | bool, values: list[Json]) -> Schema:
+    """Return the form so that, at any depth, no limit is escaped by emptying a value or changing its type.
+
+    Without an amount, a refund may be for the whole sum. `values` are those that the form now applies to:
+    one, or the items of a list.
+    """
+    schema = dict(_typed(_as_object(form)))
+    if fields := schema.get("properties"):
+        objects = [value for value in values if isinstance(value, dict)]
+        schema["properties"] = {
+            name: _binding(field, [each[name] for each in objects if name in each])
+            for name, field in fields.items()
+        }
+        limited = [name for name, field in fields.items() if _has_limit(field)]
+        if given := [name for name in limited if objects and all(name in each for each in objects)]:
+            schema["required"] = list(dict.fromkeys([*schema.get("required", ()), *given]))
+        if limited and len(objects) == len(values):
+            schema.setdefault("type", "object")
+    if _has_limit(schema.get("items")):
+        lists = [value for value in values if isinstance(value, list)]
+        schema["items"] = _binding(schema["items"], [item for each in lists for item in each])
+        if len(lists) == len(values):
+            schema.setdefault("type", "array")
+    return schema
+
+
+def _has_limit(schema: Json) -> bool:
+    if not isinstance(schema, dict):
+        return False
+    inner = [*schema.get("properties", {}).values(), schema.get("items")]
+    return not schema.keys().isdisjoint(LIMITS) or any(map(_has_limit, inner))
 
 
 def _as_object(schema: Schema | bool) -> Schema:

@@ -76,6 +76,8 @@ class CallKind(StrEnum):
     """Marks that a rate limit has counted the call of a code or workflow tool."""
     FALLBACK = "fallback", Trait.BOOKKEEPING | Trait.NOTE | Trait.REPEATABLE_IN_TESTS
     """Which models have failed to take a turn, while their fallbacks are being asked."""
+    APPROVED = "approved", Trait.BOOKKEEPING | Trait.NOTE | Trait.REPEATABLE_IN_TESTS
+    """The input that was approved for a call which did not finish, while it waits for a new approval."""
     CHECKPOINT = "checkpoint", Trait.BOOKKEEPING | Trait.REPEATABLE_IN_TESTS
     LOG = "log", Trait.BOOKKEEPING | Trait.NOTE | Trait.REPEATABLE_IN_TESTS
 

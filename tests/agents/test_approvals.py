@@ -88,6 +88,20 @@ def test_an_edit_has_to_fit_the_tools_schema_and_the_limits_from_data(home, remo
     assert run.finished().output["body"] == refund(80)
 
 
+def test_a_limit_inside_an_object_or_a_list_cannot_be_escaped_either(home, remote):
+    line = {"properties": {"amount": {"maximum": 101}}}
+    fields = {"properties": {"fee": line, "lines": {"items": line}}}
+    input = {"fee": {"amount": 5}, "lines": [{"amount": 101}]}
+    run = home.start(flow(approval={"fields": fields}, input_schema=None), input)
+    for wrong in ({"amount": 102}, {"amount": "99999"}, {}, None, [{"amount": 999}]):
+        for edit in ({"fee": wrong}, {"lines": [wrong]}):
+            with pytest.raises(DagwrightError, match="do not fit the form"):
+                run.answer("pay", "approve", fields=edit)
+
+    run.answer("pay", "approve", fields={"lines": [{"amount": 80}]})
+    assert run.finished().output["body"] == input | {"lines": [{"amount": 80}]}
+
+
 def test_each_call_of_a_turn_is_decided_alone_and_the_agent_is_told_what_happened(home, remote):
     asks_for(remote, refund(20, "small"), refund(150, "cut"), refund(200, "no"), refund(300, "yes"))
     run = home.start(flow(AGENT))
@@ -195,14 +209,21 @@ def test_a_restart_that_makes_the_call_again_needs_a_new_approval_of_the_same_in
     run.answer("pay", "approve", fields={"amount": 120})
     run.finished()
 
-    again = run.restart(repeat_calls=True)
+    unanswered = run.restart(repeat_calls=True)
+    first_question = unanswered.decision("pay").question
+    unanswered.cancel()
+    unanswered.finished()
+
+    again = unanswered.restart(repeat_calls=True)
     asked = again.decision("pay")
+    assert asked.question == first_question
     assert (asked.values, paid(remote)) == (refund(120), [refund(120)])
     assert asked.question.startswith("This call was approved before and did not finish.")
     with pytest.raises(DagwrightError, match="read-only"):
         again.answer("pay", "approve", fields={"amount": 110})
     again.answer("pay", "approve")
     assert again.finished().output["body"] == refund(120)
+    assert len({request.headers["idempotency-key"] for request in remote.calls("refund")}) == 1
 
 
 def test_a_restart_neither_asks_about_nor_repeats_a_call_that_finished(home, remote):

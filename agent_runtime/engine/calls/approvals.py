@@ -63,6 +63,9 @@ class ApprovalRequest:
         # The question is left out of the digest. In a restart it may read differently, for the same call.
         call, is_new = replay.next_call(CallKind.DECISION, self.input, name=f'Approval of "{self.tool}"')
         if is_new:
+            # The last restart asked again, and ended without an answer.
+            if approved := replay.recorded(_approved_key(call)):
+                open_decision(replay, call, self._repeated_question(approved.result))
             open_decision(replay, call, self._question(self.input, self._form(schema)))
         answer = self._require_approval(await wait_for_answer(replay, call))
         input = answer.fields if isinstance(self.input, dict) else answer.fields[WHOLE_INPUT]
@@ -81,11 +84,15 @@ class ApprovalRequest:
         """
         earlier.discarded = True
         self.replay.execution.journal.save_call(earlier)
+        if not self.replay.recorded(key := _approved_key(earlier)):
+            self.replay.succeed(self.replay.new_call(key, CallKind.APPROVED), input)
+        call = self.replay.new_call(earlier.key, CallKind.DECISION, earlier.digest, earlier.name)
+        open_decision(self.replay, call, self._repeated_question(input))
+
+    def _repeated_question(self, input: Json) -> Question:
         fixed = {name: {"readOnly": True} for name in _as_values(input)}
         note = "This call was approved before and did not finish. It may have taken effect. "
-        question = self._question(input, {"properties": fixed, "additionalProperties": False}, note)
-        call = self.replay.new_call(earlier.key, CallKind.DECISION, earlier.digest, earlier.name)
-        open_decision(self.replay, call, question)
+        return self._question(input, {"properties": fixed, "additionalProperties": False}, note)
 
     def _require_approval(self, given: Json) -> Answer:
         if given is None:
@@ -136,6 +143,10 @@ class ApprovalRequest:
 
     def _evaluate(self, expression: Expression[Json]) -> Json:
         return self.step.evaluate(expression, input=self.input)
+
+
+def _approved_key(decision: CallRecord) -> str:
+    return f"{decision.key}:{CallKind.APPROVED}:{decision.digest}"
 
 
 def _as_values(input: Json) -> dict[str, Json]:
