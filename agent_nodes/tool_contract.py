@@ -66,6 +66,11 @@ class ToolKind(ABC):
 
     Otherwise the engine journals the whole of `call` as one call.
     """
+    echoes_credentials: ClassVar[bool] = True
+    """Whether a result may repeat its connection's secrets. If not, they are redacted only from errors.
+
+    Otherwise the password `shop` would turn a database's `workshop` into `work[secret password]`.
+    """
 
     @abstractmethod
     async def call(self, config: Any, context: "ToolContext") -> Json:

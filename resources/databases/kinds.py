@@ -86,6 +86,7 @@ class SqlTool(ToolKind):
     """Run one SQL statement. The result is a list with an object for each row."""
 
     name = "sql"
+    echoes_credentials = False
 
     class Config(ToolConfig):
         connection: ConnectionName = Field(description="A `database` connection.")

@@ -34,6 +34,10 @@ CANCEL_REQUEST = 80_877_102
 TLS_REQUEST = 80_877_103
 MAX_TIMEOUT_MILLISECONDS = 2**31 - 1
 
+SCRAM_STEPS = (10, 11, 12, 0)
+"""The codes of the server's requests in a SCRAM sign-in: its mechanisms, its challenge, its proof, and OK."""
+BOUND_SCRAM = b"SCRAM-SHA-256-PLUS"
+
 READ_ONLY_TRANSACTION = "25006"
 UNKNOWN_PARAMETER_TYPE = ("42P08", "42P18")
 ROLLED_BACK = ("40001", "40P01")
@@ -169,6 +173,7 @@ class _Driver(CoreConnection):  # type: ignore[misc]
     def __init__(self, session: PostgresSession, stream: socket.socket) -> None:
         self._session = session
         self._parameter_types: list[int] = []
+        self._scram_steps_left = list(SCRAM_STEPS)
         super().__init__(
             session.url.user,
             password=session.url.password,
@@ -178,6 +183,35 @@ class _Driver(CoreConnection):  # type: ignore[misc]
             application_name="dagwright",
             startup_params={"client_encoding": "UTF8"},
         )
+        if self._scram_steps_left:
+            self._go_without_binding()
+
+    def handle_AUTHENTICATION_REQUEST(self, data: bytes, context: Any) -> None:
+        """Bind the sign-in to the server's certificate, so that nobody in between can relay it.
+
+        pg8000 does that only if it started TLS itself, and never insists on it.
+        """
+        (code,) = struct.unpack_from("!i", data)
+        if self._scram_steps_left[:1] != [code]:
+            self._go_without_binding()
+        else:
+            self._scram_steps_left.pop(0)
+        if code == SCRAM_STEPS[0] and self._session.url.channel_binding != "disable":
+            if isinstance(self._usock, ssl.SSLSocket) and BOUND_SCRAM in data[4:].split(NULL_BYTE):
+                self.channel_binding = "tls-server-end-point", self._usock
+                data = data[:4] + BOUND_SCRAM + 2 * NULL_BYTE
+            else:
+                self._go_without_binding()
+        super().handle_AUTHENTICATION_REQUEST(data, context)
+
+    def _go_without_binding(self) -> None:
+        """Raise if the URL forbids it. No password has been sent by then."""
+        if (url := self._session.url).channel_binding == "require":
+            raise StepError(
+                "invalid_connection",
+                f'The URL has "channel_binding=require", but the database at {url.host}:{url.port} does not '
+                "offer that. It takes TLS, and a SCRAM password.",
+            )
 
     def execute(self, statement: Statement) -> None:
         """Use the extended protocol, which sends values apart from the SQL, and allows one statement."""

@@ -9,11 +9,12 @@ The errors here never quote the URL: in a malformed one, any part may be a piece
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast, get_args
 from urllib.parse import parse_qsl, unquote
 
 Dialect = Literal["postgresql", "mysql", "sqlite"]
 TlsMode = Literal["disable", "prefer", "require", "verify-ca", "verify-full"]
+ChannelBinding = Literal["disable", "prefer", "require"]
 
 DIALECTS: dict[str, Dialect] = {
     "postgresql": "postgresql",
@@ -57,6 +58,7 @@ class ServerUrl:
     user: str
     password: str = field(repr=False)
     tls_mode: TlsMode | None
+    channel_binding: ChannelBinding = "disable"
 
 
 def dialect_of(url: str) -> Dialect | None:
@@ -82,6 +84,12 @@ def parse_url(url: str) -> ServerUrl | Path:
             f"Write the URL as {dialect}://USER:PASSWORD@HOST:PORT/DATABASE, with one host and no Unix "
             "socket. The password and the port are optional."
         )
+    options = {
+        name.lower(): value for name, value in parse_qsl(parts["options"] or "", keep_blank_values=True)
+    }
+    binding = options.pop("channel_binding", "disable") if dialect == "postgresql" else "disable"
+    if binding not in get_args(ChannelBinding):
+        raise ValueError('"channel_binding" must be disable, prefer or require.')
     return ServerUrl(
         dialect=dialect,
         host=parts["host"].strip("[]"),
@@ -89,17 +97,18 @@ def parse_url(url: str) -> ServerUrl | Path:
         database=unquote(parts["database"] or "") or None,
         user=unquote(parts["user"]),
         password=unquote(parts["password"] or ""),
-        tls_mode=_tls_mode(parts["options"] or ""),
+        tls_mode=_tls_mode(options),
+        channel_binding=cast(ChannelBinding, binding),
     )
 
 
-def _tls_mode(options: str) -> TlsMode | None:
+def _tls_mode(options: dict[str, str]) -> TlsMode | None:
     mode = None
-    for name, value in parse_qsl(options, keep_blank_values=True):
-        if name.lower() not in TLS_OPTIONS:
+    for name, value in options.items():
+        if name not in TLS_OPTIONS:
             raise ValueError(
-                'The only option that the URL may have is "sslmode". Remove the others. To trust a private '
-                'certificate, set "ca_certificate".'
+                'The only options that the URL may have are "sslmode" and, for PostgreSQL, '
+                '"channel_binding". Remove the others. To trust a private certificate, set "ca_certificate".'
             )
         if (mode := TLS_MODES.get(value.lower().replace("_", "-"))) is None:
             raise ValueError('"sslmode" must be disable, prefer, require, verify-ca or verify-full.')

@@ -1,7 +1,9 @@
 """Where a `database` connection leads, and who may save one."""
 
 import asyncio
+import os
 import shutil
+import signal
 import socket
 from pathlib import Path
 
@@ -157,3 +159,25 @@ def test_postgresql_gets_the_connections_password_and_nothing_of_this_machines(t
 
         until(lambda: "password authentication failed" in tried(db))
         check_tls(db.but(url=db.url.replace("@", ":hunter2@")), certificate)
+
+        def bound(options="sslmode=require&channel_binding=require"):
+            return tried(db.but(url=f"{db.url}?{options}", fields={"password": "hunter2"}))
+
+        assert bound().endswith("with TLS.")
+        assert bound("sslmode=disable&channel_binding=prefer").endswith("without TLS.")
+        assert "does not offer that" in bound("sslmode=disable&channel_binding=require")
+        (data / "pg_hba.conf").write_text("host all all all password")
+        os.kill(int((data / "postmaster.pid").read_text().split()[0]), signal.SIGHUP)
+        until(lambda: "does not offer that" in bound())
+        assert bound("channel_binding=prefer").endswith("with TLS.")
+
+
+def test_a_row_that_contains_the_password_is_kept_but_a_secret_in_a_parameter_is_not(home, on_sqlite):
+    put(home, url=on_sqlite.url, password="shop")
+    home.set_secret("password", "hunter2")
+    query = {"query": "SELECT 'workshop' AS shop, :given AS given"}
+    find = FIND["tools"]["find"] | query | {"parameters": {"given": "{{ secrets.password }}"}}
+
+    run = home.run(FIND | {"tools": {"find": find}})
+
+    assert run.output == [{"shop": "workshop", "given": "[secret password]"}]

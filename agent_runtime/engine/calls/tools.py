@@ -244,12 +244,16 @@ class ToolUse:
         if call and admission:
             pages = JournaledPages(self.replay, call, secrets, admission)
             context = replace(context, pages=pages, before_next_request=admission.next_request)
+        credentials: dict[str, str] = {}
         if named := getattr(self._config, "connection", None):
             connection = open_connection(
                 execution.app, execution.run.organisation_id, named, hosts=context.reach.hosts
             )
             context = replace(context, connection=connection)
-            secrets |= secrets_of(connection.config)
+            # The tool's own secret may be named like a field of the connection, such as `password`.
+            found = secrets_of(connection.config).items()
+            credentials = {f"{named}.{name}" if name in secrets else name: value for name, value in found}
+            secrets |= credentials
         app, version = execution.app, execution.version
 
         def redacted(error: StepError) -> StepError:
@@ -270,6 +274,8 @@ class ToolUse:
             # The traceback is dropped here, because it may hold a secret and would go to the log.
             fault = StepError("tool_error", f'The tool "{self.name}" raised {type(error).__name__}: {error}')
             raise Redactor(secrets).redact_error(fault.after_sending()) from None
+        if not execution.shared.tool(self._config.kind).echoes_credentials:
+            secrets = {name: value for name, value in secrets.items() if name not in credentials}
         return Redactor(secrets).redact(result)
 
     def _secrets(self) -> dict[str, str]:
