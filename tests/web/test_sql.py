@@ -14,8 +14,8 @@ def test_a_database_is_connected_tested_and_queried_from_forms(page, server, pos
     dialog.get_by_role("button", name="Save").click()
     page.get_by_role("button", name=f"Test {name}", exact=True).click()
     expect(page.get_by_text('database "absent" does not exist')).to_be_visible()
-    page.reload()
 
+    # The notification stays while the mistake is corrected, and must not cover the Save button.
     page.get_by_role("button", name=f"Edit {name}", exact=True).click()
     expect(dialog.get_by_label("URL", exact=True)).to_have_value("*" * 10)
     dialog.get_by_label("URL", exact=True).fill(postgres.url("postgres"))
