@@ -147,7 +147,7 @@ class ProposedCall(BaseModel):
 class Question(BaseModel):
     text: str
     outcomes: list[str]
-    kind: Literal["human", "key", "agent"] = "human"
+    kind: Literal["human", "key", "agent", "sender"] = "human"
     names: list[str] = []
     """Who may answer, among deciders of that `kind`. Empty means anyone."""
     form: dict[str, Any] | None = None
@@ -171,7 +171,7 @@ class Question(BaseModel):
 
 
 class Decider(BaseModel, frozen=True):
-    kind: Literal["human", "key", "agent", "deadline"]
+    kind: Literal["human", "key", "agent", "sender", "deadline"]
     name: str | None
 
 

@@ -5,7 +5,7 @@ A run's values contain only a small `File` reference. The bytes are stored once,
 
 import mimetypes
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, Protocol, Self
 
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
@@ -210,6 +210,15 @@ def as_file(value: Json) -> File | None:
         return File.model_validate(value)
     except ValidationError:
         return None
+
+
+def files_in(value: Json) -> Iterator[File]:
+    """Yield the files that a value refers to, at any depth."""
+    if file := as_file(value):
+        yield file
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from files_in(part)
 
 
 def one_file(value: Json) -> File:

@@ -26,7 +26,7 @@ from agent_runtime.services.library import LIBRARY_KINDS
 from ui_extensions.access.gate import Gate
 from ui_extensions.access.rules import DAGSTER, allow
 from ui_extensions.errors import ErrorReply, handle_errors
-from ui_extensions.pages import answer, sign_in, visitors, web_app
+from ui_extensions.pages import answer, form, sign_in, visitors, web_app
 from ui_extensions.pages.web_app import INTERNAL_TAG, add_web_app
 from ui_extensions.routes import (
     accounts,
@@ -38,6 +38,7 @@ from ui_extensions.routes import (
     knowledge,
     library,
     marketplace,
+    openai,
     runs,
     server,
     triggers,
@@ -66,6 +67,7 @@ def api_router() -> APIRouter:
         chats.visitor_router,
         visitors.router,
         chats.inbox_router,
+        openai.router,
         marketplace.router,
         library.router,
         library.connections_router,
@@ -110,7 +112,8 @@ def build_api() -> FastAPI:
     allow("signed_in")(openapi_route.endpoint)
     handle_errors(api)
 
-    for router in (api_router(), sign_in.router, web_app.reference_router, answer.router, chats.page_router):
+    pages = sign_in.router, web_app.reference_router, answer.router, chats.page_router, form.router
+    for router in (api_router(), *pages):
         api.include_router(router)
     api.add_api_route(DAGSTER, _open_dagster, include_in_schema=False)
     add_web_app(api)

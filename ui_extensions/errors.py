@@ -1,7 +1,8 @@
 """Turns exceptions into replies.
 
 Programs always get `{"error": {"code", "message", "problems"}}`, and browsers get the message as a page. The
-class of a `DagwrightError` decides the status, so services raise errors without knowing about HTTP.
+class of a `DagwrightError` decides the status, so services raise errors without knowing about HTTP. Under
+`OPENAI_PATH`, errors have OpenAI's shape instead.
 """
 
 import json
@@ -25,11 +26,22 @@ from agent_nodes.errors import (
     NotFoundError,
     RefusedError,
 )
+from agent_nodes.values import Json
+from agent_runtime.services.completions import RunFailedError, StoppingError
+from agent_runtime.services.form_fields import InvalidFieldsError
 from agent_runtime.services.library import PreconditionError
 from definitions.problems import InvalidWorkflowError, dotted
 from resources.store.database import DiskFullError, StoreUnavailableError
 from resources.store.home import OnHoldError
 from ui_extensions.pages.rendering import page, wants_page
+
+OPENAI_PATH = "/api/openai/"
+OPENAI_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    424: "server_error",
+    429: "insufficient_quota",
+}
 
 
 class Error(BaseModel):
@@ -52,11 +64,14 @@ STATUS_BY_ERROR = {
     ForbiddenError: 403,
     PreconditionError: 412,
     TooLargeError: 413,
+    # Not a 5xx, on which many clients send the request again, and so pay for another run.
+    RunFailedError: 424,
     CapReachedError: 429,
     RefusedError: 403,
     DiskFullError: 507,
     StoreUnavailableError: 503,
     OnHoldError: 503,
+    StoppingError: 503,
 }
 
 
@@ -70,13 +85,30 @@ def error_reply(status: int, code: str, message: str, problems: Sequence[Problem
     return Response(json.dumps(reply.model_dump()), status, media_type="application/json")
 
 
+def openai_error(status: int, code: str, message: str, param: str | None = None) -> Json:
+    kind = OPENAI_ERROR_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
+def error_for(
+    connection: HTTPConnection, status: int, code: str, message: str, problems: Sequence[Problem] = ()
+) -> Response:
+    """Return the error as JSON, in the shape that the request's client expects."""
+    if not connection.scope["path"].startswith(OPENAI_PATH):
+        return error_reply(status, code, message, problems)
+    error = openai_error(status, code, message, problems[0].field if problems else None)
+    # OpenAI's clients would otherwise also repeat a 409 or a 429, which no pause mends.
+    headers = {} if status >= 500 else {"X-Should-Retry": "false"}
+    return Response(json.dumps(error), 400 if status == 422 else status, headers, "application/json")
+
+
 def refusal_for(
     connection: HTTPConnection, status: int, code: str, message: str, problems: Sequence[Problem] = ()
 ) -> Response:
     """Return the error as a page if a browser asked for one, and otherwise as JSON."""
     if wants_page(connection):
         return page("refused", status, title=HTTPStatus(status).phrase, problem=message)
-    return error_reply(status, code, message, problems)
+    return error_for(connection, status, code, message, problems)
 
 
 def handle_outages(app: ASGIApp) -> ASGIApp:
@@ -107,11 +139,11 @@ def handle_outages(app: ASGIApp) -> ASGIApp:
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(DagwrightError)
     def on_dagwright_error(request: Request, error: DagwrightError) -> Response:
-        problems = error.problems if isinstance(error, InvalidWorkflowError) else ()
+        problems = error.problems if isinstance(error, InvalidWorkflowError | InvalidFieldsError) else ()
         return refusal_for(request, status_of(error), error.code, error.message, problems)
 
     @app.exception_handler(RequestValidationError)
-    def on_invalid_request(_: Request, error: RequestValidationError) -> Response:
+    def on_invalid_request(request: Request, error: RequestValidationError) -> Response:
         problems = [
             Problem(
                 code=found["type"], message=found["msg"], field=dotted(found["loc"][1:]) or found["loc"][0]
@@ -119,7 +151,7 @@ def handle_errors(app: FastAPI) -> None:
             for found in error.errors()
         ]
         message = "; ".join(f"{problem.field}: {problem.message}" for problem in problems)
-        return error_reply(422, "invalid_request", message, problems)
+        return error_for(request, 422, "invalid_request", message, problems)
 
     @app.exception_handler(HTTPException)
     def on_http_error(request: Request, error: HTTPException) -> Response:
@@ -129,5 +161,5 @@ def handle_errors(app: FastAPI) -> None:
         return reply
 
     @app.exception_handler(Exception)
-    def on_unexpected_error(_: Request, error: Exception) -> Response:
-        return error_reply(500, "internal_error", "The server met an error. Its log says more.")
+    def on_unexpected_error(request: Request, error: Exception) -> Response:
+        return error_for(request, 500, "internal_error", "The server met an error. Its log says more.")

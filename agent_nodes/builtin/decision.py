@@ -38,10 +38,10 @@ class DecisionNode(NodeType):
     class Config(NodeConfig):
         question: Template = Field(description="What to ask.")
         outcomes: list[Outcome] = Field(min_length=1, description="The possible answers.")
-        by: Literal["human"] | By = Field(
+        by: Literal["human", "sender"] | By = Field(
             "human",
-            description="Who may answer: `human` for any person, or an object with `humans`, `key` or "
-            "`agent`.",
+            description="Who may answer: `human` for any person, `sender` for whoever sent the run's form, "
+            "or an object with `humans`, `key` or `agent`.",
         )
         fields: Form | None = Field(
             None,
@@ -76,6 +76,8 @@ class DecisionNode(NodeType):
                 raise ValueError(f'"on_deadline" is "{self.on_deadline}", which is not an outcome.{hint}')
             if self.quorum > 1 and isinstance(self.by, By) and not self.by.humans:
                 raise ValueError("A quorum needs several people, not a key or an agent.")
+            if self.quorum > 1 and self.by == "sender":
+                raise ValueError("A quorum needs several people, but a form has one sender.")
             named = self.by.humans.source if isinstance(self.by, By) and self.by.humans else None
             if isinstance(named, list) and len(named) < self.quorum:
                 raise ValueError(f"The quorum is {self.quorum}, but fewer people are asked.")
@@ -110,7 +112,9 @@ def _build_question(config: DecisionNode.Config, step: Step) -> Question:
         if not question.fails_at_deadline:
             question.on_deadline = TIMEOUT if config.on_deadline is None else config.on_deadline
     question.notices = [notify.notice(question.text, step.evaluate) for notify in config.notify]
-    if isinstance(by := config.by, By):
+    if config.by == "sender":
+        question.kind = "sender"
+    elif isinstance(by := config.by, By):
         question.kind = "agent" if by.agent else "key" if by.key else "human"
         named = by.humans or by.key
         question.names = as_names(step.evaluate(named), "by") if named else [str(by.agent)]

@@ -1,13 +1,12 @@
-"""Listing and answering decisions, and filling in their forms.
+"""Listing and answering decisions.
 
-An answer comes from a key, or from the recipient of a notice through a signed link or a chat button. Both
-ways end in `_record_answer`, which checks the answer again inside the transaction that stores it. For a
-terminal or a plain HTML page, `form_fields` and `read_form` convert the form to and from text.
+An answer comes from a key, from the recipient of a notice through a signed link or a chat button, or from the
+sender of a form. Every way ends in `_record_answer`, which checks the answer again inside the transaction
+that stores it.
 """
 
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,8 +16,8 @@ from agent_nodes.api_types import DecisionStatus
 from agent_nodes.contract import Answer, Decider, Question, read_only_fields
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, did_you_mean
 from agent_nodes.forms import REJECTING_OUTCOMES, describe_limits
-from agent_nodes.schemas import is_file_schema, violations
-from agent_nodes.values import Json, check_value, digest, to_text
+from agent_nodes.schemas import violations
+from agent_nodes.values import Json, check_value, digest
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.notices import CHOICE_TOKEN, after_deadline, before_deadline, find_notice
 from agent_runtime.engine.quorum import Person, Tally, edits, person_at
@@ -46,7 +45,6 @@ from resources.store.run_views import read_named_run
 from resources.store.runs import read_run
 from resources.store.workflows import workflow_name
 
-LINE_BREAK = re.compile(r"\r\n?|\n")
 MISSING_PROPERTY = re.compile(r"(?P<parent>.*): ['\"](?P<name>.*)['\"] is a required property")
 
 
@@ -176,6 +174,11 @@ def answer_notice(app: AppContext, notice: NoticeRecord, address: str, sent: Sub
     _record_answer(app, decision, Decider(kind="human", name=person.name), person.channel, None, sent)
 
 
+def answer_as_sender(app: AppContext, decision: DecisionRecord, name: str | None, sent: Submission) -> None:
+    """Record the answer of a form's sender, who has a name only if they are a member."""
+    _record_answer(app, decision, Decider(kind="sender", name=name or "sender"), BY_NAME, None, sent)
+
+
 def read_choice(app: AppContext, token: str) -> tuple[NoticeRecord, DecisionRecord, Submission]:
     """Return the notice, the decision and the answer that a chat button's token stands for."""
     if parts := CHOICE_TOKEN.fullmatch(token):
@@ -226,7 +229,7 @@ def _record_answer(
             "workflow": workflow,
             "run_id": run.id,
             "outcome": sent.outcome,
-            "by_notice": key_id is None,
+            "by_notice": key_id is None and by.kind != "sender",
         }
         add_audit_entry(db, run.organisation_id, by.name or "", "decision.answer", current.id, now, details)
         tally = Tally.of(current, given)
@@ -245,11 +248,13 @@ def _decider(question: Question, key: Key) -> Decider:
     named = not question.names or key.name in question.names
     if question.kind == "key" and named:
         return Decider(kind="key", name=key.name)
-    if question.kind == "human" and named and key.is_person:
+    # A person may answer in a sender's place, since a trial has no sender, and a real one may have left.
+    is_for_person = question.kind in ("human", "sender")
+    if is_for_person and named and key.is_person:
         return Decider(kind="human", name=key.name)
     asked = ", ".join(f'"{name}"' for name in question.names) or "any person"
-    kind = "" if question.kind == "human" else f"the {question.kind} "
-    note = "" if key.is_person or question.kind != "human" else ", which is not a person's"
+    kind = "" if is_for_person else f"the {question.kind} "
+    note = "" if key.is_person or not is_for_person else ", which is not a person's"
     raise ForbiddenError(f'This decision is for {kind}{asked}. You are using the key "{key.name}"{note}.')
 
 
@@ -348,75 +353,3 @@ def _in_plain_words(violation: str) -> str:
         return violation
     path = f"{missing['parent']}.{missing['name']}".removeprefix("$.")
     return f'"{path}" is required, and cannot be left empty'
-
-
-@dataclass(frozen=True)
-class FormField:
-    name: str
-    title: str
-    limits: str
-    """Its bounds in words, or empty if it has none."""
-    text: str
-    is_required: bool
-    is_read_only: bool
-    is_text: bool
-    """If False, the user types JSON."""
-    choices: dict[str, Json]
-    """The allowed values by their text, or empty if any value is allowed."""
-    takes_file: bool
-    takes_files: bool
-    """It is a list of files."""
-
-
-def form_fields(decision: DecisionDocument) -> list[FormField]:
-    form, values = decision.fields or {}, decision.values
-    schemas, required = form.get("properties", {}), form.get("required", ())
-    return [
-        _form_field(name, schemas.get(name), values, name in required, decision.limits.get(name, ""))
-        for name in {**schemas, **values}
-    ]
-
-
-def _form_field(
-    name: str, schema: Json, values: dict[str, Json], is_required: bool, limits: str
-) -> FormField:
-    schema = schema if isinstance(schema, dict) else {}
-    choices = schema.get("enum") or ([True, False] if schema.get("type") == "boolean" else [])
-    sample = choices[0] if choices else values.get(name, "")
-    types = schema.get("type", "string" if isinstance(sample, str) else "")
-    text = to_text(values[name]) if name in values else ""
-    return FormField(
-        name,
-        schema.get("title", name),
-        limits,
-        text,
-        is_required,
-        bool(schema.get("readOnly")),
-        "string" in types and not is_file_schema(schema),
-        {to_text(each): each for each in choices},
-        is_file_schema(schema),
-        is_file_schema(schema.get("items")),
-    )
-
-
-def read_form(decision: DecisionDocument, typed: Mapping[str, str]) -> dict[str, Json]:
-    """Return the values of the fields that were changed."""
-    changed = {}
-    for form_field in form_fields(decision):
-        text = typed.get(form_field.name, form_field.text)
-        # A browser rewrites every line break, also in a field that nobody touched.
-        if LINE_BREAK.split(text) != LINE_BREAK.split(form_field.text):
-            changed[form_field.name] = _parse_field(form_field, text)
-    return changed
-
-
-def _parse_field(field: FormField, text: str) -> Json:
-    if text in field.choices:
-        return field.choices[text]
-    if _is_blank(text) and not field.is_text:
-        return None
-    try:
-        return text if field.is_text else json.loads(text)
-    except (ValueError, RecursionError):
-        takes = " or ".join(field.choices) or 'a JSON value, such as 12.5, true or ["a"]'
-        raise DagwrightError("invalid_fields", f'"{field.title}" takes {takes}, not: {text:.100}') from None

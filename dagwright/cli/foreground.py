@@ -21,15 +21,13 @@ from agent_runtime.dagster.deployment import DagsterDeployment
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.notices import list_values
 from agent_runtime.services.decisions import (
-    FormField,
     answer_decision,
     deadline_note,
     decision_document,
-    form_fields,
     list_decisions,
-    read_form,
 )
 from agent_runtime.services.documents import DecisionDocument, RunDocument, RunSummary
+from agent_runtime.services.form_fields import FormField, form_fields, read_form
 from agent_runtime.services.maintenance.retention import keep_room_to_prune
 from agent_runtime.services.runs import cancel_run, is_settled, run_document
 from agent_runtime.services.workers import working

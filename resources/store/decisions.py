@@ -103,6 +103,16 @@ def page_of_decisions(
     return read_cursor_page(db, query, decisions, partial(decision_from, db), cursor, limit)
 
 
+def find_sender_decision(
+    db: Connection, run_id: str, decision_id: str | None = None
+) -> DecisionRecord | None:
+    """Return what a run or its children ask the sender of its form: the oldest open question, or that one."""
+    query = select(decisions).where(decisions.c.run_id.in_(select(run_tree(run_id).c.id)))
+    query = query.filter_by(id=decision_id) if decision_id else query.filter_by(status="open")
+    rows = db.execute(query.order_by(decisions.c.created_at, decisions.c.id)).all()
+    return next((decision_from(db, row) for row in rows if row.question["kind"] == "sender"), None)
+
+
 def page_of_closed_decisions(
     db: Connection, organisation_id: int, cursor: str | None, limit: int
 ) -> CursorPage[DecisionRecord]:

@@ -126,6 +126,14 @@ def latest_conversation_id(db: Connection, trigger_id: int, visitor: str) -> str
     return id
 
 
+def latest_conversation_with(db: Connection, visitor: str, message_id: str) -> str | None:
+    """Return the visitor's latest conversation that has a message with this id."""
+    query = select(conversations.c.id).join(chat_messages)
+    query = query.where(conversations.c.visitor == visitor, chat_messages.c.id == message_id)
+    id: str | None = db.scalar(query.order_by(conversations.c.updated_at.desc()).limit(1))
+    return id
+
+
 def page_of_conversations(
     db: Connection, organisation_id: int, states: Collection[str], cursor: str | None, limit: int
 ) -> CursorPage[ConversationRecord]:

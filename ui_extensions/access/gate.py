@@ -28,7 +28,7 @@ from resources.store.keys import key_for_token
 from resources.store.organisations import read_rights
 from ui_extensions.access.rules import Requirement, Rulebook
 from ui_extensions.access.sessions import key_for_session
-from ui_extensions.errors import error_reply, refusal_for, status_of
+from ui_extensions.errors import error_for, error_reply, refusal_for, status_of
 from ui_extensions.pages.rendering import is_for_programs, wants_page
 from ui_extensions.pages.visitors import closed_page, is_in_frame
 
@@ -268,7 +268,7 @@ def _unauthenticated(connection: HTTPConnection, message: str) -> Response:
         path, query = quote(connection.scope["path"]), connection.scope["query_string"].decode("latin-1")
         wanted = f"{path}?{query}" if query else path
         return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
-    reply = error_reply(401, "unauthorized", message)
+    reply = error_for(connection, 401, "unauthorized", message)
     reply.headers["WWW-Authenticate"] = "Bearer"
     return reply
 

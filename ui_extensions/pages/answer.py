@@ -13,7 +13,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from agent_nodes.errors import DagwrightError
-from agent_nodes.files import Files, as_file, media_type
+from agent_nodes.files import Files, media_type
 from agent_nodes.limits import Limits
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.notices import find_notice, list_values, notice_for_link
@@ -23,10 +23,9 @@ from agent_runtime.services.decisions import (
     answer_notice,
     deadline_note,
     describe_decision,
-    form_fields,
-    read_form,
 )
 from agent_runtime.services.documents import DecisionDocument
+from agent_runtime.services.form_fields import file_names, form_fields, read_form
 from ui_extensions.access.rules import allow
 from ui_extensions.errors import status_of
 from ui_extensions.inputs import App
@@ -67,7 +66,7 @@ class DecisionForm:
             typed=typed,
             set_aside=list_values(set_aside),
             list_values=list_values,
-            file_names=_file_names,
+            file_names=file_names,
             deadline=deadline_note(decision),
             mixed_channels=MIXED_CHANNELS,
             has_answered=self.has_answered,
@@ -101,7 +100,7 @@ class DecisionForm:
         texts = {}
         for field in form_fields(decision):
             own = [part for part in uploads if part.name == f"file.{field.name}".encode()]
-            if own and (field.takes_file or field.takes_files):
+            if own and field.control == "file":
                 stored = [
                     await self.files.put(
                         part.data, (part.file_name or b"").decode(errors="replace"), part.content_type
@@ -129,17 +128,6 @@ async def _read_submission(request: Request, limits: Limits) -> tuple[dict[str, 
     # Browsers send every line break as CRLF.
     typed = {name: text.replace("\r\n", "\n") for name, text in texts.items()}
     return typed, [part for part in parts if part.file_name]
-
-
-def _file_names(text: str) -> str:
-    """List the files that a field's JSON has."""
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        return ""
-    return ", ".join(
-        file.name for each in (value if isinstance(value, list) else [value]) if (file := as_file(each))
-    )
 
 
 def _revision(typed: dict[str, str]) -> int | None:

@@ -1,13 +1,16 @@
-"""Routes that serve the web app's editor: drafts, previews of expressions, and examples."""
+"""Routes that serve the web app's editor: drafts, previews of expressions, its chat, and examples."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import Field
 
 from agent_nodes.fields import Name, Strict
+from agent_runtime.engine.intake import choose_version
+from agent_runtime.services import chats
 from agent_runtime.services.documents import Page
+from agent_runtime.services.transcripts import ConversationDocument
 from agent_runtime.services.workflows import drafts
 from agent_runtime.services.workflows.catalog import Copy, Example, copy_example, list_examples
 from agent_runtime.services.workflows.drafts import DraftDocument, DraftSummary, Edit, Findings, find_problems
@@ -17,6 +20,8 @@ from definitions.reader import read_source
 from ui_extensions.access.rules import allow
 from ui_extensions.inputs import App, Caller, JsonRoute
 from ui_extensions.pages.web_app import INTERNAL
+from ui_extensions.routes.chats import ConversationId, NewMessage
+from ui_extensions.routes.runs import VERSION_BOUND
 
 drafts_router = APIRouter(prefix="/drafts", tags=["Editor", INTERNAL], route_class=JsonRoute)
 
@@ -41,6 +46,11 @@ class Renaming(DraftText):
     ids: dict[str, Name] = Field({}, description="The new id of each node, by its old one.")
     outcomes: dict[str, dict[str, str]] = Field({}, description="By node id, each outcome's new name.")
     workflows: dict[str, Name] = Field({}, description="The new name of each private child, by its old one.")
+
+
+class DraftMessage(NewMessage):
+    version: int | None = Field(None, ge=1, lt=VERSION_BOUND, description="By default, the current one.")
+    trial: bool = Field(False, description="Use the pinned outputs.")
 
 
 class StoredVersion(Strict):
@@ -129,6 +139,31 @@ def preview_expression(app: App, key: Caller, name: str, request: PreviewRequest
 
 class CopyRequest(Strict):
     name: Name
+
+
+@previews_router.post("/conversations/{id}/messages")
+@allow("runs", about="workflow")
+def post_draft_message(
+    app: App, key: Caller, name: str, id: ConversationId, message: DraftMessage
+) -> ConversationDocument:
+    """Chat with any version, as the caller. Each message of a conversation may go to another version."""
+    version = choose_version(app, key.organisation_id, name, message.version)
+    chat = chats.chat_of_key(app, key, version, trial=message.trial)
+    return chats.post_message(app, chat, id, message.id, message.text)
+
+
+@previews_router.get("/conversations/{id}")
+@allow("read", "runs", about="workflow")
+def read_draft_conversation(
+    app: App,
+    key: Caller,
+    name: str,
+    id: ConversationId,
+    version: Annotated[int | None, Query(ge=1, lt=VERSION_BOUND, description="Any that is a chat.")] = None,
+) -> ConversationDocument:
+    """One of the caller's own conversations."""
+    chat = chats.chat_of_key(app, key, choose_version(app, key.organisation_id, name, version))
+    return chats.read_conversation(app, chat, id)
 
 
 @examples_router.get("")

@@ -42,7 +42,8 @@ async function call(path, options = {}) {
   if (!reply || reply.status >= 500) throw Object.assign(new Error("The server cannot be reached."), { status: 0 });
   const { error } = await reply.json().catch(() => ({}));
   const message = reply.status === 401 ? "You are signed out. Reload the page to sign in." : error?.message;
-  throw Object.assign(new Error(message ?? `The server answered ${reply.status}.`), { status: reply.status });
+  const details = { status: reply.status, problems: error?.problems };
+  throw Object.assign(new Error(message ?? `The server answered ${reply.status}.`), details);
 }
 
 async function upload(file) {

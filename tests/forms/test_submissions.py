@@ -1,0 +1,152 @@
+"""A form's sender: what they start, what they are asked, and what they can and cannot see."""
+
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.access.site import ok, open_decision, start, trigger_of
+from tests.support.building import call, chain, decision, node, output
+from tests.support.waiting import until
+
+FILE = {"type": "object", "format": "file"}
+SCHEMA = {"type": "object", "properties": {"note": {"type": "string"}, "sheet": FILE}}
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+class Sender:
+    def __init__(self, client, url):
+        self.client, self.url = client, url
+        self.api = f"/api/pages/{url.rpartition('/')[2]}"
+        self.path = f"{self.api}/submissions/1"
+        client.headers["Dagwright-Visitor"] = secrets.token_hex(16)
+
+    def send(self, id=1, **fields):
+        fields = {name: [text] for name, text in fields.items()}
+        return self.client.put(f"{self.api}/submissions/{id}", json={"fields": fields})
+
+    def answer(self, question, outcome, **fields):
+        fields = {name: [text] for name, text in fields.items()}
+        return self.client.put(f"{self.path}/answers/{question}", json={"outcome": outcome, "fields": fields})
+
+    def upload(self, data):
+        return ok(self.client.post(f"{self.api}/files?name=sheet.csv", content=data))["file"]
+
+    def sees(self, status):
+        return until(lambda: (view := ok(self.client.get(self.path)))["status"] == status and view)
+
+
+@pytest.fixture
+def open_form(site):
+    def open_form(*nodes, schema=SCHEMA, workflows=None, **trigger):
+        definition = chain(*nodes, input_schema=schema, workflows=workflows or {})
+        definition["nodes"][0]["starts_on"] = [{"kind": "form", "access": "anyone"} | trigger]
+        ok(site.publish(site.operator, definition))
+        return Sender(site.client(), trigger_of(site.operator)["url"])
+
+    return open_form
+
+
+def runs(site):
+    return ok(site.operator.get("/api/runs"))["items"]
+
+
+def test_a_double_submit_starts_one_run_even_across_a_stricter_version(site, open_form):
+    sender = open_form()
+
+    with ThreadPoolExecutor() as pool:
+        assert set(pool.map(lambda _: sender.send(note="Hi").status_code, range(4))) == {200}
+    open_form(schema=SCHEMA | {"required": ["sheet"]})
+
+    ok(sender.send(note="Hi"))
+    assert sender.send(2, note="Hi").json()["error"]["problems"][0]["field"] == "sheet"
+    assert [run["started_via"] for run in runs(site)] == ["form"]
+
+
+def test_a_sender_answers_their_own_question_and_never_a_colleagues(site, open_form):
+    fields = {"required": ["days"], "properties": {"days": {"type": "integer", "maximum": 5}}}
+    ask = decision("ask", ["go"], by="sender", question=f"How long? {MARKUP}", fields=fields)
+    sender = open_form(
+        decision("review", question="Is this a fraud?"),
+        node("child", "workflow", workflow="asks"),
+        output(value="$.input"),
+        workflows={
+            "asks": {key: chain(ask, output(value="$.input.fields"))[key] for key in ("nodes", "edges")}
+        },
+    )
+    ok(sender.send())
+    [run] = runs(site)
+    review = open_decision(site.operator, run)["id"]
+
+    view = sender.sees("in_review")
+    assert (view["html"], view["question"], view["percent"]) == ("", None, 25)
+    assert sender.answer(review, "approve").status_code == 404
+    ok(site.operator.post(f"/api/decisions/{review}/answer", json={"outcome": "approve"}))
+
+    view = sender.sees("question")
+    question = view["question"]
+    assert "How long? &lt;img" in view["html"]
+    other = Sender(site.client(), sender.url)
+    ok(other.send())
+    assert other.answer(question, "go", days="1").status_code == 404
+    assert sender.answer(question, "go", days="6").status_code == 422
+    ok(sender.answer(question, "go", days="4"))
+    ok(sender.answer(question, "go", days="4"))
+    assert ">4<" in sender.sees("done")["html"]
+    [answer] = ok(site.operator.get(f"/api/decisions/{question}"))["answers"]
+    assert answer["by"] == {"kind": "sender", "name": "sender"}
+
+
+def test_a_person_may_answer_in_the_senders_place_and_is_not_named_to_them(site, open_form):
+    sender = open_form(decision("ask", by="sender"), output(value="Thanks"))
+    ok(sender.send())
+    question = sender.sees("question")["question"]
+    answer = f"/api/decisions/{question}/answer"
+
+    assert site.key("bot").post(answer, json={"outcome": "approve"}).status_code == 403
+    ok(site.member("grace", "builder").post(answer, json={"outcome": "reject"}))
+
+    late = sender.answer(question, "approve")
+    assert (late.status_code, "grace" in late.text) == (409, False)
+    assert open_decision(site.operator, start(site.operator))["asked"] == [{"kind": "sender", "name": None}]
+
+
+def test_a_sender_gives_only_their_own_uploads_and_gets_only_their_output(site, open_form):
+    sender = open_form(
+        node("kept", "write_file", name="internal.txt", value="Internal"),
+        output(value={"text": f"**Done** {MARKUP}", "rows": [{MARKUP: MARKUP}], "copy": "$.run.input.sheet"}),
+    )
+    other, own = Sender(site.client(), sender.url), sender.upload(b"a,b")
+    internal = ok(site.operator.post("/api/files", content="Internal"))["file"]
+
+    assert sender.send(sheet=internal).status_code == 422
+    assert other.send(sheet=own).status_code == 422
+    ok(sender.send(sheet=own))
+
+    html = sender.sees("done")["html"]
+    assert ("<strong>Done</strong>" in html, "<img" in html, html.count("&lt;img")) == (True, False, 3)
+    assert sender.client.get(f"{sender.path}/files/{own}").content == b"a,b"
+    assert sender.client.get(f"{sender.path}/files/{internal}").status_code == 404
+    assert other.client.get(f"{other.path}/files/{own}").status_code == 404
+    assert other.client.get(other.path).status_code == 404
+
+
+def test_a_failure_shows_no_details_and_a_restart_reaches_the_sender(site, home, open_form):
+    sender = open_form(call("charge"), output(value="Paid"))
+    home.remote.fail("charge", 400)
+    ok(sender.send())
+
+    html = sender.sees("failed")["html"]
+    assert ("something went wrong" in html, "charge" in html, "400" in html) == (True, False, False)
+    ok(site.operator.post(f"/api/runs/{runs(site)[0]['id']}/restart-from-step", json={}))
+    assert "Paid" in sender.sees("done")["html"]
+
+
+def test_a_form_is_for_members_by_default_and_an_open_one_has_limits(site, open_form):
+    sender = open_form(output(fail={"message": "We are closed."}), limits={"per_visitor": 1})
+
+    assert [sender.send(id).status_code for id in (1, 1, 2)] == [200, 200, 429]
+    assert "We are closed." in sender.sees("failed")["html"]
+    open_form(access="members")
+    assert sender.send(3).status_code == 401
+    ok(Sender(site.member("vic", "viewer"), sender.url).send())
