@@ -118,7 +118,7 @@ def accept(
         run_id, is_new = start_delivery(app, hook.trigger, delivery_id, input)
     except RefusedError as refusal:
         # The cause names keys and amounts, which the sender must not see.
-        refusal.message = "This webhook starts no runs at present. Its owner can see why in its state."
+        refusal.message = "This webhook cannot start runs now. Its owner can see why in the trigger's state."
         raise
     return Receipt(result="started" if is_new else "repeated", run_id=run_id)
 

@@ -115,7 +115,7 @@ class _Poll:
         # A server that cannot read one mail may hang up, which at first looks like any lost connection.
         where = (self.folder.validity, uid)
         if self.penalties[where] >= GIVE_UP_AT_PENALTY:
-            problem = f"The server failed again and again to send the mail with UID {uid}."
+            problem = f"The server repeatedly failed to send the mail with UID {uid}."
             return Arrival(f"{self.folder.validity}:{uid}", {"uid": uid}, problem=problem)
         now, limits = self.feed.now(), self.connection.limits
         try:

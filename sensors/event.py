@@ -14,7 +14,7 @@ RUN_EVENTS = ("run.succeeded", "run.failed")
 
 def _can_happen(name: str) -> str:
     if name.startswith("run.") and name not in RUN_EVENTS:
-        raise ValueError(f'There is no event "{name}". Those of runs are {" and ".join(RUN_EVENTS)}.')
+        raise ValueError(f'There is no event "{name}". The run events are {" and ".join(RUN_EVENTS)}.')
     return name
 
 

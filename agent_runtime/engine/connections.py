@@ -132,5 +132,5 @@ def read_decrypted(
     try:
         return encrypted and json.loads(app.cipher.decrypt(encrypted))
     except InvalidToken:
-        message = f'The connection "{name}" was stored with another encryption key. Put it again.'
+        message = f'The connection "{name}" was stored with another encryption key. Save it again.'
         raise StepError("missing_connection", message) from None

@@ -27,7 +27,7 @@ NO_KEY = (
     " For a new database, make one with: openssl rand -base64 32 | tr '+/' '-_'"
 )
 IF_LOST = (
-    "If it is lost for good, run dagwright reset-encryption-key, and then put each secret and connection"
+    "If it is lost for good, run dagwright reset-encryption-key, and then save each secret and connection"
     " again."
 )
 OTHER_KEY = (

@@ -124,8 +124,10 @@ class Tally:
         return max(channels.values(), default=0)
 
     def _channel(self, given: GivenAnswer) -> str:
-        """If a decision needs everyone it names, such as both of `[ada, 1001]`, they are known to be
-        distinct.
+        """Return the group in which the answer is counted. Answers in different groups are not added up.
+
+        If a decision needs everyone it names, such as both of `[ada, 1001]`, they are known to be different
+        people, so they count together however they answer.
         """
         names = self.question.names
         is_needed = len(names) == self.question.quorum and any(

@@ -158,9 +158,7 @@ class Replay:
 
     @property
     def _continued_before_upgrade(self) -> bool:
-        """Whether an earlier release had made the call after this pass's branches, so that they had all
-        ended.
-        """
+        """Whether an earlier release had already ended this pass's branches and made the next call."""
         call = self.recorded(self.upcoming_key)
         return (
             call is not None
@@ -287,9 +285,7 @@ class Replay:
             self._journal.emit("log", self.step, message=message)
 
     def raise_if_unsafe_to_retry(self, error: StepError) -> None:
-        """Raise an error that cannot be retried, if another attempt would repeat a call of
-        unknown outcome.
-        """
+        """Raise a final error if another attempt would repeat a call whose outcome is unknown."""
         if error.outcome_unknown:
             return
         for call in self._to_redo(error):

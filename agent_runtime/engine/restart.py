@@ -86,8 +86,9 @@ class NewRun:
             copy_seen_items(db, self.run.restart_of, self.run.id, self.nodes_taken_over)
 
     def _take_keys_of_lone_restarts(self, db: Connection, child_id: str) -> None:
-        """Use the idempotency keys of any restart of the earlier child alone, which may have got further than
-        it.
+        """Use the idempotency keys of the restarts that someone made of the earlier child by itself.
+
+        Such a restart may have got further than the child did.
         """
         for restart in read_restarts(db, child_id):
             if restart.parent_id is None:
@@ -237,13 +238,14 @@ class Restart:
             message = f'Run {run.id} {made} the call at "{effect.label}" already, and it is not idempotent.'
             return Conflict(id=run.id, message=message)
         if taker := next((id for id in self._later_takers(db) if id not in family), None):
-            message = f'Run {taker} has since had items that an "unseen" step gave to this one.'
+            message = f'Run {taker} has since been given the same items by an "unseen" step.'
             return Conflict(id=taker, message=message)
         return None
 
     def _later_takers(self, db: Connection) -> list[str]:
-        """Return later runs that `unseen` gave this run's items to after it failed. A restart would process
-        them twice.
+        """Return the runs that an `unseen` step gave this run's items to, after this run failed.
+
+        A restart would process those items a second time.
         """
         if self._past.run.status == "succeeded":
             return []
@@ -254,12 +256,10 @@ class Restart:
         return takers
 
     def _require_rights(self, db: Connection) -> None:
-        """A key with only `runs` may do no more than continue a failed run, so it cannot use an approval
-        twice.
-        """
+        """A key with only `runs` may only continue a failed run, so it cannot use an approval twice."""
         run, now = self._past.run, self._new.run.created_at
         reasons = [
-            (bool(self._steps), "This restart does steps again."),
+            (bool(self._steps), "This restart repeats steps."),
             (run.status != "failed", f"The run did not fail: it is {run.status}."),
             (self._version.id != run.version_id, "This restart changes the run's version."),
             (bool(run.parent_id), "This is a child run, which is continued by continuing its parent."),
@@ -296,8 +296,9 @@ class Restart:
 
 
 class RepeatError(ConflictError):
-    """The restart could do something twice. `option` overrides this, and each interface has its own name for
-    it.
+    """The restart could do something twice.
+
+    `option` names the request's field that allows it anyway. Each interface spells that in its own way.
     """
 
     def __init__(self, code: str, reason: str, option: str) -> None:

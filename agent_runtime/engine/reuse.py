@@ -211,8 +211,9 @@ class Reuse:
 
 
 def finished_seeds(past: EndedRun) -> dict[str, str]:
-    """Return the seeds of successful steps whose calls may be safe to repeat only with the same idempotency
-    keys.
+    """Return the idempotency seeds of the successful steps that called an idempotent tool or a child.
+
+    Those calls may be safe to repeat only because they send the same idempotency key.
     """
     keyed = {
         c.step_key

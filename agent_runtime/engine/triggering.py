@@ -241,8 +241,8 @@ def why_filtered(app: AppContext, trigger: TriggerRecord, input: Json) -> str | 
         holds = when is None or when.evaluate(trigger_scope(app, trigger, input), app.settings)
     except StepError as error:
         # The error's message could quote the input.
-        return f'The trigger\'s "when" failed on it, with {error.code}.'
-    return None if holds else 'The trigger\'s "when" does not hold for it.'
+        return f'The trigger\'s "when" could not be evaluated ({error.code}).'
+    return None if holds else 'The trigger\'s "when" is false.'
 
 
 def _one_line(summary: str) -> str:

@@ -80,7 +80,7 @@ class FirstAdmin(Strict):
 
 
 class NewOrganisation(OrganisationChange):
-    name: str = Field(description="Up to 40 small letters and digits, with single hyphens between them.")
+    name: str = Field(description="Up to 40 lowercase letters and digits, with single hyphens between them.")
     admin: FirstAdmin | None = None
 
 
@@ -111,7 +111,7 @@ def find_organisation(app: AppContext, key: Key, name: str) -> OrganisationDocum
 def create_organisation(app: AppContext, key: Key, wanted: NewOrganisation) -> OrganisationDocument:
     _require_operator(key)
     if not ORGANISATION_NAME.fullmatch(wanted.name):
-        rule = "Use up to 40 small letters and digits, with single hyphens between them."
+        rule = "Use up to 40 lowercase letters and digits, with single hyphens between them."
         raise DagwrightError("invalid_name", f'"{wanted.name:.60}" cannot name an organisation. {rule}')
     admin = wanted.admin and NewMember(name=wanted.admin.name, role="admin", password=wanted.admin.password)
     password_hash = admin and hash_password(admin.password.get_secret_value())

@@ -38,7 +38,7 @@ class SecretOrigin(BaseModel):
     secret: str
     to: str = Field(description="An origin, a host, `connection:NAME`, or a URL that names secrets.")
     status: Literal["approved", "awaiting"]
-    only_for: str | None = Field(description="The copy from the marketplace for which alone it holds.")
+    only_for: str | None = Field(description="If set, it applies only to this marketplace copy.")
     workflows: list[str] = Field(description="Those that were last published or tried with it.")
     by: str | None = Field(description="Who approved it, or else who first asked for it.")
     since: datetime | None

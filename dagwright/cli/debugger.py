@@ -255,7 +255,7 @@ class Debugger:
     def detach(self, _: str) -> None:
         self.has_exited = True
         routes = self._app.link(f"/api/runs/{self._run_id}/debug/")
-        say(f'The run stays open. With "dagwright serve", go on at {routes}continue')
+        say(f'The run stays open. With "dagwright serve", continue it at {routes}continue')
 
     def quit(self, _: str = "") -> None:
         self.has_exited = True

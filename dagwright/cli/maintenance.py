@@ -101,7 +101,7 @@ def reset_encryption_key() -> None:
 
     backups.reset_encryption_key(_whole_home_settings())
     say("The home has taken its present encryption key as its own.", "green")
-    say("Put each secret and connection again. To see which are still unreadable: dagwright doctor")
+    say("Save each secret and connection again. To see which are still unreadable: dagwright doctor")
 
 
 def prune(
@@ -138,7 +138,7 @@ def copy_home() -> None:
     say(f"Copied {folder}. Workflows: {rows['workflows']:,}. Runs: {rows['runs']:,}.", "green")
     if settings.encryption_key is None:
         say(f"On every machine, set DAGWRIGHT_ENCRYPTION_KEY to what is in {folder / KEY_FILE}.")
-    say("The SQLite home is left on hold, so that its open runs and triggers do not go on twice.")
+    say("The SQLite home is left on hold, so that its open runs and triggers do not execute twice.")
 
 
 hold_group = typer.Typer(name="hold")

@@ -245,7 +245,7 @@ def runs_restart(
     id: RunId,
     step: Annotated[
         str | None,
-        typer.Option(help='The step to get_run_id at, or "" to start over; by default where it stopped.'),
+        typer.Option(help='The step to begin at, or "" to start over; by default where it stopped.'),
     ] = None,
     item: Annotated[int | None, typer.Option(min=0, help="Only this item of the step's map, from 0.")] = None,
     version: Annotated[

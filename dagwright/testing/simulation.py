@@ -154,7 +154,7 @@ class Simulator:
                     open_runs = read_admitted_runs(db)
                     waits = self._read_waits(db, run_id) if all(run.idle for run in open_runs) else None
                 if any(run.recoveries for run in open_runs):
-                    raise RuntimeError("The worker could not move the run. Its log says why.")
+                    raise RuntimeError("The worker could not advance the run. Its log says why.")
                 if waits is None:
                     changed.wait(POLL_SECONDS)
                 elif not (open_runs and self._advance(waits, {run.id: run.expires_at for run in open_runs})):

@@ -79,7 +79,7 @@ class Storages(Protocol):
     automations: Automations
 
     def fenced(self, lease: Lease) -> AbstractContextManager[None]:
-        """Have this thread's reads and writes raise `LeaseLostError` once the run has another holder."""
+        """Have this thread's reads and writes raise `LeaseLostError` once another worker has the lease."""
 
     def close(self) -> None: ...
 

@@ -188,7 +188,7 @@ class OnHoldError(DagwrightError):
     def __init__(self, reason: Reason | None = None) -> None:
         """Pass the reason only if the error is for the operator."""
         message = (
-            f"This home is on hold, because {CAUSES[reason]}. No run starts or moves, and no trigger fires."
+            f"This home is on hold, because {CAUSES[reason]}. No run starts or resumes, and no trigger fires."
             " To see what is open and release it, run: dagwright hold"
             if reason
             else "This server is on hold until its operator releases it. Try again later."

@@ -169,7 +169,7 @@ class Allowance:
             unit = "" if measure == "cost" else f" {measure.replace('_', ' ')}"
             raise CapReachedError(
                 f"The monthly cap of {cap}{unit} for {self.holder} is reached, with {used} used. "
-                f"It begins anew on the 1st (UTC), or {who} can raise it.",
+                f"It resets on the 1st (UTC), or {who} can raise it.",
                 measure,
             )
 

@@ -134,7 +134,7 @@ def copy_home(settings: Settings) -> dict[str, int]:
         rows = stack.enter_context(source.store.read())
         if not all(source.presence.is_gone(rows, worker, "") for worker in workers_with_runs(rows)):
             raise ConflictError(
-                "home_in_use", f"A command is working on runs in {source.folder}. Let it end."
+                "home_in_use", f"A command is working on runs in {source.folder}. Wait for it to end."
             )
         target = stack.enter_context(open_app(settings))
         open_storages(target).close()

@@ -31,7 +31,7 @@ RISKS: dict[home.Reason, str] = {
         " calls even if the original already made them, and keys, members, entitlements and secrets'"
         " origins that were revoked since work again. Make sure that the original is stopped."
     ),
-    "copied": "Release it only if that database will not be used, or its runs and triggers will go on twice.",
+    "copied": "Release it only if that database will not be used, or its runs and triggers will run twice.",
     "requested": (
         "If it was put back from a snapshot, open runs will repeat the calls that were made since, and keys,"
         " members, entitlements and secrets' origins that were revoked since will work again."
@@ -40,9 +40,9 @@ RISKS: dict[home.Reason, str] = {
 ON_RELEASE = {
     "cron": "Fires its latest missed tick, even if the original did.",
     "email": "Runs the mail that it has not read, even if the original did.",
-    "event": "Runs the stored events that it has not taken, even if the original did.",
+    "event": "Runs the stored events that it has not read, even if the original did.",
     "telegram": "Runs the messages that Telegram still has for the bot.",
-    "webhook": "Takes deliveries, also repeats of those that only the original has seen.",
+    "webhook": "Accepts deliveries, even repeats of those that only the original received.",
 }
 ON_RELEASE_OF_OTHER_KINDS = "Goes on from its stored cursor."
 # An agent's tools are among its node's links. A model's turn costs money, but changes nothing outside.
@@ -93,7 +93,7 @@ class ApprovedOrigin(BaseModel):
     organisation: str
     secret: str
     to: str
-    only_for: str | None = Field(description="The copy from the marketplace for which alone it holds.")
+    only_for: str | None = Field(description="If set, it applies only to this marketplace copy.")
 
 
 class HoldReview(BaseModel):

@@ -100,7 +100,7 @@ class CopyPolicy(Policy):
         name = self.workflow.name
         if PRIVATE in name and started_via not in ("workflow", "agent", "restart"):
             raise ForbiddenError(
-                f'"{name}" is private to a copy from the marketplace, which alone starts it.'
+                f'"{name}" is private to a copy from the marketplace. Only that copy can start it.'
             )
 
 
