@@ -47,6 +47,10 @@ const pages: RouteObject[] = [
   { path: "runs/:id", lazy: { Component: async () => (await import("./runs/RunPage")).RunPage } },
   { path: "inbox", lazy: { Component: async () => (await import("./inbox/InboxPage")).InboxPage } },
   {
+    path: "inbox/conversations/:id",
+    lazy: { Component: async () => (await import("./inbox/ConversationPage")).ConversationPage },
+  },
+  {
     path: "decisions/:id",
     lazy: { Component: async () => (await import("./inbox/DecisionPage")).DecisionPage },
   },

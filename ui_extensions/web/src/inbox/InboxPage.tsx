@@ -1,4 +1,4 @@
-/** The inbox: open decisions, and past ones. */
+/** The inbox: open decisions, past ones, and chats' conversations. */
 
 import { Stack, Tabs } from "@mantine/core";
 import { IconHistory, IconInbox } from "@tabler/icons-react";
@@ -10,6 +10,7 @@ import { api, body } from "@/api/client";
 import { Empty, Loaded } from "@/parts/Loaded";
 import { Page, ShowMore } from "@/parts/Page";
 
+import { AllConversations, ConversationCards, useHandedOver } from "./conversations";
 import { type Decision, decisionQuery, noteLayoutShift, REFRESH_MS } from "./decision";
 import { DecisionCard } from "./DecisionCard";
 
@@ -41,6 +42,7 @@ function OpenList() {
     refetchInterval: REFRESH_MS,
     gcTime: 0,
   });
+  const handedOver = useHandedOver();
   const [seen, setSeen] = useState(new Map<string, Decision>());
   const [dismissed, setDismissed] = useState(new Set<string>());
   const open = new Map(query.data?.pages.flatMap((page) => page.items).map((each) => [each.id, each]));
@@ -62,9 +64,11 @@ function OpenList() {
               }}
             />
           ))}
-          {shown.length === 0 && (
+          {/* Below the decisions, so that a new one slides no button under the user's finger. */}
+          <ConversationCards conversations={handedOver} />
+          {shown.length + handedOver.length === 0 && (
             <Empty Icon={IconInbox} title="Nothing is waiting">
-              When a run reaches a decision node, its question shows here.
+              When a run reaches a decision node, or a chat asks for a person, it shows here.
             </Empty>
           )}
           <ShowMore query={query} />
@@ -106,18 +110,20 @@ function PastList() {
 
 export function InboxPage() {
   const [search, setSearch] = useSearchParams();
-  const shown = search.get("show") === "past" ? "past" : "open";
+  const shown = ["past", "chats"].find((tab) => tab === search.get("show")) ?? "open";
   return (
-    <Page title="Inbox" description="Decisions that runs are waiting for." width={820}>
-      <Tabs value={shown} onChange={(tab) => setSearch(tab === "past" ? { show: tab } : {})}>
+    <Page title="Inbox" description="Decisions and conversations that wait for a person." width={820}>
+      <Tabs value={shown} onChange={(tab) => setSearch(tab && tab !== "open" ? { show: tab } : {})}>
         <Tabs.List mb="md">
           <Tabs.Tab value="open">Open</Tabs.Tab>
           <Tabs.Tab value="past">Past</Tabs.Tab>
+          <Tabs.Tab value="chats">All chats</Tabs.Tab>
         </Tabs.List>
         <Tabs.Panel value="open">
           <OpenList />
         </Tabs.Panel>
         <Tabs.Panel value="past">{shown === "past" && <PastList />}</Tabs.Panel>
+        <Tabs.Panel value="chats">{shown === "chats" && <AllConversations />}</Tabs.Panel>
       </Tabs>
     </Page>
   );

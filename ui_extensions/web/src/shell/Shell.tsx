@@ -28,6 +28,7 @@ import { Link, Outlet, useLocation } from "react-router";
 import { api, body } from "@/api/client";
 import { useMe } from "@/api/permissions";
 import { HoldBanner } from "@/hold/HoldBanner";
+import { useHandedOver } from "@/inbox/conversations";
 import { forgetDrafts } from "@/inbox/useDraft";
 import { Loading } from "@/parts/Loaded";
 
@@ -90,11 +91,13 @@ function OpenDecisions() {
       body(api.GET("/api/decisions", { params: { query: { status: "open", limit: MAX_COUNTED } } })),
     refetchInterval: 10_000,
   });
-  if (!data?.items.length) return null;
+  const chats = useHandedOver().filter((each) => each.needs_person).length;
+  const count = (data?.items.length ?? 0) + chats;
+  if (!count) return null;
   return (
-    <Badge variant="filled" size="sm" radius="xl" px={6} title="Open decisions">
-      {data.items.length}
-      {data.next && "+"}
+    <Badge variant="filled" size="sm" radius="xl" px={6} title={chats ? "Open decisions and chats" : "Open decisions"}>
+      {count}
+      {data?.next && "+"}
     </Badge>
   );
 }

@@ -1,12 +1,13 @@
 /** A workflow's triggers: their state, the key that their runs act as, and what they recently skipped. */
 
-import { Alert, Box, Group, Paper, Select, Stack, Switch, Text } from "@mantine/core";
+import { Alert, Box, Button, Group, Paper, Select, Stack, Switch, Text } from "@mantine/core";
 import { IconAlertCircle, IconBolt } from "@tabler/icons-react";
 import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
 import { useParams } from "react-router";
 
 import { api, ApiError, body, type Schemas } from "@/api/client";
 import { useMay } from "@/api/permissions";
+import { askToConfirm } from "@/parts/dialogs";
 import { CopyField } from "@/parts/inputs";
 import { Empty, Loaded } from "@/parts/Loaded";
 import { Ago } from "@/parts/time";
@@ -51,7 +52,7 @@ function TriggerKey({ name, onChange }: TriggerKeyProps) {
 }
 
 function TriggerCard({ workflow, trigger }: { workflow: string; trigger: Schemas["TriggerDocument"] }) {
-  const { id, name, kind, url, error, checked_at, skipped } = trigger;
+  const { id, name, kind, error, checked_at, skipped } = trigger;
   const queryClient = useQueryClient();
   const may = useMay();
   const change = useMutation({
@@ -96,16 +97,63 @@ function TriggerCard({ workflow, trigger }: { workflow: string; trigger: Schemas
           </Alert>
         )}
         <TriggerKey name={trigger.key} onChange={(key) => change.mutate({ key })} />
-        {url && (
-          <CopyField
-            label="Address"
-            description="Whoever knows it can start a run. It is the same in every version."
-            value={url}
-          />
-        )}
+        <Address workflow={workflow} trigger={trigger} />
         {skipped.length > 0 && <Skips skipped={skipped} />}
       </Stack>
     </Paper>
+  );
+}
+
+const WHO_MAY_USE = {
+  members: "Signed-in members can use this page.",
+  anyone: "Anyone with the link can use this page, within its limits.",
+  sender: "Whoever knows it can start a run.",
+};
+
+function Address({ workflow, trigger }: { workflow: string; trigger: Schemas["TriggerDocument"] }) {
+  const { id, name, url, access, embed, allowed_origins: origins = [] } = trigger;
+  const may = useMay();
+  if (!url) return null;
+  const renew = () =>
+    askToConfirm({
+      verb: "Renew",
+      name: `${name} address`,
+      consequence: "The present address stops working at once, wherever it is linked or embedded.",
+      send: () =>
+        api.POST("/api/workflows/{name}/triggers/{id}/new-address", { params: { path: { name: workflow, id } } }),
+      invalidates: ["workflows"],
+    });
+  return (
+    <>
+      <CopyField
+        label="Address"
+        description={`${WHO_MAY_USE[access ?? "sender"]} It is the same in every version.`}
+        value={url}
+      />
+      {embed && (
+        <CopyField
+          label="Embed"
+          description={
+            origins.length
+              ? `Put this line into a page of ${origins.includes("*") ? "any site" : origins.join(", ")}.`
+              : "To use this line in a site, first list the site in the trigger's allowed_origins and publish."
+          }
+          value={embed}
+        />
+      )}
+      <Group gap="xs">
+        {access && (
+          <Button component="a" href={url} target="_blank" size="xs" variant="default">
+            Open the page
+          </Button>
+        )}
+        {may("workflows") && (
+          <Button size="xs" variant="default" onClick={renew}>
+            New address
+          </Button>
+        )}
+      </Group>
+    </>
   );
 }
 
@@ -149,7 +197,7 @@ export function TriggersPage() {
               ))}
               {items.length === 0 && (
                 <Empty Icon={IconBolt} title="It starts only by hand or by API">
-                  To start it on a schedule, a webhook, an email, a Telegram message or an event, add that to
+                  To start it on a schedule, a webhook, a chat, an email, a Telegram message or an event, add that to
                   its trigger node and publish.
                 </Empty>
               )}
