@@ -10,9 +10,11 @@ from agent_runtime.services.markdown import render_markdown
 from agent_runtime.services.transcripts import FAILED
 from resources.store import locks
 from resources.store.maintenance import delete_roots
+from resources.store.runs import read_events
 from resources.store.visitors import delete_old_visits
 from tests.access.site import ok, open_decision
 from tests.chat.chatting import ANSWER, chat, said
+from tests.chat.streaming import StreamingModel
 from tests.support.building import decision, graph, output, prompt, transform
 from tests.support.remote import MODEL
 from tests.support.waiting import until
@@ -149,3 +151,37 @@ def test_retention_deletes_a_conversation_with_its_runs(site, home, open_chat):
 
     assert until(lambda: home.app.store.write(prune, locks.INSTALLATION)) == 2
     assert visitor.client.get(visitor.path).status_code == 404
+
+
+def test_only_the_answer_streams_and_a_turn_that_calls_a_tool_is_taken_back(site, open_chat, remote):
+    def draft():
+        return tuple(map(visitor.read()["messages"][1].get, ("status", "text")))
+
+    def streamed():
+        with site.home.app.store.read() as db:
+            return any(event.kind == "text" for event in read_events(db, runs(site)[0]["id"], 0, 100))
+
+    with StreamingModel(lambda _: next(turns)) as model:
+        gates = [model.gate() for _ in range(3)]
+        turns = iter(
+            [
+                ["Internal notes", gates[0], "."],
+                ["Let me look", gates[1], [("get", {"path": "orders"})]],
+                ["It has ", gates[2], "**shipped**."],
+            ]
+        )
+        ok(site.operator.put("/api/models/default", json=model.config))
+        visitor, tool = open_chat(prompt("think"), ANSWER, agent={"tools": ["get"]}), remote.hold("orders")
+        ok(visitor.post("Where is it?"))
+
+        until(streamed)
+        assert draft() == ("writing", "")
+        gates[0].set()
+        until(lambda: draft() == ("writing", "Let me look"))
+        gates[1].set()
+        until(lambda: remote.calls("orders"))
+        assert draft() == ("writing", "")
+        tool.set()
+        until(lambda: draft() == ("writing", "It has "))
+        gates[2].set()
+        assert visitor.settled()[1]["html"] == "<p>It has <strong>shipped</strong>.</p>\n"
