@@ -210,7 +210,10 @@ class TriggerDocument(BaseModel):
     state: Literal["starting", "ok", "error", "off"]
     error: Failure | None
     checked_at: datetime | None
-    url: str | None = Field(description="A webhook's address. Whoever knows it can start a run.")
+    url: str | None = Field(description="The address of its webhook or page.")
+    access: Literal["members", "anyone"] | None = Field(None, description="Who may use its page.")
+    embed: str | None = Field(None, description="HTML that puts its page into another site.")
+    allowed_origins: list[str] = Field([], description="The sites in which `embed` works.")
     skipped: list[Skipped] = Field(description="The latest occurrences that started no run, newest first.")
 
 

@@ -192,7 +192,7 @@ def change_trigger(
 def renew_address(app: AppContext, key: Key, workflow: str, trigger_id: int) -> TriggerDocument:
     """Give a webhook or a page a new address. The old one stops working at once."""
     trigger = _find(app, key, workflow, trigger_id)
-    if trigger.kind not in ("webhook", "chat", "form"):
+    if trigger.kind != "webhook" and trigger.access is None:
         raise DagwrightError("no_address", f"A trigger of the kind {trigger.kind} has no address.")
 
     def renew(db: Connection) -> None:

@@ -102,6 +102,7 @@ def test_a_page_can_be_switched_off_or_given_a_new_address(site, open_chat):
     after = ok(site.operator.post(f"{path}/new-address"))
 
     assert visitor.post("Hello").status_code == 404
+    assert after["embed"] == f'<script src="{after["url"]}/embed.js" async></script>'
     assert Visitor(site.client(), after["url"]).ask("Hello")["text"] == "Hello"
 
 
