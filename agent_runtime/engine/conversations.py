@@ -17,7 +17,7 @@ from agent_nodes.values import Json, to_text
 from definitions.workflow import Node, Workflow
 from resources.store.database import Connection
 from resources.store.records import RunRecord
-from resources.store.runs import read_restarts, read_run, read_values
+from resources.store.runs import read_restarts, read_run, read_steps, read_values
 from resources.store.visitors import (
     ConversationRecord,
     ConversationState,
@@ -119,16 +119,25 @@ def read_history(db: Connection, conversation_id: str, message_id: str, most: in
 
 
 def _said(db: Connection, row: MessageRecord) -> Iterator[Message]:
+    run = answering_run(db, row.run_id) if row.run_id else None
     if row.role == "user":
-        yield Message(role="user", text=row.text, attachments=list(map(File.model_validate, row.attachments)))
+        files = list(map(File.model_validate, row.attachments))
+        if files and not (run and _had_no_failure(db, run)):
+            # A file that a model cannot read would otherwise fail every later message too.
+            names = ", ".join(file.name for file in files)
+            yield Message(role="user", text=f"{row.text}\n(Attached, but not available to you: {names})")
+        else:
+            yield Message(role="user", text=row.text, attachments=files)
     elif row.role != "notice":
         yield Message(
             role="assistant", text=f"{BY_A_PERSON} {row.text}" if row.role == "person" else row.text
         )
-    if row.run_id:
-        reply = as_reply(read_values(db, answering_run(db, row.run_id).id).output)
-        if reply and reply.text.strip():
-            yield Message(role="assistant", text=reply.text)
+    if run and (reply := as_reply(read_values(db, run.id).output)) and reply.text.strip():
+        yield Message(role="assistant", text=reply.text)
+
+
+def _had_no_failure(db: Connection, run: RunRecord) -> bool:
+    return run.status == "succeeded" and all(step.status != "failed" for step in read_steps(db, run.id))
 
 
 def move_conversation(

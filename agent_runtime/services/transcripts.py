@@ -35,6 +35,8 @@ from resources.store.visitors import (
 
 MOST_MESSAGES = 500
 EVENT_BATCH_SIZE = 1_000
+IDLE_POLL_SECONDS = 3
+"""Most open chats are idle. A new message is announced at once, so only a restart waits for this poll."""
 
 FAILED = "Sorry, something went wrong, and there is no answer. Please try again."
 NOT_A_REPLY = 'The run\'s output is not a reply. Make it text, or an object with "text".'
@@ -130,19 +132,23 @@ class Transcript:
     async def follow(self) -> AsyncIterator[ConversationDocument]:
         """Yield the whole conversation, and then each change, until the process closes."""
 
-        def matters(changes: Changes) -> bool:
-            return self._id in changes.conversations or any(
-                id in self._streamed for id in changes.with_events
-            )
+        loop, state, due_at = asyncio.get_running_loop(), None, 0.0
 
-        state = None
+        def matters(changes: Changes) -> bool:
+            nonlocal due_at
+            if self._id in changes.conversations:
+                due_at = 0.0
+            return not due_at or any(id in self._streamed for id in changes.with_events)
+
         with self._app.store.listeners.watching(matters) as pause:
             while not self._app.closing.is_set():
-                with suppress(StoreUnavailableError):
-                    update = await asyncio.to_thread(self.read)
-                    if update.messages or update.state != state:
-                        state = update.state
-                        yield update
+                if self._streamed or loop.time() >= due_at:
+                    due_at = loop.time() + IDLE_POLL_SECONDS
+                    with suppress(StoreUnavailableError):
+                        update = await asyncio.to_thread(self.read)
+                        if update.messages or update.state != state:
+                            state = update.state
+                            yield update
                 await pause(POLL_SECONDS)
 
     def _describe(self, db: Connection, message: MessageRecord) -> MessageDocument:

@@ -185,3 +185,13 @@ def test_only_the_answer_streams_and_a_turn_that_calls_a_tool_is_taken_back(site
         until(lambda: draft() == ("writing", "It has "))
         gates[2].set()
         assert visitor.settled()[1]["html"] == "<p>It has <strong>shipped</strong>.</p>\n"
+
+
+def test_a_file_that_the_model_cannot_read_spoils_only_its_own_message(open_chat, remote):
+    visitor = open_chat(attachments=True)
+    file = ok(visitor.upload(b"\x00\x01\xff", "firmware.bin"))["file"]
+
+    assert visitor.ask("What is this?", attachments=[file])["status"] == "failed"
+
+    assert visitor.ask("Hello")["text"] == "Hello"
+    assert "firmware.bin" in remote.turns[-1]["messages"][0]["content"]

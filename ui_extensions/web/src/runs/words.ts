@@ -12,6 +12,7 @@ export const STARTED_VIA: Record<string, string> = {
   cron: "Schedule",
   email: "Email",
   telegram: "Telegram",
+  chat: "Chat",
   event: "Event",
   workflow: "Parent run",
   agent: "Agent",
