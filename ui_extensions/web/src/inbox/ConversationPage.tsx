@@ -55,7 +55,12 @@ function Message({ message, visitor }: { message: Schemas["MessageDocument"]; vi
         <Markdown>{text || PROGRESS[status]}</Markdown>
       )}
       {attachments.map(({ file, name }, index) => (
-        <Anchor key={index} href={`/api/files/${file}?${new URLSearchParams({ name })}`} size="sm" display="block">
+        <Anchor
+          key={index}
+          href={`/api/files/${file}?${new URLSearchParams({ name })}`}
+          size="sm"
+          display="block"
+        >
           {name}
         </Anchor>
       ))}
@@ -90,9 +95,12 @@ function Controls({ conversation: { id, state, taken_by } }: { conversation: Con
   const giveBack = () => act.mutate(() => api.POST("/api/conversations/{id}/give-back", { params }));
   const send = () => {
     if (!text.trim() || act.isPending) return;
-    act.mutate(() => api.POST("/api/conversations/{id}/messages", { params, body: { id: messageId, text } }), {
-      onSuccess: () => write(""),
-    });
+    act.mutate(
+      () => api.POST("/api/conversations/{id}/messages", { params, body: { id: messageId, text } }),
+      {
+        onSuccess: () => write(""),
+      },
+    );
   };
   return (
     <Stack gap="xs">

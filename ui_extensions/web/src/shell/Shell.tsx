@@ -95,7 +95,13 @@ function OpenDecisions() {
   const count = (data?.items.length ?? 0) + chats;
   if (!count) return null;
   return (
-    <Badge variant="filled" size="sm" radius="xl" px={6} title={chats ? "Open decisions and chats" : "Open decisions"}>
+    <Badge
+      variant="filled"
+      size="sm"
+      radius="xl"
+      px={6}
+      title={chats ? "Open decisions and chats" : "Open decisions"}
+    >
       {count}
       {data?.next && "+"}
     </Badge>

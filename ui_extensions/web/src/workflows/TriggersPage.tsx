@@ -120,7 +120,9 @@ function Address({ workflow, trigger }: { workflow: string; trigger: Schemas["Tr
       name: `${name} address`,
       consequence: "The present address stops working at once, wherever it is linked or embedded.",
       send: () =>
-        api.POST("/api/workflows/{name}/triggers/{id}/new-address", { params: { path: { name: workflow, id } } }),
+        api.POST("/api/workflows/{name}/triggers/{id}/new-address", {
+          params: { path: { name: workflow, id } },
+        }),
       invalidates: ["workflows"],
     });
   return (
@@ -197,8 +199,8 @@ export function TriggersPage() {
               ))}
               {items.length === 0 && (
                 <Empty Icon={IconBolt} title="It starts only by hand or by API">
-                  To start it on a schedule, a webhook, a chat, an email, a Telegram message or an event, add that to
-                  its trigger node and publish.
+                  To start it on a schedule, a webhook, a chat, an email, a Telegram message or an event, add
+                  that to its trigger node and publish.
                 </Empty>
               )}
             </Stack>
