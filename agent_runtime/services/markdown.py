@@ -6,13 +6,14 @@ from functools import cache
 from html import escape
 from typing import TYPE_CHECKING, Any
 
+from agent_nodes.knowledge import CITATION
+
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 MAX_CHARACTERS = 50_000
 """Longer text is shown as it is, since a reply is rendered again for each piece that streams in."""
 
-CITATION = re.compile(r"\[([0-9]{1,4}(?:\s*,\s*[0-9]{1,4})*)\]")
 _SAFE_LINK = re.compile(r"(https?://|mailto:|tel:)", re.IGNORECASE)
 
 

@@ -195,6 +195,7 @@ def has_open_run_outside_queue(db: Connection, conversation_id: str, run: RunRec
 
 
 class Turn(NamedTuple):
+    node: str
     position: int
     status: str
     result: Json
@@ -202,7 +203,7 @@ class Turn(NamedTuple):
 
 def read_latest_turn(db: Connection, run_id: str, nodes: Collection[str]) -> Turn | None:
     """Return the latest call of a model that one of the nodes has begun."""
-    query = select(calls.c.position, calls.c.status, calls.c.result).where(
+    query = select(calls.c.node, calls.c.position, calls.c.status, calls.c.result).where(
         calls.c.run_id == run_id, calls.c.kind == CallKind.MODEL, calls.c.node.in_(nodes)
     )
     row = db.execute(query.order_by(calls.c.position.desc()).limit(1)).first()
