@@ -105,6 +105,8 @@ const KINDS = Object.entries({
   agent: "Agents",
   prompt: "Prompts",
   tool: "Tools",
+  knowledge: "Knowledge bases",
+  document: "Documents",
   publication: "Publications",
   entitlement: "Entitlements",
   copy: "Installed copies",

@@ -9,7 +9,7 @@ import { ALL_MEASURES, amount, MEASURES } from "@/usage/measures";
 
 export type Limits = { policy: Schemas["Policy"]; expires_at: string | null };
 
-export const POLICY_KINDS = ["workflows", "models", "tools", "connections", "hosts"] as const;
+export const POLICY_KINDS = ["workflows", "models", "tools", "connections", "knowledge", "hosts"] as const;
 
 /** One line for each kind that the policy limits. */
 export function policyLines(policy: Schemas["Policy"]): string[] {
@@ -37,8 +37,8 @@ function PolicyRow({ kind, names, onChange }: PolicyRowProps) {
   return (
     <Group gap="xs" mih={30}>
       <Checkbox
-        w={150}
-        label={`Any ${kind.slice(0, -1)}`}
+        w={170}
+        label={`Any ${kind === "knowledge" ? "knowledge base" : kind.slice(0, -1)}`}
         checked={names === null}
         onChange={(event) => onChange(event.currentTarget.checked ? null : [])}
       />
@@ -71,7 +71,7 @@ export function LimitFields({ value: { policy, expires_at }, onChange }: LimitFi
       <Input.Wrapper
         label="Policy"
         labelElement="div"
-        description="What it may use or change. It does not limit reading."
+        description="What it may use or change. It does not limit reading, except of knowledge bases."
       >
         <Stack gap={6} mt={6}>
           {POLICY_KINDS.map((kind) => (

@@ -2,8 +2,12 @@
 
 const part = encodeURIComponent;
 
+/** The built-in workflow that indexes a knowledge base has no editor. Its page is the base's. */
+const INDEXING = ".knowledge.";
+
 export const addresses = {
-  workflow: (name: string) => `/workflows/${part(name)}`,
+  workflow: (name: string): string =>
+    name.startsWith(INDEXING) ? addresses.knowledge(name.slice(INDEXING.length)) : `/workflows/${part(name)}`,
   privateChild: (name: string, child: string) => `/workflows/${part(name)}?child=${part(child)}`,
   versions: (name: string) => `/workflows/${part(name)}/versions`,
   version: (name: string, number: number) => `/workflows/${part(name)}/versions?version=${number}`,
@@ -11,6 +15,7 @@ export const addresses = {
   runsOf: (workflow: string) => `/runs?workflow=${part(workflow)}`,
   run: (id: string) => `/runs/${part(id)}`,
   decision: (id: string) => `/decisions/${part(id)}`,
+  knowledge: (name: string) => `/library/knowledge?base=${part(name)}`,
   dagsterRun: (id: string) => `/dagster/runs/${part(id)}`,
   dagsterJob: (job: string) => `/dagster/locations/dagwright/jobs/${part(job)}`,
 };

@@ -78,14 +78,15 @@ function useFieldText({ value, label, path, onChange }: Field, notation: Notatio
   return { text: shown.text, fault: shown.fault, type };
 }
 
-const LISTED = new Set(["agent", "prompt", "tool", "model", "connection", "workflow", "secret"]);
+const LISTED = new Set(["agent", "prompt", "tool", "model", "connection", "workflow", "secret", "knowledge"]);
 
 /** Names to suggest. Others are allowed, since they may be created later or be hidden from this user. */
 function useNames(kind: string): string[] {
   const { names } = useForm();
+  const collection = kind === "knowledge" ? kind : `${kind}s`;
   const { data = [] } = useQuery({
-    queryKey: [`${kind}s`, "names"],
-    queryFn: () => body<{ items: { name: string }[] }>(api.GET(`/api/${kind}s` as "/api/workflows")),
+    queryKey: [collection, "names"],
+    queryFn: () => body<{ items: { name: string }[] }>(api.GET(`/api/${collection}` as "/api/workflows")),
     select: (page) => page.items.map((item) => item.name),
     enabled: LISTED.has(kind),
     staleTime: 10_000,

@@ -2,6 +2,7 @@
 
 import {
   type Icon,
+  IconBook2,
   IconBuildings,
   IconCpu,
   IconHistory,
@@ -52,6 +53,13 @@ export const LIBRARY: SidePage[] = [
     Icon: IconTool,
     needs: ["read", "library"],
     load: async () => (await entryPages()).ToolsPage,
+  },
+  {
+    path: "knowledge",
+    label: "Knowledge",
+    Icon: IconBook2,
+    needs: ["read", "library"],
+    load: async () => (await import("@/knowledge/KnowledgePage")).KnowledgePage,
   },
 ];
 

@@ -47,6 +47,8 @@ export function Needs({ needs, missing = [] }: NeedsProps) {
     Models: names("model", needs.models),
     Connections: names("connection", needs.connections),
     Secrets: names("secret", needs.secrets),
+    Knowledge: names("knowledge", needs.knowledge ?? []),
+    "Changes documents in": names("knowledge", needs.changed_knowledge ?? []),
     "Listens to": names("trigger", needs.triggers),
     Threads: needs.threads ? ["It keeps conversations."] : [],
     Calls: needs.destinations.map(({ to, secrets = [] }) => (
