@@ -69,6 +69,7 @@ def demo(host: Host = "127.0.0.1", port: Port = 3000) -> None:
 
         def on_ready() -> None:
             examples.set_up(app, crm_url)
+            examples.add_manual(app)
             _announce_ready(app, with_link=True)
             say(examples.directions(app))
 

@@ -1,6 +1,9 @@
 # The demo's stand-in for a language model. The first reply whose `when` is in the last message is given.
 model: scripted
 replies:
+  # ask-the-manual.yaml. It comes first, because the visitor's question may have any of the other words.
+  - when: "A question about Dagwright:"
+    text: "[scripted] No language model is set, so this is not an answer. The search is real, and found these passages:"
   - when: "Summarise:"
     text: "[scripted] The customer was charged twice and asks for a refund."
   - when: "Advise on:"
