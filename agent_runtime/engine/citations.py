@@ -34,7 +34,7 @@ def number_passages(db: Connection, run_id: str, found: Iterable[Found]) -> list
 
 
 def read_passages(db: Connection, run_id: str, node: str | None = None) -> list[Passage]:
-    """Return the passages that were sent to a model in the run, or in its step `node`, in order of number.
+    """Return the passages that were sent to a model in the run or its children, or only in the step `node`.
 
     What was found but never sent is left out. Otherwise a visitor could read it by asking for its number.
     """
@@ -42,6 +42,11 @@ def read_passages(db: Connection, run_id: str, node: str | None = None) -> list[
     if not (found := knowledge.read_citations(db, [run.id for run in runs])):
         return []
     calls = [call for run in runs for call in read_calls(db, run.id, node)]
+    if node is None:
+        # The list grows as it is read, and so takes in the children's children too.
+        for call in calls:
+            if call.kind == CallKind.CHILD and call.awaits and call.status == "succeeded":
+                calls += read_calls(db, call.awaits)
     sent = "\n".join(text for call in calls for text in _sent_in(call))
     return [each for each in found if each.text in sent or _as_in_json(each.text) in sent]
 

@@ -14,11 +14,11 @@ nodes:
   - id: answer
     type: prompt
     temperature: 0
-    max_tokens: 400
+    max_tokens: 200
     message: |
       {% for passage in input.items %}[{{ passage.number }}] {{ passage.text }}
 
-      {% endfor %}Answer from those passages alone, and cite them as in [1]. {{ run.input.question }}
+      {% endfor %}Answer in one sentence, from those passages alone, and cite them as in [1]. {{ run.input.question }}
   - id: done
     type: output
     value: {answer: $.input, passages: $.nodes.search.output.items}

@@ -7,6 +7,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -53,12 +54,17 @@ class Embedder:
     def __init__(self) -> None:
         self._local: tuple[str, OnnxModel] | None = None
         self._loading = threading.Lock()
+        self._batches = ThreadPoolExecutor(1, "embedding")
+        """A batch uses every processor for seconds. So batches queue here, where they delay no search."""
 
     async def embed(
         self, config: ModelConfig, api_key: str | None, reach: Reach, texts: Sequence[str]
     ) -> Embeddings:
         if is_local(config):
-            return await asyncio.to_thread(self._embed_locally, config.model.removeprefix(LOCAL), texts)
+            threads, source = self._batches if len(texts) > 1 else None, config.model.removeprefix(LOCAL)
+            return await asyncio.get_running_loop().run_in_executor(
+                threads, self._embed_locally, source, texts
+            )
         reply = await _request(config, _api_key(config, api_key, reach), reach, texts)
         return await asyncio.to_thread(_read_reply, config, reply, len(texts))
 
@@ -68,11 +74,11 @@ class Embedder:
         except ImportError:
             advice = "Install it with: pip install 'dagwright[embeddings]'"
             raise StepError("model_not_configured", f"A local model needs ONNX Runtime. {advice}") from None
-        # This also runs one batch at a time. Each already uses every processor.
         with self._loading:
             if self._local is None or self._local[0] != source:
                 self._local = source, OnnxModel(source)
-            vectors, tokens = self._local[1].embed(texts)
+            model = self._local[1]
+        vectors, tokens = model.embed(texts)
         return Embeddings(_unit_vectors(vectors), Usage(input_tokens=tokens, cost=0))
 
 

@@ -34,6 +34,7 @@ BODIES = {
     "/answer": {"outcome": "approve"},
     "/preview": {"place": PLACE, "kind": "mapping", "source": "$.input"},
     "/scope": PLACE,
+    "/search": {"query": "x"},
     "/messages": {"id": "1", "text": "Hello"},
     "/breakpoints": {"breakpoints": []},
     "/triggers/{id}": {"enabled": False},

@@ -29,7 +29,7 @@ def test_a_workflow_adds_replaces_lists_and_removes_documents(base, home):
 
 
 def test_citations_lead_only_to_passages_that_the_model_was_given(base, home):
-    base.add("refunds", 'Refunds take "14" days.\nNo more.')
+    base.add("refunds", 'Refunds take "14" days.\n不多。')
     base.add("parcels", "Parcels go by train.")
     base.add("salaries", "Salaries are secret.")
     searches = [("docs", {"query": query}) for query in ("refund", "parcel", "refunds")]
@@ -48,7 +48,7 @@ def test_citations_lead_only_to_passages_that_the_model_was_given(base, home):
     with home.app.store.read() as db:
         passages = cited(run.output, read_passages(db, run.id, "answer"))
     assert [each.number for each in passages] == [2, 3]
-    assert {each.text for each in passages} == {'Refunds take "14" days.\nNo more.', "Parcels go by train."}
+    assert {each.text for each in passages} == {'Refunds take "14" days.\n不多。', "Parcels go by train."}
     assert "as in [1]" in home.remote.turns[0]["tools"][0]["function"]["description"]
 
 

@@ -6,6 +6,7 @@ from ruamel.yaml import YAML
 from tests.access.site import ok
 from tests.knowledge.bases import Base
 from tests.support.llama import llama_server
+from tests.support.waiting import until
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "connected" / "ask-documents.yaml"
 
@@ -25,7 +26,11 @@ def test_the_example_finds_by_meaning_and_answers_with_a_real_model(site, home):
         ok(site.operator.put("/api/models/default", json={"model": "smollm2", "base_url": base_url}))
         home.publish(YAML(typ="safe").load(EXAMPLE), "ask-documents")
         # It shares no word with any document.
-        output = home.run("ask-documents", {"question": "Where can I park my car?"}).output
+        run = home.start("ask-documents", {"question": "Where can I park my car?"})
+        until(lambda: not run.record().is_open, 150)
 
+    output = run.read().output
+
+    assert run.read().error is None
     assert output["passages"][0]["document"] == "b"
     assert output["answer"].strip()

@@ -39,6 +39,8 @@ def test_a_publication_bundles_what_the_workflow_uses_and_says_what_it_needs(mar
         "secrets": ["crm"],
         "destinations": [{"to": "127.0.0.1", "secrets": ["crm"]}, {"to": "connection:office", "secrets": []}],
         "triggers": [],
+        "knowledge": [],
+        "changed_knowledge": [],
         "threads": False,
     }
     assert [lack["name"] for lack in copy["missing"]] == ["large", "office", "crm"]

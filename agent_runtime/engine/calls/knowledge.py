@@ -92,10 +92,11 @@ class JournaledKnowledge:
 
     async def _index(self, name: str, inner: Replay, base: BaseRecord) -> Json:
         status = "unchanged"
-        # It may be replaced while it is being indexed, and is then indexed again.
-        while document := await self._read(lambda db: knowledge.find_document(db, base, name)):
+        # The document or the base's settings may change meanwhile, and it is then indexed again.
+        while document := await self._read(partial(knowledge.find_document, base=base, name=name)):
             if document.is_ready:
                 return {"name": name, "status": status, "passages": document.passages}
+            base = await self._read_base()
             await self._note(document, indexed_by=self._run.id, error=None)
             try:
                 await self._split(document)
@@ -106,7 +107,8 @@ class JournaledKnowledge:
             try:
                 await self._embed_passages(inner, base, document)
             except StepError as error:
-                await self._note(document, error=error.to_json())
+                if not (error.retryable and inner.step.attempts < inner.config.max_attempts):
+                    await self._note(document, error=error.to_json())
                 raise
             await self._write(partial(knowledge.make_live, document=document, now=self._app.clock()))
             status = "indexed"
@@ -191,12 +193,14 @@ class JournaledKnowledge:
         self._execution.journal.save_call(call)
         try:
             self._execution.permit.check_use("knowledge", self._name)
-            base = await self._read(lambda db: knowledge.read_base(db, self._run.organisation_id, self._name))
-            return replay.succeed(call, await work(replay.branch(f"{call.key}."), base))
+            return replay.succeed(call, await work(replay.branch(f"{call.key}."), await self._read_base()))
         except NotFoundError as error:
             replay.fail(call, StepError("missing_knowledge", error.message))
         except StepError as error:
             replay.fail(call, error)
+
+    async def _read_base(self) -> BaseRecord:
+        return await self._read(lambda db: knowledge.read_base(db, self._run.organisation_id, self._name))
 
     async def _read(self, read: Callable[[Connection], T]) -> T:
         def in_a_snapshot() -> T:
