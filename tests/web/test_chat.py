@@ -82,6 +82,7 @@ def test_a_widget_answers_from_documents_and_is_handed_over_and_back_across_a_ki
         widget.get_by_role("button", name="Source 1").click()
         expect(widget.get_by_role("dialog", name="terms.pdf, page 2")).to_contain_text(RETURNS)
         visitor.keyboard.press("Escape")
+        expect(widget.get_by_role("dialog")).to_be_hidden()
 
         say("I want a person")
         expect(conversation).to_contain_text("One moment.")

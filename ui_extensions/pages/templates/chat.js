@@ -185,11 +185,13 @@ byId("attach")?.addEventListener("click", () => byId("picker").click());
 byId("source-close").onclick = () => byId("source").close();
 document.onvisibilitychange = listen;
 
-if (location.hash === "#widget") {
-  const close = () => parent.postMessage("dagwright:close", "*");
-  document.onkeydown = ({ key }) => key === "Escape" && !byId("source").open && close();
-  window.onfocus = () => document.activeElement === document.body && text.focus();
-}
+window.onfocus = () => document.activeElement === document.body && text.focus();
+document.onkeydown = (event) => {
+  if (event.key !== "Escape" || event.isComposing) return;
+  event.preventDefault();
+  if (byId("source").open) byId("source").close();
+  else if (location.hash === "#widget") parent.postMessage("dagwright:close", "*");
+};
 
 async function start() {
   setBusy(true);
