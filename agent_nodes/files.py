@@ -33,7 +33,6 @@ CSV_ALIASES = frozenset(
     | {"text/comma-separated-values", "text/x-comma-separated-values"}
 )
 OLE_SIGNATURE, ZIP_SIGNATURE = WORKBOOK_SIGNATURES = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
-POUNDS_IN_WINDOWS_1252 = re.compile(rb"\xa3[\d)]")
 
 EXCEL_2007 = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 OFFICE_TYPES = {
@@ -187,19 +186,6 @@ def content_type_for(data: bytes, name: str, declared: str) -> str:
     if (named_csv or nameless_excel or label in CSV_ALIASES) and not data.startswith(WORKBOOK_SIGNATURES):
         return CSV + semicolon + parameters
     return declared
-
-
-def decode_text(data: bytes, content_type: str | None = None) -> str:
-    """Decode bytes as a browser would. This never fails: an invalid byte becomes U+FFFD.
-
-    The encoding comes from a BOM, the content type's charset, or an HTML or XML declaration, in that order.
-    Failing those, it is UTF-8 if the bytes are valid UTF-8, and is otherwise guessed.
-    """
-    from w3lib.encoding import html_to_unicode
-
-    # The guess goes by letters, and would read a price list's £5 as the Polish Ł5. A domain is its only hint.
-    hint = "https://example.uk" if POUNDS_IN_WINDOWS_1252.search(data) else None
-    return html_to_unicode(content_type, data, url=hint)[1]
 
 
 def as_file(value: Json) -> File | None:

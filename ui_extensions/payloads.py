@@ -27,8 +27,9 @@ from starlette.datastructures import Headers
 from w3lib.encoding import html_body_declared_encoding, read_bom, resolve_encoding, to_unicode
 
 from agent_nodes.errors import DagwrightError
-from agent_nodes.files import BINARY, CSV, Files, content_type_for, decode_text
+from agent_nodes.files import BINARY, CSV, Files, content_type_for
 from agent_nodes.limits import Limits
+from agent_nodes.text_encodings import decode_text
 from agent_nodes.values import Json, check_value, from_external_json, to_text
 from ui_extensions.inputs import ENVELOPE_BYTES, NotJsonError, parse_json, read_body
 

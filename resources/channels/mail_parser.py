@@ -31,7 +31,8 @@ from inscriptis.model.tag import CustomHtmlTagHandlerMapping
 
 from agent_nodes.expressions.expression import BadValue
 from agent_nodes.expressions.templating.dates import read_date
-from agent_nodes.files import content_type_for, decode_text, is_text
+from agent_nodes.files import content_type_for, is_text
+from agent_nodes.text_encodings import decode_text
 from agent_nodes.values import Json
 
 HIDDEN_STYLE = re.compile(r"display\s*:\s*none", re.IGNORECASE)

@@ -14,8 +14,9 @@ from xml.etree import ElementTree
 from zipfile import ZipFile
 
 from agent_nodes.errors import StepError
-from agent_nodes.files import OLE_SIGNATURE, ZIP_SIGNATURE, File, decode_text
+from agent_nodes.files import OLE_SIGNATURE, ZIP_SIGNATURE, File
 from agent_nodes.limits import Limits
+from agent_nodes.text_encodings import decode_text
 
 Format = Literal["PDF", "Word", "PowerPoint", "Excel", "text"]
 
@@ -64,13 +65,15 @@ def detect_format(file: File, data: bytes, limits: Limits) -> Format:
 
 
 def open_text(file: File, data: bytes, encoding: str | None = None) -> str:
-    text = decode_text(data, f"text/plain; charset={encoding}" if encoding else file.content_type_header)
+    doubts: list[str] = []
+    content_type = f"text/plain; charset={encoding}" if encoding else file.content_type_header
+    text = decode_text(data, content_type, doubts.append)
     is_utf16 = data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
     if not (encoding or is_utf16 or "charset" in file.content_type_header):
         # One line from another system would make the whole of a UTF-8 file read as "ZoÃ«".
         as_utf8 = data.decode("utf-8-sig", "replace")
         if 0 < 2 * as_utf8.count(REPLACEMENT) < len(as_utf8) - len(as_utf8.encode("ascii", "ignore")):
-            text = as_utf8
+            text, doubts = as_utf8, []
     # Some exports pad a value with NULs. Text never has one in its first line.
     if "\0" in text[:1_000].partition("\n")[0]:
         raise UnreadableError(
@@ -81,6 +84,8 @@ def open_text(file: File, data: bytes, encoding: str | None = None) -> str:
         raise UnreadableError(
             f'line {line:,} is not valid in its encoding. Save it as UTF-8, or set "encoding"'
         )
+    if doubts:
+        raise UnreadableError(f'its encoding is unclear: {doubts[0]}. Save it as UTF-8, or set "encoding"')
     return text.replace("\0", "")
 
 

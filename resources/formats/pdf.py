@@ -8,7 +8,7 @@ from typing import Any
 from pypdf import PageObject, PdfReader
 from pypdf.generic import ArrayObject, DictionaryObject, NameObject, NullObject, StreamObject
 
-from agent_nodes.files import decode_text
+from agent_nodes.text_encodings import decode_text
 
 MAX_FIELD_DEPTH = 32
 """A damaged file can make a field its own ancestor."""

@@ -19,7 +19,6 @@ from agent_nodes.files import (
     File,
     Files,
     content_type_for,
-    decode_text,
     is_text,
     join_pages,
     media_type,
@@ -27,6 +26,7 @@ from agent_nodes.files import (
 )
 from agent_nodes.limits import Limits
 from agent_nodes.models import ModelRequest
+from agent_nodes.text_encodings import decode_text
 from resources.formats.converter import Converter
 from resources.models.config import ModelConfig
 

@@ -17,8 +17,9 @@ from email.utils import parsedate_to_datetime
 import httpx2
 
 from agent_nodes.errors import StepError
-from agent_nodes.files import decode_text, is_text, media_type
+from agent_nodes.files import is_text, media_type
 from agent_nodes.reach import OutOfReachError
+from agent_nodes.text_encodings import decode_text
 from agent_nodes.tool_contract import ToolContext
 from agent_nodes.values import Json, check_value, from_external_json, to_text
 from resources.redaction import EXCERPT_CHARACTERS, Redactor

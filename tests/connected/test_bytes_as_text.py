@@ -1,6 +1,6 @@
 import pytest
 
-from agent_nodes.files import decode_text
+from agent_nodes.text_encodings import decode_text
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,8 @@ from agent_nodes.files import decode_text
         ('<meta charset="koi8-r">Привет', "koi8-r", "text/html"),
         ('<?xml version="1.0" encoding="ISO-8859-2"?><a>Łódź</a>', "iso-8859-2", "application/xml"),
         ("Name;Straße\nMüller;Köln", "cp1252", "text/csv"),
+        ("A naïve idea", "cp1252", None),
+        ("Dvořák", "cp1250", None),
     ],
 )
 def test_text_is_read_as_its_writer_meant_it(text, encoding, content_type):

@@ -61,6 +61,23 @@ def test_a_pound_sign_and_a_polish_letter_are_told_apart():
     assert rows("name;city\nŁukasz;Łódź\nMałgorzata;Gdańsk".encode("cp1250"))[0]["city"] == "Łódź"
 
 
+@pytest.mark.parametrize("cell", ["naïve", "Anaïs", "œuvre", "±3", "µm", "©2027", "¥500", "5 m³", "«oui»"])
+def test_one_accent_or_symbol_is_not_taken_for_another_languages_letter(cell):
+    assert rows(f"name,n\n{cell},1".encode("cp1252"))[0]["name"] == cell
+
+
+@pytest.mark.parametrize(
+    ("cell", "encoding"),
+    [
+        ("Černý z Třebíče a Plzeň", "cp1250"),
+        ("Işık Doğan İzmir", "cp1254"),
+        ("Пётр Ильич Тверской", "cp1251"),
+    ],
+)
+def test_another_encoding_is_used_when_the_text_is_clearly_in_it(cell, encoding):
+    assert rows(f"name,n\n{cell},1".encode(encoding))[0]["name"] == cell
+
+
 def test_every_row_that_is_left_out_is_noted():
     rows("Leads\n" + HEADER + ZOE + HEADER + JORG + "Total,,1212.5\n\nSource: the CRM", notes=(notes := []))
 
@@ -87,6 +104,9 @@ REFUSED = {
     HEADER + ZOE + "Jörg,803": "row 3 has fewer cells than the rest",
     CLEAN + "\nregion,code,target\nNorth,1,5": "a second table seems to begin in row 5",
     CLEAN.encode() + b"Ren\xe9,1,2": "line 4 is not valid in its encoding",
+    "name\nDvořák".encode("cp1250"): 'line 2 has "Dvoøák" in windows-1252 or "Dvořák" in cp1250',
+    "name\nÇelik\nGuðrún\ncrème".encode("cp1252"): 'unclear: line 3 has "Guðrún" in windows-1252',
+    "name\nMüller".encode("mac_roman"): 'unclear: line 2 has "MŸller"',
     ZOE + JORG: 'row 1 has "01067", so it seems not to be a header',
     '{"a": 1}\n{"a": 2,}': "line 2 is not JSON",
     "<html><table>": "it is HTML",
