@@ -96,7 +96,7 @@ def digest(value: Json) -> str:
 
 def check_value(value: Json, what: str, limits: Limits) -> None:
     """Raise `StepError` unless the value is JSON within the limits. `what` is a subject: "The output"."""
-    _check_shape(value, what, limits)
+    check_shape(value, what, limits)
     try:
         size = len(json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode())
     except (TypeError, ValueError) as error:
@@ -105,13 +105,15 @@ def check_value(value: Json, what: str, limits: Limits) -> None:
         raise limits.exceeded("max_value_bytes", f"{what} is {size:,} bytes")
 
 
-def _check_shape(value: Json, what: str, limits: Limits) -> None:
+def check_shape(value: Json, what: str, limits: Limits) -> None:
+    """Raise `StepError` if the value is nested too deeply, or is plainly too large."""
     # A mapping can repeat one large value many times at no cost in memory. Estimating the size first avoids
     # serialising all those repeats.
     level, depth, min_bytes = [value], 0, 0
     while level:
-        containers = [part for part in level if isinstance(part, dict | list)]
-        min_bytes += sum(len(part) for part in level if isinstance(part, str | dict | list))
+        # Tuples, because `dict | list` would be built anew for each of perhaps a million parts.
+        containers = [part for part in level if isinstance(part, (dict, list))]
+        min_bytes += sum(map(len, containers)) + sum([len(part) for part in level if isinstance(part, str)])
         if min_bytes > limits.max_value_bytes:
             raise limits.exceeded("max_value_bytes", f"{what} is over {min_bytes:,} bytes")
         depth += bool(containers)

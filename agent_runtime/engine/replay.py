@@ -89,6 +89,10 @@ class Replay:
         self.local = LocalChanges()
         self.deadline: float | None = None
         """When the attempt times out, on the monotonic clock."""
+        self.checked: Json = None
+        """A value that another process has found to be within the limits. Checking a large one again would
+        hold up the event loop.
+        """
         self._journal = execution.journal
         self.prefix = ""
         self._calls = 0
@@ -339,6 +343,8 @@ class Replay:
             raise StepError("timeout", message, retryable=True, outcome_unknown=True) from None
 
     def check_reply(self, result: Json) -> None:
+        if result is self.checked:
+            return
         try:
             check_value(result, "The reply", self.execution.limits)
         except StepError as error:

@@ -66,7 +66,7 @@ def _as_step_error(replay: Replay, error: Exception) -> StepError:
 def accept(replay: Replay, context: Step, result: Result) -> dict[str, Json]:
     """Check the result against the limits, and return the variables that the node's `set` assigns."""
     config, limits = replay.config, replay.execution.limits
-    if result.output is not context.input:
+    if result.output is not context.input and result.output is not replay.checked:
         check_value(result.output, "The output", limits)
     assigned = {
         str(name): context.evaluate(value, output=result.output) for name, value in config.set.items()

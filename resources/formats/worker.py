@@ -15,7 +15,7 @@ from typing import Any
 from agent_nodes.errors import StepError
 from agent_nodes.files import File, Reading
 from agent_nodes.limits import Limits
-from agent_nodes.values import Json
+from agent_nodes.values import Json, check_shape
 from resources.formats.detection import explaining_failure
 from resources.formats.documents import read_form_values, read_pages
 from resources.formats.tables import read_rows
@@ -38,10 +38,10 @@ def _perform(request: dict[str, Any], body: bytes, limits: Limits, note: Callabl
         else:
             result = read_form_values(data)
         line = json.dumps(result, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    what = f'What was read from "{file.name:.200}"'
     if len(line) > limits.max_value_bytes:
-        raise limits.exceeded(
-            "max_value_bytes", f'What was read from "{file.name:.200}" is {len(line):,} bytes'
-        )
+        raise limits.exceeded("max_value_bytes", f"{what} is {len(line):,} bytes")
+    check_shape(result, what, limits)
     return line
 
 

@@ -47,6 +47,12 @@ def test_a_file_past_a_limit_fails_its_own_run_only(home):
     assert home.run("flow", stored(home, b"a\nb", "a.csv")).output == [{"a": "b"}]
 
 
+def test_rows_that_are_nested_too_deeply_are_refused(home):
+    deep = stored(home, b'{"a": ' + b"[" * 150 + b"]" * 150 + b"}", "a.jsonl")
+
+    assert 'read from "a.jsonl" is nested too deeply' in home.run(chain(read()), deep).error.message
+
+
 def test_a_value_that_is_not_one_file_is_named(home):
     sheet = stored(home, b"a\nb", "a.csv")
 

@@ -1,5 +1,5 @@
 from tests.code.writing import code
-from tests.support.building import chain, transform
+from tests.support.building import chain, node, transform
 
 RECIPE = """
     async def main(input):
@@ -22,3 +22,16 @@ def test_a_sealed_copy_brings_the_children_that_its_code_names_and_shows_none_of
     assert bad["error"]["code"] == "code_error"
     told = [bad, *(market.get(f"/api/runs/{run['id']}/log") for run in (good, bad))]
     assert "zq7marker" not in str(told)
+
+
+def test_a_sealed_copy_reads_the_subscribers_file_and_makes_one_that_only_they_can_download(market):
+    read = node("read", "read_file", **{"as": "rows"})
+    market.share(
+        chain(read, code("async def main(input): return await write_file('a.jsonl', input)")), sealed=True
+    )
+    sheet = market.subscriber.post("/api/files?name=a.csv", content=b"zip\n01067").json()
+
+    address = f"/api/files/{market.ended(market.run(input=sheet))['output']['file']}"
+
+    assert market.get(address) == {"zip": "01067"}
+    assert market.publisher.get(address).status_code == 404

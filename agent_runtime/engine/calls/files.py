@@ -15,7 +15,8 @@ async def read_file(replay: Replay, file: File, reading: Reading) -> Json:
         converter = execution.shared.converter
         data = await execution.app.files(execution.run.organisation_id).read(file)
         if reading.as_ == "rows":
-            return await converter.read_rows(file, data, reading, execution.limits, replay.log)
+            replay.checked = await converter.read_rows(file, data, reading, execution.limits, replay.log)
+            return replay.checked
         pages = await converter.read_pages(file, data, execution.limits, reading.encoding)
         if numbers := scanned_pages(pages):
             replay.log(f'"{file.name:.200}" has little or no text on page {numbers}, which may be a scan.')
