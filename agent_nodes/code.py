@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, Self
 from pydantic import Field, GetCoreSchemaHandler, model_validator
 from pydantic_core import CoreSchema, core_schema
 
-from agent_nodes.errors import did_you_mean
+from agent_nodes.errors import StepError, did_you_mean
 from agent_nodes.fields import NAME, Strict, ToolName
+from agent_nodes.values import Json
 
 MAX_CHARACTERS = 200_000
 
@@ -29,6 +30,8 @@ MODULES = BUILT_IN_MODULES | SUPPLIED_MODULES
 
 NETWORK_MODULES = frozenset({"aiohttp", "http", "httpx", "requests", "socket", "urllib3", "urllib.request"})
 FILE_MODULES = frozenset({"docx", "io", "openpyxl", "pandas", "pypdf"})
+
+NOT_AN_OBJECT = frozenset({"str", "int", "float", "bool", "list", "List"})
 
 UNSUPPORTED_SYNTAX: dict[type[ast.AST], str] = {
     ast.Delete: '"del". Use pop() instead',
@@ -59,8 +62,22 @@ class Code:
         tree = _parse(source)
         if faults := sorted(_find_faults(tree)):
             raise ValueError("Line {} of the code: {}".format(*faults[0]))
-        _check_main(tree)
+        self._parameter = _check_main(tree)
         self.mentions = list(_find_mentions(tree))
+
+    def check_input(self, input: Json) -> None:
+        """Refuse `main(text: str)` with the input {"text": …}. Other products pass each field by its name, so
+        code from one would work on the wrong value, and perhaps not fail.
+        """
+        given = self._parameter
+        if not (given and given.annotation and isinstance(input, dict) and given.arg in input):
+            return
+        if (kind := ast.unparse(given.annotation).partition("[")[0]) in NOT_AN_OBJECT:
+            message = (
+                f'Line {given.lineno} of the code: "{given.arg}" is declared as {kind}, but "main" gets the'
+                f' whole input, which is an object. Write main(input), and use input["{given.arg}"].'
+            )
+            raise StepError("code_error", message, details={"line": given.lineno})
 
     def with_workflows_renamed(self, rename: Callable[[str], str]) -> str:
         """Return the source with each literal name in a `run_workflow` replaced."""
@@ -115,8 +132,11 @@ def _parse(source: str) -> ast.Module:
 
 
 def _find_faults(tree: ast.Module) -> Iterator[tuple[int, str]]:
+    coroutines = {node.name for node in tree.body if isinstance(node, ast.AsyncFunctionDef)}
     for node in ast.walk(tree):
         match node:
+            case ast.Expr(ast.Call(ast.Name(name))) if name in coroutines:
+                yield node.lineno, f'{name}() is async, so it does nothing without an "await".'
             case ast.Import(names):
                 yield from ((node.lineno, _no_module(n.name)) for n in names if n.name not in MODULES)
             case ast.ImportFrom(module, names, level):
@@ -143,7 +163,8 @@ def _no_module(name: str) -> str:
     return f'the sandbox has no module "{name:.100}".{advice}'
 
 
-def _check_main(tree: ast.Module) -> None:
+def _check_main(tree: ast.Module) -> ast.arg | None:
+    """Return the parameter that gets the input, unless that is `*args`."""
     functions = (node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
     main = {function.name: function for function in functions}.get("main")
     if main is None:
@@ -152,6 +173,7 @@ def _check_main(tree: ast.Module) -> None:
     required = positional - len(main.args.defaults)
     if required > 1 or not (positional or main.args.vararg) or None in main.args.kw_defaults:
         raise ValueError(f'Line {main.lineno} of the code: "main" must take one argument, the input.')
+    return next(iter(main.args.posonlyargs + main.args.args), None)
 
 
 def _find_mentions(tree: ast.Module) -> Iterator[Mention]:

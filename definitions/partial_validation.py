@@ -296,7 +296,8 @@ def _translate(
         else:
             said = found.details["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
             for at, reason in partial.mapping_errors.get(path) or [(path, said)]:
-                yield _Finding("invalid_field", f"{subject}{_inside(at)}: {reason.removesuffix('.')}.", at)
+                stop = "" if reason.endswith((".", "?")) else "."
+                yield _Finding("invalid_field", f"{subject}{_inside(at)}: {reason}{stop}", at)
 
 
 def _describe(value: Json) -> str:

@@ -348,7 +348,7 @@ def _policy_for(source: str, host: Host) -> monty.OSPolicy:
     policy: monty.OSPolicy = {"datetime": "call_host", "sleep": "call_host", "random_start": "call_host"}
     if "random" in source:
         policy["random_start"] = {"seed": host.random_bytes(32)}
-    if re.search(r"\b(now|today|time)\b", source) and not re.search(r"await|sleep", source):
+    if re.search(r"\b(now|utcnow|today|time)\b", source) and not re.search(r"await|sleep", source):
         policy["datetime"] = datetime.fromtimestamp(host.now(), UTC)
     return policy
 

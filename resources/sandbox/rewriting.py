@@ -1,14 +1,20 @@
 """Rewrites the few things in ordinary Python that would not work in the sandbox as they are written.
 
-`ZoneInfo` and `gather(return_exceptions=True)` cannot be supplied as modules alone, because Monty's own
-`datetime` and `asyncio` cannot be extended. Code that mentions none of `TRIGGERS` runs unchanged.
+`ZoneInfo`, `utcnow`, a `timedelta` of half an hour, `gather(return_exceptions=True)` and Python's meaning of
+`$` cannot be supplied as modules alone, because Monty's own `datetime`, `asyncio` and `re` cannot be
+extended. Code that mentions none of `TRIGGERS` runs unchanged.
 """
 
 import ast
+import builtins
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-TRIGGERS = ("zoneinfo", "return_exceptions", "__future__", "__main__")
+TRIGGERS = ("zoneinfo", "return_exceptions", "timedelta", ".utc", "$", "raise", "__future__", "__main__")
+TAKE_A_PATTERN = frozenset(
+    f"re.{name}" for name in ("compile", "findall", "finditer", "match", "search", "split", "sub", "subn")
+)
+TIMEDELTA = ("timedelta", "datetime.timedelta", "dt.timedelta")
 ZONE_METHODS = frozenset({"astimezone", "combine", "fromtimestamp", "now", "replace"})
 
 
@@ -28,10 +34,12 @@ def needs_rewriting(source: str) -> bool:
 @lru_cache(maxsize=256)
 def rewrite(source: str) -> Rewritten:
     tree = _Idioms().visit(ast.parse(source))
-    imports = "import _dagwright as _dw_support\n"
+    imports = ""
     if "zoneinfo" in source:
-        tree, imports = _Zones().visit(tree), f"{imports}import zoneinfo as _dw_zones\n"
+        tree, imports = _Zones().visit(tree), "import zoneinfo as _dw_zones\n"
     text = ast.unparse(ast.fix_missing_locations(tree))
+    if "_dw_support" in text:
+        imports += "import _dagwright as _dw_support\n"
     pairs = zip(_statements(ast.parse(text)), _statements(tree), strict=True)
     return Rewritten(text, imports, {new.lineno: old.lineno for new, old in pairs})
 
@@ -53,10 +61,27 @@ class _Idioms(ast.NodeTransformer):
         """Skip `if __name__ == "__main__"`, as an import would. Otherwise `main` would run twice."""
         return ast.Constant("code") if node.id == "__name__" and isinstance(node.ctx, ast.Load) else node
 
+    def visit_Raise(self, node: ast.Raise) -> ast.stmt:
+        """Monty's exceptions take only one text, so `ValueError(rows)` gets what it would print."""
+        self.generic_visit(node)
+        match node.exc:
+            case ast.Call(args=[ast.Constant(str()) | ast.JoinedStr()]):
+                pass
+            case ast.Call(ast.Name(name), [_, *_] as args) if name in vars(builtins):
+                is_one = len(args) == 1 and not isinstance(args[0], ast.Starred)
+                shown = args[0] if is_one else ast.Tuple(args, ast.Load())
+                node.exc.args = [ast.Call(_expression('"{}".format'), [shown], [])]
+        return node
+
     def visit_Call(self, node: ast.Call) -> ast.Call:
         self.generic_visit(node)
-        if node.keywords and ast.unparse(node.func) in ("gather", "asyncio.gather"):
+        name = ast.unparse(node.func)
+        if node.keywords and name in ("gather", "asyncio.gather"):
             node.func = _expression("_dw_support.gather")
+        elif name.endswith(("datetime.utcnow", "datetime.utcfromtimestamp")) or name in TIMEDELTA:
+            node.func = _expression(f"_dw_support.{name.rpartition('.')[2]}")
+        elif name in TAKE_A_PATTERN and node.args and "re.M" not in ast.unparse(node):
+            node.args = [ast.Starred(ast.Call(_expression("_dw_support.fit_pattern"), node.args, []))]
         return node
 
 

@@ -91,8 +91,30 @@ ZONES = """
         return [found, alias, "a-b".replace("-", "+")]
 """
 
+DATES = """
+    from datetime import datetime, timedelta
 
-@pytest.mark.parametrize("text", [HMAC_AND_UUID, HTML, URLS, ZONES], ids=["hmac", "html", "urls", "zones"])
+    def main(input):
+        spans = [timedelta(hours=1.5), timedelta(1, -90_061.25), timedelta(weeks=0.1), timedelta(days=40_000)]
+        days = sorted([2, 1], key=lambda n: datetime.utcnow() + timedelta(days=n))
+        return [list(map(str, spans)), days, datetime.utcfromtimestamp(1.5).isoformat()]
+"""
+
+PATTERNS = r"""
+    import re
+
+    def main(input):
+        patterns = [r"(\d+)$", r"(?m)\d$", r"\$\d", r"[$]\d$", r"[^]$]$", r"^$", r"\\$", r"(\w+)(?:,|$)"]
+        texts = ["Total: $12\n", "1\n2\n\n", "$1", "a\\\n", "\n"]
+        found = [re.findall(pattern, text) for pattern in patterns for text in texts]
+        found += [re.compile(r"```$").sub("", "{}```\n"), re.search(r"(\d+)$", "a " * 1_000_000 + "7")[1]]
+        return [*found, re.search(re.compile("a$"), "a\n").span(), re.sub(r"\s+$", "", "a \n")]
+"""
+
+PROGRAMS = {"hmac": HMAC_AND_UUID, "html": HTML, "urls": URLS, "zones": ZONES, "dates": DATES, "re": PATTERNS}
+
+
+@pytest.mark.parametrize("text", PROGRAMS.values(), ids=PROGRAMS)
 def test_the_sandbox_gives_what_python_gives(home, text):
     names = {}
     exec(source(text), names)

@@ -57,6 +57,22 @@ def test_a_failure_gives_its_line_and_keeps_what_was_printed(home):
     assert log_of(run) == ["Adding {}"]
 
 
+def test_code_that_expects_a_field_as_its_argument_is_not_given_the_whole_input(home):
+    home.publish(chain(code("def main(text: str): return len(text)")))
+
+    assert 'use input["text"]' in home.run("flow", {"text": "hello"}).error.message
+    assert home.run("flow", "hello").output == 5
+
+
+def test_an_exception_can_be_raised_with_any_value(home):
+    home.publish(
+        chain(code("def main(input):\n  if input: raise ValueError(input)\n  raise TypeError('a', 1)"))
+    )
+
+    assert home.run("flow", ["a"]).error.message == "Line 2 of the code raised ValueError: ['a']"
+    assert home.run("flow", []).error.message == "Line 3 of the code raised TypeError: ('a', 1)"
+
+
 def test_the_log_takes_only_so_many_prints(home):
     run = home.start(chain(code("def main(input):\n  for n in range(50_000): print(n)")))
 
@@ -85,9 +101,10 @@ def test_the_log_takes_only_so_many_prints(home):
             "async def main(input):\n  await call_tool('post')",
             'Line 2 of the code calls "post", which is not in',
         ),
+        ("async def pay(): pass\ndef main(input):\n  pay()", "Line 3 of the code: pay() is async"),
         ("x = " + "-" * 100_000 + "1", "nested too deeply"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_validation_reports_what_could_not_run(home, text, message):
     with pytest.raises(InvalidWorkflowError) as refusal:
@@ -96,6 +113,7 @@ def test_validation_reports_what_could_not_run(home, text, message):
     assert [(problem.node, message in problem.message) for problem in refusal.value.problems] == [
         ("work", True)
     ]
+    assert not refusal.value.problems[0].message.endswith("?.")
 
 
 def test_every_module_that_validation_accepts_can_be_imported(home):

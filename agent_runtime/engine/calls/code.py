@@ -57,6 +57,7 @@ async def run_code(replay: Replay, step_of: StepOf, program: Program, input: Jso
 
 async def _enter(root: Replay, step_of: StepOf, program: Program, input: Json, origin: str = "") -> Json:
     """Continue the code from where it was suspended, if the run has stayed in memory. Otherwise replay it."""
+    program.code.check_input(input)
     execution = root.execution
     run = execution.suspended_code.get(root.step.key, {}).pop(root.prefix, None)
     crashes = 0

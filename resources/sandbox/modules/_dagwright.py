@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import datetime
 import decimal
+import re
 
 
 def to_plain(value):
@@ -21,6 +22,37 @@ def to_plain(value):
         return {name: getattr(value, name) for name in type(value).__dataclass_fields__}
     advice = ' Is an "await" missing?' if kind in ("coroutine", "Future", "Task") else ""
     raise TypeError(f"A value of type {kind} is not JSON.{advice}")
+
+
+def utcnow():
+    return datetime.datetime.now(datetime.timezone.utc).replace(tzinfo=None)
+
+
+def utcfromtimestamp(timestamp):
+    return datetime.datetime.fromtimestamp(timestamp, datetime.timezone.utc).replace(tzinfo=None)
+
+
+def timedelta(days=0, seconds=0, microseconds=0, milliseconds=0, minutes=0, hours=0, weeks=0):
+    """Monty's takes only whole numbers."""
+    amounts = [microseconds, milliseconds, seconds, minutes, hours, days, weeks]
+    units = [1, 1_000, 1_000_000, 60_000_000, 3_600_000_000, 86_400_000_000, 604_800_000_000]
+    parts = list(zip(amounts, units, strict=True))
+    whole = sum([int(amount) * unit for amount, unit in parts])
+    rest = sum([(amount - int(amount)) * unit for amount, unit in parts])
+    seconds, microseconds = divmod(whole + round(rest), 1_000_000)
+    return datetime.timedelta(seconds=seconds, microseconds=microseconds)
+
+
+def fit_pattern(pattern, *rest):
+    """Make `$` match before a final newline too, as Python's does. Monty's matches only at the very end.
+
+    A look-ahead limits the length of text that can be searched, so add none if it would change nothing.
+    """
+    texts = [each for each in rest if isinstance(each, str)]
+    if isinstance(pattern, str) and "$" in pattern and (not texts or texts[-1].endswith("\n")):
+        parts = re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", pattern)
+        pattern = "".join([r"(?:$|(?=\n\Z))" if part == "$" else part for part in parts])
+    return [pattern, *rest]
 
 
 def gather(*awaitables, return_exceptions):
