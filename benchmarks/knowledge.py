@@ -140,11 +140,14 @@ def measure_speed(app: AppContext, count: int, with_vectors: bool) -> dict[str, 
     questions = chance.sample([asked["question"] for each in paragraphs for asked in each["qas"]], SEARCHES)
     before = psutil.Process().memory_info().rss
     first = search(questions[0])
+    cpu_before = time.process_time()
     times = [search(question) for question in questions]
+    cpu_ms = (time.process_time() - cpu_before) * 1_000 / SEARCHES
     grown = psutil.Process().memory_info().rss - before
     add("new")
     return {
         "search": f"median {median(times):.1f} ms, 95th percentile {quantiles(times, n=20)[-1]:.1f} ms",
+        "CPU of a search, outside PostgreSQL": f"{cpu_ms:.1f} ms",
         "first search of a process": f"{first:,.0f} ms",
         "first search after adding a document": f"{search(questions[0]):.0f} ms",
         "memory": f"{app.indexes.size_bytes / 2**20:.0f} MB of arrays, RSS grew by {grown / 2**20:.0f} MB",

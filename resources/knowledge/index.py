@@ -144,7 +144,8 @@ class Index:
         for segment, is_live in self._parts:
             vectors = segment.vectors
             if segment.model == query.model and vectors is not None and vectors.shape[1] == len(vector):
-                found.update(segment.best(vectors @ vector * is_live, count))
+                # Unlike `@`, this uses one thread, and so does not wait for a core that runs are using.
+                found.update(segment.best(np.einsum("ij,j->i", vectors, vector) * is_live, count))
         return _top(list(found.items()), count)
 
 

@@ -71,7 +71,8 @@ def find_nearest(db: Connection, space: Sequence[object], vector: bytes) -> list
     schema, dimensions = db.scalar(_SCHEMA), len(vector) // 4
     kind = f"{schema}.vector({dimensions})"
     distance = f"CAST(embedding AS {kind}) OPERATOR({schema}.<#>) CAST(:v AS {kind})"
-    db.exec_driver_sql(f"SET LOCAL hnsw.ef_search = {CANDIDATES}")
+    # Until the table has been analysed, the planner expects few rows and may compare with every one.
+    db.exec_driver_sql(f"SET LOCAL hnsw.ef_search = {CANDIDATES}; SET LOCAL enable_seqscan = off")
     query = (
         f"SELECT edition, position, {distance} FROM knowledge_vectors"
         f" WHERE space = '{_index_name(space, dimensions)}' ORDER BY 3 LIMIT {CANDIDATES}"

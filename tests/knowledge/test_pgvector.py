@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from resources.store.knowledge import find_nearest, read_base
 from tests.support.postgres import PostgresServer
 
 
@@ -27,6 +28,9 @@ def test_vectors_are_searched_in_the_database_and_follow_their_documents(embedde
     assert [embedded.find(query)[0] for query in ("car", "money")] == ["clinic", "garage"]
     with home.app.store.read() as db:
         assert db.exec_driver_sql("SELECT count(*) FROM knowledge_vectors").scalar() == 2
+        find_nearest(db, read_base(db, home.key.organisation_id, "docs"), "meanings", bytes(16))
+        scans = "SELECT pg_stat_get_xact_numscans(oid) FROM pg_class WHERE starts_with(relname, 'ix_vectors')"
+        assert db.exec_driver_sql(scans).scalar_one() >= 1
     [index] = home.app.indexes._loaded.values()
     assert all(segment.vectors is None for segment in index.segments)
     assert embedded.client.delete(embedded.path).status_code == 204
