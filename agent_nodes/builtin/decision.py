@@ -90,7 +90,7 @@ class DecisionNode(NodeType):
     async def run(self, config: Config, step: Step) -> Result:
         question = _build_question(config, step)
         given = await _ask_agent(question, step) if question.kind == "agent" else None
-        answer = await step.ask(question, given) or _deadline_answer(question, step)
+        answer = await step.ask(question, given) or _deadline_answer(config, question, step)
         return Result(answer.model_dump() | {"input": step.input}, answer.outcome)
 
 
@@ -108,7 +108,11 @@ def _build_question(config: DecisionNode.Config, step: Step) -> Question:
         deadline_seconds=config.deadline_seconds,
     )
     if config.deadline_seconds is not None:
-        question.fails_at_deadline = config.on_deadline is None and not step.has_edge(TIMEOUT)
+        question.fails_at_deadline = (
+            not step.has_edge(TIMEOUT)
+            if config.on_deadline is None
+            else bool(_deadline_violations(config, question))
+        )
         if not question.fails_at_deadline:
             question.on_deadline = TIMEOUT if config.on_deadline is None else config.on_deadline
     question.notices = [notify.notice(question.text, step.evaluate) for notify in config.notify]
@@ -161,10 +165,25 @@ async def _ask_agent(question: Question, step: Step) -> Answer:
     )
 
 
-def _deadline_answer(question: Question, step: Step) -> Answer:
+def _deadline_violations(config: DecisionNode.Config, question: Question) -> list[str]:
+    """Return why the deadline may not choose its outcome: it must not approve what no person could.
+
+    Empty fields do not count, since nobody is there to fill them in.
+    """
+    outcome = config.on_deadline
+    if not question.form or outcome in (None, TIMEOUT) or str(outcome).casefold() in REJECTING_OUTCOMES:
+        return []
+    filled = {name: value for name, value in question.values.items() if value not in (None, "", [])}
+    return [each for each in violations(filled, question.form) if not each.endswith("a required property")]
+
+
+def _deadline_answer(config: DecisionNode.Config, question: Question, step: Step) -> Answer:
     """Return the default answer, with the form's initial values: edits that lack a quorum must not apply."""
     if question.on_deadline is None:
-        raise StepError("deadline_passed", f"Nobody answered within {question.deadline_seconds:.15g} s.")
+        message = f"Nobody answered within {question.deadline_seconds:.15g} s."
+        if broken := "; ".join(_deadline_violations(config, question)):
+            message += f' "{config.on_deadline}" needs values that fit the form: {broken}.'
+        raise StepError("deadline_passed", message)
     step.log(f'The deadline passed, so the outcome is "{question.on_deadline}".')
     return Answer(
         outcome=question.on_deadline, by=Decider(kind="deadline", name=None), fields=question.values

@@ -206,7 +206,7 @@ def _record_answer(
         fields = seen.values
     else:
         # Outside the transaction, since a form's patterns can be slow.
-        fields = fill_form(question.form, seen.values, sent.fields, sent.outcome)
+        fields = fill_form(question.form, seen.values, sent.fields, sent.outcome, is_call=bool(question.call))
     answer = Answer(outcome=sent.outcome, by=by, comment=sent.comment, fields=fields)
 
     def record(db: Connection) -> None:
@@ -305,11 +305,17 @@ def _check_outcome(question: Question, outcome: str) -> None:
 
 
 def fill_form(
-    form: dict[str, Json] | None, values: dict[str, Json], edited: dict[str, Json], outcome: str
+    form: dict[str, Json] | None,
+    values: dict[str, Json],
+    edited: dict[str, Json],
+    outcome: str,
+    *,
+    is_call: bool = False,
 ) -> dict[str, Json]:
     """Return the values with an answer's edits applied, or refuse them.
 
     A field that is emptied in a way that the form does not accept, such as null for a number, is left out.
+    If the values are the input of a call, a required field that was already empty may stay so.
     """
     fields = values | edited
     if form is None:
@@ -331,7 +337,9 @@ def fill_form(
         broken = [each for each in broken if each not in as_asked]
     else:
         # JSON Schema counts "" as a value. To the person who fills in a form it is none.
-        broken += filter(MISSING_PROPERTY.fullmatch, violations(_without_blanks(fields), form))
+        blank = filter(MISSING_PROPERTY.fullmatch, violations(_without_blanks(fields), form))
+        already_blank = violations(_without_blanks(values), form) if is_call else []
+        broken += [each for each in blank if each not in already_blank]
     if broken:
         reasons = "; ".join(map(_in_plain_words, dict.fromkeys(broken)))
         raise DagwrightError("invalid_fields", f"The fields do not fit the form: {reasons}.")

@@ -88,6 +88,13 @@ def test_an_edit_has_to_fit_the_tools_schema_and_the_limits_from_data(home, remo
     assert run.finished().output["body"] == refund(80)
 
 
+def test_a_call_with_an_empty_text_can_be_approved_as_it_is(home, remote):
+    run = home.start(flow(), refund(150, order=""))
+    run.answer("pay", "approve")
+
+    assert run.finished().output["body"] == refund(150, order="")
+
+
 def test_a_limit_inside_an_object_or_a_list_cannot_be_escaped_either(home, remote):
     line = {"properties": {"amount": {"maximum": 101}}}
     fields = {"properties": {"fee": line, "lines": {"items": line}}}

@@ -77,3 +77,20 @@ def test_an_agent_cannot_approve_a_request_that_is_over_its_limit(home, remote):
     assert home.run("flow", {"amount": 500, "budget": 100}).error.code == "invalid_fields"
     remote.model = lambda _: '{"outcome": "reject"}'
     assert home.run("flow", {"amount": 500, "budget": 100}).output["outcome"] == "reject"
+
+
+@pytest.mark.parametrize(
+    ("amount", "outcome", "passes"),
+    [(500, "approve", False), (500, "reject", True), (100, "approve", True), (None, "approve", True)],
+)
+def test_a_deadline_cannot_approve_a_value_that_is_over_its_limit(home, amount, outcome, passes):
+    limited = review({"maximum": "$.input.budget"}, deadline_seconds=60, on_deadline=outcome)
+    run = home.start(chain(limited), {"amount": amount, "budget": 100})
+    assert run.decision("review").fails_at_deadline is not passes
+    run.parked()
+    home.pass_time(61)
+
+    if passes:
+        assert run.finished().output["outcome"] == outcome
+    else:
+        assert "500 is greater than the maximum of 100" in run.finished().error.message
