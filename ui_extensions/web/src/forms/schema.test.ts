@@ -55,5 +55,7 @@ test.each([
   ["retry_delay_seconds", "Retry delay (seconds)"],
   ["base_url", "Base URL"],
   ["seconds", "Seconds"],
+  ["ca_certificate", "CA certificate"],
+  ["sql", "SQL"],
   ["__proto__", "__proto__"],
 ])("%s is labelled %j", (name, label) => expect(labelOf(name)).toBe(label));

@@ -125,7 +125,7 @@ export function labelOf(name: string): string {
   const words = name
     .replace(/(?<=.)_seconds$/, " (seconds)")
     .replace(/(?<=[^_])_(?=[^_])/g, " ")
-    .replace(/\b(url|imap|smtp|api|ttl|pdf|tls)\b/g, (short) => short.toUpperCase());
+    .replace(/\b(url|imap|smtp|api|ttl|pdf|tls|ca|http|mcp|sql)\b/g, (short) => short.toUpperCase());
   return words.charAt(0).toUpperCase() + words.slice(1);
 }
 
