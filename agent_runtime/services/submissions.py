@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from agent_nodes.contract import Answer
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, StepError
 from agent_nodes.files import File, files_in
 from agent_nodes.forms import REJECTING_OUTCOMES
@@ -74,7 +75,7 @@ def read_progress(app: AppContext, visit: Visit, id: str) -> Progress:
     with app.store.read() as db:
         run = answering_run(db, first.id)
         if run.status == "succeeded":
-            return Progress("done", 100, output=read_values(db, run.id).output)
+            return Progress("done", 100, output=_without_internals(read_values(db, run.id).output))
         if not run.is_open:
             failure = CANCELLED if run.status == "cancelled" else public_failure(app, run) or FAILED
             return Progress("failed", failure=failure)
@@ -86,6 +87,23 @@ def read_progress(app: AppContext, visit: Visit, id: str) -> Progress:
         return Progress("queued")
     is_in_review = run.status == "waiting" and run.only_decisions_left
     return Progress("in_review" if is_in_review else "working", percent)
+
+
+def _without_internals(value: Json) -> Json:
+    """Cut a decision's output down to its outcome, and a step's error down to an apology.
+
+    An output node with no `value` passes on whatever reaches it, and a map lists the errors of its items.
+    """
+    if isinstance(value, list):
+        return [_without_internals(part) for part in value]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() >= Answer.model_fields.keys():
+        return {"outcome": value["outcome"]}
+    if isinstance(error := value.get("error"), dict) and error.keys() >= {"code", "message"}:
+        # On an `error` edge, the failed step's input comes with it.
+        value = {name: part for name, part in value.items() if name != "input"} | {"error": FAILED}
+    return {name: _without_internals(part) for name, part in value.items()}
 
 
 def _percent(db: Connection, run: RunRecord, node_count: int) -> int:

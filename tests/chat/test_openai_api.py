@@ -8,8 +8,10 @@ import pytest
 
 from tests.access.site import ok
 from tests.chat.chatting import ANSWER, chat, said
+from tests.chat.streaming import StreamingModel
 from tests.support.building import chain, output
 from tests.support.remote import MODEL
+from tests.support.server import KEY
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -138,3 +140,23 @@ def test_refusals_have_openais_shape(site, client):
     assert refusal(response_format={"type": "json_object"})[3] == "response_format.type"
     assert refusal(messages=[*HELLO, {"role": "assistant", "content": "Hi"}])[0] == 400
     assert run_count(site) == 0
+
+
+def test_text_streams_as_it_is_written_but_never_the_words_before_a_tool_call(server):
+    client = openai.OpenAI(base_url=f"{server.url}/api/openai/v1", api_key=KEY)
+
+    def pieces(name, **agent):
+        server.publish(chat(agent={"model": "openai-streaming"} | agent), name)
+        chunks = client.chat.completions.create(model=name, messages=HELLO, stream=True)
+        return filter(None, (chunk.choices[0].delta.content for chunk in chunks))
+
+    with StreamingModel(lambda _: next(turns)) as model, client:
+        gate = model.gate()
+        turns = iter([["It has ", gate, "shipped."], ["Let me look", [("get", {"path": "a"})]], ["Found."]])
+        ok(server.http.put("/api/models/openai-streaming", json=model.config))
+
+        stream = pieces("openai-streams")
+        assert next(stream) == "It has"
+        gate.set()
+        assert "".join(stream) == " shipped."
+        assert list(pieces("openai-looks-up", tools=["get"])) == ["Found."]

@@ -1,12 +1,13 @@
 """A form's sender: what they start, what they are asked, and what they can and cannot see."""
 
+import re
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.access.site import ok, open_decision, start, trigger_of
-from tests.support.building import call, chain, decision, node, output
+from tests.support.building import call, chain, decision, each, node, output
 from tests.support.waiting import until
 
 FILE = {"type": "object", "format": "file"}
@@ -140,6 +141,23 @@ def test_a_failure_shows_no_details_and_a_restart_reaches_the_sender(site, home,
     assert ("something went wrong" in html, "charge" in html, "400" in html) == (True, False, False)
     ok(site.operator.post(f"/api/runs/{runs(site)[0]['id']}/restart-from-step", json={}))
     assert "Paid" in sender.sees("done")["html"]
+
+
+def test_an_output_that_passes_its_input_on_shows_no_approver_and_no_error(site, home, open_form):
+    sender = open_form(decision("review"))
+    ok(sender.send(note="Hi"))
+    review = open_decision(site.operator, runs(site)[0])["id"]
+    answer = {"outcome": "reject", "comment": "Looks like a fraud"}
+    ok(site.member("grace", "builder").post(f"/api/decisions/{review}/answer", json=answer))
+
+    assert re.sub("<.*?>", " ", sender.sees("done")["html"]).split() == ["Outcome", "reject"]
+
+    home.remote.fail("internal", 400)
+    items = node("all", "map", items=[{"path": "internal"}], each=each(call("")), on_item_error="continue")
+    sender = open_form(items)
+    ok(sender.send())
+    html = sender.sees("done")["html"]
+    assert ("something went wrong" in html, "internal" in html, "400" in html) == (True, False, False)
 
 
 def test_a_form_is_for_members_by_default_and_an_open_one_has_limits(site, open_form):

@@ -1,8 +1,8 @@
 /** The workflow editor: opens a draft, lays out the panes, and validates and saves as the user edits. */
 
-import { useDisclosure, useDocumentTitle } from "@mantine/hooks";
+import { useDisclosure, useDocumentTitle, useSessionStorage } from "@mantine/hooks";
 import { modals } from "@mantine/modals";
-import { IconLayoutSidebar, IconLayoutSidebarRight } from "@tabler/icons-react";
+import { IconLayoutSidebar, IconLayoutSidebarRight, IconMessageCircle } from "@tabler/icons-react";
 import { useQuery, useQueryClient } from "@tanstack/react-query";
 import { ReactFlowProvider } from "@xyflow/react";
 import { useEffect, useId, useState } from "react";
@@ -21,6 +21,7 @@ import { Header } from "./Header";
 import { SidePanel } from "./panels/SidePanel";
 import { WithSourcePane } from "./SourcePane";
 import { createSession, openDraft, type Opened, type Session, SessionContext } from "./state/session";
+import { ChatPanel, isChat } from "./trial/ChatPanel";
 
 /** Saves before the user leaves the page, and asks for confirmation if the save fails. */
 function useSaveOnLeave({ draft }: Session) {
@@ -130,6 +131,9 @@ function Editor({ opened }: { opened: Opened }) {
   const child = useChildInUrl(session);
   const [hasPalette, palette] = useDisclosure(innerWidth >= 1_000 && !session.isReadOnly);
   const [hasPanel, panel] = useDisclosure(innerWidth >= 760);
+  const canChat =
+    useStore(session.document, ({ file }) => isChat(file)) && !session.isReadOnly && may("runs");
+  const [hasChat, setHasChat] = useSessionStorage({ key: `chat panel ${session.name}`, defaultValue: false });
   useDocumentTitle(`${session.name} · Dagwright`);
   useAutosave(session);
   useSaveOnLeave(session);
@@ -156,10 +160,19 @@ function Editor({ opened }: { opened: Opened }) {
                     pressed={hasPanel}
                     onClick={panel.toggle}
                   />
+                  {canChat && (
+                    <Tool
+                      label="Chat with the draft"
+                      Icon={IconMessageCircle}
+                      pressed={hasChat}
+                      onClick={() => setHasChat(!hasChat)}
+                    />
+                  )}
                 </Toolbar>
               </Canvas>
             </WithSourcePane>
             {hasPanel && <SidePanel />}
+            {canChat && hasChat && <ChatPanel />}
           </div>
         </div>
       </ReactFlowProvider>

@@ -22,7 +22,7 @@ type Conversation = Schemas["InboxConversation"];
 const REFRESH_MS = 1_500;
 const PROGRESS = { writing: "Writing…", waiting: "Waiting for a decision…", done: "", failed: "" };
 
-function Message({ message, visitor }: { message: Schemas["MessageDocument"]; visitor: string }) {
+export function Message({ message, visitor }: { message: Schemas["MessageDocument"]; visitor: string }) {
   const { role, status = "done", text, by, run_id, attachments = [], citations = [], created_at } = message;
   if (role === "notice")
     return (

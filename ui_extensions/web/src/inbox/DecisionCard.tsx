@@ -197,7 +197,7 @@ export function DecisionCard({ decision, alone, onDone }: DecisionCardProps) {
   const { workflow, status, deadline_at, call } = decision;
   const step = stepName(decision);
   const closed = status !== "open" && CLOSED[status];
-  const asked = decision.asked.flatMap(({ name }) => name ?? []);
+  const asked = decision.asked.flatMap(({ kind, name }) => (kind === "sender" ? "the sender" : (name ?? [])));
   return (
     <Paper component="article" aria-label={`${workflow}: ${step}`} withBorder p="md">
       <Stack gap="sm" style={{ overflowWrap: "anywhere" }}>

@@ -13,6 +13,7 @@ export const STARTED_VIA: Record<string, string> = {
   email: "Email",
   telegram: "Telegram",
   chat: "Chat",
+  form: "Form",
   event: "Event",
   workflow: "Parent run",
   agent: "Agent",
