@@ -11,7 +11,13 @@ from tests.manual.pages import MANUAL, PAGES, ROOT, code_lines, pieces
 from tests.promises.surfaces import command_tree, routes
 
 METHODS = "GET|POST|PUT|PATCH|DELETE"
-NOT_IN_OPENAPI = ("/api/docs", "/api/openapi.json")
+NOT_IN_OPENAPI = (
+    "/api/openai/v1",
+    "/api/openai/v1/models",
+    "/api/openai/v1/chat/completions",
+    "/api/docs",
+    "/api/openapi.json",
+)
 NOT_OPTIONS = {"DAGWRIGHT_ORGANISATION", "DAGWRIGHT_URL", "DAGWRIGHT_KEY", "DAGWRIGHT_POSTGRES_PASSWORD"}
 """The command line's own, two of the examples' scripts, and one of compose.yaml."""
 

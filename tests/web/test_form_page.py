@@ -65,9 +65,8 @@ def test_a_stranger_sends_a_spreadsheet_answers_a_question_and_downloads_the_res
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         with page.expect_download() as download:
             page.get_by_role("button", name="Download claim.xlsx").press("Enter")
-        workbook = CalamineWorkbook.from_filelike(
-            BytesIO(download.value.path().read_bytes()), load_merged_cells=False
-        )
+        workbook = CalamineWorkbook.from_filelike(BytesIO(download.value.path().read_bytes()))
 
-    assert workbook.get_sheet_by_name("Claim").to_python()[1] == ["=Ada", 499.75, "A flight"]
+    claim = workbook.get_sheet_by_name("Claim", load_merged_cells=False)
+    assert claim.to_python()[1] == ["=Ada", 499.75, "A flight"]
     assert [run["status"] for run in server.http.get("/api/runs").json()["items"]] == ["succeeded", "failed"]
