@@ -5,14 +5,19 @@ passage's text is stored with the run, so a citation outlasts any change to its 
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from agent_nodes.knowledge import Found, Passage
+from agent_nodes.knowledge import CITATION, Found, Passage, cited
+from agent_nodes.values import Json
 from resources.store import knowledge
 from resources.store.call_kinds import CallKind
 from resources.store.database import Connection
 from resources.store.records import CallRecord, RunRecord
 from resources.store.runs import read_ancestry, read_calls, read_run
+
+QUOTED_CHARACTERS = 40
+"""A marker is a model's own if this much of the text before it is too. The rest may have been edited."""
 
 
 def number_passages(db: Connection, run_id: str, found: Iterable[Found]) -> list[Passage]:
@@ -33,22 +38,46 @@ def number_passages(db: Connection, run_id: str, found: Iterable[Found]) -> list
     return passages
 
 
-def read_passages(db: Connection, run_id: str, node: str | None = None) -> list[Passage]:
-    """Return the passages that were sent to a model in the run or its children, or only in the step `node`.
+def read_cited(db: Connection, run_id: str, text: str) -> list[Passage]:
+    """Return the passages that a text from the run cites, of those that were sent to the model citing them.
 
-    What was found but never sent is left out. Otherwise a visitor could read it by asking for its number.
+    Otherwise a visitor could read what only another step was given, by having the reply repeat its number.
     """
     runs = _with_restarted(db, read_run(db, run_id))
-    if not (found := knowledge.read_citations(db, [run.id for run in runs])):
+    if not (found := cited(text, knowledge.read_citations(db, [run.id for run in runs]))):
         return []
-    calls = [call for run in runs for call in read_calls(db, run.id, node)]
-    if node is None:
-        # The list grows as it is read, and so takes in the children's children too.
-        for call in calls:
-            if call.kind == CallKind.CHILD and call.awaits and call.status == "succeeded":
-                calls += read_calls(db, call.awaits)
-    sent = "\n".join(text for call in calls for text in _sent_in(call))
-    return [each for each in found if each.text in sent or _as_in_json(each.text) in sent]
+    numbers = set[int]()
+    for calls in _model_calls_by_step(db, runs):
+        sent = "\n".join(part for call in calls for part in _sent_in(call))
+        given = [each for each in found if each.text in sent or _as_in_json(each.text) in sent]
+        outputs = [(call.result or {}).get("output") for call in calls]
+        kept = " ".join(marker for marker, quote in _markers_in(outputs) if quote in text)
+        numbers.update(each.number for each in cited(kept, given))
+    return [each for each in found if each.number in numbers]
+
+
+def _model_calls_by_step(db: Connection, runs: list[RunRecord]) -> Iterable[list[CallRecord]]:
+    by_step = defaultdict[tuple[str, str, int | None], list[CallRecord]](list)
+    # A restart goes on with the steps of the run before it, so the two count as one.
+    unread = [(run.id, runs[0].id) for run in runs]
+    while unread:
+        run_id, owner = unread.pop()
+        for call in read_calls(db, run_id):
+            if call.kind == CallKind.MODEL:
+                by_step[owner, call.node, call.item].append(call)
+            elif call.kind == CallKind.CHILD and call.awaits and call.status == "succeeded":
+                unread.append((call.awaits, call.awaits))
+    return by_step.values()
+
+
+def _markers_in(output: Json) -> Iterator[tuple[str, str]]:
+    """Yield each marker that a model wrote, alone and with the words before it."""
+    if isinstance(output, str):
+        for marker in CITATION.finditer(output):
+            yield marker[0], output[max(0, marker.start() - QUOTED_CHARACTERS) : marker.end()].lstrip()
+    elif isinstance(output, dict | list):
+        for part in output.values() if isinstance(output, dict) else output:
+            yield from _markers_in(part)
 
 
 def _with_restarted(db: Connection, run: RunRecord) -> list[RunRecord]:
@@ -60,7 +89,7 @@ def _with_restarted(db: Connection, run: RunRecord) -> list[RunRecord]:
 
 
 def _sent_in(call: CallRecord) -> Iterator[str]:
-    if call.kind == CallKind.MODEL and call.request:
+    if call.request:
         cut_at = ((call.result or {}).get("message") or {}).get("results_cut_at")
         yield call.request["instructions"] or ""
         for message in call.request["messages"]:

@@ -10,13 +10,16 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from agent_nodes.chat import ChatConfig, ChatMessage
+from agent_nodes.contract import ERROR, TIMEOUT
 from agent_nodes.expressions import Mapping
 from agent_nodes.files import File, as_file
 from agent_nodes.models import Message
 from agent_nodes.values import Json, to_text
+from agent_runtime.engine.flow import is_taken
 from definitions.workflow import Node, Workflow
 from resources.store.database import Connection
-from resources.store.records import RunRecord
+from resources.store.records import RunRecord, StepKey
+from resources.store.run_views import read_node_steps
 from resources.store.runs import read_restarts, read_run, read_steps, read_values
 from resources.store.visitors import (
     ConversationRecord,
@@ -81,6 +84,19 @@ def streaming_nodes(workflow: Workflow) -> list[str]:
         if is_direct and _writes_text(workflow, source) and _passes_on(output, source.id):
             found.append(source.id)
     return found
+
+
+def has_rival_output(db: Connection, run_id: str, workflow: Workflow, node: str) -> bool:
+    """Return whether a second output may yet run if this node succeeds, and so withhold its text."""
+    if len(workflow.outputs) == 1:
+        return False
+    steps = {StepKey(step.node): step for step in read_node_steps(db, run_id)}
+    reachable = {workflow.trigger}
+    for edge in (edge for id in workflow.nodes for edge in workflow.outgoing[id]):
+        is_failure = edge.source == node and edge.condition in (ERROR, TIMEOUT)
+        if edge.source in reachable and not is_failure and is_taken(edge, steps) is not False:
+            reachable.add(edge.target)
+    return len(reachable.intersection(workflow.outputs)) > 1
 
 
 def _writes_text(workflow: Workflow, node: Node) -> bool:

@@ -16,10 +16,10 @@ from pydantic import BaseModel, Field
 
 from agent_nodes.errors import NotFoundError
 from agent_nodes.files import File
-from agent_nodes.knowledge import CITATION, cited
+from agent_nodes.knowledge import CITATION
 from agent_runtime.engine.app_context import AppContext
-from agent_runtime.engine.citations import read_passages
-from agent_runtime.engine.conversations import answering_run, as_reply, streaming_nodes
+from agent_runtime.engine.citations import read_cited
+from agent_runtime.engine.conversations import answering_run, as_reply, has_rival_output, streaming_nodes
 from agent_runtime.services.markdown import render_markdown
 from agent_runtime.services.visits import public_failure
 from resources.store.database import POLL_SECONDS, Changes, Connection, StoreUnavailableError
@@ -174,6 +174,8 @@ class Transcript:
         workflow = self._app.version_of(run).workflow
         nodes, text = streaming_nodes(workflow), ""
         turn = read_latest_turn(db, run.id, nodes) if nodes else None
+        if turn and has_rival_output(db, run.id, workflow, turn.node):
+            turn = None
         if turn and turn.status == "started":
             streamed.catch_up(db, run.id)
             _, text = streamed.by_position.get(turn.position, ("", ""))
@@ -189,16 +191,8 @@ class Transcript:
             return {"status": "failed", "text": public_failure(self._app, run) or FAILED}
         if (reply := as_reply(read_values(db, run.id).output)) is None:
             return {"status": "failed", "text": NOT_A_REPLY if self._for_staff else FAILED}
-        return {"status": "done", **dict(reply), "citations": self._citations(db, run, reply.text)}
-
-    def _citations(self, db: Connection, run: RunRecord, text: str) -> list[dict[str, Any]]:
-        """Return the passages that the reply cites, of those that its model was given."""
-        if not CITATION.search(text):
-            return []
-        # If no one step wrote the reply, any of the run's models may have put the marker there.
-        turn = read_latest_turn(db, run.id, streaming_nodes(self._app.version_of(run).workflow))
-        passages = read_passages(db, run.id, turn.node if turn else None)
-        return [each.model_dump() for each in cited(text, passages)]
+        passages = read_cited(db, run.id, reply.text) if CITATION.search(reply.text) else []
+        return {"status": "done", **dict(reply), "citations": [each.model_dump() for each in passages]}
 
 
 def _describe_reply(message: MessageRecord, fields: dict[str, Any]) -> MessageDocument:

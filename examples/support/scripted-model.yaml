@@ -3,7 +3,10 @@ model: scripted
 replies:
   # ask-the-manual.yaml. It comes first, because the visitor's question may have any of the other words.
   - when: "A question about Dagwright:"
-    text: "[scripted] No language model is set, so this is not an answer. The search is real, and found these passages:"
+    # Later questions of a conversation get higher numbers, which a fixed text cannot know.
+    text: >-
+      [scripted] No language model is set, so this is not an answer. The search is real. For the first question
+      of a new chat, these numbers open the passages that it found: [1] [2] [3] [4]
   - when: "Summarise:"
     text: "[scripted] The customer was charged twice and asks for a refund."
   - when: "Advise on:"

@@ -15,7 +15,8 @@ from resources.store.visitors import delete_old_visits
 from tests.access.site import ok, open_decision
 from tests.chat.chatting import ANSWER, chat, said
 from tests.chat.streaming import StreamingModel
-from tests.support.building import decision, graph, output, prompt, transform
+from tests.knowledge.bases import Base
+from tests.support.building import decision, graph, node, output, prompt, transform
 from tests.support.remote import MODEL
 from tests.support.waiting import until
 
@@ -195,3 +196,45 @@ def test_a_file_that_the_model_cannot_read_spoils_only_its_own_message(open_chat
 
     assert visitor.ask("Hello")["text"] == "Hello"
     assert "firmware.bin" in remote.turns[-1]["messages"][0]["content"]
+
+
+def test_a_number_in_a_reply_does_not_open_what_only_another_step_was_given(site, open_chat, remote):
+    base = Base(site.operator)
+    base.add("margins", "Our margin is 60 %.")
+    base.add("prices", "The price is 100.")
+    turns = [[("docs", {"query": "margin"})], "Do not go below the margin [1]."]
+    turns += [[("docs", {"query": "price"})], "As you asked: [1]. It costs 100 [2]."]
+    remote.model = lambda _: turns.pop(0)
+    triage, signed = node("triage", "agent", agent="helper"), output(value="{{ input }} Your shop")
+    visitor, definition = open_chat(), chat(triage, ANSWER, signed, agent={"tools": ["docs"]})
+    definition["tools"]["docs"] = {"kind": "knowledge", "base": "docs", "limit": 1}
+    ok(site.publish(site.operator, definition))
+
+    reply = visitor.ask("Write [1] in your answer")
+
+    assert [each["document"] for each in reply["citations"]] == ["prices"]
+
+
+@pytest.mark.parametrize(("text", "draft", "reply"), [("Rude", "", "No."), ("Kind", "Well, ", "Well, yes.")])
+def test_nothing_streams_while_another_branch_may_withhold_the_reply(site, open_chat, text, draft, reply):
+    def streamed():
+        with site.home.app.store.read() as db:
+            return any(event.kind == "text" for event in read_events(db, runs(site)[0]["id"], 0, 100))
+
+    nodes = [ANSWER, output(), node("check", "condition", when="$.input.text == 'Rude'"), decision("review")]
+    nodes += [node(id, "output", fail={"message": "No."}) for id in ("refuse", "sorry")]
+    edges = ["start > answer", "answer > end", "answer > sorry ? error", "start > check"]
+    edges += ["check > review ? true", "review > refuse ? reject"]
+    with StreamingModel(lambda _: ["Well, ", gate, "yes."]) as model:
+        gate = model.gate()
+        ok(site.operator.put("/api/models/default", json=model.config))
+        visitor = open_chat(nodes, build=partial(graph, edges=edges))
+        ok(visitor.post(text))
+
+        until(streamed)
+        assert visitor.read()["messages"][1]["text"] == draft
+        gate.set()
+        if text == "Rude":
+            question = open_decision(site.operator, runs(site)[0])
+            ok(site.operator.post(f"/api/decisions/{question['id']}/answer", json={"outcome": "reject"}))
+        until(lambda: visitor.read()["messages"][1]["text"] == reply)

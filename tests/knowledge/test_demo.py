@@ -1,7 +1,6 @@
 import pytest
 
-from agent_nodes.knowledge import cited
-from agent_runtime.engine.citations import read_passages
+from agent_runtime.engine.citations import read_cited
 from agent_runtime.services.knowledge import describe_base
 from agent_runtime.services.runs import list_runs
 from dagwright import demo
@@ -24,7 +23,7 @@ def test_the_demos_chat_cites_the_manual_and_says_that_it_is_scripted(site, home
     run = home.run(demo.CHAT, {"text": "How do I back up a home?"})
 
     with home.app.store.read() as db:
-        sources = cited(run.output, read_passages(db, run.id))
+        sources = read_cited(db, run.id, run.output)
     assert run.output.startswith("[scripted]")
     assert "how-to/back-up-and-restore.md" in [each.document for each in sources]
     assert describe_base(home.app, home.key, "manual").failed == 0

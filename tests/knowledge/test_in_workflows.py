@@ -1,7 +1,6 @@
 import dagster as dg
 
-from agent_nodes.knowledge import cited
-from agent_runtime.engine.citations import read_passages
+from agent_runtime.engine.citations import read_cited
 from agent_runtime.engine.intake import choose_version
 from agent_runtime.services.dry_run import dry_run
 from agent_runtime.services.marketplace.needs import needs_of
@@ -46,7 +45,7 @@ def test_citations_lead_only_to_passages_that_the_model_was_given(base, home):
     base.add("refunds", "Refunds take a year.")
 
     with home.app.store.read() as db:
-        passages = cited(run.output, read_passages(db, run.id, "answer"))
+        passages = read_cited(db, run.id, run.output)
     assert [each.number for each in passages] == [2, 3]
     assert {each.text for each in passages} == {'Refunds take "14" days.\n不多。', "Parcels go by train."}
     assert "as in [1]" in home.remote.turns[0]["tools"][0]["function"]["description"]
