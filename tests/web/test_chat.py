@@ -108,3 +108,28 @@ def test_a_widget_answers_from_documents_and_is_handed_over_and_back_across_a_ki
         say("What was I promised?")
         expect(conversation).to_contain_text("You were promised 15 %")
         assert len(server.http.get("/api/runs?started_via=chat").json()["items"]) == 3
+
+
+@pytest.mark.refused("ERR_FAILED")
+def test_a_message_that_one_tab_could_not_send_survives_another_tabs(page, server, name):
+    server.publish(chat(), name)
+    [trigger] = server.http.get(f"/api/workflows/{name}/triggers").json()["items"]
+    tabs = {"From the first": page.context.new_page(), "From the second": page.context.new_page()}
+    address = f"/chat/{trigger['url'].rpartition('/')[2]}"
+    for tab in tabs.values():
+        tab.goto(address)
+        expect(tab.get_by_role("button", name="Send")).to_be_enabled()
+        tab.route("**/messages", lambda route: route.abort())
+
+    for text, tab in tabs.items():
+        tab.get_by_label("Message").fill(text)
+        tab.get_by_label("Message").press("Enter")
+        expect(tab.get_by_role("status")).to_have_text("Reconnecting…")
+        tab.close()
+    page.goto(address)
+
+    expect(page.get_by_role("log")).to_contain_text("From the second")
+    conversations = [
+        each for each in server.http.get("/api/conversations").json()["items"] if each["workflow"] == name
+    ]
+    assert {each["preview"] for each in conversations} == set(tabs)

@@ -60,6 +60,13 @@ function scrolling(change) {
   if (isAtEnd) log.scrollTop = log.scrollHeight;
 }
 
+/** Other tabs keep their messages in the same place, so only this one is added or taken out. */
+function keepUnsent(message, isUnsent) {
+  const others = (remembered(OUTBOX) ?? []).filter(({ id }) => id !== message.id);
+  const all = isUnsent ? [...others, message] : others;
+  remember(OUTBOX, all.length ? all : null);
+}
+
 function showOutbox() {
   const unsent = outbox.filter((each) => each.conversation === conversation && !shown.has(each.id));
   const bubbles = unsent.map((each) => bubble({ ...each, role: "user" }));
@@ -120,8 +127,7 @@ async function sendOutbox() {
       showFiles([...attachments, ...files]);
       byId("outbox").firstChild?.remove();
     }
-    outbox.shift();
-    remember(OUTBOX, outbox.length ? outbox : null);
+    keepUnsent(outbox.shift(), false);
   }
   isSending = false;
 }
@@ -156,7 +162,7 @@ byId("composer").onsubmit = (event) => {
   if ([...written].length > maxCharacters)
     return report(new Error(`A message can have up to ${maxCharacters} characters.`));
   outbox.push({ conversation, id: newId(), text: written, attachments: files });
-  remember(OUTBOX, outbox);
+  keepUnsent(outbox.at(-1), true);
   text.value = problem.textContent = "";
   showFiles([]);
   showOutbox();
