@@ -10,6 +10,7 @@ from agent_nodes.reach import plain_host
 from agent_nodes.trigger_contract import TriggerConfig
 
 ANY_ORIGIN = "*"
+STRANGERS_CHARACTERS = 10_000
 
 _ORIGIN = re.compile(r"(https?://)(\*\.)?([^/:*]+)(:[0-9]{1,5})?/?", re.IGNORECASE)
 
@@ -67,3 +68,17 @@ class PageConfig(TriggerConfig):
     @property
     def takes_uploads(self) -> bool:
         return True
+
+
+class FormConfig(PageConfig):
+    introduction: str | None = Field(None, description="Markdown to show above the form.")
+    max_characters: int | None = Field(
+        None,
+        ge=1,
+        description="The length of all fields of a form, or of an answer, together. "
+        f"By default {STRANGERS_CHARACTERS:,} for anyone, and no limit for members.",
+    )
+
+    @property
+    def characters_in_force(self) -> int | None:
+        return self.max_characters or (STRANGERS_CHARACTERS if self.access == "anyone" else None)

@@ -1,9 +1,7 @@
 """The form trigger. Nothing polls it: `services.submissions` takes in what the server receives."""
 
-from pydantic import Field
-
 from agent_nodes.trigger_contract import TriggerKind
-from agent_nodes.visitor_pages import PageConfig
+from agent_nodes.visitor_pages import FormConfig
 
 
 class FormTrigger(TriggerKind):
@@ -11,6 +9,4 @@ class FormTrigger(TriggerKind):
 
     name = "form"
     is_polled = False
-
-    class Config(PageConfig):
-        introduction: str | None = Field(None, description="Markdown to show above the form.")
+    Config = FormConfig

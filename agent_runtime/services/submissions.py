@@ -15,11 +15,20 @@ from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, No
 from agent_nodes.files import File, files_in
 from agent_nodes.forms import REJECTING_OUTCOMES
 from agent_nodes.values import Json
+from agent_nodes.visitor_pages import FormConfig
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.conversations import answering_run
 from agent_runtime.services.decisions import Submission, answer_as_sender
 from agent_runtime.services.form_fields import SenderForm, Typed
-from agent_runtime.services.visits import Visit, find_own_run, own_uploads, public_failure, start_once
+from agent_runtime.services.visits import (
+    Visit,
+    find_own_run,
+    own_uploads,
+    public_failure,
+    start_once,
+    use_page,
+)
+from resources.store import locks
 from resources.store.database import Connection
 from resources.store.decisions import DecisionRecord, find_sender_decision
 from resources.store.records import OPEN_STEP, RunRecord
@@ -60,7 +69,7 @@ def submit(app: AppContext, visit: Visit, id: str, typed: Typed) -> None:
     with suppress(NotFoundError):
         find_own_run(app, visit, id)
         return
-    input = form_of(app, visit).read(typed, partial(own_uploads, app, visit))
+    input = _read(app, visit, form_of(app, visit), typed)
     try:
         start_once(app, visit, id, input)
     except StepError as error:
@@ -68,6 +77,16 @@ def submit(app: AppContext, visit: Visit, id: str, typed: Typed) -> None:
             raise
         # The cause quotes the workflow's expressions or the server's settings.
         raise DagwrightError(error.code, "This was not accepted.") from None
+
+
+def _read(app: AppContext, visit: Visit, form: SenderForm, typed: Typed) -> Json:
+    """A field with no `maxLength` would otherwise let a stranger send a model megabytes at a time."""
+    assert isinstance(visit.config, FormConfig)
+    length = sum(len(text) for texts in typed.values() for text in texts)
+    if (most := visit.config.characters_in_force) and length > most:
+        message = f"The fields have {length:,} characters in all. They can have up to {most:,}."
+        raise DagwrightError("form_too_long", message)
+    return form.read(typed, partial(own_uploads, app, visit))
 
 
 def read_progress(app: AppContext, visit: Visit, id: str) -> Progress:
@@ -135,10 +154,15 @@ def answer_question(
         raise NotFoundError("question", question_id)
     if any((each.answer.by.kind, each.answer.outcome) == ("sender", outcome) for each in decision.answers):
         return
-    edited, values = {}, decision.question.values
+    filled, edited, values = {}, {}, decision.question.values
     if outcome.casefold() not in REJECTING_OUTCOMES:
-        filled = _describe_question(decision).form.read(typed, partial(own_uploads, app, visit))
+        filled = _read(app, visit, _describe_question(decision).form, typed)
         edited = dict.fromkeys(values) | filled
+    # A workflow may ask again after each answer, and pay a model each time.
+    size = sum(file.size for file in files_in(filled))
+    app.store.write(
+        lambda db: use_page(db, visit, "message", app.clock(), size), locks.page(visit.trigger.id)
+    )
     try:
         answer_as_sender(app, decision, visit.visitor.name, Submission(outcome, fields=edited))
     except (ConflictError, ForbiddenError):

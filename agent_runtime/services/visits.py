@@ -23,7 +23,7 @@ from agent_nodes.errors import (
     NotFoundError,
     RefusedError,
 )
-from agent_nodes.files import File
+from agent_nodes.files import File, files_in
 from agent_nodes.limits import MEGABYTE
 from agent_nodes.values import Json, digest
 from agent_nodes.visitor_pages import PageConfig
@@ -169,7 +169,8 @@ def prepare_visit_run(app: AppContext, visit: Visit, input: Json) -> tuple[RunRe
 
 def add_visit_run(app: AppContext, db: Connection, visit: Visit, run: RunRecord, values: RunValues) -> None:
     """Count the run against the page's limits and add it. The write needs `locks.page` too."""
-    use_page(db, visit, "run", run.created_at)
+    # One upload can be sent any number of times, and is paid for each time that a run reads it.
+    use_page(db, visit, "run", run.created_at, sum(file.size for file in files_in(values.input)))
     try:
         admit(db, app.policy(app.version(run.version_id).workflow), run, values)
     except RefusedError:

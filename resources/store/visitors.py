@@ -23,7 +23,7 @@ USE_SECONDS = 86_400
 """How long a use counts against a page's limits."""
 
 UseKind = Literal["run", "upload", "message"]
-"""A "message" is one that goes to a person, and so starts no run."""
+"""A "message" starts no run: it goes to a person, or answers a form's follow-up question."""
 
 ConversationState = Literal["agent", "waiting", "person"]
 """Who answers: the workflow, nobody until a person takes the conversation, or the person who has taken it."""

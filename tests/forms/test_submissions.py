@@ -168,3 +168,32 @@ def test_a_form_is_for_members_by_default_and_an_open_one_has_limits(site, open_
     open_form(access="members")
     assert sender.send(3).status_code == 401
     ok(Sender(site.member("vic", "viewer"), sender.url).send())
+
+
+def test_a_stranger_cannot_send_a_long_text_by_default(site, open_form):
+    sender = open_form(decision("ask", by="sender", fields={"properties": {"why": {"type": "string"}}}))
+
+    assert "can have up to 10,000" in sender.send(note="x" * 10_001).text
+    ok(sender.send(note="x" * 10_000))
+    assert sender.answer(sender.sees("question")["question"], "approve", why="x" * 10_001).status_code == 422
+    open_form(access="members")
+    ok(Sender(site.member("vic", "viewer"), sender.url).send(note="x" * 10_001))
+
+
+def test_an_upload_counts_each_time_that_it_is_sent(open_form):
+    schema = {"type": "object", "properties": {"sheets": {"type": "array", "items": FILE}}}
+    sender = open_form(schema=schema, limits={"upload_megabytes_per_day": 0.02})
+    file = sender.upload(b"x" * 9_000)
+
+    assert sender.client.put(sender.path, json={"fields": {"sheets": [file] * 3}}).status_code == 429
+    assert [sender.send(id, sheets=file).status_code for id in (1, 2, 3)] == [200, 200, 429]
+
+
+def test_answers_to_follow_up_questions_count_against_the_limits(open_form):
+    sender = open_form(decision("ask", by="sender"), decision("again", by="sender"), limits={"per_day": 1})
+    ok(sender.send())
+    first = sender.sees("question")["question"]
+
+    assert [sender.answer(first, "approve").status_code for _ in range(2)] == [200, 200]
+    second = until(lambda: (id := sender.sees("question")["question"]) != first and id)
+    assert sender.answer(second, "approve").status_code == 429
