@@ -11,6 +11,7 @@ from resources.store.tables.catalog import versions
 from tests.dagster_ui.queries import REPOSITORY
 from tests.support.building import chain, node, transform
 from tests.support.waiting import until
+from tests.triggers.helpers import on
 
 
 def ops(job):
@@ -74,15 +75,15 @@ def test_reloading_definitions_keeps_the_jobs(server, ui, name, mutation):
     assert ops(ui.publish(chain(transform("new")), name)) == {"start", "new", "end"}
 
 
-def test_the_daemons_are_healthy(server):
+def test_the_daemons_that_the_triggers_need_are_healthy(server, name):
     def daemons():
         query = "{ instance { daemonHealth { allDaemonStatuses { daemonType required healthy } } } }"
         statuses = server.graphql(query)["instance"]["daemonHealth"]["allDaemonStatuses"]
         return {each["daemonType"]: each["healthy"] for each in statuses if each["required"]}
 
-    until(lambda: all(daemons().values()), 90)
+    server.publish(on({"kind": "event", "event": name}, {"kind": "cron", "cron": "0 0 29 2 *"}), name)
 
-    assert {"SENSOR", "SCHEDULER"} <= set(daemons())
+    assert until(lambda: daemons() == {"SENSOR": True, "SCHEDULER": True}, 90)
 
 
 def test_the_deployment_pages_can_be_read(server):

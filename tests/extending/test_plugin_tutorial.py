@@ -83,7 +83,7 @@ def test_an_outage_starts_one_run_whose_node_suspends_until_the_site_is_back(ser
     publish(server, tmp_path, "shop", 0.2)
     until(lambda: len(remote.calls("shop")) > 4)
 
-    [started] = server.http.get("/api/runs", params={"workflow": "shop"}).json()["items"]
+    [started] = until(lambda: server.http.get("/api/runs", params={"workflow": "shop"}).json()["items"])
     run = server.client.wait(started["id"])
     assert (run.started_via, run.input) == ("outage", {"up": False, "status": 503})
     assert run.output == "The shop is back, with status 200."

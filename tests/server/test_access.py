@@ -16,7 +16,7 @@ def graphql_socket(server, **headers):
     return connect(address, subprotocols=["graphql-ws"], additional_headers=headers, proxy=None)
 
 
-def test_every_route_but_health_and_hooks_needs_a_key(server, stranger):
+def test_every_route_but_health_hooks_and_visitors_pages_needs_a_key(server, stranger):
     paths = server.http.get("/api/openapi.json").json()["paths"]
     routes = [(method, re.sub(r"\{\w+\}", "1", path)) for path in paths for method in paths[path]]
     routes += [
@@ -27,7 +27,10 @@ def test_every_route_but_health_and_hooks_needs_a_key(server, stranger):
     open_routes = [route for route in routes if stranger.request(*route).status_code != 401]
 
     probes = {("get", "/api/health"), ("get", "/api/ready")}
-    assert {route for route in open_routes if "/api/hooks/" not in route[1]} == probes
+    # These have a secret in their address, and know nothing of a made-up one.
+    by_address = {route for route in open_routes if route[1].startswith(("/api/hooks/", "/api/pages/"))}
+    assert set(open_routes) - by_address == probes
+    assert {stranger.request(*route).status_code for route in by_address} == {404}
 
 
 @pytest.mark.parametrize("header", [b"Bearer wrong", b"Bearer", f"Basic {KEY}".encode(), b"Bearer \xff"])
