@@ -4,6 +4,7 @@ Each request is a line of JSON, then a line with the file's bytes in Base64 or t
 is a line with `notes` or an `error`, then a line with the result.
 """
 
+import gc
 import json
 import resource
 import sys
@@ -58,6 +59,8 @@ def _answer(request: dict[str, Any], body: bytes) -> tuple[Json, bytes]:
 
 
 def main() -> None:
+    # At the default of 700, the collector goes through a large sheet's rows again and again as they are read.
+    gc.set_threshold(100_000)
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     for line in requests:
         head, result = _answer(json.loads(line), requests.readline())
