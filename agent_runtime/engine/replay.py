@@ -16,7 +16,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from typing import NoReturn
 
 from agent_nodes.contract import NodeConfig
@@ -153,8 +153,12 @@ class Replay:
 
     @property
     def is_caught_up(self) -> bool:
-        """Whether the replay has reached the end of the journal, so that the next call is new."""
-        return self.upcoming_key not in self._journal.calls[self.step.key]
+        """Whether the replay has reached the end of the journal, so that the next call is new.
+
+        Checkpoints do not count. The one before a child run stays when the child's call is to be made again.
+        """
+        ahead = (self.recorded(f"{self.prefix}{number}") for number in count(self._calls + 1))
+        return next(call for call in ahead if call is None or call.kind != CallKind.CHECKPOINT) is None
 
     @property
     def upcoming_key(self) -> str:

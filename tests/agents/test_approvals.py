@@ -233,6 +233,53 @@ def test_a_restart_that_makes_the_call_again_needs_a_new_approval_of_the_same_in
     assert len({request.headers["idempotency-key"] for request in remote.calls("refund")}) == 1
 
 
+IN_TWO_PARTS = """
+async def main(input):
+    await call_tool("reserve", input)
+    await ask("Go on?", ["yes"])
+    return (await call_tool("send", input))["body"]
+"""
+
+
+@pytest.mark.parametrize("ending", [400, 504, "cancel"])
+@pytest.mark.parametrize("kind", ["code", "workflow"])
+def test_a_tool_that_stopped_part_way_needs_a_new_approval_and_repeats_nothing(home, remote, kind, ending):
+    parts = {
+        name: {"kind": "http", "method": "POST", "url": f"{{{{ vars.remote }}}}/{name}"}
+        for name in ("reserve", "send")
+    }
+    program = {"code": IN_TWO_PARTS, "tools": list(parts)}
+    home.publish(chain(node("pay", "code", **program), tools=parts), "child")
+    fields = program if kind == "code" else {"workflow": "child"}
+    run = home.start(
+        chain(PAY, tools=parts | {"refund": {"kind": kind, "approval": {}} | fields}), refund(150)
+    )
+
+    def inside(run):
+        return run if kind == "code" else until(run.children)[0]
+
+    run.answer("pay", "approve", fields={"amount": 120})
+    inside(run).decision("pay")
+    if ending == "cancel":
+        run.cancel()
+    else:
+        remote.fail("send", ending)
+        inside(run).answer("pay", "yes")
+    assert run.finished().status != "succeeded"
+    sent = len(remote.calls("send"))
+
+    again = run.restart(repeat_calls=ending == 504)
+    assert again.decision("pay").question.startswith("This call was approved before and did not finish.")
+    assert len(remote.calls("send")) == sent
+    again.answer("pay", "approve")
+    if ending == "cancel":
+        inside(again).answer("pay", "yes")
+
+    assert again.finished().output == refund(120)
+    assert [request.body for request in remote.calls("reserve")] == [refund(120)]
+    assert [request.body for request in remote.calls("send")] == [refund(120)] * (sent + 1)
+
+
 def test_a_restart_neither_asks_about_nor_repeats_a_call_that_finished(home, remote):
     asks_for(remote, refund(150))
     run = home.start(flow(AGENT, {"question": "For run {{ run.id }}?"}))
