@@ -182,12 +182,6 @@ class Answer(BaseModel):
     fields: dict[str, Any] = {}
 
 
-def read_only_fields(form: dict[str, Any] | None) -> set[str]:
-    """Return the names of the form's fields that no answer may change."""
-    schemas = (form or {}).get("properties", {})
-    return {name for name, schema in schemas.items() if isinstance(schema, dict) and schema.get("readOnly")}
-
-
 class Step(Protocol):
     """What a running node can see and do. The engine provides the implementation.
 

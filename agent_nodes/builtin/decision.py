@@ -14,7 +14,6 @@ from agent_nodes.contract import (
     Question,
     Result,
     Step,
-    read_only_fields,
 )
 from agent_nodes.conversation import converse
 from agent_nodes.errors import StepError, did_you_mean
@@ -22,6 +21,7 @@ from agent_nodes.expressions import Mapping, Template
 from agent_nodes.fields import AgentName, Outcome
 from agent_nodes.forms import REJECTING_OUTCOMES, Form, evaluate_form
 from agent_nodes.questions import Approvers, Notify
+from agent_nodes.read_only import read_only_problem, restore_read_only
 from agent_nodes.schemas import violations
 from agent_nodes.values import Json, as_names, to_text
 
@@ -150,8 +150,11 @@ async def _ask_agent(question: Question, step: Step) -> Answer:
             schema["required"] = ["outcome", "fields"]
     name = question.names[0]
     reply = await converse(step, step.agent(name), message, name=name, output_schema=schema)
-    edited, read_only = reply.get("fields", {}) if question.form else {}, read_only_fields(question.form)
-    fields = question.values | {field: value for field, value in edited.items() if field not in read_only}
+    fields = question.values
+    if form := question.form:
+        fields = restore_read_only(form, question.values, fields | reply.get("fields", {}))
+        if problem := read_only_problem(form, question.values, fields):
+            raise StepError("invalid_fields", f'The agent chose "{reply["outcome"]}", but {problem}.')
     # The reply's schema covers only the edits. A value that the agent left alone may be over its limit.
     broken = violations(fields, question.form) if question.form else []
     if broken and reply["outcome"].casefold() not in REJECTING_OUTCOMES:

@@ -13,11 +13,12 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from agent_nodes.api_types import DecisionStatus
-from agent_nodes.contract import Answer, Decider, Question, read_only_fields
+from agent_nodes.contract import Answer, Decider, Question
 from agent_nodes.errors import ConflictError, DagwrightError, ForbiddenError, NotFoundError, did_you_mean
 from agent_nodes.forms import REJECTING_OUTCOMES, describe_limits
+from agent_nodes.read_only import read_only_problem
 from agent_nodes.schemas import violations
-from agent_nodes.values import Json, check_value, digest
+from agent_nodes.values import Json, check_value
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.notices import CHOICE_TOKEN, after_deadline, before_deadline, find_notice
 from agent_runtime.engine.quorum import Person, Tally, edits, person_at
@@ -320,9 +321,6 @@ def fill_form(
     fields = values | edited
     if form is None:
         return fields
-    for name in sorted(read_only_fields(form) & edited.keys()):
-        if name not in values or digest(edited[name]) != digest(values[name]):
-            raise DagwrightError("invalid_fields", f'"{name}" is read-only, so an answer cannot change it.')
     is_rejection = outcome.casefold() in REJECTING_OUTCOMES
     for name in form.get("properties", {}):
         if name in edited and (edited[name] in (None, []) or _is_blank(edited[name])):
@@ -330,6 +328,8 @@ def fill_form(
             if set(violations(fields, form)) - set(violations(without, form)):
                 keeps_value = is_rejection and name in values and name in form.get("required", ())
                 fields = fields | {name: values[name]} if keeps_value else without
+    if problem := read_only_problem(form, values, fields):
+        raise DagwrightError("invalid_fields", f"{problem}.")
     broken = violations(fields, form)
     if is_rejection:
         # A request that is over its limit can be rejected as it stands.
