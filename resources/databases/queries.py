@@ -98,7 +98,7 @@ def parse_query(text: str, dialect: Dialect) -> Query:
     """Raises ValueError unless the text is one statement, with no placeholders other than `:name`."""
     parts: list[str | Placeholder] = []
     start, end, is_empty = 0, None, True
-    for token in _tokens(text, dialect):
+    for token, is_in_position in _nested(_tokens(text, dialect)):
         if token["end"]:
             end = token.start() if end is None else end
             continue
@@ -107,13 +107,32 @@ def parse_query(text: str, dialect: Dialect) -> Query:
         if token["positional"]:
             raise ValueError(f'Write a placeholder as :name, not as "{token[0]}".')
         is_empty = False
-        if name := token["name"] or token["list"]:
+        if token["list"] and is_in_position:
+            parts += [text[start : token.start("list") - len(":")], Placeholder(token["list"])]
+            start = token.end("list")
+        elif name := token["name"] or token["list"]:
             operator = "NOT IN" if token["negated"] else "IN" if token["list"] else None
             parts += [text[start : token.start()], Placeholder(name, operator)]
             start = token.end()
     if is_empty:
         raise ValueError("The query has no statement.")
     return Query(dialect, (*parts, text[start:end]))
+
+
+def _nested(tokens: Iterator[re.Match[str]]) -> Iterator[tuple[re.Match[str], bool]]:
+    """Yield each token, and whether it is directly inside `POSITION(…)`, whose `IN` takes a string."""
+    enclosing, previous = [""], ""
+    for token in tokens:
+        word = token[0].upper()
+        if word in ("(", "CASE"):
+            enclosing.append("POSITION(" if previous + word == "POSITION(" else word)
+        elif (word == ")" and len(enclosing) > 1) or (word, enclosing[-1]) == ("END", "CASE"):
+            enclosing.pop()
+        elif word == "SELECT":
+            # In `INSERT INTO position (SELECT …)` it was the name of a table.
+            enclosing[-1] = word
+        yield token, enclosing[-1] == "POSITION("
+        previous = word
 
 
 def _tokens(text: str, dialect: Dialect) -> Iterator[re.Match[str]]:

@@ -64,6 +64,16 @@ def test_a_list_is_bound_to_in(db):
     assert ids("id NOT IN (:wanted)", []) == [1, 2, 3]
 
 
+def test_the_in_of_position_takes_no_list(on_server):
+    query = """
+        SELECT POSITION(:part IN :text) AS a, position(lower('C') in (:text)) AS b,
+            POSITION(CASE WHEN id IN (:ids) THEN 'a' END IN :text) AS c
+        FROM people WHERE id IN (:ids)
+    """
+
+    assert on_server.rows(query, {"part": "b", "text": "abc", "ids": [1, 9]}) == [{"a": 2, "b": 3, "c": 1}]
+
+
 def test_postgresql_takes_a_list_as_an_array_or_as_json_as_the_query_needs(on_postgres):
     value = ['a"b\\', None, "NULL", ""]
 
