@@ -7,13 +7,12 @@ extended. Code that mentions none of `TRIGGERS` runs unchanged.
 
 import ast
 import builtins
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-TRIGGERS = ("zoneinfo", "return_exceptions", "timedelta", ".utc", "$", "raise", "__future__", "__main__")
-TAKE_A_PATTERN = frozenset(
-    f"re.{name}" for name in ("compile", "findall", "finditer", "match", "search", "split", "sub", "subn")
-)
+TRIGGERS = re.compile(r"zoneinfo|return_exceptions|timedelta|\.utc|\bre\b|raise|__future__|__main__")
+TAKE_A_PATTERN = ("compile", "findall", "finditer", "fullmatch", "match", "search", "split", "sub", "subn")
 TIMEDELTA = ("timedelta", "datetime.timedelta", "dt.timedelta")
 ZONE_METHODS = frozenset({"astimezone", "combine", "fromtimestamp", "now", "replace"})
 
@@ -28,18 +27,20 @@ class Rewritten:
 
 
 def needs_rewriting(source: str) -> bool:
-    return any(word in source for word in TRIGGERS)
+    return TRIGGERS.search(source) is not None
 
 
 @lru_cache(maxsize=256)
 def rewrite(source: str) -> Rewritten:
     tree = _Idioms().visit(ast.parse(source))
-    imports = ""
+    tree, imports = _Patterns(tree).visit(tree), ""
     if "zoneinfo" in source:
-        tree, imports = _Zones().visit(tree), "import zoneinfo as _dw_zones\n"
+        tree, imports = _Zones().visit(tree), "import zoneinfo as _dw_zones\nsum = _dw_zones.add_up\n"
     text = ast.unparse(ast.fix_missing_locations(tree))
     if "_dw_support" in text:
         imports += "import _dagwright as _dw_support\n"
+    if "_dw_re" in text:
+        imports += "import _re as _dw_re\n"
     pairs = zip(_statements(ast.parse(text)), _statements(tree), strict=True)
     return Rewritten(text, imports, {new.lineno: old.lineno for new, old in pairs})
 
@@ -80,9 +81,27 @@ class _Idioms(ast.NodeTransformer):
             node.func = _expression("_dw_support.gather")
         elif name.endswith(("datetime.utcnow", "datetime.utcfromtimestamp")) or name in TIMEDELTA:
             node.func = _expression(f"_dw_support.{name.rpartition('.')[2]}")
-        elif name in TAKE_A_PATTERN and node.args and "re.M" not in ast.unparse(node):
-            node.args = [ast.Starred(ast.Call(_expression("_dw_support.fit_pattern"), node.args, []))]
         return node
+
+
+class _Patterns(ast.NodeTransformer):
+    """Takes the functions of `re` from modules/_re.py, however the code imports them."""
+
+    def __init__(self, tree: ast.AST) -> None:
+        imported = (each for node in ast.walk(tree) if isinstance(node, ast.Import) for each in node.names)
+        self._names_of_re = {each.asname or each.name for each in imported if each.name == "re"}
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
+        names = [each for each in node.names if each.name in (*TAKE_A_PATTERN, "*")]
+        if node.module != "re" or not names:
+            return [node]
+        return [node, ast.copy_location(ast.ImportFrom("_re", names, 0), node)]
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        match node:
+            case ast.Attribute(ast.Name(owner), name, ast.Load()) if owner in self._names_of_re:
+                return _expression(f"_dw_re.{name}") if name in TAKE_A_PATTERN else node
+        return self.generic_visit(node)
 
 
 class _Zones(ast.NodeTransformer):
@@ -91,6 +110,9 @@ class _Zones(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.Call:
         self.generic_visit(node)
         function = node.func
+        is_running_total = len(node.args) == 1 and not any(k.arg == "func" for k in node.keywords)
+        if is_running_total and ast.unparse(function) in ("accumulate", "itertools.accumulate"):
+            node.args.append(_expression("_dw_zones.add"))
         if isinstance(function, ast.Attribute) and function.attr in ZONE_METHODS:
             # Monty's built-in methods can be called, but not passed around.
             owner, name, invoke = function.value, function.attr, f"o.{function.attr}(*a, **k)"

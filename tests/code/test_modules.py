@@ -111,7 +111,40 @@ PATTERNS = r"""
         return [*found, re.search(re.compile("a$"), "a\n").span(), re.sub(r"\s+$", "", "a \n")]
 """
 
-PROGRAMS = {"hmac": HMAC_AND_UUID, "html": HTML, "urls": URLS, "zones": ZONES, "dates": DATES, "re": PATTERNS}
+IMPORTED_PATTERNS = r"""
+    import json, re as regex
+    from re import I, findall as find_all, finditer, match, search, split, sub
+
+    def main(input):
+        end = chr(36)  # As in a pattern that comes from the input.
+        found = [bool(search("A" + end, "a\n", I)), bool(match("a" + end, "a\n")), split("b" + end, "ab\n")]
+        found += [list(map(find_all, [r"\d" + end], ["1\n"])), [m[0] for m in finditer("a" + end, "a\n")]]
+        found += [sub("a" + end, "b", string="a\n"), regex.findall(pattern="a" + end, string="a\n")]
+        return [*found, regex.findall("a" + end, "a\na\n", flags=regex.M), sub("a", "b", "aa", count=1)]
+"""
+
+SUMS = """
+    from datetime import datetime, timedelta
+    from itertools import accumulate
+    from zoneinfo import ZoneInfo
+
+    def main(input):
+        start, days = datetime(2024, 3, 30, 9, tzinfo=ZoneInfo("Europe/Berlin")), [timedelta(days=1)] * 2
+        ends = [sum(days, start), sum(days, start=start), sum([start, *days], timedelta())]
+        ends += accumulate(days, initial=start)
+        return [[each.isoformat() for each in ends], sum(n for n in (1, 2.5)), sum([[1]], [])]
+"""
+
+PROGRAMS = {
+    "hmac": HMAC_AND_UUID,
+    "html": HTML,
+    "urls": URLS,
+    "zones": ZONES,
+    "sums": SUMS,
+    "dates": DATES,
+    "re": PATTERNS,
+    "from re": IMPORTED_PATTERNS,
+}
 
 
 @pytest.mark.parametrize("text", PROGRAMS.values(), ids=PROGRAMS)
@@ -122,3 +155,15 @@ def test_the_sandbox_gives_what_python_gives(home, text):
     run = home.run(chain(code(text)))
 
     assert (run.error, run.output) == (None, json.loads(json.dumps(names["main"]({}))))
+
+
+def test_a_bad_pattern_fails_with_the_line_that_used_it(home):
+    text = r"""
+        from re import *
+
+        def main(input):
+            assert search("a$", "a\n") and fullmatch("a", "A", I) and not fullmatch("a$", "a\n")
+            return search("(", "a")
+    """
+
+    assert home.run(chain(code(text))).error.line == 5

@@ -4,7 +4,6 @@ import asyncio
 import dataclasses
 import datetime
 import decimal
-import re
 
 
 def to_plain(value):
@@ -41,18 +40,6 @@ def timedelta(days=0, seconds=0, microseconds=0, milliseconds=0, minutes=0, hour
     rest = sum([(amount - int(amount)) * unit for amount, unit in parts])
     seconds, microseconds = divmod(whole + round(rest), 1_000_000)
     return datetime.timedelta(seconds=seconds, microseconds=microseconds)
-
-
-def fit_pattern(pattern, *rest):
-    """Make `$` match before a final newline too, as Python's does. Monty's matches only at the very end.
-
-    A look-ahead limits the length of text that can be searched, so add none if it would change nothing.
-    """
-    texts = [each for each in rest if isinstance(each, str)]
-    if isinstance(pattern, str) and "$" in pattern and (not texts or texts[-1].endswith("\n")):
-        parts = re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", pattern)
-        pattern = "".join([r"(?:$|(?=\n\Z))" if part == "$" else part for part in parts])
-    return [pattern, *rest]
 
 
 def gather(*awaitables, return_exceptions):

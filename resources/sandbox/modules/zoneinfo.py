@@ -2,7 +2,7 @@
 
 The sandbox's datetimes accept only fixed offsets. So a datetime in a zone has the fixed offset that applies
 at its instant, and `_zones` remembers which zone that `timezone` object came from. `rewriting.py` routes
-everything that could change the offset through `call`, `add` and `subtract`.
+everything that could change the offset through `call`, `add`, `add_up` and `subtract`.
 """
 
 from bisect import bisect_right
@@ -107,6 +107,15 @@ def call(owner, name, invoke, /, *args, **kwargs):
 
 def add(left, right):
     return _on_the_wall(left + right)
+
+
+def add_up(iterable, /, start=0):
+    """Stands in for the built-in `sum`."""
+    if not isinstance(start, (datetime, timedelta)):
+        return sum(iterable, start)
+    for each in iterable:
+        start = add(start, each)
+    return start
 
 
 def subtract(left, right):
