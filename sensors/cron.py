@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
+from agent_nodes.expressions.templating.dates import is_system_zone
 from agent_nodes.trigger_contract import Arrival, TriggerConfig, TriggerKind
 from agent_nodes.values import Json
 
@@ -122,6 +123,8 @@ class CronTrigger(TriggerKind):
 
     @classmethod
     def publishing_problems(cls, config: Config) -> dict[str, str]:
+        if is_system_zone(zone := config.timezone.key):
+            return {"timezone": f'"{zone}" depends on the machine. Name a zone, such as "Europe/Amsterdam".'}
         for field, written in zip(FIELDS, config.cron.split(), strict=True):
             for step in map(int, re.findall(r"/(\d+)", written)):
                 if step > field.size:

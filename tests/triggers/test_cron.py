@@ -288,6 +288,7 @@ def test_a_scheduler_that_has_not_yet_loaded_a_changed_time_fires_nothing_at_the
         ({"cron": "0 0 * * 5L"}, "the last day of the month"),
         ({"cron": "0 0 1 * 1#2"}, "no other day or weekday"),
         ({"timezone": "Europe/Atlantis"}, "Europe/Atlantis"),
+        ({"timezone": "localtime"}, "localtime"),
     ],
 )
 def test_a_bad_expression_or_zone_is_refused_at_validation(home, fields, message):

@@ -231,8 +231,12 @@ def _read_formatted(value: Json, format: str, now: datetime) -> date:
     raise BadValue("a date that fits its format", value)
 
 
+def is_system_zone(name: str) -> bool:
+    return name.lower().rpartition("/")[2] in SYSTEM_ZONE_NAMES
+
+
 def read_zone(name: Json) -> tzinfo:
-    if isinstance(name, str) and name.lower().rpartition("/")[2] not in SYSTEM_ZONE_NAMES:
+    if isinstance(name, str) and not is_system_zone(name):
         with suppress(LookupError, OSError, ValueError):
             return _read_offset(name) if OFFSET.fullmatch(name) else ZoneInfo(name)
     raise BadValue('a time zone such as "Europe/Amsterdam" or "+02:00"', name)
