@@ -8,11 +8,14 @@ import html
 import html.entities
 from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import pairwise
 from urllib.parse import urljoin
 from zoneinfo import ZoneInfo
+
+from agent_nodes.expressions.templating.dates import is_system_zone
 
 MAX_TEXT_CHARACTERS = 16_384
 
@@ -68,11 +71,11 @@ def _offset_at(zone: ZoneInfo, timestamp: int) -> Offset:
 
 def _find_zone(key: object) -> ZoneInfo:
     name = _short_text(key)
-    try:
-        return ZoneInfo(name)
-    except (KeyError, OSError, ValueError):
-        # The original error may name a path on the server.
-        raise KeyError(f"No time zone found with key {name:.100}") from None
+    # The original error may name a path on the server.
+    with suppress(KeyError, OSError, ValueError):
+        if not is_system_zone(name):
+            return ZoneInfo(name)
+    raise KeyError(f"No time zone found with key {name:.100}")
 
 
 def _short_text(value: object) -> str:

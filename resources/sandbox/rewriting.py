@@ -130,19 +130,24 @@ class _Zones(ast.NodeTransformer):
         name = "add" if isinstance(node.op, ast.Add) else "subtract"
         return ast.Call(_expression(f"_dw_zones.{name}"), [node.left, node.right], [])
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
         """Turn `x += y` into `x = x + y` if x is a datetime. For a list, the two differ."""
-        has_effects = any(
-            isinstance(part, ast.Call | ast.Await | ast.NamedExpr) for part in ast.walk(node.target)
-        )
         self.generic_visit(node)
-        if has_effects or not _may_be_on_dates(node.op, node.value):
-            return node
+        is_a_slice = isinstance(node.target, ast.Subscript) and isinstance(node.target.slice, ast.Slice)
+        if is_a_slice or not _may_be_on_dates(node.op, node.value):
+            return [node]
+        # The target is about to be used three times, so its parts are evaluated first, and once.
+        first: list[ast.stmt] = []
+        for part in ("value", "slice"):
+            if hasattr(node.target, part):
+                variable = ast.Name(f"_dw_{part}", ast.Store())
+                first.append(ast.copy_location(ast.Assign([variable], getattr(node.target, part)), node))
+                setattr(node.target, part, _expression(variable.id))
         target, name = ast.unparse(node.target), "add" if isinstance(node.op, ast.Add) else "subtract"
         moved = ast.Call(_expression(f"_dw_zones.{name}"), [_expression(target), node.value], [])
         assign = ast.copy_location(ast.Assign([node.target], moved), node)
         is_a_datetime = _expression(f"isinstance({target}, _dw_zones.datetime)")
-        return ast.copy_location(ast.If(is_a_datetime, [assign], [node]), node)
+        return [*first, ast.copy_location(ast.If(is_a_datetime, [assign], [node]), node)]
 
 
 def _may_be_on_dates(operator: ast.operator, *operands: ast.expr) -> bool:

@@ -132,6 +132,9 @@ SUMS = """
         start, days = datetime(2024, 3, 30, 9, tzinfo=ZoneInfo("Europe/Berlin")), [timedelta(days=1)] * 2
         ends = [sum(days, start), sum(days, start=start), sum([start, *days], timedelta())]
         ends += accumulate(days, initial=start)
+        due, keys = {"a": start, "b": start}, ["a", "b"]
+        due[keys.pop()] += days[0]
+        ends += due.values()
         return [[each.isoformat() for each in ends], sum(n for n in (1, 2.5)), sum([[1]], [])]
 """
 
