@@ -9,6 +9,7 @@ from agent_nodes.fields import Strict
 from agent_nodes.reach import plain_host
 from agent_nodes.trigger_contract import TriggerConfig
 
+PAGE_KINDS = ("chat", "form")
 ANY_ORIGIN = "*"
 STRANGERS_CHARACTERS = 10_000
 
@@ -35,6 +36,9 @@ class PageLimits(Strict):
     per_visitor: int = Field(50, ge=1, description="From one browser, or one member.")
     per_address: int = Field(100, ge=1, description="From one IP address, whatever its browsers.")
     per_day: int = Field(500, ge=1, description="From all visitors together.")
+    calls_per_day: int = Field(
+        5_000, ge=1, description="The model turns and tool calls of all visitors' runs together."
+    )
     file_megabytes: float = Field(10, gt=0, le=10_000, description="The size of one upload.")
     upload_megabytes_per_day: float = Field(
         200, gt=0, le=10_000_000, description="The size of all visitors' uploads together."

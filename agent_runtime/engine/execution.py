@@ -25,6 +25,7 @@ from agent_runtime.engine.journal import Journal
 from agent_runtime.engine.models import find_model, model_reach
 from agent_runtime.engine.policy import Permit, Policy, links_of, organisation_reach
 from agent_runtime.engine.scopes import Scopes
+from agent_runtime.engine.triggering import find_page_allowance
 from definitions.workflow import Version
 from resources.concurrency import Slots
 from resources.formats.converter import Converter
@@ -229,7 +230,9 @@ class Execution:
         self.limits = app.settings
         self.limits_on_the_loop = event_loop_limits(app.settings)
         self.policy = app.policy(workflow)
-        self.permit = Permit(app.store, app.clock, self.policy, self.run)
+        self.permit = Permit(
+            app.store, app.clock, self.policy, self.run, lambda: find_page_allowance(app, self.run)
+        )
         self.scopes = Scopes(
             self.workflow,
             self.run,

@@ -11,11 +11,12 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from agent_nodes import connection_contract
 from agent_nodes.contract import NodeConfig
-from agent_nodes.errors import ForbiddenError, RefusedError, StepError
+from agent_nodes.errors import CapReachedError, ForbiddenError, RefusedError, StepError
 from agent_nodes.fields import PromptName, walk
 from agent_nodes.models import ModelChoice
 from agent_nodes.reach import Reach
@@ -23,11 +24,16 @@ from definitions.usage import find_overridden
 from definitions.workflow import Workflow
 from resources.access import Capability, Organisation, Rights, Use
 from resources.models.config import ModelConfig
+from resources.store import locks
 from resources.store.credentials import EVERY_WORKFLOW
 from resources.store.database import Connection, Store
+from resources.store.locks import Locks
 from resources.store.organisations import read_organisation, read_rights
 from resources.store.records import RunRecord
+from resources.store.triggers import TriggerRecord
 from resources.store.usage import Allowance, Amounts, Measure, add_usage, allowances_over
+from resources.store.visitors import Use as PageUse
+from resources.store.visitors import add_use, count_page_uses
 from resources.store.workflows import was_published
 
 TURN: tuple[Measure, ...] = ("turns", "tokens", "cost")
@@ -179,7 +185,7 @@ class Needs:
 
 
 NOTHING = Needs()
-Transact = Callable[[Callable[[Connection], Any]], Awaitable[Any]]
+Transact = Callable[[Callable[[Connection], Any], Locks], Awaitable[Any]]
 OnRefusal = Callable[[Connection, RefusedError], None]
 
 
@@ -195,6 +201,23 @@ class Clearance:
         return key_reach(self.authorization.rights)
 
 
+@dataclass(frozen=True)
+class PageAllowance:
+    """The daily calls of a chat's or form's page, so that one large upload cannot run up a bill."""
+
+    trigger: TriggerRecord
+    calls_per_day: int
+
+    def count_call(self, db: Connection, now: float) -> None:
+        if count_page_uses(db, self.trigger, "call", now) >= self.calls_per_day:
+            raise CapReachedError(
+                f"The runs of this page have made {self.calls_per_day:,} calls in 24 hours."
+                ' To allow more, raise the trigger\'s "limits.calls_per_day".',
+                "page",
+            )
+        add_use(db, PageUse(self.trigger.organisation_id, self.trigger.id, "call", "", "", now))
+
+
 class Permit:
     """Applies the policy to one run while a worker executes it.
 
@@ -202,7 +225,15 @@ class Permit:
     runs at their next step. Every check raises `RefusedError`.
     """
 
-    def __init__(self, store: Store, clock: Callable[[], float], policy: Policy, run: RunRecord) -> None:
+    def __init__(
+        self,
+        store: Store,
+        clock: Callable[[], float],
+        policy: Policy,
+        run: RunRecord,
+        find_page_allowance: Callable[[], PageAllowance | None],
+    ) -> None:
+        self._page_allowance = cache(find_page_allowance)
         self._store = store
         self._clock = clock
         self._policy = policy
@@ -236,22 +267,24 @@ class Permit:
 
     async def clear(self, needs: Needs, transact: Transact, on_refusal: OnRefusal | None = None) -> Clearance:
         """Check and count a call, in the transaction that commits the journal just before it is made."""
+        page = self._page_allowance() if needs.measures else None
 
         def check(db: Connection) -> Clearance | RefusedError:
             try:
-                return self._clear(needs, db)
+                return self._clear(needs, page, db)
             except RefusedError as refusal:
                 if on_refusal:
                     on_refusal(db, refusal)
                 # Raising inside the transaction would roll the journal back.
                 return refusal
 
-        verdict: Clearance | RefusedError = await transact(check)
+        lock = locks.page(page.trigger.id) if page else locks.NONE
+        verdict: Clearance | RefusedError = await transact(check, lock)
         if isinstance(verdict, RefusedError):
             raise verdict
         return verdict
 
-    def _clear(self, needs: Needs, db: Connection) -> Clearance:
+    def _clear(self, needs: Needs, page: PageAllowance | None, db: Connection) -> Clearance:
         run, now = self._run, self._clock()
         authorization = self._policy.authorize(db, run.key_id, now)
         authorization.require_may_run()
@@ -260,6 +293,8 @@ class Permit:
         allowances = allowances_over(db, run.organisation_id, run.key_id, now) if needs.measures else []
         for allowance in allowances:
             allowance.check(needs.measures)
+        if page:
+            page.count_call(db, now)
         if needs.counts:
             add_usage(db, run, self._policy.workflow.name, now, needs.counts)
         money_cap = next((each for each in allowances if each.caps.cost is not None), None)

@@ -14,9 +14,10 @@ from functools import partial
 from agent_nodes.errors import DagwrightError, RefusedError, StepError
 from agent_nodes.trigger_contract import Arrival, TriggerConfig, trigger_kind
 from agent_nodes.values import Json, check_value
+from agent_nodes.visitor_pages import PAGE_KINDS, PageConfig
 from agent_runtime.engine.app_context import AppContext
 from agent_runtime.engine.intake import Start, add_failed, add_once, admit, new_run, prepare_run
-from agent_runtime.engine.policy import Policy, check_start, count_start, refusing
+from agent_runtime.engine.policy import PageAllowance, Policy, check_start, count_start, refusing
 from definitions.workflow import Workflow
 from resources.store import locks
 from resources.store.database import Connection
@@ -24,6 +25,7 @@ from resources.store.home import read_hold
 from resources.store.occurrences import Occurrence, Pending, delete_pending, read_pending
 from resources.store.organisations import read_rights
 from resources.store.records import RunRecord, RunValues
+from resources.store.runs import read_ancestry
 from resources.store.triggers import (
     Declared,
     Skip,
@@ -75,6 +77,18 @@ def declared_triggers(workflow: Workflow) -> list[Declared]:
 
 def trigger_config(app: AppContext, trigger: TriggerRecord) -> TriggerConfig:
     return starts_on(app.version(trigger.version_id).workflow)[trigger.position]
+
+
+def find_page_allowance(app: AppContext, run: RunRecord) -> PageAllowance | None:
+    """Return the daily calls that the run shares, if it or its root began on a page that has limits."""
+    with app.store.read() as db:
+        root = read_ancestry(db, run.parent_id)[0] if run.parent_id else run
+        if root.started_via not in PAGE_KINDS or root.trigger_id is None:
+            return None
+        trigger = read_trigger(db, root.trigger_id)
+    config = trigger_config(app, trigger)
+    limits = config.limits_in_force if isinstance(config, PageConfig) else None
+    return PageAllowance(trigger, limits.calls_per_day) if limits else None
 
 
 def switch(db: Connection, trigger_id: int, enabled: bool, now: float) -> None:

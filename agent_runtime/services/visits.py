@@ -5,7 +5,7 @@ secret. Either way the page's runs act as the trigger's key. So a visitor has no
 shown nothing of a run but its result.
 
 A stranger can make up a new secret at will. The limit per visitor therefore only stops a mistake, the limit
-per address stops one person, and the limit per day is the one that bounds the bill.
+per address stops one person, and the daily limits on runs and on their calls bound the bill.
 """
 
 import re
@@ -42,6 +42,7 @@ from resources.store.visitors import (
     Use,
     UseKind,
     add_use,
+    count_page_uses,
     count_uses,
     read_uploaded_files,
     set_uploaded_file,
@@ -137,7 +138,11 @@ def use_page(db: Connection, visit: Visit, kind: UseKind, now: float, size: int 
         used = count_uses(db, use)
         if used.by_visitor >= limits.per_visitor or used.by_network >= limits.per_address:
             raise LimitReachedError("You have reached the limit for one day. Please try again tomorrow.")
-        if used.by_all >= limits.per_day or used.size + size > limits.upload_megabytes_per_day * MEGABYTE:
+        if (
+            used.by_all >= limits.per_day
+            or used.size + size > limits.upload_megabytes_per_day * MEGABYTE
+            or (kind == "run" and count_page_uses(db, trigger, "call", now) >= limits.calls_per_day)
+        ):
             raise LimitReachedError("This page has reached its limit for one day. Please try again later.")
     return add_use(db, use)
 
@@ -148,10 +153,14 @@ def daily_limit_error(app: AppContext, trigger: TriggerRecord) -> Json:
     if not (isinstance(config, PageConfig) and (limits := config.limits_in_force)):
         return None
     with app.store.read() as db:
-        used = count_uses(db, Use(trigger.organisation_id, trigger.id, "run", "", "", app.clock()))
-    if used.by_all < limits.per_day:
+        runs = count_page_uses(db, trigger, "run", app.clock())
+        calls = count_page_uses(db, trigger, "call", app.clock())
+    if runs >= limits.per_day:
+        message = f'The page has started {runs:,} runs in 24 hours. To take more, raise "limits.per_day".'
+    elif calls >= limits.calls_per_day:
+        message = f'Its runs made {calls:,} calls in 24 hours. To take more, raise "limits.calls_per_day".'
+    else:
         return None
-    message = f'The page has started {used.by_all:,} runs in 24 hours. To take more, raise "limits.per_day".'
     return {"code": "limit_reached", "message": message}
 
 

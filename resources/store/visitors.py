@@ -18,12 +18,14 @@ from resources.store.paging import CursorPage, read_cursor_page
 from resources.store.records import RunRecord
 from resources.store.tables.journal import calls, runs
 from resources.store.tables.visitors import chat_messages, conversations, page_uses
+from resources.store.triggers import TriggerRecord
 
 USE_SECONDS = 86_400
 """How long a use counts against a page's limits."""
 
-UseKind = Literal["run", "upload", "message"]
-"""A "message" starts no run: it goes to a person, or answers a form's follow-up question."""
+UseKind = Literal["run", "upload", "message", "call"]
+"""A "message" starts no run: it goes to a person, or answers a form's follow-up question. A "call" is a
+model turn or tool call of a visitor's run."""
 
 ConversationState = Literal["agent", "waiting", "person"]
 """Who answers: the workflow, nobody until a person takes the conversation, or the person who has taken it."""
@@ -69,6 +71,11 @@ def add_use(db: Connection, use: Use) -> int:
     alike = delete(page_uses).filter_by(trigger_id=use.trigger_id, kind=use.kind)
     db.execute(alike.where(page_uses.c.used_at <= use.used_at - USE_SECONDS))
     return int(db.execute(page_uses.insert().values(vars(use)).returning(page_uses.c.id)).scalar_one())
+
+
+def count_page_uses(db: Connection, trigger: TriggerRecord, kind: UseKind, now: float) -> int:
+    """Count the last day's uses of one kind, by all visitors together."""
+    return count_uses(db, Use(trigger.organisation_id, trigger.id, kind, "", "", now)).by_all
 
 
 def set_uploaded_file(db: Connection, use_id: int, file: Json) -> None:

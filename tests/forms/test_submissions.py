@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.access.site import ok, open_decision, start, trigger_of
-from tests.support.building import call, chain, decision, each, node, output
+from tests.support.building import call, chain, decision, each, node, output, prompt
 from tests.support.waiting import until
 
 FILE = {"type": "object", "format": "file"}
@@ -197,3 +197,22 @@ def test_answers_to_follow_up_questions_count_against_the_limits(open_form):
     assert [sender.answer(first, "approve").status_code for _ in range(2)] == [200, 200]
     second = until(lambda: (id := sender.sees("question")["question"]) != first and id)
     assert sender.answer(second, "approve").status_code == 429
+
+
+def test_one_submission_cannot_make_more_calls_than_the_page_allows_in_a_day(site, open_form, remote):
+    schema = {"type": "object", "properties": {"rows": {"type": "array", "items": {"type": "string"}}}}
+    grade = node("grade", "workflow", workflow="grade_row")
+    sender = open_form(
+        node("all", "map", items="$.input.rows", concurrency=1, each=each(grade)),
+        schema=schema,
+        workflows={"grade_row": chain(prompt("ask", "Grade it."))},
+        limits={"calls_per_day": 3},
+    )
+
+    ok(sender.send(rows="a\nb\nc\nd\ne\nf"))
+    sender.sees("failed")
+
+    assert len(remote.turns) == 3
+    assert "cap_reached" in {run["error"]["code"] for run in runs(site) if run["error"]}
+    assert sender.send(2, rows="a").status_code == 429
+    assert "calls_per_day" in trigger_of(site.operator)["error"]["message"]
