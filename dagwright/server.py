@@ -33,6 +33,9 @@ from sensors.listeners import FastPath, listening
 logger = logging.getLogger(__name__)
 
 REQUEST_THREADS = 8
+KEEP_ALIVE_SECONDS = 75
+"""Longer than proxies and clients keep an idle connection. If the server closed it first, a request that
+was sent at that moment would be reset."""
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -66,7 +69,12 @@ class _Server(uvicorn.Server):
 def answer_until_closing(app: AppContext, asgi_app: ASGIApp, listener: socket.socket) -> None:
     # An access log would hold the secret addresses of hooks, answers and sign-ins.
     config = uvicorn.Config(
-        asgi_app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=3
+        asgi_app,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=3,
     )
     _Server(config, app.closing).run([listener])
 

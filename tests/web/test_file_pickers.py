@@ -25,7 +25,7 @@ def test_files_are_picked_in_the_run_dialog_the_inbox_and_an_answer_link(page, s
     with Smtp() as smtp:
         server.http.put(f"/api/connections/{name}", json=mailbox(smtp)).raise_for_status()
         server.publish(flow, name)
-        page.goto("/workflows")
+        page.goto(f"/workflows?search={name}")
         page.get_by_role("button", name=f"Run {name}").click()
         dialog = page.get_by_role("dialog")
         with page.expect_file_chooser() as chooser:

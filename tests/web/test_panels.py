@@ -29,6 +29,9 @@ ONE_OF_EACH = [
     node("send", "send", connection="mail", to=["a@example.org"], text="Hello"),
     node("state", "state", op="get", key="seen"),
     node("thread", "thread", op="read", thread="chat"),
+    node("code", "code", code="def main(input):\n    return input\n", tools=["get"]),
+    node("read_file", "read_file", types={"amount": "number"}, **{"as": "rows"}),
+    node("write_file", "write_file", name="rows.xlsx", columns=["amount"]),
     output("output", include=["prompt"]),
 ]
 ORDER = {"customer": {"name": "Ada", "first name": "A"}, "lines": [{"sku": "a-1"}]}
