@@ -150,7 +150,8 @@ def test_retention_deletes_a_conversation_with_its_runs(site, home, open_chat):
     def prune(db):
         return delete_roots(db, [run["id"]], later, ())[1] and delete_old_visits(db, later, 100)
 
-    assert until(lambda: home.app.store.write(prune, locks.INSTALLATION)) == 2
+    # The conversation, and the run and the model call that counted against the page's limits.
+    assert until(lambda: home.app.store.write(prune, locks.INSTALLATION)) == 3
     assert visitor.client.get(visitor.path).status_code == 404
 
 
