@@ -18,7 +18,7 @@ from agent_runtime.services import submissions
 from agent_runtime.services.form_fields import file_names, title_of
 from agent_runtime.services.markdown import render_markdown
 from agent_runtime.services.visits import Visit, max_upload_bytes
-from sensors.form import FormTrigger
+from sensors.pages import FormTrigger
 from ui_extensions.access.rules import allow
 from ui_extensions.inputs import App, JsonRoute
 from ui_extensions.pages.rendering import TEMPLATES
